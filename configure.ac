@@ -1,0 +1,48 @@
+AC_PREREQ([2.69])
+AC_INIT([Weft], m4_esyscmd_s([cat VERSION]), [], [weft])
+AC_CONFIG_AUX_DIR([config/aux])
+AC_CONFIG_MACRO_DIR([config])
+AC_CONFIG_HEADERS([config.h])
+AC_SUBST([CONFIGURE_DEPENDENCIES], ['$(top_srcdir)/VERSION'])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+: "${CFLAGS=-O2 -g}"
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+AC_PROG_LN_S
+LT_INIT([disable-static dlopen])
+PKG_PROG_PKG_CONFIG
+
+WEFT_REQUIRE([HWLOC], [hwloc >= 2.0], [libhwloc-dev], [hwloc-devel])
+WEFT_REQUIRE([EVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent-dev], [libevent-devel])
+WEFT_REQUIRE([PMIX], [pmix >= 4.1], [libpmix-dev], [pmix-devel])
+WEFT_REQUIRE([SODIUM], [libsodium], [libsodium-dev], [libsodium-devel])
+WEFT_OPTIONAL([CMOCKA], [cmocka], [libcmocka-dev], [libcmocka-devel])
+
+AC_ARG_WITH([verbs], [AS_HELP_STRING([--without-verbs], [leave out btl/openib])])
+AS_IF([test "$with_verbs" = no],
+    [have_VERBS=no summary_VERBS="no: --without-verbs"],
+    [WEFT_OPTIONAL([VERBS], [libibverbs librdmacm],
+        [libibverbs-dev and librdmacm-dev], [rdma-core-devel])])
+AS_IF([test "$with_verbs" = yes && test "$have_VERBS" = no],
+    [AC_MSG_ERROR([--with-verbs was given, but rdma-core was not found. Install libibverbs-dev and librdmacm-dev (Debian) or rdma-core-devel (Fedora).])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
+AC_SUBST([WERROR])
+
+AM_CONDITIONAL([HAVE_VERBS], [test "$have_VERBS" = yes])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_CMOCKA" = yes])
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+cat <<SUMMARY
+
+Weft $PACKAGE_VERSION
+  prefix                  $prefix
+  btl/openib (rdma-core)  $summary_VERBS
+  unit tests (cmocka)     $summary_CMOCKA
+
+SUMMARY

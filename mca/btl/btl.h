@@ -1,0 +1,243 @@
+/* The contract of a byte transfer layer. A BTL carries frames in order to a peer, and knows nothing
+ * of tags, backlogs or requests.
+ *
+ * Two threads use it. "Engine" below is whichever thread holds the engine's lock; the data path
+ * takes no other. The service thread answers connection requests and talks to the engine only
+ * through btl_announce_up and btl_announce_failure. */
+#ifndef MCA_BTL_BTL_H
+#define MCA_BTL_BTL_H
+
+#include "mca/base/mca.h"
+#include "opal/proc.h"
+#include "opal/shm/bell.h"
+
+/* The 16 bytes in front of every frame, passed by value in two registers. */
+struct btl_envelope {
+    uint32_t head; /* kind << 24 | length of the body */
+    uint32_t context;
+    uint64_t word;
+};
+_Static_assert(sizeof(struct btl_envelope) == 16, "wire format");
+
+enum {
+    BTL_LENGTH_MAX = (1 << 24) - 1,
+    BTL_KIND_PRIVATE = 0x80, /* the engine's kinds are 1 to 0x7f; from here on they are a BTL's */
+    BTL_FRAME_MIN = 256,     /* the least `frame_limit` */
+    BTL_ADDRESS_MAX = 512,
+    BTL_KEY_MAX = 48
+};
+
+static inline uint32_t btl_head(unsigned kind, size_t length)
+{
+    return (uint32_t)kind << 24 | (uint32_t)length;
+}
+
+static inline unsigned btl_kind(struct btl_envelope envelope)
+{
+    return envelope.head >> 24;
+}
+
+static inline size_t btl_length(struct btl_envelope envelope)
+{
+    return envelope.head & BTL_LENGTH_MAX;
+}
+
+/* What a peer needs, beside the address, to read or write an exposed buffer. */
+struct btl_key {
+    uint8_t bytes[BTL_KEY_MAX];
+};
+
+enum btl_access { BTL_ACCESS_READ = 1, BTL_ACCESS_WRITE = 2 };
+
+enum btl_transfer_kind {
+    BTL_READ,  /* from the peer's exposed buffer into `local` */
+    BTL_WRITE, /* the other way; done means that the bytes are in the peer's memory */
+    BTL_STREAM /* `envelope` and then `local`, in order with the frames; see `landing` */
+};
+
+/* Bulk data of any length above zero. The engine owns it; `done` is called exactly once, from
+ * progress or disconnect, when nothing can touch `local` any more. A read or write that ends with
+ * WEFT_ERR_UNSUPPORTED leaves the endpoint healthy, and the engine copies through frames instead.
+ */
+struct btl_transfer {
+    enum btl_transfer_kind kind;
+    void *local;
+    size_t length;
+    uint64_t remote_address;
+    struct btl_key key;
+    struct btl_envelope envelope; /* of a stream; its length is 0 */
+    void (*done)(struct btl_transfer *transfer, weft_status status);
+
+    struct opal_list link; /* the rest is the BTL's until `done` */
+    size_t started, finished;
+    void *state;
+};
+
+enum btl_endpoint_flags {
+    /* The peer may die and we go on: notice that within `peer_timeout` also when idle, and give the
+     * peer no access to our memory that we cannot revoke. The dialler's flags hold for both ends.
+     */
+    BTL_PEER_MODE = 1
+};
+
+enum btl_capabilities {
+    BTL_CAN_READ = 1,
+    BTL_CAN_WRITE = 2,
+    BTL_CAN_STREAM = 4,
+    BTL_ONE_SIDED = 8 /* reads and writes are an adapter's, and suit one-sided MPI */
+};
+
+struct btl_endpoint;
+struct btl_module;
+struct btl_region; /* a BTL's own record of an exposed buffer */
+
+/* Sends one frame of up to `frame_limit` bytes, all or nothing; `body` is free on return.
+ *   WEFT_OK           the bytes are with the kernel, the ring or the adapter
+ *   WEFT_IN_PROGRESS  they wait in a staging buffer; `writable` follows when it is empty
+ *   WEFT_BUSY         nothing was taken; `writable` follows
+ * An error takes nothing, and the engine fails the endpoint. Never calls up. */
+typedef weft_status btl_send_fn(struct btl_endpoint *endpoint, struct btl_envelope envelope,
+                                const void *body);
+
+/* The head of a BTL's own struct. */
+struct btl_endpoint {
+    struct btl_module *module; /* btl_endpoint_get sets these three, after `create` */
+    struct opal_proc *proc;
+    uint32_t flags;
+
+    /* The BTL sets these before btl_announce_up. It may drop a capability later, on the engine. */
+    btl_send_fn *send;
+    uint32_t capabilities;
+    size_t frame_limit;           /* the longest body that the peer takes in one frame */
+    size_t eager_limit;           /* longer messages wait for their receive; may span frames */
+    size_t read_threshold;        /* from here on a rendezvous is better read than copied */
+    const struct opal_bell *bell; /* the peer's, if it shares memory with us */
+
+    struct opal_list notice; /* the rest is guarded by the owner's `notices_lock` */
+    bool is_up, has_failed;
+    weft_status failure;
+    char *failure_reason;
+};
+
+/* The engine's side. They are called on the engine, from `progress` and `disconnect` only, and may
+ * call send, reserve, commit, transfer, expose and withdraw, but not disconnect. */
+struct btl_upcalls {
+    /* The next frame; `body` lasts for the call. False asks the BTL to leave later frames for the
+     * next pass if that is cheap, because a waiter has what it wanted. */
+    bool (*deliver)(struct btl_endpoint *endpoint, struct btl_envelope envelope, const void *body);
+    /* A stream begins. Its `length` bytes go to the result's `local`, and then that transfer's
+     * `done` is called. NULL means that the engine has failed the endpoint. */
+    struct btl_transfer *(*landing)(struct btl_endpoint *endpoint, struct btl_envelope envelope,
+                                    uint64_t length);
+    /* Nothing is staged, and there may be room. A spare call is harmless. */
+    void (*writable)(struct btl_endpoint *endpoint);
+    /* The answer to `disconnect`. */
+    void (*closed)(struct btl_endpoint *endpoint);
+    /* Takes the service thread's announcements now, so `attach` may be called from inside. For a
+     * BTL that meets traffic for an endpoint that is not attached, before it calls that stale. */
+    void (*take_announcements)(struct btl_module *module);
+};
+
+/* What a worker lends to its BTLs. Constant once they are open, apart from the notices. */
+struct btl_owner {
+    struct opal_name self;
+    struct opal_key key;    /* what a dialler must prove that it holds */
+    uint32_t job_size;      /* 1 outside a job */
+    uint32_t local_size;    /* ranks on this host */
+    bool crowded;           /* they outnumber the CPUs */
+    double connect_timeout; /* seconds */
+    double peer_timeout;
+    struct btl_upcalls up;
+    struct opal_bell bell;
+    struct opal_proc_table procs;
+
+    struct opal_mutex notices_lock;
+    struct opal_list notices;
+    atomic_bool has_notices;
+};
+
+/* One worker's instance of a BTL: the head of the BTL's own struct. */
+struct btl_module {
+    const struct btl_ops *ops; /* these three are set after `open` */
+    const struct mca_component *component;
+    struct btl_owner *owner;
+    atomic_uint endpoint_count; /* each peer counts once, however it was added */
+
+    int wait_fd; /* readable when there is work after `arm`; -1 if the bell is enough */
+    bool shares_memory;
+    size_t address_length;
+    uint8_t address[BTL_ADDRESS_MAX];
+};
+
+/* A component's `ops`. All run on the engine, unless marked. */
+struct btl_ops {
+    /* Starts listening and fills in the module's address. WEFT_ERR_NOT_FOUND means that the host
+     * has nothing to offer, which is worth a message only if the user asked for this BTL. */
+    weft_status (*open)(struct btl_owner *owner, struct btl_module **module,
+                        struct opal_reason *reason);
+    /* Service thread, while the engine waits. Every endpoint has been destroyed. */
+    void (*close)(struct btl_module *module);
+
+    /* Decides from the two addresses alone, so that both sides agree. `address` is unchecked. */
+    bool (*reaches)(const struct btl_module *module, const void *address, size_t length);
+    /* Either thread, under the proc's lock, once per peer: a zeroed and unconnected endpoint. */
+    weft_status (*create)(struct btl_module *module, struct btl_endpoint **endpoint);
+    /* Starts connecting, without blocking; it copies its arguments. Called at most once, and
+     * perhaps after the peer has dialled us. One of the two announcements follows. */
+    weft_status (*connect)(struct btl_endpoint *endpoint, const struct opal_key *peer_key,
+                           const void *address, size_t length);
+    /* The engine has taken btl_announce_up: the data path of this endpoint is now its own. */
+    void (*attach)(struct btl_endpoint *endpoint);
+
+    /* `send` in two steps, so that the engine packs in place: `reserve` gives room for `length`
+     * bytes or WEFT_BUSY, and `commit` of that same length follows at once and answers like send,
+     * though never with WEFT_BUSY. */
+    weft_status (*reserve)(struct btl_endpoint *endpoint, size_t length, void **body);
+    weft_status (*commit)(struct btl_endpoint *endpoint, struct btl_envelope envelope);
+    /* Needs the capability. Always accepts, queueing if it must. Never calls up. */
+    void (*transfer)(struct btl_endpoint *endpoint, struct btl_transfer *transfer);
+    /* With BTL_CAN_READ or BTL_CAN_WRITE: opens a buffer to all peers of this module. After a
+     * failure the engine copies through frames. */
+    weft_status (*expose)(struct btl_module *module, void *base, size_t length, unsigned access,
+                          struct btl_key *key, struct btl_region **region);
+    void (*withdraw)(struct btl_module *module, struct btl_region *region);
+    /* Optional. WEFT_OK if every frame so far would still arrive were we to disconnect or exit;
+     * otherwise WEFT_BUSY, and `writable` follows. */
+    weft_status (*flush)(struct btl_endpoint *endpoint);
+
+    /* Bounded work; returns how much. Called only while some endpoint is attached. */
+    unsigned (*progress)(struct btl_module *module);
+    /* Optional. The engine is about to sleep on `wait_fd` and the bell; false if it should not.
+     * One more `progress` follows before the sleep. */
+    bool (*arm)(struct btl_module *module);
+
+    /* Once per attached endpoint, and never waiting for the peer. Nothing more is delivered; each
+     * transfer in flight ends, and when neither a device nor the peer can touch our buffers,
+     * `closed` is called, from here or from a later `progress`. */
+    void (*disconnect)(struct btl_endpoint *endpoint);
+    /* Service thread, while the engine waits, so it may touch the state of both. The endpoint is
+     * closed or was never attached, and may be in the middle of connecting. Frees it. */
+    void (*destroy)(struct btl_endpoint *endpoint);
+};
+
+/* The one get-or-create path, for a first send, add_procs and an authenticated inbound request.
+ * Any thread. `flags` count only if this call creates the endpoint. Fails with WEFT_ERR_INVALID if
+ * the peer belongs to another module or the name cannot be a peer's, and with
+ * WEFT_ERR_NOT_CONNECTED once the worker is closing. The pointer is good until `destroy`. */
+OPAL_API weft_status btl_endpoint_get(struct btl_module *module, struct opal_name peer,
+                                      uint32_t flags, struct btl_endpoint **endpoint);
+
+/* Service thread. NULL if this module has no endpoint for the peer. */
+OPAL_API struct btl_endpoint *btl_endpoint_find(struct btl_module *module, struct opal_name peer);
+
+/* Any thread. Hands a connected endpoint to the engine, which calls `attach`. Where the peer's
+ * frames could reach `progress` first, call it before the message that lets the peer transmit. */
+OPAL_API void btl_announce_up(struct btl_endpoint *endpoint);
+
+/* Any thread, at any stage; the first cause stands. The engine names the peer and tells the user,
+ * if that is due; the text gives the device or address, the likely cause and what to try. Frames
+ * that arrived before a hang-up must be delivered first. Never calls up. */
+OPAL_API void btl_announce_failure(struct btl_endpoint *endpoint, weft_status status,
+                                   const char *format, ...) OPAL_PRINTF(3, 4);
+
+#endif

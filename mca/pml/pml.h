@@ -1,0 +1,268 @@
+/* The engine, as MPI, coll and osc use it: workers, teams, requests and waiting.
+ *
+ * Unless it says otherwise, every call here needs the worker's lock (pml_enter). Take it once per
+ * MPI call. Calls that wait, and pml_progress, may drop it for a while. */
+#ifndef MCA_PML_PML_H
+#define MCA_PML_PML_H
+
+#include "mca/btl/btl.h"
+#include "opal/datatype/buffer.h"
+#include "opal/pmix/job.h"
+
+/* Workers */
+
+/* The one lock that is skipped below MPI_THREAD_MULTIPLE. The service thread never takes it. */
+struct pml_lock {
+    bool is_needed;
+    _Atomic uint32_t state;
+};
+
+/* The visible head of a worker. */
+struct pml_worker {
+    struct pml_lock lock;
+    const struct opal_job *job; /* NULL outside a job */
+    bool shares_memory;         /* ranks of this host talk through btl/sm */
+    const struct opal_bell *bell;
+};
+
+OPAL_API void pml_lock_acquire(struct pml_lock *lock);
+OPAL_API void pml_lock_release(struct pml_lock *lock);
+
+static inline void pml_enter(struct pml_worker *worker)
+{
+    if (opal_unlikely(worker->lock.is_needed))
+        pml_lock_acquire(&worker->lock);
+}
+
+static inline void pml_leave(struct pml_worker *worker)
+{
+    if (opal_unlikely(worker->lock.is_needed))
+        pml_lock_release(&worker->lock);
+}
+
+/* Collective over the job, without the lock: joins it, opens the BTLs, publishes their addresses
+ * and fences. A rank that cannot be reached later on ends the job. Logs its errors. */
+OPAL_API weft_status pml_worker_join(bool threads, struct pml_worker **worker);
+
+/* Collective over the job, without the lock: flushes, fences while it keeps progressing, and only
+ * then closes the transports. */
+OPAL_API weft_status pml_worker_leave(struct pml_worker *worker);
+
+/* Messages and bytes by transport, for MPI_T; the table is constant and lasts for the process. */
+OPAL_API const struct mca_counter *pml_counters(void);
+
+/* Groups: ordered sets of ranks of the job. Constant and counted; they need no lock. */
+
+struct pml_group {
+    atomic_uint references;
+    int size;
+    const uint32_t *ranks; /* NULL if member i is rank first + i * stride */
+    int64_t first, stride;
+};
+
+/* Copies `ranks`; NULL stands for 0 to size - 1. Returns NULL without memory. */
+OPAL_API struct pml_group *pml_group_create(const uint32_t *ranks, int size);
+OPAL_API struct pml_group *pml_group_retain(struct pml_group *group);
+OPAL_API void pml_group_release(struct pml_group *group);
+
+/* The member that is `job_rank`, or -1. Linear in the size, unless the group is strided. */
+OPAL_API int pml_group_find(const struct pml_group *group, uint32_t job_rank);
+
+static inline uint32_t pml_group_job_rank(const struct pml_group *group, int member)
+{
+    return group->ranks ? group->ranks[member] : (uint32_t)(group->first + member * group->stride);
+}
+
+/* Teams: a group with a matching space of its own.
+ *
+ * Each member picks the context in which it receives, and a sender uses the receiver's. So making
+ * a team takes one allgather and no agreement, and threads cannot contend for an id. */
+
+enum pml_lane { PML_LANE_USER, PML_LANE_COLL, PML_LANE_PARTITIONED, PML_LANE_CONTROL, PML_LANES };
+
+struct coll_team;
+
+struct pml_team {
+    struct pml_worker *worker;
+    struct pml_group *group;
+    struct pml_group *targets; /* whom ranks name: `group`, or an inter-team's remote group */
+    int rank, size;            /* in `group` */
+    uint32_t context;
+    uint32_t *target_contexts; /* NULL if every target uses `context` too */
+    struct coll_team *coll;    /* coll/base's; it releases that before the team is destroyed */
+    struct opal_list link;
+};
+
+/* The same in every process, for the teams that exist from the start. */
+enum { PML_CONTEXT_WORLD = PML_LANES, PML_CONTEXT_SELF = 2 * PML_LANES };
+
+/* A context that no team of this worker has. */
+OPAL_API uint32_t pml_context_reserve(struct pml_worker *worker);
+
+/* A context that everyone derives from the same bytes, and that pml_context_reserve never gives:
+ * for a short-lived team that has no parent to exchange contexts over. */
+OPAL_API uint32_t pml_context_derive(const void *bytes, size_t length);
+
+/* Local. Retains the groups; `remote` is NULL but for an inter-team. `target_contexts` has one
+ * entry per target and is copied; NULL means that all use `context`. */
+OPAL_API weft_status pml_team_create(struct pml_worker *worker, struct pml_group *group,
+                                     struct pml_group *remote, uint32_t context,
+                                     const uint32_t *target_contexts, struct pml_team **team);
+
+/* Requests in flight do not refer to their team, and finish as usual. */
+OPAL_API void pml_team_destroy(struct pml_team *team);
+
+static inline bool pml_team_is_inter(const struct pml_team *team)
+{
+    return team->targets != team->group;
+}
+
+/* True, on all members alike, if all of `group` is on this host and btl/sm is in use. */
+OPAL_API bool pml_team_shares_memory(const struct pml_team *team);
+
+/* Requests */
+
+enum { PML_ANY_SOURCE = -1, PML_ANY_TAG = -2 };
+
+/* Where a message goes, or what a receive accepts. Tags are from 0 to INT32_MAX. */
+struct pml_route {
+    const struct pml_team *team;
+    enum pml_lane lane;
+    int rank;
+    int tag;
+};
+
+struct pml_peer;
+struct pml_message;
+struct pml_request;
+
+/* Runs from a later pass of progress, with the lock held, and never inside a BTL. It may free or
+ * restart its request, start others, and drop the lock for a while; it must not wait. */
+typedef void pml_callback(struct pml_request *request);
+
+/* The caller provides the storage, and sets only `callback`, which may be NULL. The request and
+ * its buffer, with the buffer's type, stay in place until it is done. */
+struct pml_request {
+    pml_callback *callback;
+    bool is_done;       /* with a callback, set just before it runs */
+    weft_status status; /* when done: WEFT_OK, WEFT_ERR_TRUNCATED, WEFT_ERR_CANCELED, ... */
+    size_t received;    /* of a receive: the bytes placed in the buffer */
+    uint64_t word;      /* of a receive: see pml_source_of and pml_tag_of */
+
+    /* The rest is the engine's. */
+    uint8_t state, frame;
+    uint32_t context;
+    struct opal_list link;
+    struct opal_buffer buffer;
+    uint64_t mask, sequence;
+    struct pml_peer *peer;
+    size_t length, offset;
+    uint64_t id, remote_id;
+    struct pml_bulk *bulk;
+};
+
+static inline int pml_source_of(uint64_t word)
+{
+    return (int)(word >> 32);
+}
+
+static inline int pml_tag_of(uint64_t word)
+{
+    return (int)(uint32_t)word;
+}
+
+enum pml_send_mode { PML_STANDARD, PML_SYNCHRONOUS };
+
+/* None of these fails: errors come in the request's status. One without a callback may be done on
+ * return. A short contiguous send costs one lookup and one indirect call. */
+OPAL_API void pml_isend(struct pml_request *request, const struct pml_route *to,
+                        const struct opal_buffer *buffer, enum pml_send_mode mode);
+OPAL_API void pml_irecv(struct pml_request *request, const struct pml_route *from,
+                        const struct opal_buffer *buffer);
+
+struct pml_result {
+    uint64_t word;
+    size_t bytes;
+};
+
+/* The blocking forms, which need no request. */
+OPAL_API weft_status pml_send(const struct pml_route *to, const struct opal_buffer *buffer,
+                              enum pml_send_mode mode);
+OPAL_API weft_status pml_recv(const struct pml_route *from, const struct opal_buffer *buffer,
+                              struct pml_result *result);
+
+/* Looks, without progress, for a message that a receive would match. With `claimed` the message
+ * is taken out of matching and must go to pml_imrecv. */
+OPAL_API bool pml_probe(const struct pml_route *from, struct pml_result *result,
+                        struct pml_message **claimed);
+OPAL_API void pml_imrecv(struct pml_worker *worker, struct pml_request *request,
+                         struct pml_message *message, const struct opal_buffer *buffer);
+
+/* Ends an unmatched receive, or a send of which nothing has left, with WEFT_ERR_CANCELED, and
+ * returns true. Any other request goes on as before. */
+OPAL_API bool pml_cancel(struct pml_worker *worker, struct pml_request *request);
+
+/* Has `request->callback` run from a later pass, as if an operation had succeeded. */
+OPAL_API void pml_defer(struct pml_worker *worker, struct pml_request *request);
+
+/* One-sided access, where the peer's BTL has an adapter that does it. */
+
+struct pml_region;
+
+struct pml_remote_key {
+    struct btl_key key;
+};
+
+/* Opens memory to reads and writes. WEFT_ERR_UNSUPPORTED if no open BTL can. */
+OPAL_API weft_status pml_expose(struct pml_worker *worker, void *base, size_t length,
+                                struct pml_remote_key *key, struct pml_region **region);
+OPAL_API void pml_withdraw(struct pml_worker *worker, struct pml_region *region);
+
+/* Whether the connection to `rank` is up and can do so. Asking starts the connection. */
+OPAL_API bool pml_can_access(const struct pml_team *team, int rank);
+
+struct pml_remote {
+    const struct pml_team *team;
+    int rank;
+    uint64_t address;
+    const struct pml_remote_key *key;
+};
+
+/* After pml_can_access. A put is done when its bytes are in the target's memory. Either can end
+ * with WEFT_ERR_UNSUPPORTED, if `local` cannot be registered; then use messages. */
+OPAL_API void pml_put(struct pml_request *request, const struct pml_remote *to, const void *local,
+                      size_t length);
+OPAL_API void pml_get(struct pml_request *request, const struct pml_remote *from, void *local,
+                      size_t length);
+
+/* Waiting. It spins, then yields, then sleeps on the bell, and progresses throughout. */
+
+/* One pass; returns how much it did. For test and probe calls. */
+OPAL_API unsigned pml_progress(struct pml_worker *worker);
+
+/* Runs with the lock held. */
+typedef bool pml_condition(void *argument);
+
+OPAL_API void pml_wait_until(struct pml_worker *worker, pml_condition *is_met, void *argument);
+
+/* For a request without a callback; returns its status. */
+OPAL_API weft_status pml_wait(struct pml_worker *worker, struct pml_request *request);
+
+/* Has waiters in other threads look again, after a change that the engine did not make. */
+OPAL_API void pml_wake_waiters(struct pml_worker *worker);
+
+/* For a condition that other ranks make true through shared memory. `sleepers` lives there too,
+ * and starts at zero; whoever changes that memory calls pml_notify_shared afterwards. */
+OPAL_API void pml_wait_shared(struct pml_worker *worker, pml_condition *is_met, void *argument,
+                              _Atomic uint32_t *sleepers);
+
+OPAL_API void pml_wake_team(const struct pml_team *team);
+
+static inline void pml_notify_shared(const struct pml_team *team, _Atomic uint32_t *sleepers)
+{
+    opal_bell_fence(team->worker->bell);
+    if (opal_unlikely(atomic_load_explicit(sleepers, memory_order_relaxed)))
+        pml_wake_team(team);
+}
+
+#endif

@@ -1,0 +1,55 @@
+/* What every file may assume: the status enum, basic types and a few compiler helpers. */
+#ifndef OPAL_BASE_H
+#define OPAL_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "weft_status.h"
+
+/* Visible to components and libmpi_abi, under the private symbol version. */
+#define OPAL_API __attribute__((visibility("default")))
+#define OPAL_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define OPAL_COLD __attribute__((cold, noinline))
+#define OPAL_INLINE static inline __attribute__((always_inline))
+
+#define opal_likely(condition) __builtin_expect(!!(condition), 1)
+#define opal_unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#define opal_container_of(pointer, type, member) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define opal_count_of(array) (sizeof(array) / sizeof((array)[0]))
+
+enum {
+    OPAL_CACHE_LINE = 64,
+    /* Processors fetch lines in pairs, so words with different writers sit this far apart. */
+    OPAL_FALSE_SHARING = 128
+};
+
+static inline size_t opal_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t opal_max(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+/* `unit` is a power of two. */
+static inline size_t opal_align_up(size_t size, size_t unit)
+{
+    return (size + unit - 1) & ~(unit - 1);
+}
+
+static inline void opal_cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+#endif

@@ -1,0 +1,62 @@
+/* This process as a rank of a job: the PMIx client. Without a launcher the job has one rank.
+ * Any thread. Callbacks come on another thread, or before the call returns, and only enqueue. */
+#ifndef OPAL_PMIX_JOB_H
+#define OPAL_PMIX_JOB_H
+
+#include "opal/log.h"
+#include "opal/name.h"
+
+struct opal_job {
+    struct opal_name self;
+    uint32_t size;
+    uint32_t universe_size;
+    uint32_t app_number;
+    uint32_t local_size;         /* ranks on this host, this one included */
+    const uint32_t *local_ranks; /* ascending */
+    bool crowded;                /* this host's ranks outnumber the CPUs that they may use */
+};
+
+struct opal_job_settings {
+    /* Run as a job of one even under a launcher that we cannot join. */
+    bool ignore_foreign_launcher;
+};
+
+/* Counted. `*job` is constant until the last leave. Sets the log's speaker. Logs its errors. */
+OPAL_API weft_status opal_job_join(const struct opal_job_settings *settings,
+                                   const struct opal_job **job);
+OPAL_API void opal_job_leave(void);
+
+OPAL_API bool opal_job_is_local(uint32_t rank);
+
+/* For messages; "an unknown host" if the launcher does not say. Not from a callback. */
+OPAL_API void opal_job_host_of(uint32_t rank, char *host, size_t size);
+
+/* Puts and commits a copy of `data`. */
+OPAL_API weft_status opal_job_publish(const char *key, const void *data, size_t length);
+
+/* Calls back exactly once, within `timeout` seconds. `data` lasts only for the call. The caller
+ * has retained the service thread, which keeps the deadline. */
+typedef void opal_job_fetched(void *context, weft_status status, const void *data, size_t length);
+OPAL_API void opal_job_fetch(uint32_t rank, const char *key, double timeout,
+                             opal_job_fetched *fetched, void *context);
+
+/* A barrier over the job that calls back exactly once. `collect` also spreads published data. */
+typedef void opal_job_fenced(void *context, weft_status status);
+OPAL_API void opal_job_fence(bool collect, opal_job_fenced *fenced, void *context);
+
+/* Has the launcher print `message` (it may be NULL) and end the job with `exit_status`. */
+OPAL_API _Noreturn void opal_job_abort(int exit_status, const char *message);
+
+/* The same, because `rank` can no longer be reached. Its death is the likely cause, so the
+ * launcher gets a moment to report that instead. */
+OPAL_API _Noreturn void opal_job_abort_for_peer(uint32_t rank, const char *message);
+
+/* Tells Weft's mpirun, for --report-transports, what this rank sent. Otherwise it does nothing. */
+struct opal_job_traffic {
+    uint32_t rank;
+    char transport[20];
+    uint64_t bytes;
+};
+OPAL_API void opal_job_report_traffic(const struct opal_job_traffic *peers, size_t count);
+
+#endif

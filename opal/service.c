@@ -1,0 +1,146 @@
+#include "opal/service.h"
+
+#include <event2/event.h>
+#include <event2/thread.h>
+#include <signal.h>
+
+#include "opal/lock.h"
+
+static struct opal_mutex users_lock = OPAL_MUTEX_INIT;
+static unsigned users;
+static pthread_t thread;
+static struct event_base *base;
+static struct event *wake;
+static _Thread_local bool is_service_thread;
+
+static struct opal_mutex tasks_lock = OPAL_MUTEX_INIT;
+static struct opal_list tasks = {&tasks, &tasks};
+static pthread_cond_t call_finished = PTHREAD_COND_INITIALIZER;
+
+static void run_tasks(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    for (;;) {
+        opal_lock(&tasks_lock);
+        struct opal_list *link = opal_list_pop(&tasks);
+        opal_unlock(&tasks_lock);
+        if (!link)
+            return;
+        struct opal_task *task = opal_container_of(link, struct opal_task, link);
+        task->run(task);
+    }
+}
+
+static void *serve(void *unused)
+{
+    is_service_thread = true;
+    pthread_setname_np(pthread_self(), "weft-service");
+    event_base_loop(base, EVLOOP_NO_EXIT_ON_EMPTY);
+    return unused;
+}
+
+static void free_loop(void)
+{
+    if (wake)
+        event_free(wake);
+    if (base)
+        event_base_free(base);
+    wake = NULL;
+    base = NULL;
+}
+
+static weft_status start(void)
+{
+    if (evthread_use_pthreads() != 0)
+        return WEFT_ERR_SYSTEM;
+    base = event_base_new();
+    wake = base ? event_new(base, -1, 0, run_tasks, NULL) : NULL;
+
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const bool started = wake && pthread_create(&thread, NULL, serve, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!started)
+        free_loop();
+    return started ? WEFT_OK : WEFT_ERR_SYSTEM;
+}
+
+weft_status opal_service_retain(void)
+{
+    opal_lock(&users_lock);
+    const weft_status status = users > 0 ? WEFT_OK : start();
+    if (status == WEFT_OK)
+        users++;
+    opal_unlock(&users_lock);
+    return status;
+}
+
+static void leave_loop(struct opal_task *task)
+{
+    (void)task;
+    event_base_loopbreak(base);
+}
+
+void opal_service_release(void)
+{
+    opal_lock(&users_lock);
+    if (--users == 0) {
+        /* From inside, because a loop that has not yet started would forget the request. */
+        struct opal_task stop = {.run = leave_loop};
+        opal_service_post(&stop);
+        pthread_join(thread, NULL);
+        free_loop();
+    }
+    opal_unlock(&users_lock);
+}
+
+struct event_base *opal_service_base(void)
+{
+    return base;
+}
+
+bool opal_on_service_thread(void)
+{
+    return is_service_thread;
+}
+
+void opal_service_post(struct opal_task *task)
+{
+    opal_lock(&tasks_lock);
+    opal_list_append(&tasks, &task->link);
+    opal_unlock(&tasks_lock);
+    event_active(wake, 0, 0);
+}
+
+struct call {
+    struct opal_task task;
+    void (*function)(void *argument);
+    void *argument;
+    bool finished;
+};
+
+static void run_call(struct opal_task *task)
+{
+    struct call *call = opal_container_of(task, struct call, task);
+    call->function(call->argument);
+    opal_lock(&tasks_lock);
+    call->finished = true;
+    opal_unlock(&tasks_lock);
+    pthread_cond_broadcast(&call_finished);
+}
+
+void opal_service_call(void (*function)(void *argument), void *argument)
+{
+    if (is_service_thread) {
+        function(argument);
+        return;
+    }
+    struct call call = {.task.run = run_call, .function = function, .argument = argument};
+    opal_service_post(&call.task);
+    opal_lock(&tasks_lock);
+    while (!call.finished)
+        pthread_cond_wait(&call_finished, &tasks_lock.handle);
+    opal_unlock(&tasks_lock);
+}

@@ -1,0 +1,32 @@
+/* The service thread: one per process, running libevent with every signal blocked. It answers
+ * connection requests and device events while the application computes. Nothing on it may block,
+ * or take the engine's lock. */
+#ifndef OPAL_SERVICE_H
+#define OPAL_SERVICE_H
+
+#include "opal/list.h"
+
+struct event_base;
+
+/* Counted: the first starts the thread and the last stops it. Not from the service thread. */
+OPAL_API weft_status opal_service_retain(void);
+OPAL_API void opal_service_release(void);
+
+/* Valid while retained. Add and free its events on the service thread. */
+OPAL_API struct event_base *opal_service_base(void);
+
+OPAL_API bool opal_on_service_thread(void);
+
+/* The caller owns a task and keeps it alive until `run` starts. */
+struct opal_task {
+    struct opal_list link;
+    void (*run)(struct opal_task *task);
+};
+
+/* Runs `task` on the service thread. Posts and calls run in the order made. Any thread. */
+OPAL_API void opal_service_post(struct opal_task *task);
+
+/* Runs `function` there and waits for it; on the service thread itself, runs it at once. */
+OPAL_API void opal_service_call(void (*function)(void *argument), void *argument);
+
+#endif

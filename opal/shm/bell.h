@@ -1,0 +1,49 @@
+/* A worker's doorbell: an eventfd to sleep on, and a flag in shared memory that tells others
+ * whether ringing is needed. A sender that finds the flag clear pays one load. Any thread. */
+#ifndef OPAL_SHM_BELL_H
+#define OPAL_SHM_BELL_H
+
+#include <stdatomic.h>
+
+#include "opal/shm/segment.h"
+
+struct opal_bell {
+    int fd;
+    bool sender_fences; /* the sleeper cannot afford, or cannot make, a barrier on every CPU */
+    _Atomic uint32_t *sleeping;
+    struct opal_segment segment;
+};
+
+/* `often` says that the owner expects to sleep so often that senders should fence instead. */
+OPAL_API weft_status opal_bell_create(struct opal_bell *bell, bool often);
+
+/* Another process's bell, from its `fd` and `segment.fd`. Takes over both, also on failure. */
+OPAL_API weft_status opal_bell_attach(struct opal_bell *bell, int fd, int segment_fd);
+
+OPAL_API void opal_bell_destroy(struct opal_bell *bell);
+
+/* The owner arms, looks for work once more, sleeps on `fd`, and disarms. */
+OPAL_API void opal_bell_arm(struct opal_bell *bell);
+OPAL_API void opal_bell_disarm(struct opal_bell *bell);
+
+/* Makes `fd` readable whatever the flag says. */
+OPAL_API void opal_bell_ring(const struct opal_bell *bell);
+
+/* Orders a store that publishes work before the load of a sleeper's flag. */
+static inline void opal_bell_fence(const struct opal_bell *bell)
+{
+    if (opal_unlikely(bell->sender_fences))
+        atomic_thread_fence(memory_order_seq_cst);
+    else
+        atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* Call after publishing work for the bell's owner. */
+static inline void opal_bell_notify(const struct opal_bell *bell)
+{
+    opal_bell_fence(bell);
+    if (opal_unlikely(atomic_load_explicit(bell->sleeping, memory_order_relaxed)))
+        opal_bell_ring(bell);
+}
+
+#endif

@@ -1,0 +1,39 @@
+/* Nameless shared memory. It is zeroed, its pages appear on first touch, its size is sealed, and it
+ * goes away with its last user, however that one ends. */
+#ifndef OPAL_SHM_SEGMENT_H
+#define OPAL_SHM_SEGMENT_H
+
+#include "opal/base.h"
+
+struct opal_segment {
+    void *base;
+    size_t size;
+    int fd; /* -1 once closed */
+};
+
+/* Lets a process of the same user on this host attach, while the maker keeps `fd` open. */
+struct opal_segment_ticket {
+    int32_t pid;
+    int32_t fd;
+    uint64_t inode;
+    uint64_t size;
+};
+
+OPAL_API weft_status opal_segment_create(struct opal_segment *segment, size_t size);
+
+/* Maps a segment of exactly `size` bytes. Takes over `fd`, also on failure. */
+OPAL_API weft_status opal_segment_map(struct opal_segment *segment, int fd, size_t size);
+
+OPAL_API struct opal_segment_ticket opal_segment_ticket(const struct opal_segment *segment);
+
+/* Can fail, across PID namespaces for one; the caller then does without. Holds no descriptor. */
+OPAL_API weft_status opal_segment_attach(struct opal_segment *segment,
+                                         const struct opal_segment_ticket *ticket);
+
+/* Gives up the descriptor once everybody has attached. The mapping stays. */
+OPAL_API void opal_segment_close_fd(struct opal_segment *segment);
+
+/* Harmless on a zeroed segment, and to repeat. */
+OPAL_API void opal_segment_destroy(struct opal_segment *segment);
+
+#endif
