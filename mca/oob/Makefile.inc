@@ -1,0 +1,1 @@
+nobase_framework_HEADERS += mca/oob/oob.h
