@@ -1,0 +1,1 @@
+EXTRA_DIST += orte/plan.h orte/map/bind.h
