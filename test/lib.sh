@@ -1,0 +1,152 @@
+# shellcheck shell=bash
+# Sourced by every test/*/NAME.test. A file defines functions and then names its cases:
+#
+#     hello() {
+#         run mpirun -n "$1" hostname
+#         expect_status 0
+#         expect_count "$1" "^$(hostname)$"
+#     }
+#     check 'two ranks start' hello 2
+#     slow 'many ranks start' hello 64
+#
+# A case runs in a subshell under `set -e`, in an empty directory of its own. What it prints is
+# shown only if it fails. Results are the lines "PASS name", "FAIL name" and "SKIP name: reason".
+
+set -u
+TEST_FILE=$(readlink -f "$0")
+SRC=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+BUILD=$(readlink -m "${WEFT_BUILD:-$SRC/build}")
+PREFIX=$BUILD/install
+export WEFT_BUILD=$BUILD PATH=$PREFIX/bin:$PATH LC_ALL=C
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+
+readonly SKIP_STATUS=77
+
+is_full() { [ -n "${WEFT_TEST_FULL:-}" ]; }
+
+# check NAME COMMAND...: one case.
+check() {
+    local name=$1 began=${EPOCHREALTIME/./} result tenths
+    shift
+    [[ $name =~ ${WEFT_TEST_CASES:-.} ]] || return 0
+    CASE_DIR=$(mktemp -d "${TMPDIR:-/tmp}/weft-case.XXXXXX") || exit
+    STDOUT=$CASE_DIR/stdout STDERR=$CASE_DIR/stderr
+    mkdir "$CASE_DIR/work"
+    (
+        set -eE
+        trap 'echo "status $? at ${BASH_SOURCE[0]##*/}:$LINENO: $BASH_COMMAND" >&2' ERR
+        trap end_case EXIT
+        cd "$CASE_DIR/work"
+        "$@"
+    ) </dev/null >"$CASE_DIR/log" 2>&1
+    result=$?
+    tenths=$(((${EPOCHREALTIME/./} - began) / 100000))
+    if [ $result = 0 ]; then
+        echo "PASS $name ($((tenths / 10)).$((tenths % 10)) s)"
+        [ -z "${WEFT_TEST_VERBOSE:-}" ] || show_case
+    elif [ $result = $SKIP_STATUS ] && [ -s "$CASE_DIR/skipped" ]; then
+        echo "SKIP $name: $(<"$CASE_DIR/skipped")"
+    else
+        echo "FAIL $name"
+        show_case
+    fi
+    rm -rf "$CASE_DIR"
+}
+
+# slow NAME COMMAND...: a case that exists only under --full.
+slow() { if is_full; then check "$@"; fi; }
+
+# at_exit COMMAND...: runs when the case ends, however it ends; last registered, first run.
+EXIT_COMMANDS=
+at_exit() { EXIT_COMMANDS="$(printf '%q ' "$@"); $EXIT_COMMANDS"; }
+
+end_case() {
+    local job
+    set +e
+    trap - ERR
+    eval "$EXIT_COMMANDS"
+    for job in $(jobs -pr); do kill -KILL "$job" 2>/dev/null; done
+}
+
+show_case() {
+    local file
+    for file in command stdout stderr log; do
+        if [ -s "$CASE_DIR/$file" ]; then
+            tail -n 60 "$CASE_DIR/$file" | cut -c 1-400 | awk -v file="$file" '{ print "    " file "| " $0 }'
+        fi
+    done
+}
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+# skip REASON: ends the case; outside a case, the whole file.
+skip() {
+    if [ -d "${CASE_DIR:-}" ]; then
+        echo "$*" >"$CASE_DIR/skipped"
+        exit $SKIP_STATUS
+    fi
+    echo "SKIP ${TEST_FILE##*/}: $*"
+    exit 0
+}
+
+# need PROGRAM...: skips unless all are on PATH.
+need() {
+    local program
+    for program; do command -v "$program" >/dev/null || skip "$program is not installed"; done
+}
+
+# run PROGRAM...: keeps its status in $status and its output in the files $STDOUT and $STDERR.
+# A program that outlasts $RUN_TIMEOUT seconds (60) fails the case.
+run() {
+    printf '%s\n' "${*@Q}" >"$CASE_DIR/command"
+    local began=$SECONDS limit=${RUN_TIMEOUT:-60}
+    status=0
+    if declare -F "$1" >/dev/null; then
+        "$@" >"$STDOUT" 2>"$STDERR" || status=$?
+        return
+    fi
+    timeout --foreground -k 5 "$limit" "$@" >"$STDOUT" 2>"$STDERR" || status=$?
+    if [[ $status =~ ^(124|137)$ ]] && ((SECONDS - began >= limit)); then
+        fail "still running after $limit s"
+    fi
+}
+
+# succeeds PROGRAM...: run, expecting status 0.
+succeeds() {
+    run "$@"
+    expect_status 0
+}
+
+# Patterns are extended regular expressions, matched line by line.
+expect_status() { [ "$status" = "$1" ] || fail "expected status $1, got $status"; }
+expect_failure() { [ "$status" != 0 ] || fail "expected a failure, got status 0"; }
+expect_output() { grep -Eq -- "$1" "$STDOUT" || fail "standard output lacks /$1/"; }
+expect_error() { grep -Eq -- "$1" "$STDERR" || fail "standard error lacks /$1/"; }
+expect_no_output() { ! grep -Eq -- "${1:-.}" "$STDOUT" || fail "standard output has /${1:-.}/"; }
+expect_no_error() { ! grep -Eq -- "${1:-.}" "$STDERR" || fail "standard error has /${1:-.}/"; }
+
+# expect_equal ACTUAL EXPECTED
+expect_equal() { [ "$1" = "$2" ] || fail "expected '$2', got '$1'"; }
+
+# expect_count N PATTERN [FILE]: exactly N lines of standard output, or of FILE, match.
+expect_count() {
+    local found
+    found=$(grep -Ec -- "$2" "${3:-$STDOUT}") || true
+    [ "$found" = "$1" ] || fail "expected $1 lines with /$2/, found $found"
+}
+
+# wait_until SECONDS COMMAND...: repeats the command until it succeeds.
+wait_until() {
+    local limit=$1 end=$((SECONDS + $1))
+    shift
+    until "$@"; do
+        ((SECONDS <= end)) || fail "not true after $limit s: $*"
+        sleep 0.05
+    done
+}
+
+# is_gone PID: the process has ended, whether or not it has been reaped.
+is_gone() { ! grep -qs '^State:[[:space:]]*[^Z[:space:]]' "/proc/$1/status"; }
