@@ -1,0 +1,1 @@
+nobase_framework_HEADERS += mca/coll/coll.h

@@ -1,0 +1,193 @@
+/* Collectives on a pml_team, the making of teams, and the contract of a coll component.
+ *
+ * Every call that takes a worker or a team needs the worker's lock. Those that wait may drop it for
+ * a while, and a user's reduction runs without it. The members of a team make their collective
+ * calls on it in the same order. Nothing here checks arguments. */
+#ifndef MCA_COLL_COLL_H
+#define MCA_COLL_COLL_H
+
+#include "mca/pml/pml.h"
+
+struct opal_op;
+
+/* Loads the components, before the first team is made. Logs its errors. */
+OPAL_API weft_status coll_open(struct pml_worker *worker);
+
+/* Frees what is kept between calls. */
+OPAL_API void coll_close(void);
+
+/* Teams. All that are used for collectives come from here, with one reference. A constructor is
+ * collective over the members of its first argument, unless it says otherwise, and gives NULL to
+ * those who are left out. It makes no shared memory: that comes with use. */
+
+/* Local: for a context that every member already has, such as PML_CONTEXT_WORLD. */
+OPAL_API weft_status coll_team_create_predefined(struct pml_worker *worker, struct pml_group *group,
+                                                 uint32_t context, struct pml_team **team);
+
+/* These four take inter-teams too. */
+OPAL_API weft_status coll_team_dup(struct pml_team *parent, struct pml_team **team);
+
+/* If it returns WEFT_OK, `done` completes as with coll_start, and `*team` is set just before. */
+OPAL_API weft_status coll_team_idup(struct pml_team *parent, struct pml_team **team,
+                                    struct pml_request *done);
+
+/* A negative colour stays out. */
+OPAL_API weft_status coll_team_split(struct pml_team *parent, int color, int key,
+                                     struct pml_team **team);
+
+/* As MPI_Comm_create: `group` is part of the parent's, and the groups given are equal or disjoint.
+ */
+OPAL_API weft_status coll_team_subset(struct pml_team *parent, const struct pml_group *group,
+                                      struct pml_team **team);
+
+/* Collective over `group` alone, which is part of the parent's. */
+OPAL_API weft_status coll_team_create_tagged(struct pml_team *parent, struct pml_group *group,
+                                             int tag, struct pml_team **team);
+
+/* Collective over `group`; it needs no parent. */
+OPAL_API weft_status coll_team_create_named(struct pml_worker *worker, struct pml_group *group,
+                                            const char *name, struct pml_team **team);
+
+/* Collective over both sides. `bridge`, `remote_leader` (a rank there) and `tag` count only at the
+ * leader. WEFT_ERR_INVALID, on all, if the sides share a member. */
+OPAL_API weft_status coll_team_create_inter(struct pml_team *local, int leader,
+                                            const struct pml_team *bridge, int remote_leader,
+                                            int tag, struct pml_team **team);
+
+/* The same from groups. `remote_leader` is a rank of the job, and counts only at the leader. */
+OPAL_API weft_status coll_team_create_inter_named(struct pml_worker *worker,
+                                                  struct pml_group *group, int leader,
+                                                  uint32_t remote_leader, const char *name,
+                                                  struct pml_team **team);
+
+OPAL_API weft_status coll_team_merge(struct pml_team *inter, bool high, struct pml_team **team);
+
+/* Both are local. A schedule holds a reference, so a team may be released while it is in use. */
+OPAL_API struct pml_team *coll_team_retain(struct pml_team *team);
+OPAL_API void coll_team_release(struct pml_team *team);
+
+/* One collective call */
+
+enum coll_kind {
+    COLL_BARRIER,
+    COLL_BCAST, /* the data is `recv.first`, at the root too */
+    COLL_GATHER,
+    COLL_GATHERV,
+    COLL_SCATTER,
+    COLL_SCATTERV,
+    COLL_ALLGATHER,
+    COLL_ALLGATHERV,
+    COLL_ALLTOALL,
+    COLL_ALLTOALLV,
+    COLL_NEIGHBOR, /* all the neighbourhood collectives */
+    COLL_REDUCE,   /* from here on, `reduction` describes the data */
+    COLL_ALLREDUCE,
+    COLL_REDUCE_SCATTER,
+    COLL_SCAN,
+    COLL_EXSCAN,
+    COLL_KINDS
+};
+
+/* What the root's own side of an inter-team gives as `root`. */
+enum { COLL_IS_ROOT = -1, COLL_BESIDE_ROOT = -2 };
+
+/* What is sent or received: one buffer, or a block for each peer. */
+struct coll_data {
+    struct opal_buffer first;         /* the one buffer, or peer 0's block */
+    ptrdiff_t stride;                 /* from one block to the next */
+    const struct opal_buffer *blocks; /* if not NULL, it replaces the two above */
+};
+
+static inline struct opal_buffer coll_block(const struct coll_data *data, int peer)
+{
+    if (data->blocks)
+        return data->blocks[peer];
+    struct opal_buffer block = data->first;
+    block.base = (void *)((uintptr_t)block.base + (uintptr_t)(peer * data->stride));
+    return block;
+}
+
+/* Operands are combined in the order of their ranks, unless the operation commutes. */
+struct coll_reduction {
+    const void *input; /* in place, the same as `output` */
+    void *output;
+    size_t count;         /* for COLL_REDUCE_SCATTER, each member's share... */
+    const size_t *counts; /* ...unless this gives the shares one by one */
+    const struct opal_datatype *type;
+    const struct opal_op *op;
+};
+
+/* A negative rank is skipped. */
+struct coll_neighbors {
+    int source_count, destination_count;
+    const int *sources, *destinations;
+    bool is_grid; /* what is sent as block i arrives as block i ^ 1 */
+};
+
+struct coll_args {
+    enum coll_kind kind;
+    int root;
+    /* The own block is already where it belongs. The caller then sets `send` to that block of
+     * `recv` for a gather or an allgather, and to all of `recv` for an alltoall; for a scatter it
+     * sets `recv` to that block of `send`. */
+    bool in_place;
+    union {
+        struct {
+            struct coll_data send, recv;
+            const struct coll_neighbors *neighbors;
+        };
+        struct coll_reduction reduction;
+    };
+};
+
+/* What runs a team's blocking calls; a component embeds it in its own struct. */
+struct coll_module;
+typedef weft_status coll_function(struct coll_module *module, const struct coll_args *args);
+
+struct coll_module {
+    struct pml_team *team;
+    coll_function *run[COLL_KINDS]; /* a component may leave entries NULL */
+    void (*destroy)(struct coll_module *module);
+};
+
+/* The visible head of coll/base's part of a team. */
+struct coll_team {
+    struct coll_module *module;
+    struct pml_team *local; /* of an inter-team: the own side, as a team of its own */
+};
+
+/* The blocking form. WEFT_ERR_TRUNCATED says that the members disagreed about a length. */
+static inline weft_status coll_run(struct pml_team *team, const struct coll_args *args)
+{
+    struct coll_module *module = team->coll->module;
+    return module->run[args->kind](module, args);
+}
+
+/* Shorthands for plain bytes. `mine` may be the own block of `all`. */
+OPAL_API weft_status coll_barrier(struct pml_team *team);
+OPAL_API weft_status coll_bcast_bytes(struct pml_team *team, void *bytes, size_t length, int root);
+OPAL_API weft_status coll_allgather_bytes(struct pml_team *team, const void *mine, void *all,
+                                          size_t length);
+
+/* On an intra-team: leaves `*vote` true only if it was true on every member. */
+OPAL_API weft_status coll_agree(struct pml_team *team, bool *vote);
+
+/* The non-blocking and persistent forms */
+
+struct coll_schedule;
+
+enum coll_use { COLL_ONCE, COLL_PERSISTENT };
+
+/* Sends nothing, but counts as a collective call. `args` and its arrays are not needed afterwards;
+ * the buffers, the types and the operation are, for as long as the schedule runs. */
+OPAL_API weft_status coll_prepare(struct pml_team *team, const struct coll_args *args,
+                                  enum coll_use use, struct coll_schedule **schedule);
+
+/* Completes `done` as the engine completes a request: the caller sets only its `callback`, and
+ * without one it may be done on return. Then the schedule may be freed, or started again if it is
+ * persistent. */
+OPAL_API void coll_start(struct coll_schedule *schedule, struct pml_request *done);
+
+OPAL_API void coll_free(struct coll_schedule *schedule);
+
+#endif
