@@ -77,6 +77,11 @@ static inline void opal_op_reduce(const struct opal_op *op, const void *in, void
     opal_op_reduce3(op, in, inout, inout, count, type);
 }
 
+/* What opal_op_reduce3 would run, for callers that look it up once. NULL unless both the operation
+ * and the type are predefined. */
+typedef void opal_kernel(const void *left, const void *right, void *out, size_t count);
+OPAL_API opal_kernel *opal_op_kernel(const struct opal_op *op, const struct opal_datatype *type);
+
 /* As opal_op_reduce3 for a predefined operation, on `bytes` of whole packed elements. */
 OPAL_API void opal_op_reduce_packed(enum opal_op_kind kind, enum opal_primitive primitive,
                                     const void *left, const void *right, void *out, size_t bytes);
