@@ -1,0 +1,3 @@
+nobase_framework_HEADERS += opal/pmix/job.h
+libweft_core_la_SOURCES += opal/pmix/client.h opal/pmix/crowding.c opal/pmix/job.c \
+    opal/pmix/launcher.h opal/pmix/modex.c opal/pmix/report.c

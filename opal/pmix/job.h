@@ -21,7 +21,8 @@ struct opal_job_settings {
     bool ignore_foreign_launcher;
 };
 
-/* Counted. `*job` is constant until the last leave. Sets the log's speaker. Logs its errors. */
+/* Counted. `*job` is constant until the last leave. Sets the log's speaker. Logs its errors.
+ * Neither is for the service thread. */
 OPAL_API weft_status opal_job_join(const struct opal_job_settings *settings,
                                    const struct opal_job **job);
 OPAL_API void opal_job_leave(void);
@@ -34,8 +35,8 @@ OPAL_API void opal_job_host_of(uint32_t rank, char *host, size_t size);
 /* Puts and commits a copy of `data`. */
 OPAL_API weft_status opal_job_publish(const char *key, const void *data, size_t length);
 
-/* Calls back exactly once, within `timeout` seconds. `data` lasts only for the call. The caller
- * has retained the service thread, which keeps the deadline. */
+/* Calls back exactly once, within `timeout` seconds, unless the last leave comes first. `data`
+ * lasts only for the call. */
 typedef void opal_job_fetched(void *context, weft_status status, const void *data, size_t length);
 OPAL_API void opal_job_fetch(uint32_t rank, const char *key, double timeout,
                              opal_job_fetched *fetched, void *context);
@@ -58,5 +59,10 @@ struct opal_job_traffic {
     uint64_t bytes;
 };
 OPAL_API void opal_job_report_traffic(const struct opal_job_traffic *peers, size_t count);
+
+/* Weft's mpirun asks what each rank waits for, at --timeout or on a signal. `asked` (NULL for none)
+ * only takes note; whoever waits then answers with a few lines of text, within a second. */
+OPAL_API void opal_job_on_inquiry(void (*asked)(void));
+OPAL_API void opal_job_answer_inquiry(const char *text);
 
 #endif

@@ -1,0 +1,38 @@
+/* What the files of the PMIx client share. */
+#ifndef OPAL_PMIX_CLIENT_H
+#define OPAL_PMIX_CLIENT_H
+
+#include <pmix.h>
+
+#include "opal/pmix/job.h"
+
+/* Constant between the first join and the last leave. */
+struct opal_client {
+    struct opal_job job;
+    pmix_proc_t self;
+    bool connected;     /* to a PMIx server; a job of one has none */
+    bool own_launcher;  /* which speaks opal/pmix/launcher.h */
+    bool wants_traffic; /* for --report-transports */
+};
+extern struct opal_client opal_client;
+
+static inline pmix_proc_t opal_client_proc(pmix_rank_t rank)
+{
+    pmix_proc_t proc = opal_client.self;
+    proc.rank = rank;
+    return proc;
+}
+
+/* A value that came with the job, or NULL. The caller releases it. */
+pmix_value_t *opal_client_lookup(pmix_rank_t rank, const char *key, pmix_data_type_t type);
+
+/* Starts to send notices to, and to take inquiries from, Weft's own launcher. */
+void opal_client_start_reports(void);
+
+/* Frees what was published and the fetches that PMIx, now finalized, never answered. */
+void opal_client_forget_data(void);
+
+/* Whether `ranks` outnumber the CPUs that another launcher's ranks may use on this host. */
+bool opal_client_guess_crowding(uint32_t ranks);
+
+#endif

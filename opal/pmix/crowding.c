@@ -1,0 +1,60 @@
+/* Whether a host has more ranks than CPUs, under a launcher that does not say. */
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "opal/pmix/client.h"
+
+enum { CPUS_MAX = 8192 };
+
+static bool read_line(const char *path, char *line, int size)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    const bool has_line = fgets(line, size, file) != NULL;
+    fclose(file);
+    return has_line;
+}
+
+static uint32_t cpus_of(pid_t process)
+{
+    cpu_set_t set[CPUS_MAX / CPU_SETSIZE];
+    if (sched_getaffinity(process, sizeof set, set) != 0)
+        return 0;
+    return (uint32_t)CPU_COUNT_S(sizeof set, set);
+}
+
+/* Launchers make each rank, or the script around it, the leader of a process group. */
+static pid_t launcher_process(void)
+{
+    char path[32];
+    char line[256];
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)getpgrp());
+    /* "pid (command) S parent ..." */
+    const char *command_end = read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
+    if (!command_end || strlen(command_end) < sizeof ") S ")
+        return getppid();
+    return (pid_t)strtol(command_end + strlen(") S "), NULL, 10);
+}
+
+/* The limit of the container that we are in, whose cgroup is the root of what we see. */
+static bool exceeds_quota(uint32_t ranks)
+{
+    char line[64];
+    if (!read_line("/sys/fs/cgroup/cpu.max", line, sizeof line))
+        return false;
+    char *end;
+    const double quota = strtod(line, &end);
+    return end != line && ranks * strtod(end, NULL) > quota;
+}
+
+bool opal_client_guess_crowding(uint32_t ranks)
+{
+    if (ranks == 1)
+        return false;
+    /* A bound rank sees only its own share; its launcher still has the whole. */
+    return (ranks > cpus_of(0) && ranks > cpus_of(launcher_process())) || exceeds_quota(ranks);
+}

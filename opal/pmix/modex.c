@@ -1,0 +1,207 @@
+/* Publishing and fetching the ranks' data, and the fence. */
+#include <event2/event.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "opal/clock.h"
+#include "opal/lock.h"
+#include "opal/pmix/client.h"
+#include "opal/service.h"
+
+/* What a job of one has published. */
+struct entry {
+    struct opal_list link;
+    pmix_key_t key;
+    size_t length;
+    char data[];
+};
+
+/* Lives until PMIx answers, which may be after the deadline, or never. */
+struct fetch {
+    struct opal_list link;
+    pmix_proc_t proc;
+    pmix_key_t key;
+    struct event *deadline;
+    atomic_bool answered;
+    opal_job_fetched *fetched;
+    void *context;
+};
+
+struct fence {
+    pmix_info_t collect;
+    opal_job_fenced *fenced;
+    void *context;
+};
+
+static struct opal_mutex lock = OPAL_MUTEX_INIT;
+static struct opal_list entries = {&entries, &entries};
+static struct opal_list fetches = {&fetches, &fetches};
+
+static weft_status translate(pmix_status_t status)
+{
+    switch (status) {
+    case PMIX_SUCCESS:
+    case PMIX_OPERATION_SUCCEEDED:
+        return WEFT_OK;
+    case PMIX_ERR_NOMEM:
+        return WEFT_ERR_NO_MEMORY;
+    case PMIX_ERR_NOT_FOUND:
+        return WEFT_ERR_NOT_FOUND;
+    case PMIX_ERR_TIMEOUT:
+        return WEFT_ERR_TIMEOUT;
+    case PMIX_ERR_UNREACH:
+    case PMIX_ERR_LOST_CONNECTION:
+        return WEFT_ERR_UNREACHABLE;
+    default:
+        return WEFT_ERR_PEER_FAILED;
+    }
+}
+
+static weft_status publish_alone(const char *key, const void *data, size_t length)
+{
+    struct entry *entry = malloc(sizeof *entry + length);
+    if (!entry)
+        return WEFT_ERR_NO_MEMORY;
+    snprintf(entry->key, sizeof entry->key, "%s", key);
+    entry->length = length;
+    if (length > 0)
+        memcpy(entry->data, data, length);
+    opal_lock(&lock);
+    opal_list_prepend(&entries, &entry->link);
+    opal_unlock(&lock);
+    return WEFT_OK;
+}
+
+static void fetch_alone(const char *key, opal_job_fetched *fetched, void *context)
+{
+    const struct entry *found = NULL;
+    opal_lock(&lock);
+    opal_list_for_each (link, &entries) {
+        const struct entry *entry = opal_container_of(link, struct entry, link);
+        if (!found && strcmp(entry->key, key) == 0)
+            found = entry;
+    }
+    opal_unlock(&lock);
+    if (found)
+        fetched(context, WEFT_OK, found->data, found->length);
+    else
+        fetched(context, WEFT_ERR_NOT_FOUND, NULL, 0);
+}
+
+weft_status opal_job_publish(const char *key, const void *data, size_t length)
+{
+    if (strlen(key) > PMIX_MAX_KEYLEN)
+        return WEFT_ERR_INVALID;
+    if (!opal_client.connected)
+        return publish_alone(key, data, length);
+    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)data, length}};
+    const pmix_status_t status = PMIx_Put(PMIX_GLOBAL, key, &value);
+    return translate(status == PMIX_SUCCESS ? PMIx_Commit() : status);
+}
+
+static void answer(struct fetch *fetch, weft_status status, const void *data, size_t length)
+{
+    if (!atomic_exchange_explicit(&fetch->answered, true, memory_order_relaxed))
+        fetch->fetched(fetch->context, status, data, length);
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *fetch)
+{
+    (void)fd, (void)what;
+    answer(fetch, WEFT_ERR_TIMEOUT, NULL, 0);
+}
+
+static void free_fetch(struct fetch *fetch)
+{
+    opal_lock(&lock);
+    opal_list_remove(&fetch->link);
+    opal_unlock(&lock);
+    event_free(fetch->deadline); /* waits for on_deadline, should that be running */
+    free(fetch);
+}
+
+/* The value is left alone: some releases of PMIx free it after this call, though not all do. */
+static void on_value(pmix_status_t status, pmix_value_t *value, void *fetch)
+{
+    if (status != PMIX_SUCCESS)
+        answer(fetch, translate(status), NULL, 0);
+    else if (!value || value->type != PMIX_BYTE_OBJECT)
+        answer(fetch, WEFT_ERR_PROTOCOL, NULL, 0);
+    else
+        answer(fetch, WEFT_OK, value->data.bo.bytes, value->data.bo.size);
+    free_fetch(fetch);
+}
+
+void opal_job_fetch(uint32_t rank, const char *key, double timeout, opal_job_fetched *fetched,
+                    void *context)
+{
+    if (rank >= opal_client.job.size || strlen(key) > PMIX_MAX_KEYLEN) {
+        fetched(context, WEFT_ERR_INVALID, NULL, 0);
+        return;
+    }
+    if (!opal_client.connected) {
+        fetch_alone(key, fetched, context);
+        return;
+    }
+    struct fetch *fetch = malloc(sizeof *fetch);
+    struct event *deadline = fetch ? evtimer_new(opal_service_base(), on_deadline, fetch) : NULL;
+    if (!deadline) {
+        free(fetch);
+        fetched(context, WEFT_ERR_NO_MEMORY, NULL, 0);
+        return;
+    }
+    *fetch = (struct fetch){.proc = opal_client_proc(rank),
+                            .deadline = deadline,
+                            .fetched = fetched,
+                            .context = context};
+    snprintf(fetch->key, sizeof fetch->key, "%s", key);
+    opal_lock(&lock);
+    opal_list_append(&fetches, &fetch->link);
+    opal_unlock(&lock);
+
+    const struct timeval span = opal_timeval(timeout);
+    const pmix_status_t status =
+        evtimer_add(deadline, &span) == 0
+            ? PMIx_Get_nb(&fetch->proc, fetch->key, NULL, 0, on_value, fetch)
+            : PMIX_ERR_NOMEM;
+    if (status != PMIX_SUCCESS)
+        on_value(status, NULL, fetch);
+}
+
+static void on_fence(pmix_status_t status, void *argument)
+{
+    struct fence *fence = argument;
+    fence->fenced(fence->context, translate(status));
+    free(fence);
+}
+
+void opal_job_fence(bool collect, opal_job_fenced *fenced, void *context)
+{
+    if (opal_client.job.size == 1) {
+        fenced(context, WEFT_OK);
+        return;
+    }
+    struct fence *fence = malloc(sizeof *fence);
+    if (!fence) {
+        fenced(context, WEFT_ERR_NO_MEMORY);
+        return;
+    }
+    *fence = (struct fence){
+        .collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = collect}},
+        .fenced = fenced,
+        .context = context};
+    const pmix_status_t status = PMIx_Fence_nb(NULL, 0, &fence->collect, 1, on_fence, fence);
+    if (status != PMIX_SUCCESS)
+        on_fence(status, fence);
+}
+
+void opal_client_forget_data(void)
+{
+    opal_list_for_each (link, &fetches)
+        free_fetch(opal_container_of(link, struct fetch, link));
+    opal_list_for_each (link, &entries)
+        free(opal_container_of(link, struct entry, link));
+    opal_list_init(&entries);
+}

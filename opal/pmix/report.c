@@ -1,0 +1,124 @@
+/* What a rank tells its launcher: notices, traffic, its state, and that the job must end. */
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "opal/pmix/client.h"
+#include "opal/pmix/launcher.h"
+
+enum { PEER_GRACE_SECONDS = 3 };
+
+static _Atomic(void (*)(void)) inquiry_hook;
+
+static void on_told(pmix_status_t status, pmix_info_t *results, size_t count, void *context,
+                    pmix_release_cbfunc_t release, void *release_context)
+{
+    (void)status, (void)results, (void)count, (void)context;
+    if (release)
+        release(release_context);
+}
+
+/* Does not block, so any thread may call it. PMIx copies the bytes, and keeps requests in order. */
+static bool tell_launcher(const char *key, const void *bytes, size_t length)
+{
+    pmix_info_t directive = {
+        .value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)bytes, length}}};
+    snprintf(directive.key, sizeof directive.key, "%s", key);
+    return PMIx_Job_control_nb(NULL, 0, &directive, 1, on_told, NULL) == PMIX_SUCCESS;
+}
+
+static bool forward_notice(const char *topic, const char *line)
+{
+    char notice[2 * OPAL_MESSAGE_MAX];
+    const int length = snprintf(notice, sizeof notice, "%s%c%s", topic, '\0', line);
+    return (size_t)length < sizeof notice &&
+           tell_launcher(OPAL_PMIX_NOTICE, notice, (size_t)length);
+}
+
+void opal_job_report_traffic(const struct opal_job_traffic *peers, size_t count)
+{
+    if (opal_client.wants_traffic && count > 0)
+        tell_launcher(OPAL_PMIX_TRAFFIC, peers, count * sizeof *peers);
+}
+
+void opal_job_on_inquiry(void (*asked)(void))
+{
+    atomic_store_explicit(&inquiry_hook, asked, memory_order_release);
+}
+
+void opal_job_answer_inquiry(const char *text)
+{
+    if (opal_client.own_launcher)
+        tell_launcher(OPAL_PMIX_STATE, text, strlen(text));
+}
+
+static void on_inquiry(size_t handler, pmix_status_t event, const pmix_proc_t *source,
+                       pmix_info_t info[], size_t info_count, pmix_info_t results[],
+                       size_t result_count, pmix_event_notification_cbfunc_fn_t done, void *context)
+{
+    (void)handler, (void)event, (void)source, (void)info, (void)info_count, (void)results,
+        (void)result_count;
+    /* Pairs with the store in opal_job_on_inquiry. */
+    void (*asked)(void) = atomic_load_explicit(&inquiry_hook, memory_order_acquire);
+    if (asked)
+        asked();
+    if (done)
+        done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
+}
+
+/* Giving PMIx this callback keeps the registration from blocking. */
+static void on_registered(pmix_status_t status, size_t handler, void *context)
+{
+    (void)status, (void)handler, (void)context;
+}
+
+void opal_client_start_reports(void)
+{
+    static pmix_status_t inquiry = OPAL_PMIX_INQUIRY;
+    PMIx_Register_event_handler(&inquiry, 1, NULL, 0, on_inquiry, on_registered, NULL);
+    opal_log_set_forwarder(forward_notice);
+}
+
+static void wait_seconds(time_t seconds)
+{
+    struct timespec left = {.tv_sec = seconds};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
+}
+
+/* Another thread may be inside stdio, blocked on a stream whose lock it holds. */
+static void flush_if_free(FILE *stream)
+{
+    if (ftrylockfile(stream) != 0)
+        return;
+    fflush(stream);
+    funlockfile(stream);
+}
+
+void opal_job_abort(int exit_status, const char *message)
+{
+    /* Only the low byte reaches the shell, and a failure must not read as success there. */
+    const int status = exit_status != 0 && (exit_status & 0xff) == 0 ? 1 : exit_status & 0xff;
+    flush_if_free(stdout);
+    flush_if_free(stderr);
+    /* Other launchers print nothing of the message. */
+    if (message && !opal_client.own_launcher)
+        opal_log("%s", message);
+    if (opal_client.connected && PMIx_Abort(status, message, NULL, 0) != PMIX_SUCCESS && message &&
+        opal_client.own_launcher)
+        opal_log("%s", message);
+    _exit(status);
+}
+
+void opal_job_abort_for_peer(uint32_t rank, const char *message)
+{
+    if (opal_client.connected && rank != opal_client.job.self.rank) {
+        flush_if_free(stdout);
+        wait_seconds(PEER_GRACE_SECONDS);
+    }
+    opal_job_abort(1, message);
+}
