@@ -1,0 +1,129 @@
+#include "ompi/core/handle.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "opal/lock.h"
+
+/* What a table starts with, so that a lookup never has to ask whether there is one. */
+static union {
+    struct ompi_slots slots;
+    char room[sizeof(struct ompi_slots) + sizeof(struct ompi_slot)];
+} no_slots;
+
+struct ompi_table ompi_handles = {.slots = &no_slots.slots, .used = OMPI_HANDLE_PREDEFINED};
+struct ompi_table ompi_request_handles = {.slots = &no_slots.slots, .used = 1};
+
+static struct opal_mutex handles_lock = OPAL_MUTEX_INIT;
+
+/* The table's slots, with room for `index`; or NULL. */
+static struct ompi_slots *slots_for(struct ompi_table *table, uint32_t index)
+{
+    struct ompi_slots *old = atomic_load_explicit(&table->slots, memory_order_relaxed);
+    if (old != &no_slots.slots && index <= old->mask)
+        return old;
+    const size_t count = opal_max(2 * (old->mask + 1), 2 * (size_t)OMPI_HANDLE_PREDEFINED);
+    if (count > OMPI_HANDLE_LIMIT)
+        return NULL;
+    struct ompi_slots *slots = calloc(1, sizeof *slots + count * sizeof slots->at[0]);
+    if (!slots)
+        return NULL;
+    memcpy(slots->at, old->at, (old->mask + 1) * sizeof slots->at[0]);
+    slots->mask = count - 1;
+    slots->smaller = old;
+    atomic_store_explicit(&table->slots, slots, memory_order_release);
+    return slots;
+}
+
+bool ompi_table_extend(struct ompi_table *table)
+{
+    struct ompi_slots *slots = slots_for(table, table->used);
+    if (!slots)
+        return false;
+    slots->at[table->used].handle = OMPI_HANDLE_LIMIT + table->used;
+    table->first_unused = table->used++;
+    return true;
+}
+
+bool ompi_table_define(struct ompi_table *table, enum ompi_kind kind, const void *handle,
+                       void *object)
+{
+    const uint32_t value = (uint32_t)ompi_handle_to_int(handle);
+    struct ompi_slots *slots = slots_for(table, value % OMPI_HANDLE_LIMIT);
+    if (slots)
+        slots->at[value % OMPI_HANDLE_LIMIT] =
+            (struct ompi_slot){.handle = value, .kind = kind, .object = object};
+    return slots != NULL;
+}
+
+void *ompi_handle_create(enum ompi_kind kind, void *object)
+{
+    opal_lock(&handles_lock);
+    void *handle = ompi_table_add(&ompi_handles, kind, object);
+    opal_unlock(&handles_lock);
+    return handle;
+}
+
+bool ompi_handle_define(enum ompi_kind kind, const void *handle, void *object)
+{
+    opal_lock(&handles_lock);
+    const bool is_defined = ompi_table_define(&ompi_handles, kind, handle, object);
+    opal_unlock(&handles_lock);
+    return is_defined;
+}
+
+void ompi_handle_destroy(const void *handle)
+{
+    opal_lock(&handles_lock);
+    if (ompi_handle_is_predefined(handle))
+        ompi_table_slot(&ompi_handles, handle)->kind = OMPI_UNUSED;
+    else
+        ompi_table_remove(&ompi_handles, handle);
+    opal_unlock(&handles_lock);
+}
+
+void ompi_explain_handle(enum ompi_kind kind, const void *handle, const char *name)
+{
+    static const struct {
+        const char *noun, *null_name;
+        const void *null;
+    } kinds[OMPI_WIN + 1] = {
+#define KIND(kind, noun) [OMPI_##kind] = {noun, "MPI_" #kind "_NULL", MPI_##kind##_NULL}
+        KIND(COMM, "communicator"), KIND(DATATYPE, "datatype"), KIND(ERRHANDLER, "error handler"),
+        KIND(FILE, "file"),         KIND(GROUP, "group"),       KIND(INFO, "info object"),
+        KIND(MESSAGE, "message"),   KIND(OP, "operation"),      KIND(REQUEST, "request"),
+        KIND(SESSION, "session"),   KIND(WIN, "window"),
+    };
+    if (handle == kinds[kind].null)
+        ompi_explain("%s is %s", name, kinds[kind].null_name);
+    else if (handle && ompi_handle_is_predefined(handle) && kind == OMPI_COMM &&
+             !ompi_handle_find(OMPI_COMM, MPI_COMM_WORLD))
+        ompi_explain("%s is used before MPI_Init or after MPI_Finalize", name);
+    else
+        ompi_explain("%s (%#lx) is not a valid %s; was it freed, or never set?", name,
+                     (unsigned long)(uintptr_t)handle, kinds[kind].noun);
+}
+
+#define CONVERSIONS(Kind, Handle)           \
+    int PMPI_##Kind##_toint(Handle handle)  \
+    {                                       \
+        return ompi_handle_to_int(handle);  \
+    }                                       \
+    Handle PMPI_##Kind##_fromint(int value) \
+    {                                       \
+        return ompi_handle_from_int(value); \
+    }                                       \
+    OMPI_ALIAS(Kind##_toint);               \
+    OMPI_ALIAS(Kind##_fromint)
+
+CONVERSIONS(Comm, MPI_Comm);
+CONVERSIONS(Errhandler, MPI_Errhandler);
+CONVERSIONS(File, MPI_File);
+CONVERSIONS(Group, MPI_Group);
+CONVERSIONS(Info, MPI_Info);
+CONVERSIONS(Message, MPI_Message);
+CONVERSIONS(Op, MPI_Op);
+CONVERSIONS(Request, MPI_Request);
+CONVERSIONS(Session, MPI_Session);
+CONVERSIONS(Type, MPI_Datatype);
+CONVERSIONS(Win, MPI_Win);

@@ -1,0 +1,28 @@
+/* Info objects. They exist before MPI_Init and after MPI_Finalize, and need no lock of MPI's. */
+#ifndef OMPI_CORE_INFO_H
+#define OMPI_CORE_INFO_H
+
+#include "ompi/core/handle.h"
+
+/* Keys in the order of their first setting. Empty when zeroed; its owner does any locking. */
+struct ompi_info {
+    int count;
+    struct ompi_info_pair *pairs;
+};
+
+/* For an argument that holds hints: MPI_INFO_NULL gives an empty set. */
+int ompi_info_resolve(MPI_Info info, const struct ompi_info **hints);
+
+/* NULL if it is not set. Lasts until the key changes. */
+const char *ompi_info_get(const struct ompi_info *info, const char *key);
+bool ompi_info_is_true(const struct ompi_info *info, const char *key);
+int ompi_info_set(struct ompi_info *info, const char *key, const char *value);
+
+/* Sets every key of `from` in `to`. */
+int ompi_info_merge(struct ompi_info *to, const struct ompi_info *from);
+void ompi_info_clear(struct ompi_info *info);
+
+/* Gives the user a new object with a copy of `info`. */
+int ompi_info_publish(const struct ompi_info *info, MPI_Info *handle);
+
+#endif
