@@ -7,25 +7,21 @@
 #ifndef OPAL_NET_CONNECTOR_H
 #define OPAL_NET_CONNECTOR_H
 
-#include <sys/socket.h>
-
 #include "opal/log.h"
 #include "opal/name.h"
+#include "opal/net/socket.h"
 
 struct event_base;
 struct opal_connector;
-
-/* AF_INET, AF_INET6 or AF_UNIX. */
-struct opal_sockaddr {
-    socklen_t length;
-    struct sockaddr_storage storage;
-};
 
 struct opal_connector_config {
     struct event_base *base;
     struct opal_name self;
     struct opal_key key; /* what a dialler must prove that it holds */
     double timeout;      /* seconds until a dial gives up */
+    /* A peer whose kernel has taken the connection may just be stopped, and gets this many seconds
+     * more. 0 means an hour. */
+    double patience;
     void *context;
     /* Once per peer, whoever dialled. The callee owns `fd`, which is non-blocking and holds no
      * unread handshake bytes. `flags` are the dialler's. */
@@ -43,8 +39,8 @@ OPAL_API void opal_connector_destroy(struct opal_connector *connector);
 /* Takes over a listening socket, also on failure. */
 OPAL_API weft_status opal_connector_listen(struct opal_connector *connector, int fd);
 
-/* Tries the addresses, which are copied. WEFT_OK promises one callback for this peer, unless it
- * has already had `established`. Dialling a known peer does nothing. */
+/* Tries the addresses, best first, and copies them. WEFT_OK promises one callback for this peer,
+ * unless it has already had `established`. Dialling a known peer does nothing. */
 OPAL_API weft_status opal_connector_dial(struct opal_connector *connector, struct opal_name peer,
                                          const struct opal_key *peer_key, uint32_t flags,
                                          const struct opal_sockaddr *addresses, size_t count);
