@@ -21,6 +21,7 @@ export WEFT_BUILD=$BUILD PATH=$PREFIX/bin:$PATH LC_ALL=C
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 
 readonly SKIP_STATUS=77
+RIG_AWAITED=${WEFT_TEST_RIG:-} RIG_CALLS=0 RIG_LABEL=
 
 is_full() { [ -n "${WEFT_TEST_FULL:-}" ]; }
 
@@ -28,7 +29,8 @@ is_full() { [ -n "${WEFT_TEST_FULL:-}" ]; }
 check() {
     local name=$1 began=${EPOCHREALTIME/./} result tenths
     shift
-    [[ $name =~ ${WEFT_TEST_CASES:-.} ]] || return 0
+    name+=$RIG_LABEL
+    [[ -z $RIG_AWAITED && $name =~ ${WEFT_TEST_CASES:-.} ]] || return 0
     CASE_DIR=$(mktemp -d "${TMPDIR:-/tmp}/weft-case.XXXXXX") || exit
     STDOUT=$CASE_DIR/stdout STDERR=$CASE_DIR/stderr
     mkdir "$CASE_DIR/work"
@@ -150,3 +152,37 @@ wait_until() {
 
 # is_gone PID: the process has ended, whether or not it has been reaped.
 is_gone() { ! grep -qs '^State:[[:space:]]*[^Z[:space:]]' "/proc/$1/status"; }
+
+# in_guest [OPTION...] [-- FUNCTION [ARGUMENT...]]
+# on_hosts N [OPTION...] [-- FUNCTION [ARGUMENT...]]
+# Runs the cases that the function names, or else the rest of the file, in one boot of
+# test/rig/guest or on one cluster of test/rig/hosts. Call these outside any case.
+in_guest() { in_rig guest "$@"; }
+on_hosts() { in_rig hosts "$@"; }
+
+# The rig runs this file again, which passes over all cases until it reaches the same call.
+in_rig() {
+    local rig=$1 options=() errors result
+    shift
+    while [ $# -gt 0 ] && [ "$1" != -- ]; do options+=("$1") && shift; done
+    RIG_CALLS=$((RIG_CALLS + 1))
+    if [ -n "${WEFT_TEST_RIG:-}" ]; then
+        [ "$RIG_AWAITED" = $RIG_CALLS ] || return 0
+        RIG_AWAITED='' RIG_LABEL=" [$rig${options[*]/#/ }]"
+        RIG_LABEL=${RIG_LABEL//  / }
+        [ $# -gt 0 ] || return 0
+        "${@:2}"
+        exit 0
+    fi
+    errors=$(mktemp)
+    WEFT_TEST_RIG=$RIG_CALLS "$SRC/test/rig/$rig" "${options[@]}" bash "$TEST_FILE" 2>"$errors"
+    result=$?
+    if [ $result = $SKIP_STATUS ]; then
+        echo "SKIP $rig ${options[*]}: $(tail -n 1 "$errors")"
+    elif [ $result != 0 ]; then
+        echo "FAIL $rig ${options[*]}: ended with status $result"
+        sed 's/^/    /' "$errors"
+    fi
+    rm -f "$errors"
+    [ $# -gt 0 ] || exit 0
+}
