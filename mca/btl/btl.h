@@ -154,6 +154,7 @@ struct btl_owner {
     struct opal_mutex notices_lock;
     struct opal_list notices;
     atomic_bool has_notices;
+    atomic_bool is_closing;
 };
 
 /* One worker's instance of a BTL: the head of the BTL's own struct. */
@@ -186,7 +187,7 @@ struct btl_ops {
      * perhaps after the peer has dialled us. One of the two announcements follows. */
     weft_status (*connect)(struct btl_endpoint *endpoint, const struct opal_key *peer_key,
                            const void *address, size_t length);
-    /* The engine has taken btl_announce_up: the data path of this endpoint is now its own. */
+    /* Optional. The engine has taken btl_announce_up: the data path is now its own. */
     void (*attach)(struct btl_endpoint *endpoint);
 
     /* `send` in two steps, so that the engine packs in place: `reserve` gives room for `length`
@@ -196,7 +197,7 @@ struct btl_ops {
     weft_status (*commit)(struct btl_endpoint *endpoint, struct btl_envelope envelope);
     /* Needs the capability. Always accepts, queueing if it must. Never calls up. */
     void (*transfer)(struct btl_endpoint *endpoint, struct btl_transfer *transfer);
-    /* With BTL_CAN_READ or BTL_CAN_WRITE: opens a buffer to all peers of this module. After a
+    /* Opens a buffer to all peers of this module; optional where an address is enough. After a
      * failure the engine copies through frames. */
     weft_status (*expose)(struct btl_module *module, void *base, size_t length, unsigned access,
                           struct btl_key *key, struct btl_region **region);

@@ -14,12 +14,16 @@ struct opal_bell {
     struct opal_segment segment;
 };
 
+/* Optional, and best done early: the kernel takes milliseconds over it once there are threads. */
+OPAL_API void opal_bell_prepare_process(void);
+
 /* `often` says that the owner expects to sleep so often that senders should fence instead. */
 OPAL_API weft_status opal_bell_create(struct opal_bell *bell, bool often);
 
 /* Another process's bell, from its `fd` and `segment.fd`. Takes over both, also on failure. */
 OPAL_API weft_status opal_bell_attach(struct opal_bell *bell, int fd, int segment_fd);
 
+/* Harmless on a zeroed bell. */
 OPAL_API void opal_bell_destroy(struct opal_bell *bell);
 
 /* The owner arms, looks for work once more, sleeps on `fd`, and disarms. */
@@ -29,11 +33,20 @@ OPAL_API void opal_bell_disarm(struct opal_bell *bell);
 /* Makes `fd` readable whatever the flag says. */
 OPAL_API void opal_bell_ring(const struct opal_bell *bell);
 
+static inline void opal_full_fence(void)
+{
+#ifdef __SANITIZE_THREAD__ /* GCC's ThreadSanitizer refuses the C11 form */
+    __sync_synchronize();
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
 /* Orders a store that publishes work before the load of a sleeper's flag. */
 static inline void opal_bell_fence(const struct opal_bell *bell)
 {
     if (opal_unlikely(bell->sender_fences))
-        atomic_thread_fence(memory_order_seq_cst);
+        opal_full_fence();
     else
         atomic_signal_fence(memory_order_seq_cst);
 }

@@ -1,0 +1,35 @@
+/* The engine's side of the BTL framework: what it needs beyond btl.h. Components do not use it. */
+#ifndef MCA_BTL_BASE_BASE_H
+#define MCA_BTL_BASE_BASE_H
+
+#include "mca/btl/btl.h"
+
+/* The caller has set all but the bell, the notices and the inside of `procs`, whose `proc_size`
+ * and `build` are its own. */
+OPAL_API weft_status btl_owner_init(struct btl_owner *owner);
+OPAL_API void btl_owner_destroy(struct btl_owner *owner);
+
+OPAL_API weft_status btl_module_open(struct btl_owner *owner, const struct mca_component *component,
+                                     struct btl_module **module, struct opal_reason *reason);
+
+/* Destroys the module's remaining endpoints, none of which is attached, and closes it. */
+OPAL_API void btl_module_close(struct btl_module *module);
+
+/* What has been announced about an endpoint so far. `reason` lasts as long as the endpoint. */
+struct btl_notice {
+    struct btl_endpoint *endpoint;
+    bool is_up;
+    weft_status failure; /* WEFT_OK if there is none */
+    const char *reason;
+};
+
+/* Takes the oldest notice; false if there is none. */
+OPAL_API bool btl_take_notice(struct btl_owner *owner, struct btl_notice *notice);
+
+/* Tells the engine that something waits for it under `notices_lock`. Any thread. */
+OPAL_API void btl_alert_engine(struct btl_owner *owner);
+
+/* Destroys a proc from outside the job, with its endpoint, which is not attached. */
+OPAL_API void btl_proc_destroy(struct btl_owner *owner, struct opal_proc *proc);
+
+#endif

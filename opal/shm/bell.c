@@ -1,0 +1,93 @@
+#include "opal/shm/bell.h"
+
+#include <linux/membarrier.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Either the sender sees the flag or the sleeper sees the work. That takes a full barrier on both
+ * sides; membarrier lets the sleeper pay for the sender's, if the sender has registered. */
+struct shared {
+    _Atomic uint32_t sleeping;
+    uint32_t sender_fences;
+};
+
+static bool is_registered;
+
+static void register_process(void)
+{
+    is_registered = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
+}
+
+void opal_bell_prepare_process(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_process);
+}
+
+static void adopt(struct opal_bell *bell, int fd)
+{
+    struct shared *shared = bell->segment.base;
+    bell->fd = fd;
+    bell->sleeping = &shared->sleeping;
+    bell->sender_fences = shared->sender_fences || !is_registered;
+}
+
+weft_status opal_bell_create(struct opal_bell *bell, bool often)
+{
+    opal_bell_prepare_process();
+    const int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (fd < 0)
+        return WEFT_ERR_SYSTEM;
+    const weft_status status = opal_segment_create(&bell->segment, sizeof(struct shared));
+    if (status != WEFT_OK) {
+        close(fd);
+        return status;
+    }
+    ((struct shared *)bell->segment.base)->sender_fences = often || !is_registered;
+    adopt(bell, fd);
+    return WEFT_OK;
+}
+
+weft_status opal_bell_attach(struct opal_bell *bell, int fd, int segment_fd)
+{
+    opal_bell_prepare_process();
+    const weft_status status = opal_segment_map(&bell->segment, segment_fd, sizeof(struct shared));
+    if (status != WEFT_OK) {
+        close(fd);
+        return status;
+    }
+    opal_segment_close_fd(&bell->segment);
+    adopt(bell, fd);
+    return WEFT_OK;
+}
+
+void opal_bell_destroy(struct opal_bell *bell)
+{
+    if (bell->segment.base)
+        close(bell->fd);
+    opal_segment_destroy(&bell->segment);
+}
+
+void opal_bell_arm(struct opal_bell *bell)
+{
+    atomic_exchange(bell->sleeping, 1);
+    if (!bell->sender_fences)
+        syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
+    opal_full_fence();
+}
+
+void opal_bell_disarm(struct opal_bell *bell)
+{
+    atomic_store_explicit(bell->sleeping, 0, memory_order_relaxed);
+    eventfd_t rings;
+    eventfd_read(bell->fd, &rings);
+}
+
+void opal_bell_ring(const struct opal_bell *bell)
+{
+    /* One ring is enough, so spare the senders that follow. */
+    atomic_store_explicit(bell->sleeping, 0, memory_order_relaxed);
+    eventfd_write(bell->fd, 1);
+}

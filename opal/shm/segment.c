@@ -1,0 +1,84 @@
+#include "opal/shm/segment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static weft_status close_and_fail(int fd, weft_status status)
+{
+    const int cause = errno;
+    close(fd);
+    errno = cause;
+    return status;
+}
+
+weft_status opal_segment_create(struct opal_segment *segment, size_t size)
+{
+    const int fd = memfd_create("weft", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return WEFT_ERR_SYSTEM;
+    if (ftruncate(fd, (off_t)size) != 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+        return close_and_fail(fd, WEFT_ERR_SYSTEM);
+    return opal_segment_map(segment, fd, size);
+}
+
+weft_status opal_segment_map(struct opal_segment *segment, int fd, size_t size)
+{
+    /* A file that is short, or could shrink, would turn an access into SIGBUS. */
+    struct stat file;
+    const int seals = fcntl(fd, F_GET_SEALS);
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) != 0 ||
+        (size_t)file.st_size != size) {
+        errno = EINVAL;
+        return close_and_fail(fd, WEFT_ERR_INVALID);
+    }
+    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (base == MAP_FAILED)
+        return close_and_fail(fd, WEFT_ERR_NO_MEMORY);
+    *segment = (struct opal_segment){base, size, fd};
+    return WEFT_OK;
+}
+
+struct opal_segment_ticket opal_segment_ticket(const struct opal_segment *segment)
+{
+    struct stat file = {0};
+    fstat(segment->fd, &file);
+    return (struct opal_segment_ticket){getpid(), segment->fd, file.st_ino, segment->size};
+}
+
+weft_status opal_segment_attach(struct opal_segment *segment,
+                                const struct opal_segment_ticket *ticket)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)ticket->pid, (int)ticket->fd);
+    /* In another PID namespace the path is somebody else's file, which must not even be opened. */
+    struct stat file;
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_ino != ticket->inode)
+        return WEFT_ERR_NOT_FOUND;
+    const int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return WEFT_ERR_SYSTEM;
+    const weft_status status = opal_segment_map(segment, fd, ticket->size);
+    if (status == WEFT_OK)
+        opal_segment_close_fd(segment);
+    return status;
+}
+
+void opal_segment_close_fd(struct opal_segment *segment)
+{
+    if (segment->base && segment->fd >= 0)
+        close(segment->fd);
+    segment->fd = -1;
+}
+
+void opal_segment_destroy(struct opal_segment *segment)
+{
+    opal_segment_close_fd(segment);
+    if (segment->base)
+        munmap(segment->base, segment->size);
+    segment->base = NULL;
+}
