@@ -7,8 +7,7 @@
 #define MCA_COLL_COLL_H
 
 #include "mca/pml/pml.h"
-
-struct opal_op;
+#include "opal/datatype/op.h"
 
 /* Loads the components, before the first team is made. Logs its errors. */
 OPAL_API weft_status coll_open(struct pml_worker *worker);
@@ -83,6 +82,7 @@ enum coll_kind {
     COLL_REDUCE,   /* from here on, `reduction` describes the data */
     COLL_ALLREDUCE,
     COLL_REDUCE_SCATTER,
+    COLL_REDUCE_SCATTER_BLOCK,
     COLL_SCAN,
     COLL_EXSCAN,
     COLL_KINDS
@@ -103,7 +103,7 @@ static inline struct opal_buffer coll_block(const struct coll_data *data, int pe
     if (data->blocks)
         return data->blocks[peer];
     struct opal_buffer block = data->first;
-    block.base = (void *)((uintptr_t)block.base + (uintptr_t)(peer * data->stride));
+    block.base = opal_displace(block.base, peer * data->stride);
     return block;
 }
 
@@ -111,11 +111,28 @@ static inline struct opal_buffer coll_block(const struct coll_data *data, int pe
 struct coll_reduction {
     const void *input; /* in place, the same as `output` */
     void *output;
-    size_t count;         /* for COLL_REDUCE_SCATTER, each member's share... */
-    const size_t *counts; /* ...unless this gives the shares one by one */
+    size_t count;         /* for COLL_REDUCE_SCATTER_BLOCK, of each member's share */
+    const size_t *counts; /* the shares of COLL_REDUCE_SCATTER; otherwise NULL */
     const struct opal_datatype *type;
     const struct opal_op *op;
 };
+
+static inline size_t coll_share(const struct coll_reduction *reduction, int member)
+{
+    return reduction->counts ? reduction->counts[member] : reduction->count;
+}
+
+/* The address of item `index` of an operand. */
+static inline void *coll_item(const struct coll_reduction *reduction, const void *base, size_t index)
+{
+    return opal_displace(base, (ptrdiff_t)index * reduction->type->extent);
+}
+
+/* Where part `index` starts when `count` things are cut into `parts` nearly equal parts. */
+static inline size_t coll_cut(size_t count, int parts, int index)
+{
+    return count / (size_t)parts * (size_t)index + opal_min(count % (size_t)parts, (size_t)index);
+}
 
 /* A negative rank is skipped. */
 struct coll_neighbors {
@@ -189,5 +206,57 @@ OPAL_API weft_status coll_prepare(struct pml_team *team, const struct coll_args 
 OPAL_API void coll_start(struct coll_schedule *schedule, struct pml_request *done);
 
 OPAL_API void coll_free(struct coll_schedule *schedule);
+
+/* For components */
+
+/* A schedule that is being written. Its steps run in order; sends and receives only begin, and
+ * end at the next coll_plan_wait or at the end. A step that cannot be recorded fails the whole. */
+struct coll_plan {
+    struct pml_team *team; /* whose ranks the next steps name; may be set to its `coll->local` */
+    weft_status status;
+};
+
+OPAL_API void coll_plan_send(struct coll_plan *plan, struct opal_buffer buffer, int peer);
+OPAL_API void coll_plan_recv(struct coll_plan *plan, struct opal_buffer buffer, int peer);
+OPAL_API void coll_plan_wait(struct coll_plan *plan);
+
+/* Does nothing if the two are the same. */
+OPAL_API void coll_plan_copy(struct coll_plan *plan, struct opal_buffer to, struct opal_buffer from);
+
+/* out = left op right. If `out` is `left`, `right` may be overwritten. A schedule has one type and
+ * one operation. */
+OPAL_API void coll_plan_combine(struct coll_plan *plan, void *out, const void *left,
+                                const void *right, size_t count);
+
+/* Memory that lasts as long as the schedule. On NULL, stop writing. */
+OPAL_API void *coll_plan_scratch(struct coll_plan *plan, size_t bytes);
+
+typedef void coll_planner(struct coll_plan *plan, const struct coll_args *args);
+
+/* The blocking call as a schedule: what a module does with a call that it cannot do better. */
+OPAL_API weft_status coll_run_planned(struct coll_module *module, const struct coll_args *args);
+
+/* Memory for `count` items of a reduction. `*base` is what the type's offsets count from. Returns
+ * what to free, or NULL. */
+OPAL_API void *coll_operand_alloc(const struct coll_reduction *reduction, size_t count, void **base);
+
+/* The same as coll_plan_scratch, for `count` items of the schedule's type; false on failure. */
+OPAL_API bool coll_plan_operand(struct coll_plan *plan, size_t count, void **base);
+
+/* A component's `ops`. Any may be NULL, but one of the selected components must plan. */
+struct coll_ops {
+    /* Logs its errors. */
+    weft_status (*open)(void);
+    void (*close)(void);
+
+    /* Writes the schedule of any call, on any team. */
+    coll_planner *plan;
+    /* True if the user chose the planned algorithm, which then goes before any module. */
+    bool (*is_forced)(enum coll_kind kind);
+
+    /* Collective, on an intra-team of two or more that has shown some use; calls on the team are
+     * planned meanwhile. Gives a module on all members, or NULL on all. */
+    struct coll_module *(*attach)(struct pml_team *team);
+};
 
 #endif

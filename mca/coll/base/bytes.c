@@ -1,0 +1,45 @@
+/* Collectives on plain bytes, for the library's own use. */
+#include "mca/coll/base/base.h"
+
+weft_status coll_barrier(struct pml_team *team)
+{
+    static const struct coll_args args = {.kind = COLL_BARRIER};
+    return coll_run(team, &args);
+}
+
+weft_status coll_bcast_bytes(struct pml_team *team, void *bytes, size_t length, int root)
+{
+    const struct coll_args args = {
+        .kind = COLL_BCAST, .root = root, .recv.first = opal_buffer_of_bytes(bytes, length)};
+    return coll_run(team, &args);
+}
+
+struct coll_args coll_base_allgather_args(const void *mine, void *all, size_t length)
+{
+    return (struct coll_args){
+        .kind = COLL_ALLGATHER,
+        .send.first = opal_buffer_of_bytes(mine, length),
+        .recv = {.first = opal_buffer_of_bytes(all, length), .stride = (ptrdiff_t)length}};
+}
+
+weft_status coll_allgather_bytes(struct pml_team *team, const void *mine, void *all, size_t length)
+{
+    struct coll_args args = coll_base_allgather_args(mine, all, length);
+    args.in_place = !pml_team_is_inter(team) && coll_block(&args.recv, team->rank).base == mine;
+    return coll_run(team, &args);
+}
+
+weft_status coll_agree(struct pml_team *team, bool *vote)
+{
+    uint8_t all = *vote;
+    const struct coll_args args = {.kind = COLL_ALLREDUCE,
+                                   .in_place = true,
+                                   .reduction = {.input = &all,
+                                                 .output = &all,
+                                                 .count = 1,
+                                                 .type = opal_datatype_of(OPAL_UINT8),
+                                                 .op = opal_op_of(OPAL_MIN)}};
+    const weft_status status = coll_run(team, &args);
+    *vote = status == WEFT_OK && all;
+    return status;
+}

@@ -1,0 +1,107 @@
+/* Loads the components, and gives each team the module that suits it once it has shown some use. */
+#include "mca/base/mca.h"
+#include "mca/coll/base/base.h"
+
+/* Attaching costs as much as some hundred small messages, and many teams are made, used once or
+ * twice, and freed. */
+enum { CALLS_BEFORE_ATTACH = 3 };
+
+static struct mca_selection selection;
+static const struct coll_ops *planner;
+
+static const struct coll_ops *ops_of(size_t index)
+{
+    return selection.components[index]->ops;
+}
+
+static const char *unneeded_components(const struct pml_worker *worker)
+{
+    const bool is_one_host = worker->job->local_size == worker->job->size;
+    if (worker->shares_memory && worker->job->local_size > 1)
+        return is_one_host ? "han" : NULL;
+    return is_one_host ? "han,sm" : "sm";
+}
+
+weft_status coll_open(struct pml_worker *worker)
+{
+    weft_status status = mca_select("coll", unneeded_components(worker), &selection);
+    for (size_t i = 0; status == WEFT_OK && i < selection.count; i++) {
+        if (ops_of(i)->open)
+            status = ops_of(i)->open();
+        if (!planner && ops_of(i)->plan)
+            planner = ops_of(i);
+    }
+    if (status == WEFT_OK && !planner) {
+        opal_log("the coll component \"tuned\" is missing or excluded, and collectives cannot do "
+                 "without it. Allow it in the parameter \"coll\", or leave that unset.");
+        status = WEFT_ERR_NOT_FOUND;
+    }
+    if (status != WEFT_OK)
+        coll_close();
+    return status;
+}
+
+void coll_close(void)
+{
+    for (size_t i = 0; i < selection.count; i++)
+        if (ops_of(i)->close)
+            ops_of(i)->close();
+    selection.count = 0;
+    planner = NULL;
+    coll_base_free_spares();
+}
+
+void coll_base_append(struct coll_schedule *schedule, struct pml_team *team,
+                      const struct coll_args *args)
+{
+    if (args->kind >= COLL_REDUCE) {
+        schedule->type = args->reduction.type;
+        schedule->op = args->reduction.op;
+    }
+    schedule->plan.team = team;
+    planner->plan(&schedule->plan, args);
+    coll_plan_wait(&schedule->plan);
+}
+
+static void fill(struct coll_module *module, coll_function *function)
+{
+    for (int kind = 0; kind < COLL_KINDS; kind++)
+        module->run[kind] = function;
+}
+
+static void attach(struct pml_team *team)
+{
+    fill(&coll_base_of(team)->planned, coll_run_planned);
+    for (size_t i = 0; i < selection.count; i++) {
+        struct coll_module *module = ops_of(i)->attach ? ops_of(i)->attach(team) : NULL;
+        if (!module)
+            continue;
+        for (enum coll_kind kind = 0; kind < COLL_KINDS; kind++)
+            if (!module->run[kind] || (planner->is_forced && planner->is_forced(kind)))
+                module->run[kind] = coll_run_planned;
+        module->team = team;
+        team->coll->module = module;
+        opal_trace(team->rank == 0 ? mca_verbosity("coll") : 0, 1,
+                   "a communicator of %d ranks uses coll/%s", team->size,
+                   selection.components[i]->name);
+        return;
+    }
+}
+
+/* A reduction attaches at once, so that its first result has the same bits as later ones. */
+static weft_status run_unattached(struct coll_module *module, const struct coll_args *args)
+{
+    struct pml_team *team = module->team;
+    if (coll_base_of(team)->calls++ < CALLS_BEFORE_ATTACH && args->kind < COLL_REDUCE)
+        return coll_run_planned(module, args);
+    attach(team);
+    return coll_run(team, args);
+}
+
+void coll_base_select(struct pml_team *team)
+{
+    struct coll_module *planned = &coll_base_of(team)->planned;
+    planned->team = team;
+    fill(planned, team->size == 1 || pml_team_is_inter(team) ? coll_run_planned : run_unattached);
+    team->coll->module = planned;
+}
