@@ -27,7 +27,7 @@ struct mca_param {
     int64_t min, max;           /* for numbers; both 0 means from 0 to the type's largest */
     const char *const *choices; /* ends with NULL */
     const char *aliases;        /* other full names, separated by commas */
-    /* Optional: refuses text that the type alone would accept. */
+    /* Optional: refuses text that the type alone would accept. It must not call the registry. */
     weft_status (*check)(const char *text, struct opal_reason *reason);
 };
 
@@ -63,6 +63,13 @@ struct mca_component {
         .framework = #framework_,                                                      \
         .name = #name_,                                                                \
         __VA_ARGS__}
+
+/* The same for what is part of libweft: MCA_LINKED(pml, ob1, ...), or MCA_LINKED(btl, base, ...)
+ * for a framework's own tables. mca_init resolves its parameters. A "base" is never selected. */
+#define MCA_LINKED(framework_, name_, ...)                                 \
+    MCA_COMPONENT(framework_, name_, __VA_ARGS__);                         \
+    static const struct mca_component *const linked_##framework_##_##name_ \
+        __attribute__((used, section("mca_linked"))) = &mca_##framework_##_##name_##_component
 
 /* Reads the environment and the parameter files. Harmless to repeat. Logs its errors. */
 OPAL_API weft_status mca_init(void);

@@ -1,0 +1,26 @@
+/* Open MPI's names, where they are not ours. Constant tables; any thread. */
+#ifndef MCA_BASE_COMPAT_H
+#define MCA_BASE_COMPAT_H
+
+#include "opal/base.h"
+
+/* One of Open MPI's components, and what happens when the user asks for it. */
+struct mca_stand_in {
+    const char *framework;
+    const char *theirs;
+    const char *ours;   /* does its work; "" for none, "*" for the usual choice */
+    const char *notice; /* NULL if the user loses nothing */
+    bool is_alias;      /* the same component by another name, so excluding it counts too */
+};
+
+/* `name` has `length` bytes. NULL if it is not one of them. */
+const struct mca_stand_in *mca_compat_stand_in(const char *framework, const char *name,
+                                               size_t length);
+
+/* Whether two parameters' names are the same, given the aliases of components. */
+bool mca_compat_same_name(const char *name, const char *other, size_t other_length);
+
+/* Whether this is a parameter of Open MPI's that can mean nothing here. */
+bool mca_compat_is_foreign(const char *name);
+
+#endif

@@ -1,0 +1,54 @@
+#include "mca/base/globals.h"
+
+#include "mca/base/private.h"
+
+struct mca_globals mca_globals;
+
+const struct mca_param mca_global_params[] = {
+    /* The loader and the registry. */
+    {"mca_base_component_path", MCA_STRING, 7, &mca_globals.component_path, "",
+     "Directories, separated by colons, to search for components before Weft's own",
+     .aliases = "mca_component_path"},
+    {"mca_base_component_show_load_errors", MCA_BOOL, 7, &mca_globals.show_load_errors, "true",
+     "Say why a component's file is skipped", .aliases = "mca_component_show_load_errors"},
+    {"mca_base_param_files", MCA_STRING, 4, &mca_globals.param_files, "",
+     "Files, separated by commas and strongest first, to read in place of the user's and the "
+     "site's; none reads neither",
+     .aliases = "mca_param_files"},
+    {"mca_base_warn_unknown_params", MCA_BOOL, 4, &mca_globals.warn_unknown_params, "true",
+     .help = "Warn of settings that name no parameter"},
+
+    /* mpirun's front end. */
+    {"mca_base_env_list", MCA_STRING, 3, &mca_globals.env_list, "",
+     .help = "Variables to give every rank, as with -x: A;B=1"},
+    {"mca_base_env_list_delimiter", MCA_STRING, 3, &mca_globals.env_list_delimiter, ";",
+     .help = "The character that separates the entries of mca_base_env_list"},
+    {"orte_forward_environment", MCA_BOOL, 3, &mca_globals.forward_environment, "false",
+     "Give ranks on other hosts the whole of mpirun's environment",
+     .aliases = "prte_fwd_environment"},
+    {"rmaps_base_mapping_policy", MCA_STRING, 2, &mca_globals.mapping_policy, "",
+     "The default for --map-by", .aliases = "rmaps_default_mapping_policy"},
+    {"rmaps_base_ranking_policy", MCA_STRING, 2, &mca_globals.ranking_policy, "",
+     "The default for --rank-by", .aliases = "rmaps_default_ranking_policy"},
+    {"hwloc_base_binding_policy", MCA_STRING, 2, &mca_globals.binding_policy, "",
+     "The default for --bind-to", .aliases = "hwloc_default_binding_policy"},
+    {"hwloc_base_cpu_list", MCA_STRING, 3, &mca_globals.cpu_list, "", "The default for --cpu-set",
+     .aliases = "hwloc_base_cpu_set,hwloc_default_cpu_list"},
+    {"hwloc_base_use_hwthreads_as_cpus", MCA_BOOL, 3, &mca_globals.use_hwthreads, "false",
+     .help = "As --use-hwthread-cpus"},
+    {"rmaps_base_oversubscribe", MCA_BOOL, 1, &mca_globals.oversubscribe, "false",
+     .help = "As --oversubscribe"},
+    {"rmaps_base_no_oversubscribe", MCA_BOOL, 3, &mca_globals.no_oversubscribe, "false",
+     .help = "As --nooversubscribe"},
+    {"hwloc_base_report_bindings", MCA_BOOL, 3, &mca_globals.report_bindings, "false",
+     .help = "As --report-bindings"},
+    {"orte_tag_output", MCA_BOOL, 3, &mca_globals.tag_output, "false", .help = "As --tag-output"},
+    {"orte_timestamp_output", MCA_BOOL, 3, &mca_globals.timestamp_output, "false",
+     .help = "As --timestamp-output"},
+
+    /* The daemons. */
+
+    /* The MPI library. */
+    {"mpi_show_mca_params", MCA_STRING, 3, &mca_globals.show_mca_params, "",
+     .help = "Have rank 0 list the parameters from these sources: all, default, file, enviro"},
+    {0}};

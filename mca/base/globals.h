@@ -1,0 +1,38 @@
+/* The parameters that belong to no framework. mca_init sets them; they are constant afterwards.
+ * To add one, add a member here and a row in globals.c. */
+#ifndef MCA_BASE_GLOBALS_H
+#define MCA_BASE_GLOBALS_H
+
+#include "mca/base/mca.h"
+
+struct mca_globals {
+    /* The loader and the registry. */
+    const char *component_path;
+    bool show_load_errors;
+    const char *param_files;
+    bool warn_unknown_params;
+
+    /* mpirun's front end. */
+    const char *env_list;
+    const char *env_list_delimiter;
+    bool forward_environment;
+    const char *mapping_policy;
+    const char *ranking_policy;
+    const char *binding_policy;
+    const char *cpu_list;
+    bool use_hwthreads;
+    bool oversubscribe;
+    bool no_oversubscribe;
+    bool report_bindings;
+    bool tag_output;
+    bool timestamp_output;
+
+    /* The daemons. */
+
+    /* The MPI library. */
+    const char *show_mca_params;
+};
+
+OPAL_API extern struct mca_globals mca_globals;
+
+#endif

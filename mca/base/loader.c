@@ -1,0 +1,289 @@
+/* Finds components by their file names, and opens each only when it is needed. */
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "mca/base/globals.h"
+#include "mca/base/private.h"
+#include "opal/lock.h"
+
+/* The linker gathers what MCA_LINKED declares between these two. */
+extern const struct mca_component *const linked_start[] __asm__("__start_mca_linked")
+    __attribute__((weak));
+extern const struct mca_component *const linked_stop[] __asm__("__stop_mca_linked")
+    __attribute__((weak));
+
+struct entry {
+    struct mca_component_info info;
+    bool is_ours; /* it came with Weft */
+    struct entry *next;
+    char text[]; /* the path, then the name */
+};
+
+static struct opal_mutex lock = OPAL_MUTEX_INIT;
+static struct entry *entries;
+static char own_directory[PATH_MAX] = WEFT_LIBDIR "/weft";
+
+static size_t linked_count(void)
+{
+    return ((uintptr_t)linked_stop - (uintptr_t)linked_start) / sizeof(void *);
+}
+
+weft_status mca_register_linked(void)
+{
+    weft_status status = WEFT_OK;
+    for (size_t i = 0; i < linked_count(); i++)
+        if (mca_register(linked_start[i]->params, linked_start[i]) != WEFT_OK)
+            status = WEFT_ERR_INVALID;
+    return status;
+}
+
+/* The framework in "mca_<framework>_<name>.so", or NULL. */
+static const char *framework_of(const char *file)
+{
+    const size_t length = strlen(file);
+    if (strncmp(file, "mca_", 4) != 0 || strcmp(file + length - 3, ".so") != 0)
+        return NULL;
+    for (const char *const *framework = mca_frameworks; *framework; framework++) {
+        const size_t end = 4 + strlen(*framework);
+        if (length > end + 4 && !memcmp(file + 4, *framework, end - 4) && file[end] == '_')
+            return *framework;
+    }
+    return NULL;
+}
+
+/* Keeps each directory's entries, which start at `link`, in the order of their names. */
+static void add_entry(struct entry **link, const char *directory, const char *file)
+{
+    const char *framework = framework_of(file);
+    if (!framework)
+        return;
+    const size_t path_size = strlen(directory) + strlen(file) + 2;
+    struct entry *entry = calloc(1, sizeof *entry + path_size + strlen(file));
+    if (!entry) {
+        opal_log("out of memory; skipping %s/%s", directory, file);
+        return;
+    }
+    const char *name = file + strlen("mca__") + strlen(framework);
+    snprintf(entry->text, path_size, "%s/%s", directory, file);
+    memcpy(entry->text + path_size, name, strlen(name) - strlen(".so"));
+    entry->info = (struct mca_component_info){
+        .framework = framework, .name = entry->text + path_size, .path = entry->text};
+    entry->is_ours = directory == own_directory;
+    while (*link && strcmp((*link)->text, entry->text) < 0)
+        link = &(*link)->next;
+    entry->next = *link;
+    *link = entry;
+}
+
+static bool scan(const char *directory)
+{
+    DIR *stream = opendir(directory);
+    if (!stream)
+        return false;
+    struct entry **end = &entries;
+    while (*end)
+        end = &(*end)->next;
+    for (const struct dirent *file; (file = readdir(stream));)
+        add_entry(end, directory, file->d_name);
+    closedir(stream);
+    return true;
+}
+
+/* Beside the library, so that an installation can be moved. */
+static void scan_own_directory(void)
+{
+    Dl_info library;
+    if (dladdr(&lock, &library) && library.dli_fname && strchr(library.dli_fname, '/')) {
+        const int length = (int)(strrchr(library.dli_fname, '/') - library.dli_fname);
+        snprintf(own_directory, sizeof own_directory, "%.*s/weft", length, library.dli_fname);
+        if (scan(own_directory))
+            return;
+        snprintf(own_directory, sizeof own_directory, "%s/weft", WEFT_LIBDIR);
+    }
+    if (!scan(own_directory))
+        opal_log_once("mca_directory", "cannot read the components in %s: %s", own_directory,
+                      strerror(errno));
+}
+
+static void discover(void)
+{
+    mca_init();
+    for (const char *at = mca_globals.component_path; *at; at += *at == ':') {
+        char directory[PATH_MAX];
+        const size_t length = strcspn(at, ":");
+        snprintf(directory, sizeof directory, "%.*s", (int)length, at);
+        if (length > 0 && !scan(directory) && mca_globals.show_load_errors)
+            opal_log_once(directory, "skipping %s in mca_base_component_path: %s", directory,
+                          strerror(errno));
+        at += length;
+    }
+    scan_own_directory();
+}
+
+static struct entry *entry_at(size_t index)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, discover);
+    struct entry *entry = entries;
+    for (; entry && index > 0; index--)
+        entry = entry->next;
+    return entry;
+}
+
+const char *mca_component_directory(void)
+{
+    entry_at(0);
+    return own_directory;
+}
+
+bool mca_component_at(size_t index, struct mca_component_info *info)
+{
+    if (index < linked_count()) {
+        const struct mca_component *linked = linked_start[index];
+        *info = (struct mca_component_info){
+            .framework = linked->framework, .name = linked->name, .component = linked};
+        return true;
+    }
+    const struct entry *entry = entry_at(index - linked_count());
+    if (!entry)
+        return false;
+    opal_lock(&lock);
+    *info = entry->info;
+    opal_unlock(&lock);
+    return true;
+}
+
+/* dlopen maps a file without checking its length, so one that was cut short raises SIGBUS. */
+static const char *flaw_in(int fd)
+{
+    struct stat file;
+    ElfW(Ehdr) header;
+    if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) ||
+        pread(fd, &header, sizeof header, 0) != (ssize_t)sizeof header ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return "it is not a shared library";
+    ElfW(Phdr) segments[64];
+    if (header.e_phentsize != sizeof segments[0] || header.e_phnum > opal_count_of(segments))
+        return "it is damaged, or built for another kind of machine";
+    const size_t table_size = header.e_phnum * sizeof segments[0];
+    const uint64_t size = (uint64_t)file.st_size;
+    if (pread(fd, segments, table_size, (off_t)header.e_phoff) != (ssize_t)table_size)
+        return "it is cut short";
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        if (segments[i].p_offset > size || segments[i].p_filesz > size - segments[i].p_offset)
+            return "it is cut short";
+        /* A crash during a copy can leave the full length, but zeros in place of the end. */
+        ElfW(Dyn) first = {0};
+        if (segments[i].p_type == PT_DYNAMIC &&
+            (pread(fd, &first, sizeof first, (off_t)segments[i].p_offset) < 0 ||
+             first.d_tag == DT_NULL))
+            return "it is damaged";
+    }
+    return NULL;
+}
+
+static weft_status check_file(const char *path, struct opal_reason *reason)
+{
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return opal_fail(reason, WEFT_ERR_SYSTEM, "%s", strerror(errno));
+    const char *flaw = flaw_in(fd);
+    close(fd);
+    return flaw ? opal_fail(reason, WEFT_ERR_INVALID, "%s", flaw) : WEFT_OK;
+}
+
+static weft_status find_component(void *library, struct mca_component_info *info,
+                                  struct opal_reason *reason)
+{
+    char symbol[NAME_MAX + 16];
+    snprintf(symbol, sizeof symbol, "mca_%s_%s_component", info->framework, info->name);
+    const struct mca_component *component = dlsym(library, symbol);
+    if (!component || component->magic != MCA_MAGIC)
+        return opal_fail(reason, WEFT_ERR_INVALID, "it is not a Weft component called %s/%s",
+                         info->framework, info->name);
+    if (component->interface_version != MCA_INTERFACE_VERSION)
+        return opal_fail(reason, WEFT_ERR_UNSUPPORTED,
+                         "it has interface version %u and this Weft has %d; rebuild it",
+                         component->interface_version, MCA_INTERFACE_VERSION);
+    info->component = component;
+    return WEFT_OK;
+}
+
+/* WEFT_ERR_NOT_FOUND means that a library which it needs is missing. */
+static weft_status open_component(struct mca_component_info *info, struct opal_reason *reason)
+{
+    weft_status status = check_file(info->path, reason);
+    if (status != WEFT_OK)
+        return status;
+    void *library = dlopen(info->path, RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        const char *error = dlerror();
+        const bool is_its_own = !strncmp(error, info->path, strlen(info->path));
+        return opal_fail(reason, is_its_own ? WEFT_ERR_INVALID : WEFT_ERR_NOT_FOUND, "%s",
+                         is_its_own ? error + strlen(info->path) + strlen(": ") : error);
+    }
+    status = find_component(library, info, reason);
+    if (status != WEFT_OK)
+        dlclose(library);
+    return status;
+}
+
+static void try_entry(struct entry *entry)
+{
+    struct mca_component_info *info = &entry->info;
+    struct opal_reason reason = {""};
+    const weft_status status = open_component(info, &reason);
+    const int verbosity = mca_verbosity(info->framework);
+    if (status == WEFT_OK) {
+        opal_trace(verbosity, 10, "loaded %s, priority %d", info->path, info->component->priority);
+        return;
+    }
+    const char *copy = strdup(reason.text);
+    info->failure = copy ? copy : weft_status_text(status);
+    /* A host without rdma-core is in good order. */
+    const bool is_routine = entry->is_ours && status == WEFT_ERR_NOT_FOUND;
+    if (verbosity > 0 || (mca_globals.show_load_errors && !is_routine))
+        opal_log_once(info->path, "skipping %s: %s", info->path, info->failure);
+}
+
+/* The same name in an earlier directory hides this one, unless it is broken. */
+static bool is_hidden(const struct entry *entry)
+{
+    for (const struct entry *other = entries; other != entry; other = other->next)
+        if (other->info.component && other->info.framework == entry->info.framework &&
+            !strcmp(other->info.name, entry->info.name))
+            return true;
+    return false;
+}
+
+weft_status mca_load(size_t index, struct mca_component_info *info)
+{
+    if (index >= linked_count()) {
+        struct entry *entry = entry_at(index - linked_count());
+        opal_lock(&lock);
+        if (entry && !entry->info.component && !entry->info.failure && !is_hidden(entry))
+            try_entry(entry);
+        opal_unlock(&lock);
+    }
+    if (!mca_component_at(index, info))
+        return WEFT_ERR_NOT_FOUND;
+    return info->component ? mca_register(info->component->params, info->component) : WEFT_OK;
+}
+
+weft_status mca_load_all(void)
+{
+    weft_status status = mca_init();
+    struct mca_component_info info;
+    for (size_t i = 0; mca_component_at(i, &info); i++)
+        if (mca_load(i, &info) != WEFT_OK)
+            status = WEFT_ERR_INVALID;
+    return status;
+}

@@ -1,0 +1,28 @@
+/* What the files of mca/base share. */
+#ifndef MCA_BASE_PRIVATE_H
+#define MCA_BASE_PRIVATE_H
+
+#include "mca/base/catalog.h"
+
+/* registry.c. Logs a bad value. */
+weft_status mca_register(const struct mca_param *params, const struct mca_component *owner);
+
+/* frameworks.c: each framework's own two parameters. */
+extern const struct mca_param mca_framework_params[];
+
+/* Fails, with a message, if the framework's parameter asks for a component that is not there. */
+weft_status mca_check_selection(const char *framework);
+
+/* Says so if that parameter asks for a component of Open MPI whose work one of ours does. */
+void mca_explain_stand_ins(const char *framework);
+
+/* loader.c */
+weft_status mca_register_linked(void);
+
+/* Loads the component at that index unless it was tried before. Only a bad setting fails. */
+weft_status mca_load(size_t index, struct mca_component_info *info);
+
+/* globals.c */
+extern const struct mca_param mca_global_params[];
+
+#endif

@@ -1,0 +1,240 @@
+#include "mca/base/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define BLANKS " \t\v\f"
+
+/* Returns 0 or an errno value. Either way the caller frees `*bytes`. */
+static int read_to_end(int fd, char **bytes, size_t *length)
+{
+    for (size_t capacity = 0;;) {
+        if (*length == capacity) {
+            if (capacity > MCA_TEXT_MAX)
+                return EFBIG;
+            capacity = opal_min(opal_max(2 * capacity, 4096), (size_t)MCA_TEXT_MAX + 1);
+            char *larger = realloc(*bytes, capacity);
+            if (!larger)
+                return ENOMEM;
+            *bytes = larger;
+        }
+        const ssize_t got = read(fd, *bytes + *length, capacity - *length);
+        if (got == 0)
+            return 0;
+        if (got > 0)
+            *length += (size_t)got;
+        else if (errno != EINTR)
+            return errno;
+    }
+}
+
+weft_status mca_text_load(const char *path, struct mca_text *text, struct opal_reason *reason)
+{
+    char *bytes = NULL;
+    size_t length = 0;
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const int error = fd < 0 ? errno : read_to_end(fd, &bytes, &length);
+    if (fd >= 0)
+        close(fd);
+    if (error == 0) {
+        *text = (struct mca_text){.name = path, .bytes = bytes, .length = length};
+        return WEFT_OK;
+    }
+    free(bytes);
+    weft_status status = error == EACCES ? WEFT_ERR_DENIED : WEFT_ERR_SYSTEM;
+    if (error == ENOENT || error == ENOTDIR)
+        status = WEFT_ERR_NOT_FOUND;
+    opal_fail(reason, status, "cannot read %s: %s", path, strerror(error));
+    return status;
+}
+
+void mca_text_unload(struct mca_text *text)
+{
+    free((char *)text->bytes);
+    *text = (struct mca_text){0};
+}
+
+static char *put_utf8(char *out, uint32_t point)
+{
+    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int tail = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    *out++ = (char)(leads[tail] | point >> (6 * tail));
+    while (tail-- > 0)
+        *out++ = (char)(0x80 | (point >> (6 * tail) & 0x3f));
+    return out;
+}
+
+/* Writes at most three bytes for every two. Returns the end of them. */
+static char *from_utf16(char *out, const unsigned char *in, size_t length)
+{
+    const size_t high = in[0] == 0xff;
+    for (size_t at = 0; at + 1 < length; at += 2) {
+        uint32_t point = (uint32_t)in[at + high] << 8 | in[at + 1 - high];
+        if (point >> 10 == 0x36 && at + 3 < length && in[at + 2 + high] >> 2 == 0x37) {
+            at += 2;
+            const uint32_t low = (in[at + high] & 3U) << 8 | in[at + 1 - high];
+            point = 0x10000 + ((point & 0x3ff) << 10 | low);
+        }
+        out = put_utf8(out, point);
+    }
+    /* Half a character: the file was cut, or added to in another encoding. The NUL is refused. */
+    if (length % 2)
+        *out++ = '\0';
+    return out;
+}
+
+/* Drops byte-order marks, which `cat` leaves anywhere, and evens out spaces and line ends. */
+static char *tidy(char *start, const char *end)
+{
+    char *out = start;
+    for (const char *in = start; in < end;) {
+        const size_t left = (size_t)(end - in);
+        if (left >= 3 && (!memcmp(in, "\xef\xbb\xbf", 3) || !memcmp(in, "\xe2\x80\x8b", 3))) {
+            in += 3;
+        } else if (left >= 2 && !memcmp(in, "\xc2\xa0", 2)) {
+            *out++ = ' ';
+            in += 2;
+        } else if (*in == '\r') {
+            in += left >= 2 && in[1] == '\n' ? 2 : 1;
+            *out++ = '\n';
+        } else if (left == 1 && *in == '\x1a') {
+            in++;
+        } else {
+            *out++ = *in++;
+        }
+    }
+    return out;
+}
+
+weft_status mca_text_each_line(const struct mca_text *text, mca_line_reader *read_line,
+                               void *context, struct opal_reason *reason)
+{
+    if (text->length == 0)
+        return WEFT_OK;
+    const bool is_utf16 = text->length >= 2 && (!memcmp(text->bytes, "\xff\xfe", 2) ||
+                                                !memcmp(text->bytes, "\xfe\xff", 2));
+    char *copy = malloc((is_utf16 ? 2 : 1) * text->length + 1);
+    if (!copy)
+        return opal_fail(reason, WEFT_ERR_NO_MEMORY, "%s: out of memory", text->name);
+    char *end = is_utf16 ? from_utf16(copy, (const unsigned char *)text->bytes, text->length)
+                         : mempcpy(copy, text->bytes, text->length);
+    end = tidy(copy, end);
+    *end = '\n';
+
+    weft_status status = WEFT_OK;
+    struct opal_reason cause = {""};
+    unsigned number = 0;
+    for (char *next = copy; status == WEFT_OK && next < end;) {
+        char *line = next;
+        const size_t length = (size_t)((char *)rawmemchr(line, '\n') - line);
+        line[length] = '\0';
+        next += length + 1;
+        number++;
+        if (strlen(line) != length)
+            status = opal_fail(&cause, WEFT_ERR_INVALID, "this is not text: it has a NUL byte");
+        else if (*mca_text_trim(line))
+            status = read_line(context, mca_text_trim(line), number, &cause);
+    }
+    free(copy);
+    if (status != WEFT_OK)
+        opal_fail(reason, status, "%s:%u: %s", text->name, number, cause.text);
+    return status;
+}
+
+static bool is_blank(char character)
+{
+    return character && strchr(BLANKS, character);
+}
+
+char *mca_text_trim(char *text)
+{
+    text += strspn(text, BLANKS);
+    size_t length = strlen(text);
+    while (length > 0 && is_blank(text[length - 1]))
+        length--;
+    text[length] = '\0';
+    return text;
+}
+
+char *mca_text_uncomment(char *line)
+{
+    for (char *at = line; *at; at++) {
+        const bool starts_word = at == line || is_blank(at[-1]);
+        if (*at == '#' && starts_word) {
+            *at = '\0';
+            break;
+        }
+        if ((*at == '"' || *at == '\'') && (starts_word || at[-1] == '=')) {
+            char *closing = strchr(at + 1, *at);
+            at = closing ? closing : at;
+        }
+    }
+    return mca_text_trim(line);
+}
+
+weft_status mca_text_next_word(char **cursor, char **word, struct opal_reason *reason)
+{
+    char *in = *cursor + strspn(*cursor, BLANKS);
+    char *out = in;
+    *word = *in ? in : NULL;
+    char quote = '\0';
+    for (; *in && (quote || !is_blank(*in)); in++) {
+        if (*in == quote)
+            quote = '\0';
+        else if (!quote && (*in == '"' || *in == '\''))
+            quote = *in;
+        else
+            *out++ = *in;
+    }
+    *cursor = *in ? in + 1 : in;
+    *out = '\0';
+    return quote ? opal_fail(reason, WEFT_ERR_INVALID, "a %c is never closed", quote) : WEFT_OK;
+}
+
+bool mca_text_to_count(const char *text, uint32_t max, uint32_t *count)
+{
+    uint64_t value = 0;
+    const char *at = text;
+    for (; *at >= '0' && *at <= '9' && value <= max; at++)
+        value = value * 10 + (uint64_t)(*at - '0');
+    if (at == text || *at || value > max)
+        return false;
+    *count = (uint32_t)value;
+    return true;
+}
+
+enum { GUESS_LENGTH_MAX = 127 };
+
+static size_t edit_distance(const char *a, const char *b)
+{
+    size_t row[GUESS_LENGTH_MAX + 1];
+    const size_t length = strlen(b);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            const bool differs = tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]);
+            const size_t replaced = diagonal + differs;
+            diagonal = row[j];
+            row[j] = opal_min(replaced, opal_min(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+void mca_guess_offer(struct mca_guess *guess, const char *name)
+{
+    const size_t length = strlen(guess->typed);
+    if (length > GUESS_LENGTH_MAX || strlen(name) > GUESS_LENGTH_MAX)
+        return;
+    const size_t distance = edit_distance(guess->typed, name);
+    if (distance <= (length + 2) / 3 && (!guess->nearest || distance < guess->distance)) {
+        guess->nearest = name;
+        guess->distance = distance;
+    }
+}

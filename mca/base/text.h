@@ -1,0 +1,52 @@
+/* Text files as people save them: UTF-8, or UTF-16 with a byte-order mark; any line ends; no last
+ * newline; no-break spaces. Nothing here keeps state. */
+#ifndef MCA_BASE_TEXT_H
+#define MCA_BASE_TEXT_H
+
+#include "opal/log.h"
+
+enum { MCA_TEXT_MAX = 64 << 20 };
+
+struct mca_text {
+    const char *name; /* for messages */
+    const char *bytes;
+    size_t length;
+};
+
+/* Reads a file or a pipe of up to MCA_TEXT_MAX bytes. WEFT_ERR_NOT_FOUND if there is none.
+ * `path` must outlast `text`. */
+OPAL_API weft_status mca_text_load(const char *path, struct mca_text *text,
+                                   struct opal_reason *reason);
+OPAL_API void mca_text_unload(struct mca_text *text);
+
+/* `line` is trimmed and not empty. The reader may change it, and must copy what it keeps. */
+typedef weft_status mca_line_reader(void *context, char *line, unsigned number,
+                                    struct opal_reason *reason);
+
+/* Stops at the first error, and puts "name:line: " before its reason. */
+OPAL_API weft_status mca_text_each_line(const struct mca_text *text, mca_line_reader *read_line,
+                                        void *context, struct opal_reason *reason);
+
+/* The rest work in place. */
+
+OPAL_API char *mca_text_trim(char *text);
+
+/* Cuts the line at a '#' that starts a word outside quotes, and trims it. */
+OPAL_API char *mca_text_uncomment(char *line);
+
+/* Takes the next word, in which single or double quotes keep blanks. `*word` is NULL at the end. */
+OPAL_API weft_status mca_text_next_word(char **cursor, char **word, struct opal_reason *reason);
+
+/* True if `text` is nothing but decimal digits, worth at most `max`. */
+OPAL_API bool mca_text_to_count(const char *text, uint32_t max, uint32_t *count);
+
+/* The search for what the user meant: set `typed`, offer each real name, then read `nearest`,
+ * which stays NULL if none is near. */
+struct mca_guess {
+    const char *typed;
+    const char *nearest;
+    size_t distance;
+};
+OPAL_API void mca_guess_offer(struct mca_guess *guess, const char *name);
+
+#endif

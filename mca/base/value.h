@@ -1,0 +1,16 @@
+/* From a parameter's text to its value. Pure, and the same in every locale. */
+#ifndef MCA_BASE_VALUE_H
+#define MCA_BASE_VALUE_H
+
+#include "mca/base/mca.h"
+
+/* Stores into `*param->value`, and only on success. A string is not copied. */
+OPAL_API weft_status mca_value_parse(const struct mca_param *param, const char *text,
+                                     struct opal_reason *reason);
+
+/* The present value in its plain form, which may be put in `buffer`. */
+enum { MCA_NUMBER_TEXT_MAX = 32 };
+OPAL_API const char *mca_value_text(const struct mca_param *param,
+                                    char buffer[MCA_NUMBER_TEXT_MAX]);
+
+#endif
