@@ -45,6 +45,7 @@ include opal/datatype/Makefile.inc
 include opal/net/Makefile.inc
 include opal/pmix/Makefile.inc
 include opal/shm/Makefile.inc
+include opal/topology/Makefile.inc
 include mca/base/Makefile.inc
 include mca/btl/Makefile.inc
 include mca/btl/openib/Makefile.inc

@@ -1,0 +1,137 @@
+#include "opal/topology/topology.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <hwloc.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { CPUS_MAX = 8192 };
+
+weft_status opal_topology_load(struct hwloc_topology **topology, struct opal_reason *reason)
+{
+    hwloc_topology_t loaded = NULL;
+    if (hwloc_topology_init(&loaded) != 0)
+        return opal_fail(reason, WEFT_ERR_SYSTEM, "hwloc cannot start: %s", strerror(errno));
+#if HWLOC_API_VERSION >= 0x20100
+    /* It runs on every CPU in turn, waiting for the busy ones, to learn what sysfs has told. */
+    hwloc_topology_set_components(loaded, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+#endif
+#if HWLOC_API_VERSION >= 0x20800
+    hwloc_topology_set_flags(loaded, HWLOC_TOPOLOGY_FLAG_NO_DISTANCES |
+                                         HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
+                                         HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
+#endif
+    if (hwloc_topology_load(loaded) != 0) {
+        opal_fail(reason, WEFT_ERR_SYSTEM, "hwloc cannot read the topology: %s", strerror(errno));
+        hwloc_topology_destroy(loaded);
+        return WEFT_ERR_SYSTEM;
+    }
+    *topology = loaded;
+    return WEFT_OK;
+}
+
+/* For files of /proc and /sys, which come whole in one read. */
+static bool read_small(const char *directory, const char *name, char *text, size_t size)
+{
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/%s", directory, name) >= (int)sizeof path)
+        return false;
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    const ssize_t length = TEMP_FAILURE_RETRY(read(fd, text, size - 1));
+    close(fd);
+    text[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}
+
+static double quota_of(const char *group, bool is_v2)
+{
+    char text[64];
+    char *period = text;
+    if (!read_small(group, is_v2 ? "cpu.max" : "cpu.cfs_quota_us", text, sizeof text))
+        return 0;
+    const long long granted = strtoll(text, &period, 10);
+    if (granted <= 0 || (!is_v2 && !read_small(group, "cpu.cfs_period_us", text, sizeof text)))
+        return 0;
+    const long long length = strtoll(is_v2 ? period : text, NULL, 10);
+    return length > 0 ? (double)granted / (double)length : 0;
+}
+
+/* Every ancestor's limit holds too. A container may show only the last part of the path. */
+static double tightest_quota(const char *root, const char *path, bool is_v2)
+{
+    char group[PATH_MAX];
+    const char *mount = is_v2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
+    if (snprintf(group, sizeof group, "%s%s%s", root, mount, strcmp(path, "/") ? path : "") >=
+        (int)sizeof group)
+        return 0;
+    double tightest = 0;
+    for (;;) {
+        const double quota = quota_of(group, is_v2);
+        if (quota > 0 && (tightest == 0 || quota < tightest))
+            tightest = quota;
+        char *slash = strrchr(group + strlen(root) + strlen(mount), '/');
+        if (!slash)
+            return tightest;
+        *slash = '\0';
+    }
+}
+
+static bool lists_cpu(char *controllers)
+{
+    for (const char *name; (name = strsep(&controllers, ","));)
+        if (!strcmp(name, "cpu"))
+            return true;
+    return false;
+}
+
+double opal_topology_cpu_quota(const char *root)
+{
+    char text[4096];
+    if (!read_small(root, "proc/self/cgroup", text, sizeof text))
+        return 0;
+    const char *unified = NULL;
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        strsep(&line, ":");
+        char *controllers = strsep(&line, ":");
+        if (line && !*controllers)
+            unified = line;
+        else if (line && lists_cpu(controllers))
+            return tightest_quota(root, line, false);
+    }
+    return unified ? tightest_quota(root, unified, true) : 0;
+}
+
+static enum opal_nearness compare_with_own_cpus(hwloc_const_bitmap_t local)
+{
+    cpu_set_t own[CPUS_MAX / CPU_SETSIZE];
+    if (sched_getaffinity(0, sizeof own, own) != 0)
+        return OPAL_PARTLY_NEAR;
+    bool any_near = false, any_far = false;
+    for (unsigned cpu = 0; cpu < CPUS_MAX; cpu++)
+        if (CPU_ISSET_S(cpu, sizeof own, own))
+            *(hwloc_bitmap_isset(local, cpu) ? &any_near : &any_far) = true;
+    if (any_near && any_far)
+        return OPAL_PARTLY_NEAR;
+    return any_near ? OPAL_NEAR : OPAL_FAR;
+}
+
+enum opal_nearness opal_topology_nearness(const char *device)
+{
+    char list[4096];
+    if (!read_small(device, "device/local_cpulist", list, sizeof list))
+        return OPAL_PARTLY_NEAR;
+    list[strcspn(list, "\n")] = '\0';
+    enum opal_nearness nearness = OPAL_PARTLY_NEAR;
+    hwloc_bitmap_t local = hwloc_bitmap_alloc();
+    if (local && hwloc_bitmap_list_sscanf(local, list) == 0 && !hwloc_bitmap_iszero(local))
+        nearness = compare_with_own_cpus(local);
+    hwloc_bitmap_free(local);
+    return nearness;
+}
