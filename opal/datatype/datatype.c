@@ -1,0 +1,234 @@
+/* Building a type. Parts are flattened as they are appended: adjacent bytes merge, regular pieces
+ * become one strided step, and only a repeat of something irregular stays a nested loop. So a type
+ * never takes more memory than a constant times the arguments that made it. */
+#include "opal/datatype/datatype.h"
+
+#include <stdlib.h>
+
+/* A part with more steps is referred to instead of copied. */
+enum { COPIED_STEPS_MAX = 8 };
+
+#define SCALAR(primitive, ctype) [primitive] = OPAL_DATATYPE_SCALAR(primitive, ctype)
+#define PAIR(primitive, pair) [primitive] = OPAL_DATATYPE_PAIR(primitive, struct pair)
+
+const struct opal_datatype opal_primitives[OPAL_PRIMITIVES] = {
+    SCALAR(OPAL_INT8, int8_t),
+    SCALAR(OPAL_INT16, int16_t),
+    SCALAR(OPAL_INT32, int32_t),
+    SCALAR(OPAL_INT64, int64_t),
+    SCALAR(OPAL_INT128, opal_int128),
+    SCALAR(OPAL_UINT8, uint8_t),
+    SCALAR(OPAL_UINT16, uint16_t),
+    SCALAR(OPAL_UINT32, uint32_t),
+    SCALAR(OPAL_UINT64, uint64_t),
+    SCALAR(OPAL_HALF, opal_half),
+    SCALAR(OPAL_FLOAT, float),
+    SCALAR(OPAL_DOUBLE, double),
+    SCALAR(OPAL_LONG_DOUBLE, long double),
+    SCALAR(OPAL_QUAD, opal_quad),
+    SCALAR(OPAL_COMPLEX_HALF, struct opal_complex_half),
+    SCALAR(OPAL_COMPLEX_FLOAT, float _Complex),
+    SCALAR(OPAL_COMPLEX_DOUBLE, double _Complex),
+    SCALAR(OPAL_COMPLEX_LONG_DOUBLE, long double _Complex),
+    SCALAR(OPAL_COMPLEX_QUAD, struct opal_complex_quad),
+    PAIR(OPAL_INT16_INT, opal_int16_int),
+    PAIR(OPAL_INT32_INT, opal_int32_int),
+    PAIR(OPAL_INT64_INT, opal_int64_int),
+    PAIR(OPAL_FLOAT_INT, opal_float_int),
+    PAIR(OPAL_DOUBLE_INT, opal_double_int),
+    PAIR(OPAL_LONG_DOUBLE_INT, opal_long_double_int),
+    PAIR(OPAL_FLOAT_FLOAT, opal_float_float),
+    PAIR(OPAL_DOUBLE_DOUBLE, opal_double_double),
+};
+
+void opal_datatype_init(struct opal_datatype *type, void (*destroy)(struct opal_datatype *type))
+{
+    *type = (struct opal_datatype){
+        .primitive = OPAL_BYTE, .alignment = 1, .references = 1, .destroy = destroy};
+}
+
+static void free_type(struct opal_datatype *type)
+{
+    free(type);
+}
+
+struct opal_datatype *opal_datatype_create(void)
+{
+    struct opal_datatype *type = malloc(sizeof *type);
+    if (type)
+        opal_datatype_init(type, free_type);
+    return type;
+}
+
+void opal_datatype_release_derived(const struct opal_datatype *type)
+{
+    struct opal_datatype *counted = (struct opal_datatype *)type;
+    if (atomic_fetch_sub_explicit(&counted->references, 1, memory_order_acq_rel) != 1)
+        return;
+    for (size_t i = 0; i < type->step_count; i++)
+        opal_datatype_release(type->steps[i].inner);
+    free(type->steps);
+    type->destroy(counted);
+}
+
+/* Bounds are worked out in 128 bits, where nothing here can overflow. */
+struct bounds {
+    opal_int128 low, high;
+};
+
+static bool fits(opal_int128 value)
+{
+    return value >= PTRDIFF_MIN && value <= PTRDIFF_MAX;
+}
+
+/* Sets the bounds to `added`, or with `merge` widens them. */
+static bool cover(ptrdiff_t *lb, ptrdiff_t *extent, struct bounds added, bool merge)
+{
+    opal_int128 ub = (opal_int128)*lb + *extent;
+    if (merge && *lb < added.low)
+        added.low = *lb;
+    if (merge && ub > added.high)
+        added.high = ub;
+    if (!fits(added.low) || !fits(added.high) || !fits(added.high - added.low))
+        return false;
+    *lb = (ptrdiff_t)added.low;
+    *extent = (ptrdiff_t)(added.high - added.low);
+    return true;
+}
+
+static struct bounds repeat_bounds(const struct opal_run *repeat, ptrdiff_t lb, ptrdiff_t extent)
+{
+    opal_int128 reach = (opal_int128)(repeat->count - 1) * repeat->stride;
+    opal_int128 low = (opal_int128)repeat->offset + lb;
+    return (struct bounds){low + (reach < 0 ? reach : 0), low + extent + (reach > 0 ? reach : 0)};
+}
+
+/* Bounds that were set outright overrule those that come from data. */
+static bool add_bounds(struct opal_datatype *type, const struct opal_datatype *part,
+                       const struct opal_run *repeat)
+{
+    if (part->is_resized || (part->size && !type->is_resized)) {
+        bool merge = part->is_resized ? type->is_resized : type->size > 0;
+        if (!cover(&type->lb, &type->extent, repeat_bounds(repeat, part->lb, part->extent), merge))
+            return false;
+        type->is_resized = part->is_resized;
+    }
+    return part->size == 0 ||
+           cover(&type->true_lb, &type->true_extent,
+                 repeat_bounds(repeat, part->true_lb, part->true_extent), type->size > 0);
+}
+
+static ptrdiff_t wrapping_sum(ptrdiff_t a, ptrdiff_t b)
+{
+    return (ptrdiff_t)((size_t)a + (size_t)b);
+}
+
+static bool absorb(struct opal_step *into, const struct opal_step *step)
+{
+    struct opal_run *last = &into->run;
+    const struct opal_run *next = &step->run;
+    opal_int128 distance = (opal_int128)next->offset - last->offset;
+    if (into->inner != step->inner || !fits(distance))
+        return false;
+    if (!step->inner && last->count == 1 && next->count == 1 &&
+        distance == (ptrdiff_t)last->length) {
+        last->length += next->length;
+        return true;
+    }
+    ptrdiff_t stride = last->count == 1 ? (ptrdiff_t)distance : last->stride;
+    if (last->length != next->length || distance != (opal_int128)last->count * stride ||
+        (next->count > 1 && next->stride != stride))
+        return false;
+    last->stride = stride;
+    last->count += next->count;
+    return true;
+}
+
+static weft_status push(struct opal_datatype *type, struct opal_step step)
+{
+    if (!step.inner && step.run.stride == (ptrdiff_t)step.run.length)
+        step.run = (struct opal_run){step.run.offset, 0, step.run.length * step.run.count, 1};
+    step.start = type->size;
+    type->size += step.run.length * step.run.count;
+    if (type->step_count && absorb(&type->steps[type->step_count - 1], &step))
+        return WEFT_OK;
+    if (step.inner && step.inner->depth >= OPAL_DATATYPE_DEPTH_MAX)
+        return WEFT_ERR_LIMIT;
+    if (type->step_count == type->step_capacity) {
+        size_t capacity = opal_max(1, 2 * type->step_capacity);
+        struct opal_step *steps = realloc(type->steps, capacity * sizeof *steps);
+        if (!steps)
+            return WEFT_ERR_NO_MEMORY;
+        type->steps = steps;
+        type->step_capacity = capacity;
+    }
+    if (step.inner && step.inner->depth >= type->depth)
+        type->depth = step.inner->depth + 1;
+    opal_datatype_retain(step.inner);
+    type->steps[type->step_count++] = step;
+    return WEFT_OK;
+}
+
+static weft_status add_steps(struct opal_datatype *type, const struct opal_datatype *part,
+                             struct opal_run repeat)
+{
+    if (part->is_contiguous) {
+        repeat.offset = wrapping_sum(repeat.offset, part->true_lb);
+        return push(type, (struct opal_step){.run = repeat});
+    }
+    const struct opal_run *first = &part->steps[0].run;
+    bool continues =
+        part->step_count == 1 && (opal_int128)first->count * first->stride == repeat.stride;
+    if (!continues && (repeat.count > 1 || part->step_count > COPIED_STEPS_MAX))
+        return push(type, (struct opal_step){.run = repeat, .inner = part});
+    weft_status status = WEFT_OK;
+    for (size_t i = 0; i < part->step_count && status == WEFT_OK; i++) {
+        struct opal_step step = part->steps[i];
+        step.run.offset = wrapping_sum(step.run.offset, repeat.offset);
+        step.run.count *= repeat.count;
+        status = push(type, step);
+    }
+    return status;
+}
+
+weft_status opal_datatype_append(struct opal_datatype *type, const struct opal_datatype *part,
+                                 ptrdiff_t offset, size_t count, ptrdiff_t stride)
+{
+    const struct opal_run repeat = {offset, stride, part->size, count};
+    if (count == 0)
+        return WEFT_OK;
+    if (count > PTRDIFF_MAX || !fits((opal_int128)count * part->size + type->size) ||
+        !add_bounds(type, part, &repeat))
+        return WEFT_ERR_LIMIT;
+    if (part->size == 0)
+        return WEFT_OK;
+    bool is_alike = type->size == 0 || type->primitive == part->primitive;
+    type->primitive = is_alike ? part->primitive : OPAL_MIXED;
+    if (part->alignment > type->alignment)
+        type->alignment = part->alignment;
+    return add_steps(type, part, repeat);
+}
+
+weft_status opal_datatype_resize(struct opal_datatype *type, ptrdiff_t lb, ptrdiff_t extent)
+{
+    type->is_resized = true;
+    struct bounds bounds = {lb, (opal_int128)lb + extent};
+    return cover(&type->lb, &type->extent, bounds, false) ? WEFT_OK : WEFT_ERR_LIMIT;
+}
+
+weft_status opal_datatype_pad(struct opal_datatype *type)
+{
+    if (type->is_resized)
+        return WEFT_OK;
+    opal_int128 padded = opal_align_up((size_t)type->extent, type->alignment);
+    struct bounds bounds = {type->lb, type->lb + padded};
+    return cover(&type->lb, &type->extent, bounds, false) ? WEFT_OK : WEFT_ERR_LIMIT;
+}
+
+void opal_datatype_commit(struct opal_datatype *type)
+{
+    type->is_contiguous = type->step_count == 0 || (type->step_count == 1 && !type->steps->inner &&
+                                                    type->steps->run.count == 1);
+    type->is_dense =
+        type->is_contiguous && (type->size == 0 || type->extent == (ptrdiff_t)type->size);
+}
