@@ -1,46 +1,58 @@
-/* From an MPI_Datatype to the layout beneath it. Any thread; no lock. Checks return an error class
- * and leave raising it to the caller. */
+/* From an MPI_Datatype to the layout beneath it. What is here needs no lock. Checks give an error
+ * class through ompi_fail. */
 #ifndef OMPI_DATATYPE_DATATYPE_H
 #define OMPI_DATATYPE_DATATYPE_H
 
-#include "mpi.h"
+#include "ompi/core/attribute.h"
 #include "opal/datatype/datatype.h"
 
-enum {
-    OMPI_DATATYPE_FIRST = 0x200, /* the ABI's range of predefined handles */
-    OMPI_DATATYPE_SLOTS = 0x100,
-    OMPI_DATATYPE_LOWEST_POINTER = 0x1000,
-    OMPI_DATATYPE_MAGIC = 0x54595045
-};
+/* The ABI's range of predefined handles. */
+enum { OMPI_DATATYPE_FIRST = 0x200, OMPI_DATATYPE_SLOTS = 0x100 };
 
 struct ompi_recipe;
 
-/* A derived type's handle is its address, and the count of references is the layout's. */
+/* The layout counts the references. The handle lasts as long as the type, since a user's reduction
+ * may be given it after MPI_Type_free. */
 struct ompi_datatype {
-    uint32_t magic; /* while a handle names it */
     bool is_committed;
-    uint8_t external_size; /* of a predefined type, in external32 */
-    uint16_t ops;          /* bit k: reductions of opal_op_kind k accept it */
+    uint16_t ops; /* bit k: reductions of opal_op_kind k accept it */
     struct opal_datatype layout;
+    MPI_Datatype handle;
     const struct ompi_datatype *element; /* the predefined type of all its parts, if they agree */
-    const char *standard_name;           /* of a predefined type */
-    struct ompi_recipe *recipe;          /* how a derived type was made */
+    size_t elements, external_size;      /* of one item: basic elements, and bytes in external32 */
+    MPI_Datatype pair[2];                /* the members of a predefined pair */
+    struct ompi_recipe *recipe;          /* NULL for a named type */
+    const char *standard_name;
+
+    /* These need the lock. */
+    size_t user_references;
+    char *name; /* NULL until the user sets one */
+    struct ompi_attributes attributes;
 };
 
-extern struct ompi_datatype ompi_datatypes[OMPI_DATATYPE_SLOTS]
-    __attribute__((visibility("hidden")));
+extern OMPI_HIDDEN struct ompi_datatype ompi_datatypes[OMPI_DATATYPE_SLOTS];
 
 /* NULL if the handle names no type. The type may be uncommitted. */
-static inline struct ompi_datatype *ompi_datatype_find(MPI_Datatype handle)
+OPAL_INLINE struct ompi_datatype *ompi_datatype_find(MPI_Datatype handle)
 {
     uintptr_t slot = (uintptr_t)handle - OMPI_DATATYPE_FIRST;
-    struct ompi_datatype *type = (struct ompi_datatype *)handle;
     if (opal_likely(slot < OMPI_DATATYPE_SLOTS))
-        type = &ompi_datatypes[slot];
-    else if ((uintptr_t)handle < OMPI_DATATYPE_LOWEST_POINTER)
-        return NULL;
-    return opal_likely(type->magic == OMPI_DATATYPE_MAGIC) ? type : NULL;
+        return opal_likely(ompi_datatypes[slot].is_committed) ? &ompi_datatypes[slot] : NULL;
+    return ompi_handle_find(OMPI_DATATYPE, handle);
 }
+
+/* Declares `variable`, or returns MPI_ERR_TYPE. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define OMPI_RESOLVE_DATATYPE(variable, handle)                        \
+    struct ompi_datatype *const variable = ompi_datatype_find(handle); \
+    if (opal_unlikely(!variable))                                      \
+    return ompi_explain_handle(OMPI_DATATYPE, handle, #handle), MPI_ERR_TYPE
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* As OMPI_CALL_C, for a body that only computes on the user's memory and so needs no lock. */
+#define OMPI_PURE_CALL_C(name, PARAMETERS, subject, body)          \
+    OMPI_UNLOCKED_CALL(name, PARAMETERS(int, int), subject, body); \
+    OMPI_UNLOCKED_CALL(name##_c, PARAMETERS(MPI_Count, MPI_Aint), subject, body)
 
 /* For a layout that came from a handle. */
 static inline const struct ompi_datatype *ompi_datatype_of(const struct opal_datatype *layout)
@@ -49,17 +61,17 @@ static inline const struct ompi_datatype *ompi_datatype_of(const struct opal_dat
 }
 
 /* Checks a count and a type that is to carry data: MPI_ERR_COUNT or MPI_ERR_TYPE. */
-static inline int ompi_datatype_check(MPI_Count count, MPI_Datatype handle,
-                                      const struct opal_datatype **layout)
+OPAL_INLINE int ompi_datatype_check(MPI_Count count, MPI_Datatype datatype,
+                                    const struct opal_datatype **layout)
 {
-    const struct ompi_datatype *type = ompi_datatype_find(handle);
     MPI_Count bytes;
-    if (opal_unlikely(count < 0))
-        return MPI_ERR_COUNT;
-    if (opal_unlikely(!type || !type->is_committed))
-        return MPI_ERR_TYPE;
-    if (opal_unlikely(__builtin_mul_overflow(count, (MPI_Count)type->layout.size, &bytes)))
-        return MPI_ERR_COUNT;
+    OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
+    OMPI_RESOLVE_DATATYPE(type, datatype);
+    OMPI_REQUIRE(type->is_committed, MPI_ERR_TYPE,
+                 "datatype is not committed; call MPI_Type_commit first");
+    OMPI_REQUIRE(!__builtin_mul_overflow(count, (MPI_Count)type->layout.size, &bytes),
+                 MPI_ERR_COUNT, "count is %lld; that many items exceed 2^63 bytes",
+                 (long long)count);
     *layout = &type->layout;
     return MPI_SUCCESS;
 }
@@ -75,15 +87,13 @@ static inline bool ompi_address_is_valid(const void *base, MPI_Count count,
 
 /* Also MPI_ERR_BUFFER, which MPI_IN_PLACE gets too. To use the buffer after the call returns, keep
  * buffer->type with opal_datatype_retain. */
-static inline int ompi_buffer_check(const void *base, MPI_Count count, MPI_Datatype handle,
-                                    struct opal_buffer *buffer)
+OPAL_INLINE int ompi_buffer_check(const void *base, MPI_Count count, MPI_Datatype handle,
+                                  struct opal_buffer *buffer)
 {
     const struct opal_datatype *layout;
-    int error = ompi_datatype_check(count, handle, &layout);
-    if (opal_unlikely(error))
-        return error;
-    if (opal_unlikely(!ompi_address_is_valid(base, count, layout)))
-        return MPI_ERR_BUFFER;
+    OMPI_TRY(ompi_datatype_check(count, handle, &layout));
+    OMPI_REQUIRE(ompi_address_is_valid(base, count, layout), MPI_ERR_BUFFER, "the buffer is %s",
+                 base ? "MPI_IN_PLACE, which is not allowed here" : "NULL");
     *buffer = opal_buffer_of(base, (size_t)count, layout);
     return MPI_SUCCESS;
 }
@@ -92,5 +102,8 @@ static inline int ompi_buffer_check(const void *base, MPI_Count count, MPI_Datat
  * cut; and the packed bytes of so many elements, or -1 if that overflows. */
 MPI_Count ompi_datatype_elements_in(const struct ompi_datatype *type, size_t bytes);
 MPI_Count ompi_datatype_bytes_of(const struct ompi_datatype *type, MPI_Count elements);
+
+/* For finalize, with the lock: drops the names and attributes of predefined types. */
+int ompi_datatype_finalize(void);
 
 #endif

@@ -1,0 +1,1 @@
+EXTRA_DIST += ompi/op/op.c ompi/op/op.h

@@ -1,0 +1,266 @@
+/* What can be asked of a type: sizes, elements, its recipe, its name and its attributes. */
+#include "ompi/datatype/recipe.h"
+
+#include <stdlib.h>
+
+#include "ompi/core/object.h"
+
+const struct ompi_datatype *ompi_datatype_part(const struct ompi_datatype *type, size_t index,
+                                               size_t *count)
+{
+    const struct ompi_recipe *recipe = type->recipe;
+    *count = 1;
+    if (type->pair[0])
+        return index < 2 ? ompi_datatype_find(type->pair[index]) : NULL;
+    if (!recipe || index >= recipe->type_count)
+        return NULL;
+    const struct ompi_datatype *part = recipe->types[index];
+    if (recipe->combiner == MPI_COMBINER_STRUCT)
+        *count = (size_t)recipe->values[1 + index];
+    else
+        *count = part->layout.size ? type->layout.size / part->layout.size : 0;
+    return part;
+}
+
+enum measure { BYTES, ELEMENTS };
+
+static size_t measure_of(const struct ompi_datatype *type, enum measure measure)
+{
+    return measure == BYTES ? type->layout.size : type->elements;
+}
+
+/* Takes whole items, then whole parts of the next one, and then descends into the part after. */
+static MPI_Count convert(const struct ompi_datatype *type, size_t amount, enum measure from,
+                         enum measure to)
+{
+    opal_uint128 total = 0;
+    if (type->layout.size == 0)
+        return amount ? MPI_UNDEFINED : 0;
+    for (;;) {
+        total += (opal_uint128)(amount / measure_of(type, from)) * measure_of(type, to);
+        amount %= measure_of(type, from);
+        if (amount == 0)
+            return total <= INT64_MAX ? (MPI_Count)total : MPI_UNDEFINED;
+        const struct ompi_datatype *part;
+        size_t count;
+        for (size_t i = 0; (part = ompi_datatype_part(type, i, &count)) &&
+                           count * measure_of(part, from) <= amount;
+             i++) {
+            amount -= count * measure_of(part, from);
+            total += (opal_uint128)count * measure_of(part, to);
+        }
+        if (!part)
+            return MPI_UNDEFINED;
+        type = part;
+    }
+}
+
+MPI_Count ompi_datatype_elements_in(const struct ompi_datatype *type, size_t bytes)
+{
+    return convert(type, bytes, BYTES, ELEMENTS);
+}
+
+MPI_Count ompi_datatype_bytes_of(const struct ompi_datatype *type, MPI_Count elements)
+{
+    const MPI_Count bytes = convert(type, (size_t)elements, ELEMENTS, BYTES);
+    return type->layout.size == 0 ? 0 : bytes < 0 ? -1 : bytes;
+}
+
+static int size_of(MPI_Datatype datatype, struct ompi_counts size)
+{
+    OMPI_RESOLVE_DATATYPE(type, datatype);
+    OMPI_REQUIRE(size.values, MPI_ERR_ARG, "size is NULL");
+    ompi_count_store(size, 0, (MPI_Count)type->layout.size);
+    return MPI_SUCCESS;
+}
+
+static int extent_of(MPI_Datatype datatype, bool is_true, MPI_Count *lb, MPI_Count *extent)
+{
+    OMPI_RESOLVE_DATATYPE(type, datatype);
+    OMPI_REQUIRE_POINTER(lb);
+    OMPI_REQUIRE_POINTER(extent);
+    *lb = is_true ? type->layout.true_lb : type->layout.lb;
+    *extent = is_true ? type->layout.true_extent : type->layout.extent;
+    return MPI_SUCCESS;
+}
+
+#define SIZE(name, Count)                                                 \
+    OMPI_UNLOCKED_CALL(name, (MPI_Datatype datatype, Count size[]), NULL, \
+                       size_of(datatype, ompi_counts(size)))
+SIZE(Type_size, int);
+SIZE(Type_size_c, MPI_Count);
+SIZE(Type_size_x, MPI_Count);
+
+#define EXTENT(name, is_true)                                                                   \
+    OMPI_UNLOCKED_CALL(name, (MPI_Datatype datatype, MPI_Count * lb, MPI_Count * extent), NULL, \
+                       extent_of(datatype, is_true, lb, extent))
+EXTENT(Type_get_extent, false);
+EXTENT(Type_get_extent_c, false);
+EXTENT(Type_get_extent_x, false);
+EXTENT(Type_get_true_extent, true);
+EXTENT(Type_get_true_extent_c, true);
+EXTENT(Type_get_true_extent_x, true);
+
+/* Decoding. Each array has one entry for each class of field, and then one for the types. */
+
+enum { TYPES = OMPI_FIELD_CLASSES, ARRAYS };
+
+static int measure_recipe(const struct ompi_recipe *recipe, bool is_large, size_t lengths[ARRAYS])
+{
+    for (size_t i = 0; i < OMPI_RECIPE_FIELDS; i++)
+        lengths[recipe->fields[i].class] += recipe->fields[i].length;
+    lengths[TYPES] = recipe->type_count;
+    OMPI_REQUIRE(is_large || !lengths[OMPI_FIELD_LARGE], MPI_ERR_TYPE,
+                 "datatype was made with large counts; decode it with the _c form of this call");
+    return MPI_SUCCESS;
+}
+
+static int get_envelope(MPI_Datatype datatype, const struct ompi_counts numbers[ARRAYS],
+                        int *combiner)
+{
+    size_t lengths[ARRAYS] = {0};
+    OMPI_RESOLVE_DATATYPE(type, datatype);
+    OMPI_REQUIRE_POINTER(combiner);
+    if (type->recipe)
+        OMPI_TRY(measure_recipe(type->recipe, numbers[TYPES].is_wide, lengths));
+    for (size_t i = 0; i < ARRAYS; i++) {
+        OMPI_REQUIRE(numbers[i].values, MPI_ERR_ARG, "an output argument is NULL");
+        ompi_count_store(numbers[i], 0, (MPI_Count)lengths[i]);
+    }
+    *combiner = type->recipe ? type->recipe->combiner : MPI_COMBINER_NAMED;
+    return MPI_SUCCESS;
+}
+
+struct output {
+    const char *name;
+    void *array;
+    MPI_Count room;
+};
+
+static int get_contents(MPI_Datatype datatype, const struct output outputs[ARRAYS])
+{
+    size_t lengths[ARRAYS] = {0}, filled[ARRAYS] = {0};
+    OMPI_RESOLVE_DATATYPE(type, datatype);
+    const struct ompi_recipe *recipe = type->recipe;
+    OMPI_REQUIRE(recipe, MPI_ERR_TYPE, "datatype is %s, which has no contents",
+                 type->standard_name);
+    OMPI_TRY(measure_recipe(recipe, outputs[OMPI_FIELD_LARGE].name, lengths));
+    for (size_t i = 0; i < ARRAYS; i++)
+        OMPI_REQUIRE(!lengths[i] || (outputs[i].array && outputs[i].room >= (MPI_Count)lengths[i]),
+                     MPI_ERR_ARG, "%s needs room for %zu entries", outputs[i].name, lengths[i]);
+    const MPI_Count *value = recipe->values;
+    for (size_t field = 0; field < OMPI_RECIPE_FIELDS; field++) {
+        const enum ompi_field_class class = recipe->fields[field].class;
+        const struct ompi_counts array = {outputs[class].array, class != OMPI_FIELD_INT};
+        for (size_t i = 0; i < recipe->fields[field].length; i++)
+            ompi_count_store(array, filled[class]++, *value++);
+    }
+    for (size_t i = 0; i < recipe->type_count; i++) {
+        opal_datatype_retain(&recipe->types[i]->layout);
+        recipe->types[i]->user_references++;
+        ((MPI_Datatype *)outputs[TYPES].array)[i] = recipe->types[i]->handle;
+    }
+    return MPI_SUCCESS;
+}
+
+#define ENVELOPE(large)                                                                        \
+    get_envelope(datatype,                                                                     \
+                 (struct ompi_counts[]){ompi_counts(num_integers), ompi_counts(num_addresses), \
+                                        ompi_counts(large), ompi_counts(num_datatypes)},       \
+                 combiner)
+OMPI_UNLOCKED_CALL(Type_get_envelope,
+                   (MPI_Datatype datatype, int *num_integers, int *num_addresses,
+                    int *num_datatypes, int *combiner),
+                   NULL, ENVELOPE(&(int){0}));
+OMPI_UNLOCKED_CALL(Type_get_envelope_c,
+                   (MPI_Datatype datatype, MPI_Count *num_integers, MPI_Count *num_addresses,
+                    MPI_Count *num_large_counts, MPI_Count *num_datatypes, int *combiner),
+                   NULL, ENVELOPE(num_large_counts));
+
+#define OUTPUT(what)                                   \
+    {                                                  \
+        "array_of_" #what, array_of_##what, max_##what \
+    }
+#define CONTENTS(large)    \
+    get_contents(datatype, \
+                 (struct output[]){OUTPUT(integers), OUTPUT(addresses), large, OUTPUT(datatypes)})
+OMPI_CALL(Type_get_contents,
+          (MPI_Datatype datatype, int max_integers, int max_addresses, int max_datatypes,
+           int array_of_integers[], MPI_Aint array_of_addresses[],
+           MPI_Datatype array_of_datatypes[]),
+          NULL, CONTENTS({NULL}));
+OMPI_CALL(Type_get_contents_c,
+          (MPI_Datatype datatype, MPI_Count max_integers, MPI_Count max_addresses,
+           MPI_Count max_large_counts, MPI_Count max_datatypes, int array_of_integers[],
+           MPI_Aint array_of_addresses[], MPI_Count array_of_large_counts[],
+           MPI_Datatype array_of_datatypes[]),
+          NULL, CONTENTS(OUTPUT(large_counts)));
+
+static int set_name(MPI_Datatype datatype, const char *type_name)
+{
+    OMPI_RESOLVE_DATATYPE(type, datatype);
+    OMPI_REQUIRE_POINTER(type_name);
+    if (!type->name)
+        type->name = calloc(1, MPI_MAX_OBJECT_NAME);
+    return type->name ? ompi_name_set(type->name, type_name) : ompi_no_memory();
+}
+
+static int get_name(MPI_Datatype datatype, char *type_name, int *resultlen)
+{
+    if (datatype == MPI_DATATYPE_NULL)
+        return ompi_name_get("MPI_DATATYPE_NULL", type_name, resultlen);
+    OMPI_RESOLVE_DATATYPE(type, datatype);
+    const char *name = type->name ? type->name : type->standard_name;
+    return ompi_name_get(name ? name : "", type_name, resultlen);
+}
+
+static int set_attr(MPI_Datatype datatype, int keyval, void *value)
+{
+    OMPI_RESOLVE_DATATYPE(type, datatype);
+    return ompi_attribute_set(ompi_datatype_holder(type), keyval, value);
+}
+
+static int get_attr(MPI_Datatype datatype, int keyval, void *value, int *flag)
+{
+    OMPI_RESOLVE_DATATYPE(type, datatype);
+    return ompi_attribute_get(ompi_datatype_holder(type), keyval, value, flag);
+}
+
+static int delete_attr(MPI_Datatype datatype, int keyval)
+{
+    OMPI_RESOLVE_DATATYPE(type, datatype);
+    return ompi_attribute_delete(ompi_datatype_holder(type), keyval);
+}
+
+OMPI_CALL(Type_set_name, (MPI_Datatype datatype, const char *type_name), NULL,
+          set_name(datatype, type_name));
+OMPI_CALL(Type_get_name, (MPI_Datatype datatype, char *type_name, int *resultlen), NULL,
+          get_name(datatype, type_name, resultlen));
+OMPI_CALL(Type_set_attr, (MPI_Datatype datatype, int type_keyval, void *attribute_val), NULL,
+          set_attr(datatype, type_keyval, attribute_val));
+OMPI_CALL(Type_get_attr, (MPI_Datatype datatype, int type_keyval, void *attribute_val, int *flag),
+          NULL, get_attr(datatype, type_keyval, attribute_val, flag));
+OMPI_CALL(Type_delete_attr, (MPI_Datatype datatype, int type_keyval), NULL,
+          delete_attr(datatype, type_keyval));
+
+static int get_address(const void *location, MPI_Aint *address)
+{
+    OMPI_REQUIRE_POINTER(address);
+    *address = (MPI_Aint)location;
+    return MPI_SUCCESS;
+}
+
+OMPI_UNLOCKED_CALL(Get_address, (const void *location, MPI_Aint *address), NULL,
+                   get_address(location, address));
+
+MPI_Aint PMPI_Aint_add(MPI_Aint base, MPI_Aint disp)
+{
+    return (MPI_Aint)((uintptr_t)base + (uintptr_t)disp);
+}
+OMPI_ALIAS(Aint_add);
+
+MPI_Aint PMPI_Aint_diff(MPI_Aint addr1, MPI_Aint addr2)
+{
+    return (MPI_Aint)((uintptr_t)addr1 - (uintptr_t)addr2);
+}
+OMPI_ALIAS(Aint_diff);

@@ -1,0 +1,132 @@
+/* MPI_Op_* and MPI_Reduce_local. */
+#include "ompi/op/op.h"
+
+#include <stdlib.h>
+
+/* Handles are pointers, and so cannot index an initialiser. */
+#define OP(handle, kind) [(handle)-OMPI_OP_FIRST] = &opal_ops[kind]
+
+const struct opal_op *const ompi_ops[OMPI_OP_SLOTS] = {
+    OP(0x21, OPAL_SUM),     OP(0x22, OPAL_MIN),  OP(0x23, OPAL_MAX),    OP(0x24, OPAL_PROD),
+    OP(0x28, OPAL_BAND),    OP(0x29, OPAL_BOR),  OP(0x2a, OPAL_BXOR),   OP(0x30, OPAL_LAND),
+    OP(0x31, OPAL_LOR),     OP(0x32, OPAL_LXOR), OP(0x38, OPAL_MINLOC), OP(0x39, OPAL_MAXLOC),
+    OP(0x3c, OPAL_REPLACE), OP(0x3d, OPAL_NO_OP)};
+
+void ompi_op_explain(MPI_Op op, const struct ompi_datatype *type)
+{
+    static const char *const names[OPAL_USER_OP] = {
+        [OPAL_SUM] = "SUM",         [OPAL_PROD] = "PROD",     [OPAL_MIN] = "MIN",
+        [OPAL_MAX] = "MAX",         [OPAL_BAND] = "BAND",     [OPAL_BOR] = "BOR",
+        [OPAL_BXOR] = "BXOR",       [OPAL_LAND] = "LAND",     [OPAL_LOR] = "LOR",
+        [OPAL_LXOR] = "LXOR",       [OPAL_MINLOC] = "MINLOC", [OPAL_MAXLOC] = "MAXLOC",
+        [OPAL_REPLACE] = "REPLACE", [OPAL_NO_OP] = "NO_OP"};
+    const struct opal_op *found = ompi_op_find(op);
+    if (!found)
+        ompi_explain_handle(OMPI_OP, op, "op");
+    else if (opal_op_is_user(found))
+        ompi_explain("op must be a predefined operation");
+    else if (found->kind >= OPAL_REPLACE)
+        ompi_explain("op is MPI_%s, which this call does not take", names[found->kind]);
+    else
+        ompi_explain("op is MPI_%s, which is not defined on %s", names[found->kind],
+                     type->element ? type->element->standard_name : "a mixture of types");
+}
+
+struct user_op {
+    struct opal_op op;
+    MPI_User_function *function;
+    MPI_User_function_c *large_function;
+};
+
+static void apply(const struct opal_op *op, const void *in, void *inout, size_t count,
+                  const struct opal_datatype *type)
+{
+    const struct user_op *user = opal_container_of(op, const struct user_op, op);
+    while (count) {
+        const size_t taken = user->function ? opal_min(count, INT_MAX) : count;
+        MPI_Datatype handle = ompi_datatype_of(type)->handle;
+        if (user->function)
+            user->function((void *)in, inout, &(int){(int)taken}, &handle);
+        else
+            user->large_function((void *)in, inout, &(MPI_Count){(MPI_Count)taken}, &handle);
+        in = opal_displace(in, (ptrdiff_t)taken * type->extent);
+        inout = opal_displace(inout, (ptrdiff_t)taken * type->extent);
+        count -= taken;
+    }
+}
+
+static void destroy(struct opal_op *op)
+{
+    free(opal_container_of(op, struct user_op, op));
+}
+
+static int create(MPI_User_function *function, MPI_User_function_c *large_function, int commute,
+                  MPI_Op *op)
+{
+    OMPI_REQUIRE(function || large_function, MPI_ERR_ARG, "user_fn is NULL");
+    OMPI_REQUIRE_POINTER(op);
+    struct user_op *user = malloc(sizeof *user);
+    MPI_Op handle = user ? ompi_handle_create(OMPI_OP, &user->op) : NULL;
+    if (!handle) {
+        free(user);
+        return ompi_no_memory();
+    }
+    *user = (struct user_op){{.kind = OPAL_USER_OP,
+                              .commutes = commute,
+                              .apply = apply,
+                              .destroy = destroy,
+                              .references = 1},
+                             function,
+                             large_function};
+    *op = handle;
+    return MPI_SUCCESS;
+}
+
+static int free_op(MPI_Op *op)
+{
+    OMPI_REQUIRE_POINTER(op);
+    OMPI_REQUIRE(!ompi_op_find(*op) || !ompi_handle_is_predefined(*op), MPI_ERR_OP,
+                 "op is predefined, and cannot be freed");
+    OMPI_RESOLVE(const struct opal_op, found, OMPI_OP, *op, MPI_ERR_OP);
+    ompi_handle_destroy(*op);
+    opal_op_release(found);
+    *op = MPI_OP_NULL;
+    return MPI_SUCCESS;
+}
+
+static int commutative(MPI_Op op, int *commute)
+{
+    const struct opal_op *found = ompi_op_find(op);
+    if (!found)
+        return ompi_explain_handle(OMPI_OP, op, "op"), MPI_ERR_OP;
+    OMPI_REQUIRE_POINTER(commute);
+    *commute = found->commutes;
+    return MPI_SUCCESS;
+}
+
+static int reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MPI_Datatype datatype,
+                        MPI_Op op)
+{
+    const struct opal_datatype *layout;
+    const struct opal_op *found;
+    struct opal_buffer in, inout;
+    OMPI_TRY(ompi_datatype_check(count, datatype, &layout));
+    OMPI_TRY(ompi_op_check(op, layout, &found));
+    OMPI_TRY(ompi_buffer_check(inbuf, count, datatype, &in));
+    OMPI_TRY(ompi_buffer_check(inoutbuf, count, datatype, &inout));
+    OMPI_REQUIRE(inbuf != inoutbuf || !in.bytes, MPI_ERR_BUFFER, "inbuf and inoutbuf are the same");
+    opal_op_reduce(found, inbuf, inoutbuf, (size_t)count, layout);
+    return MPI_SUCCESS;
+}
+
+OMPI_CALL(Op_create, (MPI_User_function * user_fn, int commute, MPI_Op *op), NULL,
+          create(user_fn, NULL, commute, op));
+OMPI_CALL(Op_create_c, (MPI_User_function_c * user_fn, int commute, MPI_Op *op), NULL,
+          create(NULL, user_fn, commute, op));
+OMPI_CALL(Op_free, (MPI_Op * op), NULL, free_op(op));
+OMPI_UNLOCKED_CALL(Op_commutative, (MPI_Op op, int *commute), NULL, commutative(op, commute));
+
+#define REDUCE_LOCAL(Count, Disp) \
+    (const void *inbuf, void *inoutbuf, Count count, MPI_Datatype datatype, MPI_Op op)
+OMPI_PURE_CALL_C(Reduce_local, REDUCE_LOCAL, NULL,
+                 reduce_local(inbuf, inoutbuf, count, datatype, op));
