@@ -1,0 +1,232 @@
+#include "orte/map/policy.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "mca/base/text.h"
+
+enum { MAP = 1, RANK = 2, BIND = 4, ANY = MAP | RANK | BIND };
+
+static const struct {
+    const char *word;
+    int by;
+    int uses;
+} words[] = {
+    {"none", ORTE_BY_NONE, BIND},       {"slot", ORTE_BY_SLOT, MAP | RANK},
+    {"node", ORTE_BY_NODE, MAP | RANK}, {"package", ORTE_PACKAGE, ANY},
+    {"socket", ORTE_PACKAGE, ANY},      {"numa", ORTE_NUMA, ANY},
+    {"l3cache", ORTE_L3CACHE, ANY},     {"l2cache", ORTE_L2CACHE, ANY},
+    {"l1cache", ORTE_L1CACHE, ANY},     {"core", ORTE_CORE, ANY},
+    {"hwthread", ORTE_HWTHREAD, ANY},   {"cpu-list", ORTE_CORE, BIND},
+    {"seq", ORTE_BY_SEQUENCE, MAP},     {"rankfile", ORTE_BY_RANKFILE, MAP},
+    {"fill", ORTE_BY_FILL, RANK},       {"span", ORTE_BY_SPAN, RANK},
+};
+
+const char *orte_policy_word(int by)
+{
+    for (size_t i = 0; i < opal_count_of(words); i++)
+        if (words[i].by == by)
+            return words[i].word;
+    return "";
+}
+
+/* Leaves `*by` alone if there is no word, as in ":oversubscribe". */
+static weft_status take_word(char **text, int use, int *by, struct opal_reason *reason)
+{
+    const char *word = strsep(text, ":");
+    if (!word || !*word)
+        return WEFT_OK;
+    struct opal_reason known = {""};
+    for (size_t i = 0; i < opal_count_of(words); i++) {
+        if (!(words[i].uses & use))
+            continue;
+        /* Open MPI takes plurals too. */
+        const size_t length = strlen(words[i].word);
+        if (!strncasecmp(word, words[i].word, length) &&
+            (!word[length] || !strcasecmp(word + length, "s"))) {
+            *by = words[i].by;
+            return WEFT_OK;
+        }
+        opal_fail(&known, WEFT_OK, "%s%s%s", known.text, *known.text ? ", " : "", words[i].word);
+    }
+    return opal_fail(reason, WEFT_ERR_INVALID, "\"%.100s\" is not one of %s%s", word, known.text,
+                     use == MAP ? ", ppr:N:OBJECT" : "");
+}
+
+static char *after(char *text, const char *prefix)
+{
+    return strncasecmp(text, prefix, strlen(prefix)) ? NULL : text + strlen(prefix);
+}
+
+static weft_status take_map_suffix(char **text, struct orte_policy *policy,
+                                   struct opal_reason *reason)
+{
+    if (after(*text, "file=")) {
+        policy->file = after(*text, "file=");
+        *text = NULL;
+        return WEFT_OK;
+    }
+    if (after(*text, "pe-list=")) {
+        policy->cpu_list = after(strsep(text, ":"), "pe-list=");
+        return orte_check_cpu_list(policy->cpu_list, reason);
+    }
+    char *suffix = strsep(text, ":,");
+    if (after(suffix, "pe=")) {
+        if (!mca_text_to_count(after(suffix, "pe="), ORTE_CPUS_MAX, &policy->cpus_per_rank) ||
+            policy->cpus_per_rank == 0)
+            return opal_fail(reason, WEFT_ERR_INVALID, "PE= takes a number from 1 to %d",
+                             ORTE_CPUS_MAX);
+    } else if (!strcasecmp(suffix, "span")) {
+        policy->map_span = true;
+    } else if (!strcasecmp(suffix, "nolocal")) {
+        policy->no_local = true;
+    } else if (!strcasecmp(suffix, "hwtcpus") || !strcasecmp(suffix, "corecpus")) {
+        policy->hwthreads = !strcasecmp(suffix, "hwtcpus");
+    } else if (!strcasecmp(suffix, "oversubscribe")) {
+        policy->oversubscription = ORTE_OVERSUBSCRIBE;
+    } else if (!strcasecmp(suffix, "nooversubscribe")) {
+        policy->oversubscription = ORTE_NO_OVERSUBSCRIBE;
+    } else if (!strcasecmp(suffix, "ordered")) {
+        policy->bind_to = policy->bind_to == ORTE_BY_DEFAULT ? ORTE_CORE : policy->bind_to;
+    } else if (*suffix) {
+        return opal_fail(reason, WEFT_ERR_INVALID,
+                         "\"%.100s\" is not one of PE=N, SPAN, NOLOCAL, HWTCPUS, CORECPUS, "
+                         "OVERSUBSCRIBE, NOOVERSUBSCRIBE, PE-LIST=CPUS, ORDERED, FILE=PATH",
+                         suffix);
+    }
+    return WEFT_OK;
+}
+
+static weft_status take_pattern(char **text, struct orte_policy *policy, struct opal_reason *reason)
+{
+    strsep(text, ":");
+    const bool has_count =
+        mca_text_to_count(strsep(text, ":"), ORTE_RANKS_MAX, &policy->per_object);
+    int by = ORTE_BY_DEFAULT;
+    if (!has_count || policy->per_object == 0 || take_word(text, MAP, &by, NULL) != WEFT_OK ||
+        (!orte_is_level(by) && by != ORTE_BY_NODE))
+        return opal_fail(reason, WEFT_ERR_INVALID,
+                         "expected ppr:N:OBJECT, such as ppr:2:node or ppr:1:socket");
+    policy->map_by = by;
+    return WEFT_OK;
+}
+
+weft_status orte_parse_map_by(char *text, struct orte_policy *policy, struct opal_reason *reason)
+{
+    weft_status status = WEFT_OK;
+    if (after(text, "ppr:"))
+        status = take_pattern(&text, policy, reason);
+    else if (!after(text, "pe=") && !after(text, "pe-list="))
+        status = take_word(&text, MAP, &policy->map_by, reason);
+    while (status == WEFT_OK && text)
+        status = take_map_suffix(&text, policy, reason);
+    return status;
+}
+
+weft_status orte_parse_rank_by(char *text, struct orte_policy *policy, struct opal_reason *reason)
+{
+    const weft_status status = take_word(&text, RANK, &policy->rank_by, reason);
+    if (status != WEFT_OK || !text)
+        return status;
+    if (!strcasecmp(text, "span"))
+        policy->rank_span = true;
+    else if (!strcasecmp(text, "fill"))
+        policy->rank_by = ORTE_BY_FILL;
+    else
+        return opal_fail(reason, WEFT_ERR_INVALID, "\"%.100s\" is not SPAN or FILL", text);
+    return WEFT_OK;
+}
+
+weft_status orte_parse_bind_to(char *text, struct orte_policy *policy, struct opal_reason *reason)
+{
+    const weft_status status = take_word(&text, BIND, &policy->bind_to, reason);
+    for (const char *suffix; status == WEFT_OK && (suffix = strsep(&text, ":,"));) {
+        if (!strcasecmp(suffix, "overload-allowed") || !strcasecmp(suffix, "overload"))
+            policy->overload_allowed = true;
+        else if (!strcasecmp(suffix, "no-overload"))
+            policy->overload_allowed = false;
+        /* Binding is always supported, and always in order. */
+        else if (strcasecmp(suffix, "if-supported") != 0 && strcasecmp(suffix, "ordered") != 0)
+            return opal_fail(reason, WEFT_ERR_INVALID,
+                             "\"%.100s\" is not overload-allowed, no-overload or if-supported",
+                             suffix);
+    }
+    return status;
+}
+
+char *orte_policy_format(const struct orte_policy *policy)
+{
+    char pattern[32] = "", width[32] = "";
+    if (policy->per_object)
+        snprintf(pattern, sizeof pattern, "ppr:%u:", policy->per_object);
+    if (policy->cpus_per_rank)
+        snprintf(width, sizeof width, ":PE=%u", policy->cpus_per_rank);
+    char *line = NULL;
+    const int length =
+        asprintf(&line, "%s%s%s%s/%s/%s%s/%s", pattern, orte_policy_word(policy->map_by), width,
+                 policy->hwthreads ? ":HWTCPUS" : "", orte_policy_word(policy->rank_by),
+                 orte_policy_word(policy->bind_to), policy->overload_allowed ? ":overload" : "",
+                 policy->cpu_list ? policy->cpu_list : "");
+    return length < 0 ? NULL : line;
+}
+
+weft_status orte_parse_policy(char *text, struct orte_policy *policy, struct opal_reason *reason)
+{
+    orte_policy_parser *const parsers[] = {orte_parse_map_by, orte_parse_rank_by,
+                                           orte_parse_bind_to};
+    weft_status status = WEFT_OK;
+    for (size_t i = 0; status == WEFT_OK && text && i < opal_count_of(parsers); i++)
+        status = parsers[i](strsep(&text, "/"), policy, reason);
+    policy->cpu_list = text && *text ? text : NULL;
+    return status;
+}
+
+static bool take_number(const char **text, uint32_t *number)
+{
+    const char *start = *text;
+    for (*number = 0; isdigit((unsigned char)**text) && *number <= ORTE_CPUS_MAX; ++*text)
+        *number = *number * 10 + (uint32_t)(**text - '0');
+    return *text > start && *number <= ORTE_CPUS_MAX;
+}
+
+bool orte_next_cpu_range(const char **text, struct orte_cpu_range *range)
+{
+    const char *at = *text;
+    if (at[strspn(at, "0123456789")] == ':') {
+        range->in_package = true;
+        if (!take_number(&at, &range->package))
+            return false;
+        at++;
+    }
+    if (*at == '*') {
+        range->first = 0;
+        range->last = UINT32_MAX;
+        at++;
+    } else {
+        if (!take_number(&at, &range->first))
+            return false;
+        range->last = range->first;
+        if (*at == '-') {
+            at++;
+            if (!take_number(&at, &range->last) || range->last < range->first)
+                return false;
+        }
+    }
+    *text = *at ? at + 1 : at;
+    return !*at || ((*at == ',' || *at == ';') && at[1]);
+}
+
+weft_status orte_check_cpu_list(const char *text, struct opal_reason *reason)
+{
+    struct orte_cpu_range range = {0};
+    const char *rest = text;
+    do {
+        if (!orte_next_cpu_range(&rest, &range))
+            return opal_fail(reason, WEFT_ERR_INVALID,
+                             "\"%.100s\" is not a list of cores, such as 0-3,8 or SOCKET:0-2",
+                             text);
+    } while (*rest);
+    return WEFT_OK;
+}

@@ -1,0 +1,70 @@
+/* What --map-by, --rank-by and --bind-to ask for. Pure. */
+#ifndef ORTE_MAP_POLICY_H
+#define ORTE_MAP_POLICY_H
+
+#include "orte/plan.h"
+
+enum { ORTE_RANKS_MAX = 1 << 24, ORTE_CPUS_MAX = 1 << 16 };
+
+/* What a policy goes by: one of enum orte_level, or one of these. */
+enum {
+    ORTE_BY_DEFAULT = ORTE_LEVELS,
+    ORTE_BY_SLOT,
+    ORTE_BY_NODE,
+    ORTE_BY_SEQUENCE,
+    ORTE_BY_RANKFILE,
+    ORTE_BY_FILL,
+    ORTE_BY_SPAN,
+    ORTE_BY_NONE
+};
+
+enum orte_oversubscription { ORTE_OVERSUBSCRIBE_UNSAID, ORTE_OVERSUBSCRIBE, ORTE_NO_OVERSUBSCRIBE };
+
+struct orte_policy {
+    int map_by, rank_by, bind_to;
+    uint32_t per_object;    /* the N of ppr:N, or 0 */
+    uint32_t cpus_per_rank; /* the N of PE=N, or 0 */
+    bool map_span, rank_span;
+    bool no_local;
+    bool hwthreads; /* they count as CPUs, in place of cores */
+    bool overload_allowed;
+    enum orte_oversubscription oversubscription;
+    /* These point into the text that was parsed, or are NULL. */
+    const char *file; /* of rankfile and seq */
+    const char *cpu_list;
+};
+
+#define ORTE_POLICY_INIT                                                                  \
+    {                                                                                     \
+        .map_by = ORTE_BY_DEFAULT, .rank_by = ORTE_BY_DEFAULT, .bind_to = ORTE_BY_DEFAULT \
+    }
+
+static inline bool orte_is_level(int by)
+{
+    return by < ORTE_LEVELS;
+}
+
+const char *orte_policy_word(int by);
+
+/* Each adds to `policy`, and cuts up `text`. */
+typedef weft_status orte_policy_parser(char *text, struct orte_policy *policy,
+                                       struct opal_reason *reason);
+orte_policy_parser orte_parse_map_by, orte_parse_rank_by, orte_parse_bind_to;
+
+/* The part that binding needs, as one line and back. The caller frees the line; NULL means that
+ * memory ran out. */
+char *orte_policy_format(const struct orte_policy *policy);
+orte_policy_parser orte_parse_policy;
+
+/* One part of a list of CPUs such as "2,3", "1:0-2" or "0:*;1:0". */
+struct orte_cpu_range {
+    bool in_package;
+    uint32_t package;
+    uint32_t first, last; /* `last` is UINT32_MAX for '*' */
+};
+
+/* Takes the next part; `range` starts as zeros. False if the text is wrong. */
+bool orte_next_cpu_range(const char **text, struct orte_cpu_range *range);
+weft_status orte_check_cpu_list(const char *text, struct opal_reason *reason);
+
+#endif
