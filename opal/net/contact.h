@@ -15,15 +15,16 @@ struct opal_ip {
 };
 
 /* "10.1.2.3" or "fd00::1", perhaps with "/bits". */
-bool opal_ip_parse(const char *text, size_t length, struct opal_ip *ip);
-void opal_ip_format(const struct opal_ip *ip, char text[INET6_ADDRSTRLEN]);
+OPAL_API bool opal_ip_parse(const char *text, size_t length, struct opal_ip *ip);
+OPAL_API void opal_ip_format(const struct opal_ip *ip, char text[INET6_ADDRSTRLEN]);
 struct opal_ip opal_ip_from_sockaddr(const struct sockaddr *address, const struct sockaddr *mask);
-struct opal_sockaddr opal_ip_to_sockaddr(const struct opal_ip *ip, uint16_t port, unsigned scope);
+OPAL_API struct opal_sockaddr opal_ip_to_sockaddr(const struct opal_ip *ip, uint16_t port,
+                                                  unsigned scope);
 
-bool opal_ip_is_v4(const struct opal_ip *ip);
-bool opal_ip_is_loopback(const struct opal_ip *ip);
-bool opal_ip_is_link_local(const struct opal_ip *ip);
-bool opal_ip_is_within(const struct opal_ip *ip, const struct opal_ip *network);
+OPAL_API bool opal_ip_is_v4(const struct opal_ip *ip);
+OPAL_API bool opal_ip_is_loopback(const struct opal_ip *ip);
+OPAL_API bool opal_ip_is_link_local(const struct opal_ip *ip);
+OPAL_API bool opal_ip_is_within(const struct opal_ip *ip, const struct opal_ip *network);
 
 enum { OPAL_CONTACT_ADDRESSES_MAX = 16, OPAL_CONTACT_TEXT_MAX = 512 };
 
@@ -60,6 +61,6 @@ struct opal_items {
 };
 
 /* Takes the next item, without the blanks around it, and passes over empty ones. */
-bool opal_items_next(struct opal_items *items, const char **item, size_t *length);
+OPAL_API bool opal_items_next(struct opal_items *items, const char **item, size_t *length);
 
 #endif
