@@ -1,4 +1,5 @@
-EXTRA_DIST += test/run test/lib.sh test/rig/agent test/rig/as-user test/rig/common.sh test/rig/guest \
+EXTRA_DIST += test/run test/lib.sh test/lsan.supp \
+    test/rig/agent test/rig/as-user test/rig/common.sh test/rig/guest \
     test/rig/guest-init test/rig/guest-main test/rig/hosts test/rig/kernel
 
 dist-hook:

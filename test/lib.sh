@@ -153,6 +153,12 @@ wait_until() {
 # is_gone PID: the process has ended, whether or not it has been reaped.
 is_gone() { ! grep -qs '^State:[[:space:]]*[^Z[:space:]]' "/proc/$1/status"; }
 
+# sanitized tsan|asan [MAKE-TARGET...]: builds the targets (default: install) with a sanitizer and
+# prints that build directory. A program with a finding fails. Not for use inside the guest.
+sanitized() { "$SRC/contrib/sanitize" "$@"; }
+export TSAN_OPTIONS=${TSAN_OPTIONS:-ignore_noninstrumented_modules=1:halt_on_error=1}
+export LSAN_OPTIONS=${LSAN_OPTIONS:-suppressions=$SRC/test/lsan.supp:print_suppressions=0}
+
 # in_guest [OPTION...] [-- FUNCTION [ARGUMENT...]]
 # on_hosts N [OPTION...] [-- FUNCTION [ARGUMENT...]]
 # Runs the cases that the function names, or else the rest of the file, in one boot of
