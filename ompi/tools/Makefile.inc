@@ -1,0 +1,36 @@
+bin_PROGRAMS += ompi/tools/weft_bench/weft_bench
+dist_man1_MANS += ompi/tools/weft_bench/weft_bench.1
+ompi_tools_weft_bench_weft_bench_SOURCES = ompi/tools/weft_bench/bench.h \
+    ompi/tools/weft_bench/collectives.c ompi/tools/weft_bench/job.c ompi/tools/weft_bench/main.c \
+    ompi/tools/weft_bench/pairs.c ompi/tools/weft_bench/trial.c
+ompi_tools_weft_bench_weft_bench_LDADD = libmpi_abi.la
+ompi_tools_weft_bench_weft_bench_CFLAGS = $(AM_CFLAGS) -fplt
+ompi_tools_weft_bench_weft_bench_LDFLAGS = -Wl,--unresolved-symbols=ignore-all,--export-dynamic,-z,lazy,--no-as-needed
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = ompi/tools/mpicc/weft.pc ompi/tools/mpicc/weft-mpi.pc
+bin_SCRIPTS += ompi/tools/mpicc/mpicc
+dist_man1_MANS += ompi/tools/mpicc/mpicc.1
+CLEANFILES += ompi/tools/mpicc/mpicc $(pkgconfig_DATA)
+EXTRA_DIST += ompi/tools/mpicc/mpicc.in ompi/tools/mpicc/weft.pc.in ompi/tools/mpicc/weft-mpi.pc.in
+
+ompi/tools/mpicc/mpicc $(pkgconfig_DATA): %: %.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|[@]CC@|$(CC)|' -e 's|[@]CXX@|$(CXX)|' \
+	    -e 's|[@]includedir@|$(includedir)|g' -e 's|[@]libdir@|$(libdir)|g' \
+	    -e 's|[@]SANITIZE@|$(filter -fsanitize=%,$(CFLAGS))|' -e 's|[@]VERSION@|$(VERSION)|' $< >$@
+
+# The names that build systems ask pkg-config for belong to the system's MPI, so they are kept in
+# a folder that is searched only on request.
+wrapper_names = mpicxx mpic++ mpiCC
+pkgconfig_names = mpi mpi-c mpi-cxx ompi ompi-c ompi-cxx
+INSTALL_HOOKS += install-wrapper-names
+UNINSTALL_HOOKS += uninstall-wrapper-names
+.PHONY: install-wrapper-names uninstall-wrapper-names
+install-wrapper-names:
+	$(MKDIR_P) '$(DESTDIR)$(bindir)' '$(DESTDIR)$(pkgconfigdir)/weft'
+	for name in $(wrapper_names); do ln -sf mpicc '$(DESTDIR)$(bindir)'/$$name || exit; done
+	for name in $(pkgconfig_names); do \
+	    ln -sf ../weft-mpi.pc '$(DESTDIR)$(pkgconfigdir)'/weft/$$name.pc || exit; done
+uninstall-wrapper-names:
+	for name in $(wrapper_names); do rm -f '$(DESTDIR)$(bindir)'/$$name; done
+	for name in $(pkgconfig_names); do rm -f '$(DESTDIR)$(pkgconfigdir)'/weft/$$name.pc; done

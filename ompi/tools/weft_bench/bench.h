@@ -1,0 +1,81 @@
+/* weft_bench uses nothing but MPI, so that the same source builds on any MPI library. */
+#ifndef WEFT_BENCH_H
+#define WEFT_BENCH_H
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum unit { MICROSECONDS, MEGABYTES_PER_SECOND, MESSAGES_PER_SECOND, KIBIBYTES };
+
+/* One benchmark at one size. The harness owns it, and frees the buffers and handles. */
+struct trial {
+    const struct benchmark *benchmark;
+    int rank, ranks;
+    int size;        /* bytes in a message, or in a collective's block */
+    int operations;  /* how many of the thing measured a step does; 1 unless set_up says more */
+    unsigned round;  /* changes the data from one checked step to the next */
+    int root;        /* moves with the round when validating; otherwise 0 */
+    bool validating; /* blocks of the v collectives then differ in length */
+    void *send, *receive;
+    size_t send_bytes, receive_bytes;
+    int *integers; /* counts, displacements or neighbours */
+    MPI_Datatype *types;
+    MPI_Datatype derived;
+    MPI_Win window;
+    void *exposed; /* the window's memory */
+};
+
+/* All ranks call each function together. */
+struct benchmark {
+    const char *name;
+    const char *group;
+    enum unit unit;
+    int element;       /* sizes are rounded down to a multiple of this; 0 if there is no size */
+    const char *sizes; /* a default other than the common one */
+    unsigned shape;    /* for the benchmark's own functions */
+    bool in_pairs;     /* needs two ranks */
+    bool separated;    /* each step is timed alone, after a barrier, and ranks' times averaged */
+    bool threaded;
+    void (*set_up)(struct trial *trial);
+    void (*fill)(struct trial *trial);
+    void (*step)(struct trial *trial);
+    void (*verify)(const struct trial *trial); /* the outcome of one fill and one step */
+    double (*measure)(struct trial *trial);    /* in place of timing the steps */
+};
+
+/* Each table ends with an entry that has no name. */
+extern const struct benchmark pair_benchmarks[], collective_benchmarks[], job_benchmarks[];
+
+extern double init_seconds;
+
+struct method {
+    int iterations; /* 0: as many as fit in `seconds` */
+    double seconds;
+    bool rewrite;
+    bool validate;
+};
+
+/* Returns the figure on rank 0. Wrong data ends the job. */
+double trial_run(const struct benchmark *benchmark, int size, const struct method *method);
+void trial_allocate(struct trial *trial, size_t send_bytes, size_t receive_bytes);
+void trial_check_once(struct trial *trial);
+_Noreturn void trial_fail(const struct trial *trial, const char *what, size_t index);
+void *allocate(size_t bytes);
+double now(void);
+
+/* Test data, which depends on the round, on who made it and on the block that it is for. */
+unsigned pattern_seed(const struct trial *trial, int source, int block);
+void pattern_fill(void *buffer, size_t bytes, unsigned seed);
+void pattern_verify(const struct trial *trial, const void *buffer, size_t bytes, unsigned seed);
+
+/* What a receive buffer holds wherever nothing was to be written. */
+enum { UNTOUCHED = 0xa5 };
+void untouched_verify(const struct trial *trial, const void *buffer, size_t bytes);
+
+static inline unsigned char pattern_at(unsigned seed, size_t index)
+{
+    return (unsigned char)(((unsigned)index + seed) * 2654435761U >> 24);
+}
+
+#endif

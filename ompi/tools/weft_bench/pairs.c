@@ -1,0 +1,188 @@
+/* Benchmarks between two ranks. Each rank of the lower half is paired with one of the upper. */
+#include "ompi/tools/weft_bench/bench.h"
+
+#include <pthread.h>
+
+enum { MOST_IN_FLIGHT = 64, WINDOW_BYTES = 4 << 20, THREADS = 2, TRIPS_PER_THREAD = 50 };
+
+static bool leads(const struct trial *trial)
+{
+    return trial->rank < trial->ranks / 2;
+}
+
+static int partner(const struct trial *trial)
+{
+    const int half = trial->ranks / 2;
+    if (leads(trial))
+        return trial->rank + half;
+    return trial->rank < 2 * half ? trial->rank - half : MPI_PROC_NULL;
+}
+
+static void *slot(const struct trial *trial, int index)
+{
+    return (char *)trial->receive + (size_t)index * (size_t)trial->size;
+}
+
+static void fill(struct trial *trial)
+{
+    pattern_fill(trial->send, trial->send_bytes, pattern_seed(trial, trial->rank, 0));
+}
+
+static void verify_slots(const struct trial *trial)
+{
+    if (partner(trial) == MPI_PROC_NULL)
+        return;
+    for (size_t at = 0; at < trial->receive_bytes; at += (size_t)trial->size)
+        pattern_verify(trial, (char *)trial->receive + at, (size_t)trial->size,
+                       pattern_seed(trial, partner(trial), 0));
+}
+
+static void round_trip(const struct trial *trial, int lane)
+{
+    const int peer = partner(trial);
+    if (leads(trial))
+        MPI_Send(trial->send, trial->size, MPI_BYTE, peer, lane, MPI_COMM_WORLD);
+    MPI_Recv(slot(trial, lane), trial->size, MPI_BYTE, peer, lane, MPI_COMM_WORLD,
+             MPI_STATUS_IGNORE);
+    if (!leads(trial))
+        MPI_Send(trial->send, trial->size, MPI_BYTE, peer, lane, MPI_COMM_WORLD);
+}
+
+static void latency_set_up(struct trial *trial)
+{
+    trial_allocate(trial, (size_t)trial->size, (size_t)trial->size);
+    trial->operations = 2;
+}
+
+static void latency_step(struct trial *trial)
+{
+    round_trip(trial, 0);
+}
+
+static void threads_set_up(struct trial *trial)
+{
+    trial_allocate(trial, (size_t)trial->size, (size_t)trial->size * THREADS);
+    trial->operations = 2 * TRIPS_PER_THREAD * THREADS;
+}
+
+struct lane {
+    const struct trial *trial;
+    int index;
+    pthread_t thread;
+};
+
+static void *run_lane(void *argument)
+{
+    const struct lane *lane = argument;
+    for (int i = 0; i < TRIPS_PER_THREAD; i++)
+        round_trip(lane->trial, lane->index);
+    return NULL;
+}
+
+static void threads_step(struct trial *trial)
+{
+    struct lane lanes[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        lanes[i] = (struct lane){.trial = trial, .index = i};
+        if (pthread_create(&lanes[i].thread, NULL, run_lane, &lanes[i]))
+            trial_fail(trial, "cannot start a thread", (size_t)i);
+    }
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(lanes[i].thread, NULL);
+}
+
+/* Each message in flight has a receive buffer of its own, as MPI requires. */
+static void stream_set_up(struct trial *trial)
+{
+    int window = MOST_IN_FLIGHT;
+    while (window > 2 && (size_t)window * (size_t)trial->size > WINDOW_BYTES)
+        window /= 2;
+    trial->operations = window;
+    const size_t size = (size_t)trial->size;
+    trial_allocate(trial, leads(trial) ? size : 0, leads(trial) ? 0 : size * (size_t)window);
+}
+
+static void stream_step(struct trial *trial)
+{
+    MPI_Request requests[MOST_IN_FLIGHT];
+    const int peer = partner(trial);
+    if (leads(trial)) {
+        for (int i = 0; i < trial->operations; i++)
+            MPI_Isend(trial->send, trial->size, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &requests[i]);
+        MPI_Waitall(trial->operations, requests, MPI_STATUSES_IGNORE);
+        MPI_Recv(NULL, 0, MPI_BYTE, peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else {
+        for (int i = 0; i < trial->operations; i++)
+            MPI_Irecv(slot(trial, i), trial->size, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &requests[i]);
+        MPI_Waitall(trial->operations, requests, MPI_STATUSES_IGNORE);
+        MPI_Send(NULL, 0, MPI_BYTE, peer, 1, MPI_COMM_WORLD);
+    }
+}
+
+/* Every second double, as in one component of an array of complex numbers. */
+static void strided_set_up(struct trial *trial)
+{
+    trial_allocate(trial, 2 * (size_t)trial->size, 2 * (size_t)trial->size);
+    MPI_Type_vector(trial->size / (int)sizeof(double), 1, 2, MPI_DOUBLE, &trial->derived);
+    MPI_Type_commit(&trial->derived);
+}
+
+static void strided_step(struct trial *trial)
+{
+    MPI_Sendrecv(trial->send, 1, trial->derived, partner(trial), 0, trial->receive, 1,
+                 trial->derived, partner(trial), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void strided_verify(const struct trial *trial)
+{
+    if (partner(trial) == MPI_PROC_NULL)
+        return;
+    const unsigned seed = pattern_seed(trial, partner(trial), 0);
+    for (size_t at = 0; at < trial->receive_bytes; at += 2 * sizeof(double)) {
+        const char *element = (char *)trial->receive + at;
+        pattern_verify(trial, element, sizeof(double), seed + (unsigned)at);
+        untouched_verify(trial, element + sizeof(double), sizeof(double));
+    }
+}
+
+static void put_set_up(struct trial *trial)
+{
+    trial_allocate(trial, (size_t)trial->size, 0);
+    MPI_Win_allocate(trial->size, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &trial->exposed,
+                     &trial->window);
+    MPI_Win_lock_all(0, trial->window);
+}
+
+static void put_step(struct trial *trial)
+{
+    if (!leads(trial))
+        return;
+    MPI_Put(trial->send, trial->size, MPI_BYTE, partner(trial), 0, trial->size, MPI_BYTE,
+            trial->window);
+    MPI_Win_flush(partner(trial), trial->window);
+}
+
+static void put_verify(const struct trial *trial)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_sync(trial->window);
+    if (!leads(trial) && partner(trial) != MPI_PROC_NULL)
+        pattern_verify(trial, trial->exposed, (size_t)trial->size,
+                       pattern_seed(trial, partner(trial), 0));
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+#define PAIR(name_, group_, kind, verify_)                                                   \
+    .name = name_, .group = group_, .in_pairs = true, .set_up = kind##_set_up, .fill = fill, \
+    .step = kind##_step, .verify = verify_
+
+const struct benchmark pair_benchmarks[] = {
+    {PAIR("latency", "pt2pt", latency, verify_slots), .element = 1},
+    {PAIR("bandwidth", "pt2pt", stream, verify_slots), .element = 1, .unit = MEGABYTES_PER_SECOND},
+    {PAIR("rate", "pt2pt", stream, verify_slots), .element = 1, .unit = MESSAGES_PER_SECOND,
+     .sizes = "8"},
+    {PAIR("strided", "pt2pt", strided, strided_verify), .element = sizeof(double)},
+    {PAIR("latency_mt", "other", threads, verify_slots), .element = 1, .threaded = true},
+    {PAIR("put", "other", put, put_verify), .element = 1},
+    {0},
+};
