@@ -1,0 +1,244 @@
+/* Reductions in which all members work at once: on a hypercube, or round a ring. Each item of a
+ * result is either computed once, or everywhere from the same operands in the same order. */
+#include "mca/coll/tuned/algorithms.h"
+
+/* One member's state while the steps are written. */
+struct work {
+    struct coll_plan *plan;
+    const struct coll_reduction *reduction;
+    size_t count;
+    const void *partial; /* the input at first, then `sum` */
+    void *sum, *spare;
+
+    /* The hypercube. Of the first 2 * `pairs` members only the odd ones are on it. */
+    int corners, pairs;
+    int corner; /* -1 if this member is not */
+
+    size_t *bounds; /* part i is the items from bounds[i] up to bounds[i + 1] */
+};
+
+/* With `is_in_output`, the sums are built where the result goes. */
+static bool begin(struct work *work, struct coll_plan *plan, const struct coll_args *args,
+                  bool is_in_output)
+{
+    const struct coll_reduction *reduction = &args->reduction;
+    const int rank = plan->team->rank, size = plan->team->size;
+    const bool is_shared = args->kind != COLL_REDUCE && args->kind != COLL_ALLREDUCE;
+    *work =
+        (struct work){.plan = plan,
+                      .reduction = reduction,
+                      .count = is_shared ? tuned_total_count(reduction, size) : reduction->count,
+                      .partial = reduction->input,
+                      .sum = reduction->output,
+                      .corners = 1};
+    while (work->corners <= size / 2)
+        work->corners *= 2;
+    work->pairs = size - work->corners;
+    if (rank >= 2 * work->pairs)
+        work->corner = rank - work->pairs;
+    else
+        work->corner = rank % 2 ? rank / 2 : -1;
+    work->bounds = coll_plan_scratch(plan, ((size_t)size + 1) * sizeof *work->bounds);
+    return work->bounds && coll_plan_operand(plan, work->count, &work->spare) &&
+           (is_in_output || coll_plan_operand(plan, work->count, &work->sum));
+}
+
+static void cut_evenly(struct work *work, int parts)
+{
+    for (int i = 0; i <= parts; i++)
+        work->bounds[i] = coll_cut(work->count, parts, i);
+}
+
+static void cut_into_shares(struct work *work)
+{
+    work->bounds[0] = 0;
+    for (int i = 0; i < work->plan->team->size; i++)
+        work->bounds[i + 1] = work->bounds[i] + coll_share(work->reduction, i);
+}
+
+static struct opal_buffer parts(const struct work *work, const void *base, int first, int count)
+{
+    return tuned_items(work->reduction, base, work->bounds[first], work->bounds[first + count]);
+}
+
+static struct opal_buffer everything(const struct work *work, const void *base)
+{
+    return tuned_items(work->reduction, base, 0, work->count);
+}
+
+/* Receives the peer's items `from` up to `to`, and combines them with those of `own` into `sum`. */
+static void absorb(const struct work *work, const void *own, size_t from, size_t to, int peer)
+{
+    const struct coll_reduction *reduction = work->reduction;
+    void *sum = coll_item(reduction, work->sum, from);
+    const void *mine = coll_item(reduction, own, from);
+    const bool is_right = peer > work->plan->team->rank;
+    const bool can_land_in_sum = own != work->sum && (is_right || !opal_op_is_user(reduction->op));
+    void *theirs = can_land_in_sum ? sum : work->spare;
+    coll_plan_recv(work->plan, tuned_items(reduction, theirs, 0, to - from), peer);
+    coll_plan_wait(work->plan);
+    coll_plan_combine(work->plan, sum, is_right ? mine : theirs, is_right ? theirs : mine,
+                      to - from);
+}
+
+static int rank_at(const struct work *work, int corner)
+{
+    return corner < work->pairs ? 2 * corner + 1 : corner + work->pairs;
+}
+
+static bool has_partner(const struct work *work)
+{
+    return work->plan->team->rank < 2 * work->pairs;
+}
+
+/* Members that are not on the hypercube hand their operand to the next one. */
+static void fold(struct work *work)
+{
+    const int rank = work->plan->team->rank;
+    if (work->corner < 0) {
+        coll_plan_send(work->plan, everything(work, work->partial), rank + 1);
+        coll_plan_wait(work->plan);
+    } else if (has_partner(work)) {
+        absorb(work, work->partial, 0, work->count, rank - 1);
+        work->partial = work->sum;
+    }
+}
+
+static void unfold(const struct work *work)
+{
+    const int rank = work->plan->team->rank;
+    if (work->corner < 0)
+        coll_plan_recv(work->plan, everything(work, work->sum), rank + 1);
+    else if (has_partner(work))
+        coll_plan_send(work->plan, everything(work, work->sum), rank - 1);
+}
+
+void tuned_allreduce_doubling(struct coll_plan *plan, const struct coll_args *args)
+{
+    struct work work;
+    if (!begin(&work, plan, args, true))
+        return;
+    fold(&work);
+    for (int bit = 1; work.corner >= 0 && bit < work.corners; bit *= 2) {
+        const int peer = rank_at(&work, work.corner ^ bit);
+        coll_plan_send(plan, everything(&work, work.partial), peer);
+        absorb(&work, work.partial, 0, work.count, peer);
+        work.partial = work.sum;
+    }
+    unfold(&work);
+}
+
+/* Leaves corner i with part i of the result. */
+static void halve(struct work *work)
+{
+    fold(work);
+    for (int bit = work->corners / 2; work->corner >= 0 && bit > 0; bit /= 2) {
+        const int kept = work->corner & -bit, peer = rank_at(work, work->corner ^ bit);
+        coll_plan_send(work->plan, parts(work, work->partial, kept ^ bit, bit), peer);
+        absorb(work, work->partial, work->bounds[kept], work->bounds[kept + bit], peer);
+        work->partial = work->sum;
+    }
+}
+
+void tuned_allreduce_rabenseifner(struct coll_plan *plan, const struct coll_args *args)
+{
+    struct work work;
+    if (!begin(&work, plan, args, true))
+        return;
+    cut_evenly(&work, work.corners);
+    halve(&work);
+    for (int bit = 1; work.corner >= 0 && bit < work.corners; bit *= 2) {
+        const int held = work.corner & -bit, peer = rank_at(&work, work.corner ^ bit);
+        coll_plan_send(plan, parts(&work, work.sum, held, bit), peer);
+        coll_plan_recv(plan, parts(&work, work.sum, held ^ bit, bit), peer);
+        coll_plan_wait(plan);
+    }
+    unfold(&work);
+}
+
+void tuned_reduce_rabenseifner(struct coll_plan *plan, const struct coll_args *args)
+{
+    const bool is_root = plan->team->rank == args->root;
+    struct work work;
+    if (!begin(&work, plan, args, is_root))
+        return;
+    cut_evenly(&work, work.corners);
+    halve(&work);
+    if (!is_root && work.corner >= 0)
+        coll_plan_send(plan, parts(&work, work.sum, work.corner, 1), args->root);
+    for (int corner = 0; is_root && corner < work.corners; corner++)
+        if (corner != work.corner)
+            coll_plan_recv(plan, parts(&work, work.sum, corner, 1), rank_at(&work, corner));
+}
+
+static struct opal_buffer own_share(const struct work *work)
+{
+    const struct coll_reduction *reduction = work->reduction;
+    return tuned_items(reduction, reduction->output, 0,
+                       coll_share(reduction, work->plan->team->rank));
+}
+
+void tuned_reduce_scatter_halving(struct coll_plan *plan, const struct coll_args *args)
+{
+    const int rank = plan->team->rank;
+    struct work work;
+    if (!begin(&work, plan, args, false))
+        return;
+    /* A corner's part is its own share, after that of any partner. */
+    cut_into_shares(&work);
+    for (int corner = 0; corner < work.corners; corner++)
+        work.bounds[corner + 1] = work.bounds[rank_at(&work, corner) + 1];
+    halve(&work);
+    if (work.corner < 0) {
+        coll_plan_recv(plan, own_share(&work), rank + 1);
+        return;
+    }
+    const size_t end = work.bounds[work.corner + 1];
+    const size_t start = end - coll_share(work.reduction, rank);
+    if (has_partner(&work))
+        coll_plan_send(plan, tuned_items(work.reduction, work.sum, work.bounds[work.corner], start),
+                       rank - 1);
+    coll_plan_copy(plan, own_share(&work), tuned_items(work.reduction, work.sum, start, end));
+}
+
+/* Leaves member i with part i of the result. */
+static void circulate(const struct work *work)
+{
+    const int rank = work->plan->team->rank, size = work->plan->team->size;
+    const void *input = work->reduction->input;
+    for (int step = 1; step < size; step++) {
+        const int out = tuned_wrap(rank - step, size), in = tuned_wrap(out - 1, size);
+        coll_plan_send(work->plan, parts(work, step == 1 ? input : work->sum, out, 1),
+                       tuned_wrap(rank + 1, size));
+        absorb(work, input, work->bounds[in], work->bounds[in + 1], tuned_wrap(rank - 1, size));
+    }
+}
+
+void tuned_allreduce_ring(struct coll_plan *plan, const struct coll_args *args)
+{
+    const int rank = plan->team->rank, size = plan->team->size;
+    struct work work;
+    if (!begin(&work, plan, args, true))
+        return;
+    struct opal_buffer *blocks = coll_plan_scratch(plan, (size_t)size * sizeof *blocks);
+    if (!blocks)
+        return;
+    cut_evenly(&work, size);
+    circulate(&work);
+    for (int i = 0; i < size; i++)
+        blocks[i] = parts(&work, work.sum, i, 1);
+    tuned_allgather_ring(plan, &(struct coll_args){.kind = COLL_ALLGATHERV,
+                                                   .in_place = true,
+                                                   .send.first = blocks[rank],
+                                                   .recv.blocks = blocks});
+}
+
+void tuned_reduce_scatter_ring(struct coll_plan *plan, const struct coll_args *args)
+{
+    struct work work;
+    if (!begin(&work, plan, args, false))
+        return;
+    cut_into_shares(&work);
+    circulate(&work);
+    coll_plan_copy(plan, own_share(&work), parts(&work, work.sum, plan->team->rank, 1));
+}

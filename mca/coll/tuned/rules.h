@@ -1,0 +1,37 @@
+/* Which algorithm runs when, as data. Nothing here keeps state. */
+#ifndef MCA_COLL_TUNED_RULES_H
+#define MCA_COLL_TUNED_RULES_H
+
+#include "mca/base/text.h"
+#include "mca/coll/coll.h"
+
+enum { TUNED_RULES_VERSION = 1, TUNED_RULES_MAX = 1024 };
+
+/* Fits a call on at least so many ranks, of at least so many bytes. */
+struct tuned_rule {
+    enum coll_kind kind;
+    int ranks;
+    size_t bytes;
+    coll_planner *planner; /* NULL leaves such calls to the built-in rules */
+};
+
+/* Sorted by kind, then by ranks, then by bytes. */
+struct tuned_rules {
+    const struct tuned_rule *rules;
+    size_t count;
+};
+
+/* These have a planner for every call. */
+extern const struct tuned_rules tuned_built_in_rules;
+
+/* The planner of the last rule that fits, or NULL. */
+coll_planner *tuned_rules_find(const struct tuned_rules *rules, enum coll_kind kind, int ranks,
+                               size_t bytes);
+
+/* Reads "weft-coll-rules 1", and then lines of "COLLECTIVE RANKS BYTES ALGORITHM" in any order. Of
+ * two that differ only in the algorithm, the later one holds. Sets `rules` only on success. */
+weft_status tuned_rules_parse(const struct mca_text *text, struct tuned_rules *rules,
+                              struct opal_reason *reason);
+void tuned_rules_free(struct tuned_rules *rules);
+
+#endif
