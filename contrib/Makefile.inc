@@ -1,4 +1,5 @@
-EXTRA_DIST += .clang-format .clang-tidy contrib/includes.awk contrib/lint contrib/osu/run \
+EXTRA_DIST += .ci/run .clang-format .clang-tidy contrib/check contrib/demo contrib/setup.sh \
+    contrib/includes.awk contrib/lint contrib/osu/run \
     contrib/sanitize
 
 # For contrib/lint: one word a line, as the shell would hand them to the compiler.
