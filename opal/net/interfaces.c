@@ -222,7 +222,7 @@ void opal_interfaces_print(const struct opal_interfaces *interfaces, FILE *out)
         const struct opal_interface *interface = &interfaces->all[i];
         char address[INET6_ADDRSTRLEN];
         opal_ip_format(&interface->ip, address);
-        fprintf(out, "  %-10s %s%s%s\n", interface->name, address,
+        fprintf(out, "%-10s %s%s%s\n", interface->name, address,
                 interface->has_carrier ? "" : ", no carrier",
                 interface->is_chosen ? "" : ", not used");
     }

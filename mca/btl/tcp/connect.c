@@ -1,0 +1,146 @@
+/* The service thread's part: an endpoint's socket from the dial to its close. */
+#include <event2/event.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "mca/btl/tcp/tcp.h"
+#include "opal/clock.h"
+#include "opal/service.h"
+
+enum { LOOKS_PER_TIMEOUT = 10 };
+
+weft_status tcp_create(struct btl_module *module, struct btl_endpoint **endpoint)
+{
+    (void)module;
+    struct tcp_endpoint *made = calloc(1, sizeof *made);
+    if (!made)
+        return WEFT_ERR_NO_MEMORY;
+    made->fd = -1;
+    made->base.send = tcp_send;
+    made->base.capabilities = BTL_CAN_STREAM;
+    made->base.frame_limit = TCP_BODY_MAX;
+    made->base.eager_limit = tcp_settings.eager_limit;
+    made->base.read_threshold = SIZE_MAX;
+    opal_list_init(&made->streams);
+    opal_list_init(&made->open);
+    opal_list_init(&made->sending);
+    opal_list_init(&made->unparsed);
+    *endpoint = &made->base;
+    return WEFT_OK;
+}
+
+void tcp_destroy(struct btl_endpoint *base)
+{
+    struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
+    opal_connector_forget(tcp_module_of(base->module)->station.connector, base->proc->name);
+    if (endpoint->watch)
+        event_free(endpoint->watch);
+    if (endpoint->fd >= 0)
+        close(endpoint->fd);
+    free(endpoint);
+}
+
+/* Ends the socket and leaves the announcement to the engine, which first delivers what has come. */
+static void on_watch(evutil_socket_t unused, short what, void *argument)
+{
+    (void)unused, (void)what;
+    struct tcp_endpoint *endpoint = argument;
+    const bool seemed_silent = endpoint->seemed_silent;
+    endpoint->seemed_silent = opal_socket_is_silent(endpoint->fd, endpoint->timeout);
+    if (!seemed_silent || !endpoint->seemed_silent)
+        return;
+    atomic_store(&endpoint->is_silent, true);
+    shutdown(endpoint->fd, SHUT_RDWR);
+    event_del(endpoint->watch);
+}
+
+static bool start_watch(struct tcp_endpoint *endpoint)
+{
+    opal_socket_keep_alive(endpoint->fd, endpoint->timeout);
+    if (endpoint->timeout <= 0)
+        return true;
+    const struct timeval interval = opal_timeval(endpoint->timeout / LOOKS_PER_TIMEOUT);
+    endpoint->watch = event_new(opal_service_base(), -1, EV_PERSIST, on_watch, endpoint);
+    return endpoint->watch && event_add(endpoint->watch, &interval) == 0;
+}
+
+/* Fixing a size turns off the kernel's own tuning, so only the user does that. */
+static void set_buffer(int fd, int option, int size)
+{
+    if (size > 0)
+        (void)setsockopt(fd, SOL_SOCKET, option, &size, sizeof size);
+}
+
+void tcp_on_established(void *module, struct opal_name peer, uint32_t flags, int fd)
+{
+    struct btl_endpoint *base = btl_endpoint_find(module, peer);
+    if ((!base && btl_endpoint_get(module, peer, flags, &base) != WEFT_OK) ||
+        tcp_endpoint_of(base)->dial_failed) {
+        close(fd);
+        opal_connector_forget(tcp_module_of(module)->station.connector, peer);
+        return;
+    }
+    struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
+    endpoint->fd = fd;
+    endpoint->address = opal_socket_peer_text(fd);
+    endpoint->timeout = (base->flags | flags) & BTL_PEER_MODE ? base->module->owner->peer_timeout
+                                                              : tcp_settings.link_timeout;
+    opal_socket_no_delay(fd);
+    set_buffer(fd, SO_SNDBUF, tcp_settings.send_buffer);
+    set_buffer(fd, SO_RCVBUF, tcp_settings.receive_buffer);
+    opal_trace(mca_verbosity("btl"), 30, "btl/tcp: link with rank %u at %s", peer.rank,
+               endpoint->address.text);
+    if (start_watch(endpoint)) {
+        btl_announce_up(base);
+    } else {
+        shutdown(fd, SHUT_RDWR);
+        btl_announce_failure(base, WEFT_ERR_NO_MEMORY, "no memory for a TCP connection");
+    }
+}
+
+void tcp_on_failed(void *module, struct opal_name peer, weft_status status, const char *reason)
+{
+    struct btl_endpoint *base = btl_endpoint_find(module, peer);
+    tcp_endpoint_of(base)->dial_failed = true;
+    btl_announce_failure(base, status,
+                         "cannot connect to %s. If a firewall is in the way, open a range of ports "
+                         "and name it in btl_tcp_port_min_v4 and btl_tcp_port_range_v4; to choose "
+                         "a network, set btl_tcp_if_include",
+                         reason);
+}
+
+struct dial_task {
+    struct opal_task task;
+    struct tcp_endpoint *endpoint; /* `destroy` is queued behind this task */
+    struct opal_key key;
+    struct opal_contact contact;
+};
+
+static void run_dial(struct opal_task *task)
+{
+    struct dial_task *dial = opal_container_of(task, struct dial_task, task);
+    struct btl_endpoint *base = &dial->endpoint->base;
+    const weft_status status =
+        opal_station_dial(&tcp_module_of(base->module)->station, base->proc->name, &dial->key,
+                          base->flags, &dial->contact);
+    if (status != WEFT_OK) {
+        dial->endpoint->dial_failed = true;
+        btl_announce_failure(base, status, "cannot start a TCP connection: %s",
+                             weft_status_text(status));
+    }
+    free(dial);
+}
+
+weft_status tcp_connect(struct btl_endpoint *base, const struct opal_key *peer_key,
+                        const void *address, size_t length)
+{
+    struct opal_contact contact;
+    if (!opal_contact_parse(address, length, &contact))
+        return WEFT_ERR_INVALID;
+    struct dial_task *dial = malloc(sizeof *dial);
+    if (!dial)
+        return WEFT_ERR_NO_MEMORY;
+    *dial = (struct dial_task){{.run = run_dial}, tcp_endpoint_of(base), *peer_key, contact};
+    opal_service_post(&dial->task);
+    return WEFT_OK;
+}

@@ -1,0 +1,204 @@
+/* Which sockets a pass visits, how the engine sleeps on them, and how they come to an end. */
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+#include "mca/btl/tcp/tcp.h"
+
+enum {
+    DIRECT_MAX = 4, /* up to this many sockets are simply tried, which saves a call per message */
+    EVENTS_PER_PASS = 64,
+    FIRST_TIMER_NS = 250 * 1000,
+    LONGEST_TIMER_NS = 128 * 1000 * 1000
+};
+
+static bool watch(struct tcp_endpoint *endpoint, int operation)
+{
+    struct epoll_event event = {EPOLLIN | (endpoint->is_blocked ? EPOLLOUT : 0), {endpoint}};
+    return epoll_ctl(endpoint->base.module->wait_fd, operation, endpoint->fd, &event) == 0;
+}
+
+void tcp_schedule(struct tcp_endpoint *endpoint, struct opal_list *list, struct opal_list *link)
+{
+    if (!opal_list_is_empty(link))
+        return;
+    opal_list_append(list, link);
+    /* Another thread may be asleep, and no socket would tell it of this work. */
+    const struct opal_bell *bell = &endpoint->base.module->owner->bell;
+    if (opal_unlikely(atomic_load_explicit(bell->sleeping, memory_order_relaxed)))
+        opal_bell_ring(bell);
+}
+
+void tcp_set_blocked(struct tcp_endpoint *endpoint, bool is_blocked)
+{
+    endpoint->is_blocked = is_blocked;
+    if (!watch(endpoint, EPOLL_CTL_MOD))
+        tcp_break_off(endpoint, errno);
+}
+
+void tcp_break_off(struct tcp_endpoint *endpoint, int error)
+{
+    if (endpoint->error)
+        return;
+    endpoint->error = error;
+    opal_list_remove(&endpoint->sending);
+    /* Reading now yields what has arrived, and then end of file. */
+    shutdown(endpoint->fd, SHUT_RDWR);
+}
+
+static void stop(struct tcp_endpoint *endpoint, int error)
+{
+    tcp_break_off(endpoint, error);
+    if (opal_list_is_empty(&endpoint->open))
+        return;
+    watch(endpoint, EPOLL_CTL_DEL);
+    opal_list_remove(&endpoint->open);
+    opal_list_remove(&endpoint->unparsed);
+    tcp_module_of(endpoint->base.module)->open_count--;
+}
+
+void tcp_fail(struct tcp_endpoint *endpoint, int error)
+{
+    struct btl_endpoint *base = &endpoint->base;
+    const char *address = endpoint->address.text;
+    stop(endpoint, error);
+    if (error == EPROTO)
+        btl_announce_failure(base, WEFT_ERR_PROTOCOL, "%s sent an impossible frame", address);
+    else if (atomic_load(&endpoint->is_silent))
+        btl_announce_failure(base, WEFT_ERR_PEER_FAILED,
+                             "%s has stopped answering; its host or the network is down (%s "
+                             "timeout: %g s)",
+                             address, base->flags & BTL_PEER_MODE ? "peer" : "link",
+                             endpoint->timeout);
+    else
+        btl_announce_failure(base,
+                             endpoint->error == ENOMEM ? WEFT_ERR_NO_MEMORY : WEFT_ERR_PEER_FAILED,
+                             "the TCP connection with %s ended: %s", address,
+                             opal_socket_error_text(endpoint->error));
+}
+
+void tcp_attach(struct btl_endpoint *base)
+{
+    struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
+    struct tcp_module *module = tcp_module_of(base->module);
+    endpoint->read_ahead = TCP_BATCH;
+    if (!watch(endpoint, EPOLL_CTL_ADD)) {
+        tcp_fail(endpoint, errno);
+        return;
+    }
+    opal_list_append(&module->open, &endpoint->open);
+    module->open_count++;
+}
+
+/* Unless `blocked_too`, a full socket waits until epoll reports room. */
+static unsigned push_all(struct tcp_module *module, bool blocked_too)
+{
+    /* An upcall may take any endpoint off either list. */
+    struct opal_list due;
+    opal_list_init(&due);
+    opal_list_splice(&due, &module->sending);
+    unsigned work = 0;
+    for (struct opal_list *link; (link = opal_list_pop(&due));) {
+        struct tcp_endpoint *endpoint = opal_container_of(link, struct tcp_endpoint, sending);
+        opal_list_append(&module->sending, link);
+        if (blocked_too || !endpoint->is_blocked)
+            work += tcp_push(endpoint);
+    }
+    return work;
+}
+
+/* The sockets take turns at going first, as a pause ends the pass. */
+static unsigned visit_each(struct tcp_module *module, bool *wants_more)
+{
+    unsigned work = 0;
+    for (size_t left = module->open_count; left > 0 && *wants_more; left--) {
+        struct opal_list *link = opal_list_pop(&module->open);
+        opal_list_append(&module->open, link);
+        work += tcp_receive(opal_container_of(link, struct tcp_endpoint, open), wants_more);
+    }
+    return work;
+}
+
+static unsigned visit_ready(struct tcp_module *module, bool *wants_more)
+{
+    unsigned work = 0;
+    while (*wants_more && !opal_list_is_empty(&module->unparsed))
+        work += tcp_receive(opal_container_of(module->unparsed.next, struct tcp_endpoint, unparsed),
+                            wants_more);
+    /* All that epoll names are served, pause or not, so that no peer starves another. */
+    struct epoll_event events[EVENTS_PER_PASS];
+    const int count =
+        *wants_more ? epoll_wait(module->base.wait_fd, events, EVENTS_PER_PASS, 0) : 0;
+    for (int i = 0; i < count; i++) {
+        struct tcp_endpoint *endpoint = events[i].data.ptr;
+        if (!endpoint)
+            continue;
+        if ((events[i].events & EPOLLOUT) && !opal_list_is_empty(&endpoint->sending))
+            work += tcp_push(endpoint);
+        *wants_more = true;
+        if (events[i].events != EPOLLOUT)
+            work += tcp_receive(endpoint, wants_more);
+    }
+    return work;
+}
+
+unsigned tcp_progress(struct btl_module *base)
+{
+    struct tcp_module *module = tcp_module_of(base);
+    const bool is_direct = module->open_count <= DIRECT_MAX;
+    bool wants_more = true;
+    unsigned work = 0;
+    if (!opal_list_is_empty(&module->sending))
+        work += push_all(module, is_direct);
+    const unsigned received =
+        is_direct ? visit_each(module, &wants_more) : visit_ready(module, &wants_more);
+    if (received > 0 && !opal_list_is_empty(&module->sending))
+        work += push_all(module, false);
+    module->pass++;
+    return work + received;
+}
+
+/* No event reports an ACK, so a sleeper looks for it at growing intervals. */
+static void set_timer(struct tcp_module *module, bool is_needed)
+{
+    if (!is_needed && module->timer_ns == 0)
+        return;
+    const size_t doubled = opal_max(2 * (size_t)module->timer_ns, FIRST_TIMER_NS);
+    module->timer_ns = is_needed ? (long)opal_min(doubled, LONGEST_TIMER_NS) : 0;
+    const struct itimerspec setting = {.it_value.tv_nsec = module->timer_ns};
+    timerfd_settime(module->timer_fd, 0, &setting, NULL);
+}
+
+bool tcp_arm(struct btl_module *base)
+{
+    struct tcp_module *module = tcp_module_of(base);
+    bool awaits_acks = false;
+    opal_list_for_each (link, &module->sending) {
+        const struct tcp_endpoint *endpoint = opal_container_of(link, struct tcp_endpoint, sending);
+        if (endpoint->is_blocked)
+            continue;
+        if (!endpoint->awaits_acks || endpoint->out.end > 0)
+            return false;
+        awaits_acks = true;
+    }
+    set_timer(module, awaits_acks);
+    return opal_list_is_empty(&module->unparsed);
+}
+
+/* The kernel has copied all that it took, so the buffers are free at once. */
+void tcp_disconnect(struct btl_endpoint *base)
+{
+    struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
+    const weft_status status = endpoint->error ? WEFT_ERR_PEER_FAILED : WEFT_ERR_CANCELED;
+    stop(endpoint, ECANCELED);
+    struct btl_transfer *landing = endpoint->landing;
+    endpoint->landing = NULL;
+    if (landing)
+        landing->done(landing, status);
+    for (struct opal_list *link; (link = opal_list_pop(&endpoint->streams));) {
+        struct btl_transfer *stream = opal_container_of(link, struct btl_transfer, link);
+        stream->done(stream, status);
+    }
+    tcp_stage_return(endpoint, &endpoint->in);
+    tcp_stage_return(endpoint, &endpoint->out);
+    base->module->owner->up.closed(base);
+}

@@ -1,0 +1,241 @@
+/* The first frame after a pass of progress is written at once. Those that follow it are collected,
+ * and leave with the next pass or when a batch is full. */
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
+#include "mca/btl/tcp/tcp.h"
+
+enum {
+    JOIN_MAX = 2048,         /* up to here, a copy is cheaper than a gathering write */
+    COLLECT_MAX = 32 * 1024, /* and up to here, cheaper than a write of its own */
+    STREAM_BYTES_PER_PASS = 4 << 20
+};
+
+static size_t staged(const struct tcp_endpoint *endpoint)
+{
+    return endpoint->out.end - endpoint->out.start;
+}
+
+static void schedule_push(struct tcp_endpoint *endpoint)
+{
+    if (!endpoint->error)
+        tcp_schedule(endpoint, &tcp_module_of(endpoint->base.module)->sending, &endpoint->sending);
+}
+
+static weft_status promise_writable(struct tcp_endpoint *endpoint, weft_status status)
+{
+    endpoint->awaits_acks = false; /* this call must not wait for them; the engine flushes again */
+    schedule_push(endpoint);
+    return status;
+}
+
+/* Returns the bytes that a write of `wanted` took. */
+static size_t note_write(struct tcp_endpoint *endpoint, ssize_t result, size_t wanted)
+{
+    endpoint->written_in_pass = tcp_module_of(endpoint->base.module)->pass;
+    if (opal_unlikely(result < 0)) {
+        tcp_break_off(endpoint, (int)-result);
+        return 0;
+    }
+    if (opal_unlikely(endpoint->is_blocked != ((size_t)result < wanted)))
+        tcp_set_blocked(endpoint, !endpoint->is_blocked);
+    return (size_t)result;
+}
+
+/* Writes the stage and then `head` and `body`, from byte `skip` of those two on, in one call.
+ * Returns how many of their bytes were taken. */
+static size_t write_through(struct tcp_endpoint *endpoint, struct iovec head, struct iovec body,
+                            size_t skip)
+{
+    struct tcp_stage *out = &endpoint->out;
+    const size_t waiting = staged(endpoint);
+    const size_t head_skip = opal_min(skip, head.iov_len);
+    struct iovec parts[3];
+    size_t count = 0;
+    if (waiting > 0)
+        parts[count++] = (struct iovec){out->bytes + out->start, waiting};
+    if (head_skip < head.iov_len)
+        parts[count++] = (struct iovec){(char *)head.iov_base + skip, head.iov_len - skip};
+    if (body.iov_len > 0)
+        parts[count++] = (struct iovec){(char *)body.iov_base + (skip - head_skip),
+                                        body.iov_len - (skip - head_skip)};
+
+    const size_t taken = note_write(endpoint, opal_socket_send_parts(endpoint->fd, parts, count),
+                                    waiting + head.iov_len + body.iov_len - skip);
+    if (taken < waiting) {
+        out->start += taken;
+        return 0;
+    }
+    tcp_stage_return(endpoint, out);
+    return taken - waiting;
+}
+
+static void write_stage(struct tcp_endpoint *endpoint)
+{
+    write_through(endpoint, (struct iovec){0}, (struct iovec){0}, 0);
+}
+
+/* Stages a frame from byte `skip` on. */
+static weft_status stage(struct tcp_endpoint *endpoint, struct btl_envelope envelope,
+                         const char *body, size_t skip)
+{
+    struct tcp_stage *out = &endpoint->out;
+    if (!tcp_stage_borrow(endpoint, out))
+        return WEFT_ERR_NO_MEMORY;
+    const size_t head_skip = opal_min(skip, sizeof envelope);
+    const size_t body_left = btl_length(envelope) - (skip - head_skip);
+    memcpy(out->bytes + out->end, (const char *)&envelope + head_skip, sizeof envelope - head_skip);
+    out->end += sizeof envelope - head_skip;
+    if (body_left > 0)
+        memcpy(out->bytes + out->end, body + (skip - head_skip), body_left);
+    out->end += body_left;
+    return promise_writable(endpoint, WEFT_IN_PROGRESS);
+}
+
+static bool takes_frames(const struct tcp_endpoint *endpoint)
+{
+    return !endpoint->error && opal_list_is_empty(&endpoint->streams);
+}
+
+/* Whether a frame of `size` bytes, if it were staged, should stay there for now. */
+static bool should_collect(const struct tcp_endpoint *endpoint, size_t size)
+{
+    const bool in_burst = tcp_settings.coalesce &&
+                          endpoint->written_in_pass == tcp_module_of(endpoint->base.module)->pass;
+    return (in_burst || endpoint->is_blocked) && size <= COLLECT_MAX &&
+           endpoint->out.end + size <= TCP_BATCH;
+}
+
+weft_status tcp_send(struct btl_endpoint *base, struct btl_envelope envelope, const void *body)
+{
+    struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
+    const size_t length = btl_length(envelope);
+    const size_t size = sizeof envelope + length;
+    if (opal_unlikely(!takes_frames(endpoint)))
+        return promise_writable(endpoint, WEFT_BUSY);
+    if (should_collect(endpoint, size))
+        return stage(endpoint, envelope, body, 0);
+    if (opal_unlikely(endpoint->is_blocked && staged(endpoint) > 0))
+        return promise_writable(endpoint, WEFT_BUSY);
+
+    size_t taken;
+    if (size <= JOIN_MAX && staged(endpoint) == 0) {
+        char joined[JOIN_MAX];
+        memcpy(joined, &envelope, sizeof envelope);
+        if (length > 0)
+            memcpy(joined + sizeof envelope, body, length);
+        taken = note_write(endpoint, opal_socket_send(endpoint->fd, joined, size), size);
+    } else {
+        taken = write_through(endpoint, (struct iovec){&envelope, sizeof envelope},
+                              (struct iovec){(void *)body, length}, 0);
+    }
+    if (opal_likely(taken == size))
+        return WEFT_OK;
+    if (staged(endpoint) > 0 || endpoint->error)
+        return promise_writable(endpoint, WEFT_BUSY);
+    const weft_status status = stage(endpoint, envelope, body, taken);
+    if (status < 0) /* nothing may follow half a frame */
+        tcp_break_off(endpoint, ENOMEM);
+    return status;
+}
+
+weft_status tcp_reserve(struct btl_endpoint *base, size_t length, void **body)
+{
+    (void)length; /* any frame fits behind a batch */
+    struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
+    struct tcp_stage *out = &endpoint->out;
+    if (!takes_frames(endpoint) || out->end > TCP_BATCH)
+        return promise_writable(endpoint, WEFT_BUSY);
+    if (!tcp_stage_borrow(endpoint, out))
+        return WEFT_ERR_NO_MEMORY;
+    *body = out->bytes + out->end + sizeof(struct btl_envelope);
+    return WEFT_OK;
+}
+
+weft_status tcp_commit(struct btl_endpoint *base, struct btl_envelope envelope)
+{
+    struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
+    struct tcp_stage *out = &endpoint->out;
+    const size_t size = sizeof envelope + btl_length(envelope);
+    const bool collects = should_collect(endpoint, size);
+    memcpy(out->bytes + out->end, &envelope, sizeof envelope);
+    out->end += size;
+    if (!collects)
+        write_stage(endpoint);
+    return staged(endpoint) == 0 ? WEFT_OK : promise_writable(endpoint, WEFT_IN_PROGRESS);
+}
+
+void tcp_transfer(struct btl_endpoint *base, struct btl_transfer *transfer)
+{
+    struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
+    transfer->started = 0;
+    opal_list_append(&endpoint->streams, &transfer->link);
+    promise_writable(endpoint, WEFT_IN_PROGRESS);
+}
+
+static bool is_acknowledged(const struct tcp_endpoint *endpoint)
+{
+    int unacknowledged = 0;
+    return ioctl(endpoint->fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0;
+}
+
+static bool has_output(const struct tcp_endpoint *endpoint)
+{
+    return staged(endpoint) > 0 || !opal_list_is_empty(&endpoint->streams);
+}
+
+/* Input that meets a closed socket resets the connection, and the kernel then throws away what the
+ * peer has not acknowledged. So bytes are safe only with the peer's kernel. */
+weft_status tcp_flush(struct btl_endpoint *base)
+{
+    struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
+    if (!has_output(endpoint)) {
+        if (is_acknowledged(endpoint))
+            return WEFT_OK;
+        /* Unless asked, the peer's kernel may sit on its ACK for 40 ms. */
+        if (!endpoint->awaits_acks)
+            tcp_send(base, (struct btl_envelope){.head = btl_head(TCP_KIND_ACK_NOW, 0)}, NULL);
+        endpoint->awaits_acks = true;
+    }
+    schedule_push(endpoint);
+    return WEFT_BUSY;
+}
+
+/* Returns the bytes written. */
+static size_t write_stream(struct tcp_endpoint *endpoint, struct btl_transfer *stream)
+{
+    struct tcp_stream_header header = {.outer.head = btl_head(TCP_KIND_STREAM, TCP_STREAM_BODY),
+                                       .inner = stream->envelope,
+                                       .length = stream->length};
+    const size_t reach = opal_min(stream->length, stream->started + STREAM_BYTES_PER_PASS);
+    const size_t taken = write_through(endpoint, (struct iovec){&header, sizeof header},
+                                       (struct iovec){stream->local, reach}, stream->started);
+    stream->started += taken;
+    if (stream->started == sizeof header + stream->length) {
+        opal_list_remove(&stream->link);
+        stream->done(stream, WEFT_OK);
+    }
+    return taken;
+}
+
+unsigned tcp_push(struct tcp_endpoint *endpoint)
+{
+    const size_t waiting = staged(endpoint);
+    size_t streamed = 0;
+    if (waiting > 0 && opal_list_is_empty(&endpoint->streams))
+        write_stage(endpoint);
+    while (!opal_list_is_empty(&endpoint->streams) && streamed < STREAM_BYTES_PER_PASS) {
+        streamed += write_stream(
+            endpoint, opal_container_of(endpoint->streams.next, struct btl_transfer, link));
+        if (endpoint->is_blocked || endpoint->error)
+            break;
+    }
+    if (endpoint->error)
+        return 1;
+    if (has_output(endpoint) || (endpoint->awaits_acks && !is_acknowledged(endpoint)))
+        return streamed > 0 || staged(endpoint) != waiting;
+    endpoint->awaits_acks = false;
+    opal_list_remove(&endpoint->sending);
+    endpoint->base.module->owner->up.writable(&endpoint->base);
+    return 1;
+}

@@ -1,0 +1,117 @@
+/* btl/tcp: one socket per peer. The service thread connects it, watches it and closes it; between
+ * `attach` and `disconnect` the engine alone reads and writes. */
+#ifndef MCA_BTL_TCP_TCP_H
+#define MCA_BTL_TCP_TCP_H
+
+#include "mca/btl/tcp/wire.h"
+#include "opal/net/station.h"
+
+enum {
+    /* A burst is written, and input is read, this much at a time. The odd part leaves room for the
+     * envelopes of bodies whose sizes are powers of two. */
+    TCP_BATCH = 65 * 1024,
+    TCP_BUFFER = TCP_BATCH + sizeof(struct btl_envelope) + TCP_BODY_MAX,
+    TCP_SPARE_BUFFERS = 8
+};
+
+struct tcp_settings {
+    size_t eager_limit;
+    int send_buffer, receive_buffer;
+    double link_timeout;
+    bool coalesce;
+};
+extern struct tcp_settings tcp_settings;
+
+/* The bytes from `start` to `end` await writing or parsing. An empty stage holds no buffer, so an
+ * idle peer costs none. */
+struct tcp_stage {
+    char *bytes;
+    size_t start, end;
+};
+
+struct tcp_endpoint {
+    struct btl_endpoint base;
+    int fd; /* -1 until connected; constant from btl_announce_up on */
+    struct opal_sockaddr_text address;
+    double timeout;
+
+    /* The engine's. Output leaves in the order `out`, `streams`. */
+    struct tcp_stage out, in;
+    struct opal_list streams;
+    struct btl_transfer *landing;
+    uint64_t written_in_pass;
+    size_t read_ahead;
+    bool is_blocked;  /* the socket was full, and epoll watches for room */
+    bool awaits_acks; /* for `flush` */
+    int error;        /* an errno: nothing more is written, and reading will come to an end */
+    struct opal_list open, sending, unparsed; /* on the module's lists */
+
+    /* The service thread's. */
+    struct event *watch;
+    bool dial_failed, seemed_silent;
+    atomic_bool is_silent;
+};
+
+struct tcp_module {
+    struct btl_module base;      /* `wait_fd` is an epoll set of the open sockets and `timer_fd` */
+    struct opal_station station; /* the service thread's */
+
+    uint64_t pass;
+    size_t open_count;
+    struct opal_list open;     /* attached, and not yet at their end */
+    struct opal_list sending;  /* owed a call of `writable` */
+    struct opal_list unparsed; /* whole frames may wait in `in` */
+    size_t spare_count;
+    char *spares[TCP_SPARE_BUFFERS];
+    int timer_fd;
+    long timer_ns; /* 0 while it is off */
+};
+
+static inline struct tcp_endpoint *tcp_endpoint_of(struct btl_endpoint *endpoint)
+{
+    return opal_container_of(endpoint, struct tcp_endpoint, base);
+}
+
+static inline struct tcp_module *tcp_module_of(struct btl_module *module)
+{
+    return opal_container_of(module, struct tcp_module, base);
+}
+
+/* connect.c */
+void tcp_on_established(void *module, struct opal_name peer, uint32_t flags, int fd);
+void tcp_on_failed(void *module, struct opal_name peer, weft_status status, const char *reason);
+weft_status tcp_create(struct btl_module *module, struct btl_endpoint **endpoint);
+weft_status tcp_connect(struct btl_endpoint *base, const struct opal_key *peer_key,
+                        const void *address, size_t length);
+void tcp_destroy(struct btl_endpoint *base);
+
+/* send.c */
+btl_send_fn tcp_send;
+weft_status tcp_reserve(struct btl_endpoint *base, size_t length, void **body);
+weft_status tcp_commit(struct btl_endpoint *base, struct btl_envelope envelope);
+void tcp_transfer(struct btl_endpoint *base, struct btl_transfer *transfer);
+weft_status tcp_flush(struct btl_endpoint *base);
+/* Writes what waits, and calls up. Like tcp_receive, it returns how much it did. */
+unsigned tcp_push(struct tcp_endpoint *endpoint);
+
+/* receive.c. Clears `wants_more` when the engine has asked for a pause. */
+unsigned tcp_receive(struct tcp_endpoint *endpoint, bool *wants_more);
+
+/* progress.c */
+void tcp_attach(struct btl_endpoint *base);
+unsigned tcp_progress(struct btl_module *base);
+bool tcp_arm(struct btl_module *base);
+void tcp_disconnect(struct btl_endpoint *base);
+/* Puts `link` on one of the module's lists of work for the next pass. */
+void tcp_schedule(struct tcp_endpoint *endpoint, struct opal_list *list, struct opal_list *link);
+void tcp_set_blocked(struct tcp_endpoint *endpoint, bool is_blocked);
+/* Stops writing. The failure is announced when all that the peer sent has been delivered. */
+void tcp_break_off(struct tcp_endpoint *endpoint, int error);
+/* Stops reading too, and announces the failure. */
+void tcp_fail(struct tcp_endpoint *endpoint, int error);
+
+/* stage.c */
+bool tcp_stage_borrow(struct tcp_endpoint *endpoint, struct tcp_stage *stage);
+void tcp_stage_return(struct tcp_endpoint *endpoint, struct tcp_stage *stage);
+
+#endif
