@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "weft_status.h"
 
@@ -41,6 +42,17 @@ static inline size_t opal_max(size_t a, size_t b)
 static inline size_t opal_align_up(size_t size, size_t unit)
 {
     return (size + unit - 1) & ~(unit - 1);
+}
+
+/* memcpy, without the call for a word or two, and with NULL allowed for no bytes. */
+OPAL_INLINE void opal_copy(void *to, const void *from, size_t length)
+{
+    if (length - 8 <= 8) {
+        memcpy(to, from, 8);
+        memcpy((char *)to + length - 8, (const char *)from + length - 8, 8);
+    } else if (length > 0) {
+        memcpy(to, from, length);
+    }
 }
 
 static inline void opal_cpu_relax(void)

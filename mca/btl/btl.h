@@ -23,6 +23,7 @@ enum {
     BTL_LENGTH_MAX = (1 << 24) - 1,
     BTL_KIND_PRIVATE = 0x80, /* the engine's kinds are 1 to 0x7f; from here on they are a BTL's */
     BTL_FRAME_MIN = 256,     /* the least `frame_limit` */
+    BTL_EAGER_MAX = 1 << 26, /* the largest `eager_limit` */
     BTL_ADDRESS_MAX = 512,
     BTL_KEY_MAX = 48
 };

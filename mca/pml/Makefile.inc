@@ -1,0 +1,7 @@
+nobase_framework_HEADERS += mca/pml/pml.h
+libweft_core_la_SOURCES += mca/pml/bulk.c mca/pml/card.c mca/pml/card.h mca/pml/component.c \
+    mca/pml/connect.c mca/pml/engine.c mca/pml/engine.h mca/pml/flush.c mca/pml/frame.h \
+    mca/pml/ids.c mca/pml/ids.h mca/pml/inquiry.c mca/pml/job.c mca/pml/lifecycle.c \
+    mca/pml/lifecycle.h mca/pml/match.c mca/pml/match.h mca/pml/multi.c mca/pml/multi.h \
+    mca/pml/peer.c mca/pml/progress.c mca/pml/receive.c mca/pml/request.c mca/pml/route.c \
+    mca/pml/send.c mca/pml/team.c mca/pml/wait.c

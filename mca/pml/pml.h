@@ -14,7 +14,8 @@
 /* The one lock that is skipped below MPI_THREAD_MULTIPLE. The service thread never takes it. */
 struct pml_lock {
     bool is_needed;
-    _Atomic uint32_t state;
+    atomic_bool is_held;
+    atomic_uint contenders;
 };
 
 /* The visible head of a worker. */
@@ -23,6 +24,7 @@ struct pml_worker {
     const struct opal_job *job; /* NULL outside a job */
     bool shares_memory;         /* ranks of this host talk through btl/sm */
     const struct opal_bell *bell;
+    const char *call; /* the MPI call that last took the lock, for the report of a stuck job */
 };
 
 OPAL_API void pml_lock_acquire(struct pml_lock *lock);
@@ -124,7 +126,7 @@ OPAL_API bool pml_team_shares_memory(const struct pml_team *team);
 
 enum { PML_ANY_SOURCE = -1, PML_ANY_TAG = -2 };
 
-/* Where a message goes, or what a receive accepts. Tags are from 0 to INT32_MAX. */
+/* Where a message goes, or what a receive accepts. A tag is any int but PML_ANY_TAG. */
 struct pml_route {
     const struct pml_team *team;
     enum pml_lane lane;
@@ -140,8 +142,9 @@ struct pml_request;
  * restart its request, start others, and drop the lock for a while; it must not wait. */
 typedef void pml_callback(struct pml_request *request);
 
-/* The caller provides the storage, and sets only `callback`, which may be NULL. The request and
- * its buffer, with the buffer's type, stay in place until it is done. */
+/* The caller provides the storage, and sets only `callback`, which may be NULL, and may be given
+ * later while the request is not done. The request and its buffer, with the buffer's type, stay in
+ * place until it is done. */
 struct pml_request {
     pml_callback *callback;
     bool is_done;       /* with a callback, set just before it runs */
@@ -151,13 +154,14 @@ struct pml_request {
 
     /* The rest is the engine's. */
     uint8_t state, frame;
+    bool is_send, is_synchronous;
     uint32_t context;
     struct opal_list link;
     struct opal_buffer buffer;
     uint64_t mask, sequence;
     struct pml_peer *peer;
     size_t length, offset;
-    uint64_t id, remote_id;
+    uint64_t id, remote_id, sender;
     struct pml_bulk *bulk;
 };
 
@@ -199,7 +203,7 @@ OPAL_API void pml_imrecv(struct pml_worker *worker, struct pml_request *request,
                          struct pml_message *message, const struct opal_buffer *buffer);
 
 /* Ends an unmatched receive, or a send of which nothing has left, with WEFT_ERR_CANCELED, and
- * returns true. Any other request goes on as before. */
+ * returns true. A send that waits for its receive may still end so, when the peer has answered. */
 OPAL_API bool pml_cancel(struct pml_worker *worker, struct pml_request *request);
 
 /* Has `request->callback` run from a later pass, as if an operation had succeeded. */

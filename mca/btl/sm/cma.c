@@ -1,0 +1,157 @@
+/* Single copy, from both ends. The receiver reads chunks from the front of a message, and the
+ * sender, if it happens to be in the library, writes chunks from the back. Both claim them from one
+ * counter, so an absent sender delays nothing. */
+#include <sys/prctl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "mca/btl/sm/sm.h"
+
+enum { CHUNK_MIN = 32 * 1024, CHUNK_MAX = 512 * 1024, PAGE = 4096 };
+
+#define FIRST_CHUNK (UINT64_C(1) << 32)
+
+void sm_cma_allow_job(void)
+{
+    /* This admits the launcher's descendants and nobody else. Without Yama it just fails. */
+    if (getppid() > 1)
+        prctl(PR_SET_PTRACER, (unsigned long)getppid(), 0, 0, 0);
+}
+
+typedef ssize_t copy_call(pid_t pid, const struct iovec *local, unsigned long local_count,
+                          const struct iovec *remote, unsigned long remote_count,
+                          unsigned long flags);
+
+static bool copy(copy_call *call, pid_t pid, uint64_t local, uint64_t remote, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        const struct iovec here = {(void *)(uintptr_t)(local + done), length - done};
+        const struct iovec there = {(void *)(uintptr_t)(remote + done), length - done};
+        const ssize_t moved = call(pid, &here, 1, &there, 1, 0);
+        if (moved <= 0)
+            return false;
+        done += (size_t)moved;
+    }
+    return true;
+}
+
+bool sm_cma_probe(pid_t pid, uint64_t address, uint64_t expected)
+{
+    uint64_t found = ~expected;
+    return pid > 0 && copy(process_vm_readv, pid, (uintptr_t)&found, address, sizeof found) &&
+           found == expected;
+}
+
+static bool claim(struct sm_shared_read *shared, bool from_front, uint32_t *chunk)
+{
+    uint64_t left = atomic_load(&shared->unclaimed);
+    while (left >> 32 < (uint32_t)left) {
+        if (atomic_compare_exchange_weak(&shared->unclaimed, &left,
+                                         from_front ? left + FIRST_CHUNK : left - 1)) {
+            *chunk = from_front ? (uint32_t)(left >> 32) : (uint32_t)left - 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+void sm_cma_help(struct sm_endpoint *endpoint)
+{
+    /* A claim holds the read open, so its description is stable from then on. */
+    struct sm_shared_read *shared = &endpoint->in.ring->read;
+    uint32_t chunk;
+    while ((endpoint->base.capabilities & BTL_CAN_READ) && claim(shared, false, &chunk)) {
+        const uint64_t offset = chunk * shared->chunk;
+        if (!copy(process_vm_writev, endpoint->pid, shared->from + offset, shared->to + offset,
+                  opal_min(shared->chunk, shared->length - offset))) {
+            atomic_store(&shared->has_failed, 1);
+            endpoint->base.capabilities = 0;
+        }
+        atomic_fetch_add(&shared->helped, 1);
+        opal_bell_notify(&endpoint->bell);
+    }
+}
+
+static uint32_t chunk_count(const struct sm_shared_read *shared)
+{
+    return (uint32_t)((shared->length + shared->chunk - 1) / shared->chunk);
+}
+
+static void share(struct sm_endpoint *endpoint, const struct btl_transfer *read)
+{
+    struct sm_shared_read *shared = &endpoint->out.ring->read;
+    shared->from = read->remote_address;
+    shared->to = (uintptr_t)read->local;
+    shared->length = read->length;
+    shared->chunk =
+        opal_min(opal_max(opal_align_up((read->length + 1) / 2, PAGE), CHUNK_MIN), CHUNK_MAX);
+    atomic_store_explicit(&shared->helped, 0, memory_order_relaxed);
+    atomic_store_explicit(&shared->has_failed, 0, memory_order_relaxed);
+    atomic_store(&shared->unclaimed, chunk_count(shared));
+    endpoint->is_sharing = true;
+    /* Where CPUs are short, waiting for a helper that has lost its own costs more than it gives. */
+    if (chunk_count(shared) > 1 && !endpoint->base.module->owner->crowded &&
+        sm_has_room(&endpoint->out, 0))
+        sm_send(&endpoint->base, (struct btl_envelope){.head = btl_head(SM_HELP, 0)}, NULL);
+}
+
+/* Gives up the unclaimed chunks. False while the helper is still at one of its own. */
+static bool stop_sharing(struct sm_endpoint *endpoint)
+{
+    struct sm_shared_read *shared = &endpoint->out.ring->read;
+    for (uint32_t chunk; claim(shared, true, &chunk);)
+        ;
+    const uint32_t taken = chunk_count(shared) - (uint32_t)atomic_load(&shared->unclaimed);
+    if (atomic_load(&shared->helped) != taken) {
+        if (!atomic_load(&endpoint->has_hung_up))
+            return false;
+        atomic_store(&shared->has_failed, 1);
+    }
+    endpoint->is_sharing = false;
+    return true;
+}
+
+static void finish_first(struct sm_endpoint *endpoint, weft_status status)
+{
+    struct btl_transfer *read =
+        opal_container_of(opal_list_pop(&endpoint->reads), struct btl_transfer, link);
+    read->done(read, status);
+}
+
+bool sm_cma_advance(struct sm_endpoint *endpoint)
+{
+    struct sm_shared_read *shared = &endpoint->out.ring->read;
+    const struct btl_transfer *read =
+        opal_container_of(endpoint->reads.next, struct btl_transfer, link);
+    if (!endpoint->is_sharing)
+        share(endpoint, read);
+    uint32_t chunk;
+    const bool has_claimed = !atomic_load(&shared->has_failed) && claim(shared, true, &chunk);
+    if (has_claimed) {
+        const uint64_t offset = chunk * shared->chunk;
+        if (!copy(process_vm_readv, endpoint->pid, (uintptr_t)read->local + offset,
+                  read->remote_address + offset, opal_min(shared->chunk, read->length - offset)))
+            atomic_store(&shared->has_failed, 1);
+        const uint64_t left = atomic_load(&shared->unclaimed);
+        if (left >> 32 < (uint32_t)left)
+            return true;
+    }
+    if (!stop_sharing(endpoint))
+        return has_claimed;
+    /* The engine then asks for the whole message through the ring. */
+    const bool has_failed =
+        atomic_load(&shared->has_failed) || atomic_load(&endpoint->in.ring->is_abandoned);
+    if (has_failed)
+        endpoint->base.capabilities = 0;
+    finish_first(endpoint, has_failed ? WEFT_ERR_UNSUPPORTED : WEFT_OK);
+    return true;
+}
+
+bool sm_cma_cancel(struct sm_endpoint *endpoint)
+{
+    if (endpoint->is_sharing && !stop_sharing(endpoint))
+        return false;
+    while (!opal_list_is_empty(&endpoint->reads))
+        finish_first(endpoint, WEFT_ERR_CANCELED);
+    return true;
+}

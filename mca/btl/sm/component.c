@@ -1,0 +1,186 @@
+/* btl/sm's parameters, and a module's start and end. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "mca/btl/sm/sm.h"
+#include "opal/net/connector.h"
+
+enum { RING_SIZE_MIN = 4 * BTL_FRAME_MIN, CROWD_RING_SIZE = 32 * 1024 };
+
+struct sm_settings sm_settings;
+
+static const char *const single_copy_choices[] = {"cma", "none", "emulated", NULL};
+
+static const struct mca_param params[] = {
+    {"btl_sm_eager_limit", MCA_SIZE, 4, &sm_settings.eager_limit, "64k",
+     "Messages up to this size leave without waiting for their receive.", .max = BTL_EAGER_MAX},
+    {"btl_sm_max_send_size", MCA_SIZE, 5, &sm_settings.frame_limit, "8k",
+     "Longer messages go in pieces of this size, so that both sides copy at once.",
+     .min = BTL_FRAME_MIN, .max = SM_LAP - 1},
+    {"btl_sm_single_copy_mechanism", MCA_ENUM, 3, &sm_settings.single_copy, "cma",
+     "With cma, long messages are copied straight between the processes where that is permitted. "
+     "The other two copy through shared memory.",
+     .choices = single_copy_choices},
+    {"btl_sm_single_copy_threshold", MCA_SIZE, 4, &sm_settings.single_copy_threshold, "128k",
+     .help = "Messages above the eager limit use single copy from this size on."},
+    {"btl_sm_ring_size", MCA_SIZE, 5, &sm_settings.ring_size, "256k",
+     "Bytes for message bodies in each ring, rounded down to a power of two.", .min = RING_SIZE_MIN,
+     .max = 1 << 28},
+    {"btl_sm_ring_slots", MCA_INT, 5, &sm_settings.ring_slots, "256",
+     "Frames that each ring holds, rounded down to a power of two.", .min = 4, .max = 1 << 20},
+    {"btl_sm_memory_budget", MCA_SIZE, 5, &sm_settings.memory_budget, "2m",
+     .help =
+         "Rings shrink, though not below 32k, until one to each rank of the host fits in this."},
+    {NULL},
+};
+
+static uint32_t power_of_two_below(size_t size)
+{
+    return UINT32_C(1) << (63 - __builtin_clzll(size));
+}
+
+static struct sm_geometry choose_geometry(uint32_t local_size)
+{
+    const size_t share = opal_max(sm_settings.memory_budget / local_size, CROWD_RING_SIZE);
+    return (struct sm_geometry){power_of_two_below((size_t)sm_settings.ring_slots),
+                                power_of_two_below(opal_min(sm_settings.ring_size, share))};
+}
+
+/* Equal where the abstract sockets are the same, and a launcher would see one host. */
+static uint64_t host_id(void)
+{
+    struct {
+        char boot[40];
+        char name[80];
+        uint64_t network;
+    } host = {"", "", 0};
+    const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        if (read(fd, host.boot, sizeof host.boot) < 0)
+            host.boot[0] = '\0';
+        close(fd);
+    }
+    struct stat network;
+    if (stat("/proc/self/ns/net", &network) == 0)
+        host.network = network.st_ino;
+    snprintf(host.name, sizeof host.name, "%s", opal_hostname());
+    return opal_digest(&host, sizeof host);
+}
+
+struct listening {
+    struct sm_module *module;
+    struct opal_reason *reason;
+    weft_status status;
+};
+
+static void start_listening(void *argument)
+{
+    struct listening *listening = argument;
+    listening->status = sm_listen(listening->module, listening->reason);
+}
+
+static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
+                           struct opal_reason *reason)
+{
+    struct sm_module *module = calloc(1, sizeof *module);
+    if (!module)
+        return opal_fail(reason, WEFT_ERR_NO_MEMORY, "out of memory");
+    opal_list_init(&module->attached);
+    opal_list_init(&module->busy);
+    module->owner = owner;
+    module->geometry = choose_geometry(owner->local_size);
+    module->address.host = host_id();
+    opal_random(module->address.socket_name, sizeof module->address.socket_name);
+    module->base.wait_fd = -1;
+    module->base.shares_memory = true;
+    module->base.address_length = sizeof module->address;
+    memcpy(module->base.address, &module->address, sizeof module->address);
+    if (owner->local_size > 1 && sm_settings.single_copy == SM_SINGLE_COPY_CMA)
+        sm_cma_allow_job();
+
+    struct listening listening = {module, reason, WEFT_OK};
+    opal_service_call(start_listening, &listening);
+    if (listening.status != WEFT_OK) {
+        free(module);
+        return listening.status;
+    }
+    *opened = &module->base;
+    return WEFT_OK;
+}
+
+static void sm_close(struct btl_module *module)
+{
+    opal_connector_destroy(sm_module_of(module)->connector);
+    free(sm_module_of(module));
+}
+
+static bool sm_reaches(const struct btl_module *module, const void *address, size_t length)
+{
+    const struct sm_address *own = &sm_module_of(module)->address;
+    return length == sizeof *own && memcmp(address, &own->host, sizeof own->host) == 0 &&
+           memcmp(address, own, sizeof *own) != 0;
+}
+
+static weft_status sm_create(struct btl_module *module, struct btl_endpoint **created)
+{
+    (void)module;
+    struct sm_endpoint *endpoint = calloc(1, sizeof *endpoint);
+    if (!endpoint)
+        return WEFT_ERR_NO_MEMORY;
+    opal_list_init(&endpoint->in_attached);
+    opal_list_init(&endpoint->in_busy);
+    opal_list_init(&endpoint->reads);
+    endpoint->socket = -1;
+    *created = &endpoint->base;
+    return WEFT_OK;
+}
+
+/* A child that reads its parent is in the position of one rank reading another. */
+static bool is_single_copy_permitted(void)
+{
+    static const uint64_t sample = 0x5745465453414d50;
+    sm_cma_allow_job();
+    const pid_t parent = getpid();
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(!sm_cma_probe(parent, (uintptr_t)&sample, sample));
+    int status = 1;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+static void diagnose(FILE *out)
+{
+    struct opal_segment segment = {0};
+    if (opal_segment_create(&segment, OPAL_CACHE_LINE) == WEFT_OK)
+        fprintf(out, "shared memory: available\n");
+    else
+        fprintf(out, "shared memory: memfd_create fails. Allow it, or use --mca btl ^sm.\n");
+    opal_segment_destroy(&segment);
+    if (sm_settings.single_copy != SM_SINGLE_COPY_CMA)
+        fprintf(out, "single copy: turned off by btl_sm_single_copy_mechanism\n");
+    else if (is_single_copy_permitted())
+        fprintf(out, "single copy: permitted\n");
+    else
+        fprintf(out, "single copy: forbidden, so long messages are copied twice. Set "
+                     "kernel.yama.ptrace_scope to 0 or 1, or give the container CAP_SYS_PTRACE.\n");
+}
+
+static const struct btl_ops ops = {
+    .open = sm_open,
+    .close = sm_close,
+    .reaches = sm_reaches,
+    .create = sm_create,
+    .connect = sm_connect,
+    .attach = sm_attach,
+    .reserve = sm_reserve,
+    .commit = sm_commit,
+    .transfer = sm_transfer,
+    .progress = sm_progress,
+    .disconnect = sm_disconnect,
+    .destroy = sm_destroy,
+};
+
+MCA_COMPONENT(btl, sm, .priority = 80, .params = params, .ops = &ops, .diagnose = diagnose);

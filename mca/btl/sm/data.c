@@ -1,0 +1,161 @@
+/* btl/sm on the engine: sending, polling and disconnecting. */
+#include <sys/socket.h>
+
+#include "mca/btl/sm/sm.h"
+
+enum { FRAMES_PER_PASS = 64 };
+
+static void mark_busy(struct sm_endpoint *endpoint)
+{
+    if (opal_list_is_empty(&endpoint->in_busy))
+        opal_list_append(&sm_module_of(endpoint->base.module)->busy, &endpoint->in_busy);
+}
+
+OPAL_COLD static weft_status block(struct sm_endpoint *endpoint, size_t length)
+{
+    endpoint->is_blocked = true;
+    endpoint->blocked_length = length;
+    mark_busy(endpoint);
+    return WEFT_BUSY;
+}
+
+OPAL_INLINE weft_status publish(struct sm_endpoint *endpoint, struct btl_envelope envelope)
+{
+    sm_publish(&endpoint->out, envelope);
+    opal_bell_notify(&endpoint->bell);
+    return WEFT_OK;
+}
+
+weft_status sm_send(struct btl_endpoint *base, struct btl_envelope envelope, const void *body)
+{
+    struct sm_endpoint *endpoint = sm_endpoint_of(base);
+    const size_t length = btl_length(envelope);
+    if (opal_unlikely(!sm_has_room(&endpoint->out, length)))
+        return block(endpoint, length);
+    opal_copy(sm_body(&endpoint->out, length), body, length);
+    return publish(endpoint, envelope);
+}
+
+weft_status sm_reserve(struct btl_endpoint *base, size_t length, void **body)
+{
+    struct sm_endpoint *endpoint = sm_endpoint_of(base);
+    if (!sm_has_room(&endpoint->out, length))
+        return block(endpoint, length);
+    *body = sm_body(&endpoint->out, length);
+    return WEFT_OK;
+}
+
+weft_status sm_commit(struct btl_endpoint *base, struct btl_envelope envelope)
+{
+    return publish(sm_endpoint_of(base), envelope);
+}
+
+void sm_transfer(struct btl_endpoint *base, struct btl_transfer *transfer)
+{
+    struct sm_endpoint *endpoint = sm_endpoint_of(base);
+    opal_list_append(&endpoint->reads, &transfer->link);
+    mark_busy(endpoint);
+}
+
+void sm_attach(struct btl_endpoint *base)
+{
+    struct sm_module *module = sm_module_of(base->module);
+    struct sm_endpoint *endpoint = sm_endpoint_of(base);
+    opal_list_append(&module->attached, &endpoint->in_attached);
+    if (atomic_load(&endpoint->has_hung_up))
+        atomic_store(&module->has_hang_ups, true);
+}
+
+static unsigned receive(struct sm_endpoint *endpoint, struct btl_envelope envelope)
+{
+    const struct btl_upcalls *up = &endpoint->base.module->owner->up;
+    struct sm_cursor *in = &endpoint->in;
+    unsigned frames = 0;
+    bool go_on = true;
+    do {
+        const size_t length = btl_length(envelope);
+        if (opal_unlikely(length > sm_body_max(in->size))) {
+            btl_announce_failure(&endpoint->base, WEFT_ERR_PROTOCOL,
+                                 "its shared memory holds a frame of impossible length");
+            return frames;
+        }
+        if (opal_unlikely(btl_kind(envelope) == SM_HELP))
+            sm_cma_help(endpoint);
+        else
+            go_on = up->deliver(&endpoint->base, envelope, sm_body(in, length));
+        if (sm_consume(in, length))
+            opal_bell_notify(&endpoint->bell);
+    } while (++frames < FRAMES_PER_PASS && go_on && sm_peek(in, &envelope));
+    return frames;
+}
+
+static bool finish_disconnect(struct sm_endpoint *endpoint)
+{
+    if (!sm_cma_cancel(endpoint))
+        return false;
+    opal_list_remove(&endpoint->in_busy);
+    shutdown(endpoint->socket, SHUT_RDWR);
+    endpoint->base.module->owner->up.closed(&endpoint->base);
+    return true;
+}
+
+static unsigned tend(struct sm_endpoint *endpoint)
+{
+    if (endpoint->is_disconnecting)
+        return finish_disconnect(endpoint);
+    unsigned work = 0;
+    if (endpoint->is_blocked && sm_has_room(&endpoint->out, endpoint->blocked_length)) {
+        endpoint->is_blocked = false;
+        endpoint->base.module->owner->up.writable(&endpoint->base);
+        work++;
+    }
+    if (!opal_list_is_empty(&endpoint->reads))
+        work += sm_cma_advance(endpoint);
+    if (!endpoint->is_blocked && opal_list_is_empty(&endpoint->reads))
+        opal_list_remove(&endpoint->in_busy);
+    return work;
+}
+
+OPAL_COLD static void report_hang_ups(struct sm_module *module)
+{
+    atomic_store(&module->has_hang_ups, false);
+    opal_list_for_each (link, &module->attached) {
+        struct sm_endpoint *endpoint = opal_container_of(link, struct sm_endpoint, in_attached);
+        struct btl_envelope envelope;
+        if (!atomic_load(&endpoint->has_hung_up))
+            continue;
+        if (sm_peek(&endpoint->in, &envelope))
+            atomic_store(&module->has_hang_ups, true);
+        else
+            btl_announce_failure(&endpoint->base, WEFT_ERR_PEER_FAILED,
+                                 "its process has ended, or has dropped the connection over sm");
+    }
+}
+
+unsigned sm_progress(struct btl_module *base)
+{
+    struct sm_module *module = sm_module_of(base);
+    unsigned work = 0;
+    for (struct opal_list *link = module->attached.next; link != &module->attached;
+         link = link->next) {
+        struct sm_endpoint *endpoint = opal_container_of(link, struct sm_endpoint, in_attached);
+        struct btl_envelope envelope;
+        if (sm_peek(&endpoint->in, &envelope))
+            work += receive(endpoint, envelope);
+    }
+    opal_list_for_each (link, &module->busy)
+        work += tend(opal_container_of(link, struct sm_endpoint, in_busy));
+    if (opal_unlikely(atomic_load_explicit(&module->has_hang_ups, memory_order_relaxed)))
+        report_hang_ups(module);
+    return work;
+}
+
+void sm_disconnect(struct btl_endpoint *base)
+{
+    struct sm_endpoint *endpoint = sm_endpoint_of(base);
+    opal_list_remove(&endpoint->in_attached);
+    atomic_store(&endpoint->out.ring->is_abandoned, 1);
+    endpoint->is_disconnecting = true;
+    mark_busy(endpoint);
+    finish_disconnect(endpoint);
+}

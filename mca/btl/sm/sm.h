@@ -1,0 +1,111 @@
+/* btl/sm: peers on one host. Each pair has two rings in nameless shared memory, handed over on an
+ * abstract socket that then stays open, so that its hang-up tells of the peer's death. */
+#ifndef MCA_BTL_SM_SM_H
+#define MCA_BTL_SM_SM_H
+
+#include <sys/types.h>
+
+#include "mca/btl/sm/ring.h"
+#include "opal/service.h"
+
+enum sm_single_copy { SM_SINGLE_COPY_CMA, SM_SINGLE_COPY_NONE, SM_SINGLE_COPY_EMULATED };
+
+struct sm_settings {
+    size_t eager_limit, frame_limit, single_copy_threshold;
+    size_t ring_size, memory_budget;
+    int ring_slots;
+    int single_copy; /* enum sm_single_copy */
+};
+
+extern struct sm_settings sm_settings;
+
+enum { SM_HELP = BTL_KIND_PRIVATE }; /* the frame that points the peer to a shared read */
+
+struct sm_address {
+    uint64_t host;
+    uint64_t socket_name[2];
+};
+
+struct sm_module {
+    struct btl_module base;
+
+    /* The engine's. */
+    struct opal_list attached;
+    struct opal_list busy; /* those that are blocked, reading or disconnecting */
+
+    atomic_bool has_hang_ups;
+
+    /* The service thread's, or constant. */
+    struct btl_owner *owner;
+    struct opal_connector *connector;
+    struct sm_address address;
+    struct sm_geometry geometry; /* of the rings that we write */
+};
+
+struct sm_endpoint {
+    struct btl_endpoint base;
+
+    /* Set up by the service thread, and the engine's once announced. */
+    struct opal_list in_attached;
+    struct sm_cursor in, out;
+    struct opal_bell bell;
+    struct opal_list in_busy;
+    size_t blocked_length;
+    bool is_blocked, is_disconnecting;
+    struct opal_list reads; /* the first is under way */
+    bool is_sharing;        /* the first is described in our ring */
+    pid_t pid;
+    struct opal_segment in_segment, out_segment;
+
+    atomic_bool has_hung_up;
+
+    /* The service thread's, though the engine may shut the socket down. */
+    int socket;
+    struct event *readable;
+    struct opal_task dial;
+    struct sm_address peer_address;
+    struct opal_key peer_key;
+};
+
+static inline struct sm_module *sm_module_of(const struct btl_module *module)
+{
+    return opal_container_of(module, struct sm_module, base);
+}
+
+static inline struct sm_endpoint *sm_endpoint_of(const struct btl_endpoint *endpoint)
+{
+    return opal_container_of(endpoint, struct sm_endpoint, base);
+}
+
+/* connect.c: the rendezvous, on the service thread. */
+weft_status sm_listen(struct sm_module *module, struct opal_reason *reason);
+weft_status sm_connect(struct btl_endpoint *base, const struct opal_key *peer_key,
+                       const void *address, size_t length);
+void sm_destroy(struct btl_endpoint *base);
+
+/* data.c: the engine's side. */
+btl_send_fn sm_send;
+void sm_attach(struct btl_endpoint *base);
+weft_status sm_reserve(struct btl_endpoint *base, size_t length, void **body);
+weft_status sm_commit(struct btl_endpoint *base, struct btl_envelope envelope);
+void sm_transfer(struct btl_endpoint *base, struct btl_transfer *transfer);
+unsigned sm_progress(struct btl_module *base);
+void sm_disconnect(struct btl_endpoint *base);
+
+/* cma.c: single copy, straight between the two processes. */
+
+/* Lets the other ranks of the job at our memory, where Yama would not. */
+void sm_cma_allow_job(void);
+
+/* Whether we may read `pid`, and it is the process that holds `expected` at `address`. */
+bool sm_cma_probe(pid_t pid, uint64_t address, uint64_t expected);
+
+/* Works on the first read; false if it has to wait for the helper. */
+bool sm_cma_advance(struct sm_endpoint *endpoint);
+
+/* Ends every read; false while the helper may still write. */
+bool sm_cma_cancel(struct sm_endpoint *endpoint);
+
+void sm_cma_help(struct sm_endpoint *endpoint);
+
+#endif

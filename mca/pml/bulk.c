@@ -1,0 +1,195 @@
+/* Bytes that a BTL moves without the engine's frames: reads of offered buffers, streams, and
+ * one-sided puts and gets. */
+#include <stdlib.h>
+
+#include "mca/pml/engine.h"
+
+/* NULL if the transfer was the end of the request. */
+static struct pml_request *land(struct btl_transfer *transfer, weft_status status)
+{
+    struct pml_request *request = opal_container_of(transfer, struct pml_bulk, transfer)->request;
+    struct pml_peer *peer = request->peer;
+    request->state = PML_WAITING;
+    /* The request then ends with the first cause, once the whole lane has drained. */
+    if (status != WEFT_OK && status != WEFT_ERR_UNSUPPORTED && pml_life_is_live(peer->life))
+        btl_announce_failure(peer->lane, status, "a transfer over %s failed: %s", peer->transport,
+                             weft_status_text(status));
+    else if (pml_life_is_live(peer->life))
+        return request;
+    return NULL;
+}
+
+static void finish(struct btl_transfer *transfer, weft_status status)
+{
+    struct pml_request *request = land(transfer, status);
+    if (!request)
+        return;
+    struct pml_peer *peer = request->peer;
+    pml_complete(peer->engine, request, status == WEFT_OK ? request->status : status);
+    pml_flush_advance(peer);
+}
+
+static struct btl_transfer *prepare(struct pml_request *request, enum btl_transfer_kind kind,
+                                    size_t length)
+{
+    if (!pml_request_need_bulk(request))
+        return NULL;
+    pml_request_move(request, PML_MOVING, &request->peer->waiting);
+    request->frame = PML_STREAM;
+    request->bulk->transfer = (struct btl_transfer){
+        .kind = kind, .local = request->buffer.base, .length = length, .done = finish};
+    return &request->bulk->transfer;
+}
+
+static void start(struct pml_request *request, struct btl_transfer *transfer)
+{
+    struct btl_endpoint *lane = request->peer->lane;
+    lane->module->ops->transfer(lane, transfer);
+}
+
+static void ask_for_bytes(struct pml_request *receive)
+{
+    if (pml_request_need_id(receive))
+        pml_enqueue(receive, PML_ACCEPT);
+}
+
+static void finish_read(struct btl_transfer *transfer, weft_status status)
+{
+    struct pml_request *receive = land(transfer, status);
+    if (receive && status == WEFT_OK)
+        pml_enqueue(receive, PML_FINISHED);
+    else if (receive)
+        ask_for_bytes(receive);
+}
+
+void pml_fetch_offer(struct pml_request *receive, const struct pml_offer *offer)
+{
+    receive->remote_id = offer->send_id;
+    if (receive->received == 0) {
+        pml_enqueue(receive, PML_FINISHED);
+    } else if (offer->address && !receive->buffer.type &&
+               (receive->peer->lane->capabilities & BTL_CAN_READ)) {
+        struct btl_transfer *read = prepare(receive, BTL_READ, receive->received);
+        if (!read)
+            return;
+        read->remote_address = offer->address;
+        read->key = offer->key;
+        read->done = finish_read;
+        start(receive, read);
+    } else {
+        ask_for_bytes(receive);
+    }
+}
+
+void pml_stream(struct pml_request *send)
+{
+    struct btl_transfer *stream = prepare(send, BTL_STREAM, send->length);
+    if (!stream)
+        return;
+    stream->envelope = pml_envelope(PML_STREAM, 0, 0, send->remote_id);
+    start(send, stream);
+}
+
+struct btl_transfer *pml_on_landing(struct btl_endpoint *endpoint, struct btl_envelope envelope,
+                                    uint64_t length)
+{
+    struct pml_peer *peer = pml_peer_of(endpoint);
+    struct pml_request *receive =
+        pml_life_is_live(peer->life) ? pml_request_named(peer, envelope.word, false) : NULL;
+    if (!receive)
+        return NULL;
+    if (btl_kind(envelope) != PML_STREAM || length != receive->received || receive->buffer.type) {
+        pml_peer_fail(peer, WEFT_ERR_PROTOCOL, "it sent a stream that was not asked for");
+        return NULL;
+    }
+    return prepare(receive, BTL_STREAM, length);
+}
+
+struct pml_region {
+    struct btl_module *module;
+    struct btl_region *region;
+};
+
+/* Keys are those of one BTL: the first that has any. */
+static struct btl_module *exposing_module(const struct pml_engine *engine)
+{
+    for (size_t i = 0; i < engine->transport_count; i++)
+        if (engine->transports[i].module->ops->expose)
+            return engine->transports[i].module;
+    return NULL;
+}
+
+weft_status pml_expose(struct pml_worker *worker, void *base, size_t length,
+                       struct pml_remote_key *key, struct pml_region **region)
+{
+    struct pml_region exposed = {.module = exposing_module(pml_engine_of(worker))};
+    if (!exposed.module || length == 0)
+        return WEFT_ERR_UNSUPPORTED;
+    struct pml_region *kept = malloc(sizeof *kept);
+    if (!kept)
+        return WEFT_ERR_NO_MEMORY;
+    *key = (struct pml_remote_key){0};
+    const weft_status status =
+        exposed.module->ops->expose(exposed.module, base, length,
+                                    BTL_ACCESS_READ | BTL_ACCESS_WRITE, &key->key, &exposed.region);
+    if (status != WEFT_OK) {
+        free(kept);
+        return status;
+    }
+    *kept = exposed;
+    *region = kept;
+    return WEFT_OK;
+}
+
+void pml_withdraw(struct pml_worker *worker, struct pml_region *region)
+{
+    (void)worker;
+    region->module->ops->withdraw(region->module, region->region);
+    free(region);
+}
+
+static struct pml_peer *target_of(const struct pml_team *team, int rank)
+{
+    return pml_peer_of_rank(pml_engine_of(team->worker), pml_group_job_rank(team->targets, rank));
+}
+
+bool pml_can_access(const struct pml_team *team, int rank)
+{
+    struct pml_peer *peer = target_of(team, rank);
+    pml_peer_connect(peer);
+    return peer->lane && (peer->lane->capabilities & BTL_ONE_SIDED) &&
+           peer->lane->module == exposing_module(peer->engine);
+}
+
+static void access_remote(struct pml_request *request, enum btl_transfer_kind kind,
+                          const struct pml_remote *remote, struct opal_buffer local)
+{
+    struct pml_peer *peer = target_of(remote->team, remote->rank);
+    pml_request_bind(request, peer);
+    request->is_send = false;
+    request->status = WEFT_OK;
+    request->buffer = local;
+    if (local.bytes == 0 || !pml_life_is_live(peer->life)) {
+        pml_complete(peer->engine, request, peer->failure);
+        return;
+    }
+    pml_request_move(request, PML_WAITING, &peer->waiting);
+    struct btl_transfer *transfer = prepare(request, kind, local.bytes);
+    if (!transfer)
+        return;
+    transfer->remote_address = remote->address;
+    transfer->key = remote->key->key;
+    pml_count_message(peer, local.bytes);
+    start(request, transfer);
+}
+
+void pml_put(struct pml_request *request, const struct pml_remote *to, const void *local,
+             size_t length)
+{
+    access_remote(request, BTL_WRITE, to, opal_buffer_of_bytes(local, length));
+}
+
+void pml_get(struct pml_request *request, const struct pml_remote *from, void *local, size_t length)
+{
+    access_remote(request, BTL_READ, from, opal_buffer_of_bytes(local, length));
+}

@@ -1,0 +1,66 @@
+/* The engine as the registry sees it: its parameters and counters. It answers to the name ob1. */
+#include "mca/pml/engine.h"
+
+struct pml_settings pml_settings;
+
+static const char *const yield_choices[] = {"0", "1", "auto", "false", "true", NULL};
+
+static const struct mca_param params[] = {
+    {"pml_ob1_eager_credit", MCA_SIZE, 5, &pml_settings.eager_credit, "4m",
+     "Bytes that one sender may have waiting unmatched at one receiver. Beyond that it holds its "
+     "messages back until they are received.",
+     .min = 1024, .max = INT64_C(1) << 40},
+    {"pml_ob1_connect_timeout", MCA_SECONDS, 3, &pml_settings.connect_timeout, "10",
+     .help = "Seconds until a peer that does not answer counts as unreachable."},
+    {"pml_ob1_address_timeout", MCA_SECONDS, 5, &pml_settings.address_timeout, "120",
+     .help = "Seconds to wait for the launcher to supply a peer's address."},
+    {"pml_ob1_peer_timeout", MCA_SECONDS, 3, &pml_settings.peer_timeout, "5",
+     .help = "Seconds within which an endpoint in peer error mode notices a dead peer."},
+    {"pml_ob1_spin_time", MCA_SECONDS, 6, &pml_settings.spin_time, "0.0002",
+     .help = "Seconds that a wait spins before it starts to yield the CPU."},
+    {"pml_ob1_sleep_after", MCA_SECONDS, 5, &pml_settings.sleep_after, "0.05",
+     .help = "Seconds without any work after which a wait sleeps."},
+    {"pml_ob1_crowded_sleep_after", MCA_SECONDS, 5, &pml_settings.crowded_sleep_after, "0.005",
+     .help = "The same, when ranks outnumber CPUs."},
+    {"mpi_yield_when_idle", MCA_ENUM, 2, &pml_settings.yield_when_idle, "auto",
+     "Yield the CPU at once instead of spinning. With auto, when ranks outnumber CPUs.",
+     .choices = yield_choices},
+    {"mpi_preconnect_all", MCA_BOOL, 4, &pml_settings.preconnect, "false",
+     "Set up and connect every peer in MPI_Init instead of at first use.",
+     .aliases = "mpi_preconnect_mpi"},
+    {"pmix_base_collect_data", MCA_BOOL, 4, &pml_settings.collect_data, "false",
+     .help = "Spread all addresses in the fence of MPI_Init instead of fetching each on demand."},
+    {"mpi_ignore_foreign_launcher", MCA_BOOL, 4, &pml_settings.ignore_foreign_launcher, "false",
+     .help = "Run as a job of one under a launcher that Weft cannot join, instead of stopping."},
+    {NULL},
+};
+
+static const char *const counted_btls[] = {"self", "sm", "tcp", "openib"};
+static struct pml_totals totals[opal_count_of(counted_btls) + 1];
+
+#define COUNTERS(name, index, what)                                                      \
+    {"pml_" name "_messages_sent", &totals[index].messages, "Messages sent over " what}, \
+    {                                                                                    \
+        "pml_" name "_bytes_sent", &totals[index].bytes, "Bytes sent over " what         \
+    }
+
+static const struct mca_counter counters[] = {
+    COUNTERS("self", 0, "btl/self."),       COUNTERS("sm", 1, "btl/sm."),
+    COUNTERS("tcp", 2, "btl/tcp."),         COUNTERS("openib", 3, "btl/openib."),
+    COUNTERS("other", 4, "any other BTL."), {NULL},
+};
+
+MCA_LINKED(pml, ob1, .params = params, .counters = counters);
+
+struct pml_totals *pml_totals_of(const char *btl)
+{
+    size_t i = 0;
+    while (i < opal_count_of(counted_btls) && strcmp(btl, counted_btls[i]) != 0)
+        i++;
+    return &totals[i];
+}
+
+const struct mca_counter *pml_counters(void)
+{
+    return counters;
+}

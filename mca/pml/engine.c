@@ -1,0 +1,279 @@
+/* A worker's start and end. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "mca/pml/engine.h"
+#include "opal/service.h"
+
+static void take_announcements(struct btl_module *module)
+{
+    pml_take_notices(opal_container_of(module->owner, struct pml_engine, owner));
+}
+
+static weft_status watch(const struct pml_engine *engine, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+    return fd < 0 || epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0 ? WEFT_OK
+                                                                                 : WEFT_ERR_SYSTEM;
+}
+
+/* The BTLs that an MPI job cannot need, and that are therefore not even loaded. */
+static const char *unneeded_btls(const struct opal_job *job)
+{
+    if (job->size == 1)
+        return mca_is_allowed("btl", "self") ? "sm,tcp,openib" : NULL;
+    return job->local_size == job->size && mca_is_allowed("btl", "sm") ? "tcp,openib" : NULL;
+}
+
+static weft_status open_transport(struct pml_engine *engine, const struct mca_component *component)
+{
+    struct opal_reason reason = {""};
+    struct btl_module *module;
+    weft_status status = btl_module_open(&engine->owner, component, &module, &reason);
+    if (status == WEFT_OK) {
+        engine->transports[engine->transport_count++] =
+            (struct pml_transport){.module = module, .progress = module->ops->progress};
+        engine->worker.shares_memory |= module->shares_memory;
+        status = watch(engine, module->wait_fd);
+        if (status != WEFT_OK)
+            opal_log("cannot watch btl/%s: %s", component->name, strerror(errno));
+        return status;
+    }
+    const bool is_requested = mca_is_requested("btl", component->name);
+    if (status == WEFT_ERR_NOT_FOUND && !is_requested) {
+        opal_trace(mca_verbosity("btl"), 10, "btl/%s is not used: %s", component->name,
+                   reason.text);
+        return WEFT_OK;
+    }
+    opal_log_once(component->name, "btl/%s cannot be used: %s", component->name, reason.text);
+    /* Ranks of one host must agree on whether they share memory. */
+    const bool is_vital =
+        status != WEFT_ERR_NOT_FOUND && (is_requested || strcmp(component->name, "sm") == 0);
+    return is_vital ? status : WEFT_OK;
+}
+
+static void write_card(struct pml_engine *engine)
+{
+    struct pml_card card = {
+        engine->owner.self, engine->owner.key, engine->transport_count, {{"", NULL, 0}}};
+    for (size_t i = 0; i < card.count; i++) {
+        const struct btl_module *module = engine->transports[i].module;
+        strncpy(card.entries[i].btl, module->component->name, PML_BTL_NAME_MAX - 1);
+        card.entries[i].address = module->address;
+        card.entries[i].length = module->address_length;
+    }
+    engine->card_length = pml_card_encode(&card, engine->card);
+}
+
+static void do_nothing(void *unused)
+{
+    (void)unused;
+}
+
+static weft_status open_transports(struct pml_engine *engine, const char *unneeded)
+{
+    struct mca_selection selection;
+    weft_status status = mca_select("btl", unneeded, &selection);
+    for (size_t i = 0;
+         status == WEFT_OK && i < selection.count && engine->transport_count < PML_BTLS_MAX; i++)
+        status = open_transport(engine, selection.components[i]);
+    if (status != WEFT_OK)
+        return status;
+    /* The service thread must see the finished modules before anyone can learn their address. */
+    opal_service_call(do_nothing, NULL);
+    write_card(engine);
+    return WEFT_OK;
+}
+
+static void describe_owner(struct pml_engine *engine)
+{
+    const struct opal_job *job = engine->worker.job;
+    struct btl_owner *owner = &engine->owner;
+    if (job)
+        owner->self = job->self;
+    else
+        opal_random(&owner->self.job, sizeof owner->self.job);
+    opal_random(&owner->key, sizeof owner->key);
+    owner->job_size = job ? job->size : 1;
+    owner->local_size = job ? job->local_size : 1;
+    const enum pml_yield yield = pml_settings.yield_when_idle;
+    engine->yields = yield == PML_YIELD_AUTO ? job && job->crowded
+                                             : yield == PML_YIELD_1 || yield == PML_YIELD_TRUE;
+    owner->crowded = engine->yields;
+    engine->sleep_after =
+        engine->yields ? pml_settings.crowded_sleep_after : pml_settings.sleep_after;
+    owner->connect_timeout = pml_settings.connect_timeout;
+    owner->peer_timeout = pml_settings.peer_timeout;
+    owner->up = (struct btl_upcalls){pml_on_frame, pml_on_landing, pml_on_writable,
+                                     pml_on_lane_closed, take_announcements};
+    owner->procs.proc_size = sizeof(struct pml_peer);
+    owner->procs.build = pml_peer_build;
+}
+
+/* On failure it leaves nothing behind. */
+static weft_status make_parts(struct pml_engine *engine)
+{
+    struct opal_list *const lists[] = {&engine->ready, &engine->chores, &engine->peers,
+                                       &engine->teams, &engine->fetched};
+    for (size_t i = 0; i < opal_count_of(lists); i++)
+        opal_list_init(lists[i]);
+    engine->bulks.block_size = sizeof(struct pml_bulk);
+    engine->worker.bell = &engine->owner.bell;
+    describe_owner(engine);
+
+    weft_status status = opal_service_retain();
+    if (status != WEFT_OK)
+        return status;
+    status = btl_owner_init(&engine->owner);
+    if (status == WEFT_OK) {
+        engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+        status = pml_matcher_init(&engine->matcher);
+        if (status == WEFT_OK)
+            status = watch(engine, engine->owner.bell.fd);
+        if (status == WEFT_OK)
+            return WEFT_OK;
+        pml_matcher_destroy(&engine->matcher);
+        if (engine->epoll_fd >= 0)
+            close(engine->epoll_fd);
+        btl_owner_destroy(&engine->owner);
+    }
+    opal_service_release();
+    return status;
+}
+
+struct fence {
+    struct btl_owner *owner;
+    bool is_over; /* this and the next are under the owner's `notices_lock` */
+    weft_status status;
+};
+
+/* Another thread. */
+static void note_fenced(void *context, weft_status status)
+{
+    struct fence *fence = context;
+    struct btl_owner *owner = fence->owner;
+    opal_lock(&owner->notices_lock);
+    fence->status = status;
+    fence->is_over = true;
+    btl_alert_engine(owner);
+    opal_unlock(&owner->notices_lock);
+}
+
+static bool is_fenced(void *context)
+{
+    struct fence *fence = context;
+    opal_lock(&fence->owner->notices_lock);
+    const bool is_over = fence->is_over;
+    opal_unlock(&fence->owner->notices_lock);
+    return is_over;
+}
+
+weft_status pml_engine_fence(struct pml_engine *engine, bool collect)
+{
+    struct fence fence = {.owner = &engine->owner};
+    opal_job_fence(collect, note_fenced, &fence);
+    /* The answer comes through other threads and processes, which need the CPU more than we do. */
+    pml_wait_for(engine, &(struct pml_wait){.is_met = is_fenced,
+                                            .argument = &fence,
+                                            .runs_callbacks = engine->is_mpi,
+                                            .sleeps_at_once = true});
+    return fence.status;
+}
+
+static weft_status meet_job(struct pml_engine *engine)
+{
+    /* Clients may cache what they have fetched, so each worker of a process has its own key. */
+    static atomic_uint joins;
+    snprintf(engine->card_key, sizeof engine->card_key, "weft.card.%u",
+             atomic_fetch_add(&joins, 1));
+    if (engine->worker.job->size == 1)
+        return WEFT_OK;
+    weft_status status = opal_job_publish(engine->card_key, engine->card, engine->card_length);
+    if (status == WEFT_OK) {
+        pml_enter(&engine->worker);
+        status = pml_engine_fence(engine, pml_settings.collect_data);
+        pml_leave(&engine->worker);
+    }
+    if (status != WEFT_OK)
+        opal_log_once("start-fence", "the ranks of the job could not meet: %s",
+                      weft_status_text(status));
+    return status;
+}
+
+weft_status pml_engine_start(struct pml_engine *engine, const struct pml_engine_config *config)
+{
+    opal_bell_prepare_process();
+    weft_status status = mca_init();
+    if (status == WEFT_OK && config->joins_job)
+        status = opal_job_join(&(struct opal_job_settings){pml_settings.ignore_foreign_launcher},
+                               &engine->worker.job);
+    if (status != WEFT_OK)
+        return status;
+    const struct opal_job *job = engine->worker.job;
+    engine->worker.lock.is_needed = config->threads;
+    engine->front_end = config->front_end;
+    engine->is_mpi = config->is_mpi;
+
+    status = make_parts(engine);
+    if (status != WEFT_OK) {
+        opal_log("cannot set up a worker: %s. Check the limits on open files, processes and "
+                 "memory (ulimit -a)",
+                 weft_status_text(status));
+        if (job)
+            opal_job_leave();
+        return status;
+    }
+    status = open_transports(engine, config->is_mpi ? unneeded_btls(job) : NULL);
+    if (status == WEFT_OK && job)
+        status = meet_job(engine);
+    if (status != WEFT_OK) {
+        pml_engine_disconnect(engine);
+        pml_engine_destroy(engine);
+    }
+    return status;
+}
+
+static bool is_disconnected(void *argument)
+{
+    struct pml_engine *engine = argument;
+    opal_list_for_each (link, &engine->peers) {
+        struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
+        if (pml_life_is_held(peer->life))
+            pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
+        else
+            pml_peer_fail(peer, WEFT_ERR_CANCELED, "the worker is being destroyed");
+    }
+    pml_do_chores(engine);
+    return opal_list_is_empty(&engine->peers) && engine->fetches == 0;
+}
+
+static void cancel_receive(struct pml_request *receive, void *worker)
+{
+    pml_cancel(worker, receive);
+}
+
+void pml_engine_disconnect(struct pml_engine *engine)
+{
+    atomic_store(&engine->owner.is_closing, true);
+    pml_enter(&engine->worker);
+    pml_wait_for(engine, &(struct pml_wait){.is_met = is_disconnected, .argument = engine});
+    pml_match_each_receive(&engine->matcher, cancel_receive, &engine->worker);
+    pml_leave(&engine->worker);
+}
+
+void pml_engine_destroy(struct pml_engine *engine)
+{
+    for (size_t i = 0; i < engine->transport_count; i++)
+        btl_module_close(engine->transports[i].module);
+    opal_pool_drain(&engine->bulks);
+    pml_ids_destroy(&engine->peer_ids);
+    pml_ids_destroy(&engine->request_ids);
+    pml_matcher_destroy(&engine->matcher);
+    close(engine->epoll_fd);
+    btl_owner_destroy(&engine->owner);
+    opal_service_release();
+    if (engine->worker.job)
+        opal_job_leave();
+}

@@ -1,0 +1,144 @@
+/* A peer's start and end: the actions that lifecycle.c asks for. */
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "mca/pml/engine.h"
+
+/* Runs on either thread, so it touches nothing but the peer. */
+void pml_peer_build(struct opal_proc_table *table, struct opal_proc *proc)
+{
+    struct pml_peer *peer = opal_container_of(proc, struct pml_peer, proc);
+    peer->engine = opal_container_of(table, struct pml_engine, owner.procs);
+    peer->credit = pml_settings.eager_credit;
+    struct opal_list *const lists[] = {&peer->backlog,  &peer->data,    &peer->staged,
+                                       &peer->waiting,  &peer->flushes, &peer->in_engine,
+                                       &peer->in_chores};
+    for (size_t i = 0; i < opal_count_of(lists); i++)
+        opal_list_init(lists[i]);
+}
+
+weft_status pml_peer_get(struct pml_engine *engine, struct opal_name name, struct pml_peer **peer)
+{
+    struct opal_proc *proc;
+    const weft_status status = opal_proc_get(&engine->owner.procs, name, &proc);
+    if (status != WEFT_OK)
+        return status;
+    struct pml_peer *found = opal_container_of(proc, struct pml_peer, proc);
+    if (!found->id) {
+        found->id = pml_id_assign(&engine->peer_ids, found);
+        if (!found->id)
+            return WEFT_ERR_NO_MEMORY;
+        opal_list_append(&engine->peers, &found->in_engine);
+    }
+    *peer = found;
+    return WEFT_OK;
+}
+
+static void complete_all(struct pml_peer *peer, struct opal_list *list)
+{
+    opal_list_for_each (link, list)
+        pml_complete(peer->engine, opal_container_of(link, struct pml_request, link),
+                     peer->failure);
+}
+
+/* Ends what is only queued. What the peer or a device may know of waits for the lane to drain. */
+static void purge(struct pml_peer *peer)
+{
+    if (peer->failure == WEFT_OK)
+        peer->failure = WEFT_ERR_CANCELED;
+    peer->direct_below = 0;
+    peer->is_blocked = true;
+    pml_peer_stop_connecting(peer);
+    pml_drop_partial_messages(peer);
+    opal_list_for_each (link, &peer->backlog) {
+        struct pml_request *request = opal_container_of(link, struct pml_request, link);
+        if (request->id)
+            pml_request_move(request, PML_WAITING, &peer->waiting);
+    }
+    opal_list_for_each (link, &peer->waiting)
+        pml_request_drop_id(opal_container_of(link, struct pml_request, link));
+    complete_all(peer, &peer->staged);
+    complete_all(peer, &peer->data);
+    complete_all(peer, &peer->backlog);
+}
+
+static void finish(struct pml_peer *peer)
+{
+    complete_all(peer, &peer->waiting);
+    /* With the close frame on its way every operation had finished, and the peer, having seen it,
+     * is free to hang up before our flush is through. */
+    opal_list_for_each (link, &peer->flushes)
+        pml_complete(peer->engine, opal_container_of(link, struct pml_request, link),
+                     peer->has_sent_close ? WEFT_OK : peer->failure);
+}
+
+unsigned pml_peer_apply(struct pml_peer *peer, enum pml_life_event event)
+{
+    const struct pml_life_step step = pml_life_step(peer->life, event);
+    const unsigned chores = step.actions & (PML_DO_DISCARD | PML_DO_DESTROY);
+    peer->life = step.next;
+    if (step.actions & PML_DO_PURGE)
+        purge(peer);
+    if (step.actions & PML_DO_FINISH)
+        finish(peer);
+    if (chores) {
+        peer->chores |= chores;
+        opal_list_remove(&peer->in_chores);
+        opal_list_append(&peer->engine->chores, &peer->in_chores);
+    }
+    if (step.actions & PML_DO_REPORT_FAILURE)
+        peer->engine->front_end->hear(peer, PML_NEWS_FAILED);
+    if (step.actions & PML_DO_REPORT_PEER_CLOSE)
+        peer->engine->front_end->hear(peer, PML_NEWS_PEER_CLOSED);
+    return step.actions;
+}
+
+void pml_peer_fail(struct pml_peer *peer, weft_status status, const char *format, ...)
+{
+    if (!pml_life_is_live(peer->life))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&peer->failure_reason, format, arguments) < 0)
+        peer->failure_reason = NULL;
+    va_end(arguments);
+    peer->failure = status;
+    pml_peer_apply(peer, PML_ON_FAILURE);
+}
+
+void pml_on_lane_closed(struct btl_endpoint *endpoint)
+{
+    struct pml_peer *peer = pml_peer_of(endpoint);
+    pml_peer_apply(peer, PML_ON_LANE_CLOSED);
+    pml_peer_detach(peer);
+}
+
+static void destroy(struct pml_peer *peer)
+{
+    struct pml_engine *engine = peer->engine;
+    engine->front_end->hear(peer, PML_NEWS_DESTROYED);
+    pml_id_release(&engine->peer_ids, peer->id);
+    opal_list_remove(&peer->in_engine);
+    free(peer->failure_reason);
+    free(peer->card);
+    /* The procs of the job last as long as the table. */
+    if (peer->proc.name.link != 0)
+        btl_proc_destroy(&engine->owner, &peer->proc);
+}
+
+unsigned pml_do_chores(struct pml_engine *engine)
+{
+    unsigned work = 0;
+    for (struct opal_list *link; (link = opal_list_pop(&engine->chores)); work++) {
+        struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_chores);
+        const unsigned chores = peer->chores;
+        peer->chores = 0;
+        if (chores & PML_DO_DESTROY)
+            destroy(peer);
+        else if (peer->lane)
+            peer->lane->module->ops->disconnect(peer->lane);
+        else
+            pml_peer_apply(peer, PML_ON_LANE_CLOSED);
+    }
+    return work;
+}

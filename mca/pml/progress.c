@@ -1,0 +1,86 @@
+/* One pass of progress, and getting ready to sleep. */
+#include "mca/pml/engine.h"
+
+/* Beside shared memory, a network that has been quiet for this many passes is visited on every
+ * QUIET_STRIDE-th only, because a visit may be a system call. */
+enum { QUIET_AFTER = 256, QUIET_STRIDE = 16 };
+
+static unsigned poll_beside_shared_memory(struct pml_transport *transport)
+{
+    if (transport->module->wait_fd < 0)
+        return transport->progress(transport->module);
+    if (++transport->idle_passes > QUIET_AFTER && transport->idle_passes % QUIET_STRIDE != 0)
+        return 0;
+    const unsigned work = transport->progress(transport->module);
+    if (work > 0)
+        transport->idle_passes = 0;
+    return work;
+}
+
+unsigned pml_poll(struct pml_engine *engine)
+{
+    unsigned work = 0;
+    if (opal_likely(engine->polled_count == 1)) {
+        work = engine->polled[0]->progress(engine->polled[0]->module);
+    } else {
+        for (size_t i = 0; i < engine->polled_count; i++) {
+            struct pml_transport *transport = engine->polled[i];
+            work += engine->polls_shared_memory ? poll_beside_shared_memory(transport)
+                                                : transport->progress(transport->module);
+        }
+    }
+    if (opal_unlikely(atomic_load_explicit(&engine->owner.has_notices, memory_order_relaxed))) {
+        work += pml_take_notices(engine);
+        pml_inquiry_answer(engine);
+    }
+    if (opal_unlikely(!opal_list_is_empty(&engine->chores)))
+        work += pml_do_chores(engine);
+    return work;
+}
+
+bool pml_run_callback(struct pml_engine *engine)
+{
+    struct opal_list *link = opal_list_pop(&engine->ready);
+    if (!link)
+        return false;
+    struct pml_request *request = opal_container_of(link, struct pml_request, link);
+    request->is_done = true;
+    request->callback(request);
+    return true;
+}
+
+unsigned pml_progress(struct pml_worker *worker)
+{
+    /* Callbacks can make further ones due without end. */
+    enum { CALLBACKS_PER_PASS = 256 };
+    struct pml_engine *engine = pml_engine_of(worker);
+    unsigned work = pml_poll(engine);
+    for (unsigned i = 0; i < CALLBACKS_PER_PASS && pml_run_callback(engine); i++)
+        work++;
+    return work;
+}
+
+bool pml_arm(struct pml_engine *engine)
+{
+    bool is_idle = true;
+    engine->is_armed = true;
+    opal_bell_arm(&engine->owner.bell);
+    for (size_t i = 0; i < engine->polled_count; i++) {
+        struct btl_module *module = engine->polled[i]->module;
+        engine->polled[i]->idle_passes = 0;
+        if (module->ops->arm && !module->ops->arm(module))
+            is_idle = false;
+    }
+    if (pml_poll(engine) == 0 && is_idle)
+        return true;
+    pml_disarm(engine);
+    return false;
+}
+
+void pml_disarm(struct pml_engine *engine)
+{
+    engine->is_armed = false;
+    opal_bell_disarm(&engine->owner.bell);
+    for (size_t i = 0; i < engine->polled_count; i++)
+        engine->polled[i]->idle_passes = 0;
+}

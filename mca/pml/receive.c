@@ -1,0 +1,339 @@
+/* The way in: each frame that a BTL delivers, and the meeting of messages and receives. */
+#include <stdlib.h>
+
+#include "mca/pml/engine.h"
+
+static void violation(struct pml_peer *peer, const char *what)
+{
+    pml_peer_fail(peer, WEFT_ERR_PROTOCOL, "it sent %s", what);
+}
+
+OPAL_COLD static void send_credit(struct pml_peer *peer)
+{
+    const size_t owed = peer->credit_owed;
+    peer->credit_owed = 0;
+    /* A frame after the close frame could meet a closed socket, and reset it. */
+    if (pml_life_is_live(peer->life) && !peer->has_sent_close)
+        pml_send_word(peer, PML_CREDIT, owed);
+}
+
+OPAL_INLINE void return_credit(struct pml_peer *peer, size_t length)
+{
+    peer->credit_owed += length + PML_CREDIT_OVERHEAD;
+    if (opal_unlikely(peer->credit_owed >= pml_settings.eager_credit / 4))
+        send_credit(peer);
+}
+
+/* Notes in a receive which message it gets. */
+OPAL_INLINE void pair(struct pml_request *receive, uint64_t sender, uint64_t word, size_t length)
+{
+    receive->word = word;
+    receive->sender = sender;
+    receive->length = length;
+    receive->received = opal_min(length, receive->buffer.bytes);
+    receive->status = opal_likely(length <= receive->buffer.bytes) ? WEFT_OK : WEFT_ERR_TRUNCATED;
+}
+
+/* Bytes beyond a short buffer are dropped. */
+OPAL_INLINE void place(const struct pml_request *receive, size_t offset, const void *bytes,
+                       size_t length)
+{
+    if (opal_unlikely(offset >= receive->received))
+        return;
+    length = opal_min(length, receive->received - offset);
+    if (opal_likely(!receive->buffer.type))
+        opal_copy((char *)receive->buffer.base + offset, bytes, length);
+    else
+        opal_buffer_unpack(&receive->buffer, offset, bytes, length);
+}
+
+/* The receive for a message that has just arrived, taken out of matching; or NULL. */
+OPAL_INLINE struct pml_request *claim_receive(struct pml_peer *peer, struct btl_envelope envelope,
+                                              size_t length)
+{
+    struct pml_engine *engine = peer->engine;
+    struct pml_request *receive =
+        pml_match_receive(&engine->matcher, envelope.context, envelope.word);
+    peer->has_delivered = true;
+    if (opal_unlikely(!receive))
+        return NULL;
+    if (opal_unlikely(receive->state == PML_POSTED_MULTI))
+        receive = engine->front_end->cut(engine, receive, PML_MULTI_CUT, length);
+    else
+        pml_match_unpost(&engine->matcher, receive);
+    pair(receive, peer->id, envelope.word, length);
+    return receive;
+}
+
+static struct pml_message *keep(struct pml_peer *peer, struct btl_envelope envelope, size_t length,
+                                size_t room)
+{
+    struct pml_message *message = malloc(sizeof *message + room);
+    if (!message) {
+        pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "no memory is left for its unexpected messages");
+        return NULL;
+    }
+    *message = (struct pml_message){
+        .word = envelope.word, .context = envelope.context, .sender = peer->id, .length = length};
+    pml_match_keep(&peer->engine->matcher, message);
+    return message;
+}
+
+static void wait_for_peer(struct pml_request *receive, struct pml_peer *peer)
+{
+    pml_request_bind(receive, peer);
+    receive->is_send = false;
+    pml_request_move(receive, PML_WAITING, &peer->waiting);
+}
+
+static void keep_eager(struct pml_peer *peer, struct btl_envelope envelope, const void *body)
+{
+    const size_t length = btl_length(envelope);
+    struct pml_message *message = keep(peer, envelope, length, length);
+    if (message) {
+        opal_copy(message->data, body, length);
+        message->arrived = length;
+    }
+}
+
+static void on_first(struct pml_peer *peer, struct btl_envelope envelope, const void *body)
+{
+    uint64_t length = 0;
+    if (btl_length(envelope) == sizeof length)
+        memcpy(&length, body, sizeof length);
+    if (length == 0 || length > BTL_EAGER_MAX || peer->filling || peer->filling_message) {
+        violation(peer, "a malformed start of a message");
+        return;
+    }
+    peer->filling = claim_receive(peer, envelope, length);
+    if (peer->filling) {
+        wait_for_peer(peer->filling, peer);
+        return_credit(peer, length);
+    } else {
+        peer->filling_message = keep(peer, envelope, length, length);
+    }
+}
+
+static void on_more(struct pml_peer *peer, const void *body, size_t length)
+{
+    struct pml_request *receive = peer->filling;
+    struct pml_message *message = peer->filling_message;
+    if (receive && length <= receive->length - receive->offset) {
+        place(receive, receive->offset, body, length);
+        receive->offset += length;
+        if (receive->offset == receive->length) {
+            peer->filling = NULL;
+            pml_complete(peer->engine, receive, receive->status);
+        }
+    } else if (message && length <= message->length - message->arrived) {
+        opal_copy(message->data + message->arrived, body, length);
+        message->arrived += length;
+        if (message->arrived == message->length)
+            peer->filling_message = NULL;
+    } else {
+        violation(peer, "more bytes than it announced");
+    }
+}
+
+static void on_offer(struct pml_peer *peer, struct btl_envelope envelope, const void *body)
+{
+    struct pml_offer offer = {0};
+    if (btl_length(envelope) > sizeof offer) {
+        violation(peer, "a malformed offer");
+        return;
+    }
+    opal_copy(&offer, body, btl_length(envelope));
+    struct pml_request *receive = claim_receive(peer, envelope, offer.length);
+    if (receive) {
+        wait_for_peer(receive, peer);
+        pml_fetch_offer(receive, &offer);
+        return;
+    }
+    struct pml_message *message = keep(peer, envelope, offer.length, sizeof offer);
+    if (message) {
+        message->is_offer = true;
+        memcpy(message->data, &offer, sizeof offer);
+        peer->offers_kept++;
+    }
+}
+
+static void on_data(struct pml_peer *peer, uint64_t id, const void *body, size_t length)
+{
+    struct pml_request *receive = pml_request_named(peer, id, false);
+    if (!receive)
+        return;
+    if (length > receive->received - receive->offset) {
+        violation(peer, "more bytes than were asked for");
+        return;
+    }
+    place(receive, receive->offset, body, length);
+    receive->offset += length;
+    if (receive->offset == receive->received)
+        pml_complete(peer->engine, receive, receive->status);
+}
+
+static const struct pml_offer *offer_in(const struct pml_message *message)
+{
+    return (const struct pml_offer *)(const void *)message->data;
+}
+
+static void discard(struct pml_peer *peer, struct pml_message *message)
+{
+    peer->offers_kept -= message->is_offer;
+    pml_match_drop(&peer->engine->matcher, message);
+    free(message);
+}
+
+/* An offer that has been matched meanwhile gets its usual answer. */
+static void on_recall(struct pml_peer *peer, uint64_t send_id)
+{
+    opal_list_for_each (link, &peer->engine->matcher.arrivals) {
+        struct pml_message *message = opal_container_of(link, struct pml_message, order);
+        if (message->is_offer && message->sender == peer->id &&
+            offer_in(message)->send_id == send_id) {
+            discard(peer, message);
+            pml_send_word(peer, PML_RECALLED, send_id);
+            return;
+        }
+    }
+}
+
+static void end_send(struct pml_peer *peer, uint64_t id, weft_status status)
+{
+    struct pml_request *send = pml_request_named(peer, id, true);
+    if (send) {
+        pml_complete(peer->engine, send, status);
+        pml_flush_advance(peer);
+    }
+}
+
+static void on_other_frame(struct pml_peer *peer, struct btl_envelope envelope, const void *body)
+{
+    const size_t length = btl_length(envelope);
+    struct pml_accept accept = {0};
+    switch (btl_kind(envelope)) {
+    case PML_FIRST:
+        on_first(peer, envelope, body);
+        break;
+    case PML_MORE:
+        on_more(peer, body, length);
+        break;
+    case PML_OFFER:
+        on_offer(peer, envelope, body);
+        break;
+    case PML_ACCEPT:
+        opal_copy(&accept, body, opal_min(length, sizeof accept));
+        pml_on_accept(peer, envelope.word, &accept);
+        break;
+    case PML_DATA:
+        on_data(peer, envelope.word, body, length);
+        break;
+    case PML_FINISHED:
+        end_send(peer, envelope.word, WEFT_OK);
+        break;
+    case PML_RECALLED:
+        end_send(peer, envelope.word, WEFT_ERR_CANCELED);
+        break;
+    case PML_RECALL:
+        on_recall(peer, envelope.word);
+        break;
+    case PML_CREDIT:
+        peer->credit += envelope.word;
+        break;
+    case PML_CLOSE:
+        pml_peer_apply(peer, PML_ON_PEER_CLOSE);
+        break;
+    default:
+        violation(peer, "an unknown kind of frame");
+    }
+}
+
+bool pml_on_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope, const void *body)
+{
+    struct pml_peer *peer = pml_peer_of(endpoint);
+    struct pml_engine *engine = peer->engine;
+    if (opal_unlikely(!pml_life_is_live(peer->life)))
+        return false;
+    if (opal_likely(btl_kind(envelope) == PML_EAGER)) {
+        const size_t length = btl_length(envelope);
+        struct pml_request *receive = claim_receive(peer, envelope, length);
+        if (opal_likely(receive)) {
+            place(receive, 0, body, length);
+            pml_report(engine, receive, receive->status);
+            return_credit(peer, length);
+        } else {
+            keep_eager(peer, envelope, body);
+        }
+    } else {
+        on_other_frame(peer, envelope, body);
+    }
+    return !engine->awaited || !engine->awaited->is_done;
+}
+
+void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
+                      struct pml_message *message)
+{
+    /* A whole message outlives its sender; pml_drop_partial_messages has taken the others. */
+    struct pml_peer *peer = pml_id_find(&engine->peer_ids, message->sender);
+    pml_match_drop(&engine->matcher, message);
+    receive->is_done = false;
+    pair(receive, message->sender, message->word, message->length);
+    if (message->is_offer) {
+        peer->offers_kept--;
+        wait_for_peer(receive, peer);
+        pml_fetch_offer(receive, offer_in(message));
+    } else {
+        place(receive, 0, message->data, message->arrived);
+        if (message->arrived == message->length) {
+            pml_report(engine, receive, receive->status);
+        } else {
+            wait_for_peer(receive, peer);
+            receive->offset = message->arrived;
+            peer->filling = receive;
+            peer->filling_message = NULL;
+        }
+        if (peer)
+            return_credit(peer, message->length);
+    }
+    free(message);
+}
+
+void pml_post(struct pml_engine *engine, struct pml_request *receive, enum pml_request_state state)
+{
+    struct pml_matcher *matcher = &engine->matcher;
+    receive->is_done = false;
+    receive->state = (uint8_t)state;
+    receive->sequence = ++engine->sequence;
+    pml_match_post(matcher, receive);
+    while (opal_unlikely(matcher->unexpected.count > 0)) {
+        struct pml_message *message =
+            pml_match_message(matcher, receive->context, receive->word, receive->mask);
+        if (!message)
+            return;
+        if (state == PML_POSTED) {
+            pml_match_unpost(matcher, receive);
+            pml_take_message(engine, receive, message);
+            return;
+        }
+        pml_take_message(engine,
+                         engine->front_end->cut(engine, receive, PML_MULTI_CUT, message->length),
+                         message);
+        if (receive->state != PML_POSTED_MULTI)
+            return;
+    }
+}
+
+void pml_drop_partial_messages(struct pml_peer *peer)
+{
+    if (peer->filling_message)
+        discard(peer, peer->filling_message);
+    peer->filling_message = NULL;
+    peer->filling = NULL;
+    opal_list_for_each (link, &peer->engine->matcher.arrivals) {
+        if (peer->offers_kept == 0)
+            return;
+        struct pml_message *message = opal_container_of(link, struct pml_message, order);
+        if (message->is_offer && message->sender == peer->id)
+            discard(peer, message);
+    }
+}

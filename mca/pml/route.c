@@ -1,0 +1,100 @@
+/* Sends, receives and probes by team and rank: the calls that MPI and the collectives make. */
+#include "mca/pml/engine.h"
+
+static uint64_t word_of(int source, int tag)
+{
+    return (uint64_t)(uint32_t)source << 32 | (uint32_t)tag;
+}
+
+static uint64_t mask_of(const struct pml_route *from)
+{
+    return word_of(from->rank == PML_ANY_SOURCE ? 0 : -1, from->tag == PML_ANY_TAG ? 0 : -1);
+}
+
+/* True if it has been sent, and the request is untouched. */
+OPAL_INLINE bool start_send(struct pml_request *request, const struct pml_route *to,
+                            const struct opal_buffer *buffer, enum pml_send_mode mode)
+{
+    const struct pml_team *team = to->team;
+    struct pml_peer *peer =
+        pml_peer_of_rank(pml_engine_of(team->worker), pml_group_job_rank(team->targets, to->rank));
+    const uint32_t context =
+        (team->target_contexts ? team->target_contexts[to->rank] : team->context) + to->lane;
+    const uint64_t word = word_of(team->rank, to->tag);
+    const weft_status direct = opal_likely(mode == PML_STANDARD)
+                                   ? pml_send_direct(peer, context, word, buffer)
+                                   : WEFT_BUSY;
+    if (opal_likely(direct == WEFT_OK))
+        return true;
+    request->context = context;
+    request->word = word;
+    request->buffer = *buffer;
+    request->is_synchronous = mode == PML_SYNCHRONOUS;
+    pml_send_continue(request, peer, direct);
+    return false;
+}
+
+void pml_isend(struct pml_request *request, const struct pml_route *to,
+               const struct opal_buffer *buffer, enum pml_send_mode mode)
+{
+    if (opal_likely(start_send(request, to, buffer, mode))) {
+        request->is_done = false;
+        pml_report(pml_engine_of(to->team->worker), request, WEFT_OK);
+    }
+}
+
+weft_status pml_send(const struct pml_route *to, const struct opal_buffer *buffer,
+                     enum pml_send_mode mode)
+{
+    struct pml_request request;
+    request.callback = NULL;
+    if (opal_likely(start_send(&request, to, buffer, mode)))
+        return WEFT_OK;
+    return pml_wait(to->team->worker, &request);
+}
+
+void pml_irecv(struct pml_request *request, const struct pml_route *from,
+               const struct opal_buffer *buffer)
+{
+    request->context = from->team->context + from->lane;
+    request->word = word_of(from->rank, from->tag);
+    request->mask = mask_of(from);
+    request->buffer = *buffer;
+    pml_post(pml_engine_of(from->team->worker), request, PML_POSTED);
+}
+
+weft_status pml_recv(const struct pml_route *from, const struct opal_buffer *buffer,
+                     struct pml_result *result)
+{
+    struct pml_request request;
+    request.callback = NULL;
+    pml_irecv(&request, from, buffer);
+    const weft_status status = pml_wait(from->team->worker, &request);
+    if (result)
+        *result = (struct pml_result){request.word, request.received};
+    return status;
+}
+
+bool pml_probe(const struct pml_route *from, struct pml_result *result,
+               struct pml_message **claimed)
+{
+    struct pml_matcher *matcher = &pml_engine_of(from->team->worker)->matcher;
+    struct pml_message *message = pml_match_message(matcher, from->team->context + from->lane,
+                                                    word_of(from->rank, from->tag), mask_of(from));
+    if (!message)
+        return false;
+    if (result)
+        *result = (struct pml_result){message->word, message->length};
+    if (claimed) {
+        pml_match_drop(matcher, message);
+        *claimed = message;
+    }
+    return true;
+}
+
+void pml_imrecv(struct pml_worker *worker, struct pml_request *request, struct pml_message *message,
+                const struct opal_buffer *buffer)
+{
+    request->buffer = *buffer;
+    pml_take_message(pml_engine_of(worker), request, message);
+}

@@ -1,0 +1,269 @@
+/* The way out: the backlog, and the frames that each queued request still has to send. */
+#include <stdlib.h>
+
+#include "mca/pml/engine.h"
+
+static bool was_taken(weft_status status)
+{
+    return status == WEFT_OK || status == WEFT_IN_PROGRESS;
+}
+
+/* Sends `length` bytes of the request's buffer from its offset on, and moves the offset. */
+static weft_status send_bytes(struct pml_request *request, struct btl_envelope envelope)
+{
+    struct btl_endpoint *lane = request->peer->lane;
+    const size_t length = btl_length(envelope);
+    weft_status status;
+    if (!request->buffer.type || length == 0) {
+        const char *base = request->buffer.base;
+        status = lane->send(lane, envelope, length ? base + request->offset : NULL);
+    } else {
+        void *body;
+        status = lane->module->ops->reserve(lane, length, &body);
+        if (status != WEFT_OK)
+            return status;
+        opal_buffer_pack(&request->buffer, request->offset, body, length);
+        status = lane->module->ops->commit(lane, envelope);
+    }
+    if (was_taken(status))
+        request->offset += length;
+    return status;
+}
+
+static weft_status send_rest(struct pml_request *send, enum pml_frame frame, uint64_t word)
+{
+    const size_t limit = send->peer->lane->frame_limit;
+    weft_status status;
+    do {
+        const size_t length = opal_min(send->length - send->offset, limit);
+        status = send_bytes(send, pml_envelope(frame, length, 0, word));
+    } while (was_taken(status) && send->offset < send->length);
+    return status;
+}
+
+static weft_status send_eagerly(struct pml_request *send)
+{
+    struct pml_peer *peer = send->peer;
+    const uint64_t length = send->length;
+    const bool is_whole = length <= peer->lane->frame_limit;
+    const weft_status status =
+        is_whole ? send_bytes(send, pml_envelope(PML_EAGER, length, send->context, send->word))
+                 : peer->send(peer->lane,
+                              pml_envelope(PML_FIRST, sizeof length, send->context, send->word),
+                              &length);
+    if (!was_taken(status))
+        return status;
+    peer->credit -= length + PML_CREDIT_OVERHEAD;
+    pml_count_message(peer, length);
+    if (is_whole)
+        return status;
+    send->frame = PML_MORE;
+    return send_rest(send, PML_MORE, 0);
+}
+
+/* Lets the receiver read the buffer itself, where that pays and can be had. */
+static void offer_access(struct pml_request *send, struct pml_offer *offer)
+{
+    struct btl_endpoint *lane = send->peer->lane;
+    const struct btl_ops *ops = lane->module->ops;
+    if (!(lane->capabilities & BTL_CAN_READ) || send->buffer.type || send->length == 0 ||
+        send->length < lane->read_threshold)
+        return;
+    if (ops->expose) {
+        struct pml_bulk *bulk = send->bulk;
+        if (!bulk->is_exposed)
+            bulk->is_exposed =
+                ops->expose(lane->module, send->buffer.base, send->length, BTL_ACCESS_READ,
+                            &bulk->transfer.key, &bulk->region) == WEFT_OK;
+        if (!bulk->is_exposed)
+            return;
+        offer->key = bulk->transfer.key;
+    }
+    offer->address = (uintptr_t)send->buffer.base;
+}
+
+static weft_status send_offer(struct pml_request *send)
+{
+    struct pml_peer *peer = send->peer;
+    if (!pml_request_need_id(send) || !pml_request_need_bulk(send))
+        return WEFT_ERR_NO_MEMORY;
+    struct pml_offer offer = {.length = send->length, .send_id = send->id};
+    offer_access(send, &offer);
+    size_t length = sizeof offer;
+    while (((const uint8_t *)&offer)[length - 1] == 0)
+        length--;
+    const weft_status status =
+        peer->send(peer->lane, pml_envelope(PML_OFFER, length, send->context, send->word), &offer);
+    if (was_taken(status))
+        pml_count_message(peer, send->length);
+    return status;
+}
+
+static weft_status send_accept(struct pml_request *receive)
+{
+    const struct pml_accept accept = {receive->id, receive->received, !receive->buffer.type};
+    return receive->peer->send(receive->peer->lane,
+                               pml_envelope(PML_ACCEPT, sizeof accept, 0, receive->remote_id),
+                               &accept);
+}
+
+static weft_status send_frames(struct pml_request *request)
+{
+    struct pml_peer *peer = request->peer;
+    switch (request->frame) {
+    case PML_EAGER:
+        /* Decided only now, because credit may have come back while it was queued. */
+        if (!request->is_synchronous && request->length <= peer->lane->eager_limit &&
+            request->length + PML_CREDIT_OVERHEAD <= peer->credit)
+            return send_eagerly(request);
+        request->frame = PML_OFFER;
+        return send_offer(request);
+    case PML_OFFER:
+        return send_offer(request);
+    case PML_MORE:
+        return send_rest(request, PML_MORE, 0);
+    case PML_DATA:
+        return send_rest(request, PML_DATA, request->remote_id);
+    case PML_ACCEPT:
+        return send_accept(request);
+    case PML_RECALL:
+        return peer->send(peer->lane, pml_envelope(PML_RECALL, 0, 0, request->id), NULL);
+    default:
+        return peer->send(peer->lane, pml_envelope(request->frame, 0, 0, request->remote_id), NULL);
+    }
+}
+
+static void fail_to_send(struct pml_peer *peer, weft_status status)
+{
+    /* The BTL has usually announced a better reason; that stands, and this only wakes the engine.
+     */
+    btl_announce_failure(peer->lane, status, "%s could not send: %s", peer->transport,
+                         weft_status_text(status));
+    peer->is_blocked = true;
+    peer->direct_below = 0;
+}
+
+/* False if the request stays first in its queue. */
+static bool advance(struct pml_request *request)
+{
+    struct pml_peer *peer = request->peer;
+    const weft_status status = send_frames(request);
+    if (!was_taken(status)) {
+        if (status != WEFT_BUSY && pml_life_is_live(peer->life))
+            fail_to_send(peer, status);
+        return false;
+    }
+    const enum pml_frame frame = request->frame;
+    if (frame == PML_OFFER || frame == PML_ACCEPT || frame == PML_RECALL)
+        pml_request_move(request, PML_WAITING, &peer->waiting);
+    else if (status == WEFT_IN_PROGRESS)
+        pml_request_move(request, PML_STAGED, &peer->staged);
+    else
+        pml_complete(peer->engine, request, request->status);
+    return true;
+}
+
+static bool drain_list(struct opal_list *list)
+{
+    while (!opal_list_is_empty(list))
+        if (!advance(opal_container_of(list->next, struct pml_request, link)))
+            return false;
+    return true;
+}
+
+static void drain(struct pml_peer *peer)
+{
+    if (!drain_list(&peer->backlog)) {
+        peer->is_blocked = true;
+        return;
+    }
+    peer->direct_below = opal_min(peer->lane->frame_limit, peer->lane->eager_limit) + 1;
+    drain_list(&peer->data);
+}
+
+void pml_on_writable(struct btl_endpoint *endpoint)
+{
+    struct pml_peer *peer = pml_peer_of(endpoint);
+    if (!pml_life_is_live(peer->life))
+        return;
+    opal_list_for_each (link, &peer->staged) {
+        struct pml_request *request = opal_container_of(link, struct pml_request, link);
+        pml_complete(peer->engine, request, request->status);
+    }
+    peer->is_blocked = false;
+    drain(peer);
+    pml_flush_advance(peer);
+}
+
+void pml_enqueue(struct pml_request *request, enum pml_frame frame)
+{
+    struct pml_peer *peer = request->peer;
+    request->frame = (uint8_t)frame;
+    pml_request_move(request, PML_QUEUED, frame == PML_DATA ? &peer->data : &peer->backlog);
+    if (frame != PML_DATA)
+        peer->direct_below = 0;
+    if (!peer->lane)
+        pml_peer_connect(peer);
+    else if (!peer->is_blocked)
+        drain(peer);
+}
+
+void pml_send_continue(struct pml_request *send, struct pml_peer *peer, weft_status direct)
+{
+    pml_request_bind(send, peer);
+    send->is_send = true;
+    send->status = WEFT_OK;
+    send->length = send->buffer.bytes;
+    send->sequence = ++peer->engine->sequence;
+    peer->sends_in_flight++;
+    if (!pml_life_is_live(peer->life)) {
+        pml_complete(peer->engine, send, peer->failure);
+    } else if (direct == WEFT_IN_PROGRESS) {
+        pml_request_move(send, PML_STAGED, &peer->staged);
+    } else {
+        if (direct != WEFT_BUSY)
+            fail_to_send(peer, direct);
+        pml_enqueue(send, PML_EAGER);
+    }
+}
+
+static void free_request(struct pml_request *request)
+{
+    free(request);
+}
+
+void pml_send_word(struct pml_peer *peer, enum pml_frame frame, uint64_t word)
+{
+    /* The close frame always takes a request, since a flush has to wait for it. */
+    if (peer->direct_below > 0 && frame != PML_CLOSE &&
+        was_taken(peer->send(peer->lane, pml_envelope(frame, 0, 0, word), NULL)))
+        return;
+    struct pml_request *request = calloc(1, sizeof *request);
+    if (!request) {
+        pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "out of memory");
+        return;
+    }
+    pml_request_bind(request, peer);
+    request->callback = free_request;
+    request->remote_id = word;
+    pml_enqueue(request, frame);
+}
+
+void pml_on_accept(struct pml_peer *peer, uint64_t send_id, const struct pml_accept *accept)
+{
+    struct pml_request *send = pml_request_named(peer, send_id, true);
+    if (!send)
+        return;
+    if (accept->length == 0 || accept->length > send->length) {
+        pml_peer_fail(peer, WEFT_ERR_PROTOCOL, "it asked for bytes that were not offered");
+        return;
+    }
+    pml_request_withdraw(send);
+    pml_request_drop_id(send);
+    send->length = accept->length;
+    send->remote_id = accept->receive_id;
+    if (accept->takes_stream && !send->buffer.type && (peer->lane->capabilities & BTL_CAN_STREAM))
+        pml_stream(send);
+    else
+        pml_enqueue(send, PML_DATA);
+}

@@ -1,0 +1,237 @@
+/* The engine's lock, and waiting: spin, then yield, then sleep.
+ *
+ * Of several waiting threads one sleeps on the worker's descriptors and the rest, the followers, on
+ * a futex. Whoever did something under the lock meanwhile wakes the one, and that wakes the rest.
+ */
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "mca/pml/engine.h"
+#include "opal/clock.h"
+
+enum {
+    PASSES_PER_CLOCK = 32,
+    LOCK_SPINS = 64,
+    /* A rank that changes shared memory can ring only the peers that it is connected to. */
+    SHARED_SLEEP_MS = 1
+};
+
+void pml_lock_acquire(struct pml_lock *lock)
+{
+    if (opal_likely(!atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire)))
+        return;
+    atomic_fetch_add_explicit(&lock->contenders, 1, memory_order_relaxed);
+    for (unsigned spins = 0; atomic_load_explicit(&lock->is_held, memory_order_relaxed) ||
+                             atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire);
+         spins++) {
+        if (spins < LOCK_SPINS)
+            opal_cpu_relax();
+        else
+            sched_yield();
+    }
+    atomic_fetch_sub_explicit(&lock->contenders, 1, memory_order_relaxed);
+}
+
+static void unlock_quietly(struct pml_engine *engine)
+{
+    if (engine->worker.lock.is_needed)
+        atomic_store_explicit(&engine->worker.lock.is_held, false, memory_order_release);
+}
+
+void pml_wake_waiters(struct pml_worker *worker)
+{
+    struct pml_engine *engine = pml_engine_of(worker);
+    if (opal_unlikely(engine->is_armed))
+        opal_bell_notify(worker->bell);
+}
+
+void pml_lock_release(struct pml_lock *lock)
+{
+    struct pml_engine *engine = opal_container_of(lock, struct pml_engine, worker.lock);
+    pml_wake_waiters(&engine->worker);
+    unlock_quietly(engine);
+}
+
+static int sleep_limit_ms(const struct pml_wait *wait)
+{
+    if (wait->sleepers)
+        return SHARED_SLEEP_MS;
+    if (!wait->deadline)
+        return -1;
+    const uint64_t now = opal_now_ns();
+    return now >= wait->deadline ? 0 : (int)opal_min((wait->deadline - now) / 1000000 + 1, INT_MAX);
+}
+
+static void follow(struct pml_engine *engine, int limit_ms)
+{
+    const struct timespec limit = {limit_ms / 1000, limit_ms % 1000 * 1000000L};
+    const uint32_t seen = atomic_load(&engine->wakes);
+    engine->followers++;
+    unlock_quietly(engine);
+    syscall(SYS_futex, &engine->wakes, FUTEX_WAIT_PRIVATE, seen, limit_ms < 0 ? NULL : &limit, NULL,
+            0);
+    pml_enter(&engine->worker);
+    engine->followers--;
+}
+
+static bool sleep_on_descriptors(struct pml_engine *engine, int limit_ms)
+{
+    struct epoll_event event;
+    unlock_quietly(engine);
+    const int count = epoll_wait(engine->epoll_fd, &event, 1, limit_ms);
+    pml_enter(&engine->worker);
+    return count != 0;
+}
+
+static bool has_work(const struct pml_engine *engine, const struct pml_wait *wait)
+{
+    return (wait->runs_callbacks && !opal_list_is_empty(&engine->ready)) ||
+           wait->is_met(wait->argument);
+}
+
+static void sleep_until_work(struct pml_engine *engine, const struct pml_wait *wait)
+{
+    if (engine->has_sleeper) {
+        follow(engine, sleep_limit_ms(wait));
+        return;
+    }
+    engine->has_sleeper = true;
+    if (wait->sleepers)
+        atomic_fetch_add(wait->sleepers, 1);
+    if (pml_arm(engine)) {
+        while (!has_work(engine, wait) && !sleep_on_descriptors(engine, sleep_limit_ms(wait)) &&
+               wait->sleepers)
+            ;
+        pml_disarm(engine);
+    }
+    if (wait->sleepers)
+        atomic_fetch_sub(wait->sleepers, 1);
+    engine->has_sleeper = false;
+    if (engine->followers > 0) {
+        atomic_fetch_add(&engine->wakes, 1);
+        syscall(SYS_futex, &engine->wakes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    }
+}
+
+static void rest(struct pml_engine *engine, bool yields)
+{
+    unlock_quietly(engine);
+    if (yields)
+        sched_yield();
+    else
+        opal_cpu_relax();
+    pml_enter(&engine->worker);
+}
+
+/* Others need this CPU: further ranks, further threads, or the service thread for a connection. */
+static bool must_yield(const struct pml_engine *engine)
+{
+    return engine->yields || engine->waiters > 1 || engine->connecting > 0 ||
+           atomic_load_explicit(&engine->worker.lock.contenders, memory_order_relaxed) > 0;
+}
+
+struct idleness {
+    unsigned passes;
+    uint64_t since;
+    bool yields;
+};
+
+/* False once the deadline has passed. */
+static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct idleness *idleness)
+{
+    const bool yields = idleness->yields || must_yield(engine);
+    if (++idleness->passes % (yields ? 4 : PASSES_PER_CLOCK) != 0) {
+        rest(engine, yields);
+        return true;
+    }
+    const uint64_t now = opal_now_ns();
+    if (wait->deadline && now >= wait->deadline)
+        return false;
+    if (!idleness->since)
+        idleness->since = now;
+    const double seconds = (double)(now - idleness->since) * 1e-9;
+    idleness->yields = seconds >= pml_settings.spin_time;
+    /* With nothing attached, only the service thread can bring work, and it rings. */
+    if (seconds >= engine->sleep_after || wait->sleeps_at_once ||
+        (engine->polled_count == 0 && !wait->sleepers))
+        sleep_until_work(engine, wait);
+    else
+        rest(engine, yields);
+    return true;
+}
+
+OPAL_INLINE bool wait_for(struct pml_engine *engine, const struct pml_wait *wait)
+{
+    struct idleness idleness = {0};
+    bool is_in_time = true;
+    engine->waiters++;
+    while (is_in_time && !wait->is_met(wait->argument)) {
+        if (wait->runs_callbacks ? pml_progress(&engine->worker) : pml_poll(engine)) {
+            idleness = (struct idleness){0};
+            is_in_time = !wait->deadline || opal_now_ns() < wait->deadline;
+            if (opal_unlikely(engine->worker.lock.is_needed)) {
+                pml_wake_waiters(&engine->worker);
+                if (atomic_load_explicit(&engine->worker.lock.contenders, memory_order_relaxed))
+                    rest(engine, true);
+            }
+        } else {
+            is_in_time = idle(engine, wait, &idleness);
+        }
+    }
+    engine->waiters--;
+    return is_in_time;
+}
+
+bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait)
+{
+    return wait_for(engine, wait);
+}
+
+void pml_wait_until(struct pml_worker *worker, pml_condition *is_met, void *argument)
+{
+    pml_wait_shared(worker, is_met, argument, NULL);
+}
+
+void pml_wait_shared(struct pml_worker *worker, pml_condition *is_met, void *argument,
+                     _Atomic uint32_t *sleepers)
+{
+    const struct pml_wait wait = {
+        .is_met = is_met, .argument = argument, .runs_callbacks = true, .sleepers = sleepers};
+    pml_wait_for(pml_engine_of(worker), &wait);
+}
+
+static bool is_done(void *request)
+{
+    return ((const struct pml_request *)request)->is_done;
+}
+
+weft_status pml_wait(struct pml_worker *worker, struct pml_request *request)
+{
+    struct pml_engine *engine = pml_engine_of(worker);
+    if (request->is_done)
+        return request->status;
+    const struct pml_wait wait = {.is_met = is_done, .argument = request, .runs_callbacks = true};
+    if (!engine->awaited)
+        engine->awaited = request;
+    wait_for(engine, &wait);
+    if (engine->awaited == request)
+        engine->awaited = NULL;
+    return request->status;
+}
+
+void pml_wake_team(const struct pml_team *team)
+{
+    const struct pml_engine *engine = pml_engine_of(team->worker);
+    for (int member = 0; member < team->size; member++) {
+        struct opal_proc *proc =
+            opal_proc_of_rank(&engine->owner.procs, pml_group_job_rank(team->group, member));
+        const struct btl_endpoint *lane =
+            proc ? opal_container_of(proc, struct pml_peer, proc)->lane : NULL;
+        if (lane && lane->bell)
+            opal_bell_notify(lane->bell);
+    }
+}
