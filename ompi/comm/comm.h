@@ -42,7 +42,7 @@ struct ompi_comm {
     struct ompi_attributes attributes;
     struct ompi_info hints;
     struct ompi_send_buffer *send_buffer; /* NULL unless one is attached */
-    struct ompi_object *session;          /* retained; NULL in the world model */
+    MPI_Session session; /* that it derives from, or MPI_SESSION_NULL */
     char name[MPI_MAX_OBJECT_NAME];
 };
 
@@ -53,5 +53,26 @@ struct ompi_comm {
 #define OMPI_REQUIRE_INTRA(communicator)                                 \
     OMPI_REQUIRE(!pml_team_is_inter((communicator)->team), MPI_ERR_COMM, \
                  "the communicator must not be an intercommunicator")
+
+/* Makes a communicator of `team`, whose reference it takes, with the error handler and the session
+ * of `parent`, if there is one. No team gives MPI_COMM_NULL, and NULL. */
+int ompi_comm_create(struct pml_team *team, const struct ompi_comm *parent, MPI_Comm *handle,
+                     struct ompi_comm **comm);
+
+/* The two steps of that, for a team that comes later. */
+int ompi_comm_allocate(const struct ompi_comm *parent, MPI_Comm predefined, struct ompi_comm **comm);
+void ompi_comm_adopt(struct ompi_comm *comm, struct pml_team *team);
+
+/* Takes the hints that a communicator knows from `info`. */
+int ompi_comm_set_hints(struct ompi_comm *comm, const struct ompi_info *info);
+
+static inline struct ompi_holder ompi_comm_holder(struct ompi_comm *comm)
+{
+    return (struct ompi_holder){OMPI_COMM, comm->object.handle, &comm->attributes};
+}
+
+/* MPI_COMM_WORLD and MPI_COMM_SELF. Closing runs their attributes' callbacks first. */
+int ompi_world_open(void);
+int ompi_world_close(void);
 
 #endif

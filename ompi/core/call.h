@@ -152,4 +152,7 @@ static inline void ompi_count_store(struct ompi_counts counts, size_t index, MPI
 /* Copies as much of `text` as fits in `size` bytes, terminated; gives the length copied. */
 int ompi_copy_text(char *to, size_t size, const char *text);
 
+/* Copies as much as fits in `*size` bytes, and sets `*size` to what all of it takes. */
+int ompi_give_text(const char *text, int *size, char *buffer);
+
 #endif

@@ -19,6 +19,7 @@ enum ompi_kind {
     OMPI_REQUEST,
     OMPI_SESSION,
     OMPI_WIN,
+    OMPI_PENDING_COMM, /* of an MPI_Comm_idup that is not done */
     OMPI_CVAR_HANDLE,
     OMPI_PVAR_HANDLE,
     OMPI_PVAR_SESSION
@@ -111,7 +112,8 @@ extern OMPI_HIDDEN struct ompi_table ompi_handles, ompi_request_handles;
 /* A new handle for `object`, or NULL without memory. */
 void *ompi_handle_create(enum ompi_kind kind, void *object);
 
-/* Gives a predefined handle its object. Returns false without memory. */
+/* Gives a predefined handle its object, or changes the kind of a live one.
+ * Returns false without memory. */
 bool ompi_handle_define(enum ompi_kind kind, const void *handle, void *object);
 
 /* Of either sort. The handle is invalid from now on. */

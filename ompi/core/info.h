@@ -17,6 +17,7 @@ int ompi_info_resolve(MPI_Info info, const struct ompi_info **hints);
 const char *ompi_info_get(const struct ompi_info *info, const char *key);
 bool ompi_info_is_true(const struct ompi_info *info, const char *key);
 int ompi_info_set(struct ompi_info *info, const char *key, const char *value);
+int ompi_info_set_number(struct ompi_info *info, const char *key, long long value);
 
 /* Sets every key of `from` in `to`. */
 int ompi_info_merge(struct ompi_info *to, const struct ompi_info *from);
@@ -24,5 +25,8 @@ void ompi_info_clear(struct ompi_info *info);
 
 /* Gives the user a new object with a copy of `info`. */
 int ompi_info_publish(const struct ompi_info *info, MPI_Info *handle);
+
+/* Makes a new object of the contents of `info`; or, if filling it gave an `error`, clears it. */
+int ompi_info_hand_over(struct ompi_info *info, int error, MPI_Info *handle);
 
 #endif

@@ -16,8 +16,8 @@ struct ompi_object {
     void (*destroy)(struct ompi_object *object); /* frees the owner; must not wait */
 };
 
-/* Starts with one reference and MPI_ERRORS_ARE_FATAL. `predefined` is NULL for a new handle. */
-int ompi_object_init(struct ompi_object *object, enum ompi_kind kind, void *predefined,
+/* Starts with one reference and MPI_ERRORS_ARE_FATAL. The handle is NULL for a new handle. */
+int ompi_object_init(struct ompi_object *object, enum ompi_kind kind, void *predefined_handle,
                      void (*destroy)(struct ompi_object *object));
 
 /* For the user's free: ends the handle, and drops the reference that went with it. */

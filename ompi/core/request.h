@@ -4,6 +4,9 @@
 #define OMPI_CORE_REQUEST_H
 
 #include "ompi/core/object.h"
+#include "ompi/core/status.h"
+#include "opal/datatype/datatype.h"
+#include "opal/pool.h"
 
 struct ompi_request;
 
@@ -27,6 +30,7 @@ struct ompi_request {
     struct pml_request engine;
     const struct ompi_request_ops *ops;
     struct ompi_object *subject; /* retained; whose handler gets the errors. May be NULL. */
+    const struct opal_datatype *type; /* released with the request; may be NULL */
     MPI_Request handle;
     bool is_active;
     bool is_pooled;
@@ -46,5 +50,69 @@ int ompi_request_destroy(struct ompi_request *request);
 
 /* The one shared request that is always done, for an operation that succeeded at once. */
 #define OMPI_REQUEST_DONE ((MPI_Request)ompi_handle_from_int(OMPI_HANDLE_LIMIT))
+
+int ompi_requests_open(void);
+void ompi_requests_close(void);
+
+/* Declares `variable`, or returns MPI_ERR_REQUEST. */
+#define OMPI_RESOLVE_REQUEST(variable, handle)                                                   \
+    struct ompi_request *const variable = ompi_table_find(&ompi_request_handles, OMPI_REQUEST, handle); \
+    if (opal_unlikely(!(variable)))                                                              \
+    return ompi_explain_handle(OMPI_REQUEST, handle, #handle), MPI_ERR_REQUEST
+
+/* The operations of a request whose `engine` is one send or one receive. */
+int ompi_transfer_cancel(struct ompi_request *request);
+int ompi_send_query(struct ompi_request *request, MPI_Status *status);
+int ompi_receive_query(struct ompi_request *request, MPI_Status *status);
+extern OMPI_HIDDEN const struct ompi_request_ops ompi_send_ops, ompi_receive_ops;
+
+OPAL_COLD int ompi_fail_receive(weft_status outcome, uint64_t word, size_t bytes);
+
+/* Gives the error of a receive that ended so, and fills `status`. */
+OPAL_INLINE int ompi_receive_outcome(weft_status outcome, uint64_t word, size_t bytes,
+                                     MPI_Status *status)
+{
+    ompi_status_set(status, pml_source_of(word), pml_tag_of(word), bytes);
+    return opal_likely(outcome == WEFT_OK) ? MPI_SUCCESS : ompi_fail_receive(outcome, word, bytes);
+}
+
+/* Such requests are the hot path, so they come from a pool, and get their handle only if they are
+ * not done at once. */
+extern OMPI_HIDDEN struct opal_pool ompi_request_pool;
+
+/* Ready for the engine, with a handle set aside; NULL without memory. */
+OPAL_INLINE struct ompi_request *ompi_transfer_get(void)
+{
+    if (opal_unlikely(!ompi_request_handles.first_unused) &&
+        !ompi_table_extend(&ompi_request_handles))
+        return NULL;
+    struct ompi_request *request = opal_pool_get(&ompi_request_pool);
+    if (opal_likely(request))
+        request->engine.callback = NULL;
+    return request;
+}
+
+OPAL_INLINE MPI_Request ompi_transfer_publish(struct ompi_request *request,
+                                              const struct ompi_request_ops *ops,
+                                              struct ompi_object *subject,
+                                              const struct opal_datatype *type)
+{
+    request->ops = ops;
+    request->subject = subject;
+    request->type = type;
+    request->is_active = request->is_pooled = true;
+    ompi_object_retain(subject);
+    opal_datatype_retain(type);
+    request->handle = ompi_table_add(&ompi_request_handles, OMPI_REQUEST, request);
+    return request->handle;
+}
+
+OPAL_INLINE void ompi_transfer_destroy(struct ompi_request *request)
+{
+    ompi_table_remove(&ompi_request_handles, request->handle);
+    opal_datatype_release(request->type);
+    ompi_object_release(request->subject);
+    opal_pool_put(&ompi_request_pool, request);
+}
 
 #endif

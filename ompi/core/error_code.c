@@ -1,0 +1,245 @@
+/* Error classes and their texts, and those that the user adds. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "ompi/core/error.h"
+#include "opal/lock.h"
+
+#define CLASS(name, text) [MPI_ERR_##name] = "MPI_ERR_" #name ": " text
+static const char *const class_texts[] = {
+    [MPI_SUCCESS] = "MPI_SUCCESS: no error",
+    CLASS(BUFFER, "invalid buffer"),
+    CLASS(COUNT, "invalid count"),
+    CLASS(TYPE, "invalid datatype"),
+    CLASS(TAG, "invalid tag"),
+    CLASS(COMM, "invalid communicator"),
+    CLASS(RANK, "invalid rank"),
+    CLASS(REQUEST, "invalid request"),
+    CLASS(ROOT, "invalid root"),
+    CLASS(GROUP, "invalid group"),
+    CLASS(OP, "invalid operation"),
+    CLASS(TOPOLOGY, "invalid topology"),
+    CLASS(DIMS, "invalid dimensions"),
+    CLASS(ARG, "invalid argument"),
+    CLASS(UNKNOWN, "unknown error"),
+    CLASS(TRUNCATE, "message truncated"),
+    CLASS(OTHER, "error of no other class"),
+    CLASS(INTERN, "internal error"),
+    CLASS(PENDING, "request still pending"),
+    CLASS(IN_STATUS, "the error is in a status"),
+    CLASS(ACCESS, "permission denied"),
+    CLASS(AMODE, "invalid access mode"),
+    CLASS(ASSERT, "invalid assertion"),
+    CLASS(BAD_FILE, "invalid file name"),
+    CLASS(BASE, "invalid base address"),
+    CLASS(CONVERSION, "data conversion failed"),
+    CLASS(DISP, "invalid displacement"),
+    CLASS(DUP_DATAREP, "data representation already defined"),
+    CLASS(FILE_EXISTS, "file exists"),
+    CLASS(FILE_IN_USE, "file in use"),
+    CLASS(FILE, "invalid file"),
+    CLASS(INFO_KEY, "invalid info key"),
+    CLASS(INFO_NOKEY, "no such info key"),
+    CLASS(INFO_VALUE, "invalid info value"),
+    CLASS(INFO, "invalid info object"),
+    CLASS(IO, "input or output failed"),
+    CLASS(KEYVAL, "invalid attribute key"),
+    CLASS(LOCKTYPE, "invalid lock type"),
+    CLASS(NAME, "no such service name"),
+    CLASS(NO_MEM, "out of memory"),
+    CLASS(NOT_SAME, "the ranks gave different arguments"),
+    CLASS(NO_SPACE, "no space left"),
+    CLASS(NO_SUCH_FILE, "no such file"),
+    CLASS(PORT, "invalid port"),
+    CLASS(QUOTA, "quota exceeded"),
+    CLASS(READ_ONLY, "read-only file"),
+    CLASS(RMA_ATTACH, "memory cannot be attached"),
+    CLASS(RMA_CONFLICT, "conflicting accesses to a window"),
+    CLASS(RMA_RANGE, "access outside the window"),
+    CLASS(RMA_SHARED, "memory cannot be shared"),
+    CLASS(RMA_SYNC, "wrong synchronization of a window"),
+    CLASS(SERVICE, "invalid service name"),
+    CLASS(SIZE, "invalid size"),
+    CLASS(SPAWN, "processes could not be started"),
+    CLASS(UNSUPPORTED_DATAREP, "unsupported data representation"),
+    CLASS(UNSUPPORTED_OPERATION, "unsupported operation"),
+    CLASS(WIN, "invalid window"),
+    CLASS(RMA_FLAVOR, "wrong kind of window"),
+    CLASS(PROC_ABORTED, "a peer has failed"),
+    CLASS(VALUE_TOO_LARGE, "value too large to store"),
+    CLASS(SESSION, "invalid session"),
+    CLASS(ERRHANDLER, "invalid error handler"),
+    CLASS(ABI, "invalid use of the ABI calls"),
+};
+
+enum { FIRST_TOOL_CLASS = MPI_T_ERR_CANNOT_INIT, FIRST_ADDED = MPI_ERR_LASTCODE + 1 };
+
+#define TOOL_CLASS(name, text) [MPI_T_ERR_##name - FIRST_TOOL_CLASS] = "MPI_T_ERR_" #name ": " text
+static const char *const tool_class_texts[] = {
+    TOOL_CLASS(CANNOT_INIT, "the tool interface cannot start"),
+    TOOL_CLASS(NOT_ACCESSIBLE, "not accessible now"),
+    TOOL_CLASS(NOT_INITIALIZED, "the tool interface is not initialized"),
+    TOOL_CLASS(NOT_SUPPORTED, "not supported"),
+    TOOL_CLASS(MEMORY, "out of memory"),
+    TOOL_CLASS(INVALID, "invalid argument"),
+    TOOL_CLASS(INVALID_INDEX, "invalid index"),
+    TOOL_CLASS(INVALID_ITEM, "invalid item"),
+    TOOL_CLASS(INVALID_SESSION, "invalid session"),
+    TOOL_CLASS(INVALID_HANDLE, "invalid handle"),
+    TOOL_CLASS(INVALID_NAME, "no such name"),
+    TOOL_CLASS(OUT_OF_HANDLES, "out of handles"),
+    TOOL_CLASS(OUT_OF_SESSIONS, "out of sessions"),
+    TOOL_CLASS(CVAR_SET_NOT_NOW, "the variable cannot be set now"),
+    TOOL_CLASS(CVAR_SET_NEVER, "the variable cannot be set"),
+    TOOL_CLASS(PVAR_NO_WRITE, "the variable cannot be written or reset"),
+    TOOL_CLASS(PVAR_NO_STARTSTOP, "the variable cannot be started or stopped"),
+    TOOL_CLASS(PVAR_NO_ATOMIC, "the variable cannot be read and reset at once"),
+};
+
+/* A class is a code that is its own class. */
+struct added_code {
+    int class; /* 0 once it is removed */
+    char *text;
+};
+
+static struct opal_mutex lock = OPAL_MUTEX_INIT;
+static struct added_code *added;
+static int added_count;
+static int last_used_code = MPI_ERR_LASTCODE;
+
+static const char *predefined_text(int code)
+{
+    if ((size_t)code < opal_count_of(class_texts))
+        return class_texts[code];
+    if (code >= FIRST_TOOL_CLASS && code <= MPI_T_ERR_PVAR_NO_ATOMIC)
+        return tool_class_texts[code - FIRST_TOOL_CLASS];
+    return code == MPI_ERR_LASTCODE ? "MPI_ERR_LASTCODE: the last predefined code" : NULL;
+}
+
+static struct added_code *find_added(int code)
+{
+    if (code < FIRST_ADDED || code - FIRST_ADDED >= added_count)
+        return NULL;
+    return added[code - FIRST_ADDED].class ? &added[code - FIRST_ADDED] : NULL;
+}
+
+int *ompi_last_used_code(void)
+{
+    return &last_used_code;
+}
+
+bool ompi_error_text(int code, char text[MPI_MAX_ERROR_STRING])
+{
+    opal_lock(&lock);
+    const struct added_code *entry = find_added(code);
+    const char *found = entry ? entry->text : predefined_text(code);
+    ompi_copy_text(text, MPI_MAX_ERROR_STRING, found ? found : "");
+    opal_unlock(&lock);
+    return entry || found;
+}
+
+static int error_string(int errorcode, char *string, int *resultlen)
+{
+    OMPI_REQUIRE_POINTER(string);
+    OMPI_REQUIRE_POINTER(resultlen);
+    OMPI_REQUIRE(ompi_error_text(errorcode, string), MPI_ERR_ARG, "errorcode %d is unknown",
+                 errorcode);
+    *resultlen = (int)strlen(string);
+    return MPI_SUCCESS;
+}
+
+static int error_class(int errorcode, int *errorclass)
+{
+    OMPI_REQUIRE_POINTER(errorclass);
+    const struct added_code *entry = find_added(errorcode);
+    OMPI_REQUIRE(entry || predefined_text(errorcode), MPI_ERR_ARG, "errorcode %d is unknown",
+                 errorcode);
+    *errorclass = entry ? entry->class : errorcode;
+    return MPI_SUCCESS;
+}
+
+/* Without a class the new code is one. */
+static int add(int class, int *code)
+{
+    int index = 0;
+    while (index < added_count && added[index].class)
+        index++;
+    if (index == added_count) {
+        struct added_code *grown = realloc(added, ((size_t)index + 1) * sizeof *grown);
+        if (!grown)
+            return ompi_no_memory();
+        added = grown;
+        last_used_code = FIRST_ADDED + added_count++;
+    }
+    *code = FIRST_ADDED + index;
+    added[index] = (struct added_code){.class = class ? class : *code};
+    return MPI_SUCCESS;
+}
+
+static int add_class(int *errorclass)
+{
+    OMPI_REQUIRE_POINTER(errorclass);
+    return add(0, errorclass);
+}
+
+static int add_code(int errorclass, int *errorcode)
+{
+    OMPI_REQUIRE_POINTER(errorcode);
+    const struct added_code *entry = find_added(errorclass);
+    OMPI_REQUIRE(entry ? entry->class == errorclass : errorclass && predefined_text(errorclass),
+                 MPI_ERR_ARG, "errorclass %d is not an error class", errorclass);
+    return add(errorclass, errorcode);
+}
+
+#define RESOLVE_ADDED(entry, code)                       \
+    struct added_code *const(entry) = find_added(code); \
+    OMPI_REQUIRE(entry, MPI_ERR_ARG, "%s %d is not one that the program added", #code, code)
+
+static int add_string(int errorcode, const char *string)
+{
+    RESOLVE_ADDED(entry, errorcode);
+    OMPI_REQUIRE_POINTER(string);
+    OMPI_REQUIRE(strlen(string) < MPI_MAX_ERROR_STRING, MPI_ERR_ARG,
+                 "string is longer than MPI_MAX_ERROR_STRING allows");
+    char *copy = strdup(string);
+    if (!copy)
+        return ompi_no_memory();
+    free(entry->text);
+    entry->text = copy;
+    return MPI_SUCCESS;
+}
+
+static int remove_string(int errorcode)
+{
+    RESOLVE_ADDED(entry, errorcode);
+    OMPI_REQUIRE(entry->text, MPI_ERR_ARG, "errorcode %d has no string", errorcode);
+    free(entry->text);
+    entry->text = NULL;
+    return MPI_SUCCESS;
+}
+
+static int remove_code(int code, bool is_class)
+{
+    RESOLVE_ADDED(entry, code);
+    OMPI_REQUIRE((entry->class == code) == is_class, MPI_ERR_ARG, "%d is %s error class", code,
+                 is_class ? "not an" : "an");
+    OMPI_REQUIRE(!entry->text, MPI_ERR_ARG, "%d still has a string; remove that first", code);
+    for (int i = 0; i < added_count; i++)
+        OMPI_REQUIRE(added[i].class != code || &added[i] == entry, MPI_ERR_ARG,
+                     "errorclass %d still has the code %d", code, FIRST_ADDED + i);
+    entry->class = 0;
+    return MPI_SUCCESS;
+}
+
+#define CODE_CALL(name, parameters, body) \
+    OMPI_DEFINE(name, parameters, NULL, opal_lock(&lock), body, opal_unlock(&lock))
+
+OMPI_UNLOCKED_CALL(Error_string, (int errorcode, char *string, int *resultlen), NULL,
+                   error_string(errorcode, string, resultlen));
+CODE_CALL(Error_class, (int errorcode, int *errorclass), error_class(errorcode, errorclass));
+CODE_CALL(Add_error_class, (int *errorclass), add_class(errorclass));
+CODE_CALL(Add_error_code, (int errorclass, int *errorcode), add_code(errorclass, errorcode));
+CODE_CALL(Add_error_string, (int errorcode, const char *string), add_string(errorcode, string));
+CODE_CALL(Remove_error_class, (int errorclass), remove_code(errorclass, true));
+CODE_CALL(Remove_error_code, (int errorcode), remove_code(errorcode, false));
+CODE_CALL(Remove_error_string, (int errorcode), remove_string(errorcode));

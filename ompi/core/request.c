@@ -1,0 +1,180 @@
+/* The life of a request, apart from waiting for it. */
+#include "ompi/core/request.h"
+
+struct opal_pool ompi_request_pool = {.block_size = sizeof(struct ompi_request)};
+
+static int cancel_nothing(struct ompi_request *request)
+{
+    (void)request;
+    return MPI_SUCCESS;
+}
+
+static const struct ompi_request_ops done_ops = {.cancel = cancel_nothing};
+static struct ompi_request always_done = {.engine.is_done = true, .ops = &done_ops, .is_active = true};
+
+int ompi_requests_open(void)
+{
+    always_done.handle = OMPI_REQUEST_DONE;
+    if (!ompi_table_define(&ompi_request_handles, OMPI_REQUEST, OMPI_REQUEST_DONE, &always_done))
+        return ompi_no_memory();
+    return MPI_SUCCESS;
+}
+
+void ompi_requests_close(void)
+{
+    opal_pool_drain(&ompi_request_pool);
+}
+
+void *ompi_request_create(size_t size, const struct ompi_request_ops *ops,
+                          struct ompi_object *subject)
+{
+    struct ompi_request *request = calloc(1, size);
+    if (request)
+        request->handle = ompi_table_add(&ompi_request_handles, OMPI_REQUEST, request);
+    if (!request || !request->handle) {
+        free(request);
+        ompi_explain("out of memory");
+        return NULL;
+    }
+    request->ops = ops;
+    request->subject = subject;
+    request->is_active = !ops->start;
+    if (subject)
+        ompi_object_retain(subject);
+    return request;
+}
+
+int ompi_request_destroy(struct ompi_request *request)
+{
+    if (request == &always_done)
+        return MPI_SUCCESS;
+    if (request->is_pooled) {
+        ompi_transfer_destroy(request);
+        return MPI_SUCCESS;
+    }
+    const int error = request->ops->release ? request->ops->release(request) : MPI_SUCCESS;
+    ompi_table_remove(&ompi_request_handles, request->handle);
+    opal_datatype_release(request->type);
+    if (request->subject)
+        ompi_object_release(request->subject);
+    free(request);
+    return error;
+}
+
+/* The callback of a request that the user freed while it was in progress. */
+static void reap(struct pml_request *engine)
+{
+    ompi_request_destroy(opal_container_of(engine, struct ompi_request, engine));
+}
+
+void ompi_request_complete(struct ompi_request *request, weft_status status)
+{
+    request->engine.status = status;
+    request->engine.is_done = true;
+    if (request->engine.callback)
+        ompi_request_destroy(request);
+    else if (ompi_engine.is_threaded)
+        pml_wake_waiters(ompi_engine.worker);
+}
+
+/* Sends and receives */
+
+int ompi_transfer_cancel(struct ompi_request *request)
+{
+    if (!request->engine.is_done)
+        pml_cancel(ompi_engine.worker, &request->engine);
+    return MPI_SUCCESS;
+}
+
+int ompi_send_query(struct ompi_request *request, MPI_Status *status)
+{
+    ompi_status_set_empty(status);
+    if (request->engine.status != WEFT_ERR_CANCELED)
+        return ompi_error_of(request->engine.status);
+    if (status)
+        status->MPI_internal[OMPI_STATUS_CANCELLED] = true;
+    return MPI_SUCCESS;
+}
+
+int ompi_receive_query(struct ompi_request *request, MPI_Status *status)
+{
+    const struct pml_request *engine = &request->engine;
+    if (engine->status == WEFT_ERR_CANCELED)
+        return ompi_send_query(request, status);
+    return ompi_receive_outcome(engine->status, engine->word, engine->received, status);
+}
+
+int ompi_fail_receive(weft_status outcome, uint64_t word, size_t bytes)
+{
+    if (outcome != WEFT_ERR_TRUNCATED)
+        return ompi_fail_status(outcome);
+    return ompi_fail(MPI_ERR_TRUNCATE,
+                     "the message from rank %d with tag %d is longer than the %zu bytes that count "
+                     "and datatype allow",
+                     pml_source_of(word), pml_tag_of(word), bytes);
+}
+
+const struct ompi_request_ops ompi_send_ops = {.cancel = ompi_transfer_cancel,
+                                               .query = ompi_send_query};
+const struct ompi_request_ops ompi_receive_ops = {.cancel = ompi_transfer_cancel,
+                                                  .query = ompi_receive_query};
+
+/* The calls */
+
+static int blamed(const struct ompi_request *request, int error)
+{
+    if (error)
+        ompi_blame(request->subject);
+    return error;
+}
+
+static int request_free(MPI_Request *request)
+{
+    OMPI_REQUIRE_POINTER(request);
+    OMPI_RESOLVE_REQUEST(object, *request);
+    const bool is_in_progress = object->is_active && !object->engine.is_done;
+    if (is_in_progress && object->ops->is_collective)
+        return blamed(object, ompi_fail(MPI_ERR_REQUEST, "request is a collective in progress"));
+    *request = MPI_REQUEST_NULL;
+    if (!is_in_progress)
+        return ompi_request_destroy(object);
+    object->engine.callback = reap;
+    return MPI_SUCCESS;
+}
+
+static int cancel(const MPI_Request *request)
+{
+    OMPI_REQUIRE_POINTER(request);
+    OMPI_RESOLVE_REQUEST(object, *request);
+    if (!object->ops->cancel)
+        return blamed(object, ompi_fail(MPI_ERR_REQUEST, "this kind of request cannot be cancelled"));
+    return object->is_active ? object->ops->cancel(object) : MPI_SUCCESS;
+}
+
+static int start(MPI_Request request)
+{
+    OMPI_RESOLVE_REQUEST(object, request);
+    if (opal_unlikely(object->is_active))
+        return blamed(object, ompi_fail(MPI_ERR_REQUEST, "request is %s",
+                                        object->ops->start ? "already active" : "not persistent"));
+    object->is_active = true;
+    object->engine.is_done = false;
+    const int error = object->ops->start(object);
+    if (opal_unlikely(error))
+        object->is_active = false;
+    return blamed(object, error);
+}
+
+static int start_all(int count, const MPI_Request requests[])
+{
+    OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
+    OMPI_REQUIRE(requests || count == 0, MPI_ERR_ARG, "the pointer to the requests is NULL");
+    for (int i = 0; i < count; i++)
+        OMPI_TRY(start(requests[i]));
+    return MPI_SUCCESS;
+}
+
+OMPI_CALL(Request_free, (MPI_Request * request), NULL, request_free(request));
+OMPI_CALL(Cancel, (MPI_Request * request), NULL, cancel(request));
+OMPI_CALL(Start, (MPI_Request * request), NULL, start_all(1, request));
+OMPI_CALL(Startall, (int count, MPI_Request requests[]), NULL, start_all(count, requests));

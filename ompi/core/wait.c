@@ -1,0 +1,300 @@
+/* The wait, test and get-status families. They differ in how many requests they ask for, and in
+ * their manner. */
+#include "ompi/core/error.h"
+#include "ompi/core/request.h"
+
+enum manner {
+    WAIT, /* blocks, and retires what is done */
+    TEST, /* progresses once, and retires what is done */
+    PEEK  /* progresses once, and leaves the requests as they are */
+};
+
+struct batch {
+    int count;
+    MPI_Request *handles; /* not written with PEEK */
+};
+
+/* NULL for a null, inactive or invalid request. */
+OPAL_INLINE struct ompi_request *find_active(MPI_Request handle)
+{
+    struct ompi_request *request = ompi_table_find(&ompi_request_handles, OMPI_REQUEST, handle);
+    return request && request->is_active ? request : NULL;
+}
+
+OPAL_INLINE int check_handle(MPI_Request request)
+{
+    if (request != MPI_REQUEST_NULL) {
+        OMPI_RESOLVE_REQUEST(object, request);
+    }
+    return MPI_SUCCESS;
+}
+
+OPAL_INLINE int check_array(struct batch batch)
+{
+    const int count = batch.count;
+    OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
+    OMPI_REQUIRE(batch.handles || count == 0, MPI_ERR_ARG, "the pointer to the requests is NULL");
+    return MPI_SUCCESS;
+}
+
+static int check_batch(struct batch batch)
+{
+    OMPI_TRY(check_array(batch));
+    for (int i = 0; i < batch.count; i++)
+        OMPI_TRY(check_handle(batch.handles[i]));
+    return MPI_SUCCESS;
+}
+
+OPAL_INLINE void report_nothing(MPI_Status *status)
+{
+    ompi_status_set_empty(status);
+    if (status)
+        status->MPI_ERROR = MPI_SUCCESS;
+}
+
+static int finish_any_kind(struct ompi_request *request, MPI_Request *handle, MPI_Status *status,
+                           enum manner manner)
+{
+    int error;
+    if (request->ops->query) {
+        error = request->ops->query(request, status);
+    } else {
+        ompi_status_set_empty(status);
+        error = ompi_error_of(request->engine.status);
+    }
+    if (error)
+        ompi_blame(request->subject);
+    if (manner == PEEK)
+        return error;
+    if (request->ops->start) {
+        request->is_active = false;
+        return error;
+    }
+    *handle = MPI_REQUEST_NULL;
+    const int release_error = ompi_request_destroy(request);
+    return error ? error : release_error;
+}
+
+/* Reports on a request that is done. */
+OPAL_INLINE int finish(struct ompi_request *request, MPI_Request *handle, MPI_Status *status,
+                       enum manner manner)
+{
+    if (opal_unlikely(manner == PEEK || !request->is_pooled || request->engine.status != WEFT_OK))
+        return finish_any_kind(request, handle, status, manner);
+    if (status && request->ops == &ompi_receive_ops)
+        ompi_receive_outcome(WEFT_OK, request->engine.word, request->engine.received, status);
+    else
+        ompi_status_set_empty(status);
+    ompi_transfer_destroy(request);
+    *handle = MPI_REQUEST_NULL;
+    return MPI_SUCCESS;
+}
+
+/* Only with WAIT may the request still be in progress. */
+OPAL_INLINE int complete(MPI_Request *handle, MPI_Status *status, enum manner manner)
+{
+    if (*handle == OMPI_REQUEST_DONE && manner != PEEK) {
+        ompi_status_set_empty(status);
+        *handle = MPI_REQUEST_NULL;
+        return MPI_SUCCESS;
+    }
+    struct ompi_request *request = find_active(*handle);
+    if (opal_unlikely(!request)) {
+        report_nothing(status);
+        return check_handle(*handle);
+    }
+    if (manner == WAIT && !request->engine.is_done)
+        pml_wait(ompi_engine.worker, &request->engine);
+    return finish(request, handle, status, manner);
+}
+
+OPAL_INLINE bool is_in_progress(MPI_Request handle)
+{
+    const struct ompi_request *request = find_active(handle);
+    return request && !request->engine.is_done;
+}
+
+/* Whether `is_met` holds, after what the manner allows to be done about it. */
+OPAL_INLINE bool pursue(pml_condition *is_met, struct batch *batch, enum manner manner)
+{
+    if (is_met(batch))
+        return true;
+    if (manner == WAIT) {
+        pml_wait_until(ompi_engine.worker, is_met, batch);
+        return true;
+    }
+    pml_progress(ompi_engine.worker);
+    return is_met(batch);
+}
+
+OPAL_INLINE MPI_Status *status_at(MPI_Status statuses[], int index)
+{
+    return statuses ? &statuses[index] : NULL;
+}
+
+/* All */
+
+static bool are_all_done(void *argument)
+{
+    const struct batch *batch = argument;
+    for (int i = 0; i < batch->count; i++)
+        if (is_in_progress(batch->handles[i]))
+            return false;
+    return true;
+}
+
+/* Request `failed` gave `error`. What follows it is not waited for, as it may never end. */
+OPAL_COLD static int fail_all(struct batch batch, MPI_Status statuses[], int failed, int error,
+                              enum manner manner)
+{
+    for (int i = 0; i < batch.count; i++) {
+        int code = i == failed ? error : MPI_SUCCESS;
+        if (i > failed)
+            code = is_in_progress(batch.handles[i])
+                       ? MPI_ERR_PENDING
+                       : complete(&batch.handles[i], status_at(statuses, i), manner);
+        if (statuses)
+            statuses[i].MPI_ERROR = code;
+    }
+    return ompi_fail_in_status(error);
+}
+
+OPAL_INLINE int complete_all(struct batch batch, MPI_Status statuses[], enum manner manner)
+{
+    for (int i = 0; i < batch.count; i++) {
+        const int error = complete(&batch.handles[i], status_at(statuses, i), manner);
+        if (opal_unlikely(error))
+            return error == MPI_ERR_REQUEST ? error : fail_all(batch, statuses, i, error, manner);
+    }
+    return MPI_SUCCESS;
+}
+
+OPAL_INLINE int wait_all(struct batch batch, MPI_Status statuses[])
+{
+    OMPI_TRY(check_array(batch));
+    return complete_all(batch, statuses, WAIT);
+}
+
+static int test_all(struct batch batch, int *flag, MPI_Status statuses[], enum manner manner)
+{
+    OMPI_TRY(check_batch(batch));
+    OMPI_REQUIRE_POINTER(flag);
+    *flag = pursue(are_all_done, &batch, manner);
+    return *flag ? complete_all(batch, statuses, manner) : MPI_SUCCESS;
+}
+
+/* One */
+
+OPAL_INLINE int wait_one(MPI_Request *request, MPI_Status *status)
+{
+    OMPI_REQUIRE_POINTER(request);
+    return complete(request, status, WAIT);
+}
+
+OPAL_INLINE int test_one(MPI_Request *request, int *flag, MPI_Status *status, enum manner manner)
+{
+    OMPI_REQUIRE_POINTER(request);
+    OMPI_REQUIRE_POINTER(flag);
+    *flag = pursue(are_all_done, &(struct batch){1, request}, manner);
+    return *flag ? complete(request, status, manner) : MPI_SUCCESS;
+}
+
+/* Any and some */
+
+/* Also true if none is active, as there is nothing to wait for then. */
+static bool is_any_done(void *argument)
+{
+    const struct batch *batch = argument;
+    bool is_any_active = false;
+    for (int i = 0; i < batch->count; i++) {
+        const struct ompi_request *request = find_active(batch->handles[i]);
+        if (request && request->engine.is_done)
+            return true;
+        is_any_active |= request != NULL;
+    }
+    return !is_any_active;
+}
+
+static int complete_any(struct batch batch, int *index, int *flag, MPI_Status *status,
+                        enum manner manner)
+{
+    OMPI_TRY(check_batch(batch));
+    OMPI_REQUIRE_POINTER(index);
+    OMPI_REQUIRE_POINTER(flag);
+    *index = MPI_UNDEFINED;
+    *flag = pursue(is_any_done, &batch, manner);
+    if (!*flag)
+        return MPI_SUCCESS;
+    for (int i = 0; i < batch.count; i++) {
+        struct ompi_request *request = find_active(batch.handles[i]);
+        if (request && request->engine.is_done) {
+            *index = i;
+            return finish(request, &batch.handles[i], status, manner);
+        }
+    }
+    report_nothing(status);
+    return MPI_SUCCESS;
+}
+
+static int complete_some(struct batch batch, int *outcount, int indices[], MPI_Status statuses[],
+                         enum manner manner)
+{
+    OMPI_TRY(check_batch(batch));
+    OMPI_REQUIRE_POINTER(outcount);
+    OMPI_REQUIRE(indices || batch.count == 0, MPI_ERR_ARG, "indices is NULL");
+    *outcount = 0;
+    if (!pursue(is_any_done, &batch, manner))
+        return MPI_SUCCESS;
+    int done = 0, first_error = MPI_SUCCESS;
+    for (int i = 0; i < batch.count; i++) {
+        struct ompi_request *request = find_active(batch.handles[i]);
+        if (!request || !request->engine.is_done)
+            continue;
+        const int error = finish(request, &batch.handles[i], status_at(statuses, done), manner);
+        if (error && !first_error) {
+            first_error = error;
+            for (int earlier = 0; statuses && earlier < done; earlier++)
+                statuses[earlier].MPI_ERROR = MPI_SUCCESS;
+        }
+        if (first_error && statuses)
+            statuses[done].MPI_ERROR = error;
+        indices[done++] = i;
+    }
+    *outcount = done ? done : MPI_UNDEFINED;
+    return first_error ? ompi_fail_in_status(first_error) : MPI_SUCCESS;
+}
+
+#define BATCH ((struct batch){count, (MPI_Request *)requests})
+
+OMPI_CALL(Wait, (MPI_Request * request, MPI_Status *status), NULL, wait_one(request, status));
+OMPI_CALL(Test, (MPI_Request * request, int *flag, MPI_Status *status), NULL,
+          test_one(request, flag, status, TEST));
+OMPI_CALL(Request_get_status, (MPI_Request request, int *flag, MPI_Status *status), NULL,
+          test_one(&request, flag, status, PEEK));
+
+OMPI_CALL(Waitall, (int count, MPI_Request requests[], MPI_Status *statuses), NULL,
+          wait_all(BATCH, statuses));
+OMPI_CALL(Testall, (int count, MPI_Request requests[], int *flag, MPI_Status *statuses), NULL,
+          test_all(BATCH, flag, statuses, TEST));
+OMPI_CALL(Request_get_status_all,
+          (int count, const MPI_Request requests[], int *flag, MPI_Status *statuses), NULL,
+          test_all(BATCH, flag, statuses, PEEK));
+
+OMPI_CALL(Waitany, (int count, MPI_Request requests[], int *index, MPI_Status *status), NULL,
+          complete_any(BATCH, index, &(int){0}, status, WAIT));
+OMPI_CALL(Testany, (int count, MPI_Request requests[], int *index, int *flag, MPI_Status *status),
+          NULL, complete_any(BATCH, index, flag, status, TEST));
+OMPI_CALL(Request_get_status_any,
+          (int count, const MPI_Request requests[], int *index, int *flag, MPI_Status *status),
+          NULL, complete_any(BATCH, index, flag, status, PEEK));
+
+OMPI_CALL(Waitsome,
+          (int count, MPI_Request requests[], int *outcount, int indices[], MPI_Status *statuses),
+          NULL, complete_some(BATCH, outcount, indices, statuses, WAIT));
+OMPI_CALL(Testsome,
+          (int count, MPI_Request requests[], int *outcount, int indices[], MPI_Status *statuses),
+          NULL, complete_some(BATCH, outcount, indices, statuses, TEST));
+OMPI_CALL(Request_get_status_some,
+          (int count, const MPI_Request requests[], int *outcount, int indices[],
+           MPI_Status *statuses),
+          NULL, complete_some(BATCH, outcount, indices, statuses, PEEK));
