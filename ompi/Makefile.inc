@@ -4,9 +4,15 @@ lib_LTLIBRARIES += libmpi_abi.la
 libmpi_abi_la_LIBADD = libweft.la
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed
 libmpi_abi_la_SOURCES = \
-    ompi/comm/comm.h ompi/comm/group.h \
-    ompi/core/attribute.h ompi/core/call.h ompi/core/handle.c ompi/core/handle.h \
-    ompi/core/info.h ompi/core/object.h ompi/core/request.h ompi/core/status.h
+    ompi/core/attribute.c ompi/core/attribute.h ompi/core/call.h ompi/core/environment.c \
+    ompi/core/environment.h ompi/core/errhandler.c ompi/core/error.h ompi/core/error_code.c \
+    ompi/core/generalized.c ompi/core/handle.c ompi/core/handle.h ompi/core/info.c \
+    ompi/core/info.h ompi/core/init.c ompi/core/object.h ompi/core/request.c ompi/core/request.h \
+    ompi/core/session.c ompi/core/session.h ompi/core/status.c ompi/core/status.h ompi/core/text.c \
+    ompi/core/wait.c \
+    ompi/comm/comm.c ompi/comm/comm.h ompi/comm/construct.c ompi/comm/group.c ompi/comm/group.h \
+    ompi/p2p/buffered.c ompi/p2p/buffered.h ompi/p2p/exchange.c ompi/p2p/message.h \
+    ompi/p2p/persistent.c ompi/p2p/probe.c ompi/p2p/transfer.c
 
 include ompi/coll/Makefile.inc
 include ompi/datatype/Makefile.inc

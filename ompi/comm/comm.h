@@ -42,7 +42,7 @@ struct ompi_comm {
     struct ompi_attributes attributes;
     struct ompi_info hints;
     struct ompi_send_buffer *send_buffer; /* NULL unless one is attached */
-    MPI_Session session; /* that it derives from, or MPI_SESSION_NULL */
+    MPI_Session session;                  /* that it derives from, or MPI_SESSION_NULL */
     char name[MPI_MAX_OBJECT_NAME];
 };
 
@@ -54,16 +54,26 @@ struct ompi_comm {
     OMPI_REQUIRE(!pml_team_is_inter((communicator)->team), MPI_ERR_COMM, \
                  "the communicator must not be an intercommunicator")
 
+#define OMPI_REQUIRE_INTER(communicator)                                \
+    OMPI_REQUIRE(pml_team_is_inter((communicator)->team), MPI_ERR_COMM, \
+                 "the communicator must be an intercommunicator")
+
 /* Makes a communicator of `team`, whose reference it takes, with the error handler and the session
- * of `parent`, if there is one. No team gives MPI_COMM_NULL, and NULL. */
+ * of `parent`, if there is one. No team gives MPI_COMM_NULL, and NULL in `*comm`, which is
+ * optional. */
 int ompi_comm_create(struct pml_team *team, const struct ompi_comm *parent, MPI_Comm *handle,
                      struct ompi_comm **comm);
 
-/* The two steps of that, for a team that comes later. */
-int ompi_comm_allocate(const struct ompi_comm *parent, MPI_Comm predefined, struct ompi_comm **comm);
+/* The same for a part of `parent`; a negative colour stays out. Collective. */
+int ompi_comm_split(const struct ompi_comm *parent, int color, int key, MPI_Comm *handle,
+                    struct ompi_comm **comm);
+
+/* The two steps of making one, for a team that comes later. */
+int ompi_comm_allocate(const struct ompi_comm *parent, MPI_Comm predefined,
+                       struct ompi_comm **comm);
 void ompi_comm_adopt(struct ompi_comm *comm, struct pml_team *team);
 
-/* Takes the hints that a communicator knows from `info`. */
+/* Takes the hints that a communicator knows from `info`. `comm` may be NULL. */
 int ompi_comm_set_hints(struct ompi_comm *comm, const struct ompi_info *info);
 
 static inline struct ompi_holder ompi_comm_holder(struct ompi_comm *comm)

@@ -10,7 +10,7 @@ struct ompi_group {
 };
 
 /* Declares `variable`, the engine's group, or returns MPI_ERR_GROUP. */
-#define OMPI_RESOLVE_GROUP(variable, handle) \
+#define OMPI_RESOLVE_GROUP(variable, handle)                                                     \
     OMPI_RESOLVE(const struct ompi_group, variable##_object, OMPI_GROUP, handle, MPI_ERR_GROUP); \
     struct pml_group *const variable = variable##_object->members
 
@@ -26,6 +26,8 @@ int ompi_group_publish_in(MPI_Session session, struct pml_group *group, MPI_Grou
 int *ompi_group_translate(const struct pml_group *from, const struct pml_group *to);
 
 /* MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL. */
-int ompi_group_compare(const struct pml_group *a, const struct pml_group *b, int *result);
+int ompi_group_compare(const struct pml_group *a, const struct pml_group *b);
+
+int ompi_group_count_shared(const struct pml_group *a, const struct pml_group *b);
 
 #endif

@@ -220,16 +220,16 @@ static int free_keyval(enum ompi_kind kind, int *keyval)
     return MPI_SUCCESS;
 }
 
-#define KEYVAL_CALLS(create_name, free_name, Kind, KIND, member)                           \
-    OMPI_CALL(create_name,                                                                 \
-              (MPI_##Kind##_copy_attr_function * copy_fn,                                  \
-               MPI_##Kind##_delete_attr_function * delete_fn, int *keyval, void *state),   \
-              NULL,                                                                        \
-              create_keyval((struct keyval){.kind = (KIND),                                \
-                                            .copy.member = copy_fn,                        \
-                                            .delete.member = delete_fn,                    \
-                                            .extra_state = state},                         \
-                            keyval));                                                      \
+#define KEYVAL_CALLS(create_name, free_name, Kind, KIND, member)                         \
+    OMPI_CALL(create_name,                                                               \
+              (MPI_##Kind##_copy_attr_function * copy_fn,                                \
+               MPI_##Kind##_delete_attr_function * delete_fn, int *keyval, void *state), \
+              NULL,                                                                      \
+              create_keyval((struct keyval){.kind = (KIND),                              \
+                                            .copy.member = copy_fn,                      \
+                                            .delete.member = delete_fn,                  \
+                                            .extra_state = state},                       \
+                            keyval));                                                    \
     OMPI_CALL(free_name, (int *keyval), NULL, free_keyval(KIND, keyval))
 
 KEYVAL_CALLS(Comm_create_keyval, Comm_free_keyval, Comm, OMPI_COMM, comm);

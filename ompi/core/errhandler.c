@@ -169,12 +169,13 @@ void ompi_blame(const struct ompi_object *object)
     failure.subject = object->handle;
 }
 
-void ompi_blame_errhandler(MPI_Errhandler errhandler, enum ompi_kind kind)
+void *ompi_blame_errhandler(MPI_Errhandler errhandler, enum ompi_kind kind)
 {
     if (ompi_errhandler_check(errhandler, kind) != MPI_SUCCESS)
-        return;
+        return NULL;
     failure.response = find(errhandler)->response;
     failure.subject = kind == OMPI_COMM ? (void *)MPI_COMM_NULL : (void *)MPI_SESSION_NULL;
+    return NULL;
 }
 
 static const struct ompi_object *object_for(const void *subject)
@@ -192,9 +193,9 @@ static const struct ompi_object *object_for(const void *subject)
 
 void ompi_abort(int code, const char *message)
 {
-    fflush(NULL);
     if (ompi_engine.worker)
         opal_job_abort(code, message);
+    fflush(stdout);
     opal_log("%s", message);
     _Exit(code % 256 ? code : 1);
 }
@@ -318,17 +319,17 @@ static int call(const char *name, enum ompi_kind kind, const void *handle, int e
     return MPI_SUCCESS;
 }
 
-#define ERRHANDLER_CALLS(Kind, KIND, member)                                                   \
-    OMPI_UNLOCKED_CALL(Kind##_create_errhandler,                                               \
+#define ERRHANDLER_CALLS(Kind, KIND, member)                                                    \
+    OMPI_UNLOCKED_CALL(Kind##_create_errhandler,                                                \
                        (MPI_##Kind##_errhandler_function * function, MPI_Errhandler * handler), \
-                       NULL,                                                                   \
-                       create((struct response){CALL_FUNCTION, KIND, .member = function},      \
-                              function != NULL, handler));                                     \
-    OMPI_CALL(Kind##_set_errhandler, (MPI_##Kind subject, MPI_Errhandler handler), subject,    \
-              set(KIND, subject, handler));                                                    \
-    OMPI_CALL(Kind##_get_errhandler, (MPI_##Kind subject, MPI_Errhandler * handler), subject,  \
-              get(KIND, subject, handler));                                                    \
-    OMPI_UNLOCKED_CALL(Kind##_call_errhandler, (MPI_##Kind subject, int errorcode), subject,   \
+                       NULL,                                                                    \
+                       create((struct response){CALL_FUNCTION, KIND, .member = function},       \
+                              function != NULL, handler));                                      \
+    OMPI_CALL(Kind##_set_errhandler, (MPI_##Kind subject, MPI_Errhandler handler), subject,     \
+              set(KIND, subject, handler));                                                     \
+    OMPI_CALL(Kind##_get_errhandler, (MPI_##Kind subject, MPI_Errhandler * handler), subject,   \
+              get(KIND, subject, handler));                                                     \
+    OMPI_UNLOCKED_CALL(Kind##_call_errhandler, (MPI_##Kind subject, int errorcode), subject,    \
                        call("MPI_" #Kind "_call_errhandler", KIND, subject, errorcode))
 
 ERRHANDLER_CALLS(Comm, OMPI_COMM, comm);

@@ -191,7 +191,7 @@ static int add_code(int errorclass, int *errorcode)
     return add(errorclass, errorcode);
 }
 
-#define RESOLVE_ADDED(entry, code)                       \
+#define RESOLVE_ADDED(entry, code)                      \
     struct added_code *const(entry) = find_added(code); \
     OMPI_REQUIRE(entry, MPI_ERR_ARG, "%s %d is not one that the program added", #code, code)
 

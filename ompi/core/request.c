@@ -10,7 +10,8 @@ static int cancel_nothing(struct ompi_request *request)
 }
 
 static const struct ompi_request_ops done_ops = {.cancel = cancel_nothing};
-static struct ompi_request always_done = {.engine.is_done = true, .ops = &done_ops, .is_active = true};
+static struct ompi_request always_done = {
+    .engine.is_done = true, .ops = &done_ops, .is_active = true};
 
 int ompi_requests_open(void)
 {
@@ -65,6 +66,19 @@ int ompi_request_destroy(struct ompi_request *request)
 static void reap(struct pml_request *engine)
 {
     ompi_request_destroy(opal_container_of(engine, struct ompi_request, engine));
+}
+
+static bool is_in_progress(const struct ompi_request *request)
+{
+    return request->is_active && !request->engine.is_done;
+}
+
+int ompi_request_abandon(struct ompi_request *request)
+{
+    if (!is_in_progress(request))
+        return ompi_request_destroy(request);
+    request->engine.callback = reap;
+    return MPI_SUCCESS;
 }
 
 void ompi_request_complete(struct ompi_request *request, weft_status status)
@@ -132,14 +146,10 @@ static int request_free(MPI_Request *request)
 {
     OMPI_REQUIRE_POINTER(request);
     OMPI_RESOLVE_REQUEST(object, *request);
-    const bool is_in_progress = object->is_active && !object->engine.is_done;
-    if (is_in_progress && object->ops->is_collective)
+    if (is_in_progress(object) && object->ops->is_collective)
         return blamed(object, ompi_fail(MPI_ERR_REQUEST, "request is a collective in progress"));
     *request = MPI_REQUEST_NULL;
-    if (!is_in_progress)
-        return ompi_request_destroy(object);
-    object->engine.callback = reap;
-    return MPI_SUCCESS;
+    return ompi_request_abandon(object);
 }
 
 static int cancel(const MPI_Request *request)
@@ -147,7 +157,8 @@ static int cancel(const MPI_Request *request)
     OMPI_REQUIRE_POINTER(request);
     OMPI_RESOLVE_REQUEST(object, *request);
     if (!object->ops->cancel)
-        return blamed(object, ompi_fail(MPI_ERR_REQUEST, "this kind of request cannot be cancelled"));
+        return blamed(object,
+                      ompi_fail(MPI_ERR_REQUEST, "this kind of request cannot be cancelled"));
     return object->is_active ? object->ops->cancel(object) : MPI_SUCCESS;
 }
 

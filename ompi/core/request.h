@@ -29,7 +29,7 @@ struct ompi_request {
      * call ompi_request_complete when the work is done. */
     struct pml_request engine;
     const struct ompi_request_ops *ops;
-    struct ompi_object *subject; /* retained; whose handler gets the errors. May be NULL. */
+    struct ompi_object *subject;      /* retained; whose handler gets the errors. May be NULL. */
     const struct opal_datatype *type; /* released with the request; may be NULL */
     MPI_Request handle;
     bool is_active;
@@ -48,6 +48,9 @@ void ompi_request_complete(struct ompi_request *request, weft_status status);
 /* Frees a request that is not in progress, through `release`, whose result it gives. */
 int ompi_request_destroy(struct ompi_request *request);
 
+/* The same for any request: one that is in progress is freed when it is done. */
+int ompi_request_abandon(struct ompi_request *request);
+
 /* The one shared request that is always done, for an operation that succeeded at once. */
 #define OMPI_REQUEST_DONE ((MPI_Request)ompi_handle_from_int(OMPI_HANDLE_LIMIT))
 
@@ -55,9 +58,10 @@ int ompi_requests_open(void);
 void ompi_requests_close(void);
 
 /* Declares `variable`, or returns MPI_ERR_REQUEST. */
-#define OMPI_RESOLVE_REQUEST(variable, handle)                                                   \
-    struct ompi_request *const variable = ompi_table_find(&ompi_request_handles, OMPI_REQUEST, handle); \
-    if (opal_unlikely(!(variable)))                                                              \
+#define OMPI_RESOLVE_REQUEST(variable, handle)                        \
+    struct ompi_request *const variable =                             \
+        ompi_table_find(&ompi_request_handles, OMPI_REQUEST, handle); \
+    if (opal_unlikely(!(variable)))                                   \
     return ompi_explain_handle(OMPI_REQUEST, handle, #handle), MPI_ERR_REQUEST
 
 /* The operations of a request whose `engine` is one send or one receive. */

@@ -1,0 +1,310 @@
+#include "ompi/comm/group.h"
+
+#include <stdlib.h>
+
+static struct ompi_group empty = {.session = MPI_SESSION_NULL};
+
+int ompi_groups_open(void)
+{
+    if (!empty.members)
+        empty.members = pml_group_create(NULL, 0);
+    if (!empty.members || !ompi_handle_define(OMPI_GROUP, MPI_GROUP_EMPTY, &empty))
+        return ompi_no_memory();
+    return MPI_SUCCESS;
+}
+
+int ompi_group_publish_in(MPI_Session session, struct pml_group *group, MPI_Group *handle)
+{
+    OMPI_REQUIRE(handle, MPI_ERR_ARG, "the pointer for the group is NULL");
+    if (group->size == 0) {
+        *handle = MPI_GROUP_EMPTY;
+        return MPI_SUCCESS;
+    }
+    struct ompi_group *object = malloc(sizeof *object);
+    MPI_Group created = object ? ompi_handle_create(OMPI_GROUP, object) : NULL;
+    if (!created) {
+        free(object);
+        return ompi_no_memory();
+    }
+    *object = (struct ompi_group){pml_group_retain(group), session};
+    *handle = created;
+    return MPI_SUCCESS;
+}
+
+int ompi_group_publish(struct pml_group *group, MPI_Group *handle)
+{
+    return ompi_group_publish_in(MPI_SESSION_NULL, group, handle);
+}
+
+/* Finding members */
+
+struct place {
+    uint32_t job_rank;
+    int member;
+};
+
+static int compare_places(const void *a, const void *b)
+{
+    const uint32_t left = ((const struct place *)a)->job_rank;
+    const uint32_t right = ((const struct place *)b)->job_rank;
+    return (left > right) - (left < right);
+}
+
+/* Answers many lookups in an irregular group without a scan for each. */
+struct directory {
+    const struct pml_group *group;
+    struct place *sorted; /* NULL where a scan is as good, or memory is short */
+};
+
+static struct directory directory_for(const struct pml_group *group, int lookups)
+{
+    enum { FEW_LOOKUPS = 16 };
+    struct directory directory = {group, NULL};
+    if (group->ranks && lookups > FEW_LOOKUPS)
+        directory.sorted = calloc((size_t)group->size, sizeof *directory.sorted);
+    if (directory.sorted) {
+        for (int i = 0; i < group->size; i++)
+            directory.sorted[i] = (struct place){group->ranks[i], i};
+        qsort(directory.sorted, (size_t)group->size, sizeof *directory.sorted, compare_places);
+    }
+    return directory;
+}
+
+static int look_up(const struct directory *directory, uint32_t job_rank)
+{
+    if (!directory->sorted) {
+        const int member = pml_group_find(directory->group, job_rank);
+        return member < 0 ? MPI_UNDEFINED : member;
+    }
+    const struct place *found =
+        bsearch(&(struct place){.job_rank = job_rank}, directory->sorted,
+                (size_t)directory->group->size, sizeof *found, compare_places);
+    return found ? found->member : MPI_UNDEFINED;
+}
+
+static int count_shared(const struct pml_group *from, const struct pml_group *to, int *places)
+{
+    const struct directory directory = directory_for(to, from->size);
+    int shared = 0;
+    for (int i = 0; i < from->size; i++) {
+        const int place = look_up(&directory, pml_group_job_rank(from, i));
+        shared += place != MPI_UNDEFINED;
+        if (places)
+            places[i] = place;
+    }
+    free(directory.sorted);
+    return shared;
+}
+
+int ompi_group_count_shared(const struct pml_group *a, const struct pml_group *b)
+{
+    return count_shared(a, b, NULL);
+}
+
+int *ompi_group_translate(const struct pml_group *from, const struct pml_group *to)
+{
+    int *places = calloc((size_t)from->size + 1, sizeof *places);
+    if (places)
+        count_shared(from, to, places);
+    return places;
+}
+
+int ompi_group_compare(const struct pml_group *a, const struct pml_group *b)
+{
+    if (a->size != b->size)
+        return MPI_UNEQUAL;
+    for (int i = 0; a != b && i < a->size; i++)
+        if (pml_group_job_rank(a, i) != pml_group_job_rank(b, i))
+            return ompi_group_count_shared(a, b) == a->size ? MPI_SIMILAR : MPI_UNEQUAL;
+    return MPI_IDENT;
+}
+
+/* Queries */
+
+static int size_of(MPI_Group group, int *size)
+{
+    OMPI_RESOLVE_GROUP(members, group);
+    OMPI_REQUIRE_POINTER(size);
+    *size = members->size;
+    return MPI_SUCCESS;
+}
+
+static int rank_in(MPI_Group group, int *rank)
+{
+    OMPI_REQUIRE_INITIALIZED();
+    OMPI_RESOLVE_GROUP(members, group);
+    OMPI_REQUIRE_POINTER(rank);
+    *rank = look_up(&(struct directory){members, NULL}, ompi_engine.worker->job->self.rank);
+    return MPI_SUCCESS;
+}
+
+static int compare(MPI_Group group1, MPI_Group group2, int *result)
+{
+    OMPI_RESOLVE_GROUP(first, group1);
+    OMPI_RESOLVE_GROUP(second, group2);
+    OMPI_REQUIRE_POINTER(result);
+    *result = ompi_group_compare(first, second);
+    return MPI_SUCCESS;
+}
+
+static int translate(MPI_Group group1, int n, const int ranks1[], MPI_Group group2, int ranks2[])
+{
+    OMPI_RESOLVE_GROUP(from, group1);
+    OMPI_RESOLVE_GROUP(to, group2);
+    OMPI_REQUIRE_NATURAL(n, MPI_ERR_ARG);
+    OMPI_REQUIRE(n == 0 || (ranks1 && ranks2), MPI_ERR_ARG, "ranks1 or ranks2 is NULL");
+    for (int i = 0; i < n; i++)
+        if (ranks1[i] != MPI_PROC_NULL)
+            OMPI_REQUIRE_BELOW(ranks1[i], from->size, MPI_ERR_RANK);
+    const struct directory directory = directory_for(to, n);
+    for (int i = 0; i < n; i++)
+        ranks2[i] = ranks1[i] == MPI_PROC_NULL
+                        ? MPI_PROC_NULL
+                        : look_up(&directory, pml_group_job_rank(from, ranks1[i]));
+    free(directory.sorted);
+    return MPI_SUCCESS;
+}
+
+/* Constructors */
+
+/* Frees `job_ranks`. */
+static int build(MPI_Session session, uint32_t *job_ranks, int size, MPI_Group *newgroup)
+{
+    struct pml_group *members = pml_group_create(job_ranks, size);
+    free(job_ranks);
+    if (!members)
+        return ompi_no_memory();
+    const int error = ompi_group_publish_in(session, members, newgroup);
+    pml_group_release(members);
+    return error;
+}
+
+/* Appends the members of `from` that are in `other`, or those that are not; gives how many. */
+static int filter(const struct pml_group *from, const struct pml_group *other, bool wants_shared,
+                  uint32_t *job_ranks)
+{
+    const struct directory directory = directory_for(other, from->size);
+    int size = 0;
+    for (int i = 0; i < from->size; i++) {
+        const uint32_t job_rank = pml_group_job_rank(from, i);
+        if ((look_up(&directory, job_rank) != MPI_UNDEFINED) == wants_shared)
+            job_ranks[size++] = job_rank;
+    }
+    free(directory.sorted);
+    return size;
+}
+
+enum set_operation { UNION, INTERSECTION, DIFFERENCE };
+
+static int combine(MPI_Group group1, MPI_Group group2, enum set_operation operation,
+                   MPI_Group *newgroup)
+{
+    OMPI_RESOLVE_GROUP(first, group1);
+    OMPI_RESOLVE_GROUP(second, group2);
+    uint32_t *job_ranks = calloc((size_t)first->size + (size_t)second->size + 1, sizeof *job_ranks);
+    if (!job_ranks)
+        return ompi_no_memory();
+    int size = filter(first, operation == UNION ? empty.members : second, operation == INTERSECTION,
+                      job_ranks);
+    if (operation == UNION)
+        size += filter(second, first, false, job_ranks + size);
+    return build((first->size ? first_object : second_object)->session, job_ranks, size, newgroup);
+}
+
+/* Members that are named one by one or in ranges, each at most once. */
+struct choice {
+    const struct pml_group *group;
+    bool *is_chosen;
+    uint32_t *job_ranks;
+    int size;
+};
+
+static int choose(struct choice *choice, int rank, int repeat_error)
+{
+    OMPI_REQUIRE_BELOW(rank, choice->group->size, MPI_ERR_RANK);
+    OMPI_REQUIRE(!choice->is_chosen[rank], repeat_error, "rank %d is named twice", rank);
+    choice->is_chosen[rank] = true;
+    choice->job_ranks[choice->size++] = pml_group_job_rank(choice->group, rank);
+    return MPI_SUCCESS;
+}
+
+static int choose_range(struct choice *choice, int first, int last, int stride)
+{
+    OMPI_REQUIRE(stride != 0 && (first == last || (first < last) == (stride > 0)), MPI_ERR_ARG,
+                 "ranges has a stride of %d, which does not lead from %d to %d", stride, first,
+                 last);
+    for (int64_t rank = first; stride > 0 ? rank <= last : rank >= last; rank += stride)
+        OMPI_TRY(choose(choice, (int)rank, MPI_ERR_ARG));
+    return MPI_SUCCESS;
+}
+
+enum selection { INCLUDE, EXCLUDE };
+
+/* From `ranks`, or without those from `ranges`. */
+static int subset(MPI_Group group, int n, const int ranks[], int ranges[][3],
+                  enum selection selection, MPI_Group *newgroup)
+{
+    OMPI_RESOLVE_GROUP(members, group);
+    OMPI_REQUIRE_NATURAL(n, MPI_ERR_ARG);
+    OMPI_REQUIRE(n == 0 || ranks || ranges, MPI_ERR_ARG, "the list of ranks is NULL");
+    struct choice choice = {.group = members,
+                            .is_chosen = calloc((size_t)members->size + 1, sizeof(bool)),
+                            .job_ranks = calloc((size_t)members->size + 1, sizeof(uint32_t))};
+    int error = choice.is_chosen && choice.job_ranks ? MPI_SUCCESS : ompi_no_memory();
+    for (int i = 0; i < n && !error; i++)
+        error = ranks ? choose(&choice, ranks[i], MPI_ERR_RANK)
+                      : choose_range(&choice, ranges[i][0], ranges[i][1], ranges[i][2]);
+    if (!error && selection == EXCLUDE) {
+        choice.size = 0;
+        for (int i = 0; i < members->size; i++)
+            if (!choice.is_chosen[i])
+                choice.job_ranks[choice.size++] = pml_group_job_rank(members, i);
+    }
+    free(choice.is_chosen);
+    if (!error)
+        return build(members_object->session, choice.job_ranks, choice.size, newgroup);
+    free(choice.job_ranks);
+    return error;
+}
+
+static int group_free(MPI_Group *group)
+{
+    OMPI_REQUIRE_POINTER(group);
+    OMPI_RESOLVE(struct ompi_group, object, OMPI_GROUP, *group, MPI_ERR_GROUP);
+    if (*group != MPI_GROUP_EMPTY) {
+        ompi_handle_destroy(*group);
+        pml_group_release(object->members);
+        free(object);
+    }
+    *group = MPI_GROUP_NULL;
+    return MPI_SUCCESS;
+}
+
+/* A group's errors go to its session, if it has one. */
+static MPI_Session session_of(MPI_Group group)
+{
+    const struct ompi_group *object = ompi_handle_find(OMPI_GROUP, group);
+    return object ? object->session : MPI_SESSION_NULL;
+}
+
+#define GROUP_CALL(name, parameters, body) \
+    OMPI_UNLOCKED_CALL(name, parameters, session_of(group), body)
+#define TWO_GROUPS (MPI_Group group, MPI_Group other, MPI_Group * newgroup)
+#define RANKS (MPI_Group group, int n, const int ranks[], MPI_Group *newgroup)
+#define RANGES (MPI_Group group, int n, int ranges[][3], MPI_Group *newgroup)
+
+GROUP_CALL(Group_size, (MPI_Group group, int *size), size_of(group, size));
+GROUP_CALL(Group_rank, (MPI_Group group, int *rank), rank_in(group, rank));
+GROUP_CALL(Group_compare, (MPI_Group group, MPI_Group other, int *result),
+           compare(group, other, result));
+GROUP_CALL(Group_translate_ranks,
+           (MPI_Group group, int n, const int ranks1[], MPI_Group other, int ranks2[]),
+           translate(group, n, ranks1, other, ranks2));
+GROUP_CALL(Group_union, TWO_GROUPS, combine(group, other, UNION, newgroup));
+GROUP_CALL(Group_intersection, TWO_GROUPS, combine(group, other, INTERSECTION, newgroup));
+GROUP_CALL(Group_difference, TWO_GROUPS, combine(group, other, DIFFERENCE, newgroup));
+GROUP_CALL(Group_incl, RANKS, subset(group, n, ranks, NULL, INCLUDE, newgroup));
+GROUP_CALL(Group_excl, RANKS, subset(group, n, ranks, NULL, EXCLUDE, newgroup));
+GROUP_CALL(Group_range_incl, RANGES, subset(group, n, NULL, ranges, INCLUDE, newgroup));
+GROUP_CALL(Group_range_excl, RANGES, subset(group, n, NULL, ranges, EXCLUDE, newgroup));
+OMPI_UNLOCKED_CALL(Group_free, (MPI_Group * group), NULL, group_free(group));

@@ -1,0 +1,233 @@
+/* Starting and ending: the engine, and the world model on top of it. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "mca/base/catalog.h"
+#include "mca/base/globals.h"
+#include "mca/coll/coll.h"
+#include "ompi/comm/comm.h"
+#include "ompi/comm/group.h"
+#include "ompi/core/environment.h"
+#include "ompi/core/error.h"
+#include "ompi/core/request.h"
+#include "ompi/datatype/datatype.h"
+#include "ompi/p2p/buffered.h"
+#include "opal/lock.h"
+
+struct ompi_engine ompi_engine;
+
+/* Guards the engine's start and end, and the three variables after it. */
+static struct opal_mutex life_lock = OPAL_MUTEX_INIT;
+static unsigned users;
+static bool had_sessions;
+static pid_t owner; /* a forked child must not leave the job in its parent's name */
+
+enum world_state { BEFORE, STARTING, RUNNING, FINALIZING, FINALIZED };
+static _Atomic enum world_state world_state;
+static int world_level;
+static pthread_t main_thread;
+
+static const struct {
+    int level;
+    const char *name;
+} thread_levels[] = {{MPI_THREAD_SINGLE, "MPI_THREAD_SINGLE"},
+                     {MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"},
+                     {MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"},
+                     {MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"}};
+
+const char *ompi_thread_level_name(int level)
+{
+    for (size_t i = 0; i < opal_count_of(thread_levels); i++)
+        if (thread_levels[i].level == level)
+            return thread_levels[i].name;
+    return NULL;
+}
+
+int ompi_thread_level_named(const char *name)
+{
+    for (size_t i = 0; i < opal_count_of(thread_levels); i++)
+        if (strcmp(thread_levels[i].name, name) == 0)
+            return thread_levels[i].level;
+    return -1;
+}
+
+int ompi_world_thread_level(void)
+{
+    return world_state >= RUNNING ? world_level : -1;
+}
+
+/* The engine */
+
+static int fail_to_start(weft_status status)
+{
+    return ompi_fail(MPI_ERR_OTHER, "MPI could not start: %s", weft_status_text(status));
+}
+
+static int open_layers(struct pml_worker *worker)
+{
+    const bool is_first_rank = worker->job->self.rank == 0;
+    weft_status status = WEFT_OK;
+    if (is_first_rank && !getenv(MCA_AUDITED_VARIABLE))
+        status = mca_audit();
+    if (status == WEFT_OK)
+        status = coll_open(worker);
+    if (status != WEFT_OK)
+        return fail_to_start(status);
+    if (is_first_rank && *mca_globals.show_mca_params)
+        mca_show_params(mca_globals.show_mca_params);
+    OMPI_TRY(ompi_requests_open());
+    return ompi_groups_open();
+}
+
+static int open_engine(bool threads)
+{
+    struct pml_worker *worker = NULL;
+    weft_status status = mca_init();
+    if (status == WEFT_OK)
+        status = pml_worker_join(threads, &worker);
+    if (status != WEFT_OK)
+        return fail_to_start(status);
+    ompi_engine = (struct ompi_engine){worker, threads};
+    owner = getpid();
+    ompi_enter();
+    const int error = open_layers(worker);
+    ompi_leave();
+    return error;
+}
+
+static int close_engine(void)
+{
+    const weft_status status = pml_worker_leave(ompi_engine.worker);
+    ompi_engine = (struct ompi_engine){0};
+    coll_close();
+    ompi_requests_close();
+    return ompi_error_of(status);
+}
+
+static void close_engine_at_exit(void)
+{
+    if (ompi_engine.worker && users == 0 && getpid() == owner)
+        close_engine();
+}
+
+/* Joining a job is collective and a session is not, so with sessions the engine stays until the
+ * process exits, and serves threads from the start. */
+static int begin_use(int *thread_level, bool is_session)
+{
+    int error = MPI_SUCCESS;
+    opal_lock(&life_lock);
+    if (!ompi_engine.worker)
+        error = open_engine(is_session || *thread_level == MPI_THREAD_MULTIPLE);
+    if (!error && is_session && !had_sessions) {
+        had_sessions = atexit(close_engine_at_exit) == 0;
+        error = had_sessions ? MPI_SUCCESS : ompi_no_memory();
+    }
+    if (!ompi_engine.is_threaded && *thread_level == MPI_THREAD_MULTIPLE)
+        *thread_level = MPI_THREAD_SERIALIZED;
+    users += !error;
+    opal_unlock(&life_lock);
+    return error;
+}
+
+static int end_use(void)
+{
+    opal_lock(&life_lock);
+    const int error = --users == 0 && !had_sessions ? close_engine() : MPI_SUCCESS;
+    opal_unlock(&life_lock);
+    return error;
+}
+
+int ompi_session_begin(int *thread_level)
+{
+    return begin_use(thread_level, true);
+}
+
+void ompi_session_end(void)
+{
+    end_use();
+}
+
+/* The world model */
+
+static int init(int required, int *provided)
+{
+    OMPI_REQUIRE_POINTER(provided);
+    OMPI_REQUIRE(ompi_thread_level_name(required), MPI_ERR_ARG,
+                 "required is %d, which is no thread level", required);
+    enum world_state found = BEFORE;
+    OMPI_REQUIRE(atomic_compare_exchange_strong(&world_state, &found, STARTING), MPI_ERR_OTHER,
+                 "MPI was already %s", found == FINALIZED ? "finalized" : "initialized");
+    OMPI_TRY(begin_use(&required, false));
+    ompi_enter();
+    const int error = ompi_world_open();
+    ompi_leave();
+    OMPI_TRY(error);
+    main_thread = pthread_self();
+    *provided = world_level = required;
+    world_state = RUNNING;
+    return MPI_SUCCESS;
+}
+
+static int close_world(void)
+{
+    OMPI_TRY(ompi_world_close());
+    ompi_process_buffer_close();
+    return ompi_datatype_finalize();
+}
+
+static int finalize(void)
+{
+    enum world_state found = RUNNING;
+    OMPI_REQUIRE(atomic_compare_exchange_strong(&world_state, &found, FINALIZING), MPI_ERR_OTHER,
+                 "MPI %s", found < RUNNING ? "is not initialized" : "was already finalized");
+    ompi_enter();
+    const int error = close_world();
+    ompi_leave();
+    if (error) {
+        world_state = RUNNING;
+        return error;
+    }
+    world_state = FINALIZED;
+    return end_use();
+}
+
+static int answer(int *flag, bool value)
+{
+    OMPI_REQUIRE_POINTER(flag);
+    *flag = value;
+    return MPI_SUCCESS;
+}
+
+static int query_thread(int *provided)
+{
+    OMPI_REQUIRE_INITIALIZED();
+    OMPI_REQUIRE_POINTER(provided);
+    *provided = world_state >= RUNNING ? world_level : MPI_THREAD_MULTIPLE;
+    return MPI_SUCCESS;
+}
+
+static int is_thread_main(int *flag)
+{
+    OMPI_REQUIRE(world_state >= RUNNING, MPI_ERR_OTHER, "MPI_Init was not called");
+    return answer(flag, pthread_equal(main_thread, pthread_self()));
+}
+
+static int abort_job(int errorcode)
+{
+    char message[64];
+    snprintf(message, sizeof message, "MPI_Abort was called with error code %d", errorcode);
+    ompi_abort(errorcode, message);
+}
+
+OMPI_UNLOCKED_CALL(Init, (int *argc, char ***argv), NULL,
+                   ((void)argc, (void)argv, init(MPI_THREAD_SINGLE, &(int){0})));
+OMPI_UNLOCKED_CALL(Init_thread, (int *argc, char ***argv, int required, int *provided), NULL,
+                   ((void)argc, (void)argv, init(required, provided)));
+OMPI_UNLOCKED_CALL(Finalize, (void), NULL, finalize());
+OMPI_UNLOCKED_CALL(Initialized, (int *flag), NULL, answer(flag, world_state >= RUNNING));
+OMPI_UNLOCKED_CALL(Finalized, (int *flag), NULL, answer(flag, world_state == FINALIZED));
+OMPI_UNLOCKED_CALL(Query_thread, (int *provided), NULL, query_thread(provided));
+OMPI_UNLOCKED_CALL(Is_thread_main, (int *flag), NULL, is_thread_main(flag));
+OMPI_UNLOCKED_CALL(Abort, (MPI_Comm comm, int errorcode), comm, abort_job(errorcode));

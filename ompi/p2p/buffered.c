@@ -1,0 +1,230 @@
+/* An attached buffer serves as a budget, and the copies live on the heap. So a message never fails
+ * for fragmentation, and MPI_BUFFER_AUTOMATIC is just a budget without a limit. */
+#include "ompi/p2p/buffered.h"
+
+#include "ompi/core/session.h"
+#include "ompi/p2p/message.h"
+
+struct ompi_send_buffer {
+    void *address;
+    size_t size, used;
+    struct opal_list entries; /* oldest first; the first is never a flush */
+};
+
+/* A message on its way, or a flush that ends when all entries before it have. */
+struct entry {
+    struct opal_list link;
+    struct ompi_send_buffer *buffer;
+    struct ompi_request *flush;
+    struct pml_request send;
+    size_t bytes;
+    char data[];
+};
+
+static struct ompi_send_buffer *process_buffer;
+
+static void complete_flushes(struct ompi_send_buffer *buffer)
+{
+    opal_list_for_each (link, &buffer->entries) {
+        struct entry *entry = opal_container_of(link, struct entry, link);
+        if (!entry->flush)
+            return;
+        opal_list_remove(link);
+        ompi_request_complete(entry->flush, WEFT_OK);
+        free(entry);
+    }
+}
+
+static void on_sent(struct pml_request *send)
+{
+    struct entry *entry = opal_container_of(send, struct entry, send);
+    struct ompi_send_buffer *buffer = entry->buffer;
+    buffer->used -= entry->bytes;
+    opal_list_remove(&entry->link);
+    free(entry);
+    complete_flushes(buffer);
+}
+
+static struct ompi_send_buffer *buffer_for(const struct ompi_comm *comm)
+{
+    const struct ompi_session *session = ompi_handle_find(OMPI_SESSION, comm->session);
+    if (comm->send_buffer)
+        return comm->send_buffer;
+    return session && session->send_buffer ? session->send_buffer : process_buffer;
+}
+
+static bool has_room(const struct ompi_send_buffer *buffer, size_t bytes)
+{
+    return buffer->address == MPI_BUFFER_AUTOMATIC || bytes <= buffer->size - buffer->used;
+}
+
+int ompi_send_buffered(const struct ompi_message *message)
+{
+    const size_t bytes = message->buffer.bytes;
+    if (message->route.rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    struct ompi_send_buffer *buffer = buffer_for(message->comm);
+    /* Earlier messages may have been received, with only the news of it still to be read. */
+    for (bool is_moving = true; buffer && !has_room(buffer, bytes) && is_moving;) {
+        is_moving = pml_progress(ompi_engine.worker) > 0;
+        buffer = buffer_for(message->comm);
+    }
+    OMPI_REQUIRE(buffer, MPI_ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach first");
+    OMPI_REQUIRE(has_room(buffer, bytes), MPI_ERR_BUFFER,
+                 "the message takes %zu bytes, but only %zu of the attached buffer's %zu are free",
+                 bytes, buffer->size - buffer->used, buffer->size);
+
+    struct entry *entry = malloc(sizeof *entry + bytes);
+    if (!entry)
+        return ompi_no_memory();
+    *entry = (struct entry){.buffer = buffer, .bytes = bytes};
+    const struct opal_buffer copy = opal_buffer_of_bytes(entry->data, bytes);
+    opal_buffer_copy(&copy, &message->buffer);
+    buffer->used += bytes;
+    opal_list_append(&buffer->entries, &entry->link);
+    pml_isend(&entry->send, &message->route, &copy, PML_STANDARD);
+    ompi_when_done(&entry->send, on_sent);
+    return MPI_SUCCESS;
+}
+
+static bool is_drained(void *buffer)
+{
+    return opal_list_is_empty(&((struct ompi_send_buffer *)buffer)->entries);
+}
+
+void ompi_send_buffer_close(struct ompi_send_buffer **buffer)
+{
+    struct ompi_send_buffer *closing = *buffer;
+    *buffer = NULL;
+    if (closing)
+        pml_wait_until(ompi_engine.worker, is_drained, closing);
+    free(closing);
+}
+
+void ompi_process_buffer_close(void)
+{
+    ompi_send_buffer_close(&process_buffer);
+}
+
+/* The calls */
+
+static int send_now(struct ompi_arguments given, MPI_Request *request)
+{
+    struct ompi_message message;
+    OMPI_TRY(ompi_message_check(given, OMPI_SEND, &message));
+    OMPI_REQUIRE_POINTER(request);
+    OMPI_TRY(ompi_send_buffered(&message));
+    *request = OMPI_REQUEST_DONE;
+    return MPI_SUCCESS;
+}
+
+/* Where a buffer can be attached. */
+struct mount {
+    struct ompi_send_buffer **buffer;
+    struct ompi_object *subject;
+};
+
+static int find_mount(enum ompi_kind kind, void *handle, struct mount *mount)
+{
+    if (kind == OMPI_COMM) {
+        MPI_Comm comm = handle;
+        OMPI_RESOLVE_COMM(object, comm);
+        *mount = (struct mount){&object->send_buffer, &object->object};
+    } else if (kind == OMPI_SESSION) {
+        MPI_Session session = handle;
+        OMPI_RESOLVE_SESSION(object, session);
+        *mount = (struct mount){&object->send_buffer, &object->object};
+    } else {
+        OMPI_REQUIRE_INITIALIZED();
+        *mount = (struct mount){&process_buffer, NULL};
+    }
+    return MPI_SUCCESS;
+}
+
+static int attach(enum ompi_kind kind, void *handle, void *buffer, MPI_Count size)
+{
+    struct mount mount;
+    OMPI_TRY(find_mount(kind, handle, &mount));
+    if (buffer == MPI_BUFFER_AUTOMATIC)
+        size = 0;
+    OMPI_REQUIRE_NATURAL(size, MPI_ERR_ARG);
+    OMPI_REQUIRE(buffer || size == 0, MPI_ERR_BUFFER, "buffer is NULL");
+    OMPI_REQUIRE(!*mount.buffer, MPI_ERR_BUFFER, "a buffer is already attached");
+    struct ompi_send_buffer *attached = malloc(sizeof *attached);
+    if (!attached)
+        return ompi_no_memory();
+    *attached = (struct ompi_send_buffer){.address = buffer, .size = (size_t)size};
+    opal_list_init(&attached->entries);
+    *mount.buffer = attached;
+    return MPI_SUCCESS;
+}
+
+/* Without a buffer this gives NULL and 0, so that a library can save and restore whatever is there.
+ */
+static int detach(enum ompi_kind kind, void *handle, void *buffer_addr, struct ompi_counts size)
+{
+    struct mount mount;
+    OMPI_TRY(find_mount(kind, handle, &mount));
+    OMPI_REQUIRE_POINTER(buffer_addr);
+    OMPI_REQUIRE(size.values, MPI_ERR_ARG, "size is NULL");
+    const struct ompi_send_buffer *buffer = *mount.buffer;
+    *(void **)buffer_addr = buffer ? buffer->address : NULL;
+    ompi_count_store(size, 0, buffer ? (MPI_Count)buffer->size : 0);
+    ompi_send_buffer_close(mount.buffer);
+    return MPI_SUCCESS;
+}
+
+static int start_flush(enum ompi_kind kind, void *handle, MPI_Request *request)
+{
+    static const struct ompi_request_ops ops;
+    struct mount mount;
+    OMPI_TRY(find_mount(kind, handle, &mount));
+    OMPI_REQUIRE_POINTER(request);
+    *request = OMPI_REQUEST_DONE;
+    if (!*mount.buffer || is_drained(*mount.buffer))
+        return MPI_SUCCESS;
+    struct entry *entry = calloc(1, sizeof *entry);
+    if (entry)
+        entry->flush = ompi_request_create(sizeof *entry->flush, &ops, mount.subject);
+    if (!entry || !entry->flush) {
+        free(entry);
+        return ompi_no_memory();
+    }
+    opal_list_append(&(*mount.buffer)->entries, &entry->link);
+    *request = entry->flush->handle;
+    return MPI_SUCCESS;
+}
+
+static int flush(enum ompi_kind kind, void *handle)
+{
+    MPI_Request started;
+    OMPI_TRY(start_flush(kind, handle, &started));
+    OMPI_RESOLVE_REQUEST(request, started);
+    pml_wait(ompi_engine.worker, &request->engine);
+    return ompi_request_destroy(request);
+}
+
+OMPI_CALL_C(Bsend, OMPI_BLOCKING_SEND, comm, send_now(OMPI_GIVEN, &(MPI_Request){0}));
+OMPI_CALL_C(Ibsend, OMPI_SEND_REQUEST, comm, send_now(OMPI_GIVEN, request));
+
+#define ATTACH(Count, Disp) (void *buffer, Count size)
+#define DETACH(Count, Disp) (void *buffer_addr, Count(*size))
+OMPI_CALL_C(Buffer_attach, ATTACH, NULL, attach(OMPI_UNUSED, NULL, buffer, size));
+OMPI_CALL_C(Buffer_detach, DETACH, NULL, detach(OMPI_UNUSED, NULL, buffer_addr, ompi_counts(size)));
+OMPI_CALL(Buffer_flush, (void), NULL, flush(OMPI_UNUSED, NULL));
+OMPI_CALL(Buffer_iflush, (MPI_Request * request), NULL, start_flush(OMPI_UNUSED, NULL, request));
+
+#define ATTACH_Comm(Count, Disp) (MPI_Comm owner, void *buffer, Count size)
+#define DETACH_Comm(Count, Disp) (MPI_Comm owner, void *buffer_addr, Count(*size))
+#define ATTACH_Session(Count, Disp) (MPI_Session owner, void *buffer, Count size)
+#define DETACH_Session(Count, Disp) (MPI_Session owner, void *buffer_addr, Count(*size))
+#define BUFFER_CALLS(Kind, KIND)                                                                \
+    OMPI_CALL_C(Kind##_attach_buffer, ATTACH_##Kind, owner, attach(KIND, owner, buffer, size)); \
+    OMPI_CALL_C(Kind##_detach_buffer, DETACH_##Kind, owner,                                     \
+                detach(KIND, owner, buffer_addr, ompi_counts(size)));                           \
+    OMPI_CALL(Kind##_flush_buffer, (MPI_##Kind owner), owner, flush(KIND, owner));              \
+    OMPI_CALL(Kind##_iflush_buffer, (MPI_##Kind owner, MPI_Request * request), owner,           \
+              start_flush(KIND, owner, request))
+
+BUFFER_CALLS(Comm, OMPI_COMM);
+BUFFER_CALLS(Session, OMPI_SESSION);

@@ -1,0 +1,157 @@
+/* Probes, and the receives of messages that a probe has claimed. */
+#include "ompi/p2p/message.h"
+
+/* The object behind an MPI_Message. */
+struct claim {
+    struct pml_message *message;
+    struct ompi_object *comm; /* retained */
+};
+
+struct search {
+    struct pml_route route;
+    struct pml_result result;
+    struct pml_message **claimed;
+    bool is_found;
+};
+
+static bool is_found(void *argument)
+{
+    struct search *search = argument;
+    if (!search->is_found)
+        search->is_found = pml_probe(&search->route, &search->result, search->claimed);
+    return search->is_found;
+}
+
+enum patience { ONCE, UNTIL_FOUND };
+
+static bool seek(struct search *search, enum patience patience)
+{
+    if (is_found(search))
+        return true;
+    if (patience == UNTIL_FOUND)
+        pml_wait_until(ompi_engine.worker, is_found, search);
+    else
+        pml_progress(ompi_engine.worker);
+    return is_found(search);
+}
+
+/* The handle is made first, as a claimed message cannot be put back. */
+static int seek_and_claim(struct search *search, enum patience patience, struct ompi_comm *comm,
+                          MPI_Message *message)
+{
+    struct claim *claim = malloc(sizeof *claim);
+    MPI_Message handle = claim ? ompi_handle_create(OMPI_MESSAGE, claim) : NULL;
+    if (!handle) {
+        free(claim);
+        return ompi_no_memory();
+    }
+    search->claimed = &claim->message;
+    if (seek(search, patience)) {
+        claim->comm = &comm->object;
+        ompi_object_retain(claim->comm);
+        *message = handle;
+    } else {
+        ompi_handle_destroy(handle);
+        free(claim);
+        *message = MPI_MESSAGE_NULL;
+    }
+    return MPI_SUCCESS;
+}
+
+/* With `message`, a matched probe. */
+static int probe(int source, int tag, MPI_Comm comm, enum patience patience, int *flag,
+                 MPI_Message *message, MPI_Status *status)
+{
+    struct search search = {.result.word = OMPI_NO_SENDER, .is_found = source == MPI_PROC_NULL};
+    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_TRY(ompi_route_check(source, tag, object, OMPI_RECEIVE, &search.route));
+    OMPI_REQUIRE_POINTER(flag);
+    if (!message)
+        seek(&search, patience);
+    else if (source == MPI_PROC_NULL)
+        *message = MPI_MESSAGE_NO_PROC;
+    else
+        OMPI_TRY(seek_and_claim(&search, patience, object, message));
+    *flag = search.is_found;
+    if (search.is_found)
+        ompi_receive_outcome(WEFT_OK, search.result.word, search.result.bytes, status);
+    return MPI_SUCCESS;
+}
+
+static int matched_probe(int source, int tag, MPI_Comm comm, enum patience patience, int *flag,
+                         MPI_Message *message, MPI_Status *status)
+{
+    OMPI_REQUIRE_POINTER(message);
+    return probe(source, tag, comm, patience, flag, message, status);
+}
+
+/* Starts the receive, and ends the message's handle. */
+static int start_claimed(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Message *message,
+                         struct ompi_request **receive)
+{
+    struct opal_buffer buffer;
+    struct claim *claim = NULL;
+    OMPI_REQUIRE_INITIALIZED();
+    OMPI_REQUIRE_POINTER(message);
+    if (*message != MPI_MESSAGE_NO_PROC) {
+        OMPI_RESOLVE(struct claim, found, OMPI_MESSAGE, *message, MPI_ERR_REQUEST);
+        claim = found;
+    }
+    struct ompi_object *comm = claim ? claim->comm : NULL;
+    const int error = ompi_buffer_check(buf, count, datatype, &buffer);
+    *receive = error ? NULL : ompi_request_create(sizeof **receive, &ompi_receive_ops, comm);
+    if (!*receive) {
+        ompi_blame(comm);
+        return error ? error : MPI_ERR_NO_MEM;
+    }
+    if (claim) {
+        (*receive)->type = ompi_hold_type(&buffer);
+        pml_imrecv(ompi_engine.worker, &(*receive)->engine, claim->message, &buffer);
+        ompi_handle_destroy(*message);
+        ompi_object_release(comm);
+        free(claim);
+    } else {
+        ompi_complete_at_once(&(*receive)->engine);
+    }
+    *message = MPI_MESSAGE_NULL;
+    return MPI_SUCCESS;
+}
+
+static int receive_later(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Message *message,
+                         MPI_Request *request)
+{
+    struct ompi_request *receive;
+    OMPI_REQUIRE_POINTER(request);
+    OMPI_TRY(start_claimed(buf, count, datatype, message, &receive));
+    *request = receive->handle;
+    return MPI_SUCCESS;
+}
+
+static int receive_now(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Message *message,
+                       MPI_Status *status)
+{
+    struct ompi_request *receive;
+    OMPI_TRY(start_claimed(buf, count, datatype, message, &receive));
+    pml_wait(ompi_engine.worker, &receive->engine);
+    const int error = ompi_receive_query(receive, status);
+    if (error)
+        ompi_blame(receive->subject);
+    ompi_request_destroy(receive);
+    return error;
+}
+
+#define CLAIMED(Count) void *buf, Count count, MPI_Datatype datatype, MPI_Message *message
+#define MRECV(Count, Disp) (CLAIMED(Count), MPI_Status * status)
+#define IMRECV(Count, Disp) (CLAIMED(Count), MPI_Request * request)
+
+OMPI_CALL(Probe, (int source, int tag, MPI_Comm comm, MPI_Status *status), comm,
+          probe(source, tag, comm, UNTIL_FOUND, &(int){0}, NULL, status));
+OMPI_CALL(Iprobe, (int source, int tag, MPI_Comm comm, int *flag, MPI_Status *status), comm,
+          probe(source, tag, comm, ONCE, flag, NULL, status));
+OMPI_CALL(Mprobe, (int source, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status),
+          comm, matched_probe(source, tag, comm, UNTIL_FOUND, &(int){0}, message, status));
+OMPI_CALL(Improbe,
+          (int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message, MPI_Status *status),
+          comm, matched_probe(source, tag, comm, ONCE, flag, message, status));
+OMPI_CALL_C(Mrecv, MRECV, NULL, receive_now(buf, count, datatype, message, status));
+OMPI_CALL_C(Imrecv, IMRECV, NULL, receive_later(buf, count, datatype, message, request));
