@@ -1,1 +1,1 @@
-EXTRA_DIST += ompi/op/op.c ompi/op/op.h
+libmpi_abi_la_SOURCES += ompi/op/op.c ompi/op/op.h
