@@ -6,3 +6,12 @@ mca_oob_tcp_la_SOURCES = mca/oob/tcp/component.c mca/oob/tcp/link.c mca/oob/tcp/
     mca/oob/tcp/wire.h
 mca_oob_tcp_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_oob_tcp_la_LIBADD = libweft.la $(EVENT_LIBS)
+
+if HAVE_CMOCKA
+# It takes the component's objects, so that the linker can wrap what they call.
+check_PROGRAMS += test/unit/oob_tcp
+test_unit_oob_tcp_SOURCES = test/unit/oob_tcp.c $(SOCKET_FAULTS_FILES)
+test_unit_oob_tcp_LDFLAGS = $(SOCKET_FAULTS) -Wl,--wrap=handshake_step
+test_unit_oob_tcp_LDADD = $(mca_oob_tcp_la_OBJECTS) $(NET_TEST_LIBS)
+test_unit_oob_tcp_DEPENDENCIES = $(mca_oob_tcp_la_OBJECTS) libweft_core.la
+endif

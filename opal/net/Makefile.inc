@@ -3,3 +3,13 @@ nobase_framework_HEADERS += opal/net/connector.h opal/net/contact.h opal/net/int
 libweft_core_la_SOURCES += opal/net/acceptor.c opal/net/acceptor.h opal/net/connector.c \
     opal/net/contact.c opal/net/exchange.c opal/net/exchange.h opal/net/handshake.c \
     opal/net/handshake.h opal/net/interfaces.c opal/net/socket.c opal/net/station.c
+
+if HAVE_CMOCKA
+NET_TEST_LIBS = libweft_core.la $(CMOCKA_LIBS)
+SOCKET_FAULTS = -Wl,--wrap=send,--wrap=recv,--wrap=sendmsg
+SOCKET_FAULTS_FILES = test/unit/socket_faults.c test/unit/socket_faults.h
+
+check_PROGRAMS += test/unit/handshake
+test_unit_handshake_SOURCES = test/unit/handshake.c test/unit/handshake_variants.h
+test_unit_handshake_LDADD = $(NET_TEST_LIBS)
+endif
