@@ -58,6 +58,7 @@ include mca/pml/Makefile.inc
 include mca/ras/Makefile.inc
 include mca/rcache/Makefile.inc
 include orte/Makefile.inc
+include orte/daemon/Makefile.inc
 include ompi/Makefile.inc
 include ompi/tools/Makefile.inc
 include test/Makefile.inc

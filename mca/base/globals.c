@@ -47,6 +47,15 @@ const struct mca_param mca_global_params[] = {
      .help = "As --timestamp-output"},
 
     /* The daemons. */
+    {"orte_heartbeat_timeout", MCA_SECONDS, 3, &mca_globals.heartbeat_timeout, "10",
+     .help = "End the job when a host has been silent for this long; 0 turns heartbeats off"},
+    {"odls_base_sigkill_timeout", MCA_SECONDS, 3, &mca_globals.grace, "1",
+     .help = "The time that ranks get after each signal when a job is ended, before SIGKILL"},
+    {"routed_radix", MCA_INT, 6, &mca_globals.radix, "32",
+     "How many daemons hang below each in the routing tree", .min = 1, .max = 65536},
+    {"orte_abort_on_non_zero_status", MCA_BOOL, 3, &mca_globals.abort_on_non_zero_status, "true",
+     "End the job when a rank exits with an error, even if no other rank waits for it",
+     .aliases = "state_base_error_non_zero_exit"},
 
     /* The MPI library. */
     {"mpi_show_mca_params", MCA_STRING, 3, &mca_globals.show_mca_params, "",

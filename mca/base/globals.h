@@ -28,6 +28,10 @@ struct mca_globals {
     bool timestamp_output;
 
     /* The daemons. */
+    double heartbeat_timeout;
+    double grace;
+    int radix;
+    bool abort_on_non_zero_status;
 
     /* The MPI library. */
     const char *show_mca_params;

@@ -6,6 +6,10 @@
 
 #include "opal/pmix/job.h"
 
+/* The seconds for which a rank keeps quiet about a lost peer, so that the launcher can report that
+ * peer's death as the cause. */
+enum { OPAL_CLIENT_PEER_GRACE = 3 };
+
 /* Constant between the first join and the last leave. */
 struct opal_client {
     struct opal_job job;

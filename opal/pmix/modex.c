@@ -31,6 +31,7 @@ struct fetch {
 
 struct fence {
     pmix_info_t collect;
+    weft_status status;
     opal_job_fenced *fenced;
     void *context;
 };
@@ -170,11 +171,22 @@ void opal_job_fetch(uint32_t rank, const char *key, double timeout, opal_job_fet
         on_value(status, NULL, fetch);
 }
 
+static void end_fence(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct fence *fence = argument;
+    fence->fenced(fence->context, fence->status);
+    free(fence);
+}
+
 static void on_fence(pmix_status_t status, void *argument)
 {
     struct fence *fence = argument;
-    fence->fenced(fence->context, translate(status));
-    free(fence);
+    fence->status = translate(status);
+    const struct timeval grace = {.tv_sec = OPAL_CLIENT_PEER_GRACE};
+    if (fence->status != WEFT_ERR_PEER_FAILED ||
+        event_base_once(opal_service_base(), -1, EV_TIMEOUT, end_fence, fence, &grace) != 0)
+        end_fence(-1, 0, fence);
 }
 
 void opal_job_fence(bool collect, opal_job_fenced *fenced, void *context)

@@ -10,8 +10,6 @@
 #include "opal/pmix/client.h"
 #include "opal/pmix/launcher.h"
 
-enum { PEER_GRACE_SECONDS = 3 };
-
 static _Atomic(void (*)(void)) inquiry_hook;
 
 static void on_told(pmix_status_t status, pmix_info_t *results, size_t count, void *context,
@@ -118,7 +116,7 @@ void opal_job_abort_for_peer(uint32_t rank, const char *message)
 {
     if (opal_client.connected && rank != opal_client.job.self.rank) {
         flush_if_free(stdout);
-        wait_seconds(PEER_GRACE_SECONDS);
+        wait_seconds(OPAL_CLIENT_PEER_GRACE);
     }
     opal_job_abort(1, message);
 }

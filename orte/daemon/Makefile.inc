@@ -1,0 +1,16 @@
+# The daemon, which both orted and mpirun contain, and what mpirun adds to it.
+noinst_LTLIBRARIES += liborte_daemon.la
+liborte_daemon_la_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/daemon.c \
+    orte/daemon/daemon.h orte/daemon/environment.c orte/daemon/environment.h \
+    orte/daemon/exchange.h orte/daemon/feed.c orte/daemon/fence.c orte/daemon/guardian.c \
+    orte/daemon/guardian.h orte/daemon/modex.c orte/daemon/ranks.c orte/daemon/ranks.h \
+    orte/daemon/server.c orte/daemon/server.h orte/daemon/spawn.c orte/daemon/spawn.h \
+    orte/daemon/streams.c orte/daemon/streams.h orte/daemon/tree.c orte/daemon/tree.h \
+    orte/daemon/upcalls.c orte/daemon/wire.c orte/daemon/wire.h \
+    orte/head/agents.c orte/head/head.h orte/head/input.c orte/head/launch.c orte/head/output.c \
+    orte/head/reports.c orte/head/writer.c orte/head/writer.h
+liborte_daemon_la_LIBADD = $(EVENT_LIBS) $(PMIX_LIBS)
+
+bin_PROGRAMS += orted
+orted_SOURCES = orte/tools/orted/main.c
+orted_LDADD = liborte_daemon.la liborte_map.la libweft.la

@@ -1,0 +1,125 @@
+/* Fences: each daemon waits for its own ranks and for the subtrees that hold members, then passes
+ * their data up. mpirun sends all of it down again. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "opal/list.h"
+#include "orte/daemon/exchange.h"
+#include "orte/daemon/tree.h"
+
+/* Its members name a fence: the same ranks cannot begin another before it is released. */
+struct fence {
+    struct opal_list link;
+    struct orte_bytes members;
+    struct orte_bytes data;
+    uint32_t awaited;
+    struct orte_waiter waiter; /* empty unless this host has members, and they have arrived */
+};
+
+static struct opal_list fences = {&fences, &fences};
+
+void orte_waiter_answer(struct orte_waiter waiter, pmix_status_t status, const void *data,
+                        size_t length)
+{
+    struct orte_bytes copy = {0};
+    if (length > 0)
+        orte_put(&copy, data, length);
+    waiter.done(status, copy.data, length, waiter.context, free, copy.data);
+}
+
+static struct orte_reader take_members(struct orte_reader *message)
+{
+    struct orte_reader members = *message;
+    for (uint32_t left = orte_take_count(message, sizeof(uint32_t)); left > 0; left--)
+        orte_take_below(message, orte_plan()->rank_count);
+    members.left -= message->left;
+    return members;
+}
+
+/* How many of this host and its children have members in their subtrees. */
+static uint32_t count_contributors(struct orte_reader members)
+{
+    const struct orte_plan *plan = orte_plan();
+    bool *counted = orte_new(plan->host_count, sizeof *counted);
+    uint32_t contributors = 0;
+    const uint32_t listed = orte_take_number(&members);
+    for (uint32_t i = 0; i < (listed ? listed : plan->rank_count); i++) {
+        const uint32_t rank = listed ? orte_take_number(&members) : i;
+        const uint32_t branch = orte_tree_branch(orte_daemon.host, plan->ranks[rank].host);
+        if (branch != ORTE_EVERY_HOST && !counted[branch]) {
+            counted[branch] = true;
+            contributors++;
+        }
+    }
+    free(counted);
+    return contributors;
+}
+
+static struct fence *find(struct orte_reader members)
+{
+    opal_list_for_each (link, &fences) {
+        struct fence *fence = opal_container_of(link, struct fence, link);
+        if (fence->members.length == members.left &&
+            memcmp(fence->members.data, members.at, members.left) == 0)
+            return fence;
+    }
+    return NULL;
+}
+
+static void arrive(struct orte_reader *message, struct orte_waiter waiter)
+{
+    const struct orte_reader members = take_members(message);
+    if (message->damaged)
+        return;
+    struct fence *fence = find(members);
+    if (!fence) {
+        fence = orte_new(1, sizeof *fence);
+        orte_put(&fence->members, members.at, members.left);
+        fence->awaited = count_contributors(members);
+        opal_list_append(&fences, &fence->link);
+    }
+    if (waiter.done)
+        fence->waiter = waiter;
+    orte_put(&fence->data, message->at, message->left);
+    if (--fence->awaited > 0)
+        return;
+
+    const bool is_root = orte_daemon.host == 0;
+    struct orte_bytes result = is_root ? orte_message_to(ORTE_EVERY_HOST) : orte_message();
+    orte_put(&result, fence->members.data, fence->members.length);
+    orte_put(&result, fence->data.data, fence->data.length);
+    orte_bytes_free(&fence->data);
+    if (is_root)
+        orte_send_down(ORTE_RELEASE, &result);
+    else
+        orte_send_direct(orte_tree_parent(orte_daemon.host), ORTE_FENCE, &result);
+}
+
+void orte_fence_on_local(uint32_t unused, struct orte_reader *message)
+{
+    (void)unused;
+    struct orte_waiter waiter;
+    orte_take(message, &waiter, sizeof waiter);
+    arrive(message, waiter);
+}
+
+void orte_fence_on_arrival(uint32_t host, struct orte_reader *message)
+{
+    (void)host;
+    arrive(message, (struct orte_waiter){0});
+}
+
+void orte_fence_on_release(uint32_t host, struct orte_reader *message)
+{
+    (void)host;
+    const struct orte_reader members = take_members(message);
+    struct fence *fence = message->damaged ? NULL : find(members);
+    if (!fence)
+        return;
+    if (fence->waiter.done)
+        orte_waiter_answer(fence->waiter, PMIX_SUCCESS, message->at, message->left);
+    opal_list_remove(&fence->link);
+    orte_bytes_free(&fence->members);
+    orte_bytes_free(&fence->data);
+    free(fence);
+}

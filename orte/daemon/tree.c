@@ -1,0 +1,280 @@
+#include "orte/daemon/tree.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "orte/daemon/daemon.h"
+#include "orte/daemon/exchange.h"
+#include "orte/daemon/ranks.h"
+
+/* Silence is counted in our own beats, so that a daemon that was itself held up blames nobody. */
+enum { BEATS_PER_TIMEOUT = 10 };
+/* A dial gives up first, as it has more to say about why. */
+static const double dial_share = 0.8;
+static const double dial_seconds_without_heartbeats = 60;
+
+struct neighbour {
+    uint32_t silent_beats;
+    bool lost;
+};
+
+static struct oob *oob;
+static struct event *beat_timer;
+static struct neighbour parent;
+static struct neighbour *children;
+static uint32_t first_child, child_count;
+
+static struct opal_name name_of(uint32_t host)
+{
+    return (struct opal_name){.job = orte_daemon.terms.job, .rank = host};
+}
+
+uint32_t orte_tree_parent(uint32_t host)
+{
+    return (host - 1) / orte_daemon.terms.radix;
+}
+
+uint32_t orte_tree_branch(uint32_t root, uint32_t host)
+{
+    while (host > root && orte_tree_parent(host) != root)
+        host = orte_tree_parent(host);
+    return host >= root ? host : ORTE_EVERY_HOST;
+}
+
+static struct neighbour *neighbour_at(uint32_t host)
+{
+    if (orte_daemon.host > 0 && host == orte_tree_parent(orte_daemon.host))
+        return &parent;
+    return host >= first_child && host - first_child < child_count ? &children[host - first_child]
+                                                                   : NULL;
+}
+
+struct orte_bytes orte_message_to(uint32_t host)
+{
+    struct orte_bytes message = {0};
+    orte_put_number(&message, host);
+    return message;
+}
+
+struct orte_bytes orte_message(void)
+{
+    return orte_message_to(orte_daemon.host);
+}
+
+static void become_orphan(void)
+{
+    orte_daemon.orphaned = true;
+    for (uint32_t i = 0; i < child_count; i++) {
+        children[i].lost = true;
+        oob->ops->hang_up(oob, name_of(first_child + i));
+    }
+    orte_ranks_end(SIGTERM);
+}
+
+static void lose_child(uint32_t host, const char *how, const char *why)
+{
+    orte_fail(ORTE_EXIT_FAILURE, "%s %s the daemon on %s: %s", orte_host_name(orte_daemon.host),
+              how, orte_host_name(host), why);
+    struct orte_bytes message = orte_message();
+    orte_put_number(&message, host);
+    orte_send_up(ORTE_LOST, &message);
+}
+
+static void on_lost(void *context, struct opal_name peer, weft_status status, const char *reason)
+{
+    (void)context;
+    const uint32_t host = peer.rank;
+    const char *how = status == WEFT_ERR_UNREACHABLE ? "cannot reach" : "has lost";
+    struct neighbour *neighbour = neighbour_at(host);
+    if (neighbour && neighbour->lost)
+        return;
+    if (neighbour)
+        neighbour->lost = true;
+    if (neighbour == &parent)
+        become_orphan();
+    else if (neighbour)
+        lose_child(host, how, reason);
+    else if (status == WEFT_ERR_UNREACHABLE && orte_daemon.job)
+        orte_fail(ORTE_EXIT_FAILURE, "%s %s the daemon on %s: %s", orte_host_name(orte_daemon.host),
+                  how, orte_host_name(host), reason);
+    /* A direct link that merely ends is left to the tree, which knows whether its host has. */
+    orte_modex_host_lost(host);
+}
+
+static bool transmit(uint32_t host, enum orte_tag tag, const void *bytes, size_t length)
+{
+    const struct neighbour *neighbour = neighbour_at(host);
+    if (!oob || (neighbour && neighbour->lost))
+        return false;
+    const weft_status status = oob->ops->send(oob, name_of(host), tag, bytes, length);
+    if (status != WEFT_OK && status != WEFT_ERR_NOT_CONNECTED)
+        on_lost(NULL, name_of(host), WEFT_ERR_UNREACHABLE, weft_status_text(status));
+    return status == WEFT_OK;
+}
+
+static void pass_down(enum orte_tag tag, uint32_t addressee, const void *bytes, size_t length)
+{
+    const uint32_t branch = orte_tree_branch(orte_daemon.host, addressee);
+    for (uint32_t child = first_child; child < first_child + child_count; child++)
+        if (addressee == ORTE_EVERY_HOST || child == branch)
+            transmit(child, tag, bytes, length);
+}
+
+static void route(uint32_t number, struct orte_reader *message)
+{
+    const enum orte_tag tag = number;
+    const struct orte_reader whole = *message;
+    const uint32_t host = orte_take_number(message);
+    if (tag == ORTE_JOB) {
+        /* Only the job says who the children are. */
+        orte_dispatch(tag, host, message);
+        pass_down(tag, host, whole.at, whole.left);
+    } else if (tag < ORTE_OUTPUT) {
+        if (host != orte_daemon.host)
+            pass_down(tag, host, whole.at, whole.left);
+        if (host == orte_daemon.host || host == ORTE_EVERY_HOST)
+            orte_dispatch(tag, host, message);
+    } else if (tag < ORTE_BEAT && orte_daemon.host > 0) {
+        transmit(orte_tree_parent(orte_daemon.host), tag, whole.at, whole.left);
+    } else if (tag != ORTE_BEAT) {
+        orte_dispatch(tag, host, message);
+    }
+}
+
+static bool is_acceptable(uint32_t peer, uint32_t tag, struct orte_reader message)
+{
+    const uint32_t host = orte_take_number(&message);
+    if (tag >= ORTE_TAGS || message.damaged)
+        return false;
+    /* Another host may be ahead of us, and ask before we have the job. */
+    if (!orte_daemon.job)
+        return tag == ORTE_JOB || (tag == ORTE_ASK && host == peer);
+    if (tag < ORTE_OUTPUT)
+        return tag != ORTE_JOB && neighbour_at(peer) == &parent;
+    return host < orte_plan()->host_count;
+}
+
+static void on_message(void *context, struct opal_name peer, uint32_t tag, const void *body,
+                       size_t length)
+{
+    struct orte_reader message = {.at = body, .left = length};
+    struct neighbour *neighbour = neighbour_at(peer.rank);
+    if (neighbour && neighbour->lost)
+        return;
+    if (neighbour)
+        neighbour->silent_beats = 0;
+    if (is_acceptable(peer.rank, tag, message))
+        route(tag, &message);
+    else
+        on_lost(context, peer, WEFT_ERR_PROTOCOL, "it sent a damaged message");
+}
+
+static const char *contact_of(void *context, struct opal_name peer)
+{
+    (void)context;
+    const struct orte_job *job = orte_daemon.job;
+    return job && peer.rank < job->plan.host_count ? job->contacts[peer.rank] : NULL;
+}
+
+void orte_send_up(enum orte_tag tag, struct orte_bytes *message)
+{
+    struct orte_bytes bare = message ? (struct orte_bytes){0} : orte_message();
+    orte_post(route, tag, message ? message : &bare);
+}
+
+void orte_send_down(enum orte_tag tag, struct orte_bytes *message)
+{
+    struct orte_bytes bare = message ? (struct orte_bytes){0} : orte_message_to(ORTE_EVERY_HOST);
+    orte_post(route, tag, message ? message : &bare);
+}
+
+bool orte_send_direct(uint32_t host, enum orte_tag tag, struct orte_bytes *message)
+{
+    const bool sent = transmit(host, tag, message->data, message->length);
+    orte_bytes_free(message);
+    return sent;
+}
+
+static void beat_with(uint32_t host)
+{
+    struct neighbour *neighbour = neighbour_at(host);
+    if (!neighbour || !transmit(host, ORTE_BEAT, &orte_daemon.host, sizeof orte_daemon.host))
+        return;
+    neighbour->silent_beats = orte_daemon.suspended ? 0 : neighbour->silent_beats + 1;
+    if (neighbour->silent_beats <= BEATS_PER_TIMEOUT)
+        return;
+    char *why = orte_format("no heartbeat for %g s. The host or the network is down, or the "
+                            "process is stopped or starved. orte_heartbeat_timeout sets the limit.",
+                            orte_daemon.terms.heartbeat_timeout);
+    if (neighbour == &parent) {
+        /* Should it wake again, it learns why we left. */
+        orte_fail(ORTE_EXIT_FAILURE, "%s has lost %s on %s: %s", orte_host_name(orte_daemon.host),
+                  host == 0 ? "mpirun" : "the daemon", orte_host_name(host), why);
+        orte_run_posted();
+    }
+    on_lost(NULL, name_of(host), WEFT_ERR_TIMEOUT, why);
+    oob->ops->hang_up(oob, name_of(host));
+    free(why);
+}
+
+static void on_beat(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    if (orte_daemon.host > 0)
+        beat_with(orte_tree_parent(orte_daemon.host));
+    for (uint32_t i = 0; i < child_count; i++)
+        beat_with(first_child + i);
+    orte_arm(beat_timer, orte_daemon.terms.heartbeat_timeout / BEATS_PER_TIMEOUT);
+}
+
+weft_status orte_tree_open(const char **contact, struct opal_reason *reason)
+{
+    const double timeout = orte_daemon.terms.heartbeat_timeout;
+    const struct oob_config config = {.base = orte_daemon.base,
+                                      .self = name_of(orte_daemon.host),
+                                      .key = orte_daemon.terms.key,
+                                      .timeout = timeout > 0 ? timeout * dial_share
+                                                             : dial_seconds_without_heartbeats,
+                                      .contact_of = contact_of,
+                                      .deliver = on_message,
+                                      .lost = on_lost};
+    const weft_status status = oob_open(&config, &oob, reason);
+    if (status == WEFT_OK)
+        *contact = oob->contact;
+    return status;
+}
+
+void orte_tree_start(void)
+{
+    const uint64_t first = (uint64_t)orte_daemon.host * orte_daemon.terms.radix + 1;
+    if (first < orte_plan()->host_count) {
+        first_child = (uint32_t)first;
+        child_count = (uint32_t)opal_min(orte_daemon.terms.radix, orte_plan()->host_count - first);
+        children = orte_new(child_count, sizeof *children);
+    }
+    if (oob && orte_daemon.terms.heartbeat_timeout > 0) {
+        beat_timer = orte_timer(on_beat, NULL);
+        orte_arm(beat_timer, orte_daemon.terms.heartbeat_timeout / BEATS_PER_TIMEOUT);
+    }
+}
+
+bool orte_tree_is_flushed(void)
+{
+    for (uint32_t i = 0; oob && i < child_count; i++)
+        if (!children[i].lost && oob->ops->queued(oob, name_of(first_child + i)) > 0)
+            return false;
+    return true;
+}
+
+void orte_tree_close(void)
+{
+    if (!oob)
+        return;
+    opal_trace(mca_verbosity("plm"), 1, "%s holds %zu links at the end", opal_hostname(),
+               oob->ops->link_count(oob));
+    if (beat_timer)
+        event_free(beat_timer);
+    oob->ops->close(oob);
+    oob = NULL;
+}

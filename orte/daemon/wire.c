@@ -1,0 +1,190 @@
+#include "orte/daemon/wire.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char hello_mark[] = "weft-orted-ready";
+
+void orte_encode_briefing(struct orte_bytes *bytes, const struct orte_briefing *briefing)
+{
+    orte_put(bytes, &briefing->terms, sizeof briefing->terms);
+    orte_put_text(bytes, briefing->binding);
+    orte_put_texts(bytes, briefing->settings);
+    orte_put_number(bytes, briefing->first_host);
+    orte_put_texts(bytes, briefing->hosts);
+}
+
+void orte_decode_briefing(struct orte_reader *reader, struct orte_briefing *briefing)
+{
+    const struct orte_terms *terms = &briefing->terms;
+    orte_take(reader, &briefing->terms, sizeof briefing->terms);
+    briefing->binding = orte_take_text(reader);
+    briefing->settings = orte_take_texts(reader);
+    briefing->first_host = orte_take_number(reader);
+    briefing->hosts = orte_take_texts(reader);
+    if (terms->nspace[sizeof terms->nspace - 1] != '\0' || terms->radix == 0 ||
+        briefing->first_host == 0 || !briefing->hosts[0] || reader->left > 0)
+        reader->damaged = true;
+}
+
+void orte_free_briefing(struct orte_briefing *briefing)
+{
+    free(briefing->settings);
+    free(briefing->hosts);
+}
+
+void orte_encode_hello(struct orte_bytes *bytes, const struct orte_hello *hello)
+{
+    /* A login script may have left its last line open. */
+    orte_print(bytes, "\n%s %u", hello_mark, hello->host);
+    for (int level = 0; level < ORTE_LEVELS; level++)
+        orte_print(bytes, " %u", hello->shape.count[level]);
+    orte_print(bytes, " %s\n", hello->contact);
+}
+
+/* Digits, then a space. */
+static bool parse_number(const char **at, const char *end, uint32_t *number)
+{
+    const char *start = *at;
+    uint64_t value = 0;
+    for (; *at < end && isdigit((unsigned char)**at) && value <= UINT32_MAX; ++*at)
+        value = value * 10 + (uint64_t)(**at - '0');
+    *number = (uint32_t)value;
+    return *at > start && value <= UINT32_MAX && *at < end && *(*at)++ == ' ';
+}
+
+bool orte_decode_hello(const char *line, size_t length, struct orte_hello *hello)
+{
+    const char *end = line + length;
+    const char *at = memmem(line, length, hello_mark, strlen(hello_mark));
+    if (!at || (size_t)(end - at) < sizeof hello_mark)
+        return false;
+    at += sizeof hello_mark;
+    if (!parse_number(&at, end, &hello->host))
+        return false;
+    for (int level = 0; level < ORTE_LEVELS; level++)
+        if (!parse_number(&at, end, &hello->shape.count[level]) || hello->shape.count[level] == 0)
+            return false;
+    size_t size = 0;
+    while (at + size < end && isgraph((unsigned char)at[size]))
+        size++;
+    if (size == 0 || size >= sizeof hello->contact)
+        return false;
+    memcpy(hello->contact, at, size);
+    hello->contact[size] = '\0';
+    return true;
+}
+
+static void encode_app(struct orte_bytes *bytes, const struct orte_app *app)
+{
+    orte_put_texts(bytes, app->argv);
+    orte_put_texts(bytes, app->env);
+    orte_put_text(bytes, app->wdir);
+    orte_put_number(bytes, app->wdir_given);
+    orte_put_text(bytes, app->path);
+}
+
+static void decode_app(struct orte_reader *reader, struct orte_app *app)
+{
+    app->argv = orte_take_texts(reader);
+    app->env = orte_take_texts(reader);
+    app->wdir = orte_take_text(reader);
+    app->wdir_given = orte_take_number(reader);
+    app->path = orte_take_optional_text(reader);
+    if (!app->argv[0])
+        reader->damaged = true;
+}
+
+static void encode_options(struct orte_bytes *bytes, const struct orte_plan *plan)
+{
+    orte_put_texts(bytes, plan->settings);
+    orte_put_texts(bytes, plan->forwarded);
+    orte_put_text(bytes, plan->prefix);
+    orte_put_text(bytes, plan->output.directory);
+    orte_put_text(bytes, plan->output.file);
+    orte_put_number(bytes, plan->output.files_only);
+    orte_put_number(bytes, plan->output.merge_stderr);
+    orte_put_number(bytes, plan->universe_size);
+    orte_put_number(bytes, plan->report_bindings);
+    orte_put_number(bytes, plan->report_transports);
+    orte_put(bytes, &plan->stdin_rank, sizeof plan->stdin_rank);
+}
+
+static void decode_options(struct orte_reader *reader, struct orte_plan *plan)
+{
+    plan->settings = orte_take_texts(reader);
+    plan->forwarded = orte_take_texts(reader);
+    plan->prefix = orte_take_text(reader);
+    plan->output.directory = orte_take_optional_text(reader);
+    plan->output.file = orte_take_optional_text(reader);
+    plan->output.files_only = orte_take_number(reader);
+    plan->output.merge_stderr = orte_take_number(reader);
+    plan->universe_size = orte_take_number(reader);
+    plan->report_bindings = orte_take_number(reader);
+    plan->report_transports = orte_take_number(reader);
+    orte_take(reader, &plan->stdin_rank, sizeof plan->stdin_rank);
+}
+
+void orte_encode_job(struct orte_bytes *bytes, const struct orte_job *job)
+{
+    const struct orte_plan *plan = &job->plan;
+    orte_put_number(bytes, plan->host_count);
+    for (uint32_t i = 0; i < plan->host_count; i++) {
+        orte_put_text(bytes, plan->hosts[i].name);
+        orte_put_text(bytes, job->contacts[i]);
+    }
+    orte_put_number(bytes, plan->app_count);
+    for (uint32_t i = 0; i < plan->app_count; i++)
+        encode_app(bytes, &plan->apps[i]);
+    orte_put_number(bytes, plan->rank_count);
+    for (uint32_t i = 0; i < plan->rank_count; i++) {
+        orte_put_number(bytes, plan->ranks[i].host);
+        orte_put_number(bytes, plan->ranks[i].app);
+        orte_put_text(bytes, plan->ranks[i].cpus);
+    }
+    encode_options(bytes, plan);
+}
+
+void orte_decode_job(struct orte_reader *reader, struct orte_job *job)
+{
+    struct orte_plan *plan = &job->plan;
+    *plan = (struct orte_plan){.host_count = orte_take_count(reader, 2 * sizeof(uint32_t))};
+    plan->hosts = orte_new(plan->host_count, sizeof *plan->hosts);
+    job->contacts = orte_new(plan->host_count, sizeof *job->contacts);
+    for (uint32_t i = 0; i < plan->host_count; i++) {
+        plan->hosts[i].name = orte_take_text(reader);
+        job->contacts[i] = (char *)orte_take_text(reader);
+    }
+    plan->app_count = orte_take_count(reader, 5 * sizeof(uint32_t));
+    plan->apps = orte_new(plan->app_count, sizeof *plan->apps);
+    for (uint32_t i = 0; i < plan->app_count; i++)
+        decode_app(reader, &plan->apps[i]);
+    plan->rank_count = orte_take_count(reader, 3 * sizeof(uint32_t));
+    plan->ranks = orte_new(plan->rank_count, sizeof *plan->ranks);
+    for (uint32_t i = 0; i < plan->rank_count; i++) {
+        struct orte_rank *rank = &plan->ranks[i];
+        rank->host = orte_take_below(reader, plan->host_count);
+        rank->app = orte_take_below(reader, plan->app_count);
+        rank->cpus = orte_take_optional_text(reader);
+        plan->hosts[rank->host].rank_count++;
+    }
+    decode_options(reader, plan);
+    if (plan->rank_count == 0 || reader->left > 0)
+        reader->damaged = true;
+}
+
+void orte_free_job(struct orte_job *job)
+{
+    struct orte_plan *plan = &job->plan;
+    for (uint32_t i = 0; i < plan->app_count; i++) {
+        free(plan->apps[i].argv);
+        free(plan->apps[i].env);
+    }
+    free(plan->hosts);
+    free(plan->apps);
+    free(plan->ranks);
+    free(plan->settings);
+    free(plan->forwarded);
+    free(job->contacts);
+}

@@ -1,0 +1,95 @@
+/* What mpirun and its daemons say to each other. Both are of one release, which orted checks
+ * before it reads anything. These functions do no I/O. */
+#ifndef ORTE_DAEMON_WIRE_H
+#define ORTE_DAEMON_WIRE_H
+
+#include "mca/oob/oob.h"
+#include "opal/name.h"
+#include "orte/daemon/bytes.h"
+#include "orte/plan.h"
+
+/* Every message starts with a host: the sender, or on the way down the addressee. */
+enum orte_tag {
+    /* Down the tree, from mpirun. */
+    ORTE_JOB,     /* orte_encode_job */
+    ORTE_END,     /* the first signal to end the ranks with */
+    ORTE_SIGNAL,  /* a signal to pass on; SIGSTOP and SIGCONT suspend and resume the job */
+    ORTE_INPUT,   /* bytes of standard input; none at its end */
+    ORTE_CREDIT,  /* how many bytes of output have been dealt with */
+    ORTE_INQUIRE, /* what are the ranks waiting for? */
+    ORTE_RELEASE, /* a fence is complete: its members, and everyone's data */
+    /* Up the tree, to mpirun. */
+    ORTE_OUTPUT,      /* a rank, its descriptor, and bytes; none at the stream's end */
+    ORTE_INPUT_TAKEN, /* whether a rank here still reads */
+    ORTE_FAILURE,     /* an exit status, whether the job must end, and a message */
+    ORTE_NOTICE,      /* a topic, and a line to print once for it; every line, if the topic is "" */
+    ORTE_JOINED,      /* a rank here has joined the job through PMIx */
+    ORTE_ABSENT,      /* a rank that has exited without ever joining */
+    ORTE_STATE,       /* a rank, and its answer to the inquiry */
+    ORTE_TRAFFIC,     /* a rank, and lines that say what it sent */
+    ORTE_LOST,        /* a host that will not be heard from again, nor will those below it */
+    ORTE_DONE,        /* every rank here has ended, and all of its output has been sent */
+    /* Over one link. */
+    ORTE_BEAT,
+    ORTE_FENCE,  /* to the parent: a fence's members, and the data of our subtree */
+    ORTE_ASK,    /* a number for the answer, and the rank whose data is wanted */
+    ORTE_ANSWER, /* that number, a PMIx status, and the data */
+    ORTE_TAGS
+};
+
+#define ORTE_EVERY_HOST UINT32_MAX
+
+enum {
+    ORTE_CHUNK = 64 * 1024,              /* the most input or output in one message */
+    ORTE_OUTPUT_WINDOW = 4 * ORTE_CHUNK, /* what a host may send before it gets credit */
+    ORTE_BRIEFING_MAX = 64 * 1024 * 1024
+};
+
+/* What all daemons of a job must agree on. It holds secrets, so it travels only on the launch
+ * agent's standard input. */
+struct orte_terms {
+    struct opal_key key;
+    char nspace[48];
+    uint64_t job; /* in the daemons' names */
+    double heartbeat_timeout;
+    double grace;
+    uint32_t radix;
+    uint32_t abort_on_non_zero_status;
+};
+
+/* What orted reads from its standard input, after a 32-bit length. */
+struct orte_briefing {
+    struct orte_terms terms;
+    const char *binding;
+    char **settings;
+    uint32_t first_host;
+    char **hosts; /* the names of that host and the next ones, if one agent starts several */
+};
+
+void orte_encode_briefing(struct orte_bytes *bytes, const struct orte_briefing *briefing);
+/* The result points into the reader's bytes. Free it even if the reader ends up damaged. */
+void orte_decode_briefing(struct orte_reader *reader, struct orte_briefing *briefing);
+void orte_free_briefing(struct orte_briefing *briefing);
+
+/* orted's answer: one line of standard output, among whatever a login script prints. */
+struct orte_hello {
+    uint32_t host;
+    struct orte_shape shape;
+    char contact[OOB_CONTACT_MAX];
+};
+
+void orte_encode_hello(struct orte_bytes *bytes, const struct orte_hello *hello);
+bool orte_decode_hello(const char *line, size_t length, struct orte_hello *hello);
+
+/* The parts of the plan that daemons use, and every host's contact. */
+struct orte_job {
+    struct orte_plan plan;
+    char **contacts;
+};
+
+void orte_encode_job(struct orte_bytes *bytes, const struct orte_job *job);
+/* As for the briefing. Unless the reader is damaged, every index in the result is in range. */
+void orte_decode_job(struct orte_reader *reader, struct orte_job *job);
+void orte_free_job(struct orte_job *job);
+
+#endif

@@ -1,0 +1,400 @@
+/* Runs the commands that start daemons. Each gets the briefing on its standard input, and each of
+ * its daemons answers with a line on its standard output. */
+#include "config.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "mca/plm/plm.h"
+#include "orte/daemon/environment.h"
+#include "orte/daemon/guardian.h"
+#include "orte/daemon/spawn.h"
+#include "orte/head/head.h"
+
+enum { LINE_MAX_BYTES = 4096, SAID_MAX = 2048, HOSTS_LISTED = 32 };
+
+struct channel {
+    struct agent *agent;
+    struct event *event;     /* NULL once closed */
+    struct orte_bytes bytes; /* yet to be written, or an unfinished line */
+};
+
+struct agent {
+    struct plm_command command;
+    struct orte_words argv, env;
+    pid_t process; /* 0 once ended */
+    uint32_t first_host;
+    size_t awaited;             /* daemons yet to answer */
+    struct channel channels[3]; /* its standard streams */
+    struct orte_bytes said;     /* the last of its errors, until its daemons answer */
+};
+
+static struct orte_job *job;
+static const struct plm_ops *plm;
+static struct plm_limits limits;
+static struct plm_host *hosts;
+static char *daemon_path;
+static struct agent *agents;
+static size_t agent_count, logging_in, running;
+static uint32_t next_host = 1, answered;
+static struct event *deadline;
+
+static void launch_more(void);
+
+static void add_word(struct plm_command *command, const char *word)
+{
+    orte_words_add(&opal_container_of(command, struct agent, command)->argv,
+                   orte_must(strdup(word)));
+}
+
+static void set_variable(struct plm_command *command, const char *entry)
+{
+    orte_env_set(&opal_container_of(command, struct agent, command)->env, orte_must(strdup(entry)));
+}
+
+static char *find_program(const char *name)
+{
+    return orte_find_program(name, getenv("PATH"), ".");
+}
+
+static bool can_run(const char *name)
+{
+    char *path = find_program(name);
+    const bool found = path != NULL;
+    free(path);
+    return found;
+}
+
+/* The hosts in [first, end) whose daemons have not answered. */
+static void print_silent_hosts(struct orte_bytes *text, size_t first, size_t end)
+{
+    size_t count = 0;
+    for (size_t host = first; host < end; host++)
+        if (!job->contacts[host] && count++ < HOSTS_LISTED)
+            orte_print(text, "%s%s", count > 1 ? ", " : "", hosts[host].name);
+    if (count > HOSTS_LISTED)
+        orte_print(text, " and %zu more", count - HOSTS_LISTED);
+}
+
+static void print_evidence(struct orte_bytes *text, const struct agent *agent)
+{
+    orte_print(text, "\n  command:");
+    for (size_t i = 0; i < agent->argv.count; i++) {
+        const char *word = agent->argv.words[i];
+        orte_print(text, strchr(word, ' ') ? " \"%.300s\"" : " %.300s", word);
+    }
+    for (const char *line = agent->said.data; line && *line; line += strspn(line, "\r\n")) {
+        const size_t length = strcspn(line, "\r\n");
+        if (length > 0)
+            orte_print(text, "\n  it said: %.*s", (int)length, line);
+        line += length;
+    }
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    const struct agent *first = agents;
+    while (first->awaited == 0)
+        first++;
+    struct orte_bytes text = {0};
+    print_silent_hosts(&text, 1, next_host);
+    orte_print(&text,
+               " within %g s. Check that the command below runs without asking anything, and that "
+               "no firewall is in its way. For slow logins raise %s.",
+               limits.timeout, limits.timeout_name);
+    print_evidence(&text, first);
+    orte_head_fail(ORTE_EXIT_FAILURE, "no daemon started on %s", text.data);
+    orte_bytes_free(&text);
+}
+
+static void note_progress(void)
+{
+    if (limits.timeout > 0 && logging_in > 0)
+        orte_arm(deadline, limits.timeout);
+    else
+        event_del(deadline);
+}
+
+static void take_hello(struct agent *agent, const struct orte_hello *hello)
+{
+    const uint32_t host = hello->host;
+    if (host < agent->first_host || host - agent->first_host >= agent->command.host_count ||
+        job->contacts[host] || orte_head_is_ending())
+        return;
+    job->contacts[host] = orte_must(strdup(hello->contact));
+    job->plan.hosts[host].shape = hello->shape;
+    opal_trace(mca_verbosity("plm"), 5, "the daemon on %s is at %s", hosts[host].name,
+               hello->contact);
+    if (--agent->awaited == 0) {
+        logging_in--;
+        if (agent->said.length > 0)
+            orte_output_say("%s", agent->said.data);
+        orte_bytes_free(&agent->said);
+        orte_words_free(&agent->argv);
+    }
+    launch_more();
+    if (++answered == job->plan.host_count - 1)
+        orte_head_start_job();
+}
+
+static void take_line(struct channel *channel, const char *line, size_t length)
+{
+    struct agent *agent = channel->agent;
+    const bool is_output = channel == &agent->channels[STDOUT_FILENO];
+    struct orte_hello hello;
+    if (length == 0)
+        return;
+    if (is_output && orte_decode_hello(line, length, &hello)) {
+        take_hello(agent, &hello);
+    } else if (agent->awaited > 0) {
+        orte_print(&agent->said, "%.*s\n", (int)length, line);
+        if (agent->said.length > SAID_MAX)
+            orte_drop_front(&agent->said, agent->said.length - SAID_MAX);
+    } else if (!orte_head_is_ending() || mca_verbosity("plm") > 0) {
+        orte_output_say("%.*s\n", (int)length, line);
+    }
+}
+
+static void close_channel(struct channel *channel)
+{
+    if (!channel->event)
+        return;
+    const int fd = event_get_fd(channel->event);
+    event_free(channel->event);
+    channel->event = NULL;
+    close(fd);
+    orte_bytes_free(&channel->bytes);
+}
+
+/* Returns whether there may be more. */
+static bool read_lines(struct channel *channel)
+{
+    char chunk[LINE_MAX_BYTES];
+    const ssize_t got = read(event_get_fd(channel->event), chunk, sizeof chunk);
+    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+        return false;
+    struct orte_bytes *bytes = &channel->bytes;
+    orte_put(bytes, chunk, got > 0 ? (size_t)got : 0);
+    if (got <= 0 || (bytes->length > LINE_MAX_BYTES && !memchr(bytes->data, '\n', bytes->length)))
+        orte_put(bytes, "\n", 1);
+    for (const char *end; (end = memchr(bytes->data, '\n', bytes->length));) {
+        take_line(channel, bytes->data, (size_t)(end - bytes->data));
+        orte_drop_front(bytes, (size_t)(end - bytes->data) + 1);
+    }
+    if (got <= 0)
+        close_channel(channel);
+    return got > 0;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *channel)
+{
+    (void)fd, (void)what;
+    read_lines(channel);
+}
+
+/* The pipe stays open afterwards: its end tells a daemon without a job that none will come. */
+static void on_writable(evutil_socket_t fd, short what, void *argument)
+{
+    (void)what;
+    struct channel *channel = argument;
+    const ssize_t written = write(fd, channel->bytes.data, channel->bytes.length);
+    if (written > 0)
+        orte_drop_front(&channel->bytes, (size_t)written);
+    if (channel->bytes.length == 0 || (written < 0 && errno != EAGAIN && errno != EINTR)) {
+        event_del(channel->event);
+        orte_bytes_free(&channel->bytes);
+    }
+}
+
+static void write_briefing(struct agent *agent)
+{
+    struct orte_briefing briefing = {.terms = orte_daemon.terms,
+                                     .binding = job->plan.binding,
+                                     .settings = job->plan.settings,
+                                     .first_host = agent->first_host,
+                                     .hosts = orte_new(agent->awaited + 1, sizeof(char *))};
+    for (size_t i = 0; i < agent->awaited; i++)
+        briefing.hosts[i] = (char *)hosts[agent->first_host + i].name;
+    struct orte_bytes body = {0};
+    orte_encode_briefing(&body, &briefing);
+    orte_put_number(&agent->channels[STDIN_FILENO].bytes, (uint32_t)body.length);
+    orte_put(&agent->channels[STDIN_FILENO].bytes, body.data, body.length);
+    orte_bytes_free(&body);
+    free(briefing.hosts);
+}
+
+/* Returns the agent's end of the pipe, or -1. */
+static int open_channel(struct agent *agent, int fd)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return -1;
+    struct channel *channel = &agent->channels[fd];
+    const bool is_input = fd == STDIN_FILENO;
+    evutil_make_socket_nonblocking(ends[is_input]);
+    channel->agent = agent;
+    channel->event = orte_watch(ends[is_input], is_input ? EV_WRITE : EV_READ,
+                                is_input ? on_writable : on_readable, channel);
+    return ends[!is_input];
+}
+
+static weft_status run(struct agent *agent, struct opal_reason *reason)
+{
+    char *path = find_program(agent->argv.words[0]);
+    struct orte_spawn spawn = {.path = path ? path : agent->argv.words[0],
+                               .argv = agent->argv.words,
+                               .env = agent->env.words,
+                               .detach = true};
+    const char *step = "pipe";
+    int opened = 0;
+    while (opened < 3 && (spawn.fds[opened] = open_channel(agent, opened)) >= 0)
+        opened++;
+    const pid_t process = opened == 3 ? orte_spawn(&spawn, &step) : -1;
+    const int error = errno;
+    while (opened > 0)
+        close(spawn.fds[--opened]);
+    free(path);
+    if (process < 0)
+        return opal_fail(reason, WEFT_ERR_SYSTEM, "cannot run %s: %s: %s.%s", spawn.argv[0], step,
+                         strerror(error), orte_advice_on(error));
+    agent->process = process;
+    return WEFT_OK;
+}
+
+static weft_status launch_one(struct agent *agent, struct opal_reason *reason)
+{
+    const char *const daemon[] = {daemon_path, "--release", PACKAGE_VERSION, NULL};
+    agent->command = (struct plm_command){add_word, set_variable, can_run, 0};
+    agent->first_host = next_host;
+    agent->env.words = orte_new(1, sizeof(char *));
+    for (char **entry = environ; *entry; entry++)
+        orte_words_add(&agent->env, orte_must(strdup(*entry)));
+    weft_status status = plm->compose(&hosts[next_host], job->plan.host_count - next_host, daemon,
+                                      &agent->command, reason);
+    if (status == WEFT_OK) {
+        agent->awaited = agent->command.host_count;
+        write_briefing(agent);
+        status = run(agent, reason);
+    }
+    orte_words_free(&agent->env);
+    return status;
+}
+
+static void launch_more(void)
+{
+    while (next_host < job->plan.host_count && logging_in < limits.concurrency) {
+        struct agent *agent = &agents[agent_count++];
+        struct opal_reason reason;
+        if (launch_one(agent, &reason) != WEFT_OK) {
+            orte_head_fail(ORTE_EXIT_FAILURE, "cannot start a daemon on %s: %s",
+                           hosts[next_host].name, reason.text);
+            return;
+        }
+        if (mca_verbosity("plm") >= 5) {
+            struct orte_bytes text = {0};
+            print_evidence(&text, agent);
+            opal_log("starting the daemon on %s%s", hosts[next_host].name, text.data);
+            orte_bytes_free(&text);
+        }
+        next_host += (uint32_t)agent->awaited;
+        logging_in++;
+        running++;
+    }
+    event_base_update_cache_time(orte_daemon.base);
+    note_progress();
+}
+
+void orte_agents_start(struct orte_job *starting)
+{
+    job = starting;
+    const struct orte_plan *plan = &job->plan;
+    struct mca_selection selection;
+    if (mca_select("plm", NULL, &selection) != WEFT_OK) {
+        orte_head_fail_silently(ORTE_EXIT_FAILURE);
+        return;
+    }
+    for (size_t i = 0; i < selection.count && !plm; i++) {
+        const struct plm_ops *ops = selection.components[i]->ops;
+        plm = ops->applies(&limits) ? ops : NULL;
+    }
+    if (!plm) {
+        orte_head_fail(ORTE_EXIT_FAILURE,
+                       "cannot start a daemon on %s: no launcher that the parameter plm allows "
+                       "applies here. Try --mca plm ssh.",
+                       plan->hosts[1].name);
+        return;
+    }
+    hosts = orte_new(plan->host_count, sizeof *hosts);
+    for (uint32_t i = 0; i < plan->host_count; i++)
+        hosts[i] =
+            (struct plm_host){plan->hosts[i].name, plan->hosts[i].login, plan->hosts[i].port};
+    agents = orte_new(plan->host_count, sizeof *agents);
+    daemon_path = orte_format("%s/bin/orted", plan->prefix);
+    deadline = orte_timer(on_deadline, NULL);
+    launch_more();
+}
+
+static void report_early_end(const struct agent *agent, int wait_status)
+{
+    struct orte_bytes text = {0};
+    const size_t end = agent->first_host + agent->command.host_count;
+    if (agent->awaited == 0) {
+        orte_print(&text, "%s", hosts[agent->first_host].name);
+        orte_print(&text, "%s: the launch agent ",
+                   end > agent->first_host + 1 ? " and others" : "");
+    } else {
+        print_silent_hosts(&text, agent->first_host, end);
+        orte_print(&text, ": %s ", basename(agent->argv.words[0]));
+    }
+    orte_print_ending(&text, wait_status);
+    if (agent->said.data && strstr(agent->said.data, daemon_path))
+        orte_print(&text,
+                   ". Install Weft so that %s exists there, or say where it is with --prefix",
+                   daemon_path);
+    if (agent->awaited > 0)
+        print_evidence(&text, agent);
+    orte_head_fail(ORTE_EXIT_FAILURE, "cannot start a daemon on %s", text.data);
+    orte_bytes_free(&text);
+}
+
+void orte_agents_reaped(pid_t process, int wait_status)
+{
+    struct agent *agent = agents;
+    while (agent < agents + agent_count && agent->process != process)
+        agent++;
+    if (agent == agents + agent_count)
+        return;
+    agent->process = 0;
+    running--;
+    orte_guardian_forget(process);
+    for (int fd = STDERR_FILENO; fd >= STDOUT_FILENO; fd--)
+        for (int i = 0; i < 64 && agent->channels[fd].event && read_lines(&agent->channels[fd]);
+             i++)
+            continue;
+    /* Later on the tree knows best whether the daemon lives. */
+    if (!orte_daemon.job)
+        report_early_end(agent, wait_status);
+    orte_head_check_exit();
+}
+
+void orte_agents_dismiss(void)
+{
+    if (deadline)
+        event_del(deadline);
+    for (struct agent *agent = agents; agent < agents + agent_count; agent++) {
+        close_channel(&agent->channels[STDIN_FILENO]);
+        if (agent->process && agent->awaited > 0)
+            kill(-agent->process, SIGTERM);
+    }
+}
+
+bool orte_agents_are_gone(void)
+{
+    return running == 0;
+}

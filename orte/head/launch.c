@@ -1,0 +1,360 @@
+/* A job's life as mpirun sees it: start, the first cause of failure, signals, and the end. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "mca/base/globals.h"
+#include "opal/clock.h"
+#include "orte/daemon/tree.h"
+#include "orte/head/head.h"
+
+/* How long past the grace period mpirun waits for agents, and for a reader once told to stop. */
+static const double patience_seconds = 1;
+/* timeout(1) and others send one signal both to a process and to its group. */
+static const uint64_t repeat_after_ns = 100000000;
+static const double flush_poll_seconds = 0.005;
+enum { FLUSH_POLLS = 200 };
+
+enum phase {
+    STARTING_DAEMONS,
+    RUNNING,
+    ENDING, /* ranks are being ended */
+    LEAVING /* all have ended; agents and output remain */
+};
+
+static enum phase phase;
+static struct orte_plan *plan;
+static struct orte_job job;
+static int exit_status;
+static bool has_status;
+
+static bool *host_is_done;
+static uint32_t hosts_done;
+static bool someone_joined;
+static int64_t absent_rank = -1;
+
+static uint64_t interrupted_at;
+static bool waits_for_agents = true, waits_for_reader = true;
+static struct event *leave_timer, *agents_timer, *reader_timer, *limit_timer, *suspend_timer;
+
+bool orte_head_is_ending(void)
+{
+    return phase >= ENDING;
+}
+
+void orte_head_check_exit(void)
+{
+    if (phase == LEAVING && (orte_agents_are_gone() || !waits_for_agents) &&
+        (orte_output_is_written() || !waits_for_reader))
+        event_base_loopbreak(orte_daemon.base);
+}
+
+static void on_agents_timer(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    waits_for_agents = false;
+    orte_head_check_exit();
+}
+
+static void on_reader_timer(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    orte_output_stop_waiting();
+    if (phase == LEAVING)
+        waits_for_reader = false;
+    else
+        orte_arm(reader_timer, patience_seconds);
+    orte_head_check_exit();
+}
+
+/* From a timer, as the links cannot be closed while one of them delivers. */
+static void on_leave(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    phase = LEAVING;
+    orte_input_stop();
+    orte_output_flush();
+    if (orte_daemon.job && plan->report_transports)
+        orte_reports_print_traffic();
+    orte_tree_close();
+    orte_agents_dismiss();
+    orte_arm(agents_timer, orte_daemon.terms.grace + patience_seconds);
+    orte_head_check_exit();
+}
+
+static void tell_ranks(enum orte_tag tag, int signal)
+{
+    struct orte_bytes message = orte_message_to(ORTE_EVERY_HOST);
+    orte_put_number(&message, (uint32_t)signal);
+    orte_send_down(tag, &message);
+}
+
+static void end_job(int signal)
+{
+    if (phase == STARTING_DAEMONS)
+        orte_arm(leave_timer, 0);
+    else if (phase == RUNNING)
+        tell_ranks(ORTE_END, signal);
+    if (phase < ENDING)
+        phase = ENDING;
+    orte_input_stop();
+}
+
+static bool decide_status(int status)
+{
+    if (has_status)
+        return false;
+    has_status = true;
+    exit_status = status;
+    return true;
+}
+
+/* A failure that the job was to survive has set the status, but does not explain its end. */
+static void fail_with(int status, int signal, const char *message)
+{
+    if ((decide_status(status) || phase < ENDING) && message)
+        orte_output_say("mpirun: %s\n", message);
+    end_job(signal);
+}
+
+void orte_head_fail(int status, const char *format, ...)
+{
+    struct orte_bytes text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    orte_vprint(&text, format, arguments);
+    va_end(arguments);
+    fail_with(status, SIGTERM, text.data);
+    orte_bytes_free(&text);
+}
+
+void orte_head_fail_silently(int status)
+{
+    fail_with(status, SIGTERM, NULL);
+}
+
+static void on_failure(uint32_t host, struct orte_reader *message)
+{
+    (void)host;
+    const int status = (int)orte_take_below(message, 256);
+    const bool ends_job = orte_take_number(message);
+    const char *text = orte_take_text(message);
+    if (message->damaged)
+        return;
+    if (ends_job)
+        fail_with(status, SIGTERM, text);
+    else if (decide_status(status) && !plan->quiet)
+        orte_output_say("mpirun: %s. The other ranks go on.\n", text);
+}
+
+/* The ranks that joined would wait for the absent one for ever. */
+static void check_attendance(void)
+{
+    if (someone_joined && absent_rank >= 0)
+        orte_head_fail(ORTE_EXIT_FAILURE,
+                       "rank %" PRId64 " on %s exited without calling MPI_Init, which other ranks "
+                       "have called",
+                       absent_rank, orte_host_name(plan->ranks[absent_rank].host));
+}
+
+static void on_joined(uint32_t host, struct orte_reader *message)
+{
+    (void)host, (void)message;
+    someone_joined = true;
+    check_attendance();
+}
+
+static void on_absent(uint32_t host, struct orte_reader *message)
+{
+    (void)host;
+    const uint32_t rank = orte_take_below(message, plan->rank_count);
+    if (absent_rank < 0 && !message->damaged)
+        absent_rank = rank;
+    check_attendance();
+}
+
+static void on_done(uint32_t host, struct orte_reader *message)
+{
+    (void)message;
+    if (host_is_done[host])
+        return;
+    host_is_done[host] = true;
+    if (++hosts_done == plan->host_count)
+        orte_arm(leave_timer, 0);
+}
+
+static void on_lost(uint32_t reporter, struct orte_reader *message)
+{
+    (void)reporter;
+    const uint32_t lost = orte_take_below(message, plan->host_count);
+    for (uint32_t host = lost; host < plan->host_count && !message->damaged; host++)
+        if (orte_tree_branch(lost, host) != ORTE_EVERY_HOST)
+            on_done(host, message);
+}
+
+/* Whoever asks mpirun to stop means it, even if its reader has stalled. */
+static void stop_on_request(int status, int signal, const char *message)
+{
+    fail_with(status, signal, message);
+    if (!evtimer_pending(reader_timer, NULL))
+        orte_arm(reader_timer, orte_daemon.terms.grace + patience_seconds);
+}
+
+static void stop_for_timeout(void)
+{
+    stop_on_request(ORTE_EXIT_TIMEOUT, SIGTERM, NULL);
+}
+
+static void on_time_limit(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    if (decide_status(ORTE_EXIT_TIMEOUT) || phase < ENDING)
+        orte_output_say("mpirun: the job has reached its time limit of %g s (--timeout or "
+                        "MPIEXEC_TIMEOUT)\n",
+                        plan->timeout);
+    if (phase == RUNNING)
+        orte_reports_inquire(stop_for_timeout);
+    else
+        stop_for_timeout();
+}
+
+static void interrupt(int signal)
+{
+    const uint64_t now = opal_now_ns();
+    if (interrupted_at == 0) {
+        interrupted_at = now;
+        const char *name = signal == SIGINT ? "SIGINT" : signal == SIGHUP ? "SIGHUP" : "SIGTERM";
+        char *text = orte_format("ending the job on %s", name);
+        stop_on_request(ORTE_EXIT_FAILURE, signal, plan->quiet ? NULL : text);
+        free(text);
+    } else if (now - interrupted_at > repeat_after_ns) {
+        if (orte_daemon.job)
+            tell_ranks(ORTE_END, SIGKILL);
+        orte_arm(reader_timer, 0);
+        if (phase == LEAVING)
+            orte_arm(agents_timer, 0);
+    }
+}
+
+/* The other daemons must hear of it before we stop, or they would miss our heartbeats. */
+static void on_suspend_timer(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    static int polls;
+    if (!orte_tree_is_flushed() && ++polls < FLUSH_POLLS) {
+        orte_arm(suspend_timer, flush_poll_seconds);
+        return;
+    }
+    polls = 0;
+    raise(SIGSTOP);
+}
+
+static void on_signal(int signal)
+{
+    if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP) {
+        interrupt(signal);
+        return;
+    }
+    if (signal == SIGTSTP)
+        orte_arm(suspend_timer, flush_poll_seconds);
+    else if (signal == SIGCONT)
+        event_del(suspend_timer);
+    if (!orte_daemon.job || phase == LEAVING)
+        return;
+    if (signal == SIGQUIT)
+        orte_reports_inquire(NULL);
+    else
+        tell_ranks(ORTE_SIGNAL, signal == SIGTSTP ? SIGSTOP : signal);
+}
+
+/* mpirun has started its own share by the time that the job passes on its way down. */
+static void on_job(uint32_t host, struct orte_reader *message)
+{
+    (void)host, (void)message;
+}
+
+void orte_head_start_job(void)
+{
+    if (!plan->ranks && plan->place(plan) != WEFT_OK) {
+        orte_head_fail_silently(ORTE_EXIT_FAILURE);
+        return;
+    }
+    phase = RUNNING;
+    job.plan = *plan;
+    if (plan->host_count > 1) {
+        struct orte_bytes message = orte_message_to(ORTE_EVERY_HOST);
+        orte_encode_job(&message, &job);
+        orte_send_down(ORTE_JOB, &message);
+    }
+    orte_daemon_start(&job);
+    orte_output_start_job();
+    orte_input_start();
+}
+
+static void make_terms(struct orte_terms *terms)
+{
+    /* PMIx believes whatever user id a client claims, so the namespace serves as a password. */
+    uint64_t secret[2];
+    opal_random(secret, sizeof secret);
+    snprintf(terms->nspace, sizeof terms->nspace, "weft-%016" PRIx64 "%016" PRIx64, secret[0],
+             secret[1]);
+    opal_random(&terms->key, sizeof terms->key);
+    opal_random(&terms->job, sizeof terms->job);
+    terms->heartbeat_timeout = mca_globals.heartbeat_timeout;
+    terms->grace = mca_globals.grace;
+    terms->radix = (uint32_t)mca_globals.radix;
+    terms->abort_on_non_zero_status = mca_globals.abort_on_non_zero_status;
+}
+
+static void start(void)
+{
+    struct opal_reason reason;
+    if (plan->host_count == 1)
+        orte_head_start_job();
+    else if (orte_tree_open((const char **)&job.contacts[0], &reason) == WEFT_OK)
+        orte_agents_start(&job);
+    else
+        orte_head_fail(ORTE_EXIT_FAILURE, "cannot listen for the other hosts: %s", reason.text);
+}
+
+int orte_launch(struct orte_plan *launched)
+{
+    static const struct orte_role role = {.handlers = {[ORTE_JOB] = on_job,
+                                                       [ORTE_OUTPUT] = orte_output_on_output,
+                                                       [ORTE_INPUT_TAKEN] = orte_input_on_taken,
+                                                       [ORTE_FAILURE] = on_failure,
+                                                       [ORTE_NOTICE] = orte_reports_on_notice,
+                                                       [ORTE_JOINED] = on_joined,
+                                                       [ORTE_ABSENT] = on_absent,
+                                                       [ORTE_STATE] = orte_reports_on_state,
+                                                       [ORTE_TRAFFIC] = orte_reports_on_traffic,
+                                                       [ORTE_LOST] = on_lost,
+                                                       [ORTE_DONE] = on_done},
+                                          .signalled = on_signal,
+                                          .reaped = orte_agents_reaped};
+    plan = launched;
+    job = (struct orte_job){*plan, orte_new(plan->host_count, sizeof *job.contacts)};
+    host_is_done = orte_new(plan->host_count, sizeof *host_is_done);
+    orte_daemon.role = &role;
+    make_terms(&orte_daemon.terms);
+    fflush(NULL);
+    struct opal_reason reason;
+    if (orte_daemon_open(plan->binding, &reason) != WEFT_OK) {
+        opal_log("%s", reason.text);
+        return ORTE_EXIT_FAILURE;
+    }
+    orte_output_open();
+    leave_timer = orte_timer(on_leave, NULL);
+    agents_timer = orte_timer(on_agents_timer, NULL);
+    reader_timer = orte_timer(on_reader_timer, NULL);
+    suspend_timer = orte_timer(on_suspend_timer, NULL);
+    limit_timer = orte_timer(on_time_limit, NULL);
+    if (plan->timeout > 0)
+        orte_arm(limit_timer, plan->timeout);
+
+    start();
+    event_base_dispatch(orte_daemon.base);
+    orte_daemon_close();
+    return exit_status;
+}
