@@ -80,6 +80,9 @@ OPAL_API weft_status mca_params_register(const struct mca_param *params);
 /* True if the user gave `name` a value, by any source or alias. */
 OPAL_API bool mca_param_is_set(const char *name);
 
+/* That value as the user wrote it, or NULL. The parameter's component need not be loaded. */
+OPAL_API const char *mca_param_text(const char *name);
+
 enum { MCA_SELECTION_MAX = 16 };
 
 /* Components stay loaded until the process ends. */

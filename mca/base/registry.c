@@ -143,13 +143,18 @@ bool mca_param_find(const char *name, struct mca_param_info *info)
     return found;
 }
 
-bool mca_param_is_set(const char *name)
+const char *mca_param_text(const char *name)
 {
     mca_init();
     struct mca_param_info info;
-    if (mca_param_find(name, &info))
-        return info.setting != NULL;
-    return mca_setting_for(&(struct mca_param){.name = name}) != NULL;
+    if (!mca_param_find(name, &info))
+        info.setting = mca_setting_for(&(struct mca_param){.name = name});
+    return info.setting ? info.setting->value : NULL;
+}
+
+bool mca_param_is_set(const char *name)
+{
+    return mca_param_text(name) != NULL;
 }
 
 void mca_show_params(const char *sources)
