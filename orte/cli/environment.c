@@ -1,0 +1,189 @@
+#include "orte/cli/environment.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "mca/base/catalog.h"
+#include "mca/base/globals.h"
+
+static weft_status add_settings(const struct orte_request *request, struct opal_reason *reason)
+{
+    weft_status status = WEFT_OK;
+    char **pairs = request->parameters.items;
+    for (size_t i = 0; status == WEFT_OK && i < request->parameters.count; i += 2)
+        status =
+            mca_settings_add(pairs[i], pairs[i + 1], MCA_FROM_COMMAND_LINE, "command line", reason);
+    if (status == WEFT_OK && request->default_hostfile)
+        status = mca_settings_add("orte_default_hostfile", request->default_hostfile,
+                                  MCA_FROM_COMMAND_LINE, "command line", reason);
+    /* "-x OMPI_MCA_btl=tcp" is a setting too, where it covers every program. */
+    struct orte_strings exports = {0};
+    orte_strings_add_all(&exports, &request->exports);
+    if (!request->appfile)
+        orte_strings_add_all(&exports, &request->sections[0].exports);
+    for (size_t i = exports.count; status == WEFT_OK && i > 0; i--)
+        status = mca_settings_add_variable(exports.items[i - 1], reason);
+    for (size_t i = request->tune_files.count; status == WEFT_OK && i > 0; i--)
+        status = mca_settings_read(request->tune_files.items[i - 1], MCA_FROM_TUNE_FILE, reason);
+    return status;
+}
+
+weft_status orte_load_parameters(const struct orte_request *request)
+{
+    struct opal_reason reason;
+    const weft_status status = add_settings(request, &reason);
+    if (status != WEFT_OK) {
+        opal_log("%s", reason.text);
+        return status;
+    }
+    return mca_audit();
+}
+
+static bool has_prefix(const char *text, const char *prefix)
+{
+    return !strncmp(text, prefix, strlen(prefix));
+}
+
+/* Whether a variable that the ranks inherit could be taken in place of this setting. */
+static bool is_contested(const struct mca_setting *setting, const struct mca_param *param)
+{
+    for (const struct mca_setting *other = mca_settings(); other; other = other->next) {
+        const bool is_replaced =
+            other->source == MCA_FROM_OMPI_ENVIRONMENT && !strcmp(other->name, setting->name);
+        if (other != setting && !is_replaced && mca_param_answers_to(param, other->name) &&
+            (other->source == MCA_FROM_OMPI_ENVIRONMENT ||
+             other->source == MCA_FROM_WEFT_ENVIRONMENT))
+            return true;
+    }
+    return false;
+}
+
+/* Settings travel under the weaker prefix where they can, so that a script which wraps a rank can
+ * still change one with either. */
+static void pass_on(const struct mca_setting *setting, struct orte_strings *settings)
+{
+    const struct mca_param unchecked = {.name = setting->name};
+    struct mca_param_info info;
+    const struct mca_param *param = mca_param_find(setting->name, &info) ? info.param : &unchecked;
+    if (mca_setting_for(param) != setting)
+        return;
+    /* Those files may not exist elsewhere, and all that they say is passed on here. */
+    const bool names_files = param->value == &mca_globals.param_files && *setting->value;
+    const char *value = names_files ? "none" : setting->value;
+    if (setting->source != MCA_FROM_WEFT_ENVIRONMENT)
+        orte_strings_add(settings, orte_format("OMPI_MCA_%s=%s", setting->name, value));
+    if (setting->source == MCA_FROM_WEFT_ENVIRONMENT || is_contested(setting, param))
+        orte_strings_add(settings, orte_format("WEFT_MCA_%s=%s", param->name, value));
+}
+
+static weft_status list_settings(const struct orte_request *request, struct orte_plan *plan,
+                                 struct opal_reason *reason)
+{
+    struct orte_strings settings = {0};
+    for (const struct mca_setting *setting = mca_settings(); setting; setting = setting->next)
+        if (strcmp(setting->name, MCA_EXPORT_SETTING) != 0)
+            pass_on(setting, &settings);
+    char **pairs = request->pmix_parameters.items;
+    for (size_t i = 0; i < request->pmix_parameters.count; i += 2) {
+        const char *name = orte_format("PMIX_MCA_%s", pairs[i]);
+        if (setenv(name, pairs[i + 1], 1) != 0)
+            return opal_fail(reason, WEFT_ERR_INVALID, "--pmixmca cannot set %.100s", name);
+        orte_strings_add(&settings, orte_format("%s=%s", name, pairs[i + 1]));
+    }
+    orte_strings_add(&settings, orte_format("%s=1", MCA_AUDITED_VARIABLE));
+    plan->settings = orte_strings_list(&settings);
+    return WEFT_OK;
+}
+
+static bool is_forwarded(const char *variable, bool everything)
+{
+    /* These describe this host, this login or the job that mpirun itself is a rank of. */
+    static const char *const never[] = {
+        "HOSTNAME=", "HOST=", "PWD=",    "OLDPWD=",          "_=",
+        "SSH_",      "PMIX_", "SLURMD_", "XDG_RUNTIME_DIR=", "OMPI_COMM_WORLD_"};
+    for (size_t i = 0; i < opal_count_of(never); i++)
+        if (has_prefix(variable, never[i]))
+            return has_prefix(variable, "PMIX_MCA_");
+    return everything || has_prefix(variable, "OMPI_") || has_prefix(variable, "WEFT_");
+}
+
+static char **list_forwarded(bool everything)
+{
+    struct orte_strings forwarded = {0};
+    for (char **variable = environ; *variable; variable++)
+        if (strchr(*variable, '=') && is_forwarded(*variable, everything))
+            orte_strings_add(&forwarded, orte_format("%s", *variable));
+    return orte_strings_list(&forwarded);
+}
+
+/* `entry` is NAME, NAME=VALUE or PREFIX*. */
+static weft_status export(const char *entry, const char *source, struct orte_strings *env,
+                          struct opal_reason *reason)
+{
+    const size_t length = strcspn(entry, "=");
+    if (length == 0 || *entry == '-' || strcspn(entry, " \t") < length)
+        return opal_fail(reason, WEFT_ERR_INVALID, "%s needs NAME or NAME=VALUE, not \"%.100s\"",
+                         source, entry);
+    if (entry[length]) {
+        orte_strings_add(env, orte_format("%s", entry));
+        return WEFT_OK;
+    }
+    const bool is_pattern = entry[length - 1] == '*';
+    const char *prefix =
+        is_pattern ? orte_format("%.*s", (int)length - 1, entry) : orte_format("%s=", entry);
+    const size_t before = env->count;
+    for (char **variable = environ; *variable; variable++)
+        if (has_prefix(*variable, prefix) && strchr(*variable, '='))
+            orte_strings_add(env, orte_format("%s", *variable));
+    if (env->count == before && !is_pattern)
+        opal_log_once(entry, "%s names %s, which is not set here", source, entry);
+    return WEFT_OK;
+}
+
+static weft_status export_all(const struct orte_strings *entries, struct orte_strings *env,
+                              struct opal_reason *reason)
+{
+    weft_status status = WEFT_OK;
+    for (size_t i = 0; status == WEFT_OK && i < entries->count; i++)
+        status = export(entries->items[i], "-x", env, reason);
+    return status;
+}
+
+static weft_status export_from_parameters(struct orte_strings *env, struct opal_reason *reason)
+{
+    weft_status status = WEFT_OK;
+    for (enum mca_source source = MCA_FROM_FILE; source <= MCA_FROM_OVERRIDE_FILE; source++)
+        for (const struct mca_setting *setting = mca_settings(); status == WEFT_OK && setting;
+             setting = setting->next)
+            if (setting->source == source && !strcmp(setting->name, MCA_EXPORT_SETTING))
+                status =
+                    export(setting->value, orte_format("-x in %s", setting->origin), env, reason);
+    char *rest = orte_format("%s", mca_globals.env_list);
+    for (char *entry; status == WEFT_OK && (entry = strsep(&rest, mca_globals.env_list_delimiter));)
+        if (entry[strspn(entry, " \t")])
+            status = export(entry + strspn(entry, " \t"), "mca_base_env_list", env, reason);
+    return status;
+}
+
+weft_status orte_plan_environment(const struct orte_request *request, struct orte_plan *plan,
+                                  struct opal_reason *reason)
+{
+    plan->forwarded =
+        list_forwarded(request->forward_environment || mca_globals.forward_environment);
+    struct orte_strings common = {0};
+    weft_status status = list_settings(request, plan, reason);
+    if (status == WEFT_OK)
+        status = export_from_parameters(&common, reason);
+    if (status == WEFT_OK)
+        status = export_all(&request->exports, &common, reason);
+    for (size_t i = 0; status == WEFT_OK && i < request->section_count; i++) {
+        struct orte_strings env = {0};
+        orte_strings_add_all(&env, &common);
+        status = export_all(&request->sections[i].exports, &env, reason);
+        plan->apps[i].env = orte_strings_list(&env);
+        if (!request->appfile)
+            common = env;
+    }
+    return status;
+}

@@ -1,0 +1,230 @@
+#include "orte/cli/planner.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "mca/base/globals.h"
+#include "mca/base/value.h"
+#include "orte/cli/display.h"
+#include "orte/cli/environment.h"
+#include "orte/cli/hosts.h"
+#include "orte/cli/placement.h"
+
+struct planner {
+    struct orte_plan plan;
+    const struct orte_request *request;
+    struct orte_mapping mapping;
+    struct opal_reason reason;
+};
+
+/* By the shell's name for it, which other hosts are likelier to know than where its links lead. */
+static const char *current_directory(void)
+{
+    char *name = get_current_dir_name();
+    const char *copy = orte_format("%s", name ? name : "/");
+    free(name);
+    return copy;
+}
+
+static const char *absolute(const char *path)
+{
+    return !path || *path == '/' ? path : orte_format("%s/%s", current_directory(), path);
+}
+
+/* Two levels above this program, so that an installation can be moved. */
+static const char *own_prefix(void)
+{
+    char *path = orte_alloc(PATH_MAX, 1);
+    if (readlink("/proc/self/exe", path, PATH_MAX - 1) <= 0)
+        path = orte_format("%s/mpirun", WEFT_BINDIR);
+    for (int level = 0; level < 2; level++) {
+        char *slash = strrchr(path, '/');
+        if (slash)
+            slash[slash == path] = '\0';
+    }
+    return path;
+}
+
+static weft_status plan_input_and_time(struct planner *planner)
+{
+    const struct orte_request *request = planner->request;
+    struct orte_plan *plan = &planner->plan;
+    const char *target = request->stdin_target ? request->stdin_target : "0";
+    uint32_t rank = 0;
+    if (mca_text_to_count(target, ORTE_RANKS_MAX, &rank))
+        plan->stdin_rank = rank;
+    else if (!strcasecmp(target, "all") || !strcasecmp(target, "none"))
+        plan->stdin_rank = strcasecmp(target, "all") ? ORTE_STDIN_NONE : ORTE_STDIN_ALL;
+    else
+        return opal_fail(&planner->reason, WEFT_ERR_INVALID,
+                         "--stdin takes a rank, all or none, not \"%.100s\"", target);
+
+    const char *timeout = request->timeout ? request->timeout : getenv("MPIEXEC_TIMEOUT");
+    const struct mca_param seconds = {.type = MCA_SECONDS, .value = &plan->timeout};
+    if (timeout && *timeout && mca_value_parse(&seconds, timeout, &planner->reason) != WEFT_OK)
+        return opal_fail(&planner->reason, WEFT_ERR_INVALID, "%s is \"%.100s\": %s",
+                         request->timeout ? "--timeout" : "MPIEXEC_TIMEOUT", timeout,
+                         planner->reason.text);
+    return WEFT_OK;
+}
+
+static weft_status plan_output(struct planner *planner)
+{
+    const struct orte_request *request = planner->request;
+    struct orte_plan *plan = &planner->plan;
+    plan->output =
+        (struct orte_output){.tag = request->tag_output || mca_globals.tag_output,
+                             .timestamp = request->timestamp_output || mca_globals.timestamp_output,
+                             .merge_stderr = request->merge_stderr,
+                             .directory = absolute(request->output_directory),
+                             .file = absolute(request->output_file),
+                             .files_only = request->files_only};
+    plan->report_bindings = request->report_bindings || mca_globals.report_bindings;
+    plan->report_transports = request->report_transports;
+    plan->quiet = request->quiet;
+    if (request->output_directory && request->output_file)
+        return opal_fail(&planner->reason, WEFT_ERR_INVALID,
+                         "--output takes dir or file, not both");
+    if (request->files_only && !request->output_directory && !request->output_file)
+        return opal_fail(&planner->reason, WEFT_ERR_INVALID, "--output nocopy needs dir or file");
+    return WEFT_OK;
+}
+
+static void plan_apps(const struct orte_request *request, struct orte_plan *plan)
+{
+    plan->app_count = (uint32_t)request->section_count;
+    plan->apps = orte_alloc(plan->app_count, sizeof *plan->apps);
+    for (uint32_t i = 0; i < plan->app_count; i++) {
+        const struct orte_section *section = &request->sections[i];
+        plan->apps[i] =
+            (struct orte_app){.argv = section->argv.items,
+                              .wdir = section->wdir ? absolute(section->wdir) : current_directory(),
+                              .wdir_given = section->wdir != NULL,
+                              .path = section->path};
+    }
+}
+
+static weft_status read_request(struct planner *planner)
+{
+    const struct orte_request *request = planner->request;
+    struct orte_plan *plan = &planner->plan;
+    plan_apps(request, plan);
+    plan->prefix = request->prefix ? absolute(request->prefix) : own_prefix();
+    weft_status status = plan_input_and_time(planner);
+    if (status == WEFT_OK)
+        status = plan_output(planner);
+    if (status == WEFT_OK)
+        status = orte_choose_placement(request, &planner->mapping, &planner->reason);
+    if (status == WEFT_OK)
+        status = orte_plan_environment(request, plan, &planner->reason);
+    if (status != WEFT_OK)
+        return status;
+    char *binding = orte_policy_format(&planner->mapping.policy);
+    if (!binding)
+        return opal_fail(&planner->reason, WEFT_ERR_NO_MEMORY, "out of memory");
+    plan->binding = orte_format("%s", binding);
+    free(binding);
+    return WEFT_OK;
+}
+
+/* --cpu-set is for the hosts that run ranks: a login host may have fewer cores. */
+static weft_status open_machine(struct planner *planner, struct orte_machine **machine)
+{
+    const struct orte_capacity *capacity = &planner->mapping.capacities[0];
+    const bool is_idle = capacity->slots == 0 || planner->mapping.policy.no_local;
+    return orte_machine_open(is_idle ? "" : planner->plan.binding, machine, &planner->reason);
+}
+
+static weft_status map_and_report(struct planner *planner, const struct orte_machine *machine)
+{
+    const struct orte_request *request = planner->request;
+    struct orte_plan *plan = &planner->plan;
+    plan->hosts[0].shape = orte_machine_shape(machine);
+    if (request->dry_run && orte_map_needs_shapes(&planner->mapping, plan)) {
+        opal_log("a dry run takes the other hosts to have the CPUs of this one");
+        for (uint32_t i = 1; i < plan->host_count; i++)
+            plan->hosts[i].shape = plan->hosts[0].shape;
+    }
+    weft_status status = orte_map(&planner->mapping, plan, &planner->reason);
+    if (status != WEFT_OK)
+        return status;
+    if (plan->stdin_rank >= plan->rank_count)
+        return opal_fail(&planner->reason, WEFT_ERR_INVALID, "--stdin %s: the last rank is %u",
+                         request->stdin_target, plan->rank_count - 1);
+    if (planner->mapping.overflowed && !plan->quiet && !planner->mapping.policy.cpus_per_rank)
+        opal_log("%u ranks will share %u core%s; --oversubscribe or -q leaves out this notice",
+                 plan->hosts[0].rank_count, plan->hosts[0].shape.count[ORTE_CORE],
+                 plan->hosts[0].shape.count[ORTE_CORE] == 1 ? "" : "s");
+    if (request->display_allocation)
+        orte_display_allocation(plan, stdout);
+    if (request->display_map || request->dry_run)
+        status = orte_display_map(plan, machine, stdout, &planner->reason);
+    fflush(stdout);
+    return status;
+}
+
+static weft_status place(struct orte_plan *plan)
+{
+    struct planner *planner = opal_container_of(plan, struct planner, plan);
+    struct orte_machine *machine = NULL;
+    weft_status status = open_machine(planner, &machine);
+    if (status == WEFT_OK)
+        status = map_and_report(planner, machine);
+    orte_machine_close(machine);
+    if (status != WEFT_OK)
+        opal_log("%s", planner->reason.text);
+    return status;
+}
+
+/* No daemon is started where no rank runs, or can. */
+static void drop_idle_hosts(struct orte_mapping *mapping, struct orte_plan *plan)
+{
+    uint32_t *moved = orte_alloc(plan->host_count, sizeof *moved);
+    for (uint32_t i = 0; plan->ranks && i < plan->rank_count; i++)
+        moved[plan->ranks[i].host] = 1;
+    for (uint32_t app = 0; !plan->ranks && app < plan->app_count; app++)
+        for (uint32_t i = 0; i < mapping->demands[app].offer_count; i++)
+            moved[mapping->demands[app].offers[i].host] = 1;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < plan->host_count; i++)
+        if (i == 0 || moved[i]) {
+            plan->hosts[kept] = plan->hosts[i];
+            mapping->capacities[kept] = mapping->capacities[i];
+            moved[i] = kept++;
+        }
+    plan->host_count = kept;
+    for (uint32_t i = 0; plan->ranks && i < plan->rank_count; i++)
+        plan->ranks[i].host = moved[plan->ranks[i].host];
+    for (uint32_t app = 0; !plan->ranks && app < plan->app_count; app++)
+        for (uint32_t i = 0; i < mapping->demands[app].offer_count; i++)
+            mapping->demands[app].offers[i].host = moved[mapping->demands[app].offers[i].host];
+}
+
+struct orte_plan *orte_make_plan(const struct orte_request *request)
+{
+    struct planner *planner = orte_alloc(1, sizeof *planner);
+    struct orte_plan *plan = &planner->plan;
+    planner->request = request;
+    plan->place = place;
+    if (orte_load_parameters(request) != WEFT_OK)
+        return NULL;
+    if (read_request(planner) != WEFT_OK) {
+        opal_log("%s", planner->reason.text);
+        return NULL;
+    }
+    if (orte_gather_hosts(request, &planner->mapping, plan) != WEFT_OK)
+        return NULL;
+    if ((request->dry_run || !orte_map_needs_shapes(&planner->mapping, plan)) &&
+        place(plan) != WEFT_OK)
+        return NULL;
+    drop_idle_hosts(&planner->mapping, plan);
+    if (plan->host_count > 1 && mca_is_requested("plm", "isolated")) {
+        opal_log("plm is set to isolated, which keeps a job on this host, but %s is another",
+                 plan->hosts[1].name);
+        return NULL;
+    }
+    return plan;
+}

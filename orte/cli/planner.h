@@ -1,0 +1,12 @@
+/* From a request to a plan. */
+#ifndef ORTE_CLI_PLANNER_H
+#define ORTE_CLI_PLANNER_H
+
+#include "orte/cli/request.h"
+#include "orte/plan.h"
+
+/* Also prints the map if that was asked for, now or when the ranks are placed. The plan is in the
+ * arena, and needs the request for as long. Returns NULL after logging an error. */
+struct orte_plan *orte_make_plan(const struct orte_request *request);
+
+#endif

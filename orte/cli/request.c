@@ -1,0 +1,232 @@
+#include "orte/cli/request.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "orte/cli/options.h"
+#include "orte/map/policy.h"
+
+struct parser {
+    struct orte_request *request;
+    struct opal_reason *reason;
+    char **words; /* those not yet read */
+};
+
+static const struct orte_option *find(const struct orte_option *table, const char *name,
+                                      int (*compare)(const char *, const char *, size_t))
+{
+    for (; table->help; table++)
+        for (const char *at = table->names; at && *at; at += *at == ' ') {
+            const size_t length = strcspn(at, " ");
+            if (!compare(at, name, length) && !name[length])
+                return table;
+            at += length;
+        }
+    return NULL;
+}
+
+static weft_status refuse_unknown(const struct parser *parser, const char *typed, const char *name)
+{
+    struct mca_guess guess = {.typed = name};
+    for (const struct orte_option *option = orte_options; option->help; option++) {
+        char *names = orte_format("%s", option->names ? option->names : "");
+        for (const char *each; (each = strsep(&names, " "));)
+            if (strlen(each) > 1)
+                mca_guess_offer(&guess, each);
+    }
+    if (guess.nearest)
+        return opal_fail(parser->reason, WEFT_ERR_INVALID,
+                         "unknown option %.100s. Did you mean --%s?", typed, guess.nearest);
+    return opal_fail(parser->reason, WEFT_ERR_INVALID,
+                     "unknown option %.100s; --help lists the options", typed);
+}
+
+static weft_status set_text(const struct parser *parser, const struct orte_option *option,
+                            const char *typed, const char **text, const char *value)
+{
+    uint32_t count;
+    if (option->kind == ORTE_OPTION_COUNT && !mca_text_to_count(value, ORTE_RANKS_MAX, &count))
+        return opal_fail(parser->reason, WEFT_ERR_INVALID,
+                         "%s takes a number up to %d, not \"%.100s\"", typed, ORTE_RANKS_MAX,
+                         value);
+    if (!*value)
+        return opal_fail(parser->reason, WEFT_ERR_INVALID, "the value of %s is empty", typed);
+    if (*text && strcmp(*text, value) != 0)
+        return opal_fail(parser->reason, WEFT_ERR_INVALID,
+                         "%s asks for \"%.100s\", but \"%.100s\" was asked for before; keep one",
+                         typed, value, *text);
+    *text = value;
+    return WEFT_OK;
+}
+
+/* `first` and `second` are the arguments, as far as the option has any. */
+static weft_status apply(const struct parser *parser, const struct orte_option *option,
+                         const char *typed, char *first, char *second)
+{
+    struct orte_request *request = parser->request;
+    void *base =
+        option->in_section ? (void *)&request->sections[request->section_count - 1] : request;
+    void *member = (char *)base + option->offset;
+    switch (option->kind) {
+    case ORTE_OPTION_FLAG:
+        *(bool *)member = true;
+        break;
+    case ORTE_OPTION_TEXT:
+    case ORTE_OPTION_COUNT:
+        return set_text(parser, option, typed, (const char **)member,
+                        first ? first : option->implied);
+    case ORTE_OPTION_LIST:
+        orte_strings_add(member, first);
+        if (second)
+            orte_strings_add(member, second);
+        break;
+    case ORTE_OPTION_VARIABLE:
+        orte_strings_add(member, orte_format("%s=%s", first, second));
+        break;
+    default:
+        break;
+    }
+    return WEFT_OK;
+}
+
+/* A colon may stand for a comma before these two, even after a path. */
+static void split_off_copy(char *list)
+{
+    for (char *colon = list; (colon = strchr(colon, ':')); colon++) {
+        const char *word =
+            orte_format("%.*s", (int)opal_min(strcspn(colon + 1, ":,"), 8), colon + 1);
+        if (!strcasecmp(word, "nocopy") || !strcasecmp(word, "copy"))
+            *colon = ',';
+    }
+}
+
+static weft_status apply_keywords(const struct parser *parser, const struct orte_option *option,
+                                  const char *typed, const char *argument)
+{
+    char *list = orte_format("%s", argument);
+    split_off_copy(list);
+    weft_status status = WEFT_OK;
+    for (char *value; status == WEFT_OK && (value = strsep(&list, ","));) {
+        const char *name = strsep(&value, "=");
+        const struct orte_option *keyword = find(option->keywords, name, strncasecmp);
+        if (!keyword || (*keyword->arguments != '\0') != (value != NULL))
+            return opal_fail(parser->reason, WEFT_ERR_INVALID, "%s cannot take \"%.100s\". %s",
+                             typed, name, option->help);
+        status = apply(parser, keyword, typed, value, NULL);
+    }
+    return status;
+}
+
+static weft_status parse_option(struct parser *parser)
+{
+    char *value = orte_format("%s", *parser->words++);
+    const char *typed = strsep(&value, "=");
+    const char *name = typed + (typed[1] == '-' ? 2 : 1);
+    const struct orte_option *option = find(orte_options, name, strncmp);
+    if (!option)
+        return refuse_unknown(parser, typed, name);
+    const size_t count = !*option->arguments ? 0 : 1 + (strchr(option->arguments, ' ') != NULL);
+    if (value && count == 0)
+        return opal_fail(parser->reason, WEFT_ERR_INVALID, "%s takes no value", typed);
+    char *arguments[2] = {value, NULL};
+    for (size_t i = value != NULL; i < count; i++) {
+        if (!*parser->words)
+            return opal_fail(parser->reason, WEFT_ERR_INVALID, "%s needs %s", typed,
+                             option->arguments);
+        arguments[i] = *parser->words++;
+    }
+    if (option->kind == ORTE_OPTION_KEYWORDS)
+        return apply_keywords(parser, option, typed, arguments[0]);
+    return apply(parser, option, typed, arguments[0], arguments[1]);
+}
+
+static weft_status parse_section(struct parser *parser)
+{
+    struct orte_request *request = parser->request;
+    request->sections =
+        orte_grow(request->sections, request->section_count, sizeof *request->sections);
+    struct orte_section *section = &request->sections[request->section_count++];
+    while (*parser->words && **parser->words == '-' && strcmp(*parser->words, "--") != 0) {
+        const weft_status status = parse_option(parser);
+        if (status != WEFT_OK || request->help || request->version)
+            return status;
+    }
+    const char *word = *parser->words;
+    if (word && (!strncmp(word, "\xe2\x80\x93", 3) || !strncmp(word, "\xe2\x80\x94", 3)))
+        return opal_fail(parser->reason, WEFT_ERR_INVALID,
+                         "%.100s starts with a typographic dash; type it again with -", word);
+    if (word && !strcmp(word, "--"))
+        parser->words++;
+    while (*parser->words && strcmp(*parser->words, ":") != 0)
+        orte_strings_add(&section->argv, *parser->words++);
+    return WEFT_OK;
+}
+
+static weft_status parse_sections(struct parser *parser, bool in_appfile)
+{
+    const struct orte_request *request = parser->request;
+    for (;; parser->words++) {
+        const weft_status status = parse_section(parser);
+        if (status != WEFT_OK || request->help || request->version)
+            return status;
+        const bool has_program = request->sections[request->section_count - 1].argv.count > 0;
+        if (request->appfile && !in_appfile)
+            return has_program || *parser->words || request->section_count > 1
+                       ? opal_fail(parser->reason, WEFT_ERR_INVALID,
+                                   "with --app the programs belong in the file")
+                       : WEFT_OK;
+        if (!has_program)
+            return opal_fail(parser->reason, WEFT_ERR_INVALID, "no program to run%s",
+                             in_appfile ? "" : "; --help shows how to name one");
+        if (!*parser->words)
+            return WEFT_OK;
+    }
+}
+
+weft_status orte_parse_command_line(char **words, struct orte_request *request,
+                                    struct opal_reason *reason)
+{
+    return parse_sections(&(struct parser){request, reason, words}, false);
+}
+
+static weft_status read_app_line(void *context, char *line, unsigned number,
+                                 struct opal_reason *reason)
+{
+    (void)number;
+    struct orte_request *request = context;
+    char *cursor = orte_format("%s", mca_text_uncomment(line));
+    if (!*cursor || !strncmp(cursor, "// ", 3))
+        return WEFT_OK;
+    struct orte_strings words = {0};
+    char *word = NULL;
+    weft_status status;
+    while ((status = mca_text_next_word(&cursor, &word, reason)) == WEFT_OK && word)
+        orte_strings_add(&words, word);
+    if (status == WEFT_OK)
+        status = parse_sections(&(struct parser){request, reason, orte_strings_list(&words)}, true);
+    if (status == WEFT_OK && (request->help || request->version))
+        return opal_fail(reason, WEFT_ERR_INVALID, "--help and --version do not belong here");
+    return status;
+}
+
+weft_status orte_parse_appfile(const struct mca_text *text, struct orte_request *request,
+                               struct opal_reason *reason)
+{
+    const struct orte_section common = request->sections[0];
+    request->sections = NULL;
+    request->section_count = 0;
+    orte_strings_add_all(&request->exports, &common.exports);
+    const weft_status status = mca_text_each_line(text, read_app_line, request, reason);
+    if (status == WEFT_OK && request->section_count == 0)
+        return opal_fail(reason, WEFT_ERR_INVALID, "%s names no program", text->name);
+    for (size_t i = 0; i < request->section_count; i++) {
+        struct orte_section *section = &request->sections[i];
+        section->host_lists = section->host_lists.count ? section->host_lists : common.host_lists;
+        section->hostfiles = section->hostfiles.count ? section->hostfiles : common.hostfiles;
+        section->rank_count = section->rank_count ? section->rank_count : common.rank_count;
+        section->per_host = section->per_host ? section->per_host : common.per_host;
+        section->wdir = section->wdir ? section->wdir : common.wdir;
+        section->path = section->path ? section->path : common.path;
+    }
+    return status;
+}

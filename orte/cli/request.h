@@ -1,0 +1,51 @@
+/* What mpirun's command line and appfile say, before any of it is looked up. The parsers do no
+ * I/O; their memory is the arena's. A text that was not given is NULL. */
+#ifndef ORTE_CLI_REQUEST_H
+#define ORTE_CLI_REQUEST_H
+
+#include "mca/base/text.h"
+#include "orte/map/arena.h"
+
+/* One program, with the options that apply to it alone. */
+struct orte_section {
+    struct orte_strings argv;
+    struct orte_strings exports; /* as after -x */
+    struct orte_strings host_lists;
+    struct orte_strings hostfiles;
+    const char *rank_count, *per_host;
+    const char *wdir, *path;
+};
+
+struct orte_request {
+    struct orte_section *sections;
+    size_t section_count;
+
+    struct orte_strings parameters; /* a name, then its value */
+    struct orte_strings pmix_parameters;
+    struct orte_strings tune_files;
+    struct orte_strings exports;
+    const char *appfile, *rankfile, *default_hostfile;
+
+    const char *map_by, *rank_by, *bind_to;
+    const char *per_socket, *cpus_per_rank, *cpu_list;
+    bool oversubscribe, no_oversubscribe, no_local, use_hwthreads;
+
+    const char *stdin_target, *timeout, *prefix;
+    const char *output_directory, *output_file;
+    bool tag_output, timestamp_output, merge_stderr, files_only;
+    bool forward_environment;
+
+    bool display_map, display_allocation, report_bindings, report_transports;
+    bool dry_run, quiet, help, version;
+};
+
+/* `words` ends with NULL and must outlast the request, which starts as all zeros. */
+weft_status orte_parse_command_line(char **words, struct orte_request *request,
+                                    struct opal_reason *reason);
+
+/* Replaces the command line's one section, which has no program, by the file's. Its options hold
+ * for each line that does not set its own. */
+weft_status orte_parse_appfile(const struct mca_text *text, struct orte_request *request,
+                               struct opal_reason *reason);
+
+#endif

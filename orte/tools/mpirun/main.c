@@ -1,0 +1,59 @@
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "config.h"
+#include "orte/cli/options.h"
+#include "orte/cli/planner.h"
+
+static weft_status read_request(char **words, struct orte_request *request,
+                                struct opal_reason *reason)
+{
+    weft_status status = orte_parse_command_line(words, request, reason);
+    if (status != WEFT_OK || !request->appfile || request->help || request->version)
+        return status;
+    struct mca_text text;
+    status = mca_text_load(request->appfile, &text, reason);
+    if (status != WEFT_OK)
+        return status;
+    status = orte_parse_appfile(&text, request, reason);
+    mca_text_unload(&text);
+    return status;
+}
+
+static int finish_output(void)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return EXIT_SUCCESS;
+    opal_log("cannot write to standard output");
+    return ORTE_EXIT_FAILURE;
+}
+
+static int run(const char *program, char **words)
+{
+    struct orte_request request = {0};
+    struct opal_reason reason;
+    if (read_request(words, &request, &reason) != WEFT_OK) {
+        opal_log("%s", reason.text);
+        return ORTE_EXIT_FAILURE;
+    }
+    if (request.help) {
+        orte_print_help(program, stdout);
+        return finish_output();
+    }
+    if (request.version) {
+        printf("%s (Weft) %s\nIt takes Open MPI's command lines.\n", program, PACKAGE_VERSION);
+        return finish_output();
+    }
+    struct orte_plan *plan = orte_make_plan(&request);
+    if (!plan)
+        return ORTE_EXIT_FAILURE;
+    return request.dry_run ? finish_output() : orte_launch(plan);
+}
+
+int main(int argc, char **argv)
+{
+    opal_log_set_speaker("%s", program_invocation_short_name);
+    /* The arena is left to the kernel: a thread of the launcher may still be reading the plan. */
+    return run(program_invocation_short_name, argv + (argc > 0));
+}
