@@ -12,3 +12,15 @@ liborte_cli_la_SOURCES = orte/cli/display.c orte/cli/display.h orte/cli/environm
     orte/cli/planner.c orte/cli/planner.h orte/cli/rankfile.c orte/cli/rankfile.h \
     orte/cli/request.c orte/cli/request.h orte/map/arena.c orte/map/arena.h orte/map/mapper.c \
     orte/map/mapper.h
+
+bin_PROGRAMS += mpirun
+mpirun_SOURCES = orte/tools/mpirun/main.c
+mpirun_LDADD = liborte_cli.la liborte_daemon.la liborte_map.la libweft.la
+
+INSTALL_HOOKS += install-mpiexec
+UNINSTALL_HOOKS += uninstall-mpiexec
+install-mpiexec:
+	rm -f "$(DESTDIR)$(bindir)/mpiexec"
+	$(LN_S) mpirun "$(DESTDIR)$(bindir)/mpiexec"
+uninstall-mpiexec:
+	rm -f "$(DESTDIR)$(bindir)/mpiexec"

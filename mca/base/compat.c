@@ -86,7 +86,7 @@ static const char *const foreign[] = {
     "hwloc_base_@(mem_alloc_policy|mem_bind_failure_action|verbose)",
     "mca_base_@(component_track_load_errors|suppress_override_warning|verbose)",
     "mpi_@(abort_delay|abort_print_stack|add_procs_cutoff|cuda_support|common_cuda_*|ft_*|spc_*)",
-    "mpi_@(leave_pinned?(_pipeline)|oversubscribe|param_check|preconnect_@(all|mpi)|warn_on_fork)",
+    "mpi_@(leave_pinned?(_pipeline)|oversubscribe|param_check|warn_on_fork)",
     "mpi_@(no_free_handles|show_handle_leaks|show_mpi_alloc_mem_leaks|event_tick_rate)",
     "oob_tcp_@(keepalive_*|listen_mode|max_recon_attempts|peer_*|rcvbuf|sndbuf|retry_delay)",
     "@(orte|prte)_@(app_num|bound_at_launch|ess_*|hnp_uri|local_daemon_uri|launch|num_nodes)",
