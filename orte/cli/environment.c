@@ -72,9 +72,9 @@ static void pass_on(const struct mca_setting *setting, struct orte_strings *sett
     const bool names_files = param->value == &mca_globals.param_files && *setting->value;
     const char *value = names_files ? "none" : setting->value;
     if (setting->source != MCA_FROM_WEFT_ENVIRONMENT)
-        orte_strings_add(settings, orte_format("OMPI_MCA_%s=%s", setting->name, value));
+        orte_strings_add(settings, orte_text("OMPI_MCA_%s=%s", setting->name, value));
     if (setting->source == MCA_FROM_WEFT_ENVIRONMENT || is_contested(setting, param))
-        orte_strings_add(settings, orte_format("WEFT_MCA_%s=%s", param->name, value));
+        orte_strings_add(settings, orte_text("WEFT_MCA_%s=%s", param->name, value));
 }
 
 static weft_status list_settings(const struct orte_request *request, struct orte_plan *plan,
@@ -86,12 +86,12 @@ static weft_status list_settings(const struct orte_request *request, struct orte
             pass_on(setting, &settings);
     char **pairs = request->pmix_parameters.items;
     for (size_t i = 0; i < request->pmix_parameters.count; i += 2) {
-        const char *name = orte_format("PMIX_MCA_%s", pairs[i]);
+        const char *name = orte_text("PMIX_MCA_%s", pairs[i]);
         if (setenv(name, pairs[i + 1], 1) != 0)
             return opal_fail(reason, WEFT_ERR_INVALID, "--pmixmca cannot set %.100s", name);
-        orte_strings_add(&settings, orte_format("%s=%s", name, pairs[i + 1]));
+        orte_strings_add(&settings, orte_text("%s=%s", name, pairs[i + 1]));
     }
-    orte_strings_add(&settings, orte_format("%s=1", MCA_AUDITED_VARIABLE));
+    orte_strings_add(&settings, orte_text("%s=1", MCA_AUDITED_VARIABLE));
     plan->settings = orte_strings_list(&settings);
     return WEFT_OK;
 }
@@ -113,7 +113,7 @@ static char **list_forwarded(bool everything)
     struct orte_strings forwarded = {0};
     for (char **variable = environ; *variable; variable++)
         if (strchr(*variable, '=') && is_forwarded(*variable, everything))
-            orte_strings_add(&forwarded, orte_format("%s", *variable));
+            orte_strings_add(&forwarded, orte_text("%s", *variable));
     return orte_strings_list(&forwarded);
 }
 
@@ -126,16 +126,16 @@ static weft_status export(const char *entry, const char *source, struct orte_str
         return opal_fail(reason, WEFT_ERR_INVALID, "%s needs NAME or NAME=VALUE, not \"%.100s\"",
                          source, entry);
     if (entry[length]) {
-        orte_strings_add(env, orte_format("%s", entry));
+        orte_strings_add(env, orte_text("%s", entry));
         return WEFT_OK;
     }
     const bool is_pattern = entry[length - 1] == '*';
     const char *prefix =
-        is_pattern ? orte_format("%.*s", (int)length - 1, entry) : orte_format("%s=", entry);
+        is_pattern ? orte_text("%.*s", (int)length - 1, entry) : orte_text("%s=", entry);
     const size_t before = env->count;
     for (char **variable = environ; *variable; variable++)
         if (has_prefix(*variable, prefix) && strchr(*variable, '='))
-            orte_strings_add(env, orte_format("%s", *variable));
+            orte_strings_add(env, orte_text("%s", *variable));
     if (env->count == before && !is_pattern)
         opal_log_once(entry, "%s names %s, which is not set here", source, entry);
     return WEFT_OK;
@@ -158,8 +158,8 @@ static weft_status export_from_parameters(struct orte_strings *env, struct opal_
              setting = setting->next)
             if (setting->source == source && !strcmp(setting->name, MCA_EXPORT_SETTING))
                 status =
-                    export(setting->value, orte_format("-x in %s", setting->origin), env, reason);
-    char *rest = orte_format("%s", mca_globals.env_list);
+                    export(setting->value, orte_text("-x in %s", setting->origin), env, reason);
+    char *rest = orte_text("%s", mca_globals.env_list);
     for (char *entry; status == WEFT_OK && (entry = strsep(&rest, mca_globals.env_list_delimiter));)
         if (entry[strspn(entry, " \t")])
             status = export(entry + strspn(entry, " \t"), "mca_base_env_list", env, reason);

@@ -76,7 +76,7 @@ static weft_status parse_lists(struct gathering *g, const struct orte_strings *l
 {
     const size_t before = hosts->mention_count;
     for (size_t i = 0; i < lists->count; i++) {
-        char *rest = orte_format("%s", lists->items[i]);
+        char *rest = orte_text("%s", lists->items[i]);
         for (char *entry; (entry = strsep(&rest, ", \t\r\n"));) {
             if (!*entry)
                 continue;
@@ -132,7 +132,7 @@ static weft_status fill_pool_from_rankfile(struct gathering *g,
         struct ras_mention mention;
         if (*line->host == '+')
             continue;
-        weft_status status = parse_mention(g, orte_format("%s", line->host), &mention);
+        weft_status status = parse_mention(g, orte_text("%s", line->host), &mention);
         if (status == WEFT_OK)
             status = ras_hosts_add(&g->pool, &mention, &g->reason);
         if (status != WEFT_OK)
@@ -180,8 +180,8 @@ static void list_hosts(struct gathering *g)
         if (!is_local[i]) {
             g->plan_index[i] = plan->host_count;
             plan->hosts[plan->host_count++] =
-                (struct orte_host){.name = orte_format("%s", host->name),
-                                   .login = host->login ? orte_format("%s", host->login) : NULL,
+                (struct orte_host){.name = orte_text("%s", host->name),
+                                   .login = host->login ? orte_text("%s", host->login) : NULL,
                                    .port = host->port};
         }
         struct orte_capacity *capacity = &g->mapping->capacities[g->plan_index[i]];
@@ -216,7 +216,7 @@ static weft_status find_hosts(struct gathering *g, const struct ras_hosts *hosts
             return status;
         struct orte_host *known = &g->plan->hosts[(*indexes)[i]];
         if ((*indexes)[i] != 0 && host->login)
-            known->login = orte_format("%s", host->login);
+            known->login = orte_text("%s", host->login);
         if ((*indexes)[i] != 0 && host->port)
             known->port = host->port;
     }

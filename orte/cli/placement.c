@@ -5,7 +5,7 @@
 static weft_status parse(orte_policy_parser *parser, const char *source, const char *text,
                          struct orte_policy *policy, struct opal_reason *reason)
 {
-    const weft_status status = parser(orte_format("%s", text), policy, reason);
+    const weft_status status = parser(orte_text("%s", text), policy, reason);
     return status == WEFT_OK
                ? status
                : opal_fail(reason, status, "%s %.100s: %s", source, text, reason->text);
@@ -29,10 +29,10 @@ static weft_status choose_map(const struct orte_request *request, struct orte_po
         status = parse(orte_parse_map_by, "--map-by", request->map_by, policy, reason);
     if (status == WEFT_OK && request->per_socket)
         status = parse(orte_parse_map_by, "--npersocket as",
-                       orte_format("ppr:%s:socket", request->per_socket), policy, reason);
+                       orte_text("ppr:%s:socket", request->per_socket), policy, reason);
     if (status == WEFT_OK && request->cpus_per_rank)
         status = parse(orte_parse_map_by, "--cpus-per-proc as",
-                       orte_format(":PE=%s", request->cpus_per_rank), policy, reason);
+                       orte_text(":PE=%s", request->cpus_per_rank), policy, reason);
     if (request->rankfile) {
         policy->map_by = ORTE_BY_RANKFILE;
         policy->per_object = 0;

@@ -24,14 +24,14 @@ struct planner {
 static const char *current_directory(void)
 {
     char *name = get_current_dir_name();
-    const char *copy = orte_format("%s", name ? name : "/");
+    const char *copy = orte_text("%s", name ? name : "/");
     free(name);
     return copy;
 }
 
 static const char *absolute(const char *path)
 {
-    return !path || *path == '/' ? path : orte_format("%s/%s", current_directory(), path);
+    return !path || *path == '/' ? path : orte_text("%s/%s", current_directory(), path);
 }
 
 /* Two levels above this program, so that an installation can be moved. */
@@ -39,7 +39,7 @@ static const char *own_prefix(void)
 {
     char *path = orte_alloc(PATH_MAX, 1);
     if (readlink("/proc/self/exe", path, PATH_MAX - 1) <= 0)
-        path = orte_format("%s/mpirun", WEFT_BINDIR);
+        path = orte_text("%s/mpirun", WEFT_BINDIR);
     for (int level = 0; level < 2; level++) {
         char *slash = strrchr(path, '/');
         if (slash)
@@ -125,7 +125,7 @@ static weft_status read_request(struct planner *planner)
     char *binding = orte_policy_format(&planner->mapping.policy);
     if (!binding)
         return opal_fail(&planner->reason, WEFT_ERR_NO_MEMORY, "out of memory");
-    plan->binding = orte_format("%s", binding);
+    plan->binding = orte_text("%s", binding);
     free(binding);
     return WEFT_OK;
 }

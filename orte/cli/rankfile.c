@@ -30,7 +30,7 @@ static weft_status read_cpus(char *text, struct orte_rank_line *line, struct opa
             return opal_fail(reason, WEFT_ERR_INVALID, "separate the cores with commas");
     }
     remove_blanks(text);
-    line->cpus = orte_format("%s", text);
+    line->cpus = orte_text("%s", text);
     return orte_check_cpu_list(text, reason);
 }
 
@@ -50,7 +50,7 @@ static weft_status read_line(void *context, char *text, unsigned number, struct 
         !*mca_text_trim(text))
         return opal_fail(reason, WEFT_ERR_INVALID, "expected rank N=HOST slot=CORES");
     text = mca_text_trim(text);
-    line.host = orte_format("%s", strsep(&text, BLANKS));
+    line.host = orte_text("%s", strsep(&text, BLANKS));
     const weft_status status = text ? read_cpus(text, &line, reason) : WEFT_OK;
     rankfile->lines = orte_grow(rankfile->lines, rankfile->count, sizeof line);
     rankfile->lines[rankfile->count++] = line;

@@ -29,7 +29,7 @@ static weft_status refuse_unknown(const struct parser *parser, const char *typed
 {
     struct mca_guess guess = {.typed = name};
     for (const struct orte_option *option = orte_options; option->help; option++) {
-        char *names = orte_format("%s", option->names ? option->names : "");
+        char *names = orte_text("%s", option->names ? option->names : "");
         for (const char *each; (each = strsep(&names, " "));)
             if (strlen(each) > 1)
                 mca_guess_offer(&guess, each);
@@ -81,7 +81,7 @@ static weft_status apply(const struct parser *parser, const struct orte_option *
             orte_strings_add(member, second);
         break;
     case ORTE_OPTION_VARIABLE:
-        orte_strings_add(member, orte_format("%s=%s", first, second));
+        orte_strings_add(member, orte_text("%s=%s", first, second));
         break;
     default:
         break;
@@ -93,8 +93,7 @@ static weft_status apply(const struct parser *parser, const struct orte_option *
 static void split_off_copy(char *list)
 {
     for (char *colon = list; (colon = strchr(colon, ':')); colon++) {
-        const char *word =
-            orte_format("%.*s", (int)opal_min(strcspn(colon + 1, ":,"), 8), colon + 1);
+        const char *word = orte_text("%.*s", (int)opal_min(strcspn(colon + 1, ":,"), 8), colon + 1);
         if (!strcasecmp(word, "nocopy") || !strcasecmp(word, "copy"))
             *colon = ',';
     }
@@ -103,7 +102,7 @@ static void split_off_copy(char *list)
 static weft_status apply_keywords(const struct parser *parser, const struct orte_option *option,
                                   const char *typed, const char *argument)
 {
-    char *list = orte_format("%s", argument);
+    char *list = orte_text("%s", argument);
     split_off_copy(list);
     weft_status status = WEFT_OK;
     for (char *value; status == WEFT_OK && (value = strsep(&list, ","));) {
@@ -119,7 +118,7 @@ static weft_status apply_keywords(const struct parser *parser, const struct orte
 
 static weft_status parse_option(struct parser *parser)
 {
-    char *value = orte_format("%s", *parser->words++);
+    char *value = orte_text("%s", *parser->words++);
     const char *typed = strsep(&value, "=");
     const char *name = typed + (typed[1] == '-' ? 2 : 1);
     const struct orte_option *option = find(orte_options, name, strncmp);
@@ -194,7 +193,7 @@ static weft_status read_app_line(void *context, char *line, unsigned number,
 {
     (void)number;
     struct orte_request *request = context;
-    char *cursor = orte_format("%s", mca_text_uncomment(line));
+    char *cursor = orte_text("%s", mca_text_uncomment(line));
     if (!*cursor || !strncmp(cursor, "// ", 3))
         return WEFT_OK;
     struct orte_strings words = {0};

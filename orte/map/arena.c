@@ -27,7 +27,7 @@ void *orte_alloc(size_t count, size_t size)
     return block->data;
 }
 
-char *orte_format(const char *format, ...)
+char *orte_text(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -7,7 +7,7 @@
 
 /* Filled with zeros. */
 void *orte_alloc(size_t count, size_t size) __attribute__((returns_nonnull));
-char *orte_format(const char *format, ...) OPAL_PRINTF(1, 2) __attribute__((returns_nonnull));
+char *orte_text(const char *format, ...) OPAL_PRINTF(1, 2) __attribute__((returns_nonnull));
 
 /* Returns an array with the same `count` elements and room for one more, plus a zeroed one. The
  * array must have come from this call, or be NULL. */

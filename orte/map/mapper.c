@@ -111,12 +111,12 @@ static bool may_overflow(const struct mapper *mapper, uint32_t host)
 static const char *describe_slots(const struct mapper *mapper, const struct bin *bin)
 {
     const struct orte_host *host = &mapper->plan->hosts[bin->host];
-    const char *text = orte_format("%.100s has %u%s", host->name, bin->room,
-                                   bin->room < host->slots ? " left" : "");
+    const char *text =
+        orte_text("%.100s has %u%s", host->name, bin->room, bin->room < host->slots ? " left" : "");
     if (host->shape.count[ORTE_CORE] == 0)
         return text;
-    return orte_format("%s (%u cores, %u hardware threads)", text, host->shape.count[ORTE_CORE],
-                       host->shape.count[ORTE_HWTHREAD]);
+    return orte_text("%s (%u cores, %u hardware threads)", text, host->shape.count[ORTE_CORE],
+                     host->shape.count[ORTE_HWTHREAD]);
 }
 
 static weft_status refuse(const struct mapper *mapper, uint32_t wanted, const struct bin *bins,
@@ -128,7 +128,7 @@ static weft_status refuse(const struct mapper *mapper, uint32_t wanted, const st
     for (uint32_t i = 0; i < count; i++) {
         slots += bins[i].room;
         if (i < SHOWN)
-            hosts = orte_format("%s%s%s", hosts, i ? ", " : "", describe_slots(mapper, &bins[i]));
+            hosts = orte_text("%s%s%s", hosts, i ? ", " : "", describe_slots(mapper, &bins[i]));
     }
     return opal_fail(mapper->reason, WEFT_ERR_LIMIT,
                      "not enough slots: %u ranks for %ju. %s%s. Add --oversubscribe, or declare "
