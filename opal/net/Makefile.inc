@@ -12,4 +12,13 @@ SOCKET_FAULTS_FILES = test/unit/socket_faults.c test/unit/socket_faults.h
 check_PROGRAMS += test/unit/handshake
 test_unit_handshake_SOURCES = test/unit/handshake.c test/unit/handshake_variants.h
 test_unit_handshake_LDADD = $(NET_TEST_LIBS)
+
+check_PROGRAMS += test/unit/connector
+test_unit_connector_SOURCES = test/unit/connector.c $(SOCKET_FAULTS_FILES)
+test_unit_connector_LDFLAGS = $(SOCKET_FAULTS)
+test_unit_connector_LDADD = $(NET_TEST_LIBS)
+
+check_PROGRAMS += test/unit/interfaces
+test_unit_interfaces_SOURCES = test/unit/interfaces.c
+test_unit_interfaces_LDADD = $(NET_TEST_LIBS)
 endif

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "mca/base/settings.h"
 #include "mca/oob/tcp/link.h"
 
 _Static_assert((int)OPAL_CONTACT_TEXT_MAX <= (int)OOB_CONTACT_MAX, "a contact must fit");
@@ -135,8 +134,8 @@ static size_t link_count(const struct oob *oob)
 
 static const char *setting_text(const char *name)
 {
-    const struct mca_setting *setting = mca_setting_for(&(struct mca_param){.name = name});
-    return setting ? setting->value : "";
+    const char *text = mca_param_text(name);
+    return text ? text : "";
 }
 
 static weft_status choose_interfaces(struct opal_interfaces *interfaces, struct opal_reason *reason)
