@@ -119,7 +119,11 @@ unsigned tcp_receive(struct tcp_endpoint *endpoint, bool *wants_more)
     }
     const ssize_t count =
         endpoint->landing ? read_stream(endpoint) : read_frames(endpoint, wants_more);
-    if (opal_unlikely(count < 0))
+    if (opal_unlikely(count < 0)) {
+        /* A peer that closes has often just acknowledged what a flush waits for. */
+        if (endpoint->awaits_acks && !endpoint->error)
+            tcp_push(endpoint);
         tcp_fail(endpoint, (int)-count);
+    }
     return count != 0;
 }

@@ -113,6 +113,7 @@ weft_status tcp_send(struct btl_endpoint *base, struct btl_envelope envelope, co
     const size_t size = sizeof envelope + length;
     if (opal_unlikely(!takes_frames(endpoint)))
         return promise_writable(endpoint, WEFT_BUSY);
+    endpoint->asked_for_ack = btl_kind(envelope) == TCP_KIND_ACK_NOW;
     if (should_collect(endpoint, size))
         return stage(endpoint, envelope, body, 0);
     if (opal_unlikely(endpoint->is_blocked && staged(endpoint) > 0))
@@ -160,6 +161,7 @@ weft_status tcp_commit(struct btl_endpoint *base, struct btl_envelope envelope)
     const bool collects = should_collect(endpoint, size);
     memcpy(out->bytes + out->end, &envelope, sizeof envelope);
     out->end += size;
+    endpoint->asked_for_ack = false;
     if (!collects)
         write_stage(endpoint);
     return staged(endpoint) == 0 ? WEFT_OK : promise_writable(endpoint, WEFT_IN_PROGRESS);
@@ -169,14 +171,17 @@ void tcp_transfer(struct btl_endpoint *base, struct btl_transfer *transfer)
 {
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     transfer->started = 0;
+    endpoint->asked_for_ack = false;
     opal_list_append(&endpoint->streams, &transfer->link);
     promise_writable(endpoint, WEFT_IN_PROGRESS);
 }
 
+/* The request for an ACK may itself go unanswered, if the peer closes in the meantime. */
 static bool is_acknowledged(const struct tcp_endpoint *endpoint)
 {
+    const int excused = endpoint->asked_for_ack ? (int)sizeof(struct btl_envelope) : 0;
     int unacknowledged = 0;
-    return ioctl(endpoint->fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0;
+    return ioctl(endpoint->fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged <= excused;
 }
 
 static bool has_output(const struct tcp_endpoint *endpoint)
@@ -193,7 +198,7 @@ weft_status tcp_flush(struct btl_endpoint *base)
         if (is_acknowledged(endpoint))
             return WEFT_OK;
         /* Unless asked, the peer's kernel may sit on its ACK for 40 ms. */
-        if (!endpoint->awaits_acks)
+        if (!endpoint->asked_for_ack)
             tcp_send(base, (struct btl_envelope){.head = btl_head(TCP_KIND_ACK_NOW, 0)}, NULL);
         endpoint->awaits_acks = true;
     }

@@ -41,9 +41,10 @@ struct tcp_endpoint {
     struct btl_transfer *landing;
     uint64_t written_in_pass;
     size_t read_ahead;
-    bool is_blocked;  /* the socket was full, and epoll watches for room */
-    bool awaits_acks; /* for `flush` */
-    int error;        /* an errno: nothing more is written, and reading will come to an end */
+    bool is_blocked;    /* the socket was full, and epoll watches for room */
+    bool awaits_acks;   /* for `flush` */
+    bool asked_for_ack; /* the last frame was TCP_KIND_ACK_NOW */
+    int error;          /* an errno: nothing more is written, and reading will come to an end */
     struct opal_list open, sending, unparsed; /* on the module's lists */
 
     /* The service thread's. */
