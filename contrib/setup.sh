@@ -54,7 +54,7 @@ quietly() {
     die "$1 failed; the whole output is in $BUILD/setup.log"
 }
 
-# build_tree [MAKE-ARGUMENT...]
+# build_tree MAKE-ARGUMENT...
 build_tree() (
     [[ $SRC$BUILD != *[[:space:]\"\'\$\&\;\|\\\#\`]* ]] ||
         die "libtool cannot build in a path with spaces or shell characters: $BUILD"
