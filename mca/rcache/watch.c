@@ -1,0 +1,198 @@
+#include "mca/rcache/watch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "mca/rcache/rcache.h"
+
+#ifndef UFFD_USER_MODE_ONLY
+#define UFFD_USER_MODE_ONLY 1
+#endif
+
+struct opal_mutex rcache_watch_lock = OPAL_MUTEX_INIT;
+static struct opal_list listeners = {&listeners, &listeners};
+
+static struct opal_mutex users_lock = OPAL_MUTEX_INIT;
+static unsigned users;
+static bool has_fork_handler;
+static pthread_t thread;
+static int events_fd = -1;
+static int stop_fd = -1;
+
+static int open_userfaultfd(void)
+{
+    int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+    if (fd < 0 && errno == EINVAL) /* before Linux 5.11 */
+        fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return -1;
+    struct uffdio_api api = {.api = UFFD_API,
+                             .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
+                                         UFFD_FEATURE_EVENT_REMAP};
+    if (ioctl(fd, UFFDIO_API, &api) == 0 && (api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+bool rcache_is_available(void)
+{
+    const int fd = open_userfaultfd();
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
+}
+
+static void tell_listeners(uintptr_t start, uintptr_t end)
+{
+    opal_list_for_each (link, &listeners) {
+        struct rcache_listener *listener = opal_container_of(link, struct rcache_listener, link);
+        listener->changed(listener, start, end);
+    }
+}
+
+static void read_events(void)
+{
+    struct uffd_msg event;
+    opal_lock(&rcache_watch_lock);
+    while (read(events_fd, &event, sizeof event) == (ssize_t)sizeof event) {
+        if (event.event == UFFD_EVENT_REMAP)
+            tell_listeners(event.arg.remap.from, event.arg.remap.from + event.arg.remap.len);
+        else if (event.event == UFFD_EVENT_UNMAP || event.event == UFFD_EVENT_REMOVE)
+            tell_listeners(event.arg.remove.start, event.arg.remove.end);
+    }
+    opal_unlock(&rcache_watch_lock);
+}
+
+static void close_events(void)
+{
+    if (events_fd >= 0)
+        close(events_fd);
+    events_fd = -1;
+}
+
+static void *watch(void *unused)
+{
+    struct pollfd fds[] = {{.fd = events_fd, .events = POLLIN}, {.fd = stop_fd, .events = POLLIN}};
+    while (poll(fds, opal_count_of(fds), -1) < 0 || !fds[1].revents)
+        read_events();
+    /* Here, because an exiting thread discards its stack, which may be watched. */
+    close_events();
+    return unused;
+}
+
+static bool start_thread(void)
+{
+    /* A child's copy of the descriptor would keep our unmaps blocking after the reader has gone. */
+    if (!has_fork_handler && pthread_atfork(NULL, NULL, close_events) != 0)
+        return false;
+    has_fork_handler = true;
+
+    events_fd = open_userfaultfd();
+    stop_fd = events_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
+
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const bool started = stop_fd >= 0 && pthread_create(&thread, NULL, watch, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started) {
+        pthread_setname_np(thread, "weft-rcache");
+        return true;
+    }
+    if (stop_fd >= 0)
+        close(stop_fd);
+    close_events();
+    return false;
+}
+
+bool rcache_watch_join(struct rcache_listener *listener)
+{
+    opal_lock(&users_lock);
+    const bool running = users > 0 || start_thread();
+    if (running) {
+        users++;
+        opal_lock(&rcache_watch_lock);
+        opal_list_append(&listeners, &listener->link);
+        opal_unlock(&rcache_watch_lock);
+    }
+    opal_unlock(&users_lock);
+    return running;
+}
+
+void rcache_watch_leave(struct rcache_listener *listener)
+{
+    opal_lock(&users_lock);
+    opal_lock(&rcache_watch_lock);
+    opal_list_remove(&listener->link);
+    opal_unlock(&rcache_watch_lock);
+    if (--users == 0) {
+        eventfd_write(stop_fd, 1);
+        pthread_join(thread, NULL);
+        close(stop_fd);
+    }
+    opal_unlock(&users_lock);
+}
+
+/* The pages of a file or of shared memory can be replaced from outside, with no event. `fields` is
+ * what follows the addresses in /proc/self/maps: " rw-p offset device inode name". */
+static bool is_private_memory(const char *fields)
+{
+    return strlen(fields) > 4 && fields[4] == 'p' &&
+           (strstr(fields, " 00:00 0 ") || strstr(fields, " /anon_hugepage (deleted)"));
+}
+
+/* Widens a range to the mappings that hold it, if they all are private memory. */
+static bool find_mappings(uintptr_t start, uintptr_t end, struct uffdio_range *range)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps)
+        return false;
+    char *line = NULL;
+    size_t capacity = 0;
+    uintptr_t covered = start;
+    while (covered < end && getline(&line, &capacity, maps) > 0) {
+        char *rest = line;
+        const uintptr_t low = strtoul(rest, &rest, 16);
+        const uintptr_t high = *rest == '-' ? strtoul(rest + 1, &rest, 16) : 0;
+        if (high <= covered)
+            continue;
+        if (low > covered || !is_private_memory(rest))
+            break;
+        if (covered == start)
+            range->start = low;
+        covered = high;
+    }
+    free(line);
+    (void)fclose(maps);
+    range->len = covered - range->start;
+    return covered >= end;
+}
+
+bool rcache_watch_range(uintptr_t start, uintptr_t end)
+{
+    /* Watching part of a mapping would split it, and the application's mremap would then fail. No
+     * page is ever protected, so this mode brings the events without any faults to serve. */
+    struct uffdio_register request = {.mode = UFFDIO_REGISTER_MODE_WP};
+    return find_mappings(start, end, &request.range) &&
+           ioctl(events_fd, UFFDIO_REGISTER, &request) == 0;
+}
+
+bool rcache_watch_is_current(void)
+{
+    /* While a change awaits its reader the kernel says EAGAIN, before it refuses the empty range.
+     */
+    struct uffdio_writeprotect nothing = {0};
+    return ioctl(events_fd, UFFDIO_WRITEPROTECT, &nothing) < 0 && errno == EINVAL;
+}
