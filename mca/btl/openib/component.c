@@ -1,0 +1,279 @@
+/* Opening and closing a module, and the events of its devices. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "mca/btl/openib/openib.h"
+
+_Static_assert(sizeof(struct openib_address) <= BTL_ADDRESS_MAX, "the address must fit");
+_Static_assert((int)OPENIB_FRAME_MIN >= (int)BTL_FRAME_MIN, "the engine's frames must fit");
+
+struct openib_counters openib_counters;
+
+static void judge_event(struct openib_rail *rail, const struct ibv_async_event *event)
+{
+    switch (event->event_type) {
+    case IBV_EVENT_PORT_ERR:
+        if (event->element.port_num == rail->port.number)
+            openib_fail_rail(rail, "has gone down; check its cable, switch and network interface");
+        break;
+    case IBV_EVENT_DEVICE_FATAL:
+    case IBV_EVENT_CQ_ERR:
+    case IBV_EVENT_SRQ_ERR:
+        openib_fail_rail(rail, "has failed or been removed; see the kernel's log");
+        break;
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR: {
+        /* The QP cannot be destroyed before this event is acknowledged. */
+        struct openib_endpoint *endpoint = event->element.qp->qp_context;
+        if (endpoint)
+            openib_fail(endpoint, WEFT_ERR_PEER_FAILED,
+                        "%s broke its connection to %s (%s); the peer has died, or touched memory "
+                        "that was not open to it",
+                        rail->port.name, endpoint->peer_text.text,
+                        ibv_event_type_str(event->event_type));
+        break;
+    }
+    default:
+        break;
+    }
+}
+
+static void on_device_event(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct openib_rail *rail = argument;
+    struct ibv_async_event event;
+    while (ibv_get_async_event(rail->port.context, &event) == 0) {
+        judge_event(rail, &event);
+        ibv_ack_async_event(&event);
+    }
+    if (errno != EAGAIN && errno != EINTR) { /* a removed device stays readable */
+        event_del(rail->device_events);
+        openib_fail_rail(rail, "has been removed");
+    }
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *argument)
+{
+    (void)what;
+    struct openib_module *module = argument;
+    uint64_t expiries;
+    if (read(fd, &expiries, sizeof expiries) < 0)
+        return;
+    atomic_store(&module->tick_is_due, true);
+    openib_alert(module);
+}
+
+struct event *openib_watch(int fd, event_callback_fn callback, void *argument)
+{
+    struct event *event =
+        event_new(opal_service_base(), fd, EV_READ | EV_PERSIST, callback, argument);
+    if (event && event_add(event, NULL) != 0) {
+        event_free(event);
+        return NULL;
+    }
+    return event;
+}
+
+struct opening {
+    struct openib_module *module;
+    struct opal_reason *reason;
+    weft_status status;
+};
+
+static void start_listening(void *argument)
+{
+    struct opening *opening = argument;
+    struct openib_module *module = opening->module;
+    module->tick = openib_watch(module->tick_fd, on_tick, module);
+    bool is_watched = module->tick;
+    for (unsigned i = 0; i < module->rail_count; i++) {
+        struct openib_rail *rail = &module->rails[i];
+        rail->device_events = openib_watch(rail->port.context->async_fd, on_device_event, rail);
+        is_watched = is_watched && rail->device_events;
+    }
+    opening->status = is_watched ? module->manager->listen(module, opening->reason)
+                                 : opal_fail(opening->reason, WEFT_ERR_NO_MEMORY,
+                                             "no memory to watch the devices");
+}
+
+static void close_module(struct btl_module *base)
+{
+    struct openib_module *module = openib_module_of(base);
+    if (module->listener)
+        module->manager->close(module);
+    if (module->cache)
+        rcache_destroy(module->cache);
+    for (unsigned i = 0; i < module->rail_count; i++) {
+        if (module->rails[i].device_events)
+            event_free(module->rails[i].device_events);
+        openib_rail_close(&module->rails[i]);
+    }
+    if (module->tick)
+        event_free(module->tick);
+    if (module->tick_fd >= 0)
+        close(module->tick_fd);
+    if (base->wait_fd >= 0)
+        close(base->wait_fd);
+    opal_mutex_destroy(&module->lock);
+    free(module);
+}
+
+static void abandon_module(void *module)
+{
+    close_module(module);
+}
+
+static weft_status choose_rails(struct openib_module *module, struct opal_reason *reason)
+{
+    struct openib_survey *survey = calloc(1, sizeof *survey);
+    if (!survey)
+        return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory to list the devices");
+    const weft_status status = openib_survey_open(survey, reason);
+    for (size_t i = 0; i < survey->count; i++) {
+        struct openib_local_port *port = &survey->ports[i];
+        if (status == WEFT_OK && openib_settings.if_include[0] && port->status != WEFT_OK &&
+            port->status != WEFT_ERR_NOT_FOUND)
+            opal_log_once("openib-named-port", "openib goes on without %s, which %s", port->name,
+                          port->fault.text);
+        if (!port->is_chosen)
+            continue;
+        module->address.manager = (uint8_t)port->manager;
+        module->address.ports[module->rail_count] = port->address;
+        module->rails[module->rail_count].module = module;
+        module->rails[module->rail_count++].port = *port;
+        port->context = NULL;
+    }
+    module->address.version = OPENIB_WIRE_VERSION;
+    module->address.port_count = (uint8_t)module->rail_count;
+    module->manager = module->address.manager == OPENIB_UDCM ? &openib_udcm : &openib_rdmacm;
+    openib_survey_close(survey);
+    free(survey);
+    return status;
+}
+
+static weft_status prepare_memory(struct openib_module *module, struct opal_reason *reason)
+{
+    module->memlock = openib_memlock_limit();
+    const size_t need = openib_least_locked_memory();
+    if (module->memlock < need)
+        return opal_fail(reason, WEFT_ERR_LIMIT,
+                         "%s needs at least %zu KiB of locked memory, and %s allows %zu KiB; %s",
+                         module->rails[0].port.name, need >> 10, opal_hostname(),
+                         module->memlock >> 10, openib_memlock_advice);
+    /* Before Linux 5.12, a fork could leave the adapter writing to the child's copy of a page. */
+    if (openib_settings.want_fork_support != 0 && ibv_is_fork_initialized() == IBV_FORK_DISABLED &&
+        ibv_fork_init() != 0)
+        opal_log_once("openib-fork", "openib cannot protect registered memory from fork, as some "
+                                     "was registered earlier; set RDMAV_FORK_SAFE=1");
+    if (openib_cache_create(module) != WEFT_OK)
+        return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory for the registration cache");
+    return WEFT_OK;
+}
+
+static weft_status open_rails(struct openib_module *module, struct opal_reason *reason)
+{
+    module->tick_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    module->base.wait_fd = module->tick_fd < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
+    if (module->base.wait_fd < 0)
+        return openib_refused(&module->rails[0], "be watched", errno, reason);
+    for (unsigned i = 0; i < module->rail_count; i++) {
+        struct openib_rail *rail = &module->rails[i];
+        const weft_status status = openib_rail_open(rail, reason);
+        if (status != WEFT_OK)
+            return status;
+        struct epoll_event readable = {.events = EPOLLIN};
+        if (epoll_ctl(module->base.wait_fd, EPOLL_CTL_ADD, rail->channel->fd, &readable) != 0)
+            return openib_refused(rail, "be watched", errno, reason);
+        opal_trace(module->verbosity, 5, "openib: using %s, %s (index %u), MTU %u", rail->port.name,
+                   openib_port_text(&rail->port.address).text, rail->port.gid_index,
+                   128U << rail->port.address.mtu);
+    }
+    return WEFT_OK;
+}
+
+static weft_status open_module(struct btl_owner *owner, struct btl_module **opened,
+                               struct opal_reason *reason)
+{
+    struct openib_module *module = calloc(1, sizeof *module);
+    if (!module)
+        return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory for the openib module");
+    module->owner = owner;
+    module->tick_fd = module->base.wait_fd = -1;
+    module->verbosity = mca_verbosity("btl");
+    opal_mutex_init(&module->lock);
+    opal_list_init(&module->all);
+    opal_list_init(&module->attached);
+    opal_list_init(&module->waiting);
+
+    const char *queues = openib_settings.receive_queues;
+    struct opening opening = {module, reason,
+                              openib_queues_parse(queues, strlen(queues), &module->queue, reason)};
+    if (opening.status == WEFT_OK)
+        opening.status = choose_rails(module, reason);
+    if (opening.status == WEFT_OK)
+        opening.status = prepare_memory(module, reason);
+    if (opening.status == WEFT_OK)
+        opening.status = open_rails(module, reason);
+    if (opening.status == WEFT_OK)
+        opal_service_call(start_listening, &opening);
+    if (opening.status != WEFT_OK) {
+        opal_service_call(abandon_module, &module->base);
+        return opening.status;
+    }
+    module->base.address_length = sizeof module->address;
+    memcpy(module->base.address, &module->address, sizeof module->address);
+    *opened = &module->base;
+    return WEFT_OK;
+}
+
+static bool reaches(const struct btl_module *base, const void *bytes, size_t length)
+{
+    const struct openib_module *module = (const struct openib_module *)base;
+    struct openib_address peer;
+    if (!openib_address_parse(bytes, length, &peer))
+        return false;
+    if (openib_route_between(&module->address, &peer).count > 0)
+        return true;
+    const bool managers_differ = peer.manager != module->address.manager;
+    opal_log_once("openib-no-route", "openib cannot join %s (%s) to a peer's %s: %s",
+                  module->rails[0].port.name, openib_port_text(&module->address.ports[0]).text,
+                  openib_port_text(&peer.ports[0]).text,
+                  managers_differ ? "they use different connection managers; set "
+                                    "btl_openib_cpc_include alike on all hosts"
+                                  : "they are on different networks; choose with "
+                                    "btl_openib_if_include, _ipaddr_include or _gid_index");
+    return false;
+}
+
+static const struct btl_ops ops = {.open = open_module,
+                                   .close = close_module,
+                                   .reaches = reaches,
+                                   .create = openib_create,
+                                   .connect = openib_connect,
+                                   .attach = openib_attach,
+                                   .reserve = openib_reserve,
+                                   .commit = openib_commit,
+                                   .transfer = openib_transfer,
+                                   .expose = openib_expose,
+                                   .withdraw = openib_withdraw,
+                                   .flush = openib_flush,
+                                   .progress = openib_progress,
+                                   .arm = openib_arm,
+                                   .disconnect = openib_disconnect,
+                                   .destroy = openib_destroy};
+
+static const struct mca_counter counters[] = {
+    {"btl_openib_connections", &openib_counters.connections, "Peers connected"},
+    {"btl_openib_reads", &openib_counters.reads, "RDMA reads posted"},
+    {"btl_openib_writes", &openib_counters.writes, "RDMA writes posted"},
+    {"btl_openib_bounces", &openib_counters.bounces, "Reads and writes copied through a buffer"},
+    {"btl_openib_registrations", &openib_counters.registrations, "User buffers registered"},
+    {0}};
+
+MCA_COMPONENT(btl, openib, .priority = 30, .params = openib_params, .counters = counters,
+              .ops = &ops, .diagnose = openib_diagnose);

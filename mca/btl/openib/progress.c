@@ -1,0 +1,355 @@
+/* Polling the rails, and answering other threads' calls for attention. */
+#include <sys/timerfd.h>
+
+#include "mca/btl/openib/openib.h"
+#include "opal/clock.h"
+
+static const double tick_longest = 1.0;
+static const double tick_shortest = 0.01;
+
+static void recycle_shared(struct openib_rail *rail, uint32_t index)
+{
+    openib_buffer(&rail->receives, index)->id = 0;
+    rail->spent[rail->spent_count++] = index;
+    if (rail->spent_count < OPENIB_BATCH && rail->spent_count < rail->receives.count / 4)
+        return;
+    if (openib_post_shared(rail, rail->spent, rail->spent_count) != 0)
+        openib_fail_rail(rail, "refuses receive buffers; see the kernel's log");
+    rail->spent_count = 0;
+}
+
+static OPAL_COLD bool is_own_frame(struct openib_endpoint *endpoint,
+                                   const struct ibv_wc *completion)
+{
+    if (!endpoint || endpoint->lanes[0].qp_number != completion->qp_num ||
+        endpoint->health > OPENIB_BROKEN)
+        return false;
+    endpoint->has_heard = true;
+    if (endpoint->waits_to_speak && endpoint->health == OPENIB_HEALTHY)
+        endpoint->lanes[0].window = endpoint->lanes[0].depth - OPENIB_SPARE_SLOTS;
+    return true;
+}
+
+static OPAL_COLD void reject_frame(struct openib_endpoint *endpoint, uint32_t length)
+{
+    openib_fail(endpoint, WEFT_ERR_PROTOCOL, "%s got a malformed frame of %u bytes from %s",
+                endpoint->lanes[0].rail->port.name, length, endpoint->peer_text.text);
+    openib_break(endpoint);
+    endpoint->lanes[0].qp_number = 0; /* nothing after it is believed */
+}
+
+/* Returns the endpoint that is owed a credit, if any. */
+OPAL_INLINE struct openib_endpoint *deliver(struct openib_module *module,
+                                            const struct ibv_wc *completion,
+                                            const struct openib_header *header, bool *go_on)
+{
+    struct openib_endpoint *endpoint = openib_find(module, header->id);
+    if (opal_unlikely(!endpoint))
+        endpoint = openib_find_newcomer(module, header->id);
+    const bool is_usual = endpoint && endpoint->lanes[0].qp_number == completion->qp_num &&
+                          endpoint->health == OPENIB_HEALTHY && endpoint->has_heard;
+    if (opal_unlikely(!is_usual) && !is_own_frame(endpoint, completion))
+        return NULL;
+    const struct btl_envelope envelope = header->envelope;
+    if (opal_unlikely(completion->byte_len != sizeof *header + btl_length(envelope) ||
+                      header->credits > endpoint->peer_terms.window - endpoint->credits)) {
+        reject_frame(endpoint, completion->byte_len);
+        return NULL;
+    }
+    endpoint->credits += header->credits;
+    if (opal_unlikely(btl_kind(envelope) == OPENIB_GRANT))
+        return NULL;
+    *go_on = module->owner->up.deliver(&endpoint->base, envelope, header + 1);
+    return endpoint;
+}
+
+OPAL_INLINE void owe_credit(struct openib_endpoint *endpoint)
+{
+    if (endpoint && opal_unlikely(++endpoint->owed >= endpoint->grant_from))
+        openib_wait(endpoint);
+}
+
+static bool receive_private(struct openib_module *module, const struct ibv_wc *completion)
+{
+    const uint32_t id = (uint32_t)(completion->wr_id >> OPENIB_ID_SHIFT);
+    const uint32_t index = completion->wr_id & OPENIB_NUMBER_MASK;
+    if (completion->status != IBV_WC_SUCCESS)
+        return true;
+    struct openib_endpoint *endpoint = openib_find(module, id);
+    if (!endpoint && !(endpoint = openib_find_newcomer(module, id)))
+        return true;
+    bool go_on = true;
+    struct openib_endpoint *creditor =
+        deliver(module, completion, openib_buffer(&endpoint->receives, index), &go_on);
+    /* It fails only on a broken QP, which the manager or the next send reports. */
+    if (openib_post_private(endpoint, index) == 0)
+        owe_credit(creditor);
+    return go_on;
+}
+
+OPAL_INLINE bool receive_shared(struct openib_rail *rail, const struct ibv_wc *completion)
+{
+    const uint32_t index = completion->wr_id & OPENIB_NUMBER_MASK;
+    bool go_on = true;
+    (void)atomic_load_explicit(&rail->has_buffers, memory_order_acquire);
+    if (opal_likely(completion->status == IBV_WC_SUCCESS))
+        owe_credit(
+            deliver(rail->module, completion, openib_buffer(&rail->receives, index), &go_on));
+    recycle_shared(rail, index);
+    return go_on;
+}
+
+static const char *likely_cause(enum ibv_wc_status status)
+{
+    switch (status) {
+    case IBV_WC_RETRY_EXC_ERR:
+        return "the peer has died, or the path to it is down; on a congested fabric, raise "
+               "btl_openib_ib_timeout";
+    case IBV_WC_REM_ACCESS_ERR:
+        return "the peer withdrew the memory, or the access lies outside it";
+    case IBV_WC_REM_INV_REQ_ERR:
+    case IBV_WC_REM_OP_ERR:
+        return "the peer's adapter refused the request; see the kernel's log there";
+    case IBV_WC_WR_FLUSH_ERR:
+    case IBV_WC_LOC_QP_OP_ERR:
+        return "the port has gone down, or the peer has died";
+    default:
+        return "the adapter or its driver failed; see the kernel's log";
+    }
+}
+
+static OPAL_COLD void report_error(struct openib_endpoint *endpoint, const struct openib_lane *lane,
+                                   enum ibv_wc_status status)
+{
+    openib_fail(endpoint, WEFT_ERR_PEER_FAILED, "%s (%s) cannot reach %s (%s): %s",
+                lane->rail->port.name, openib_port_text(&lane->rail->port.address).text,
+                endpoint->peer_text.text, ibv_wc_status_str(status), likely_cause(status));
+    openib_break(endpoint);
+}
+
+/* One completion stands for all requests before it. siw lets a send overtake a read, so pieces and
+ * markers wait for their own. */
+static void retire(struct openib_endpoint *endpoint, struct openib_lane *lane, uint64_t wr_id)
+{
+    const uint32_t count = ((uint32_t)wr_id - lane->retired) & OPENIB_NUMBER_MASK;
+    if (count > lane->posted - lane->retired)
+        return;
+    lane->retired += count;
+    lane->rail->outstanding -= count;
+    while (lane == endpoint->lanes && endpoint->held &&
+           (int32_t)(lane->retired - endpoint->held->number) >= 0) {
+        struct openib_slot *slot = endpoint->held;
+        endpoint->held = slot->next;
+        openib_return_slot(lane->rail, slot);
+    }
+    if (!endpoint->held)
+        endpoint->held_end = &endpoint->held;
+}
+
+static void complete_send(struct openib_module *module, const struct ibv_wc *completion)
+{
+    const uint64_t wr_id = completion->wr_id;
+    struct openib_endpoint *endpoint = openib_find(module, (uint32_t)(wr_id >> OPENIB_ID_SHIFT));
+    if (!endpoint)
+        return;
+    struct openib_lane *lane = &endpoint->lanes[wr_id >> OPENIB_LANE_SHIFT & OPENIB_LANE_MASK];
+    const unsigned tag = wr_id >> OPENIB_TAG_SHIFT & OPENIB_TAG_MASK;
+    retire(endpoint, lane, wr_id);
+    if (endpoint->health != OPENIB_HEALTHY)
+        return;
+    if (completion->status != IBV_WC_SUCCESS) {
+        report_error(endpoint, lane, completion->status);
+    } else if (tag == OPENIB_TAG_MARKER) {
+        endpoint->marker_is_out = false;
+        endpoint->frames_confirmed = endpoint->frames_marked;
+    } else if (tag < OPENIB_PIECES) {
+        openib_finish_piece(lane, tag);
+    }
+}
+
+/* Handles the rest of a batch, or a new one. It stops early when the engine asks. */
+static unsigned poll_rail(struct openib_rail *rail)
+{
+    if (rail->handled == rail->polled) {
+        const int count = ibv_poll_cq(rail->cq, OPENIB_BATCH, rail->completions);
+        if (opal_unlikely(count < 0))
+            openib_fail_rail(rail, "cannot poll its completion queue; see the kernel's log");
+        if (count <= 0)
+            return 0;
+        rail->polled = count;
+        rail->handled = 0;
+    }
+    const int first = rail->handled;
+    bool go_on = true;
+    while (go_on && rail->handled < rail->polled) {
+        const struct ibv_wc *completion = &rail->completions[rail->handled++];
+        const uint64_t kind = completion->wr_id >> OPENIB_RECEIVE_SHIFT;
+        if (opal_likely(kind == 1))
+            go_on = receive_shared(rail, completion);
+        else if (kind & 1)
+            go_on = receive_private(rail->module, completion);
+        else
+            complete_send(rail->module, completion);
+    }
+    return (unsigned)(rail->handled - first);
+}
+
+/* Handles at least everything that has completed so far. */
+static void drain_rail(struct openib_rail *rail)
+{
+    unsigned count = 1;
+    for (long left = rail->cq->cqe + OPENIB_BATCH; left > 0 && count > 0; left -= count)
+        count = poll_rail(rail);
+}
+
+static bool is_known(struct openib_module *module, uint32_t id)
+{
+    bool found = false;
+    opal_lock(&module->lock);
+    opal_list_for_each (link, &module->all)
+        found |= opal_container_of(link, struct openib_endpoint, all)->terms.id == id;
+    opal_unlock(&module->lock);
+    return found;
+}
+
+/* A QP that dies in the middle of a frame can take its shared buffer along, with no completion. The
+ * header, which lands first, shows whose it was. The rail has been drained since the QP went. */
+static void recover_buffers(struct openib_rail *rail)
+{
+    if (!atomic_load_explicit(&rail->has_buffers, memory_order_acquire))
+        return;
+    for (uint32_t i = 0; i < rail->receives.count; i++) {
+        const uint32_t id = *(volatile uint32_t *)&openib_buffer(&rail->receives, i)->id;
+        if (id != 0 && !openib_find(rail->module, id) && !is_known(rail->module, id))
+            recycle_shared(rail, i);
+    }
+}
+
+static struct openib_endpoint *attached_at(struct opal_list *link)
+{
+    return opal_container_of(link, struct openib_endpoint, attached);
+}
+
+static void pass_verdicts(struct openib_module *module)
+{
+    opal_list_for_each (link, &module->attached)
+        attached_at(link)->is_condemned = atomic_load(&attached_at(link)->failure) != WEFT_OK;
+    for (unsigned i = 0; i < module->rail_count; i++)
+        if (module->rails[i].lane_count > 0)
+            drain_rail(&module->rails[i]);
+    opal_list_for_each (link, &module->attached) {
+        struct openib_endpoint *endpoint = attached_at(link);
+        if (!endpoint->is_condemned || endpoint->health > OPENIB_BROKEN)
+            continue;
+        openib_break(endpoint);
+        btl_announce_failure(&endpoint->base, atomic_load(&endpoint->failure), "%s",
+                             endpoint->verdict.text);
+    }
+}
+
+static void sweep(struct openib_module *module)
+{
+    module->needs_sweep = false;
+    for (unsigned i = 0; i < module->rail_count; i++) {
+        if (module->rails[i].lane_count == 0)
+            continue;
+        drain_rail(&module->rails[i]);
+        /* An endpoint that was destroyed meanwhile may have left completions behind. */
+        if (!module->needs_sweep)
+            recover_buffers(&module->rails[i]);
+    }
+}
+
+void openib_want_tick(struct openib_module *module)
+{
+    if (module->tick_is_set)
+        return;
+    double seconds = module->owner->peer_timeout / 5;
+    seconds = seconds > tick_longest    ? tick_longest
+              : seconds < tick_shortest ? tick_shortest
+                                        : seconds;
+    const struct timeval span = opal_timeval(seconds);
+    const struct itimerspec once = {.it_value = {span.tv_sec, span.tv_usec * 1000}};
+    module->tick_is_set = timerfd_settime(module->tick_fd, 0, &once, NULL) == 0;
+}
+
+/* A marker needs nothing of the peer but its adapter, so one that computes is seen to be alive. */
+static void tick(struct openib_module *module)
+{
+    module->tick_is_set = false;
+    opal_list_for_each (link, &module->attached) {
+        struct openib_endpoint *endpoint = attached_at(link);
+        if (endpoint->health == OPENIB_DRAINING)
+            endpoint->drain_ticks++;
+        else if (endpoint->base.flags & BTL_PEER_MODE)
+            endpoint->wants_marker = !endpoint->marker_is_out;
+        else
+            continue;
+        openib_wait(endpoint);
+        openib_want_tick(module);
+    }
+}
+
+static OPAL_COLD void attend(struct openib_module *module)
+{
+    (void)atomic_exchange(&module->attention, false);
+    rcache_reap(module->cache);
+    if (atomic_exchange(&module->has_verdicts, false))
+        pass_verdicts(module);
+    if (module->needs_sweep)
+        sweep(module);
+    if (atomic_exchange(&module->tick_is_due, false))
+        tick(module);
+}
+
+static void pump_waiting(struct openib_module *module)
+{
+    struct opal_list turn;
+    opal_list_init(&turn);
+    opal_list_splice(&turn, &module->waiting);
+    module->needs_pump = false;
+    for (struct opal_list *link; (link = opal_list_pop(&turn));) {
+        struct openib_endpoint *endpoint = opal_container_of(link, struct openib_endpoint, waiting);
+        if (endpoint->health == OPENIB_DRAINING)
+            openib_finish_draining(endpoint);
+        else
+            openib_pump(endpoint);
+    }
+}
+
+unsigned openib_progress(struct btl_module *base)
+{
+    struct openib_module *module = openib_module_of(base);
+    unsigned work = module->needs_pump;
+    for (unsigned i = 0; i < module->rail_count; i++)
+        if (module->rails[i].lane_count > 0)
+            work += poll_rail(&module->rails[i]);
+    if (opal_unlikely(atomic_load_explicit(&module->attention, memory_order_relaxed))) {
+        attend(module);
+        work++;
+    }
+    if (work > 0 && opal_unlikely(module->needs_pump || !opal_list_is_empty(&module->waiting)))
+        pump_waiting(module);
+    return work;
+}
+
+bool openib_arm(struct btl_module *base)
+{
+    struct openib_module *module = openib_module_of(base);
+    bool may_sleep = !module->needs_pump;
+    for (unsigned i = 0; i < module->rail_count; i++) {
+        struct openib_rail *rail = &module->rails[i];
+        struct ibv_cq *cq;
+        void *context;
+        if (rail->is_armed && ibv_get_cq_event(rail->channel, &cq, &context) == 0) {
+            ibv_ack_cq_events(cq, 1);
+            rail->is_armed = false;
+        }
+        if (rail->lane_count == 0)
+            continue;
+        if (!rail->is_armed)
+            rail->is_armed = ibv_req_notify_cq(rail->cq, 0) == 0;
+        may_sleep &= rail->is_armed && rail->handled == rail->polled;
+    }
+    return may_sleep;
+}

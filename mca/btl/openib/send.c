@@ -1,0 +1,247 @@
+/* Sending frames, and everything else that waits for room on the first lane. */
+#include <string.h>
+
+#include "mca/btl/openib/openib.h"
+
+void openib_break(struct openib_endpoint *endpoint)
+{
+    if (endpoint->health != OPENIB_HEALTHY)
+        return;
+    endpoint->health = OPENIB_BROKEN;
+    for (unsigned i = 0; i < endpoint->lane_count; i++)
+        endpoint->lanes[i].window = 0;
+}
+
+static OPAL_COLD bool refuse(struct openib_endpoint *endpoint, const struct openib_lane *lane,
+                             int error)
+{
+    if (endpoint->health == OPENIB_HEALTHY)
+        openib_fail(endpoint, WEFT_ERR_PEER_FAILED,
+                    "%s refuses to send to %s (%s); the connection has probably been lost",
+                    lane->rail->port.name, endpoint->peer_text.text, strerror(error));
+    openib_break(endpoint);
+    return false;
+}
+
+OPAL_INLINE bool post(struct openib_endpoint *endpoint, struct openib_lane *lane,
+                      struct ibv_send_wr *wr, unsigned tag)
+{
+    struct openib_rail *rail = lane->rail;
+    const uint32_t number = lane->posted + 1;
+    assert(number - lane->retired <= lane->depth);
+    /* So a full queue always holds a request whose completion will empty it. */
+    if (number - lane->signalled >= lane->depth / 2 || rail->outstanding >= rail->signal_from)
+        wr->send_flags |= IBV_SEND_SIGNALED;
+    if (wr->send_flags & IBV_SEND_SIGNALED)
+        lane->signalled = number;
+    wr->wr_id = lane->wr_id | tag << OPENIB_TAG_SHIFT | (number & OPENIB_NUMBER_MASK);
+    struct ibv_send_wr *refused;
+    const int error = ibv_post_send(lane->qp, wr, &refused);
+    if (opal_unlikely(error))
+        return refuse(endpoint, lane, error);
+    lane->posted = number;
+    rail->outstanding++;
+    return true;
+}
+
+bool openib_post(struct openib_endpoint *endpoint, struct openib_lane *lane, struct ibv_send_wr *wr,
+                 unsigned tag)
+{
+    return post(endpoint, lane, wr, tag);
+}
+
+bool openib_post_marker(struct openib_endpoint *endpoint, struct openib_lane *lane, unsigned tag)
+{
+    /* An iWARP write completes when it has left; only a read waits for the peer. */
+    const bool reads = openib_is_iwarp(lane->rail);
+    struct ibv_sge nothing = {.lkey = reads ? lane->rail->sends.lkey : 0};
+    struct ibv_send_wr wr = {.sg_list = &nothing,
+                             .num_sge = reads,
+                             .opcode = reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+                             .send_flags = IBV_SEND_SIGNALED};
+    return openib_post(endpoint, lane, &wr, tag);
+}
+
+OPAL_INLINE struct openib_header header_for(const struct openib_endpoint *endpoint,
+                                            struct btl_envelope envelope)
+{
+    return (struct openib_header){endpoint->peer_terms.id, endpoint->owed, envelope};
+}
+
+OPAL_INLINE bool fits_inline(const struct openib_endpoint *endpoint, size_t length)
+{
+    return sizeof(struct openib_header) + length <= endpoint->lanes[0].inline_limit;
+}
+
+OPAL_INLINE bool post_inline(struct openib_endpoint *endpoint, struct btl_envelope envelope,
+                             const void *body)
+{
+    const struct openib_header header = header_for(endpoint, envelope);
+    const uint32_t length = (uint32_t)btl_length(envelope);
+    struct ibv_sge parts[] = {{(uintptr_t)&header, sizeof header, 0}, {(uintptr_t)body, length, 0}};
+    struct ibv_send_wr wr = {.sg_list = parts,
+                             .num_sge = length > 0 ? 2 : 1,
+                             .opcode = IBV_WR_SEND,
+                             .send_flags = IBV_SEND_INLINE};
+    return post(endpoint, &endpoint->lanes[0], &wr, OPENIB_TAG_PLAIN);
+}
+
+static void *next_body(const struct openib_endpoint *endpoint)
+{
+    return endpoint->lanes[0].rail->free_slots->buffer + 1;
+}
+
+/* Sends what has been written to next_body. */
+static bool post_buffer(struct openib_endpoint *endpoint, struct btl_envelope envelope)
+{
+    struct openib_lane *lane = &endpoint->lanes[0];
+    struct openib_rail *rail = lane->rail;
+    struct openib_slot *slot = openib_take_slot(rail);
+    *slot->buffer = header_for(endpoint, envelope);
+    slot->number = lane->posted + 1;
+    slot->next = NULL;
+    *endpoint->held_end = slot;
+    endpoint->held_end = &slot->next;
+
+    struct ibv_sge part = {(uintptr_t)slot->buffer,
+                           (uint32_t)(sizeof *slot->buffer + btl_length(envelope)),
+                           rail->sends.lkey};
+    /* An idle peer keeps its unsignalled buffers, so at most half of them may be. */
+    struct ibv_send_wr wr = {.sg_list = &part,
+                             .num_sge = 1,
+                             .opcode = IBV_WR_SEND,
+                             .send_flags =
+                                 rail->free_count < rail->sends.count / 2 ? IBV_SEND_SIGNALED : 0};
+    return openib_post(endpoint, lane, &wr, OPENIB_TAG_PLAIN);
+}
+
+OPAL_INLINE bool can_send(const struct openib_endpoint *endpoint)
+{
+    return endpoint->credits > 0 && openib_has_room(&endpoint->lanes[0]);
+}
+
+static bool has_buffer(const struct openib_endpoint *endpoint)
+{
+    return endpoint->lanes[0].rail->free_count > 0;
+}
+
+static OPAL_COLD weft_status wait_for_room(struct openib_endpoint *endpoint)
+{
+    endpoint->wants_room = true;
+    if (endpoint->health == OPENIB_HEALTHY)
+        openib_wait(endpoint);
+    return WEFT_BUSY;
+}
+
+OPAL_INLINE weft_status account(struct openib_endpoint *endpoint)
+{
+    endpoint->credits--;
+    endpoint->owed = 0;
+    endpoint->frames_sent++;
+    return WEFT_OK;
+}
+
+/* If the QP refuses, the frame waits with the engine for the announcement that gives the cause. */
+weft_status openib_send(struct btl_endpoint *base, struct btl_envelope envelope, const void *body)
+{
+    struct openib_endpoint *endpoint = openib_endpoint_of(base);
+    const size_t length = btl_length(envelope);
+    if (opal_unlikely(!can_send(endpoint)))
+        return wait_for_room(endpoint);
+    if (opal_likely(fits_inline(endpoint, length))) {
+        if (opal_unlikely(!post_inline(endpoint, envelope, body)))
+            return WEFT_BUSY;
+        return account(endpoint);
+    }
+    if (!has_buffer(endpoint))
+        return wait_for_room(endpoint);
+    if (length > 0)
+        memcpy(next_body(endpoint), body, length);
+    return post_buffer(endpoint, envelope) ? account(endpoint) : WEFT_BUSY;
+}
+
+weft_status openib_reserve(struct btl_endpoint *base, size_t length, void **body)
+{
+    (void)length;
+    struct openib_endpoint *endpoint = openib_endpoint_of(base);
+    if (!can_send(endpoint) || !has_buffer(endpoint))
+        return wait_for_room(endpoint);
+    *body = next_body(endpoint);
+    return WEFT_OK;
+}
+
+weft_status openib_commit(struct btl_endpoint *base, struct btl_envelope envelope)
+{
+    struct openib_endpoint *endpoint = openib_endpoint_of(base);
+    const bool posted = fits_inline(endpoint, btl_length(envelope))
+                            ? post_inline(endpoint, envelope, next_body(endpoint))
+                            : post_buffer(endpoint, envelope);
+    return posted ? account(endpoint) : WEFT_ERR_PEER_FAILED;
+}
+
+/* So at most two are on their way at once, and the greeting. */
+static bool grant_is_due(const struct openib_endpoint *endpoint)
+{
+    return endpoint->owed >= endpoint->grant_from || endpoint->owes_greeting;
+}
+
+static void grant_if_due(struct openib_endpoint *endpoint)
+{
+    const bool is_inline = fits_inline(endpoint, 0);
+    if (!grant_is_due(endpoint) || !openib_has_room(&endpoint->lanes[0]) ||
+        !(is_inline || has_buffer(endpoint)))
+        return;
+    const struct btl_envelope grant = {.head = btl_head(OPENIB_GRANT, 0)};
+    if (is_inline ? post_inline(endpoint, grant, NULL) : post_buffer(endpoint, grant)) {
+        endpoint->owed = 0;
+        endpoint->owes_greeting = false;
+    }
+}
+
+static void mark_if_due(struct openib_endpoint *endpoint)
+{
+    endpoint->wants_marker |=
+        endpoint->wants_flush && endpoint->frames_marked != endpoint->frames_sent;
+    if (!endpoint->wants_marker || endpoint->marker_is_out || !openib_has_room(&endpoint->lanes[0]))
+        return;
+    endpoint->wants_marker = false;
+    endpoint->frames_marked = endpoint->frames_sent;
+    endpoint->marker_is_out = openib_post_marker(endpoint, &endpoint->lanes[0], OPENIB_TAG_MARKER);
+}
+
+static bool is_flushed(const struct openib_endpoint *endpoint)
+{
+    return endpoint->frames_confirmed == endpoint->frames_sent &&
+           (endpoint->has_heard || atomic_load(&endpoint->is_settled));
+}
+
+weft_status openib_flush(struct btl_endpoint *base)
+{
+    struct openib_endpoint *endpoint = openib_endpoint_of(base);
+    if (is_flushed(endpoint))
+        return WEFT_OK;
+    endpoint->wants_flush = true;
+    if (endpoint->health == OPENIB_HEALTHY) {
+        mark_if_due(endpoint);
+        openib_wait(endpoint);
+    }
+    return WEFT_BUSY;
+}
+
+void openib_pump(struct openib_endpoint *endpoint)
+{
+    if (endpoint->health != OPENIB_HEALTHY)
+        return;
+    grant_if_due(endpoint);
+    mark_if_due(endpoint);
+    openib_start_pieces(endpoint);
+    const bool has_room = endpoint->wants_room && can_send(endpoint) && has_buffer(endpoint);
+    const bool has_flushed = endpoint->wants_flush && is_flushed(endpoint);
+    endpoint->wants_room &= !has_room;
+    endpoint->wants_flush &= !has_flushed;
+    if (endpoint->wants_room || endpoint->wants_flush || endpoint->wants_marker ||
+        grant_is_due(endpoint))
+        openib_wait(endpoint);
+    if (has_room || has_flushed)
+        endpoint->base.module->owner->up.writable(&endpoint->base);
+}

@@ -1,0 +1,102 @@
+/* The rules of udcm, free of I/O: its datagrams, and the life of a connection to one peer.
+ * test/model/udcm.pml models the same transitions. Any thread.
+ *
+ * Each side sends one CONNECT and, once its QPs can receive, one COMPLETE, and repeats them until
+ * they are acknowledged. It is connected when it holds both of the peer's, in either order. So
+ * crossing requests need no winner: each is the answer to the other. */
+#ifndef MCA_BTL_OPENIB_UDCM_PROTOCOL_H
+#define MCA_BTL_OPENIB_UDCM_PROTOCOL_H
+
+#include "mca/btl/openib/address.h"
+#include "opal/name.h"
+
+enum udcm_kind {
+    UDCM_HELLO, /* asks for a ticket */
+    UDCM_TICKET,
+    UDCM_CONNECT,
+    UDCM_COMPLETE,
+    UDCM_ACK_CONNECT,
+    UDCM_ACK_COMPLETE,
+    UDCM_ALREADY, /* the harmless reject that a repeated CONNECT draws */
+    UDCM_REJECT,
+    UDCM_KINDS
+};
+
+/* Every datagram has this one form, and says where to answer. */
+struct udcm_datagram {
+    uint8_t kind;
+    uint8_t is_dialling; /* the MAC is under the recipient's key; otherwise under the sender's */
+    uint16_t flags;
+    uint32_t ticket;
+    struct opal_name from, to;
+    uint64_t epoch; /* random, for the sender's endpoint; 0 if it has none */
+    uint64_t echo;  /* the recipient's epoch; 0 if the sender does not know it */
+    struct openib_terms terms;
+    struct {
+        uint32_t number, psn;
+    } qps[OPENIB_RAILS_MAX];
+    struct openib_address address;
+    struct opal_mac mac;
+};
+_Static_assert(sizeof(struct udcm_datagram) == 296, "wire format");
+
+void udcm_seal(struct udcm_datagram *datagram, const struct opal_key *key);
+bool udcm_is_sealed(const struct udcm_datagram *datagram, const struct opal_key *key);
+
+/* Checks the form, and that it is meant for `self`; not the MAC. */
+bool udcm_parse(const void *bytes, size_t length, struct opal_name self,
+                struct udcm_datagram *datagram);
+
+/* False for what belongs to another connection of the same name. `peer_epoch` may be 0. */
+bool udcm_is_current(const struct udcm_datagram *datagram, uint64_t epoch, uint64_t peer_epoch);
+
+enum udcm_state {
+    UDCM_IDLE,
+    UDCM_ASKING,   /* for a ticket */
+    UDCM_OFFERED,  /* our CONNECT is out */
+    UDCM_PREPARED, /* we hold the peer's, and our COMPLETE is out */
+    UDCM_CONNECTED,
+    UDCM_FAILED
+};
+
+/* A datagram's event is its kind. */
+enum udcm_event {
+    UDCM_ON_DIAL = UDCM_KINDS,
+    UDCM_ON_DIAL_FOR_TICKET,
+    UDCM_ON_TIMER,
+    UDCM_ON_ERROR
+};
+
+/* Carried out in this order, with the sends last and by rising kind. */
+enum udcm_action {
+    UDCM_DO_CREATE = 1 << UDCM_KINDS,      /* make our QPs */
+    UDCM_DO_START = 1 << (UDCM_KINDS + 1), /* point them at the peer's */
+    UDCM_DO_UP = 1 << (UDCM_KINDS + 2),
+    UDCM_DO_FAIL = 1 << (UDCM_KINDS + 3)
+};
+
+/* The action of sending one. */
+static inline unsigned udcm_send(enum udcm_kind kind)
+{
+    return 1U << kind;
+}
+
+/* Ready when zeroed but for `resend_limit`. */
+struct udcm_machine {
+    enum udcm_state state;
+    bool peer_has_completed;
+    unsigned unanswered; /* the sends to repeat */
+    unsigned resends;    /* since the last step forward */
+    unsigned resend_limit;
+};
+
+/* Returns the actions. A repeated or late event changes nothing. */
+unsigned udcm_step(struct udcm_machine *machine, unsigned event);
+
+static inline bool udcm_needs_timer(const struct udcm_machine *machine)
+{
+    return machine->state != UDCM_IDLE && machine->state != UDCM_FAILED &&
+           (machine->state != UDCM_CONNECTED || machine->unanswered);
+}
+
+#endif
