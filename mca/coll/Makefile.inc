@@ -1,1 +1,24 @@
 nobase_framework_HEADERS += mca/coll/coll.h
+libweft_core_la_SOURCES += mca/coll/base/base.h mca/coll/base/bytes.c mca/coll/base/meet.c \
+    mca/coll/base/plan.c mca/coll/base/run.c mca/coll/base/select.c mca/coll/base/team.c
+
+component_LTLIBRARIES += mca_coll_han.la mca_coll_sm.la mca_coll_tuned.la
+
+mca_coll_han_la_SOURCES = mca/coll/han/han.c
+mca_coll_han_la_LDFLAGS = $(COMPONENT_FLAGS)
+mca_coll_han_la_LIBADD = libweft.la
+
+mca_coll_sm_la_SOURCES = mca/coll/sm/board.c mca/coll/sm/board.h mca/coll/sm/component.c \
+    mca/coll/sm/move.c mca/coll/sm/reduce.c
+mca_coll_sm_la_LDFLAGS = $(COMPONENT_FLAGS)
+mca_coll_sm_la_LIBADD = libweft.la
+
+# A library of its own, so that tests can link the rules.
+noinst_LTLIBRARIES += libcoll_tuned.la
+libcoll_tuned_la_SOURCES = mca/coll/tuned/algorithms.h mca/coll/tuned/allreduce.c \
+    mca/coll/tuned/bcast.c mca/coll/tuned/catalog.c mca/coll/tuned/catalog.h \
+    mca/coll/tuned/component.c mca/coll/tuned/exchange.c mca/coll/tuned/inter.c \
+    mca/coll/tuned/reduce.c mca/coll/tuned/rules.c mca/coll/tuned/rules.h mca/coll/tuned/tree.h
+mca_coll_tuned_la_SOURCES =
+mca_coll_tuned_la_LDFLAGS = $(COMPONENT_FLAGS)
+mca_coll_tuned_la_LIBADD = libcoll_tuned.la libweft.la

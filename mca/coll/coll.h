@@ -123,7 +123,8 @@ static inline size_t coll_share(const struct coll_reduction *reduction, int memb
 }
 
 /* The address of item `index` of an operand. */
-static inline void *coll_item(const struct coll_reduction *reduction, const void *base, size_t index)
+static inline void *coll_item(const struct coll_reduction *reduction, const void *base,
+                              size_t index)
 {
     return opal_displace(base, (ptrdiff_t)index * reduction->type->extent);
 }
@@ -221,7 +222,8 @@ OPAL_API void coll_plan_recv(struct coll_plan *plan, struct opal_buffer buffer, 
 OPAL_API void coll_plan_wait(struct coll_plan *plan);
 
 /* Does nothing if the two are the same. */
-OPAL_API void coll_plan_copy(struct coll_plan *plan, struct opal_buffer to, struct opal_buffer from);
+OPAL_API void coll_plan_copy(struct coll_plan *plan, struct opal_buffer to,
+                             struct opal_buffer from);
 
 /* out = left op right. If `out` is `left`, `right` may be overwritten. A schedule has one type and
  * one operation. */
@@ -238,7 +240,8 @@ OPAL_API weft_status coll_run_planned(struct coll_module *module, const struct c
 
 /* Memory for `count` items of a reduction. `*base` is what the type's offsets count from. Returns
  * what to free, or NULL. */
-OPAL_API void *coll_operand_alloc(const struct coll_reduction *reduction, size_t count, void **base);
+OPAL_API void *coll_operand_alloc(const struct coll_reduction *reduction, size_t count,
+                                  void **base);
 
 /* The same as coll_plan_scratch, for `count` items of the schedule's type; false on failure. */
 OPAL_API bool coll_plan_operand(struct coll_plan *plan, size_t count, void **base);

@@ -10,8 +10,8 @@ struct coll_base_team {
     struct coll_team head;
     struct coll_module planned; /* runs the calls until a component attaches, or if none does */
     size_t references;
-    unsigned calls;     /* blocking ones, until components have been asked */
-    uint32_t sequence;  /* counts the other calls */
+    unsigned calls;    /* blocking ones, until components have been asked */
+    uint32_t sequence; /* counts the other calls */
 };
 
 static inline struct coll_base_team *coll_base_of(const struct pml_team *team)

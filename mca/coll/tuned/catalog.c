@@ -82,7 +82,7 @@
 
 #define NAME(name, planner) name,
 #define PLANNER(name, planner) tuned_##planner,
-#define LISTS(kind, name) \
+#define LISTS(kind, name)                                                                \
     const char *const tuned_##name##_names[] = {"ignore", ALGORITHMS_##name(NAME) NULL}; \
     static coll_planner *const name##_planners[] = {NULL, ALGORITHMS_##name(PLANNER)};
 TUNED_COLLECTIVES(LISTS)

@@ -9,11 +9,14 @@ static int forced[COLL_KINDS];
 static struct tuned_rules file_rules;
 static int verbosity;
 
-#define ALGORITHM_PARAM(kind, collective)                                                         \
-    {.name = "coll_tuned_" #collective "_algorithm", .type = MCA_ENUM, .level = 5, \
-     .value = &forced[kind], .default_text = "ignore", \
+#define ALGORITHM_PARAM(kind, collective)                                                  \
+    {.name = "coll_tuned_" #collective "_algorithm",                                       \
+     .type = MCA_ENUM,                                                                     \
+     .level = 5,                                                                           \
+     .value = &forced[kind],                                                               \
+     .default_text = "ignore",                                                             \
      .help = "The algorithm of every " #collective ", in place of the rules, coll/sm and " \
-             "coll/han. Needs coll_tuned_use_dynamic_rules", \
+             "coll/han. Needs coll_tuned_use_dynamic_rules",                               \
      .choices = tuned_##collective##_names},
 
 static const struct mca_param params[] = {

@@ -2,8 +2,8 @@
 #include "mca/coll/tuned/tree.h"
 
 enum {
-    WINDOW = 32,               /* peers with transfers in flight at once */
-    SWAP_BYTES_MAX = 1 << 20   /* set aside at once by an alltoall in place */
+    WINDOW = 32,             /* peers with transfers in flight at once */
+    SWAP_BYTES_MAX = 1 << 20 /* set aside at once by an alltoall in place */
 };
 
 /* The vector forms are often sparse, so their empty blocks are not sent. The other forms do send

@@ -1,0 +1,136 @@
+#include "mca/coll/sm/board.h"
+
+#include <stdlib.h>
+
+#include "mca/base/mca.h"
+
+enum {
+    PAGE = 4096,
+    SPINS = 256, /* some microseconds, in which the engine makes no progress */
+    WINDOW_MIN =
+        64 << 10, /* small posts keep to the start of the ring, and leave the rest unpaid */
+    POSTS_PER_WINDOW = 16
+};
+
+_Static_assert(sizeof(struct sm_slot) == OPAL_CACHE_LINE, "a slot is one line");
+_Static_assert(SM_RING_SIZE / OPAL_CACHE_LINE < SM_INLINE, "a header can name any line");
+
+static void destroy(struct coll_module *module)
+{
+    struct sm_board *board = sm_board_of(module);
+    opal_segment_destroy(&board->segment);
+    free(board);
+}
+
+struct invitation {
+    bool is_valid;
+    struct opal_segment_ticket ticket;
+    struct sm_settings settings;
+};
+
+/* Returns true on all members, or on none. */
+static bool share(struct pml_team *team, bool is_ready, size_t size, struct opal_segment *segment,
+                  struct invitation *invitation)
+{
+    if (team->rank == 0 && is_ready && opal_segment_create(segment, size) == WEFT_OK) {
+        invitation->is_valid = true;
+        invitation->ticket = opal_segment_ticket(segment);
+    }
+    if (coll_bcast_bytes(team, invitation, sizeof *invitation, 0) != WEFT_OK ||
+        !invitation->is_valid)
+        return false;
+    if (team->rank != 0 && is_ready)
+        is_ready = invitation->ticket.size == size &&
+                   opal_segment_attach(segment, &invitation->ticket) == WEFT_OK;
+    coll_agree(team, &is_ready);
+    if (team->rank == 0)
+        opal_segment_close_fd(segment);
+    return is_ready;
+}
+
+struct sm_board *sm_board_create(struct pml_team *team, const struct sm_settings *settings)
+{
+    const size_t members = (size_t)team->size;
+    const size_t rings_at =
+        opal_align_up(sizeof(struct sm_shared) + members * sizeof(struct sm_box), PAGE);
+    struct sm_board *board = calloc(1, sizeof *board);
+    struct opal_segment segment = {0};
+    struct invitation invitation = {.settings = *settings};
+    if (!share(team, board != NULL, rings_at + members * SM_RING_SIZE, &segment, &invitation) ||
+        !board) {
+        opal_trace(team->rank == 0 ? mca_verbosity("coll") : 0, 1,
+                   "a communicator of %d ranks cannot share a block of memory, and uses messages",
+                   team->size);
+        opal_segment_destroy(&segment);
+        free(board);
+        return NULL;
+    }
+    board->module.destroy = destroy;
+    board->shared = segment.base;
+    board->rings = (char *)segment.base + rings_at;
+    board->rank = team->rank;
+    board->size = team->size;
+    board->settings = invitation.settings;
+    board->segment = segment;
+    return board;
+}
+
+struct goal {
+    const _Atomic uint64_t *word;
+    uint64_t value;
+};
+
+static bool is_reached(void *argument)
+{
+    const struct goal *goal = argument;
+    return atomic_load_explicit(goal->word, memory_order_acquire) >= goal->value;
+}
+
+void sm_wait(struct sm_board *board, const _Atomic uint64_t *word, uint64_t value)
+{
+    for (int spins = board->settings.crowded ? 0 : SPINS; spins > 0; spins--) {
+        opal_cpu_relax();
+        if (atomic_load_explicit(word, memory_order_acquire) >= value)
+            return;
+    }
+    pml_wait_shared(board->module.team->worker, is_reached, &(struct goal){word, value},
+                    &board->shared->sleepers);
+}
+
+void sm_wait_consumed(struct sm_board *board, uint64_t step)
+{
+    uint64_t least = UINT64_MAX;
+    for (int distance = 1; distance < board->size; distance++) {
+        const int member = sm_after(board, board->rank, distance);
+        const _Atomic uint64_t *word = &board->shared->boxes[member].done;
+        uint64_t done = atomic_load_explicit(word, memory_order_acquire);
+        if (done < step) {
+            sm_wait(board, word, step);
+            done = atomic_load_explicit(word, memory_order_acquire);
+        }
+        least = done < least ? done : least;
+    }
+    board->consumed = least;
+}
+
+size_t sm_lease(struct sm_board *board, uint64_t step, size_t bytes)
+{
+    /* Whole pairs of lines, so that a reader's prefetch does not take the next post's first. */
+    bytes = opal_align_up(bytes, OPAL_FALSE_SHARING);
+    const size_t window = opal_min(SM_RING_SIZE, opal_max(WINDOW_MIN, POSTS_PER_WINDOW * bytes));
+    uint64_t start = board->head;
+    if (start % SM_RING_SIZE + bytes > window)
+        start = opal_align_up(start, SM_RING_SIZE);
+    board->head = start + bytes;
+    for (; board->oldest_lease != board->next_lease; board->oldest_lease++) {
+        const struct sm_lease *oldest = &board->leases[board->oldest_lease % SM_SLOTS];
+        if (oldest->step <= board->consumed)
+            continue;
+        if (oldest->start + SM_RING_SIZE >= board->head)
+            break;
+        sm_wait_consumed(board, oldest->step);
+    }
+    /* sm_begin has seen to it that fewer than SM_SLOTS posts are unread. */
+    board->leases[board->next_lease++ % SM_SLOTS] = (struct sm_lease){step, start};
+    return start % SM_RING_SIZE;
+}

@@ -1,0 +1,71 @@
+/* coll/sm: the blocking collectives of a team on one host, straight in shared memory. */
+#include "mca/base/mca.h"
+#include "mca/coll/sm/board.h"
+
+enum { KIB = 1024, RADIX = 16 };
+
+static struct sm_settings chosen;
+
+static const struct mca_param params[] = {
+    {"coll_sm_radix", MCA_INT, 6, &chosen.radix, "0",
+     .help = "Up to this many ranks all watch each other in barriers and short reductions, and "
+             "more form a tree of this radix. 0 means 16, or no tree on a crowded host",
+     .max = SM_MEMBERS_MAX},
+    {"coll_sm_chunk_size", MCA_SIZE, 6, &chosen.chunk_size, "0",
+     .help = "The largest piece of a block that is passed on at a time. 0 means 32k, or 128k on a "
+             "crowded host",
+     .max = SM_POST_MAX},
+    {"coll_sm_slice_min", MCA_SIZE, 6, &chosen.slice_min, "0",
+     .help = "From this size on, each rank combines one slice of an allreduce. 0 chooses by the "
+             "number of ranks"},
+    {"coll_sm_direct_min", MCA_SIZE, 6, &chosen.direct_min, "1g",
+     .help = "Blocks of this size or more that have only one reader go as messages, which can be "
+             "copied once instead of twice"},
+    {0}};
+
+static struct sm_settings settings_for(const struct pml_team *team)
+{
+    struct sm_settings settings = chosen;
+    /* With every hand-over a context switch, fewer of them count for more than less traffic. */
+    settings.crowded = team->worker->job->crowded;
+    if (settings.radix == 0)
+        settings.radix = settings.crowded ? SM_MEMBERS_MAX : RADIX;
+    settings.radix = settings.radix < 2 ? 2 : settings.radix;
+    if (settings.chunk_size == 0)
+        settings.chunk_size = settings.crowded ? SM_POST_MAX : 32 * KIB;
+    settings.chunk_size = opal_max(settings.chunk_size, OPAL_CACHE_LINE);
+    if (settings.slice_min == 0 && team->size == 2)
+        settings.slice_min = SIZE_MAX;
+    else if (settings.slice_min == 0)
+        settings.slice_min = opal_max(KIB, (settings.crowded ? 64 : 16) * KIB / (size_t)team->size);
+    /* A tree takes its operands in one post. */
+    if (team->size > settings.radix)
+        settings.slice_min = opal_min(settings.slice_min, SM_POST_MAX);
+    return settings;
+}
+
+static struct coll_module *attach(struct pml_team *team)
+{
+    if (team->size > SM_MEMBERS_MAX || !pml_team_shares_memory(team))
+        return NULL;
+    const struct sm_settings settings = settings_for(team);
+    struct sm_board *board = sm_board_create(team, &settings);
+    if (!board)
+        return NULL;
+    coll_function **run = board->module.run;
+    run[COLL_BARRIER] = sm_barrier;
+    run[COLL_BCAST] = sm_bcast;
+    run[COLL_GATHER] = sm_gather;
+    run[COLL_SCATTER] = sm_scatter;
+    run[COLL_ALLGATHER] = sm_allgather;
+    run[COLL_ALLGATHERV] = sm_allgatherv;
+    run[COLL_ALLTOALL] = sm_alltoall;
+    run[COLL_REDUCE] = sm_reduce;
+    run[COLL_ALLREDUCE] = sm_allreduce;
+    run[COLL_REDUCE_SCATTER] = run[COLL_REDUCE_SCATTER_BLOCK] = sm_reduce_scatter;
+    return &board->module;
+}
+
+static const struct coll_ops ops = {.attach = attach};
+
+MCA_COMPONENT(coll, sm, .priority = 50, .params = params, .ops = &ops);

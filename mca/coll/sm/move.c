@@ -1,0 +1,214 @@
+/* The collectives that move data. They are one pipeline: in each step the writers post the next
+ * piece of their blocks, and the readers copy out an earlier one. */
+#include <string.h>
+
+#include "mca/coll/sm/board.h"
+
+/* One member's part in a call. */
+struct pattern {
+    const struct coll_data *send; /* NULL if it does not post */
+    bool sends_to_each;           /* a block for each member, rather than one for all */
+    const struct coll_data *recv; /* NULL if it does not read */
+    int source;                   /* the only writer, or EVERYBODY, who then each have a block */
+    size_t longest;               /* of all the call's blocks */
+};
+
+enum { EVERYBODY = -1 };
+
+OPAL_INLINE void pack(char *to, struct opal_buffer from, size_t offset, size_t length)
+{
+    if (opal_unlikely(length == 0))
+        return;
+    if (opal_likely(!from.type))
+        memcpy(to, (const char *)from.base + offset, length);
+    else
+        opal_buffer_pack(&(struct opal_buffer){from.base, from.bytes, from.type}, offset, to,
+                         length);
+}
+
+OPAL_INLINE void unpack(struct opal_buffer to, size_t offset, const char *from, size_t length)
+{
+    length = sm_clip(to.bytes, offset, length);
+    if (opal_unlikely(length == 0))
+        return;
+    if (opal_likely(!to.type))
+        memcpy((char *)to.base + offset, from, length);
+    else
+        opal_buffer_unpack(&(struct opal_buffer){to.base, to.bytes, to.type}, offset, from, length);
+}
+
+OPAL_INLINE void post_piece(struct sm_board *board, const struct pattern *pattern, uint64_t step,
+                            size_t offset, size_t piece)
+{
+    const struct coll_data *send = pattern->send;
+    const size_t length = sm_clip(send->first.bytes, offset, piece);
+    const int parts = pattern->sends_to_each ? board->size - 1 : 1;
+    const struct sm_draft draft = sm_begin(board, step, (size_t)parts * length);
+    for (int i = 0; i < parts; i++)
+        pack(draft.data + (size_t)i * length,
+             pattern->sends_to_each ? coll_block(send, sm_after(board, board->rank, i + 1))
+                                    : send->first,
+             offset, length);
+    sm_publish(board, &draft, send->first.bytes);
+}
+
+/* The own block goes piece by piece too: its source is in the cache, and there is time to fill
+ * while the others' pieces arrive. */
+OPAL_INLINE void keep_piece(struct opal_buffer to, struct opal_buffer from, size_t offset,
+                            size_t piece)
+{
+    if (opal_likely(!from.type))
+        unpack(to, offset, opal_displace(from.base, (ptrdiff_t)offset),
+               sm_clip(from.bytes, offset, piece));
+    else if (offset == 0)
+        opal_buffer_copy(&(struct opal_buffer){to.base, to.bytes, to.type},
+                         &(struct opal_buffer){from.base, from.bytes, from.type});
+}
+
+/* Returns false if a writer's block does not fit. */
+OPAL_INLINE bool read_pieces(struct sm_board *board, const struct pattern *pattern, uint64_t step,
+                             size_t offset, size_t piece)
+{
+    const bool is_from_all = pattern->source == EVERYBODY;
+    bool fits = true;
+    for (int distance = 1; distance < (is_from_all ? board->size : 2); distance++) {
+        const int writer = is_from_all ? sm_after(board, board->rank, distance) : pattern->source;
+        const struct opal_buffer block =
+            is_from_all ? coll_block(pattern->recv, writer) : pattern->recv->first;
+        const struct sm_post post = sm_read(board, writer, step);
+        const size_t length = sm_clip(post.total, offset, piece);
+        const size_t place = pattern->sends_to_each ? sm_place_in_post(board, writer) : 0;
+        /* With many writers the length is not one writer's to set, and the layout depends on it. */
+        if (is_from_all && opal_unlikely(post.total != block.bytes) &&
+            (post.total > block.bytes || pattern->longest > piece)) {
+            fits = false;
+            continue;
+        }
+        unpack(block, offset, post.data + place * length, length);
+        fits &= post.total <= block.bytes;
+    }
+    return fits;
+}
+
+/* `own` is the call's arguments if this member has a block to copy to itself. */
+OPAL_INLINE weft_status run(struct sm_board *board, const struct pattern *pattern,
+                            const struct coll_args *own)
+{
+    const size_t piece = sm_piece_size(board, pattern->longest,
+                                       pattern->sends_to_each ? (size_t)board->size - 1 : 1);
+    const uint64_t first = board->step + 1;
+    struct opal_buffer to = {0}, from = {0};
+    if (own && !own->in_place) {
+        to = pattern->source == EVERYBODY ? coll_block(&own->recv, board->rank) : own->recv.first;
+        from = pattern->sends_to_each ? coll_block(&own->send, board->rank) : own->send.first;
+    }
+    if (pattern->send)
+        post_piece(board, pattern, first, 0, piece);
+    bool fits = from.bytes <= to.bytes;
+    uint64_t step = first;
+    size_t offset = 0;
+    do {
+        keep_piece(to, from, offset, piece);
+        /* One piece ahead, so that the others need not wait while this member reads. */
+        if (pattern->send && offset + piece < pattern->longest)
+            post_piece(board, pattern, step + 1, offset + piece, piece);
+        if (pattern->recv)
+            fits &= read_pieces(board, pattern, step, offset, piece);
+        if (pattern->recv && pattern->source == EVERYBODY && step == first)
+            sm_all_have_entered(board, first);
+        sm_finish(board, step++);
+        offset += piece;
+    } while (offset < pattern->longest && (fits || pattern->source != EVERYBODY));
+    return fits ? WEFT_OK : WEFT_ERR_TRUNCATED;
+}
+
+/* Where each byte has one reader, the engine's single copy beats two through the board. */
+OPAL_INLINE bool goes_directly(const struct sm_board *board, size_t bytes)
+{
+    return bytes >= board->settings.direct_min;
+}
+
+weft_status sm_bcast(struct coll_module *module, const struct coll_args *args)
+{
+    struct sm_board *board = sm_board_of(module);
+    if (board->rank == args->root) {
+        const struct pattern pattern = {
+            .send = &args->recv, .source = args->root, .longest = args->recv.first.bytes};
+        return run(board, &pattern, NULL);
+    }
+    /* The root's length holds, so the members stay in step even if they disagree. */
+    const struct pattern pattern = {.recv = &args->recv,
+                                    .source = args->root,
+                                    .longest = sm_read(board, args->root, board->step + 1).total};
+    return run(board, &pattern, NULL);
+}
+
+weft_status sm_scatter(struct coll_module *module, const struct coll_args *args)
+{
+    struct sm_board *board = sm_board_of(module);
+    const bool is_root = board->rank == args->root;
+    if (goes_directly(board, is_root ? args->send.first.bytes : args->recv.first.bytes))
+        return coll_run_planned(module, args);
+    struct pattern pattern = {.sends_to_each = true, .source = args->root};
+    if (is_root) {
+        pattern.send = &args->send;
+        pattern.longest = args->send.first.bytes;
+        return run(board, &pattern, args);
+    }
+    pattern.recv = &args->recv;
+    pattern.longest = sm_read(board, args->root, board->step + 1).total;
+    return run(board, &pattern, NULL);
+}
+
+weft_status sm_gather(struct coll_module *module, const struct coll_args *args)
+{
+    struct sm_board *board = sm_board_of(module);
+    const bool is_root = board->rank == args->root;
+    struct pattern pattern = {.source = EVERYBODY,
+                              .longest = is_root ? args->recv.first.bytes : args->send.first.bytes};
+    if (goes_directly(board, pattern.longest))
+        return coll_run_planned(module, args);
+    if (is_root) {
+        pattern.recv = &args->recv;
+        return run(board, &pattern, args);
+    }
+    pattern.send = &args->send;
+    return run(board, &pattern, NULL);
+}
+
+static weft_status allgather(struct coll_module *module, const struct coll_args *args,
+                             size_t longest)
+{
+    struct sm_board *board = sm_board_of(module);
+    if (board->size == 2 && goes_directly(board, longest))
+        return coll_run_planned(module, args);
+    const struct pattern pattern = {
+        .send = &args->send, .recv = &args->recv, .source = EVERYBODY, .longest = longest};
+    return run(board, &pattern, args);
+}
+
+weft_status sm_allgather(struct coll_module *module, const struct coll_args *args)
+{
+    return allgather(module, args, args->recv.first.bytes);
+}
+
+weft_status sm_allgatherv(struct coll_module *module, const struct coll_args *args)
+{
+    size_t longest = 0;
+    for (int member = 0; member < module->team->size; member++)
+        longest = opal_max(longest, coll_block(&args->recv, member).bytes);
+    return allgather(module, args, longest);
+}
+
+weft_status sm_alltoall(struct coll_module *module, const struct coll_args *args)
+{
+    struct sm_board *board = sm_board_of(module);
+    if (!args->in_place && goes_directly(board, args->recv.first.bytes))
+        return coll_run_planned(module, args);
+    const struct pattern pattern = {.send = &args->send,
+                                    .sends_to_each = true,
+                                    .recv = &args->recv,
+                                    .source = EVERYBODY,
+                                    .longest = args->recv.first.bytes};
+    return run(board, &pattern, args);
+}

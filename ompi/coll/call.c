@@ -1,0 +1,115 @@
+/* The requests of non-blocking and persistent collectives. */
+#include "ompi/coll/call.h"
+
+#include "ompi/core/request.h"
+
+void ompi_collective_explain(int error, const struct ompi_argument_names *names, const void *base,
+                             MPI_Count count)
+{
+    if (error == MPI_ERR_COUNT)
+        ompi_explain("%s is %lld; it must not be negative, nor so large that the size overflows",
+                     names->count, (long long)count);
+    else if (error == MPI_ERR_TYPE)
+        ompi_explain("%s is not a committed datatype", names->type);
+    else if (base == MPI_IN_PLACE)
+        ompi_explain("%s cannot be MPI_IN_PLACE here", names->buffer);
+    else
+        ompi_explain("%s is NULL", names->buffer);
+}
+
+/* The user may free a type or an operation as soon as the call returns. */
+struct collective_request {
+    struct ompi_request base;
+    struct coll_schedule *schedule;
+    const struct opal_op *op;
+    size_t type_count;
+    const struct opal_datatype *types[];
+};
+
+/* Counts the types of one side, and also stores them if there is an array. */
+static size_t list_side(const struct coll_data *data, int peers, const struct opal_datatype **types,
+                        size_t count)
+{
+    const struct opal_datatype *last = NULL;
+    for (int peer = 0; peer < (data->blocks ? peers : 1); peer++) {
+        const struct opal_datatype *type = coll_block(data, peer).type;
+        if (!type || type == last)
+            continue;
+        if (types)
+            types[count] = type;
+        count++;
+        last = type;
+    }
+    return count;
+}
+
+static size_t list_types(const struct ompi_collective *call, const struct opal_datatype **types)
+{
+    const struct coll_args *args = &call->args;
+    if (args->kind == COLL_BARRIER)
+        return 0;
+    if (args->kind < COLL_REDUCE)
+        return list_side(&args->recv, call->recv_peers, types,
+                         list_side(&args->send, call->send_peers, types, 0));
+    if (types)
+        types[0] = args->reduction.type;
+    return 1;
+}
+
+static int start(struct ompi_request *base)
+{
+    coll_start(((struct collective_request *)base)->schedule, &base->engine);
+    return MPI_SUCCESS;
+}
+
+static int release(struct ompi_request *base)
+{
+    struct collective_request *request = (struct collective_request *)base;
+    if (request->schedule)
+        coll_free(request->schedule);
+    opal_op_release(request->op);
+    for (size_t i = 0; i < request->type_count; i++)
+        opal_datatype_release(request->types[i]);
+    return MPI_SUCCESS;
+}
+
+static int prepare(const struct ompi_collective *call, enum coll_use use, MPI_Request *request)
+{
+    static const struct ompi_request_ops ops[] = {
+        [COLL_ONCE] = {.release = release, .is_collective = true},
+        [COLL_PERSISTENT] = {.start = start, .release = release, .is_collective = true}};
+    OMPI_REQUIRE_POINTER(request);
+    const size_t type_count = list_types(call, NULL);
+    struct collective_request *made =
+        ompi_request_create(sizeof *made + type_count * sizeof(const struct opal_datatype *),
+                            &ops[use], &call->comm->object);
+    if (!made)
+        return MPI_ERR_NO_MEM;
+    const weft_status status = coll_prepare(call->comm->team, &call->args, use, &made->schedule);
+    if (status != WEFT_OK) {
+        ompi_request_destroy(&made->base);
+        return ompi_error_of(status);
+    }
+    made->op = call->args.kind >= COLL_REDUCE ? call->args.reduction.op : NULL;
+    opal_op_retain(made->op);
+    made->type_count = list_types(call, made->types);
+    for (size_t i = 0; i < made->type_count; i++)
+        opal_datatype_retain(made->types[i]);
+    *request = made->base.handle;
+    return use == COLL_ONCE ? start(&made->base) : MPI_SUCCESS;
+}
+
+int ompi_collective_start(const struct ompi_collective *call, int error, MPI_Request *request)
+{
+    OMPI_TRY(error);
+    return prepare(call, COLL_ONCE, request);
+}
+
+int ompi_collective_init(const struct ompi_collective *call, int error, MPI_Info info,
+                         MPI_Request *request)
+{
+    OMPI_TRY(error);
+    const struct ompi_info *hints;
+    OMPI_TRY(ompi_info_resolve(info, &hints));
+    return prepare(call, COLL_PERSISTENT, request);
+}
