@@ -119,7 +119,9 @@ size_t sm_lease(struct sm_board *board, uint64_t step, size_t bytes)
     bytes = opal_align_up(bytes, OPAL_FALSE_SHARING);
     const size_t window = opal_min(SM_RING_SIZE, opal_max(WINDOW_MIN, POSTS_PER_WINDOW * bytes));
     uint64_t start = board->head;
-    if (start % SM_RING_SIZE + bytes > window)
+    /* The previous post must stay: its readers may be waiting for this one before they go on. */
+    const struct sm_lease *previous = &board->leases[(board->next_lease - 1) % SM_SLOTS];
+    if (start % SM_RING_SIZE + bytes > window && previous->start % SM_RING_SIZE >= bytes)
         start = opal_align_up(start, SM_RING_SIZE);
     board->head = start + bytes;
     for (; board->oldest_lease != board->next_lease; board->oldest_lease++) {

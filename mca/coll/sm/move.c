@@ -41,7 +41,7 @@ OPAL_INLINE void post_piece(struct sm_board *board, const struct pattern *patter
                             size_t offset, size_t piece)
 {
     const struct coll_data *send = pattern->send;
-    const size_t length = sm_clip(send->first.bytes, offset, piece);
+    const size_t length = sm_clip(opal_min(send->first.bytes, pattern->longest), offset, piece);
     const int parts = pattern->sends_to_each ? board->size - 1 : 1;
     const struct sm_draft draft = sm_begin(board, step, (size_t)parts * length);
     for (int i = 0; i < parts; i++)
