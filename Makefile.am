@@ -62,6 +62,7 @@ include orte/daemon/Makefile.inc
 include ompi/Makefile.inc
 include ompi/tools/Makefile.inc
 include test/Makefile.inc
+include test/fuzz/Makefile.inc
 include contrib/Makefile.inc
 
 # libtool relinks components against the installed libweft, so that has to be in place first.

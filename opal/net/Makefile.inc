@@ -4,6 +4,8 @@ libweft_core_la_SOURCES += opal/net/acceptor.c opal/net/acceptor.h opal/net/conn
     opal/net/contact.c opal/net/exchange.c opal/net/exchange.h opal/net/handshake.c \
     opal/net/handshake.h opal/net/interfaces.c opal/net/socket.c opal/net/station.c
 
+EXTRA_DIST += test/model/handshake.pml
+
 if HAVE_CMOCKA
 NET_TEST_LIBS = libweft_core.la $(CMOCKA_LIBS)
 SOCKET_FAULTS = -Wl,--wrap=send,--wrap=recv,--wrap=sendmsg
