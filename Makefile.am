@@ -61,6 +61,7 @@ include orte/Makefile.inc
 include orte/daemon/Makefile.inc
 include ompi/Makefile.inc
 include ompi/tools/Makefile.inc
+include ompi/tools/weft_info/Makefile.inc
 include test/Makefile.inc
 include test/fuzz/Makefile.inc
 include contrib/Makefile.inc

@@ -19,8 +19,8 @@ mpirun_LDADD = liborte_cli.la liborte_daemon.la liborte_map.la libweft.la
 
 INSTALL_HOOKS += install-mpiexec
 UNINSTALL_HOOKS += uninstall-mpiexec
-install-mpiexec:
-	rm -f "$(DESTDIR)$(bindir)/mpiexec"
-	$(LN_S) mpirun "$(DESTDIR)$(bindir)/mpiexec"
+.PHONY: install-mpiexec uninstall-mpiexec
+install-mpiexec: install-binPROGRAMS
+	ln -sf mpirun '$(DESTDIR)$(bindir)/mpiexec'
 uninstall-mpiexec:
-	rm -f "$(DESTDIR)$(bindir)/mpiexec"
+	rm -f '$(DESTDIR)$(bindir)/mpiexec'

@@ -14,6 +14,7 @@ struct mca_component_info {
     const char *path;                      /* NULL if it is part of libweft */
     const struct mca_component *component; /* NULL unless it is loaded */
     const char *failure;                   /* why it could not be, or NULL */
+    bool lacks_library;                    /* that is why, and the file itself is sound */
 };
 
 /* Loads every component that this host can, whatever the parameters select, and registers its

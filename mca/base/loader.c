@@ -248,8 +248,9 @@ static void try_entry(struct entry *entry)
     }
     const char *copy = strdup(reason.text);
     info->failure = copy ? copy : weft_status_text(status);
+    info->lacks_library = status == WEFT_ERR_NOT_FOUND;
     /* A host without rdma-core is in good order. */
-    const bool is_routine = entry->is_ours && status == WEFT_ERR_NOT_FOUND;
+    const bool is_routine = entry->is_ours && info->lacks_library;
     if (verbosity > 0 || (mca_globals.show_load_errors && !is_routine))
         opal_log_once(info->path, "skipping %s: %s", info->path, info->failure);
 }

@@ -1,0 +1,13 @@
+bin_PROGRAMS += weft_info
+weft_info_SOURCES = ompi/tools/weft_info/check.c ompi/tools/weft_info/choice.c \
+    ompi/tools/weft_info/info.h ompi/tools/weft_info/json.c ompi/tools/weft_info/main.c \
+    ompi/tools/weft_info/text.c
+weft_info_LDADD = libweft.la $(HWLOC_LIBS)
+
+INSTALL_HOOKS += install-ompi_info
+UNINSTALL_HOOKS += uninstall-ompi_info
+.PHONY: install-ompi_info uninstall-ompi_info
+install-ompi_info: install-binPROGRAMS
+	ln -sf weft_info '$(DESTDIR)$(bindir)/ompi_info'
+uninstall-ompi_info:
+	rm -f '$(DESTDIR)$(bindir)/ompi_info'
