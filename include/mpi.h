@@ -565,10 +565,12 @@ WEFT_MPI(Session_iflush_buffer, (MPI_Session session, MPI_Request *request))
         MPI_Comm comm, MPI_Request *request)) \
     WEFT_MPI(Mrecv##c, (void *buf, Count count, MPI_Datatype datatype, MPI_Message *message, \
         MPI_Status *status)) \
-    WEFT_MPI(Precv_init##c, (void *buf, int partitions, MPI_Count count, MPI_Datatype datatype, \
-        int dest, int tag, MPI_Comm comm, MPI_Info info, MPI_Request *request)) \
-    WEFT_MPI(Psend_init##c, (const void *buf, int partitions, MPI_Count count, MPI_Datatype datatype, \
-        int dest, int tag, MPI_Comm comm, MPI_Info info, MPI_Request *request)) \
+    WEFT_MPI(Precv_init##c, (void *buf, int partitions, MPI_Count count, \
+        MPI_Datatype datatype, int rank, int tag, MPI_Comm comm, MPI_Info info, \
+        MPI_Request *request)) \
+    WEFT_MPI(Psend_init##c, (const void *buf, int partitions, MPI_Count count, \
+        MPI_Datatype datatype, int rank, int tag, MPI_Comm comm, MPI_Info info, \
+        MPI_Request *request)) \
     WEFT_MPI(Recv##c, (void *buf, Count count, MPI_Datatype datatype, int source, int tag, \
         MPI_Comm comm, MPI_Status *status)) \
     WEFT_MPI(Recv_init##c, (void *buf, Count count, MPI_Datatype datatype, int source, int tag, \
@@ -607,13 +609,13 @@ WEFT_MPI(Cart_sub, (MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm))
 WEFT_MPI(Cartdim_get, (MPI_Comm comm, int *ndims))
 WEFT_MPI(Dims_create, (int nnodes, int ndims, int dims[]))
 WEFT_MPI(Dist_graph_create, (MPI_Comm comm_old, int n, const int sources[], const int degrees[],
-    const int destinations[], const int weights[], MPI_Info info, int reorder,
+    const int destinations[], const int *weights, MPI_Info info, int reorder,
     MPI_Comm *comm_dist_graph))
 WEFT_MPI(Dist_graph_create_adjacent, (MPI_Comm comm_old, int indegree, const int sources[],
-    const int sourceweights[], int outdegree, const int destinations[], const int destweights[],
+    const int *sourceweights, int outdegree, const int destinations[], const int *destweights,
     MPI_Info info, int reorder, MPI_Comm *comm_dist_graph))
-WEFT_MPI(Dist_graph_neighbors, (MPI_Comm comm, int maxindegree, int sources[], int sourceweights[],
-    int maxoutdegree, int destinations[], int destweights[]))
+WEFT_MPI(Dist_graph_neighbors, (MPI_Comm comm, int maxindegree, int sources[], int *sourceweights,
+    int maxoutdegree, int destinations[], int *destweights))
 WEFT_MPI(Dist_graph_neighbors_count, (MPI_Comm comm, int *indegree, int *outdegree, int *weighted))
 WEFT_MPI(Graph_create, (MPI_Comm comm_old, int nnodes, const int indx[], const int edges[],
     int reorder, MPI_Comm *comm_graph))

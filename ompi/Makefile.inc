@@ -1,7 +1,7 @@
 include_HEADERS += include/mpi.h
 lib_LTLIBRARIES += libmpi_abi.la
 
-libmpi_abi_la_LIBADD = libweft.la
+libmpi_abi_la_LIBADD = libweft.la $(HWLOC_LIBS)
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed
 libmpi_abi_la_SOURCES = \
     ompi/core/attribute.c ompi/core/attribute.h ompi/core/call.h ompi/core/environment.c \
@@ -9,10 +9,14 @@ libmpi_abi_la_SOURCES = \
     ompi/core/generalized.c ompi/core/handle.c ompi/core/handle.h ompi/core/info.c \
     ompi/core/info.h ompi/core/init.c ompi/core/object.h ompi/core/request.c ompi/core/request.h \
     ompi/core/session.c ompi/core/session.h ompi/core/status.c ompi/core/status.h ompi/core/text.c \
-    ompi/core/wait.c \
+    ompi/core/unsupported.c ompi/core/wait.c \
     ompi/comm/comm.c ompi/comm/comm.h ompi/comm/construct.c ompi/comm/group.c ompi/comm/group.h \
+    ompi/comm/hardware.c \
     ompi/p2p/buffered.c ompi/p2p/buffered.h ompi/p2p/exchange.c ompi/p2p/message.h \
-    ompi/p2p/persistent.c ompi/p2p/probe.c ompi/p2p/transfer.c
+    ompi/p2p/partitioned.c ompi/p2p/persistent.c ompi/p2p/probe.c ompi/p2p/transfer.c \
+    ompi/topo/cart.c ompi/topo/dims.c ompi/topo/distributed.c ompi/topo/graph.c \
+    ompi/topo/topology.c ompi/topo/topology.h \
+    ompi/tool/control.c ompi/tool/performance.c ompi/tool/tool.c ompi/tool/tool.h
 
 include ompi/coll/Makefile.inc
 include ompi/datatype/Makefile.inc

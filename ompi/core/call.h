@@ -15,6 +15,7 @@
 /* Constant while MPI is initialised, by MPI_Init or by a session. */
 struct ompi_engine {
     struct pml_worker *worker; /* NULL otherwise */
+    const char **call;         /* never NULL: the worker's note of the call in progress */
     bool is_threaded;
 };
 extern OMPI_HIDDEN struct ompi_engine ompi_engine;
@@ -30,6 +31,12 @@ OPAL_INLINE void ompi_leave(void)
 {
     if (opal_unlikely(ompi_engine.is_threaded))
         pml_lock_release(&ompi_engine.worker->lock);
+}
+
+OPAL_INLINE void ompi_enter_call(const char *name)
+{
+    ompi_enter();
+    *ompi_engine.call = name;
 }
 
 /* Failing */
@@ -109,7 +116,7 @@ OPAL_COLD int ompi_raise(const char *call, const void *subject, int code);
 /* OMPI_CALL(Barrier, (MPI_Comm comm), comm, barrier(comm));
  * The body runs with the lock held. `subject` is evaluated only after a failure. */
 #define OMPI_CALL(name, parameters, subject, body) \
-    OMPI_DEFINE(name, parameters, subject, ompi_enter(), body, ompi_leave())
+    OMPI_DEFINE(name, parameters, subject, ompi_enter_call("MPI_" #name), body, ompi_leave())
 
 /* For a body that reads only what is constant, or that does its own locking. */
 #define OMPI_UNLOCKED_CALL(name, parameters, subject, body) \

@@ -19,6 +19,9 @@ int ompi_thread_level_named(const char *name);
 /* Fills `info` as MPI_INFO_ENV is. Without `argv` the command line is this process's. */
 int ompi_describe_launch(int argc, char *argv[], struct ompi_info *info);
 
+/* Gives MPI_FILE_NULL its error handler. */
+int ompi_files_open(void);
+
 /* MPI_COMM_WORLD's level, or -1 before MPI_Init. */
 int ompi_world_thread_level(void);
 

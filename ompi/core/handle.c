@@ -82,6 +82,24 @@ void ompi_handle_destroy(const void *handle)
     opal_unlock(&handles_lock);
 }
 
+static void revoke_in(struct ompi_table *table)
+{
+    struct ompi_slots *slots = atomic_load_explicit(&table->slots, memory_order_relaxed);
+    for (size_t i = 0; i <= slots->mask; i++) {
+        const enum ompi_kind kind = slots->at[i].kind;
+        if (kind == OMPI_COMM || kind == OMPI_WIN || kind == OMPI_MESSAGE || kind == OMPI_REQUEST)
+            slots->at[i].kind = OMPI_UNUSED;
+    }
+}
+
+void ompi_handles_revoke(void)
+{
+    opal_lock(&handles_lock);
+    revoke_in(&ompi_handles);
+    revoke_in(&ompi_request_handles);
+    opal_unlock(&handles_lock);
+}
+
 void ompi_explain_handle(enum ompi_kind kind, const void *handle, const char *name)
 {
     static const struct {
@@ -96,8 +114,9 @@ void ompi_explain_handle(enum ompi_kind kind, const void *handle, const char *na
     };
     if (handle == kinds[kind].null)
         ompi_explain("%s is %s", name, kinds[kind].null_name);
-    else if (handle && ompi_handle_is_predefined(handle) && kind == OMPI_COMM &&
-             !ompi_handle_find(OMPI_COMM, MPI_COMM_WORLD))
+    else if (!ompi_engine.worker
+                 ? kind != OMPI_INFO && kind != OMPI_ERRHANDLER
+                 : kind == OMPI_COMM && (handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF))
         ompi_explain("%s is used before MPI_Init or after MPI_Finalize", name);
     else
         ompi_explain("%s (%#lx) is not a valid %s; was it freed, or never set?", name,

@@ -119,6 +119,9 @@ bool ompi_handle_define(enum ompi_kind kind, const void *handle, void *object);
 /* Of either sort. The handle is invalid from now on. */
 void ompi_handle_destroy(const void *handle);
 
+/* Ends every handle whose object needs the engine, so that a late use is an error and no crash. */
+void ompi_handles_revoke(void);
+
 /* NULL unless `handle` is a live one of that kind. */
 OPAL_INLINE void *ompi_handle_find(enum ompi_kind kind, const void *handle)
 {

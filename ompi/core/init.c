@@ -16,7 +16,8 @@
 #include "ompi/p2p/buffered.h"
 #include "opal/lock.h"
 
-struct ompi_engine ompi_engine;
+static const char *call_without_worker;
+struct ompi_engine ompi_engine = {.call = &call_without_worker};
 
 /* Guards the engine's start and end, and the three variables after it. */
 static struct opal_mutex life_lock = OPAL_MUTEX_INIT;
@@ -78,6 +79,7 @@ static int open_layers(struct pml_worker *worker)
     if (is_first_rank && *mca_globals.show_mca_params)
         mca_show_params(mca_globals.show_mca_params);
     OMPI_TRY(ompi_requests_open());
+    OMPI_TRY(ompi_files_open());
     return ompi_groups_open();
 }
 
@@ -89,7 +91,7 @@ static int open_engine(bool threads)
         status = pml_worker_join(threads, &worker);
     if (status != WEFT_OK)
         return fail_to_start(status);
-    ompi_engine = (struct ompi_engine){worker, threads};
+    ompi_engine = (struct ompi_engine){worker, &worker->call, threads};
     owner = getpid();
     ompi_enter();
     const int error = open_layers(worker);
@@ -100,7 +102,8 @@ static int open_engine(bool threads)
 static int close_engine(void)
 {
     const weft_status status = pml_worker_leave(ompi_engine.worker);
-    ompi_engine = (struct ompi_engine){0};
+    ompi_engine = (struct ompi_engine){.call = &call_without_worker};
+    ompi_handles_revoke();
     coll_close();
     ompi_requests_close();
     return ompi_error_of(status);
@@ -182,7 +185,7 @@ static int finalize(void)
     enum world_state found = RUNNING;
     OMPI_REQUIRE(atomic_compare_exchange_strong(&world_state, &found, FINALIZING), MPI_ERR_OTHER,
                  "MPI %s", found < RUNNING ? "is not initialized" : "was already finalized");
-    ompi_enter();
+    ompi_enter_call("MPI_Finalize");
     const int error = close_world();
     ompi_leave();
     if (error) {

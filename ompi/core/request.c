@@ -135,19 +135,13 @@ const struct ompi_request_ops ompi_receive_ops = {.cancel = ompi_transfer_cancel
 
 /* The calls */
 
-static int blamed(const struct ompi_request *request, int error)
-{
-    if (error)
-        ompi_blame(request->subject);
-    return error;
-}
-
 static int request_free(MPI_Request *request)
 {
     OMPI_REQUIRE_POINTER(request);
     OMPI_RESOLVE_REQUEST(object, *request);
     if (is_in_progress(object) && object->ops->is_collective)
-        return blamed(object, ompi_fail(MPI_ERR_REQUEST, "request is a collective in progress"));
+        return ompi_request_blame(
+            object, ompi_fail(MPI_ERR_REQUEST, "request is a collective in progress"));
     *request = MPI_REQUEST_NULL;
     return ompi_request_abandon(object);
 }
@@ -157,8 +151,8 @@ static int cancel(const MPI_Request *request)
     OMPI_REQUIRE_POINTER(request);
     OMPI_RESOLVE_REQUEST(object, *request);
     if (!object->ops->cancel)
-        return blamed(object,
-                      ompi_fail(MPI_ERR_REQUEST, "this kind of request cannot be cancelled"));
+        return ompi_request_blame(
+            object, ompi_fail(MPI_ERR_REQUEST, "this kind of request cannot be cancelled"));
     return object->is_active ? object->ops->cancel(object) : MPI_SUCCESS;
 }
 
@@ -166,14 +160,15 @@ static int start(MPI_Request request)
 {
     OMPI_RESOLVE_REQUEST(object, request);
     if (opal_unlikely(object->is_active))
-        return blamed(object, ompi_fail(MPI_ERR_REQUEST, "request is %s",
-                                        object->ops->start ? "already active" : "not persistent"));
+        return ompi_request_blame(
+            object, ompi_fail(MPI_ERR_REQUEST, "request is %s",
+                              object->ops->start ? "already active" : "not persistent"));
     object->is_active = true;
     object->engine.is_done = false;
     const int error = object->ops->start(object);
     if (opal_unlikely(error))
         object->is_active = false;
-    return blamed(object, error);
+    return ompi_request_blame(object, error);
 }
 
 static int start_all(int count, const MPI_Request requests[])

@@ -51,6 +51,14 @@ int ompi_request_destroy(struct ompi_request *request);
 /* The same for any request: one that is in progress is freed when it is done. */
 int ompi_request_abandon(struct ompi_request *request);
 
+/* Gives `error`, which goes to the handler of the request's subject. */
+static inline int ompi_request_blame(const struct ompi_request *request, int error)
+{
+    if (opal_unlikely(error))
+        ompi_blame(request->subject);
+    return error;
+}
+
 /* The one shared request that is always done, for an operation that succeeded at once. */
 #define OMPI_REQUEST_DONE ((MPI_Request)ompi_handle_from_int(OMPI_HANDLE_LIMIT))
 

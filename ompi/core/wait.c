@@ -62,8 +62,7 @@ static int finish_any_kind(struct ompi_request *request, MPI_Request *handle, MP
         ompi_status_set_empty(status);
         error = ompi_error_of(request->engine.status);
     }
-    if (error)
-        ompi_blame(request->subject);
+    ompi_request_blame(request, error);
     if (manner == PEEK)
         return error;
     if (request->ops->start) {

@@ -133,9 +133,7 @@ static int receive_now(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Me
     struct ompi_request *receive;
     OMPI_TRY(start_claimed(buf, count, datatype, message, &receive));
     pml_wait(ompi_engine.worker, &receive->engine);
-    const int error = ompi_receive_query(receive, status);
-    if (error)
-        ompi_blame(receive->subject);
+    const int error = ompi_request_blame(receive, ompi_receive_query(receive, status));
     ompi_request_destroy(receive);
     return error;
 }

@@ -1,0 +1,155 @@
+/* Communicators that follow the hardware, and the question of which parts a rank is bound to. */
+#include <hwloc.h>
+#include <string.h>
+#include <strings.h>
+
+#include "mca/coll/coll.h"
+#include "ompi/comm/comm.h"
+#include "opal/topology/topology.h"
+
+#define RESOURCE_KEY "mpi_hw_resource_type"
+#define SCHEME "hwloc://"
+
+/* From the largest to the smallest. */
+static const struct {
+    const char *name;
+    hwloc_obj_type_t type;
+} levels[] = {{SCHEME "Machine", HWLOC_OBJ_MACHINE},   {SCHEME "Package", HWLOC_OBJ_PACKAGE},
+              {SCHEME "NUMANode", HWLOC_OBJ_NUMANODE}, {SCHEME "L3Cache", HWLOC_OBJ_L3CACHE},
+              {SCHEME "L2Cache", HWLOC_OBJ_L2CACHE},   {SCHEME "L1Cache", HWLOC_OBJ_L1CACHE},
+              {SCHEME "Core", HWLOC_OBJ_CORE},         {SCHEME "PU", HWLOC_OBJ_PU}};
+
+enum { HOST_LEVEL = 0, LEVELS = opal_count_of(levels), NO_LEVEL = -1, OUTSIDE = -1 };
+
+/* For each level, a number for the part that holds all of this process's CPUs, or OUTSIDE. It is
+ * the part's first CPU, which means the same to every rank of the host. */
+static void locate(int parts[LEVELS])
+{
+    hwloc_topology_t topology;
+    for (int level = 0; level < LEVELS; level++)
+        parts[level] = level == HOST_LEVEL ? 0 : OUTSIDE;
+    if (opal_topology_load(&topology, NULL) != WEFT_OK)
+        return;
+    hwloc_bitmap_t bound = hwloc_bitmap_alloc();
+    if (bound && hwloc_get_cpubind(topology, bound, HWLOC_CPUBIND_PROCESS) == 0) {
+        hwloc_bitmap_and(bound, bound, hwloc_topology_get_allowed_cpuset(topology));
+        for (int level = HOST_LEVEL + 1; level < LEVELS; level++)
+            for (hwloc_obj_t part = NULL;
+                 (part = hwloc_get_next_obj_by_type(topology, levels[level].type, part));)
+                if (hwloc_bitmap_isincluded(bound, part->cpuset))
+                    parts[level] = hwloc_bitmap_first(part->complete_cpuset);
+    }
+    hwloc_bitmap_free(bound);
+    hwloc_topology_destroy(topology);
+}
+
+static int level_named(const char *name)
+{
+    hwloc_obj_type_t type;
+    if (!name)
+        return NO_LEVEL;
+    if (strcmp(name, "mpi_shared_memory") == 0)
+        return HOST_LEVEL;
+    if (strncasecmp(name, SCHEME, strlen(SCHEME)) == 0)
+        name += strlen(SCHEME);
+    if (hwloc_type_sscanf(name, &type, NULL, 0) == 0)
+        for (int level = 0; level < LEVELS; level++)
+            if (levels[level].type == type)
+                return level;
+    return NO_LEVEL;
+}
+
+/* Replaces `*team`, which is one host's, by this rank's part of it. */
+static weft_status narrow(struct pml_team **team, int part)
+{
+    struct pml_team *whole = *team;
+    *team = NULL;
+    const weft_status status = coll_team_split(whole, part, 0, team);
+    coll_team_release(whole);
+    return status;
+}
+
+/* Narrows to the first level that leaves somebody out, and so to no team if none does. */
+static weft_status narrow_unguided(struct pml_team **team, int whole_size, int *level)
+{
+    int parts[LEVELS];
+    weft_status status = WEFT_OK;
+    locate(parts);
+    for (*level = HOST_LEVEL; status == WEFT_OK && *team && (*team)->size == whole_size;) {
+        ++*level;
+        status = narrow(team, *level < LEVELS ? parts[*level] : OUTSIDE);
+    }
+    return status;
+}
+
+/* An unguided split finds its own `*level`. */
+static int split_hardware(const struct ompi_comm *parent, int split_type, int key, int *level,
+                          struct pml_team **team)
+{
+    const int host = (int)ompi_engine.worker->job->local_ranks[0];
+    const bool is_in = *level != NO_LEVEL || split_type == MPI_COMM_TYPE_HW_UNGUIDED;
+    OMPI_TRY(ompi_error_of(coll_team_split(parent->team, is_in ? host : OUTSIDE, key, team)));
+    if (!*team || *level == HOST_LEVEL)
+        return MPI_SUCCESS;
+    if (split_type == MPI_COMM_TYPE_HW_UNGUIDED)
+        return ompi_error_of(narrow_unguided(team, parent->team->size, level));
+    int parts[LEVELS];
+    locate(parts);
+    return ompi_error_of(narrow(team, parts[*level]));
+}
+
+static int split_by_set(const struct ompi_comm *parent, const char *name, int key,
+                        MPI_Comm *newcomm)
+{
+    int color = OUTSIDE;
+    if (parent->session != MPI_SESSION_NULL && strcasecmp(name, "mpi://WORLD") == 0)
+        color = 0;
+    else if (parent->session != MPI_SESSION_NULL && strcasecmp(name, "mpi://SELF") == 0)
+        color = parent->team->rank;
+    return ompi_comm_split(parent, color, key, newcomm, NULL);
+}
+
+static int split_by_type(MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm *newcomm)
+{
+    const struct ompi_info *hints;
+    struct pml_team *team;
+    struct ompi_comm *created;
+    OMPI_RESOLVE_COMM(parent, comm);
+    OMPI_REQUIRE(split_type == MPI_UNDEFINED || (split_type >= MPI_COMM_TYPE_SHARED &&
+                                                 split_type <= MPI_COMM_TYPE_RESOURCE_GUIDED),
+                 MPI_ERR_ARG, "split_type is %d, which is no MPI_COMM_TYPE_", split_type);
+    OMPI_TRY(ompi_info_resolve(info, &hints));
+    OMPI_REQUIRE_POINTER(newcomm);
+    const char *set = ompi_info_get(hints, "mpi_pset_name");
+    if (split_type == MPI_COMM_TYPE_RESOURCE_GUIDED && set)
+        return split_by_set(parent, set, key, newcomm);
+
+    int level = split_type == MPI_COMM_TYPE_SHARED ? HOST_LEVEL : NO_LEVEL;
+    if (split_type == MPI_COMM_TYPE_HW_GUIDED || split_type == MPI_COMM_TYPE_RESOURCE_GUIDED)
+        level = level_named(ompi_info_get(hints, RESOURCE_KEY));
+    OMPI_TRY(split_hardware(parent, split_type, key, &level, &team));
+    OMPI_TRY(ompi_comm_create(team, parent, newcomm, &created));
+    OMPI_TRY(ompi_comm_set_hints(created, hints));
+    if (!created || split_type == MPI_COMM_TYPE_SHARED)
+        return MPI_SUCCESS;
+    struct ompi_info *users = ompi_handle_find(OMPI_INFO, info);
+    if (users && split_type == MPI_COMM_TYPE_HW_UNGUIDED)
+        OMPI_TRY(ompi_info_set(users, RESOURCE_KEY, levels[level].name));
+    return ompi_info_set(&created->hints, RESOURCE_KEY, levels[level].name);
+}
+
+static int describe_binding(MPI_Info *hw_info)
+{
+    struct ompi_info info = {0};
+    int parts[LEVELS], error = MPI_SUCCESS;
+    locate(parts);
+    for (int level = 0; level < LEVELS && !error; level++)
+        error =
+            ompi_info_set(&info, levels[level].name, parts[level] == OUTSIDE ? "false" : "true");
+    return ompi_info_hand_over(&info, error, hw_info);
+}
+
+OMPI_CALL(Comm_split_type,
+          (MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm *newcomm), comm,
+          split_by_type(comm, split_type, key, info, newcomm));
+OMPI_UNLOCKED_CALL(Get_hw_resource_info, (MPI_Info * hw_info), NULL, describe_binding(hw_info));

@@ -1,0 +1,211 @@
+/* Performance variables: the components' counters. A counter always runs; a handle adds up how far
+ * it moved while the handle was started. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "ompi/tool/tool.h"
+
+struct session {
+    struct opal_list meters;
+};
+
+struct meter {
+    struct opal_list link;
+    const struct session *session;
+    MPI_T_pvar_handle handle;
+    const struct mca_counter *counter;
+    uint64_t total, last_seen;
+    bool is_started;
+};
+
+static const struct mca_counter *counter_at(int index, const struct mca_component **owner)
+{
+    struct mca_component_info info;
+    for (size_t i = 0; index >= 0 && mca_component_at(i, &info); i++) {
+        const struct mca_counter *counter = info.component ? info.component->counters : NULL;
+        for (; counter && counter->name; counter++) {
+            if (index-- == 0) {
+                OMPI_TOOL_OFFER(owner, info.component);
+                return counter;
+            }
+        }
+    }
+    return NULL;
+}
+
+bool ompi_pvar_owner(int index, const struct mca_component **owner)
+{
+    return counter_at(index, owner) != NULL;
+}
+
+static int count_variables(void)
+{
+    int count = 0;
+    while (counter_at(count, NULL))
+        count++;
+    return count;
+}
+
+static int find(const char *name, int var_class, int *pvar_index)
+{
+    const struct mca_counter *counter;
+    if (name && var_class == MPI_T_PVAR_CLASS_COUNTER)
+        for (int i = 0; (counter = counter_at(i, NULL)); i++)
+            if (strcmp(counter->name, name) == 0)
+                return ompi_tool_give(pvar_index, i);
+    return MPI_T_ERR_INVALID_NAME;
+}
+
+static int describe(int index, char *name, int *name_len, char *desc, int *desc_len)
+{
+    const struct mca_counter *counter = counter_at(index, NULL);
+    if (!counter)
+        return MPI_T_ERR_INVALID_INDEX;
+    ompi_tool_offer_text(counter->name, name, name_len);
+    ompi_tool_offer_text(counter->help, desc, desc_len);
+    return MPI_SUCCESS;
+}
+
+/* What is the same for all. */
+static int describe_kind(int *verbosity, int *var_class, MPI_Datatype *datatype,
+                         MPI_T_enum *enumtype, int *bind, int *readonly, int *continuous,
+                         int *atomic)
+{
+    OMPI_TOOL_OFFER(verbosity, MPI_T_VERBOSITY_USER_BASIC);
+    OMPI_TOOL_OFFER(var_class, MPI_T_PVAR_CLASS_COUNTER);
+    OMPI_TOOL_OFFER(datatype, MPI_UNSIGNED_LONG_LONG);
+    OMPI_TOOL_OFFER(enumtype, MPI_T_ENUM_NULL);
+    OMPI_TOOL_OFFER(bind, MPI_T_BIND_NO_OBJECT);
+    OMPI_TOOL_OFFER(readonly, false);
+    OMPI_TOOL_OFFER(continuous, false);
+    OMPI_TOOL_OFFER(atomic, true);
+    return MPI_SUCCESS;
+}
+
+/* Sessions and handles */
+
+static int create_session(MPI_T_pvar_session *handle)
+{
+    if (!handle)
+        return MPI_T_ERR_INVALID;
+    struct session *session = malloc(sizeof *session);
+    *handle = session ? ompi_handle_create(OMPI_PVAR_SESSION, session) : NULL;
+    if (!*handle) {
+        free(session);
+        return MPI_T_ERR_MEMORY;
+    }
+    opal_list_init(&session->meters);
+    return MPI_SUCCESS;
+}
+
+static int create_meter(MPI_T_pvar_session owner, int index, MPI_T_pvar_handle *handle, int *count)
+{
+    struct session *session = ompi_handle_find(OMPI_PVAR_SESSION, owner);
+    const struct mca_counter *counter = counter_at(index, NULL);
+    if (!session || !counter)
+        return session ? MPI_T_ERR_INVALID_INDEX : MPI_T_ERR_INVALID_SESSION;
+    if (!handle || !count)
+        return MPI_T_ERR_INVALID;
+    struct meter *meter = malloc(sizeof *meter);
+    *handle = meter ? ompi_handle_create(OMPI_PVAR_HANDLE, meter) : NULL;
+    if (!*handle) {
+        free(meter);
+        return MPI_T_ERR_MEMORY;
+    }
+    *meter = (struct meter){.session = session, .handle = *handle, .counter = counter};
+    opal_list_append(&session->meters, &meter->link);
+    return ompi_tool_give(count, 1);
+}
+
+enum action { START, STOP, RESET, FREE, READ, READ_AND_RESET, WRITE };
+
+static void act(struct meter *meter, enum action action, unsigned long long *value)
+{
+    const uint64_t now = atomic_load_explicit(meter->counter->value, memory_order_relaxed);
+    meter->total += meter->is_started ? now - meter->last_seen : 0;
+    meter->last_seen = now;
+    if (action == START || action == STOP)
+        meter->is_started = action == START;
+    if (action == READ || action == READ_AND_RESET)
+        *value = meter->total;
+    if (action == RESET || action == READ_AND_RESET || action == WRITE)
+        meter->total = action == WRITE ? *value : 0;
+    if (action == FREE) {
+        ompi_handle_destroy(meter->handle);
+        opal_list_remove(&meter->link);
+        free(meter);
+    }
+}
+
+static void act_on_all(struct session *session, enum action action)
+{
+    opal_list_for_each (link, &session->meters)
+        act(opal_container_of(link, struct meter, link), action, &(unsigned long long){0});
+}
+
+static int apply(MPI_T_pvar_session owner, MPI_T_pvar_handle handle, enum action action,
+                 void *value)
+{
+    struct session *session = ompi_handle_find(OMPI_PVAR_SESSION, owner);
+    struct meter *meter = ompi_handle_find(OMPI_PVAR_HANDLE, handle);
+    if (!session)
+        return MPI_T_ERR_INVALID_SESSION;
+    if (handle == MPI_T_PVAR_ALL_HANDLES && action <= RESET) {
+        act_on_all(session, action);
+        return MPI_SUCCESS;
+    }
+    if (!meter || meter->session != session)
+        return MPI_T_ERR_INVALID_HANDLE;
+    if (action >= READ && !value)
+        return MPI_T_ERR_INVALID;
+    act(meter, action, value);
+    return MPI_SUCCESS;
+}
+
+static int free_meter(MPI_T_pvar_session session, MPI_T_pvar_handle *handle)
+{
+    if (!handle)
+        return MPI_T_ERR_INVALID_HANDLE;
+    OMPI_TRY(apply(session, *handle, FREE, NULL));
+    *handle = MPI_T_PVAR_HANDLE_NULL;
+    return MPI_SUCCESS;
+}
+
+static int free_session(MPI_T_pvar_session *handle)
+{
+    struct session *session = handle ? ompi_handle_find(OMPI_PVAR_SESSION, *handle) : NULL;
+    if (!session)
+        return MPI_T_ERR_INVALID_SESSION;
+    act_on_all(session, FREE);
+    ompi_handle_destroy(*handle);
+    free(session);
+    *handle = MPI_T_PVAR_SESSION_NULL;
+    return MPI_SUCCESS;
+}
+
+#define METER MPI_T_pvar_session session, MPI_T_pvar_handle handle
+
+OMPI_TOOL_CALL(pvar_get_num, (int *num_pvar), ompi_tool_give(num_pvar, count_variables()));
+OMPI_TOOL_CALL(pvar_get_index, (const char *name, int var_class, int *index),
+               find(name, var_class, index));
+OMPI_TOOL_CALL(pvar_get_info,
+               (int index, char *name, int *name_len, int *verbosity, int *var_class,
+                MPI_Datatype *datatype, MPI_T_enum *enumtype, char *desc, int *desc_len, int *bind,
+                int *readonly, int *continuous, int *atomic),
+               (describe_kind(verbosity, var_class, datatype, enumtype, bind, readonly, continuous,
+                              atomic),
+                describe(index, name, name_len, desc, desc_len)));
+OMPI_TOOL_CALL(pvar_session_create, (MPI_T_pvar_session * session), create_session(session));
+OMPI_TOOL_CALL(pvar_session_free, (MPI_T_pvar_session * session), free_session(session));
+OMPI_TOOL_CALL(pvar_handle_alloc,
+               (MPI_T_pvar_session session, int index, void *object, MPI_T_pvar_handle *handle,
+                int *count),
+               ((void)object, create_meter(session, index, handle, count)));
+OMPI_TOOL_CALL(pvar_handle_free, (MPI_T_pvar_session session, MPI_T_pvar_handle *handle),
+               free_meter(session, handle));
+OMPI_TOOL_CALL(pvar_start, (METER), apply(session, handle, START, NULL));
+OMPI_TOOL_CALL(pvar_stop, (METER), apply(session, handle, STOP, NULL));
+OMPI_TOOL_CALL(pvar_reset, (METER), apply(session, handle, RESET, NULL));
+OMPI_TOOL_CALL(pvar_read, (METER, void *buf), apply(session, handle, READ, buf));
+OMPI_TOOL_CALL(pvar_readreset, (METER, void *buf), apply(session, handle, READ_AND_RESET, buf));
+OMPI_TOOL_CALL(pvar_write, (METER, const void *buf), apply(session, handle, WRITE, (void *)buf));

@@ -1,0 +1,184 @@
+/* Cartesian topologies, in row-major order. */
+#include "ompi/topo/topology.h"
+
+/* How far apart the ranks of neighbours along `direction` are. */
+static int stride_of(const struct ompi_topology *grid, int direction)
+{
+    int stride = 1;
+    for (int i = direction + 1; i < grid->cart.ndims; i++)
+        stride *= grid->cart.dims[i];
+    return stride;
+}
+
+static int coordinate_of(const struct ompi_topology *grid, int rank, int direction)
+{
+    return rank / stride_of(grid, direction) % grid->cart.dims[direction];
+}
+
+/* The coordinate within the grid, or -1. */
+static int wrap(const struct ompi_topology *grid, int direction, int64_t coordinate)
+{
+    const int length = grid->cart.dims[direction];
+    if (grid->cart.periods[direction])
+        return (int)((coordinate % length + length) % length);
+    return coordinate >= 0 && coordinate < length ? (int)coordinate : -1;
+}
+
+static int shifted(const struct ompi_topology *grid, int rank, int direction, int64_t distance)
+{
+    const int from = coordinate_of(grid, rank, direction);
+    const int to = wrap(grid, direction, from + distance);
+    return to < 0 ? MPI_PROC_NULL : rank + (to - from) * stride_of(grid, direction);
+}
+
+/* Of the dimensions that `is_kept` marks, or of all. NULL without memory. */
+static struct ompi_topology *make_grid(int ndims, const int dims[], const int periods[],
+                                       const int is_kept[], int rank)
+{
+    int kept = 0, *rest;
+    for (int i = 0; i < ndims; i++)
+        kept += !is_kept || is_kept[i];
+    struct ompi_topology *grid =
+        ompi_topology_allocate(MPI_CART, 2 * kept, 2 * kept, 2 * (size_t)kept, &rest);
+    if (!grid)
+        return NULL;
+    grid->cart.dims = rest;
+    grid->cart.periods = rest + kept;
+    for (int i = 0; i < ndims; i++) {
+        if (is_kept && !is_kept[i])
+            continue;
+        grid->cart.dims[grid->cart.ndims] = dims[i];
+        grid->cart.periods[grid->cart.ndims++] = periods[i] != 0;
+    }
+    for (int i = 0; i < 2 * kept; i++)
+        grid->sources[i] = grid->destinations[i] = shifted(grid, rank, i / 2, i % 2 ? 1 : -1);
+    return grid;
+}
+
+static int check_grid(const struct ompi_comm *comm, int ndims, const int dims[],
+                      const int periods[], int *size)
+{
+    OMPI_REQUIRE_INTRA(comm);
+    OMPI_REQUIRE_NATURAL(ndims, MPI_ERR_DIMS);
+    OMPI_REQUIRE_ARRAY(dims, ndims);
+    OMPI_REQUIRE_ARRAY(periods, ndims);
+    *size = 1;
+    for (int i = 0; i < ndims; i++) {
+        OMPI_REQUIRE(dims[i] > 0, MPI_ERR_DIMS, "dims[%d] is %d; it must be positive", i, dims[i]);
+        OMPI_REQUIRE(dims[i] <= comm->peers / *size, MPI_ERR_ARG,
+                     "dims describe more than the communicator's %d ranks", comm->peers);
+        *size *= dims[i];
+    }
+    return MPI_SUCCESS;
+}
+
+static int create(MPI_Comm comm_old, int ndims, const int dims[], const int periods[],
+                  MPI_Comm *comm_cart)
+{
+    int size;
+    OMPI_RESOLVE_COMM(parent, comm_old);
+    OMPI_TRY(check_grid(parent, ndims, dims, periods, &size));
+    OMPI_REQUIRE_POINTER(comm_cart);
+    const int rank = parent->team->rank;
+    if (rank >= size)
+        return ompi_topology_install(parent, MPI_UNDEFINED, NULL, comm_cart);
+    return ompi_topology_install(parent, 0, make_grid(ndims, dims, periods, NULL, rank), comm_cart);
+}
+
+static int map(MPI_Comm comm, int ndims, const int dims[], const int periods[], int *newrank)
+{
+    int size;
+    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_TRY(check_grid(object, ndims, dims, periods, &size));
+    return ompi_topology_map(object, size, newrank);
+}
+
+static int subgrid(MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm)
+{
+    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
+    OMPI_REQUIRE_ARRAY(remain_dims, grid->cart.ndims);
+    OMPI_REQUIRE_POINTER(newcomm);
+    int color = 0, rank = 0;
+    for (int i = 0; i < grid->cart.ndims; i++) {
+        int *index = remain_dims[i] ? &rank : &color;
+        *index = *index * grid->cart.dims[i] + coordinate_of(grid, grid_comm->team->rank, i);
+    }
+    return ompi_topology_install(
+        grid_comm, color,
+        make_grid(grid->cart.ndims, grid->cart.dims, grid->cart.periods, remain_dims, rank),
+        newcomm);
+}
+
+static int count_dimensions(MPI_Comm comm, int *ndims)
+{
+    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
+    OMPI_REQUIRE_POINTER(ndims);
+    *ndims = grid->cart.ndims;
+    return MPI_SUCCESS;
+}
+
+static int coordinates(MPI_Comm comm, int rank, int maxdims, int coords[])
+{
+    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
+    OMPI_REQUIRE_BELOW(rank, grid_comm->peers, MPI_ERR_RANK);
+    OMPI_REQUIRE(maxdims >= grid->cart.ndims, MPI_ERR_ARG,
+                 "maxdims is %d, but the grid has %d dimensions", maxdims, grid->cart.ndims);
+    OMPI_REQUIRE_ARRAY(coords, grid->cart.ndims);
+    for (int i = 0; i < grid->cart.ndims; i++)
+        coords[i] = coordinate_of(grid, rank, i);
+    return MPI_SUCCESS;
+}
+
+static int describe(MPI_Comm comm, int maxdims, int dims[], int periods[], int coords[])
+{
+    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
+    OMPI_TRY(coordinates(comm, grid_comm->team->rank, maxdims, coords));
+    OMPI_TRY(ompi_give_ints(dims, maxdims, grid->cart.dims, grid->cart.ndims, "dims"));
+    return ompi_give_ints(periods, maxdims, grid->cart.periods, grid->cart.ndims, "periods");
+}
+
+static int rank_at(MPI_Comm comm, const int coords[], int *rank)
+{
+    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
+    OMPI_REQUIRE_ARRAY(coords, grid->cart.ndims);
+    OMPI_REQUIRE_POINTER(rank);
+    int found = 0;
+    for (int i = 0; i < grid->cart.ndims; i++) {
+        const int coordinate = wrap(grid, i, coords[i]);
+        OMPI_REQUIRE(coordinate >= 0, MPI_ERR_ARG,
+                     "coords[%d] is %d, outside a dimension that is not periodic", i, coords[i]);
+        found = found * grid->cart.dims[i] + coordinate;
+    }
+    *rank = found;
+    return MPI_SUCCESS;
+}
+
+static int shift(MPI_Comm comm, int direction, int disp, int *rank_source, int *rank_dest)
+{
+    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
+    OMPI_REQUIRE_BELOW(direction, grid->cart.ndims, MPI_ERR_ARG);
+    OMPI_REQUIRE_POINTER(rank_source);
+    OMPI_REQUIRE_POINTER(rank_dest);
+    *rank_source = shifted(grid, grid_comm->team->rank, direction, -(int64_t)disp);
+    *rank_dest = shifted(grid, grid_comm->team->rank, direction, disp);
+    return MPI_SUCCESS;
+}
+
+OMPI_CALL(Cart_create,
+          (MPI_Comm comm, int ndims, const int dims[], const int periods[], int reorder,
+           MPI_Comm *newcomm),
+          comm, ((void)reorder, create(comm, ndims, dims, periods, newcomm)));
+OMPI_CALL(Cart_sub, (MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm), comm,
+          subgrid(comm, remain_dims, newcomm));
+OMPI_UNLOCKED_CALL(Cart_map,
+                   (MPI_Comm comm, int ndims, const int dims[], const int periods[], int *newrank),
+                   comm, map(comm, ndims, dims, periods, newrank));
+OMPI_UNLOCKED_CALL(Cartdim_get, (MPI_Comm comm, int *ndims), comm, count_dimensions(comm, ndims));
+OMPI_UNLOCKED_CALL(Cart_get, (MPI_Comm comm, int maxdims, int dims[], int periods[], int coords[]),
+                   comm, describe(comm, maxdims, dims, periods, coords));
+OMPI_UNLOCKED_CALL(Cart_coords, (MPI_Comm comm, int rank, int maxdims, int coords[]), comm,
+                   coordinates(comm, rank, maxdims, coords));
+OMPI_UNLOCKED_CALL(Cart_rank, (MPI_Comm comm, const int coords[], int *rank), comm,
+                   rank_at(comm, coords, rank));
+OMPI_UNLOCKED_CALL(Cart_shift, (MPI_Comm comm, int direction, int disp, int *source, int *dest),
+                   comm, shift(comm, direction, disp, source, dest));

@@ -1,0 +1,61 @@
+#include "ompi/topo/topology.h"
+
+#include <stdlib.h>
+
+struct ompi_topology *ompi_topology_allocate(int kind, int indegree, int outdegree, size_t extra,
+                                             int **rest)
+{
+    const size_t ints = (size_t)indegree + (size_t)outdegree + extra;
+    struct ompi_topology *topology = calloc(1, sizeof *topology + ints * sizeof(int));
+    if (!topology)
+        return NULL;
+    topology->references = 1;
+    topology->kind = kind;
+    topology->indegree = indegree;
+    topology->outdegree = outdegree;
+    topology->sources = topology->storage;
+    topology->destinations = topology->sources + indegree;
+    *rest = topology->destinations + outdegree;
+    return topology;
+}
+
+int ompi_topology_install(const struct ompi_comm *parent, int color, struct ompi_topology *topology,
+                          MPI_Comm *newcomm)
+{
+    struct ompi_comm *comm = NULL;
+    if (color >= 0 && !topology)
+        return ompi_no_memory();
+    const int error = ompi_comm_split(parent, color, 0, newcomm, &comm);
+    if (comm)
+        comm->topology = topology;
+    else
+        free(topology);
+    return error;
+}
+
+int ompi_topology_map(const struct ompi_comm *comm, int size, int *newrank)
+{
+    OMPI_REQUIRE_POINTER(newrank);
+    *newrank = comm->team->rank < size ? comm->team->rank : MPI_UNDEFINED;
+    return MPI_SUCCESS;
+}
+
+int ompi_give_ints(int *to, int limit, const int *from, int count, const char *name)
+{
+    OMPI_REQUIRE(limit >= 0, MPI_ERR_ARG, "the length of %s is %d; it must not be negative", name,
+                 limit);
+    OMPI_REQUIRE(to || limit == 0 || count == 0, MPI_ERR_ARG, "%s is NULL", name);
+    for (int i = 0; i < limit && i < count; i++)
+        to[i] = from[i];
+    return MPI_SUCCESS;
+}
+
+static int kind_of(MPI_Comm comm, int *status)
+{
+    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_REQUIRE_POINTER(status);
+    *status = object->topology ? object->topology->kind : MPI_UNDEFINED;
+    return MPI_SUCCESS;
+}
+
+OMPI_UNLOCKED_CALL(Topo_test, (MPI_Comm comm, int *status), comm, kind_of(comm, status));

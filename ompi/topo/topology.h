@@ -1,0 +1,33 @@
+/* What the three kinds of topology share. Ranks are never reordered. */
+#ifndef OMPI_TOPO_TOPOLOGY_H
+#define OMPI_TOPO_TOPOLOGY_H
+
+#include "ompi/comm/comm.h"
+
+/* With room for the neighbours, and for `extra` more ints, which start at `*rest`. NULL without
+ * memory. */
+struct ompi_topology *ompi_topology_allocate(int kind, int indegree, int outdegree, size_t extra,
+                                             int **rest);
+
+/* Collective: makes the communicator of those who give the same colour, and hands it `topology`,
+ * or frees that. Those with a negative colour stay out and need none. */
+int ompi_topology_install(const struct ompi_comm *parent, int color, struct ompi_topology *topology,
+                          MPI_Comm *newcomm);
+
+/* The rank in a topology of `size` nodes, or MPI_UNDEFINED. */
+int ompi_topology_map(const struct ompi_comm *comm, int size, int *newrank);
+
+/* Copies the first `limit` of `count` values; `name` is the argument `to`. */
+int ompi_give_ints(int *to, int limit, const int *from, int count, const char *name);
+
+/* Declares `variable`, the topology of the communicator `handle`, or returns an error. */
+#define OMPI_RESOLVE_TOPOLOGY(variable, handle, KIND)                        \
+    OMPI_RESOLVE_COMM(variable##_comm, handle);                              \
+    const struct ompi_topology *const(variable) = variable##_comm->topology; \
+    OMPI_REQUIRE((variable) && (variable)->kind == (KIND), MPI_ERR_TOPOLOGY, \
+                 "%s has no topology of the kind %s", #handle, #KIND)
+
+#define OMPI_REQUIRE_ARRAY(array, length) \
+    OMPI_REQUIRE((array) || (length) == 0, MPI_ERR_ARG, "%s is NULL", #array)
+
+#endif
