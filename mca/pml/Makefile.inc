@@ -5,3 +5,7 @@ libweft_core_la_SOURCES += mca/pml/bulk.c mca/pml/card.c mca/pml/card.h mca/pml/
     mca/pml/lifecycle.h mca/pml/match.c mca/pml/match.h mca/pml/multi.c mca/pml/multi.h \
     mca/pml/peer.c mca/pml/progress.c mca/pml/receive.c mca/pml/request.c mca/pml/route.c \
     mca/pml/send.c mca/pml/team.c mca/pml/wait.c
+
+include_HEADERS += include/weft.h
+libweft_core_la_SOURCES += mca/pml/native/endpoint.c mca/pml/native/message.c \
+    mca/pml/native/native.h mca/pml/native/worker.c

@@ -36,7 +36,7 @@ void pml_lock_acquire(struct pml_lock *lock)
     atomic_fetch_sub_explicit(&lock->contenders, 1, memory_order_relaxed);
 }
 
-static void unlock_quietly(struct pml_engine *engine)
+void pml_leave_quietly(struct pml_engine *engine)
 {
     if (engine->worker.lock.is_needed)
         atomic_store_explicit(&engine->worker.lock.is_held, false, memory_order_release);
@@ -53,7 +53,7 @@ void pml_lock_release(struct pml_lock *lock)
 {
     struct pml_engine *engine = opal_container_of(lock, struct pml_engine, worker.lock);
     pml_wake_waiters(&engine->worker);
-    unlock_quietly(engine);
+    pml_leave_quietly(engine);
 }
 
 static int sleep_limit_ms(const struct pml_wait *wait)
@@ -71,7 +71,7 @@ static void follow(struct pml_engine *engine, int limit_ms)
     const struct timespec limit = {limit_ms / 1000, limit_ms % 1000 * 1000000L};
     const uint32_t seen = atomic_load(&engine->wakes);
     engine->followers++;
-    unlock_quietly(engine);
+    pml_leave_quietly(engine);
     syscall(SYS_futex, &engine->wakes, FUTEX_WAIT_PRIVATE, seen, limit_ms < 0 ? NULL : &limit, NULL,
             0);
     pml_enter(&engine->worker);
@@ -81,7 +81,7 @@ static void follow(struct pml_engine *engine, int limit_ms)
 static bool sleep_on_descriptors(struct pml_engine *engine, int limit_ms)
 {
     struct epoll_event event;
-    unlock_quietly(engine);
+    pml_leave_quietly(engine);
     const int count = epoll_wait(engine->epoll_fd, &event, 1, limit_ms);
     pml_enter(&engine->worker);
     return count != 0;
@@ -119,7 +119,7 @@ static void sleep_until_work(struct pml_engine *engine, const struct pml_wait *w
 
 static void rest(struct pml_engine *engine, bool yields)
 {
-    unlock_quietly(engine);
+    pml_leave_quietly(engine);
     if (yields)
         sched_yield();
     else

@@ -1,0 +1,303 @@
+/* weft.h: making, flushing and closing endpoints, and the news of them. */
+#include "mca/pml/native/native.h"
+
+struct native_endpoint {
+    struct pml_request news; /* stands in the completion queue for the oldest of `unreported` */
+    unsigned unreported;     /* bits of enum pml_news */
+    struct pml_peer *peer;
+    void *context;
+};
+
+static void report_news(struct pml_request *request)
+{
+    static const weft_completion_kind kinds[] = {[PML_NEWS_ACCEPTED] = WEFT_ACCEPTED,
+                                                 [PML_NEWS_PEER_CLOSED] = WEFT_PEER_CLOSED,
+                                                 [PML_NEWS_FAILED] = WEFT_FAILED};
+    struct native_endpoint *endpoint = opal_container_of(request, struct native_endpoint, news);
+    const struct pml_peer *peer = endpoint->peer;
+    const int news = __builtin_ctz(endpoint->unreported);
+    native_emit(native_worker_of(peer->engine),
+                (weft_completion){.kind = kinds[news],
+                                  .status = news == PML_NEWS_FAILED ? peer->failure : WEFT_OK,
+                                  .context = endpoint->context,
+                                  .peer = peer->id});
+    endpoint->unreported &= endpoint->unreported - 1;
+    /* To the back, behind the messages that came before the next news. */
+    if (endpoint->unreported)
+        pml_defer(&peer->engine->worker, request);
+}
+
+static void drop_news(struct native_endpoint *endpoint)
+{
+    endpoint->unreported = 0;
+    opal_list_remove(&endpoint->news.link);
+}
+
+static bool adopt(struct pml_peer *peer, void *context)
+{
+    struct native_endpoint *endpoint = malloc(sizeof *endpoint);
+    if (!endpoint)
+        return false;
+    *endpoint =
+        (struct native_endpoint){.news.callback = report_news, .peer = peer, .context = context};
+    opal_list_init(&endpoint->news.link);
+    peer->endpoint = endpoint;
+    return true;
+}
+
+static bool is_unseen(const struct pml_peer *peer)
+{
+    const struct native_endpoint *endpoint = peer->endpoint;
+    return !endpoint || ((endpoint->unreported & 1U << PML_NEWS_ACCEPTED) && !peer->has_delivered);
+}
+
+void native_hear(struct pml_peer *peer, enum pml_news news)
+{
+    if (news == PML_NEWS_ACCEPTED && !adopt(peer, NULL)) {
+        pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "out of memory");
+        return;
+    }
+    struct native_endpoint *endpoint = peer->endpoint;
+    if (news == PML_NEWS_DESTROYED || (news == PML_NEWS_FAILED && is_unseen(peer))) {
+        if (endpoint)
+            drop_news(endpoint);
+        free(endpoint);
+        peer->endpoint = NULL;
+        pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
+        return;
+    }
+    if (!endpoint->unreported)
+        pml_defer(&peer->engine->worker, &endpoint->news);
+    endpoint->unreported |= 1U << news;
+}
+
+/* The low bit says who dials, so that the two workers cannot pick the same link. */
+static struct opal_name name_on_new_link(struct pml_engine *engine, struct opal_name name)
+{
+    do
+        name.link = ++engine->last_link << 1 | (opal_name_compare(engine->owner.self, name) > 0);
+    while (name.link == 0 || opal_proc_find(&engine->owner.procs, name));
+    return name;
+}
+
+/* Takes over `card`, which is NULL for a rank of the job. */
+static weft_status make_endpoint(weft_worker *worker, struct opal_name name, void *card,
+                                 size_t card_length, weft_error_mode mode, void *context,
+                                 weft_endpoint *endpoint)
+{
+    struct pml_engine *engine = &worker->engine;
+    struct pml_peer *peer;
+    pml_enter(&engine->worker);
+    weft_status status = pml_peer_get(engine, name_on_new_link(engine, name), &peer);
+    if (status != WEFT_OK) {
+        free(card);
+    } else {
+        peer->card = card;
+        peer->card_length = card_length;
+        peer->flags = mode == WEFT_ERRORS_PEER ? BTL_PEER_MODE : 0;
+        if (adopt(peer, context)) {
+            *endpoint = peer->id;
+        } else {
+            pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
+            status = WEFT_ERR_NO_MEMORY;
+        }
+    }
+    pml_leave(&engine->worker);
+    return status;
+}
+
+static bool is_mode(weft_error_mode mode)
+{
+    return mode == WEFT_ERRORS_NONE || mode == WEFT_ERRORS_PEER;
+}
+
+weft_status weft_connect(weft_worker *worker, const void *address, size_t length,
+                         weft_error_mode mode, void *context, weft_endpoint *endpoint)
+{
+    if (!worker || !address || !endpoint || !is_mode(mode))
+        return WEFT_ERR_INVALID;
+    struct pml_card card;
+    const weft_status status = pml_card_decode(address, length, &card);
+    if (status != WEFT_OK)
+        return status;
+    void *copy = malloc(length);
+    if (!copy)
+        return WEFT_ERR_NO_MEMORY;
+    memcpy(copy, address, length);
+    return make_endpoint(worker, card.name, copy, length, mode, context, endpoint);
+}
+
+weft_status weft_connect_rank(weft_worker *worker, uint32_t rank, weft_error_mode mode,
+                              void *context, weft_endpoint *endpoint)
+{
+    if (!worker || !endpoint || !is_mode(mode))
+        return WEFT_ERR_INVALID;
+    const struct opal_job *job = worker->engine.worker.job;
+    if (!job)
+        return WEFT_ERR_UNSUPPORTED;
+    if (rank >= job->size)
+        return WEFT_ERR_INVALID;
+    return make_endpoint(worker, (struct opal_name){job->self.job, rank, 0}, NULL, 0, mode, context,
+                         endpoint);
+}
+
+weft_status weft_endpoint_set_context(weft_worker *worker, weft_endpoint endpoint, void *context)
+{
+    if (!worker)
+        return WEFT_ERR_INVALID;
+    struct pml_peer *peer;
+    pml_enter(&worker->engine.worker);
+    const weft_status status = native_peer_of(worker, endpoint, &peer);
+    if (status == WEFT_OK)
+        ((struct native_endpoint *)peer->endpoint)->context = context;
+    pml_leave(&worker->engine.worker);
+    return status;
+}
+
+weft_status weft_endpoint_query(weft_worker *worker, weft_endpoint endpoint,
+                                weft_endpoint_info *info)
+{
+    if (!worker || !info)
+        return WEFT_ERR_INVALID;
+    struct pml_peer *peer;
+    pml_enter(&worker->engine.worker);
+    const weft_status status = native_peer_of(worker, endpoint, &peer);
+    if (status == WEFT_OK)
+        *info = (weft_endpoint_info){
+            .context = ((const struct native_endpoint *)peer->endpoint)->context,
+            .mode = peer->flags & BTL_PEER_MODE ? WEFT_ERRORS_PEER : WEFT_ERRORS_NONE,
+            .status = peer->failure,
+            .reason = peer->failure_reason ? peer->failure_reason : weft_status_text(peer->failure),
+            .transport = peer->transport ? peer->transport : ""};
+    pml_leave(&worker->engine.worker);
+    return status;
+}
+
+static void report(struct pml_request *request, weft_completion_kind kind)
+{
+    struct native_operation *operation = native_operation_of(request);
+    native_emit(operation->worker, (weft_completion){.kind = kind,
+                                                     .status = request->status,
+                                                     .context = operation->context,
+                                                     .peer = operation->peer});
+    native_operation_free(operation);
+}
+
+static void report_flush(struct pml_request *request)
+{
+    report(request, WEFT_FLUSHED);
+}
+
+static void report_close(struct pml_request *request)
+{
+    report(request, WEFT_CLOSED);
+}
+
+static weft_status flush_locked(weft_worker *worker, weft_endpoint endpoint, void *context)
+{
+    struct pml_peer *peer;
+    const weft_status status = native_peer_of(worker, endpoint, &peer);
+    if (status != WEFT_OK)
+        return status;
+    struct native_operation *flush = native_operation_create(worker, context, report_flush);
+    if (!flush)
+        return WEFT_ERR_NO_MEMORY;
+    flush->peer = endpoint;
+    pml_flush(&flush->request, peer, false);
+    return WEFT_IN_PROGRESS;
+}
+
+weft_status weft_flush(weft_worker *worker, weft_endpoint endpoint, void *context)
+{
+    if (!worker)
+        return WEFT_ERR_INVALID;
+    pml_enter(&worker->engine.worker);
+    const weft_status status = flush_locked(worker, endpoint, context);
+    pml_leave(&worker->engine.worker);
+    return status;
+}
+
+/* The whole's `length` counts its open parts. */
+static void finish_part(struct pml_request *request)
+{
+    struct native_operation *part = native_operation_of(request);
+    struct pml_request *whole = part->parent;
+    native_operation_free(part);
+    if (--whole->length == 0)
+        report_flush(whole);
+}
+
+static weft_status flush_all_locked(weft_worker *worker, void *context)
+{
+    struct native_operation *whole = native_operation_create(worker, context, NULL);
+    if (!whole)
+        return WEFT_ERR_NO_MEMORY;
+    whole->request.length = 0;
+    whole->request.status = WEFT_OK;
+    opal_list_for_each (link, &worker->engine.peers) {
+        struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
+        if (!peer->lane && !peer->is_connecting)
+            continue;
+        struct native_operation *part = native_operation_create(worker, NULL, finish_part);
+        if (!part) {
+            whole->request.status = WEFT_ERR_NO_MEMORY;
+            break;
+        }
+        part->parent = &whole->request;
+        whole->request.length++;
+        pml_flush(&part->request, peer, false);
+    }
+    if (whole->request.length > 0)
+        return WEFT_IN_PROGRESS;
+    const weft_status status = whole->request.status;
+    native_operation_free(whole);
+    return status;
+}
+
+weft_status weft_worker_flush(weft_worker *worker, void *context)
+{
+    if (!worker)
+        return WEFT_ERR_INVALID;
+    pml_enter(&worker->engine.worker);
+    const weft_status status = flush_all_locked(worker, context);
+    pml_leave(&worker->engine.worker);
+    return status;
+}
+
+static weft_status close_locked(weft_worker *worker, weft_endpoint endpoint, weft_close_mode mode,
+                                void *context)
+{
+    struct pml_peer *peer;
+    const weft_status status = native_peer_of(worker, endpoint, &peer);
+    if (status != WEFT_OK)
+        return status;
+    if (mode == WEFT_CLOSE_FORCE && !(peer->flags & BTL_PEER_MODE))
+        return WEFT_ERR_INVALID;
+    const bool has_nothing_to_flush =
+        !pml_life_is_live(peer->life) || (!peer->lane && !peer->is_connecting);
+    if (mode == WEFT_CLOSE_FORCE || has_nothing_to_flush) {
+        drop_news(peer->endpoint);
+        pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
+        pml_do_chores(&worker->engine);
+        return WEFT_OK;
+    }
+    struct native_operation *closing = native_operation_create(worker, context, report_close);
+    if (!closing)
+        return WEFT_ERR_NO_MEMORY;
+    closing->peer = endpoint;
+    drop_news(peer->endpoint);
+    if (pml_peer_apply(peer, PML_ON_FLUSH_CLOSE) & PML_DO_FLUSH)
+        pml_flush(&closing->request, peer, true);
+    return WEFT_IN_PROGRESS;
+}
+
+weft_status weft_close(weft_worker *worker, weft_endpoint endpoint, weft_close_mode mode,
+                       void *context)
+{
+    if (!worker || (mode != WEFT_CLOSE_FLUSH && mode != WEFT_CLOSE_FORCE))
+        return WEFT_ERR_INVALID;
+    pml_enter(&worker->engine.worker);
+    const weft_status status = close_locked(worker, endpoint, mode, context);
+    pml_leave(&worker->engine.worker);
+    return status;
+}

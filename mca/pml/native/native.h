@@ -1,0 +1,79 @@
+/* weft.h on the engine. The engine's `ready` list is the completion queue: polling runs the
+ * callbacks, and each of those writes at most one completion. */
+#ifndef MCA_PML_NATIVE_NATIVE_H
+#define MCA_PML_NATIVE_NATIVE_H
+
+#include "mca/pml/engine.h"
+#include "weft.h"
+
+enum { NATIVE_CONTEXT = 1 };
+
+struct weft_worker {
+    struct pml_engine engine;
+    struct opal_pool operations;
+    struct pml_ids request_ids;
+    weft_completion *next_completion; /* while polling */
+};
+
+struct native_operation {
+    struct pml_request request;
+    weft_worker *worker;
+    void *context;
+    weft_request id; /* 0 unless the user asked for one */
+    weft_endpoint peer;
+    void *parent; /* of a slice, or of one endpoint's part in a worker's flush */
+};
+
+static inline weft_worker *native_worker_of(struct pml_engine *engine)
+{
+    return opal_container_of(engine, weft_worker, engine);
+}
+
+static inline struct native_operation *native_operation_of(struct pml_request *request)
+{
+    return opal_container_of(request, struct native_operation, request);
+}
+
+static inline void native_emit(weft_worker *worker, weft_completion completion)
+{
+    *worker->next_completion++ = completion;
+}
+
+/* NULL without memory. */
+static inline struct native_operation *native_operation_create(weft_worker *worker, void *context,
+                                                               pml_callback *callback)
+{
+    struct native_operation *operation = opal_pool_get(&worker->operations);
+    if (opal_likely(operation)) {
+        operation->request.callback = callback;
+        operation->worker = worker;
+        operation->context = context;
+        operation->id = 0;
+        operation->peer = 0;
+    }
+    return operation;
+}
+
+static inline void native_operation_free(struct native_operation *operation)
+{
+    if (operation->id)
+        pml_id_release(&operation->worker->request_ids, operation->id);
+    opal_pool_put(&operation->worker->operations, operation);
+}
+
+/* The peer behind a handle that the user still holds. */
+static inline weft_status native_peer_of(weft_worker *worker, weft_endpoint endpoint,
+                                         struct pml_peer **peer)
+{
+    *peer = pml_id_find(&worker->engine.peer_ids, endpoint);
+    if (opal_unlikely(!*peer || !(*peer)->endpoint))
+        return WEFT_ERR_INVALID;
+    return pml_life_is_held((*peer)->life) ? WEFT_OK : WEFT_ERR_NOT_CONNECTED;
+}
+
+/* The two halves of struct pml_front_end. */
+void native_hear(struct pml_peer *peer, enum pml_news news);
+struct pml_request *native_cut(struct pml_engine *engine, struct pml_request *posted,
+                               enum pml_multi_event event, size_t length);
+
+#endif

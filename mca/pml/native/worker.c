@@ -1,0 +1,152 @@
+/* weft.h: workers, and getting completions out of them. */
+#include <math.h>
+
+#include "config.h"
+#include "mca/pml/native/native.h"
+#include "opal/clock.h"
+
+static const struct pml_front_end front_end = {native_hear, native_cut};
+
+const char *weft_version(void)
+{
+    return PACKAGE_VERSION;
+}
+
+weft_status weft_worker_create(unsigned flags, weft_worker **worker)
+{
+    if (!worker || (flags & ~(unsigned)(WEFT_WORKER_THREADS | WEFT_WORKER_JOB)))
+        return WEFT_ERR_INVALID;
+    weft_worker *made = calloc(1, sizeof *made);
+    if (!made)
+        return WEFT_ERR_NO_MEMORY;
+    made->operations.block_size = sizeof(struct native_operation);
+    const struct pml_engine_config config = {.front_end = &front_end,
+                                             .threads = flags & WEFT_WORKER_THREADS,
+                                             .joins_job = flags & WEFT_WORKER_JOB};
+    const weft_status status = pml_engine_start(&made->engine, &config);
+    if (status != WEFT_OK) {
+        free(made);
+        return status;
+    }
+    *worker = made;
+    return WEFT_OK;
+}
+
+OPAL_INLINE size_t harvest(weft_worker *worker, weft_completion *completions, size_t capacity)
+{
+    worker->next_completion = completions;
+    while (!opal_list_is_empty(&worker->engine.ready) &&
+           (size_t)(worker->next_completion - completions) < capacity)
+        pml_run_callback(&worker->engine);
+    return (size_t)(worker->next_completion - completions);
+}
+
+void weft_worker_destroy(weft_worker *worker)
+{
+    if (!worker)
+        return;
+    pml_engine_disconnect(&worker->engine);
+    for (weft_completion unwanted; harvest(worker, &unwanted, 1) > 0;)
+        ;
+    pml_engine_destroy(&worker->engine);
+    opal_pool_drain(&worker->operations);
+    pml_ids_destroy(&worker->request_ids);
+    free(worker);
+}
+
+weft_status weft_worker_address(weft_worker *worker, const void **address, size_t *length)
+{
+    if (!worker || !address || !length)
+        return WEFT_ERR_INVALID;
+    *address = worker->engine.card;
+    *length = worker->engine.card_length;
+    return WEFT_OK;
+}
+
+weft_status weft_worker_rank(weft_worker *worker, uint32_t *rank, uint32_t *size)
+{
+    if (!worker || !rank || !size)
+        return WEFT_ERR_INVALID;
+    const struct opal_job *job = worker->engine.worker.job;
+    if (!job)
+        return WEFT_ERR_UNSUPPORTED;
+    *rank = job->self.rank;
+    *size = job->size;
+    return WEFT_OK;
+}
+
+weft_status weft_poll(weft_worker *worker, weft_completion *completions, size_t capacity,
+                      size_t *count)
+{
+    if (!worker || !completions || capacity == 0 || !count)
+        return WEFT_ERR_INVALID;
+    pml_enter(&worker->engine.worker);
+    pml_poll(&worker->engine);
+    *count = harvest(worker, completions, capacity);
+    pml_leave(&worker->engine.worker);
+    return WEFT_OK;
+}
+
+static bool has_ready(void *engine)
+{
+    return !opal_list_is_empty(&((struct pml_engine *)engine)->ready);
+}
+
+weft_status weft_wait(weft_worker *worker, weft_completion *completions, size_t capacity,
+                      size_t *count, double seconds)
+{
+    const double never = 1e9;
+    if (!worker || !completions || capacity == 0 || !count || isnan(seconds))
+        return WEFT_ERR_INVALID;
+    struct pml_engine *engine = &worker->engine;
+    const struct pml_wait wait = {.is_met = has_ready,
+                                  .argument = engine,
+                                  .deadline = seconds >= 0 && seconds < never
+                                                  ? opal_now_ns() + (uint64_t)(seconds * 1e9)
+                                                  : 0};
+    pml_enter(&engine->worker);
+    pml_poll(engine);
+    size_t found = harvest(worker, completions, capacity);
+    for (bool is_in_time = true; found == 0 && is_in_time;) {
+        is_in_time = pml_wait_for(engine, &wait);
+        found = harvest(worker, completions, capacity);
+    }
+    pml_leave(&engine->worker);
+    if (found == 0)
+        return WEFT_ERR_TIMEOUT;
+    *count = found;
+    return WEFT_OK;
+}
+
+weft_status weft_progress(weft_worker *worker)
+{
+    if (!worker)
+        return WEFT_ERR_INVALID;
+    pml_enter(&worker->engine.worker);
+    pml_poll(&worker->engine);
+    pml_leave(&worker->engine.worker);
+    return WEFT_OK;
+}
+
+weft_status weft_worker_fd(weft_worker *worker, int *fd)
+{
+    if (!worker || !fd)
+        return WEFT_ERR_INVALID;
+    *fd = worker->engine.epoll_fd;
+    return WEFT_OK;
+}
+
+weft_status weft_worker_arm(weft_worker *worker)
+{
+    if (!worker)
+        return WEFT_ERR_INVALID;
+    struct pml_engine *engine = &worker->engine;
+    weft_status status = WEFT_ERR_INVALID;
+    pml_enter(&engine->worker);
+    if (engine->waiters == 0) {
+        pml_disarm(engine);
+        status = !has_ready(engine) && pml_arm(engine) ? WEFT_OK : WEFT_BUSY;
+    }
+    pml_leave_quietly(engine);
+    return status;
+}
