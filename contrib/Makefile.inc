@@ -1,6 +1,6 @@
 EXTRA_DIST += .ci/run .clang-format .clang-tidy contrib/check contrib/demo contrib/setup.sh \
     contrib/includes.awk contrib/lint contrib/osu/run \
-    contrib/sanitize
+    contrib/sanitize contrib/bench contrib/packaging
 
 # For contrib/lint: one word a line, as the shell would hand them to the compiler.
 .PHONY: lint-flags

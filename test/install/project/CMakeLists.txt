@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.13)
+project(sum C CXX)
+find_package(MPI 5.0 REQUIRED)
+add_executable(sum sum.c)
+target_link_libraries(sum MPI::MPI_C)
+enable_testing()
+add_test(NAME sum COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 3 $<TARGET_FILE:sum>)
