@@ -1,0 +1,21 @@
+nobase_framework_HEADERS += mca/osc/osc.h
+libweft_core_la_SOURCES += mca/osc/base/apply.c mca/osc/base/window.c
+
+component_LTLIBRARIES += mca_osc_sm.la mca_osc_rdma.la
+
+mca_osc_sm_la_SOURCES = mca/osc/sm/sm.c
+mca_osc_sm_la_LDFLAGS = $(COMPONENT_FLAGS)
+mca_osc_sm_la_LIBADD = libweft.la
+
+mca_osc_rdma_la_SOURCES = mca/osc/rdma/origin.c mca/osc/rdma/peer.c mca/osc/rdma/rdma.c \
+    mca/osc/rdma/rdma.h mca/osc/rdma/record.c mca/osc/rdma/record.h mca/osc/rdma/sync.c \
+    mca/osc/rdma/target.c
+mca_osc_rdma_la_LDFLAGS = $(COMPONENT_FLAGS)
+mca_osc_rdma_la_LIBADD = libweft.la
+
+if HAVE_CMOCKA
+check_PROGRAMS += test/unit/osc_record
+test_unit_osc_record_SOURCES = test/unit/osc_record.c mca/osc/rdma/record.c
+test_unit_osc_record_CFLAGS = $(AM_CFLAGS) $(CMOCKA_CFLAGS)
+test_unit_osc_record_LDADD = libweft_core.la $(CMOCKA_LIBS)
+endif

@@ -7,3 +7,8 @@ noinst_LTLIBRARIES += libweft_kernels.la
 libweft_kernels_la_SOURCES = opal/datatype/kernels.c opal/datatype/kernels.h
 libweft_kernels_la_CFLAGS = $(AM_CFLAGS) -fopenmp-simd -ffp-contract=off
 libweft_core_la_LIBADD += libweft_kernels.la
+
+if HAVE_CMOCKA
+check_PROGRAMS += test/unit/datatype
+test_unit_datatype_LDADD = libweft_core.la $(CMOCKA_LIBS)
+endif

@@ -1,0 +1,124 @@
+/* One-sided communication: windows, and the contract of an osc component.
+ *
+ * Every call needs the worker's lock, and those that wait may drop it for a while. The caller keeps
+ * the epochs in order and checks the arguments. */
+#ifndef MCA_OSC_OSC_H
+#define MCA_OSC_OSC_H
+
+#include "mca/coll/coll.h"
+#include "opal/datatype/op.h"
+
+enum osc_flavor { OSC_CREATE, OSC_ALLOCATE, OSC_SHARED, OSC_DYNAMIC };
+
+/* What each member asks for. */
+struct osc_offer {
+    void *base; /* for OSC_CREATE */
+    size_t size, unit;
+    bool allows_gaps; /* in OSC_SHARED, between the members' parts */
+};
+
+/* One member's part. In a dynamic window it is all of the address space. */
+struct osc_target {
+    void *base; /* in this process if `is_mapped`, otherwise in the member's */
+    size_t size, unit;
+    bool is_mapped; /* so the caller does puts and gets itself, by load and store */
+    bool allows_gaps;
+};
+
+struct osc_range {
+    uintptr_t start, end;
+};
+
+/* A component embeds it at the start of its own struct. */
+struct osc_window {
+    const struct osc_ops *ops;
+    enum osc_flavor flavor;
+    struct pml_team *team;
+    struct osc_target *targets;
+    struct osc_range *attached; /* of a dynamic window, in order */
+    size_t attached_count, attached_capacity;
+};
+
+enum osc_action { OSC_PUT, OSC_GET, OSC_ACCUMULATE, OSC_FETCH, OSC_COMPARE_SWAP };
+
+/* `target.bytes` is the length of the access. Types need last only as long as the call. */
+struct osc_access {
+    enum osc_action action;
+    int rank;
+    struct opal_buffer target, operand, result;
+    enum opal_op_kind op;          /* OPAL_REPLACE for a put, OPAL_NO_OP for a get */
+    enum opal_primitive primitive; /* OPAL_BYTE for both */
+    const void *expected;          /* of OSC_COMPARE_SWAP */
+    /* Optional. If the call gives WEFT_IN_PROGRESS, this completes as a request of the engine does,
+     * once the local buffers are free again. */
+    struct pml_request *request;
+};
+
+/* The largest predefined type. */
+enum { OSC_ELEMENT_MAX = 32 };
+
+static inline bool osc_access_reads(const struct osc_access *access)
+{
+    return access->action != OSC_PUT && access->action != OSC_ACCUMULATE;
+}
+
+enum osc_lock { OSC_UNLOCKED, OSC_LOCK_SHARED, OSC_LOCK_EXCLUSIVE };
+
+enum { OSC_ALL_RANKS = -1 };
+
+/* Ranks of the window's team. */
+struct osc_group {
+    int size;
+    int *ranks;
+};
+
+/* A call that completes accesses gives WEFT_ERR_NOT_FOUND if a target refused one, since it lay
+ * outside the memory attached there. */
+struct osc_ops {
+    /* Collective. `draft` is copied; the component retains its team or puts
+     * in another, and fills in the bases that it allocates or maps. All members get the same
+     * result, which is WEFT_ERR_UNSUPPORTED to leave the window to the next component. */
+    weft_status (*create)(const struct osc_window *draft, struct osc_window **window);
+    /* Collective. Frees what the component made, and so `window`, whatever the result. */
+    weft_status (*destroy)(struct osc_window *window);
+
+    /* Never empty, and never a put or a get on a mapped target. */
+    weft_status (*access)(struct osc_window *window, const struct osc_access *access);
+
+    weft_status (*fence)(struct osc_window *window);
+
+    /* Where the user vouches for the order, `post` and `start` are both left out. */
+    weft_status (*post)(struct osc_window *window, const struct osc_group *origins);
+    weft_status (*start)(struct osc_window *window, const struct osc_group *targets);
+    weft_status (*complete)(struct osc_window *window, const struct osc_group *targets);
+    /* Whether so many origins have completed, which it then forgets. */
+    bool (*collect)(struct osc_window *window, int origins, bool waits);
+
+    /* These take OSC_ALL_RANKS too. Unlocking includes a flush. */
+    weft_status (*lock)(struct osc_window *window, int rank, enum osc_lock lock);
+    weft_status (*unlock)(struct osc_window *window, int rank, enum osc_lock lock);
+    weft_status (*flush)(struct osc_window *window, int rank, bool is_local);
+
+    /* A memory barrier. Like `flush`, it keeps the engine going for a caller that polls. */
+    void (*sync)(struct osc_window *window);
+};
+
+/* Both are collective. WEFT_ERR_UNSUPPORTED if no component can make such a window. */
+OPAL_API weft_status osc_window_create(struct pml_team *team, enum osc_flavor flavor,
+                                       const struct osc_offer *offer, struct osc_window **window);
+OPAL_API weft_status osc_window_destroy(struct osc_window *window);
+
+/* WEFT_ERR_INVALID if the memory overlaps some that is attached; WEFT_ERR_NOT_FOUND if none starts
+ * at `base`. */
+OPAL_API weft_status osc_window_attach(struct osc_window *window, const void *base, size_t size);
+OPAL_API weft_status osc_window_detach(struct osc_window *window, const void *base);
+
+/* For components */
+
+/* Whether the own part holds every piece of `run`, whose offset is an address. */
+OPAL_API bool osc_window_holds(const struct osc_window *window, const struct opal_run *run);
+
+/* Carries out an access whose target is mapped. The caller makes it atomic. */
+OPAL_API void osc_apply(const struct osc_access *access);
+
+#endif

@@ -1,0 +1,142 @@
+/* Windows over any transport. Puts and gets use the adapter where there is one; all else goes by
+ * message, and is served whenever the target calls the library. Needs the worker's lock. */
+#ifndef MCA_OSC_RDMA_RDMA_H
+#define MCA_OSC_RDMA_RDMA_H
+
+#include "mca/osc/rdma/record.h"
+#include "opal/pool.h"
+
+/* Bulk messages match in order, as both sides post them in the order of their records. */
+enum rdma_tag { TAG_FRAME, TAG_BULK_PUT, TAG_BULK_GET };
+
+/* Counts what is under way. A waiter needs it to have been zero once, since other threads may add
+ * to it for ever. */
+struct tally {
+    size_t count, zeros;
+};
+
+static inline void tally_drop(struct tally *tally)
+{
+    if (--tally->count == 0)
+        tally->zeros++;
+}
+
+struct rdma_frame {
+    struct pml_request request;
+    struct rdma_peer *peer;
+    size_t used;
+    char bytes[FRAME_BYTES];
+};
+
+/* Made with the first traffic either way, and kept as long as the window. */
+struct rdma_peer {
+    struct rdma_window *window;
+    struct rdma_peer *next;
+    int rank;
+    struct rdma_frame *frame; /* being filled; may be NULL */
+    struct tally unsent;      /* frames that the engine still has */
+    size_t burden;            /* bytes that our traffic ties up, here or there */
+
+    /* As a target of ours */
+    struct tally unfinished;  /* operations that still use the user's buffers */
+    struct tally unconfirmed; /* those, and acknowledgements to come */
+    size_t acks_due;
+    struct opal_list fetches; /* parts that await their values, oldest first */
+    bool needs_flush;         /* it has updates that nothing will answer */
+    bool has_unordered;       /* it has parts that a later record could overtake */
+    enum { LOCK_NONE, LOCK_ASKED, LOCK_HELD } lock;
+    unsigned posts;
+
+    /* As an origin */
+    enum osc_lock wanted, granted;
+    struct opal_list waiting; /* in the window's queue for the lock */
+};
+
+struct rdma_key {
+    bool is_valid;
+    struct pml_remote_key remote;
+};
+
+struct rdma_window {
+    struct osc_window base;
+    struct pml_worker *worker;
+    void *allocation;
+    struct pml_region *region; /* NULL unless the own part is exposed */
+    struct rdma_key *keys;
+    struct rdma_peer **peers, *first_peer;
+    struct opal_pool frames, parts;
+    weft_status error; /* for the next call that completes accesses */
+    bool locks_all, is_closing;
+
+    /* As a target */
+    struct tally serving; /* the receive of frames, and bulk messages */
+    unsigned readers;
+    bool has_writer;
+    struct opal_list lock_queue;
+    int completions;
+    struct pml_request receive;
+    char inbox[FRAME_BYTES];
+};
+
+static inline struct rdma_window *rdma_window_of(struct osc_window *base)
+{
+    return opal_container_of(base, struct rdma_window, base);
+}
+
+static inline struct pml_route rdma_route(const struct rdma_peer *peer, enum rdma_tag tag)
+{
+    return (struct pml_route){peer->window->base.team, PML_LANE_USER, peer->rank, (int)tag};
+}
+
+/* peer.c. Only the last of these waits. */
+
+/* Ends the job: for when a member would otherwise wait for ever. */
+_Noreturn OPAL_COLD void rdma_give_up(weft_status status);
+
+/* Gives `memory`, unless it is NULL. No caller could undo half an access. */
+static inline void *rdma_require(void *memory)
+{
+    if (opal_unlikely(!memory))
+        rdma_give_up(WEFT_ERR_NO_MEMORY);
+    return memory;
+}
+
+struct rdma_peer *rdma_peer(struct rdma_window *window, int rank);
+
+/* Adds a record to the peer's frame, and gives the place for its payload. */
+char *rdma_write(struct rdma_peer *peer, const struct record *record);
+void rdma_send(struct rdma_peer *peer);
+void rdma_await(struct rdma_window *window, const struct tally *tally);
+
+/* origin.c */
+
+weft_status rdma_access(struct osc_window *base, const struct osc_access *access);
+
+/* Writes a record that the peer will acknowledge. */
+void rdma_ask(struct rdma_peer *peer, const struct record *record);
+
+/* Takes a target's answer; false if none such is due. */
+bool rdma_take_values(struct rdma_peer *peer, const void *values, size_t length);
+
+/* The size of the blocks in the window's pool of parts. */
+size_t rdma_part_size(void);
+
+/* target.c: serves frames until the receive is cancelled. */
+void rdma_listen(struct rdma_window *window);
+
+/* sync.c */
+
+weft_status rdma_fence(struct osc_window *base);
+weft_status rdma_post(struct osc_window *base, const struct osc_group *origins);
+weft_status rdma_start(struct osc_window *base, const struct osc_group *targets);
+weft_status rdma_complete(struct osc_window *base, const struct osc_group *targets);
+bool rdma_collect(struct osc_window *base, int origins, bool waits);
+weft_status rdma_lock(struct osc_window *base, int rank, enum osc_lock lock);
+weft_status rdma_unlock(struct osc_window *base, int rank, enum osc_lock lock);
+weft_status rdma_flush(struct osc_window *base, int rank, bool is_local);
+void rdma_sync(struct osc_window *base);
+
+/* Under a lock on all ranks, gets this one's part of it. */
+void rdma_lock_part(struct rdma_peer *peer);
+
+#endif

@@ -1,0 +1,50 @@
+/* What the members of a window send each other. A frame is a series of records, each followed by
+ * its payload. A member's frames are handled in order, and so its answers come in order too. */
+#ifndef MCA_OSC_RDMA_RECORD_H
+#define MCA_OSC_RDMA_RECORD_H
+
+#include "mca/osc/osc.h"
+
+enum record_kind {
+    RECORD_UPDATE,       /* applies `op` with the payload; a put is OPAL_REPLACE */
+    RECORD_FETCH,        /* the same, answered by the old values; a get is OPAL_NO_OP */
+    RECORD_COMPARE_SWAP, /* the payload is the new value, then the expected one */
+    RECORD_BULK_PUT,     /* the bytes follow as a message of their own; acknowledged */
+    RECORD_BULK_GET,     /* answered by such a message */
+    RECORD_VALUES,       /* `length` bytes that answer the oldest fetch; none if it was refused */
+    RECORD_REFUSAL,      /* an access lay outside the window */
+    RECORD_FLUSH,        /* acknowledged */
+    RECORD_ACK,
+    RECORD_LOCK,      /* queues behind earlier ones */
+    RECORD_LOCK_PART, /* of a lock on all ranks; see target.c */
+    RECORD_GRANT,
+    RECORD_UNLOCK, /* acknowledged */
+    RECORD_POST,
+    RECORD_COMPLETE,
+    RECORD_KINDS
+};
+
+/* An access names `count` pieces of `length` bytes, `stride` apart from `address`. */
+struct record {
+    uint8_t kind, op, primitive, lock;
+    uint32_t count;
+    uint64_t length;
+    int64_t address, stride;
+};
+
+_Static_assert(sizeof(struct record) == 32, "a record has no padding");
+
+enum { FRAME_BYTES = 16000, PAYLOAD_MAX = FRAME_BYTES - sizeof(struct record) };
+
+/* Such an element has a hole in the middle. It travels in a record of its own. */
+static inline bool record_primitive_is_split(enum opal_primitive primitive)
+{
+    return !opal_datatype_of(primitive)->is_contiguous;
+}
+
+size_t record_payload_bytes(const struct record *record);
+
+/* Reads the first record of `bytes`. Gives its size with the payload, or 0 if it is impossible. */
+size_t record_parse(const void *bytes, size_t length, struct record *record);
+
+#endif

@@ -1,0 +1,270 @@
+/* Puts, gets, accumulates and atomics. */
+#include "ompi/rma/window.h"
+
+#include <string.h>
+
+#include "ompi/core/request.h"
+#include "ompi/op/op.h"
+
+struct data {
+    const void *address;
+    MPI_Count count;
+    MPI_Datatype datatype;
+};
+
+struct place {
+    int rank;
+    MPI_Aint disp;
+    MPI_Count count;
+    MPI_Datatype datatype;
+};
+
+/* What a call that gives no request passes for one, since the user's own may be NULL by mistake. */
+static MPI_Request no_request;
+
+struct attachment_check {
+    const struct osc_window *window;
+    const void *base;
+};
+
+static bool is_run_attached(void *argument, const struct opal_run *run)
+{
+    const struct attachment_check *check = argument;
+    struct opal_run absolute = *run;
+    absolute.offset = (ptrdiff_t)opal_displace(check->base, run->offset);
+    return osc_window_holds(check->window, &absolute);
+}
+
+/* Other ranks check their own attachments, when the access arrives. */
+static bool is_attached_here(const struct osc_window *window, struct opal_buffer target)
+{
+    return opal_buffer_walk(&target, 0, target.bytes, is_run_attached,
+                            &(struct attachment_check){window, target.base});
+}
+
+OPAL_INLINE bool lies_within(const struct osc_target *part, opal_int128 offset, MPI_Count count,
+                             const struct opal_datatype *layout)
+{
+    const opal_int128 reach = (opal_int128)(count - 1) * layout->extent,
+                      first = offset + layout->true_lb;
+    return first + (reach < 0 ? reach : 0) >= 0 &&
+           first + (reach > 0 ? reach : 0) + layout->true_extent <= part->size;
+}
+
+/* Gives the target's buffer, which is empty if there is nothing to do. */
+OPAL_INLINE int locate(struct ompi_win *window, struct place place,
+                       const struct opal_datatype *layout, struct opal_buffer *target)
+{
+    const int target_rank = place.rank;
+    *target = opal_buffer_of_bytes(NULL, 0);
+    if (opal_unlikely(target_rank == MPI_PROC_NULL))
+        return MPI_SUCCESS;
+    OMPI_REQUIRE_BELOW(target_rank, window->size, MPI_ERR_RANK);
+    OMPI_REQUIRE(window->claims[target_rank].is_open || window->epoch >= OMPI_EPOCH_FENCE,
+                 MPI_ERR_RMA_SYNC, "no access epoch is open on rank %d", target_rank);
+    if (opal_unlikely(place.count == 0 || layout->size == 0))
+        return MPI_SUCCESS;
+    const struct osc_window *osc = window->osc;
+    const struct osc_target *part = &osc->targets[target_rank];
+    const opal_int128 offset = (opal_int128)place.disp * (MPI_Aint)part->unit;
+    OMPI_REQUIRE(lies_within(part, offset, place.count, layout),
+                 place.disp < 0 ? MPI_ERR_DISP : MPI_ERR_RMA_RANGE,
+                 "at target_disp %lld the data does not lie within the %zu bytes of rank %d",
+                 (long long)place.disp, part->size, target_rank);
+    *target =
+        opal_buffer_of(opal_displace(part->base, (ptrdiff_t)offset), (size_t)place.count, layout);
+    OMPI_REQUIRE(osc->flavor != OSC_DYNAMIC || !part->is_mapped || is_attached_here(osc, *target),
+                 MPI_ERR_RMA_RANGE, "the data does not lie in attached memory");
+    window->has_accesses = true;
+    return MPI_SUCCESS;
+}
+
+/* As in a message, the receiving side may have room for more. */
+OPAL_INLINE int check_fit(size_t sent, size_t room)
+{
+    OMPI_REQUIRE(sent <= room, MPI_ERR_TRUNCATE,
+                 "%zu bytes do not fit in the %zu that the receiving side describes", sent, room);
+    return MPI_SUCCESS;
+}
+
+OPAL_INLINE int succeed(MPI_Request *request)
+{
+    if (request != &no_request)
+        *request = OMPI_REQUEST_DONE;
+    return MPI_SUCCESS;
+}
+
+static int submit(struct ompi_win *window, struct osc_access *access, MPI_Request *request)
+{
+    static const struct ompi_request_ops plain;
+    struct osc_window *osc = window->osc;
+    if (access->target.bytes == 0)
+        return succeed(request);
+    if (request == &no_request || osc->targets[access->rank].is_mapped) {
+        OMPI_TRY(ompi_error_of(osc->ops->access(osc, access)));
+        return succeed(request);
+    }
+    struct ompi_request *made = ompi_request_create(sizeof *made, &plain, &window->object);
+    if (!made)
+        return MPI_ERR_NO_MEM;
+    access->request = &made->engine;
+    *request = made->handle;
+    const weft_status status = osc->ops->access(osc, access);
+    if (status != WEFT_IN_PROGRESS)
+        ompi_request_complete(made, status);
+    return MPI_SUCCESS;
+}
+
+OPAL_INLINE int move(enum osc_action action, struct data origin, struct place place, MPI_Win win,
+                     MPI_Request *request)
+{
+    const bool is_put = action == OSC_PUT;
+    const struct opal_datatype *layout;
+    struct opal_buffer local, target;
+    OMPI_RESOLVE_WIN(window, win);
+    OMPI_REQUIRE_POINTER(request);
+    OMPI_TRY(ompi_buffer_check(origin.address, origin.count, origin.datatype, &local));
+    OMPI_TRY(ompi_datatype_check(place.count, place.datatype, &layout));
+    OMPI_TRY(locate(window, place, layout, &target));
+    if (opal_unlikely(place.rank == MPI_PROC_NULL))
+        return succeed(request);
+    OMPI_TRY(is_put ? check_fit(local.bytes, target.bytes) : check_fit(target.bytes, local.bytes));
+    target.bytes = opal_min(target.bytes, local.bytes);
+    const bool is_mapped = window->osc->targets[place.rank].is_mapped;
+    if (opal_likely(is_mapped && !local.type && !target.type && target.bytes)) {
+        memmove(is_put ? target.base : local.base, is_put ? local.base : target.base, target.bytes);
+        return succeed(request);
+    }
+    struct osc_access access = {.action = action,
+                                .rank = place.rank,
+                                .target = target,
+                                .op = is_put ? OPAL_REPLACE : OPAL_NO_OP,
+                                .primitive = OPAL_BYTE};
+    *(is_put ? &access.operand : &access.result) = local;
+    if (!is_mapped)
+        return submit(window, &access, request);
+    osc_apply(&access);
+    return succeed(request);
+}
+
+/* Every buffer of an accumulate is made of the same predefined type. */
+OPAL_INLINE int check_alike(struct data data, const struct ompi_datatype *target,
+                            struct opal_buffer *buffer)
+{
+    OMPI_TRY(ompi_buffer_check(data.address, data.count, data.datatype, buffer));
+    OMPI_RESOLVE_DATATYPE(type, data.datatype);
+    OMPI_REQUIRE(type->layout.primitive == target->layout.primitive || !buffer->bytes ||
+                     !target->layout.size,
+                 MPI_ERR_TYPE, "the datatypes are not made of the same predefined type");
+    return MPI_SUCCESS;
+}
+
+OPAL_INLINE int check_op(MPI_Op op, const struct ompi_datatype *target, struct osc_access *access)
+{
+    const struct opal_op *found = ompi_op_find(op);
+    OMPI_REQUIRE(target->layout.primitive != OPAL_MIXED, MPI_ERR_TYPE,
+                 "target_datatype mixes predefined types");
+    if (opal_unlikely(!found || !(target->ops >> found->kind & 1 || found->kind == OPAL_REPLACE ||
+                                  (found->kind == OPAL_NO_OP && access->action == OSC_FETCH)))) {
+        ompi_op_explain(op, target);
+        return MPI_ERR_OP;
+    }
+    access->op = found->kind;
+    access->primitive = target->layout.primitive;
+    return MPI_SUCCESS;
+}
+
+/* `result` is NULL for a plain accumulate. */
+static int accumulate(const struct data *origin, const struct data *result,
+                      const struct place *place, MPI_Op op, MPI_Win win, MPI_Request *request)
+{
+    const struct opal_datatype *layout;
+    struct osc_access access = {.action = result ? OSC_FETCH : OSC_ACCUMULATE, .rank = place->rank};
+    OMPI_RESOLVE_WIN(window, win);
+    OMPI_REQUIRE_POINTER(request);
+    OMPI_TRY(ompi_datatype_check(place->count, place->datatype, &layout));
+    OMPI_TRY(check_op(op, ompi_datatype_of(layout), &access));
+    if (access.op != OPAL_NO_OP)
+        OMPI_TRY(check_alike(*origin, ompi_datatype_of(layout), &access.operand));
+    if (result)
+        OMPI_TRY(check_alike(*result, ompi_datatype_of(layout), &access.result));
+    OMPI_TRY(locate(window, *place, layout, &access.target));
+    if (place->rank == MPI_PROC_NULL)
+        return succeed(request);
+    OMPI_TRY(check_fit(access.operand.bytes, access.target.bytes));
+    if (result)
+        OMPI_TRY(check_fit(access.target.bytes, access.result.bytes));
+    if (opal_unlikely(access.op != OPAL_NO_OP && access.operand.bytes < access.target.bytes)) {
+        OMPI_REQUIRE(!result, MPI_ERR_COUNT, "the origin describes fewer elements than the target");
+        access.target.bytes = access.operand.bytes;
+    }
+    return submit(window, &access, request);
+}
+
+static int compare_and_swap(const void *origin_addr, const void *compare_addr, void *result_addr,
+                            struct place place, MPI_Win win)
+{
+    struct osc_access access = {.action = OSC_COMPARE_SWAP,
+                                .rank = place.rank,
+                                .op = OPAL_REPLACE,
+                                .primitive = OPAL_BYTE,
+                                .expected = compare_addr};
+    OMPI_RESOLVE_WIN(window, win);
+    MPI_Datatype datatype = place.datatype;
+    OMPI_RESOLVE_DATATYPE(type, datatype);
+    OMPI_REQUIRE(type->layout.is_predefined && type->ops & (1 << OPAL_BAND | 1 << OPAL_LAND),
+                 MPI_ERR_TYPE, "datatype must be a predefined integer, logical or byte type");
+    OMPI_REQUIRE(origin_addr && compare_addr && result_addr, MPI_ERR_BUFFER, "a buffer is NULL");
+    access.operand = opal_buffer_of_bytes(origin_addr, type->layout.size);
+    access.result = opal_buffer_of_bytes(result_addr, type->layout.size);
+    OMPI_TRY(locate(window, place, &type->layout, &access.target));
+    return submit(window, &access, &no_request);
+}
+
+#define DATA(side) ((struct data){side##_addr, side##_count, side##_datatype})
+#define PLACE ((struct place){target_rank, target_disp, target_count, target_datatype})
+#define ORIGIN(Count) void *origin_addr, Count origin_count, MPI_Datatype origin_datatype
+#define RESULT(Count) void *result_addr, Count result_count, MPI_Datatype result_datatype
+#define TARGET(Count) \
+    int target_rank, MPI_Aint target_disp, Count target_count, MPI_Datatype target_datatype
+
+#define PUT(Count, Disp) (const ORIGIN(Count), TARGET(Count), MPI_Win win)
+#define RPUT(Count, Disp) (const ORIGIN(Count), TARGET(Count), MPI_Win win, MPI_Request *request)
+OMPI_CALL_C(Put, PUT, win, move(OSC_PUT, DATA(origin), PLACE, win, &no_request));
+OMPI_CALL_C(Rput, RPUT, win, move(OSC_PUT, DATA(origin), PLACE, win, request));
+
+#define GET(Count, Disp) (ORIGIN(Count), TARGET(Count), MPI_Win win)
+#define RGET(Count, Disp) (ORIGIN(Count), TARGET(Count), MPI_Win win, MPI_Request * request)
+OMPI_CALL_C(Get, GET, win, move(OSC_GET, DATA(origin), PLACE, win, &no_request));
+OMPI_CALL_C(Rget, RGET, win, move(OSC_GET, DATA(origin), PLACE, win, request));
+
+#define ACCUMULATE(Count, Disp) (const ORIGIN(Count), TARGET(Count), MPI_Op op, MPI_Win win)
+#define RACCUMULATE(Count, Disp) \
+    (const ORIGIN(Count), TARGET(Count), MPI_Op op, MPI_Win win, MPI_Request *request)
+OMPI_CALL_C(Accumulate, ACCUMULATE, win,
+            accumulate(&DATA(origin), NULL, &PLACE, op, win, &no_request));
+OMPI_CALL_C(Raccumulate, RACCUMULATE, win,
+            accumulate(&DATA(origin), NULL, &PLACE, op, win, request));
+
+#define FETCH(Count, Disp) \
+    (const ORIGIN(Count), RESULT(Count), TARGET(Count), MPI_Op op, MPI_Win win)
+#define RFETCH(Count, Disp)                                                     \
+    (const ORIGIN(Count), RESULT(Count), TARGET(Count), MPI_Op op, MPI_Win win, \
+     MPI_Request *request)
+OMPI_CALL_C(Get_accumulate, FETCH, win,
+            accumulate(&DATA(origin), &DATA(result), &PLACE, op, win, &no_request));
+OMPI_CALL_C(Rget_accumulate, RFETCH, win,
+            accumulate(&DATA(origin), &DATA(result), &PLACE, op, win, request));
+
+#define ELEMENT(address) ((struct data){address, 1, datatype})
+#define ELEMENT_PLACE ((struct place){target_rank, target_disp, 1, datatype})
+OMPI_CALL(Fetch_and_op,
+          (const void *origin_addr, void *result_addr, MPI_Datatype datatype, int target_rank,
+           MPI_Aint target_disp, MPI_Op op, MPI_Win win),
+          win,
+          accumulate(&ELEMENT(origin_addr), &ELEMENT(result_addr), &ELEMENT_PLACE, op, win,
+                     &no_request));
+OMPI_CALL(Compare_and_swap,
+          (const void *origin_addr, const void *compare_addr, void *result_addr,
+           MPI_Datatype datatype, int target_rank, MPI_Aint target_disp, MPI_Win win),
+          win, compare_and_swap(origin_addr, compare_addr, result_addr, ELEMENT_PLACE, win));

@@ -1,0 +1,61 @@
+/* An MPI window: the epochs that are open, over the window of mca/osc. Needs the lock. */
+#ifndef OMPI_RMA_WINDOW_H
+#define OMPI_RMA_WINDOW_H
+
+#include "mca/osc/osc.h"
+#include "ompi/core/attribute.h"
+#include "ompi/core/info.h"
+#include "ompi/core/object.h"
+
+/* The access epoch. A fence opens one only if an access follows it. */
+enum ompi_epoch {
+    OMPI_EPOCH_NONE,
+    OMPI_EPOCH_START,
+    OMPI_EPOCH_LOCK,
+    OMPI_EPOCH_FENCE, /* from here on, it covers all ranks */
+    OMPI_EPOCH_LOCK_ALL
+};
+
+/* What the epoch allows on one rank, or on all. */
+struct ompi_claim {
+    bool is_open;
+    uint8_t lock; /* an osc_lock; OSC_UNLOCKED also if the user vouched that none is needed */
+};
+
+struct ompi_win {
+    struct ompi_object object;
+    struct osc_window *osc;
+    int size;
+    enum ompi_epoch epoch;
+    bool has_accesses; /* since the last fence */
+    int locked_ranks;
+    struct ompi_claim all;
+    struct osc_group started;
+    int exposed_to; /* the origins of the exposure epoch, or -1 outside one */
+
+    struct {
+        MPI_Aint size;
+        int disp_unit, flavor, model;
+    } predefined;
+    struct ompi_attributes attributes;
+    struct ompi_info hints;
+    char name[MPI_MAX_OBJECT_NAME];
+    struct ompi_claim claims[];
+};
+
+/* Declares `variable`, or returns MPI_ERR_WIN. */
+#define OMPI_RESOLVE_WIN(variable, handle) \
+    OMPI_RESOLVE(struct ompi_win, variable, OMPI_WIN, handle, MPI_ERR_WIN)
+
+/* MPI_ERR_RMA_SYNC if an access epoch is open. */
+int ompi_win_check_idle(const struct ompi_win *window);
+
+/* As ompi_error_of, for a call that completes accesses. */
+OPAL_INLINE int ompi_win_error_of(weft_status status)
+{
+    OMPI_REQUIRE(status != WEFT_ERR_NOT_FOUND, MPI_ERR_RMA_RANGE,
+                 "an earlier access lay outside the memory attached at its target");
+    return ompi_error_of(status);
+}
+
+#endif
