@@ -24,7 +24,7 @@ add_peer() {
     esac
     [ -n "$wrapper" ] || wrapper=${launcher%/*}/$(sed -E 's/^mpi(run|exec)/mpicc/' <<<"${launcher##*/}")
     [[ -z $osu_dir || -d $osu ]] || die "with --osu, give $name its own OSU programs: --peer $name=$2,MPICC,DIR"
-    OMPI_CC=cc MPICH_CC=cc I_MPI_CC=cc "$wrapper" -O2 -pthread -I"$SRC" -o "$bench" \
+    OMPI_CC=cc MPICH_CC=cc I_MPI_CC=cc "$wrapper" -O2 -w -pthread -I"$SRC" -o "$bench" \
         "$SRC"/ompi/tools/weft_bench/*.c || die "$wrapper cannot build weft_bench"
     version=$(grep -Eom 1 '[0-9]+(\.[0-9]+)+' <<<"$version" | head -n 1)
     echo "$name: $kind $version, $launcher"
