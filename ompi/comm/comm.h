@@ -58,6 +58,11 @@ struct ompi_comm {
     OMPI_REQUIRE(pml_team_is_inter((communicator)->team), MPI_ERR_COMM, \
                  "the communicator must be an intercommunicator")
 
+/* For a constructor's result, which stays MPI_COMM_NULL if the call fails. */
+#define OMPI_REQUIRE_NEW_COMM(argument) \
+    OMPI_REQUIRE_POINTER(argument);     \
+    *(argument) = MPI_COMM_NULL
+
 /* Makes a communicator of `team`, whose reference it takes, with the error handler and the session
  * of `parent`, if there is one. No team gives MPI_COMM_NULL, and NULL in `*comm`, which is
  * optional. */

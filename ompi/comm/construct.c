@@ -10,12 +10,12 @@
 /* Duplicates. The copy callbacks may be collective, so they run on every rank at the same point:
  * after the team is made, or after its making has started. */
 
-static int prepare_copy(struct ompi_comm *parent, MPI_Info info, const MPI_Comm *newcomm,
+static int prepare_copy(struct ompi_comm *parent, MPI_Info info, MPI_Comm *newcomm,
                         struct ompi_comm **copy)
 {
     const struct ompi_info *hints;
+    OMPI_REQUIRE_NEW_COMM(newcomm);
     OMPI_TRY(ompi_info_resolve(info, &hints));
-    OMPI_REQUIRE_POINTER(newcomm);
     OMPI_TRY(ompi_comm_allocate(parent, NULL, copy));
     (*copy)->topology = parent->topology;
     if (parent->topology)
@@ -107,9 +107,9 @@ int ompi_comm_split(const struct ompi_comm *parent, int color, int key, MPI_Comm
 static int split(MPI_Comm comm, int color, int key, MPI_Comm *newcomm)
 {
     OMPI_RESOLVE_COMM(parent, comm);
+    OMPI_REQUIRE_NEW_COMM(newcomm);
     if (color != MPI_UNDEFINED)
         OMPI_REQUIRE_NATURAL(color, MPI_ERR_ARG);
-    OMPI_REQUIRE_POINTER(newcomm);
     return ompi_comm_split(parent, color, key, newcomm, NULL);
 }
 
@@ -129,8 +129,8 @@ static int create(MPI_Comm comm, MPI_Group group, MPI_Comm *newcomm)
 {
     struct pml_team *team;
     OMPI_RESOLVE_COMM(parent, comm);
+    OMPI_REQUIRE_NEW_COMM(newcomm);
     OMPI_RESOLVE_GROUP(members, group);
-    OMPI_REQUIRE_POINTER(newcomm);
     OMPI_TRY(check_part(members, parent));
     OMPI_TRY(ompi_error_of(coll_team_subset(parent->team, members, &team)));
     return ompi_comm_create(team, parent, newcomm, NULL);
@@ -140,10 +140,10 @@ static int create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *newco
 {
     struct pml_team *team = NULL;
     OMPI_RESOLVE_COMM(parent, comm);
+    OMPI_REQUIRE_NEW_COMM(newcomm);
     OMPI_REQUIRE_INTRA(parent);
     OMPI_RESOLVE_GROUP(members, group);
     OMPI_REQUIRE_NATURAL(tag, MPI_ERR_TAG);
-    OMPI_REQUIRE_POINTER(newcomm);
     OMPI_TRY(check_part(members, parent));
     if (is_member(members))
         OMPI_TRY(ompi_error_of(coll_team_create_tagged(parent->team, members, tag, &team)));
@@ -164,10 +164,10 @@ static int create_inter(MPI_Comm local_comm, int local_leader, MPI_Comm peer_com
 {
     struct pml_team *team, *bridge = NULL;
     OMPI_RESOLVE_COMM(local, local_comm);
+    OMPI_REQUIRE_NEW_COMM(newintercomm);
     OMPI_REQUIRE_INTRA(local);
     OMPI_REQUIRE_BELOW(local_leader, local->peers, MPI_ERR_RANK);
     OMPI_REQUIRE_NATURAL(tag, MPI_ERR_TAG);
-    OMPI_REQUIRE_POINTER(newintercomm);
     if (local->team->rank == local_leader) {
         OMPI_RESOLVE_COMM(peer, peer_comm);
         OMPI_REQUIRE_BELOW(remote_leader, peer->peers, MPI_ERR_RANK);
@@ -182,8 +182,8 @@ static int merge(MPI_Comm intercomm, int high, MPI_Comm *newintracomm)
 {
     struct pml_team *team;
     OMPI_RESOLVE_COMM(parent, intercomm);
+    OMPI_REQUIRE_NEW_COMM(newintracomm);
     OMPI_REQUIRE_INTER(parent);
-    OMPI_REQUIRE_POINTER(newintracomm);
     OMPI_TRY(ompi_error_of(coll_team_merge(parent->team, high, &team)));
     return ompi_comm_create(team, parent, newintracomm, NULL);
 }

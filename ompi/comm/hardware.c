@@ -89,13 +89,15 @@ static int split_hardware(const struct ompi_comm *parent, int split_type, int ke
     const int host = (int)ompi_engine.worker->job->local_ranks[0];
     const bool is_in = *level != NO_LEVEL || split_type == MPI_COMM_TYPE_HW_UNGUIDED;
     OMPI_TRY(ompi_error_of(coll_team_split(parent->team, is_in ? host : OUTSIDE, key, team)));
-    if (!*team || *level == HOST_LEVEL)
+    if (!*team || split_type == MPI_COMM_TYPE_SHARED)
         return MPI_SUCCESS;
     if (split_type == MPI_COMM_TYPE_HW_UNGUIDED)
         return ompi_error_of(narrow_unguided(team, parent->team->size, level));
     int parts[LEVELS];
     locate(parts);
-    return ompi_error_of(narrow(team, parts[*level]));
+    /* Ranks that name different levels all take part, and end up apart. */
+    return ompi_error_of(
+        narrow(team, parts[*level] == OUTSIDE ? OUTSIDE : parts[*level] * LEVELS + *level));
 }
 
 static int split_by_set(const struct ompi_comm *parent, const char *name, int key,
@@ -115,11 +117,11 @@ static int split_by_type(MPI_Comm comm, int split_type, int key, MPI_Info info, 
     struct pml_team *team;
     struct ompi_comm *created;
     OMPI_RESOLVE_COMM(parent, comm);
+    OMPI_REQUIRE_NEW_COMM(newcomm);
     OMPI_REQUIRE(split_type == MPI_UNDEFINED || (split_type >= MPI_COMM_TYPE_SHARED &&
                                                  split_type <= MPI_COMM_TYPE_RESOURCE_GUIDED),
                  MPI_ERR_ARG, "split_type is %d, which is no MPI_COMM_TYPE_", split_type);
     OMPI_TRY(ompi_info_resolve(info, &hints));
-    OMPI_REQUIRE_POINTER(newcomm);
     const char *set = ompi_info_get(hints, "mpi_pset_name");
     if (split_type == MPI_COMM_TYPE_RESOURCE_GUIDED && set)
         return split_by_set(parent, set, key, newcomm);

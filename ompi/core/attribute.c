@@ -213,9 +213,11 @@ static int free_keyval(enum ompi_kind kind, int *keyval)
     struct keyval *key;
     OMPI_REQUIRE_POINTER(keyval);
     OMPI_TRY(resolve(kind, *keyval, &key));
-    OMPI_REQUIRE(!key->is_freed, MPI_ERR_KEYVAL, "keyval %d was already freed", *keyval);
-    key->is_freed = true;
-    release(key);
+    /* Delete callbacks often free their key, once for each attribute that has it. */
+    if (!key->is_freed) {
+        key->is_freed = true;
+        release(key);
+    }
     *keyval = MPI_KEYVAL_INVALID;
     return MPI_SUCCESS;
 }

@@ -45,7 +45,6 @@ int ompi_describe_launch(int argc, char *argv[], struct ompi_info *info)
 {
     char directory[MPI_MAX_INFO_VAL];
     struct utsname system;
-    const char *level = ompi_thread_level_name(ompi_world_thread_level());
     const char *size = getenv("OMPI_COMM_WORLD_SIZE");
     OMPI_TRY(argc > 0 && argv && argv[0] ? describe_command(argc, argv, info)
                                          : describe_own_command(info));
@@ -58,8 +57,6 @@ int ompi_describe_launch(int argc, char *argv[], struct ompi_info *info)
         OMPI_TRY(ompi_info_set(info, "arch", system.machine));
     if (getcwd(directory, sizeof directory))
         OMPI_TRY(ompi_info_set(info, "wdir", directory));
-    if (level)
-        OMPI_TRY(ompi_info_set(info, "thread_level", level));
     return ompi_info_set(info, "mpi_memory_alloc_kinds", OMPI_MEMORY_KINDS);
 }
 

@@ -16,7 +16,7 @@ void ompi_session_end(void);
 const char *ompi_thread_level_name(int level);
 int ompi_thread_level_named(const char *name);
 
-/* Fills `info` as MPI_INFO_ENV is. Without `argv` the command line is this process's. */
+/* Fills `info` for MPI_Info_create_env. Without `argv` the command line is this process's. */
 int ompi_describe_launch(int argc, char *argv[], struct ompi_info *info);
 
 /* Gives MPI_FILE_NULL its error handler. */

@@ -112,8 +112,13 @@ static int resolve_readable(MPI_Info info, const struct ompi_info **object)
 {
     static struct ompi_info environment;
     if (info == MPI_INFO_ENV) {
+        const char *level = ompi_thread_level_name(ompi_world_thread_level());
         *object = &environment;
-        return environment.count ? MPI_SUCCESS : ompi_describe_launch(0, NULL, &environment);
+        if (environment.count == 0)
+            OMPI_TRY(ompi_describe_launch(0, NULL, &environment));
+        if (level && !find_pair(&environment, "thread_level"))
+            OMPI_TRY(ompi_info_set(&environment, "thread_level", level));
+        return MPI_SUCCESS;
     }
     RESOLVE_INFO(found, info);
     *object = found;

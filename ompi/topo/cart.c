@@ -77,8 +77,8 @@ static int create(MPI_Comm comm_old, int ndims, const int dims[], const int peri
 {
     int size;
     OMPI_RESOLVE_COMM(parent, comm_old);
+    OMPI_REQUIRE_NEW_COMM(comm_cart);
     OMPI_TRY(check_grid(parent, ndims, dims, periods, &size));
-    OMPI_REQUIRE_POINTER(comm_cart);
     const int rank = parent->team->rank;
     if (rank >= size)
         return ompi_topology_install(parent, MPI_UNDEFINED, NULL, comm_cart);
@@ -95,9 +95,9 @@ static int map(MPI_Comm comm, int ndims, const int dims[], const int periods[], 
 
 static int subgrid(MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm)
 {
+    OMPI_REQUIRE_NEW_COMM(newcomm);
     OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
     OMPI_REQUIRE_ARRAY(remain_dims, grid->cart.ndims);
-    OMPI_REQUIRE_POINTER(newcomm);
     int color = 0, rank = 0;
     for (int i = 0; i < grid->cart.ndims; i++) {
         int *index = remain_dims[i] ? &rank : &color;

@@ -1,4 +1,5 @@
-/* MPI_Dims_create: the factors whose largest and smallest differ least. */
+/* MPI_Dims_create: the factors whose largest and smallest differ least; of two such sets, the one
+ * whose smallest is larger. */
 #include <string.h>
 
 #include "ompi/topo/topology.h"
@@ -39,7 +40,8 @@ static void extend(struct search *search, int chosen, int rest)
 {
     const int left = search->count - chosen;
     if (chosen > 0) {
-        const int64_t least_useful = search->trial[0] - search->best_spread + 1;
+        const int64_t least_useful =
+            search->trial[0] - search->best_spread + (search->trial[0] == search->best[0]);
         if (search->trial[chosen - 1] < least_useful ||
             (least_useful > 1 && power(least_useful, left) > rest))
             return;

@@ -33,11 +33,11 @@ static int check_ends(const struct ompi_comm *comm, int degree, const int ranks[
     return MPI_SUCCESS;
 }
 
-static int check_parent(const struct ompi_comm *parent, MPI_Info info, const MPI_Comm *newcomm)
+static int check_parent(const struct ompi_comm *parent, MPI_Info info, MPI_Comm *newcomm)
 {
     const struct ompi_info *hints;
+    OMPI_REQUIRE_NEW_COMM(newcomm);
     OMPI_REQUIRE_INTRA(parent);
-    OMPI_REQUIRE_POINTER(newcomm);
     return ompi_info_resolve(info, &hints);
 }
 

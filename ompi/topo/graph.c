@@ -48,8 +48,8 @@ static int create(MPI_Comm comm_old, int nnodes, const int index[], const int ed
                   MPI_Comm *comm_graph)
 {
     OMPI_RESOLVE_COMM(parent, comm_old);
+    OMPI_REQUIRE_NEW_COMM(comm_graph);
     OMPI_TRY(check_graph(parent, nnodes, index, edges));
-    OMPI_REQUIRE_POINTER(comm_graph);
     const int rank = parent->team->rank;
     if (rank >= nnodes)
         return ompi_topology_install(parent, MPI_UNDEFINED, NULL, comm_graph);
