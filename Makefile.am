@@ -20,6 +20,7 @@ dist_man1_MANS =
 include_HEADERS = include/weft_status.h
 noinst_LTLIBRARIES = libweft_core.la
 lib_LTLIBRARIES = libweft.la
+EXTRA_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = autogen.pl VERSION LICENSE config/libweft.map
@@ -63,6 +64,7 @@ include ompi/Makefile.inc
 include ompi/tools/Makefile.inc
 include ompi/tools/weft_info/Makefile.inc
 include test/Makefile.inc
+include test/native/Makefile.inc
 include test/fuzz/Makefile.inc
 include contrib/Makefile.inc
 

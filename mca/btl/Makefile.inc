@@ -11,3 +11,14 @@ mca_btl_sm_la_SOURCES = mca/btl/sm/cma.c mca/btl/sm/component.c mca/btl/sm/conne
     mca/btl/sm/data.c mca/btl/sm/ring.h mca/btl/sm/sm.h
 mca_btl_sm_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_btl_sm_la_LIBADD = libweft.la $(EVENT_LIBS)
+
+# Built on demand, with ThreadSanitizer, from just what the tables need.
+EXTRA_PROGRAMS += test/model/tables test/model/tables_unlocked
+TABLES_SOURCES = test/model/tables.c opal/log.c opal/service.c opal/shm/bell.c opal/shm/segment.c \
+    opal/status.c
+test_model_tables_SOURCES = $(TABLES_SOURCES) mca/btl/base/endpoint.c opal/proc.c
+test_model_tables_CFLAGS = $(AM_CFLAGS)
+test_model_tables_LDADD = $(EVENT_LIBS)
+test_model_tables_unlocked_SOURCES = $(TABLES_SOURCES) test/model/conditional_locks.c
+test_model_tables_unlocked_CFLAGS = $(AM_CFLAGS)
+test_model_tables_unlocked_LDADD = $(EVENT_LIBS)

@@ -9,3 +9,11 @@ libweft_core_la_SOURCES += mca/pml/bulk.c mca/pml/card.c mca/pml/card.h mca/pml/
 include_HEADERS += include/weft.h
 libweft_core_la_SOURCES += mca/pml/native/endpoint.c mca/pml/native/message.c \
     mca/pml/native/native.h mca/pml/native/worker.c
+
+if HAVE_CMOCKA
+check_PROGRAMS += test/unit/engine_states
+test_unit_engine_states_LDADD = libweft_core.la $(CMOCKA_LIBS)
+endif
+
+check_PROGRAMS += test/fuzz/card
+test_fuzz_card_LDADD = $(FUZZ_LIBS)

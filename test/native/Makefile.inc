@@ -1,0 +1,16 @@
+EXTRA_DIST += test/native/cases.sh contrib/examples/ping_pong.c contrib/examples/request_reply.c
+
+check_PROGRAMS += test/native/random test/native/churn
+test_native_random_SOURCES = test/native/random.c test/native/process.h
+test_native_random_LDADD = libweft.la
+test_native_random_LDFLAGS = -no-install
+test_native_churn_LDADD = libweft.la
+test_native_churn_LDFLAGS = -no-install
+
+if HAVE_CMOCKA
+check_PROGRAMS += test/native/cases
+test_native_cases_SOURCES = test/native/api.c test/native/cases.c test/native/close.c \
+    test/native/harness.c test/native/harness.h test/native/multi.c
+test_native_cases_LDADD = libweft.la $(CMOCKA_LIBS)
+test_native_cases_LDFLAGS = -no-install
+endif
