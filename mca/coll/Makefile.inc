@@ -22,3 +22,11 @@ libcoll_tuned_la_SOURCES = mca/coll/tuned/algorithms.h mca/coll/tuned/allreduce.
 mca_coll_tuned_la_SOURCES =
 mca_coll_tuned_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_coll_tuned_la_LIBADD = libcoll_tuned.la libweft.la
+
+check_PROGRAMS += test/fuzz/coll_rules
+test_fuzz_coll_rules_LDADD = libcoll_tuned.la $(FUZZ_LIBS)
+
+if HAVE_CMOCKA
+check_PROGRAMS += test/unit/coll_rules
+test_unit_coll_rules_LDADD = libcoll_tuned.la libweft_core.la $(CMOCKA_LIBS)
+endif

@@ -17,10 +17,11 @@
 
 enum { RANKS_MAX = 64, GAP = 0x5a };
 
-#define KINDS(X)                                                                                 \
-    X(BARRIER) X(BCAST) X(GATHER) X(GATHERV) X(SCATTER) X(SCATTERV) X(ALLGATHER) X(ALLGATHERV)   \
-    X(ALLTOALL) X(ALLTOALLV) X(ALLTOALLW) X(REDUCE) X(ALLREDUCE) X(REDUCE_SCATTER)               \
-    X(REDUCE_SCATTER_BLOCK) X(SCAN) X(EXSCAN)
+#define KINDS(X)                                                                                   \
+    X(BARRIER)                                                                                     \
+    X(BCAST) X(GATHER) X(GATHERV) X(SCATTER) X(SCATTERV) X(ALLGATHER) X(ALLGATHERV) X(ALLTOALL)    \
+        X(ALLTOALLV) X(ALLTOALLW) X(REDUCE) X(ALLREDUCE) X(REDUCE_SCATTER) X(REDUCE_SCATTER_BLOCK) \
+            X(SCAN) X(EXSCAN)
 #define AS_ENUMERATOR(kind) kind,
 #define AS_TEXT(kind) #kind,
 enum kind { KINDS(AS_ENUMERATOR) KIND_COUNT };
@@ -342,12 +343,13 @@ static void forgive_leftovers(const struct trial *trial)
             recv->wanted[at(recv, 0, i)] = recv->words[at(recv, 0, i)];
 }
 
-#define FORMS(name, iname, width, ...)                                                      \
-    (trial->form == BLOCKING    ? MPI_##name##width(__VA_ARGS__)                            \
-     : trial->form == IMMEDIATE ? MPI_##iname##width(__VA_ARGS__, &trial->request)          \
-                                : MPI_##name##_init##width(__VA_ARGS__, MPI_INFO_NULL, &trial->request))
-#define CALL(name, iname, ARGUMENTS)                                                      \
-    (trial->is_wide ? FORMS(name, iname, _c, ARGUMENTS(wide_), trial->team->comm)         \
+#define FORMS(name, iname, width, ...)                        \
+    (trial->form == BLOCKING ? MPI_##name##width(__VA_ARGS__) \
+     : trial->form == IMMEDIATE                               \
+         ? MPI_##iname##width(__VA_ARGS__, &trial->request)   \
+         : MPI_##name##_init##width(__VA_ARGS__, MPI_INFO_NULL, &trial->request))
+#define CALL(name, iname, ARGUMENTS)                                              \
+    (trial->is_wide ? FORMS(name, iname, _c, ARGUMENTS(wide_), trial->team->comm) \
                     : FORMS(name, iname, , ARGUMENTS(), trial->team->comm))
 
 #define SEND sendbuf, send->counts[0], send->layout->type
@@ -361,8 +363,8 @@ static void forgive_leftovers(const struct trial *trial)
 #define ALL_ARGUMENTS(w) SEND, RECV
 #define ALLGATHERV_ARGUMENTS(w) SEND, RECVV(w)
 #define ALLTOALLV_ARGUMENTS(w) SENDV(w), RECVV(w)
-#define ALLTOALLW_ARGUMENTS(w)                                                                 \
-    sendbuf, send->w##counts, send->w##byte_starts, send->types, recvbuf, recv->w##counts,     \
+#define ALLTOALLW_ARGUMENTS(w)                                                             \
+    sendbuf, send->w##counts, send->w##byte_starts, send->types, recvbuf, recv->w##counts, \
         recv->w##byte_starts, recv->types
 #define ALLREDUCE_ARGUMENTS(w) \
     sendbuf, recvbuf, send->counts[0], send->layout->type, operations[trial->operation]
@@ -417,8 +419,7 @@ static int call(struct trial *trial)
 static void choose_root(struct trial *trial)
 {
     const struct team *team = trial->team;
-    const bool is_ours =
-        !team->is_inter || (team->ids[0] < team->peer_ids[0]) == pick(trial, 8, 2);
+    const bool is_ours = !team->is_inter || (team->ids[0] < team->peer_ids[0]) == pick(trial, 8, 2);
     trial->root = pick(trial, 9, is_ours ? team->size : team->peers);
     trial->root_id = (is_ours ? team->ids : team->peer_ids)[trial->root];
     trial->is_root = !is_rooted(trial->kind) || trial->root_id == world_rank;

@@ -1,0 +1,499 @@
+/* What a comparison with a reference does not show: coll_cases CASE. */
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "mpi.h"
+
+#define WORLD MPI_COMM_WORLD
+#define CHECK(condition) check(condition, #condition, __LINE__)
+
+enum { RANKS_MAX = 16 };
+
+static int rank, size;
+
+static void check(bool holds, const char *condition, int line)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "rank %d, line %d: %s\n", rank, line, condition);
+    MPI_Abort(WORLD, 1);
+    abort();
+}
+
+static void *allocate(size_t count, size_t each)
+{
+    void *memory = calloc(count, each);
+    CHECK(memory != NULL);
+    return memory;
+}
+
+static void wait_for(MPI_Request *request)
+{
+    MPI_Wait(request, MPI_STATUS_IGNORE);
+}
+
+static uint64_t digest(const void *bytes, size_t length)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < length; i++)
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3U;
+    return hash;
+}
+
+static void require_same_everywhere(uint64_t value)
+{
+    uint64_t all[RANKS_MAX];
+    MPI_Allgather(&value, 1, MPI_UINT64_T, all, 1, MPI_UINT64_T, WORLD);
+    for (int i = 0; i < size; i++)
+        CHECK(all[i] == value);
+}
+
+/* Sums that depend on their order, with the ranks arriving in a different order each time. The
+ * digests are printed, for comparison between runs. */
+static void bits(void)
+{
+    enum { MOST = 70001 };
+    float *input = allocate(MOST, sizeof *input), *sum = allocate(MOST, sizeof *sum);
+    for (int i = 0; i < MOST; i++)
+        input[i] = (float)(1 << (i * 7 + rank * 5) % 23) / (float)(3 + rank + i % 11);
+    for (int count = 17; count <= MOST; count = count * 16 + 1) {
+        MPI_Comm fresh;
+        MPI_Comm_dup(WORLD, &fresh);
+        uint64_t first = 0;
+        for (int repetition = 0; repetition < 6; repetition++) {
+            if (rank == (getpid() + repetition) % size)
+                usleep(300);
+            MPI_Allreduce(input, sum, count, MPI_FLOAT, MPI_SUM, fresh);
+            const uint64_t hash = digest(sum, (size_t)count * sizeof *sum);
+            first = repetition == 0 ? hash : first;
+            CHECK(hash == first);
+        }
+        require_same_everywhere(first);
+        MPI_Request request;
+        MPI_Iallreduce(input, sum, count, MPI_FLOAT, MPI_SUM, fresh, &request);
+        wait_for(&request);
+        const uint64_t immediate = digest(sum, (size_t)count * sizeof *sum);
+        require_same_everywhere(immediate);
+        if (rank == 0)
+            printf("%d: %llx %llx\n", count, (unsigned long long)first,
+                   (unsigned long long)immediate);
+        MPI_Comm_free(&fresh);
+    }
+    /* Which of two equal zeros is the greater depends on the order of the operands. */
+    double zero = rank % 2 ? -0.0 : 0.0;
+    MPI_Allreduce(MPI_IN_PLACE, &zero, 1, MPI_DOUBLE, MPI_MAX, WORLD);
+    require_same_everywhere(digest(&zero, sizeof zero));
+    free(input);
+    free(sum);
+}
+
+static void pairs(void)
+{
+    enum { MOST = 20000 };
+    struct pair {
+        double value;
+        int index, padding;
+    } *input = allocate(MOST, sizeof *input), *best = allocate(MOST, sizeof *best);
+    for (int count = 2; count <= MOST; count *= 100) {
+        for (int i = 0; i < count; i++) {
+            input[i] = (struct pair){(rank + i) % size, rank, -1};
+            best[i].padding = rank;
+        }
+        MPI_Allreduce(input, best, count, MPI_DOUBLE_INT, MPI_MINLOC, WORLD);
+        for (int i = 0; i < count; i++)
+            CHECK(best[i].value == 0 && (best[i].index + i) % size == 0 && best[i].padding == rank);
+    }
+    free(input);
+    free(best);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the standard fixes the signature */
+static void add_and_call_mpi(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    int bytes, flag;
+    MPI_Type_size(*type, &bytes);
+    MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE);
+    CHECK(bytes == sizeof(int));
+    for (int i = 0; i < *count; i++)
+        ((int *)inout)[i] += ((const int *)in)[i];
+}
+
+static void *reduce_repeatedly(void *comm)
+{
+    MPI_Op op;
+    MPI_Op_create(add_and_call_mpi, true, &op);
+    for (int i = 0; i < 40; i++) {
+        int sum = i, other = i;
+        MPI_Request request;
+        MPI_Iallreduce(MPI_IN_PLACE, &other, 1, MPI_INT, op, *(MPI_Comm *)comm, &request);
+        MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, i % 2 ? op : MPI_SUM, *(MPI_Comm *)comm);
+        wait_for(&request);
+        CHECK(sum == i * size && other == sum);
+    }
+    MPI_Op_free(&op);
+    return NULL;
+}
+
+/* The operation calls MPI, which would hang if it ran under the library's lock. */
+static void threads(void)
+{
+    enum { THREADS = 3 };
+    MPI_Comm comms[THREADS];
+    pthread_t ids[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        MPI_Comm_dup(WORLD, &comms[i]);
+    for (int i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&ids[i], NULL, reduce_repeatedly, &comms[i]) == 0);
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(ids[i], NULL);
+        MPI_Comm_free(&comms[i]);
+    }
+}
+
+/* Many are in flight while blocking calls pass them, and everything they name has been freed. */
+static void overlap(void)
+{
+    enum { CALLS = 40 };
+    MPI_Comm comm;
+    MPI_Datatype spaced, word;
+    MPI_Op op;
+    MPI_Request requests[CALLS];
+    int data[CALLS][3];
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Type_vector(2, 1, 2, MPI_INT, &spaced);
+    MPI_Type_commit(&spaced);
+    MPI_Type_dup(MPI_INT, &word);
+    MPI_Op_create(add_and_call_mpi, false, &op);
+    for (int i = 0; i < CALLS; i++) {
+        data[i][0] = data[i][1] = data[i][2] = rank + i;
+        if (i % 2)
+            MPI_Ibcast(data[i], 1, spaced, i % size, comm, &requests[i]);
+        else
+            MPI_Iallreduce(MPI_IN_PLACE, data[i], 3, word, op, comm, &requests[i]);
+        if (i % 8 == 0)
+            MPI_Barrier(comm);
+    }
+    MPI_Type_free(&spaced);
+    MPI_Type_free(&word);
+    MPI_Op_free(&op);
+    MPI_Comm_free(&comm);
+    for (int i = CALLS - 1; i >= 0; i--) {
+        wait_for(&requests[i]);
+        const int wanted = i % 2 ? i % size + i : size * i + size * (size - 1) / 2;
+        CHECK(data[i][0] == wanted && data[i][2] == wanted);
+        CHECK(data[i][1] == (i % 2 ? rank + i : wanted));
+    }
+}
+
+static void persistent_order(void)
+{
+    int values[2];
+    MPI_Request requests[2];
+    for (int i = 0; i < 2; i++)
+        MPI_Allreduce_init(MPI_IN_PLACE, &values[i], 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL,
+                           &requests[i]);
+    for (int round = 1; round < 5; round++) {
+        values[0] = round;
+        values[1] = 100 * round;
+        MPI_Start(&requests[rank % 2]);
+        MPI_Start(&requests[1 - rank % 2]);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        CHECK(values[0] == round * size && values[1] == 100 * round * size);
+    }
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
+/* Nobody leaves before the last has entered, and a rank that waits still serves its messages. */
+static void barrier(void)
+{
+    enum { LONG = 1 << 20 };
+    char *message = allocate(LONG, 1);
+    for (int late = 0; late < 3 * size; late++) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        const int receiver = (late + 1) % size;
+        message[LONG - 1] = (char)(rank == late % size ? late + 1 : 0);
+        if (rank == receiver)
+            MPI_Irecv(message, LONG, MPI_CHAR, late % size, 0, WORLD, &request);
+        if (rank == late % size) {
+            usleep(1000);
+            MPI_Ssend(message, LONG, MPI_CHAR, receiver, 0, WORLD);
+        }
+        /* Test hosts share this machine's clock. */
+        struct timespec times[2];
+        clock_gettime(CLOCK_MONOTONIC, &times[0]);
+        MPI_Barrier(WORLD);
+        clock_gettime(CLOCK_MONOTONIC, &times[1]);
+        int64_t entered = times[0].tv_sec * 1000000000 + times[0].tv_nsec;
+        MPI_Allreduce(MPI_IN_PLACE, &entered, 1, MPI_INT64_T, MPI_MAX, WORLD);
+        CHECK(times[1].tv_sec * 1000000000 + times[1].tv_nsec >= entered);
+        wait_for(&request);
+        CHECK(rank != receiver || message[LONG - 1] == (char)(late + 1));
+    }
+    free(message);
+}
+
+/* A root posts data of changing sizes far ahead of a slow reader, round and round its ring. */
+static void run_ahead(void)
+{
+    enum { MOST = 70000 };
+    int *data = allocate(MOST, sizeof *data);
+    for (int call = 0; call < 600; call++) {
+        const int count = call % 100 < 50 ? 1 + call % 29 : (call * 7919 % MOST) >> call % 7;
+        const int root = call / 200 % size;
+        for (int i = 0; i < count; i++)
+            data[i] = rank == root ? call + i : -1;
+        if (call % 50 == 0 && rank == (root + 1) % size)
+            usleep(2000);
+        MPI_Bcast(data, count, MPI_INT, root, WORLD);
+        for (int i = 0; i < count; i++)
+            CHECK(data[i] == call + i);
+    }
+    /* A short last piece after long ones, from every position in the ring. */
+    for (int call = 0; call < 24; call++) {
+        const int count = 65536 + 20 + call * 16;
+        for (int i = 0; i < count; i++)
+            data[i] = i;
+        MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_INT, MPI_SUM, WORLD);
+        CHECK(data[0] == 0 && data[count - 1] == (count - 1) * size);
+    }
+    free(data);
+}
+
+/* Block i carries 100 * sender + i. In a periodic dimension of 1 or 2, both neighbours are one. */
+static void grid(void)
+{
+    const int dims[3] = {2, 1, size / 2}, periods[3] = {true, true, false};
+    MPI_Comm comm;
+    MPI_Cart_create(WORLD, 3, dims, periods, false, &comm);
+    if (comm == MPI_COMM_NULL)
+        return;
+    int peers[6], out[6], in[3][6];
+    for (int i = 0; i < 6; i++) {
+        if (i % 2 == 0)
+            MPI_Cart_shift(comm, i / 2, 1, &peers[i], &peers[i + 1]);
+        out[i] = 100 * rank + i;
+        in[0][i] = in[1][i] = in[2][i] = -1;
+    }
+    MPI_Request requests[2];
+    MPI_Neighbor_alltoall(out, 1, MPI_INT, in[0], 1, MPI_INT, comm);
+    MPI_Ineighbor_allgather(out, 1, MPI_INT, in[1], 1, MPI_INT, comm, &requests[0]);
+    const int ones[6] = {1, 1, 1, 1, 1, 1}, backwards[6] = {5, 4, 3, 2, 1, 0};
+    MPI_Neighbor_allgatherv_init(out, 1, MPI_INT, in[2], ones, backwards, MPI_INT, comm,
+                                 MPI_INFO_NULL, &requests[1]);
+    MPI_Start(&requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < 6; i++) {
+        const bool exists = peers[i] != MPI_PROC_NULL;
+        CHECK(in[0][i] == (exists ? 100 * peers[i] + (i ^ 1) : -1));
+        CHECK(in[1][i] == (exists ? 100 * peers[i] : -1) && in[2][5 - i] == in[1][i]);
+    }
+    MPI_Request_free(&requests[1]);
+    MPI_Comm_free(&comm);
+}
+
+/* Every rank but the last has two edges to the next. */
+static void graph(void)
+{
+    const int sources[2] = {rank - 1, rank - 1}, destinations[2] = {rank + 1, rank + 1};
+    MPI_Comm comm;
+    MPI_Dist_graph_create_adjacent(WORLD, rank > 0 ? 2 : 0, sources, MPI_UNWEIGHTED,
+                                   rank < size - 1 ? 2 : 0, destinations, MPI_UNWEIGHTED,
+                                   MPI_INFO_NULL, false, &comm);
+    const int out[3] = {rank, rank + 10, rank + 20}, counts[2] = {1, 2}, starts[2] = {2, 0};
+    const int in_order[2] = {0, 1};
+    const MPI_Aint from[2] = {8, 0}, to[2] = {0, 4};
+    const MPI_Datatype types[2] = {MPI_INT, MPI_INT};
+    int in[2][3] = {{0}};
+    MPI_Neighbor_alltoallv(out, counts, starts, MPI_INT, in[0], counts, in_order, MPI_INT, comm);
+    MPI_Neighbor_alltoallw(out, counts, from, types, in[1], counts, to, types, comm);
+    for (int i = 0; rank > 0 && i < 2; i++)
+        CHECK(in[i][0] == rank + 19 && in[i][1] == rank - 1 && in[i][2] == rank + 9);
+    MPI_Comm_free(&comm);
+}
+
+static bool is_class(int error, int wanted)
+{
+    int class;
+    MPI_Error_class(error, &class);
+    return class == wanted;
+}
+
+static void errors(void)
+{
+    int a[RANKS_MAX * 2] = {0}, b[RANKS_MAX * 2], negative[RANKS_MAX] = {-1};
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    CHECK(is_class(MPI_Bcast(a, -1, MPI_INT, 0, WORLD), MPI_ERR_COUNT));
+    CHECK(is_class(MPI_Bcast(a, 1, MPI_INT, size, WORLD), MPI_ERR_ROOT));
+    CHECK(is_class(MPI_Bcast(a, 1, MPI_INT, MPI_ROOT, WORLD), MPI_ERR_ROOT));
+    CHECK(is_class(MPI_Bcast(NULL, 1, MPI_INT, 0, WORLD), MPI_ERR_BUFFER));
+    CHECK(is_class(MPI_Bcast(a, 1, MPI_DATATYPE_NULL, 0, WORLD), MPI_ERR_TYPE));
+    CHECK(is_class(MPI_Ibcast(a, 1, MPI_INT, 0, WORLD, NULL), MPI_ERR_ARG));
+    CHECK(is_class(MPI_Allreduce(a, a, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER));
+    CHECK(is_class(MPI_Allreduce(a, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER));
+    CHECK(is_class(MPI_Allreduce(a, b, 1, MPI_FLOAT, MPI_BXOR, WORLD), MPI_ERR_OP));
+    CHECK(is_class(MPI_Allreduce(a, b, 1, MPI_INT, MPI_REPLACE, WORLD), MPI_ERR_OP));
+    CHECK(is_class(MPI_Allgather(a + rank, 1, MPI_INT, a, 1, MPI_INT, WORLD), MPI_ERR_BUFFER));
+    CHECK(is_class(MPI_Allgatherv(a, 1, MPI_INT, b, NULL, a, MPI_INT, WORLD), MPI_ERR_ARG));
+    CHECK(is_class(MPI_Allgatherv(a, 1, MPI_INT, b, negative, a, MPI_INT, WORLD), MPI_ERR_COUNT));
+    CHECK(is_class(MPI_Reduce_scatter(a, b, negative, MPI_INT, MPI_SUM, WORLD), MPI_ERR_COUNT));
+    CHECK(is_class(MPI_Neighbor_allgather(a, 1, MPI_INT, b, 1, MPI_INT, WORLD), MPI_ERR_TOPOLOGY));
+    /* Both before and after the communicator has its shared block. */
+    for (int i = 0; i < 6; i++) {
+        const bool is_short = rank == size - 1;
+        b[0] = b[1] = rank;
+        const int error = MPI_Bcast(b, is_short ? 1 : 2, MPI_INT, 0, WORLD);
+        CHECK(is_class(error, is_short ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
+        CHECK(b[0] == 0 && b[1] == (is_short ? rank : 0));
+    }
+    const int error = MPI_Allreduce(a, b, rank == 0 ? 1 : 2, MPI_INT, MPI_SUM, WORLD);
+    CHECK(is_class(error, MPI_ERR_TRUNCATE));
+}
+
+static void fatal(void)
+{
+    MPI_Bcast(&rank, 1, MPI_INT, 99, WORLD);
+}
+
+static void sum_ranks(MPI_Comm comm)
+{
+    int sum = rank;
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm);
+    CHECK(sum == size * (size - 1) / 2);
+}
+
+/* Each rank in turn can open no descriptor when a communicator wants its shared block. */
+static void no_descriptors(void)
+{
+    int ones[RANKS_MAX], starts[RANKS_MAX], in[RANKS_MAX];
+    for (int i = 0; i < size; i++) {
+        ones[i] = 1;
+        starts[i] = i;
+    }
+    MPI_Alltoallv(ones, ones, starts, MPI_INT, in, ones, starts, MPI_INT, WORLD);
+    sum_ranks(WORLD);
+    struct rlimit limit;
+    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    for (int victim = 0; victim < size; victim++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(WORLD, &comm);
+        if (rank == victim)
+            CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0);
+        sum_ranks(comm);
+        CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+        sum_ranks(comm);
+        MPI_Comm_free(&comm);
+    }
+}
+
+static int count_shared_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    CHECK(maps != NULL);
+    int count = 0;
+    for (char line[512]; fgets(line, sizeof line, maps);)
+        count += strstr(line, "memfd:") != NULL;
+    fclose(maps);
+    return count;
+}
+
+/* A block comes with real use, and goes with its communicator. */
+static void lazy_blocks(void)
+{
+    MPI_Comm comm;
+    int in[RANKS_MAX] = {0}, out[RANKS_MAX] = {0};
+    MPI_Alltoall(out, 1, MPI_INT, in, 1, MPI_INT, WORLD);
+    sum_ranks(WORLD);
+    const int before = count_shared_mappings();
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Barrier(comm);
+    CHECK(count_shared_mappings() == before);
+    sum_ranks(comm);
+    CHECK(count_shared_mappings() == before + 1);
+    MPI_Comm_free(&comm);
+    CHECK(count_shared_mappings() == before);
+}
+
+static void fill_words(uint64_t *words, size_t count, uint64_t start)
+{
+    for (size_t i = 0; i < count; i++)
+        words[i] = start + i;
+}
+
+static void check_words(const uint64_t *words, size_t count, uint64_t start, uint64_t step)
+{
+    size_t right = 0;
+    while (right < count && words[right] == start + step * right)
+        right++;
+    CHECK(right == count);
+}
+
+/* Two ranks, with 4 GiB and a little each. */
+static void huge(void)
+{
+    const size_t count = ((size_t)1 << 29) + 1026, half = count / 2;
+    const MPI_Count bytes = (MPI_Count)(count * sizeof(uint64_t));
+    uint64_t *words =
+        mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(words != MAP_FAILED && size == 2);
+    madvise(words, (size_t)bytes, MADV_HUGEPAGE);
+    sum_ranks(WORLD);
+    fill_words(words, count, (uint64_t)rank);
+    MPI_Bcast_c(words, bytes, MPI_BYTE, 1, WORLD);
+    check_words(words, count, 1, 1);
+    MPI_Allreduce_c(MPI_IN_PLACE, words, (MPI_Count)count, MPI_UINT64_T, MPI_SUM, WORLD);
+    check_words(words, count, 2, 2);
+    fill_words(words + half * (size_t)rank, half, half * (size_t)rank);
+    MPI_Allgather_c(MPI_IN_PLACE, 0, MPI_BYTE, words, bytes / 2, MPI_BYTE, WORLD);
+    check_words(words, count, 0, 1);
+    MPI_Request request;
+    fill_words(words, count, (uint64_t)rank + 7);
+    MPI_Ibcast_c(words, bytes, MPI_BYTE, 0, WORLD, &request);
+    wait_for(&request);
+    check_words(words, count, 7, 1);
+    munmap(words, (size_t)bytes);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(void);
+} cases[] = {{"bits", bits},
+             {"pairs", pairs},
+             {"threads", threads},
+             {"overlap", overlap},
+             {"persistent_order", persistent_order},
+             {"barrier", barrier},
+             {"run_ahead", run_ahead},
+             {"grid", grid},
+             {"graph", graph},
+             {"errors", errors},
+             {"fatal", fatal},
+             {"no_descriptors", no_descriptors},
+             {"lazy_blocks", lazy_blocks},
+             {"huge", huge}};
+
+int main(int argc, char **argv)
+{
+    int provided;
+    const bool has_threads = argc > 1 && strcmp(argv[1], "threads") == 0;
+    MPI_Init_thread(NULL, NULL, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    CHECK(argc > 1 && size > 1 && size <= RANKS_MAX);
+    for (int word = 1; word < argc; word++) {
+        size_t i = 0;
+        while (strcmp(cases[i].name, argv[word]) != 0)
+            CHECK(++i < sizeof cases / sizeof cases[0]);
+        cases[i].run();
+    }
+    MPI_Finalize();
+    return 0;
+}
