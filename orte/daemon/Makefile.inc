@@ -14,3 +14,16 @@ liborte_daemon_la_LIBADD = $(EVENT_LIBS) $(PMIX_LIBS)
 bin_PROGRAMS += orted
 orted_SOURCES = orte/tools/orted/main.c
 orted_LDADD = liborte_daemon.la liborte_map.la libweft.la
+dist_man1_MANS += orte/tools/orted/orted.1
+
+check_PROGRAMS += test/runtime/pmix_job test/runtime/mpi_job
+test_runtime_pmix_job_LDADD = libweft.la $(PMIX_LIBS)
+test_runtime_pmix_job_LDFLAGS = -no-install
+test_runtime_mpi_job_LDADD = libmpi_abi.la
+test_runtime_mpi_job_LDFLAGS = -no-install
+EXTRA_DIST += test/runtime/jobs.sh docs/clusters.md
+
+if HAVE_CMOCKA
+check_PROGRAMS += test/unit/orte_wire
+test_unit_orte_wire_LDADD = liborte_daemon.la libweft.la $(CMOCKA_LIBS)
+endif

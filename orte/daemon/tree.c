@@ -115,10 +115,14 @@ static bool transmit(uint32_t host, enum orte_tag tag, const void *bytes, size_t
 
 static void pass_down(enum orte_tag tag, uint32_t addressee, const void *bytes, size_t length)
 {
+    if (addressee == ORTE_EVERY_HOST) {
+        for (uint32_t i = 0; i < child_count; i++)
+            transmit(first_child + i, tag, bytes, length);
+        return;
+    }
     const uint32_t branch = orte_tree_branch(orte_daemon.host, addressee);
-    for (uint32_t child = first_child; child < first_child + child_count; child++)
-        if (addressee == ORTE_EVERY_HOST || child == branch)
-            transmit(child, tag, bytes, length);
+    if (branch != ORTE_EVERY_HOST)
+        transmit(branch, tag, bytes, length);
 }
 
 static void route(uint32_t number, struct orte_reader *message)
@@ -149,10 +153,12 @@ static bool is_acceptable(uint32_t peer, uint32_t tag, struct orte_reader messag
         return false;
     /* Another host may be ahead of us, and ask before we have the job. */
     if (!orte_daemon.job)
-        return tag == ORTE_JOB || (tag == ORTE_ASK && host == peer);
+        return (tag == ORTE_JOB && host == ORTE_EVERY_HOST) || (tag == ORTE_ASK && host == peer);
+    const bool is_known = host < orte_plan()->host_count;
     if (tag < ORTE_OUTPUT)
-        return tag != ORTE_JOB && neighbour_at(peer) == &parent;
-    return host < orte_plan()->host_count;
+        return tag != ORTE_JOB && neighbour_at(peer) == &parent &&
+               (is_known || host == ORTE_EVERY_HOST);
+    return is_known;
 }
 
 static void on_message(void *context, struct opal_name peer, uint32_t tag, const void *body,

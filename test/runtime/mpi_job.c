@@ -1,0 +1,77 @@
+/* A plain MPI program for the launcher's tests, which also builds with other MPI libraries.
+ *
+ *   mpi_job                  sums the ranks and prints the result
+ *   mpi_job loop ROUNDS      does so again and again (0: for ever), after printing its process ids
+ *   mpi_job exit STATUS      the last rank calls _exit, and the others wait for it
+ *   mpi_job atexit STATUS    the last rank calls exit, and every rank finalizes from atexit
+ *   mpi_job deadlock         rank 0 waits for a message that rank 1, asleep, never sends
+ *   mpi_job system COMMAND   rank 0 runs a shell command
+ */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static int rank, size;
+
+static long sum_ranks(long round)
+{
+    const long own = rank + round;
+    long sum = 0;
+    MPI_Allreduce(&own, &sum, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+    if (sum != (long)size * (size - 1) / 2 + round * size)
+        MPI_Abort(MPI_COMM_WORLD, 99);
+    return sum;
+}
+
+static void loop(long rounds)
+{
+    sum_ranks(0);
+    printf("ready %d %d %d\n", rank, (int)getpid(), (int)getppid());
+    for (long round = 1; rounds == 0 || round <= rounds; round++) {
+        sum_ranks(round);
+        usleep(2000);
+    }
+}
+
+static void deadlock(void)
+{
+    int value;
+    sum_ranks(0);
+    printf("ready %d\n", rank);
+    if (rank == 0)
+        MPI_Recv(&value, 1, MPI_INT, 1, 42, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for (;;)
+        pause();
+}
+
+static void finalize(void)
+{
+    MPI_Finalize();
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    const char *name = argc > 1 ? argv[1] : "";
+    const char *word = argc > 2 ? argv[2] : "";
+    const int number = (int)strtol(word, NULL, 10);
+    const int own_status = rank == size - 1 ? number : 0;
+
+    if (strcmp(name, "atexit") == 0)
+        return atexit(finalize) == 0 ? own_status : 98;
+    if (strcmp(name, "exit") == 0 && own_status != 0)
+        _exit(own_status);
+    if (strcmp(name, "loop") == 0)
+        loop(number);
+    if (strcmp(name, "deadlock") == 0)
+        deadlock();
+    /* NOLINTNEXTLINE(cert-env33-c): running a command is what is being tested */
+    if (strcmp(name, "system") == 0 && rank == 0 && system(word) != 0)
+        MPI_Abort(MPI_COMM_WORLD, 97);
+    printf("rank %d of %d: sum %ld\n", rank, size, sum_ranks(0));
+    return MPI_Finalize();
+}
