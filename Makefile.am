@@ -5,7 +5,9 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include \
     $(HWLOC_CFLAGS) $(EVENT_CFLAGS) $(PMIX_CFLAGS) $(SODIUM_CFLAGS) \
     -DWEFT_BINDIR='"$(bindir)"' -DWEFT_LIBDIR='"$(libdir)"' \
     -DWEFT_INCLUDEDIR='"$(includedir)"' -DWEFT_SYSCONFDIR='"$(sysconfdir)"'
+# Pairing a struct's fields in vector registers only stalls the short paths.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt -fno-semantic-interposition \
+    -fno-tree-slp-vectorize \
     -Wall -Wextra -Wshadow -Wundef -Wmissing-prototypes -Wstrict-prototypes $(WERROR)
 
 componentdir = $(libdir)/weft

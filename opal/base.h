@@ -13,6 +13,7 @@
 #define OPAL_API __attribute__((visibility("default")))
 #define OPAL_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define OPAL_COLD __attribute__((cold, noinline))
+#define OPAL_APART __attribute__((noinline)) /* not rare, but not to burden a hot caller */
 #define OPAL_INLINE static inline __attribute__((always_inline))
 
 #define opal_likely(condition) __builtin_expect(!!(condition), 1)
@@ -44,15 +45,39 @@ static inline size_t opal_align_up(size_t size, size_t unit)
     return (size + unit - 1) & ~(unit - 1);
 }
 
-/* memcpy, without the call for a word or two, and with NULL allowed for no bytes. */
+/* Copies from `unit` to twice as many bytes, as two pieces that may overlap. */
+OPAL_INLINE void opal_copy_ends(void *to, const void *from, size_t length, size_t unit)
+{
+    memcpy(to, from, unit);
+    memcpy((char *)to + length - unit, (const char *)from + length - unit, unit);
+}
+
+/* memcpy, without the call for up to a cache line, and with NULL allowed for no bytes. */
 OPAL_INLINE void opal_copy(void *to, const void *from, size_t length)
 {
-    if (length - 8 <= 8) {
-        memcpy(to, from, 8);
-        memcpy((char *)to + length - 8, (const char *)from + length - 8, 8);
-    } else if (length > 0) {
+    if (opal_likely(length - 8 <= 8))
+        opal_copy_ends(to, from, length, 8);
+    else if (length > 64)
         memcpy(to, from, length);
-    }
+    else if (length > 32)
+        opal_copy_ends(to, from, length, 32);
+    else if (length > 16)
+        opal_copy_ends(to, from, length, 16);
+    else if (length >= 4)
+        opal_copy_ends(to, from, length, 4);
+    else if (length >= 2)
+        opal_copy_ends(to, from, length, 2);
+    else if (length == 1)
+        memcpy(to, from, 1);
+}
+
+static inline void opal_prefetch_to_write(const void *address)
+{
+#if defined(__x86_64__) /* the builtin needs a flag for this, though every x86-64 takes it */
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
 }
 
 static inline void opal_cpu_relax(void)

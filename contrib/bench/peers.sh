@@ -14,7 +14,7 @@ add_peer() {
     local name=$1 launcher wrapper=${3:-} osu=${4:-} bench=$work/weft_bench-$1 version kind
     launcher=$(command -v "$2") || die "$2 was not found"
     launcher=$(realpath -s "$launcher")
-    version=$(I_MPI_ROOT=${launcher%/bin/*} "$launcher" --version 2>&1)
+    version=$(I_MPI_ROOT=${launcher%/bin/*} PATH=${launcher%/*}:$PATH "$launcher" --version 2>&1)
     case $version in
     *Weft*) return ;;
     *'Open MPI'* | *OpenRTE*) kind=openmpi ;;
@@ -93,6 +93,7 @@ openmpi_options() {
 
 mpich_options() {
     [ "$setting" != hosts ] || return 1
+    environment+=("LD_LIBRARY_PATH=${1%/bin/*}/lib") # not every wrapper embeds a run path
     [ "$setting" != tcp ] || environment+=(MPIR_CVAR_NOLOCAL=1)
     ((ranks > 2)) || options+=(-bind-to core)
 }
@@ -113,7 +114,7 @@ launch_command() {
     case $kind in
     weft) weft_options ;;
     openmpi*) openmpi_options "$kind" ;;
-    mpich) mpich_options ;;
+    mpich) mpich_options "$launcher" ;;
     intel) intel_options "$launcher" ;;
     esac || return
     command=(env "${environment[@]}" "$launcher" -n "$ranks" "${options[@]}")

@@ -291,8 +291,20 @@ void pml_on_accept(struct pml_peer *peer, uint64_t send_id, const struct pml_acc
 
 /* receive.c */
 
+/* Gives a receive that has just been posted what has arrived for it. */
+void pml_take_unexpected(struct pml_engine *engine, struct pml_request *receive);
+
 /* The request has its callback, context, word, mask and buffer. `state` is one of the posted. */
-void pml_post(struct pml_engine *engine, struct pml_request *receive, enum pml_request_state state);
+OPAL_INLINE void pml_post(struct pml_engine *engine, struct pml_request *receive,
+                          enum pml_request_state state)
+{
+    receive->is_done = false;
+    receive->state = (uint8_t)state;
+    receive->sequence = ++engine->sequence;
+    pml_match_post(&engine->matcher, receive);
+    if (opal_unlikely(engine->matcher.unexpected.count > 0))
+        pml_take_unexpected(engine, receive);
+}
 
 /* Gives an unexpected message to a receive that is on no list, and frees the message. */
 void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
@@ -323,6 +335,13 @@ void pml_flush_advance(struct pml_peer *peer);
 
 /* One pass over the notices, the BTLs and the chores. Runs no callbacks. */
 unsigned pml_poll(struct pml_engine *engine);
+
+/* Whether a pass has more to do than to poll the BTLs. */
+static inline bool pml_has_errands(const struct pml_engine *engine)
+{
+    return atomic_load_explicit(&engine->owner.has_notices, memory_order_relaxed) ||
+           !opal_list_is_empty(&engine->chores) || !opal_list_is_empty(&engine->ready);
+}
 
 /* Runs the oldest due callback; false if there is none. */
 bool pml_run_callback(struct pml_engine *engine);

@@ -86,7 +86,8 @@ static void wait_for_peer(struct pml_request *receive, struct pml_peer *peer)
     pml_request_move(receive, PML_WAITING, &peer->waiting);
 }
 
-static void keep_eager(struct pml_peer *peer, struct btl_envelope envelope, const void *body)
+OPAL_APART static void keep_eager(struct pml_peer *peer, struct btl_envelope envelope,
+                                  const void *body)
 {
     const size_t length = btl_length(envelope);
     struct pml_message *message = keep(peer, envelope, length, length);
@@ -207,7 +208,8 @@ static void end_send(struct pml_peer *peer, uint64_t id, weft_status status)
     }
 }
 
-static void on_other_frame(struct pml_peer *peer, struct btl_envelope envelope, const void *body)
+OPAL_APART static void on_other_frame(struct pml_peer *peer, struct btl_envelope envelope,
+                                      const void *body)
 {
     const size_t length = btl_length(envelope);
     struct pml_accept accept = {0};
@@ -267,7 +269,8 @@ bool pml_on_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope, c
     } else {
         on_other_frame(peer, envelope, body);
     }
-    return !engine->awaited || !engine->awaited->is_done;
+    /* With no receive left, the next message would be copied twice. */
+    return !engine->awaited || !engine->awaited->is_done || engine->matcher.exact.count > 0;
 }
 
 void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
@@ -298,19 +301,15 @@ void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
     free(message);
 }
 
-void pml_post(struct pml_engine *engine, struct pml_request *receive, enum pml_request_state state)
+void pml_take_unexpected(struct pml_engine *engine, struct pml_request *receive)
 {
     struct pml_matcher *matcher = &engine->matcher;
-    receive->is_done = false;
-    receive->state = (uint8_t)state;
-    receive->sequence = ++engine->sequence;
-    pml_match_post(matcher, receive);
-    while (opal_unlikely(matcher->unexpected.count > 0)) {
+    for (;;) {
         struct pml_message *message =
             pml_match_message(matcher, receive->context, receive->word, receive->mask);
         if (!message)
             return;
-        if (state == PML_POSTED) {
+        if (receive->state == PML_POSTED) {
             pml_match_unpost(matcher, receive);
             pml_take_message(engine, receive, message);
             return;

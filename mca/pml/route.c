@@ -11,6 +11,13 @@ static uint64_t mask_of(const struct pml_route *from)
     return word_of(from->rank == PML_ANY_SOURCE ? 0 : -1, from->tag == PML_ANY_TAG ? 0 : -1);
 }
 
+/* Word by word: a wider load of what the caller has just stored would wait for every earlier store,
+ * among them a send's, which takes as long as a message does. */
+OPAL_INLINE void set_buffer(struct pml_request *request, const volatile struct opal_buffer *buffer)
+{
+    request->buffer = (struct opal_buffer){buffer->base, buffer->bytes, buffer->type};
+}
+
 /* True if it has been sent, and the request is untouched. */
 OPAL_INLINE bool start_send(struct pml_request *request, const struct pml_route *to,
                             const struct opal_buffer *buffer, enum pml_send_mode mode)
@@ -53,14 +60,20 @@ weft_status pml_send(const struct pml_route *to, const struct opal_buffer *buffe
     return pml_wait(to->team->worker, &request);
 }
 
-void pml_irecv(struct pml_request *request, const struct pml_route *from,
-               const struct opal_buffer *buffer)
+OPAL_INLINE void start_receive(struct pml_request *request, const struct pml_route *from,
+                               const struct opal_buffer *buffer)
 {
     request->context = from->team->context + from->lane;
     request->word = word_of(from->rank, from->tag);
     request->mask = mask_of(from);
-    request->buffer = *buffer;
+    set_buffer(request, buffer);
     pml_post(pml_engine_of(from->team->worker), request, PML_POSTED);
+}
+
+void pml_irecv(struct pml_request *request, const struct pml_route *from,
+               const struct opal_buffer *buffer)
+{
+    start_receive(request, from, buffer);
 }
 
 weft_status pml_recv(const struct pml_route *from, const struct opal_buffer *buffer,
@@ -68,7 +81,7 @@ weft_status pml_recv(const struct pml_route *from, const struct opal_buffer *buf
 {
     struct pml_request request;
     request.callback = NULL;
-    pml_irecv(&request, from, buffer);
+    start_receive(&request, from, buffer);
     const weft_status status = pml_wait(from->team->worker, &request);
     if (result)
         *result = (struct pml_result){request.word, request.received};

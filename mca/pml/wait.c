@@ -164,11 +164,11 @@ static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct 
     return true;
 }
 
-OPAL_INLINE bool wait_for(struct pml_engine *engine, const struct pml_wait *wait)
+bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait)
 {
     struct idleness idleness = {0};
     bool is_in_time = true;
-    engine->waiters++;
+    atomic_store_explicit(engine->owner.bell.waiting, ++engine->waiters, memory_order_relaxed);
     while (is_in_time && !wait->is_met(wait->argument)) {
         if (wait->runs_callbacks ? pml_progress(&engine->worker) : pml_poll(engine)) {
             idleness = (struct idleness){0};
@@ -182,13 +182,8 @@ OPAL_INLINE bool wait_for(struct pml_engine *engine, const struct pml_wait *wait
             is_in_time = idle(engine, wait, &idleness);
         }
     }
-    engine->waiters--;
+    atomic_store_explicit(engine->owner.bell.waiting, --engine->waiters, memory_order_relaxed);
     return is_in_time;
-}
-
-bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait)
-{
-    return wait_for(engine, wait);
 }
 
 void pml_wait_until(struct pml_worker *worker, pml_condition *is_met, void *argument)
@@ -209,15 +204,31 @@ static bool is_done(void *request)
     return ((const struct pml_request *)request)->is_done;
 }
 
+/* The usual receive waits briefly, for one transport, with no other thread or work to think of. */
+OPAL_INLINE void spin_on_transport(struct pml_engine *engine, const struct pml_request *request)
+{
+    if (opal_unlikely(engine->polled_count != 1 || engine->worker.lock.is_needed || engine->yields))
+        return;
+    const struct pml_transport *transport = engine->polled[0];
+    for (unsigned pass = 0; pass < PASSES_PER_CLOCK && !pml_has_errands(engine); pass++) {
+        transport->progress(transport->module);
+        if (request->is_done)
+            return;
+        opal_cpu_relax();
+    }
+}
+
 weft_status pml_wait(struct pml_worker *worker, struct pml_request *request)
 {
     struct pml_engine *engine = pml_engine_of(worker);
     if (request->is_done)
         return request->status;
-    const struct pml_wait wait = {.is_met = is_done, .argument = request, .runs_callbacks = true};
     if (!engine->awaited)
         engine->awaited = request;
-    wait_for(engine, &wait);
+    if (request->state == PML_POSTED)
+        spin_on_transport(engine, request);
+    if (!request->is_done)
+        pml_wait_until(worker, is_done, request);
     if (engine->awaited == request)
         engine->awaited = NULL;
     return request->status;

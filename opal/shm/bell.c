@@ -11,6 +11,7 @@
 struct shared {
     _Atomic uint32_t sleeping;
     uint32_t sender_fences;
+    _Alignas(OPAL_FALSE_SHARING) _Atomic uint32_t waiting;
 };
 
 static bool is_registered;
@@ -31,6 +32,7 @@ static void adopt(struct opal_bell *bell, int fd)
     struct shared *shared = bell->segment.base;
     bell->fd = fd;
     bell->sleeping = &shared->sleeping;
+    bell->waiting = &shared->waiting;
     bell->sender_fences = shared->sender_fences || !is_registered;
 }
 

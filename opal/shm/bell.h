@@ -11,6 +11,7 @@ struct opal_bell {
     int fd;
     bool sender_fences; /* the sleeper cannot afford, or cannot make, a barrier on every CPU */
     _Atomic uint32_t *sleeping;
+    _Atomic uint32_t *waiting; /* a hint: the owner is in a wait, and so will answer at once */
     struct opal_segment segment;
 };
 

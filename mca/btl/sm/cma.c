@@ -118,13 +118,25 @@ static void finish_first(struct sm_endpoint *endpoint, weft_status status)
     read->done(read, status);
 }
 
+/* Pinning pages costs more than a second copy, if the sender has a core free to make that copy. */
+static bool is_better_through_ring(const struct sm_endpoint *endpoint, size_t length)
+{
+    return length <= sm_settings.double_copy_limit && !endpoint->base.module->owner->crowded &&
+           atomic_load_explicit(endpoint->bell.waiting, memory_order_relaxed);
+}
+
 bool sm_cma_advance(struct sm_endpoint *endpoint)
 {
     struct sm_shared_read *shared = &endpoint->out.ring->read;
     const struct btl_transfer *read =
         opal_container_of(endpoint->reads.next, struct btl_transfer, link);
-    if (!endpoint->is_sharing)
+    if (!endpoint->is_sharing) {
+        if (is_better_through_ring(endpoint, read->length)) {
+            finish_first(endpoint, WEFT_ERR_UNSUPPORTED);
+            return true;
+        }
         share(endpoint, read);
+    }
     uint32_t chunk;
     const bool has_claimed = !atomic_load(&shared->has_failed) && claim(shared, true, &chunk);
     if (has_claimed) {

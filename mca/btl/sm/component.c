@@ -8,7 +8,7 @@
 #include "mca/btl/sm/sm.h"
 #include "opal/net/connector.h"
 
-enum { RING_SIZE_MIN = 4 * BTL_FRAME_MIN, CROWD_RING_SIZE = 32 * 1024 };
+enum { RING_SIZE_MIN = 4 * BTL_FRAME_MIN, CROWD_RING_SIZE = 32 * 1024, PEERS_OUTSIDE_JOB = 8 };
 
 struct sm_settings sm_settings;
 
@@ -17,16 +17,19 @@ static const char *const single_copy_choices[] = {"cma", "none", "emulated", NUL
 static const struct mca_param params[] = {
     {"btl_sm_eager_limit", MCA_SIZE, 4, &sm_settings.eager_limit, "64k",
      "Messages up to this size leave without waiting for their receive.", .max = BTL_EAGER_MAX},
-    {"btl_sm_max_send_size", MCA_SIZE, 5, &sm_settings.frame_limit, "8k",
+    {"btl_sm_max_send_size", MCA_SIZE, 5, &sm_settings.frame_limit, "16k",
      "Longer messages go in pieces of this size, so that both sides copy at once.",
      .min = BTL_FRAME_MIN, .max = SM_LAP - 1},
     {"btl_sm_single_copy_mechanism", MCA_ENUM, 3, &sm_settings.single_copy, "cma",
      "With cma, long messages are copied straight between the processes where that is permitted. "
      "The other two copy through shared memory.",
      .choices = single_copy_choices},
-    {"btl_sm_single_copy_threshold", MCA_SIZE, 4, &sm_settings.single_copy_threshold, "128k",
+    {"btl_sm_single_copy_threshold", MCA_SIZE, 4, &sm_settings.single_copy_threshold, "64k",
      .help = "Messages above the eager limit use single copy from this size on."},
-    {"btl_sm_ring_size", MCA_SIZE, 5, &sm_settings.ring_size, "256k",
+    {"btl_sm_double_copy_limit", MCA_SIZE, 4, &sm_settings.double_copy_limit, "4m",
+     .help = "Up to this size a message still goes through shared memory if its sender is waiting "
+             "in the library and has a CPU to itself."},
+    {"btl_sm_ring_size", MCA_SIZE, 5, &sm_settings.ring_size, "1m",
      "Bytes for message bodies in each ring, rounded down to a power of two.", .min = RING_SIZE_MIN,
      .max = 1 << 28},
     {"btl_sm_ring_slots", MCA_INT, 5, &sm_settings.ring_slots, "256",
@@ -42,9 +45,10 @@ static uint32_t power_of_two_below(size_t size)
     return UINT32_C(1) << (63 - __builtin_clzll(size));
 }
 
-static struct sm_geometry choose_geometry(uint32_t local_size)
+static struct sm_geometry choose_geometry(const struct btl_owner *owner)
 {
-    const size_t share = opal_max(sm_settings.memory_budget / local_size, CROWD_RING_SIZE);
+    const uint32_t peers = owner->job_size > 1 ? owner->local_size : PEERS_OUTSIDE_JOB;
+    const size_t share = opal_max(sm_settings.memory_budget / peers, CROWD_RING_SIZE);
     return (struct sm_geometry){power_of_two_below((size_t)sm_settings.ring_slots),
                                 power_of_two_below(opal_min(sm_settings.ring_size, share))};
 }
@@ -91,7 +95,7 @@ static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
     opal_list_init(&module->attached);
     opal_list_init(&module->busy);
     module->owner = owner;
-    module->geometry = choose_geometry(owner->local_size);
+    module->geometry = choose_geometry(owner);
     module->address.host = host_id();
     opal_random(module->address.socket_name, sizeof module->address.socket_name);
     module->base.wait_fd = -1;

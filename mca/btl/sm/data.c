@@ -26,13 +26,23 @@ OPAL_INLINE weft_status publish(struct sm_endpoint *endpoint, struct btl_envelop
     return WEFT_OK;
 }
 
-weft_status sm_send(struct btl_endpoint *base, struct btl_envelope envelope, const void *body)
+OPAL_APART static weft_status send_any(struct sm_endpoint *endpoint, struct btl_envelope envelope,
+                                       const void *body)
 {
-    struct sm_endpoint *endpoint = sm_endpoint_of(base);
     const size_t length = btl_length(envelope);
     if (opal_unlikely(!sm_has_room(&endpoint->out, length)))
         return block(endpoint, length);
     opal_copy(sm_body(&endpoint->out, length), body, length);
+    return publish(endpoint, envelope);
+}
+
+weft_status sm_send(struct btl_endpoint *base, struct btl_envelope envelope, const void *body)
+{
+    struct sm_endpoint *endpoint = sm_endpoint_of(base);
+    const size_t length = btl_length(envelope);
+    if (length > SM_INLINE_MAX || opal_unlikely(!sm_fits(&endpoint->out, 0)))
+        return send_any(endpoint, envelope, body);
+    opal_copy(sm_body(&endpoint->out, 0), body, length);
     return publish(endpoint, envelope);
 }
 
@@ -79,6 +89,7 @@ static unsigned receive(struct sm_endpoint *endpoint, struct btl_envelope envelo
                                  "its shared memory holds a frame of impossible length");
             return frames;
         }
+        sm_read_ahead(in);
         if (opal_unlikely(btl_kind(envelope) == SM_HELP))
             sm_cma_help(endpoint);
         else
@@ -99,7 +110,7 @@ static bool finish_disconnect(struct sm_endpoint *endpoint)
     return true;
 }
 
-static unsigned tend(struct sm_endpoint *endpoint)
+OPAL_APART static unsigned tend(struct sm_endpoint *endpoint)
 {
     if (endpoint->is_disconnecting)
         return finish_disconnect(endpoint);

@@ -8,7 +8,7 @@
 
 #include "mca/btl/btl.h"
 
-enum { SM_INLINE_MAX = 48, SM_LAP = 1 << 23 };
+enum { SM_INLINE_MAX = 48, SM_LAP = 1 << 23, SM_READ_AHEAD = 4, SM_WRITE_AHEAD = 8 };
 
 struct sm_slot {
     _Atomic uint64_t tag; /* context << 32 | head, with SM_LAP on even laps */
@@ -128,6 +128,8 @@ OPAL_INLINE void sm_publish(struct sm_cursor *out, struct btl_envelope envelope)
     atomic_store_explicit(&slot->tag, tag, memory_order_release);
     out->bytes = sm_body_end(out, btl_length(envelope));
     out->slots++;
+    /* Stores leave in order, so each would otherwise wait for its line in turn. */
+    opal_prefetch_to_write(sm_slot_at(out, out->slots + SM_WRITE_AHEAD));
 }
 
 /* The reader's side. */
@@ -141,6 +143,13 @@ OPAL_INLINE bool sm_peek(const struct sm_cursor *in, struct btl_envelope *envelo
         return false;
     *envelope = (struct btl_envelope){(uint32_t)tag & ~(uint32_t)SM_LAP, tag >> 32, slot->word};
     return true;
+}
+
+/* In a burst, this overlaps the misses. A slot that is not written yet is still in our cache from
+ * the last lap, so asking for it costs the writer nothing. */
+OPAL_INLINE void sm_read_ahead(const struct sm_cursor *in)
+{
+    __builtin_prefetch(sm_slot_at(in, in->slots + SM_READ_AHEAD));
 }
 
 /* True if the writer has been told of the room. */

@@ -11,7 +11,7 @@
 enum sm_single_copy { SM_SINGLE_COPY_CMA, SM_SINGLE_COPY_NONE, SM_SINGLE_COPY_EMULATED };
 
 struct sm_settings {
-    size_t eager_limit, frame_limit, single_copy_threshold;
+    size_t eager_limit, frame_limit, single_copy_threshold, double_copy_limit;
     size_t ring_size, memory_budget;
     int ring_slots;
     int single_copy; /* enum sm_single_copy */
