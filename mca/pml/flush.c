@@ -41,6 +41,9 @@ void pml_flush_advance(struct pml_peer *peer)
         if (flush->length > 0)
             return;
         if (closes && !peer->has_sent_close) {
+            /* From the close frame on a hang-up is no error, so the messages must be safe first. */
+            if (!has_left_for_good(peer))
+                return;
             peer->has_sent_close = true;
             pml_send_word(peer, PML_CLOSE, 0);
             continue;

@@ -266,4 +266,5 @@ void pml_on_accept(struct pml_peer *peer, uint64_t send_id, const struct pml_acc
         pml_stream(send);
     else
         pml_enqueue(send, PML_DATA);
+    pml_flush_advance(peer); /* the bytes may all have left at once */
 }
