@@ -1,5 +1,6 @@
 /* The service thread's part: an endpoint's socket from the dial to its close. */
 #include <event2/event.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -64,6 +65,17 @@ static bool start_watch(struct tcp_endpoint *endpoint)
     return endpoint->watch && event_add(endpoint->watch, &interval) == 0;
 }
 
+/* Any other choice is the administrator's for this network. Reno is the one always permitted. */
+static void avoid_bbr(int fd)
+{
+    char name[16] = "";
+    socklen_t length = sizeof name - 1;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &length) == 0 &&
+        strncmp(name, "bbr", strlen("bbr")) == 0 &&
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "cubic", strlen("cubic")) != 0)
+        (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+}
+
 /* Fixing a size turns off the kernel's own tuning, so only the user does that. */
 static void set_buffer(int fd, int option, int size)
 {
@@ -86,6 +98,8 @@ void tcp_on_established(void *module, struct opal_name peer, uint32_t flags, int
     endpoint->timeout = (base->flags | flags) & BTL_PEER_MODE ? base->module->owner->peer_timeout
                                                               : tcp_settings.link_timeout;
     opal_socket_no_delay(fd);
+    if (tcp_settings.avoid_bbr)
+        avoid_bbr(fd);
     set_buffer(fd, SO_SNDBUF, tcp_settings.send_buffer);
     set_buffer(fd, SO_RCVBUF, tcp_settings.receive_buffer);
     opal_trace(mca_verbosity("btl"), 30, "btl/tcp: link with rank %u at %s", peer.rank,

@@ -7,6 +7,7 @@
 enum {
     DIRECT_MAX = 4, /* up to this many sockets are simply tried, which saves a call per message */
     EVENTS_PER_PASS = 64,
+    READS_TO_UNWATCH = 64,
     FIRST_TIMER_NS = 250 * 1000,
     LONGEST_TIMER_NS = 128 * 1000 * 1000
 };
@@ -14,7 +15,30 @@ enum {
 static bool watch(struct tcp_endpoint *endpoint, int operation)
 {
     struct epoll_event event = {EPOLLIN | (endpoint->is_blocked ? EPOLLOUT : 0), {endpoint}};
-    return epoll_ctl(endpoint->base.module->wait_fd, operation, endpoint->fd, &event) == 0;
+    return tcp_module_of(endpoint->base.module)->is_unwatched ||
+           epoll_ctl(endpoint->base.module->wait_fd, operation, endpoint->fd, &event) == 0;
+}
+
+/* Being in an epoll set slows each delivery, so a few busy sockets stay out until the next sleep.
+ */
+static void unwatch_all(struct tcp_module *module)
+{
+    opal_list_for_each (link, &module->open)
+        watch(opal_container_of(link, struct tcp_endpoint, open), EPOLL_CTL_DEL);
+    module->is_unwatched = true;
+}
+
+static void watch_all(struct tcp_module *module)
+{
+    module->reads_awake = 0;
+    if (!module->is_unwatched)
+        return;
+    module->is_unwatched = false;
+    opal_list_for_each (link, &module->open) {
+        struct tcp_endpoint *endpoint = opal_container_of(link, struct tcp_endpoint, open);
+        if (!watch(endpoint, EPOLL_CTL_ADD))
+            tcp_fail(endpoint, errno);
+    }
 }
 
 void tcp_schedule(struct tcp_endpoint *endpoint, struct opal_list *list, struct opal_list *link)
@@ -81,6 +105,7 @@ void tcp_attach(struct btl_endpoint *base)
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     struct tcp_module *module = tcp_module_of(base->module);
     endpoint->read_ahead = TCP_BATCH;
+    watch_all(module);
     if (!watch(endpoint, EPOLL_CTL_ADD)) {
         tcp_fail(endpoint, errno);
         return;
@@ -153,6 +178,9 @@ unsigned tcp_progress(struct btl_module *base)
         is_direct ? visit_each(module, &wants_more) : visit_ready(module, &wants_more);
     if (received > 0 && !opal_list_is_empty(&module->sending))
         work += push_all(module, false);
+    if (received > 0 && is_direct && ++module->reads_awake == READS_TO_UNWATCH &&
+        !atomic_load_explicit(base->owner->bell.sleeping, memory_order_relaxed))
+        unwatch_all(module);
     module->pass++;
     return work + received;
 }
@@ -172,6 +200,7 @@ bool tcp_arm(struct btl_module *base)
 {
     struct tcp_module *module = tcp_module_of(base);
     bool awaits_acks = false;
+    watch_all(module);
     opal_list_for_each (link, &module->sending) {
         const struct tcp_endpoint *endpoint = opal_container_of(link, struct tcp_endpoint, sending);
         if (endpoint->is_blocked)

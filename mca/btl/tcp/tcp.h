@@ -18,7 +18,7 @@ struct tcp_settings {
     size_t eager_limit;
     int send_buffer, receive_buffer;
     double link_timeout;
-    bool coalesce;
+    bool coalesce, avoid_bbr;
 };
 extern struct tcp_settings tcp_settings;
 
@@ -59,6 +59,8 @@ struct tcp_module {
 
     uint64_t pass;
     size_t open_count;
+    uint64_t reads_awake;      /* since the last sleep */
+    bool is_unwatched;         /* the open sockets are out of `wait_fd` */
     struct opal_list open;     /* attached, and not yet at their end */
     struct opal_list sending;  /* owed a call of `writable` */
     struct opal_list unparsed; /* whole frames may wait in `in` */
