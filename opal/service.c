@@ -101,11 +101,6 @@ struct event_base *opal_service_base(void)
     return base;
 }
 
-bool opal_on_service_thread(void)
-{
-    return is_service_thread;
-}
-
 void opal_service_post(struct opal_task *task)
 {
     opal_lock(&tasks_lock);

@@ -15,8 +15,6 @@ OPAL_API void opal_service_release(void);
 /* Valid while retained. Add and free its events on the service thread. */
 OPAL_API struct event_base *opal_service_base(void);
 
-OPAL_API bool opal_on_service_thread(void);
-
 /* The caller owns a task and keeps it alive until `run` starts. */
 struct opal_task {
     struct opal_list link;

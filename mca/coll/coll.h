@@ -190,6 +190,12 @@ OPAL_API weft_status coll_allgather_bytes(struct pml_team *team, const void *min
 /* On an intra-team: leaves `*vote` true only if it was true on every member. */
 OPAL_API weft_status coll_agree(struct pml_team *team, bool *vote);
 
+/* On a team of one host: maps one new segment of `size` bytes into all members, or gives
+ * WEFT_ERR_UNSUPPORTED on all. A member that cannot go on takes part with a size of 0. `segment` is
+ * zeroed, and the caller destroys it whatever the result. */
+OPAL_API weft_status coll_share_segment(struct pml_team *team, struct opal_segment *segment,
+                                        size_t size);
+
 /* The non-blocking and persistent forms */
 
 struct coll_schedule;

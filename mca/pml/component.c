@@ -59,8 +59,3 @@ struct pml_totals *pml_totals_of(const char *btl)
         i++;
     return &totals[i];
 }
-
-const struct mca_counter *pml_counters(void)
-{
-    return counters;
-}

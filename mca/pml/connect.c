@@ -182,6 +182,8 @@ unsigned pml_take_notices(struct pml_engine *engine)
     for (struct btl_notice notice; btl_take_notice(&engine->owner, &notice); work++) {
         struct pml_peer *peer;
         if (pml_peer_get(engine, notice.endpoint->proc->name, &peer) != WEFT_OK) {
+            if (engine->is_mpi) /* the peer would wait for ever */
+                opal_job_abort(1, "out of memory while setting up a peer");
             opal_log_once("peer-memory", "out of memory: a new peer gets no answer");
             continue;
         }

@@ -50,9 +50,6 @@ OPAL_API weft_status pml_worker_join(bool threads, struct pml_worker **worker);
  * then closes the transports. */
 OPAL_API weft_status pml_worker_leave(struct pml_worker *worker);
 
-/* Messages and bytes by transport, for MPI_T; the table is constant and lasts for the process. */
-OPAL_API const struct mca_counter *pml_counters(void);
-
 /* Groups: ordered sets of ranks of the job. Constant and counted; they need no lock. */
 
 struct pml_group {
@@ -80,7 +77,7 @@ static inline uint32_t pml_group_job_rank(const struct pml_group *group, int mem
  * Each member picks the context in which it receives, and a sender uses the receiver's. So making
  * a team takes one allgather and no agreement, and threads cannot contend for an id. */
 
-enum pml_lane { PML_LANE_USER, PML_LANE_COLL, PML_LANE_PARTITIONED, PML_LANE_CONTROL, PML_LANES };
+enum pml_lane { PML_LANE_USER, PML_LANE_COLL, PML_LANE_PARTITIONED, PML_LANES = 4 };
 
 struct coll_team;
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +18,12 @@ static weft_status close_and_fail(int fd, weft_status status)
 
 weft_status opal_segment_create(struct opal_segment *segment, size_t size)
 {
+    /* Growing a file past this limit raises SIGXFSZ, also one in memory. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
+        errno = EFBIG;
+        return WEFT_ERR_SYSTEM;
+    }
     const int fd = memfd_create("weft", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return WEFT_ERR_SYSTEM;

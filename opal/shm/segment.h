@@ -1,5 +1,5 @@
 /* Nameless shared memory. It is zeroed, its pages appear on first touch, its size is sealed, and it
- * goes away with its last user, however that one ends. */
+ * goes away with its last user, however that one ends. Any thread, on a segment of its own. */
 #ifndef OPAL_SHM_SEGMENT_H
 #define OPAL_SHM_SEGMENT_H
 

@@ -7,7 +7,7 @@
 
 #include "mca/btl/sm/sm.h"
 
-enum { CHUNK_MIN = 32 * 1024, CHUNK_MAX = 512 * 1024, PAGE = 4096 };
+enum { CHUNK_MIN = 32 * 1024, CHUNK_MAX = 512 * 1024, PAGE = 4096, ROOMY_RING = 128 * 1024 };
 
 #define FIRST_CHUNK (UINT64_C(1) << 32)
 
@@ -122,6 +122,7 @@ static void finish_first(struct sm_endpoint *endpoint, weft_status status)
 static bool is_better_through_ring(const struct sm_endpoint *endpoint, size_t length)
 {
     return length <= sm_settings.double_copy_limit && !endpoint->base.module->owner->crowded &&
+           endpoint->in.size.data_size >= ROOMY_RING &&
            atomic_load_explicit(endpoint->bell.waiting, memory_order_relaxed);
 }
 

@@ -8,7 +8,7 @@
 #include "mca/btl/sm/sm.h"
 #include "opal/net/connector.h"
 
-enum { RING_SIZE_MIN = 4 * BTL_FRAME_MIN, CROWD_RING_SIZE = 32 * 1024, PEERS_OUTSIDE_JOB = 8 };
+enum { RING_SIZE_MIN = 4 * BTL_FRAME_MIN, CROWD_RING_SIZE = 16 * 1024, PEERS_OUTSIDE_JOB = 4 };
 
 struct sm_settings sm_settings;
 
@@ -34,9 +34,9 @@ static const struct mca_param params[] = {
      .max = 1 << 28},
     {"btl_sm_ring_slots", MCA_INT, 5, &sm_settings.ring_slots, "256",
      "Frames that each ring holds, rounded down to a power of two.", .min = 4, .max = 1 << 20},
-    {"btl_sm_memory_budget", MCA_SIZE, 5, &sm_settings.memory_budget, "2m",
-     .help =
-         "Rings shrink, though not below 32k, until one to each rank of the host fits in this."},
+    {"btl_sm_memory_budget", MCA_SIZE, 5, &sm_settings.memory_budget, "1m",
+     .help = "Rings shrink, though not below 16k, until one to each other rank of the host fits in "
+             "this."},
     {NULL},
 };
 
@@ -47,7 +47,7 @@ static uint32_t power_of_two_below(size_t size)
 
 static struct sm_geometry choose_geometry(const struct btl_owner *owner)
 {
-    const uint32_t peers = owner->job_size > 1 ? owner->local_size : PEERS_OUTSIDE_JOB;
+    const uint32_t peers = owner->local_size > 1 ? owner->local_size - 1 : PEERS_OUTSIDE_JOB;
     const size_t share = opal_max(sm_settings.memory_budget / peers, CROWD_RING_SIZE);
     return (struct sm_geometry){power_of_two_below((size_t)sm_settings.ring_slots),
                                 power_of_two_below(opal_min(sm_settings.ring_size, share))};

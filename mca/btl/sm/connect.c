@@ -54,7 +54,7 @@ static void fail_with_errno(struct sm_endpoint *endpoint, const char *what)
     else
         btl_announce_failure(&endpoint->base, WEFT_ERR_SYSTEM,
                              "sm cannot %s: %s. Each peer on this host takes two descriptors and "
-                             "two rings: check ulimit -n and ulimit -v",
+                             "two rings: check ulimit -n, ulimit -v and ulimit -f",
                              what, strerror(errno));
 }
 

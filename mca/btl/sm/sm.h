@@ -92,7 +92,8 @@ void sm_transfer(struct btl_endpoint *base, struct btl_transfer *transfer);
 unsigned sm_progress(struct btl_module *base);
 void sm_disconnect(struct btl_endpoint *base);
 
-/* cma.c: single copy, straight between the two processes. */
+/* cma.c: single copy, straight between the two processes. The first two serve any thread; the rest
+ * are the engine's. */
 
 /* Lets the other ranks of the job at our memory, where Yama would not. */
 void sm_cma_allow_job(void);

@@ -12,7 +12,7 @@ enum {
     POSTS_PER_WINDOW = 16
 };
 
-_Static_assert(sizeof(struct sm_slot) == OPAL_CACHE_LINE, "a slot is one line");
+_Static_assert(sizeof(struct board_slot) == OPAL_CACHE_LINE, "a slot is one line");
 _Static_assert(SM_RING_SIZE / OPAL_CACHE_LINE < SM_INLINE, "a header can name any line");
 
 static void destroy(struct coll_module *module)
@@ -22,42 +22,17 @@ static void destroy(struct coll_module *module)
     free(board);
 }
 
-struct invitation {
-    bool is_valid;
-    struct opal_segment_ticket ticket;
-    struct sm_settings settings;
-};
-
-/* Returns true on all members, or on none. */
-static bool share(struct pml_team *team, bool is_ready, size_t size, struct opal_segment *segment,
-                  struct invitation *invitation)
-{
-    if (team->rank == 0 && is_ready && opal_segment_create(segment, size) == WEFT_OK) {
-        invitation->is_valid = true;
-        invitation->ticket = opal_segment_ticket(segment);
-    }
-    if (coll_bcast_bytes(team, invitation, sizeof *invitation, 0) != WEFT_OK ||
-        !invitation->is_valid)
-        return false;
-    if (team->rank != 0 && is_ready)
-        is_ready = invitation->ticket.size == size &&
-                   opal_segment_attach(segment, &invitation->ticket) == WEFT_OK;
-    coll_agree(team, &is_ready);
-    if (team->rank == 0)
-        opal_segment_close_fd(segment);
-    return is_ready;
-}
-
-struct sm_board *sm_board_create(struct pml_team *team, const struct sm_settings *settings)
+struct sm_board *sm_board_create(struct pml_team *team, const struct board_settings *settings)
 {
     const size_t members = (size_t)team->size;
     const size_t rings_at =
         opal_align_up(sizeof(struct sm_shared) + members * sizeof(struct sm_box), PAGE);
     struct sm_board *board = calloc(1, sizeof *board);
     struct opal_segment segment = {0};
-    struct invitation invitation = {.settings = *settings};
-    if (!share(team, board != NULL, rings_at + members * SM_RING_SIZE, &segment, &invitation) ||
-        !board) {
+    struct board_settings agreed = *settings;
+    const size_t size = board ? rings_at + members * SM_RING_SIZE : 0;
+    if (coll_bcast_bytes(team, &agreed, sizeof agreed, 0) != WEFT_OK ||
+        coll_share_segment(team, &segment, size) != WEFT_OK || !board) {
         opal_trace(team->rank == 0 ? mca_verbosity("coll") : 0, 1,
                    "a communicator of %d ranks cannot share a block of memory, and uses messages",
                    team->size);
@@ -70,7 +45,7 @@ struct sm_board *sm_board_create(struct pml_team *team, const struct sm_settings
     board->rings = (char *)segment.base + rings_at;
     board->rank = team->rank;
     board->size = team->size;
-    board->settings = invitation.settings;
+    board->settings = agreed;
     board->segment = segment;
     return board;
 }

@@ -12,7 +12,7 @@
 
 enum {
     SM_SLOTS = 32,
-    SM_INLINE_MAX = 48,
+    BOARD_INLINE_MAX = 48,
     SM_RING_SIZE = 512 << 10,
     /* Three posts can be in use at once, and a fourth's room be lost where the ring wraps. */
     SM_POST_MAX = SM_RING_SIZE / 4,
@@ -22,16 +22,16 @@ enum {
 };
 
 /* Flag, header and a small payload in one line. */
-struct sm_slot {
+struct board_slot {
     _Alignas(OPAL_CACHE_LINE) _Atomic uint64_t step;
     uint64_t
         header; /* the length of the writer's whole block; then a line of its ring, or SM_INLINE */
-    char payload[SM_INLINE_MAX];
+    char payload[BOARD_INLINE_MAX];
 };
 
 struct sm_box {
     _Alignas(OPAL_FALSE_SHARING) _Atomic uint64_t done; /* has read all it will up to this step */
-    _Alignas(OPAL_FALSE_SHARING) struct sm_slot slots[SM_SLOTS];
+    _Alignas(OPAL_FALSE_SHARING) struct board_slot slots[SM_SLOTS];
 };
 
 struct sm_shared {
@@ -40,7 +40,7 @@ struct sm_shared {
 };
 
 /* Member 0's, so that all choose alike. */
-struct sm_settings {
+struct board_settings {
     bool crowded;
     int radix;
     size_t chunk_size, slice_min, direct_min;
@@ -58,7 +58,7 @@ struct sm_board {
     int rank, size;
     uint64_t step;     /* the last one of earlier calls */
     uint64_t consumed; /* all the others are known to be done with this one */
-    struct sm_settings settings;
+    struct board_settings settings;
 
     uint64_t head;
     size_t oldest_lease, next_lease;
@@ -72,7 +72,7 @@ static inline struct sm_board *sm_board_of(struct coll_module *module)
 }
 
 /* Collective. NULL, on all members, if any of them cannot have the block. */
-struct sm_board *sm_board_create(struct pml_team *team, const struct sm_settings *settings);
+struct sm_board *sm_board_create(struct pml_team *team, const struct board_settings *settings);
 
 void sm_wait(struct sm_board *board, const _Atomic uint64_t *word, uint64_t value);
 void sm_wait_consumed(struct sm_board *board, uint64_t step);
@@ -80,7 +80,7 @@ void sm_wait_consumed(struct sm_board *board, uint64_t step);
 /* Returns an offset in the own ring. */
 size_t sm_lease(struct sm_board *board, uint64_t step, size_t bytes);
 
-OPAL_INLINE struct sm_slot *sm_slot_of(const struct sm_board *board, int member, uint64_t step)
+OPAL_INLINE struct board_slot *sm_slot_of(const struct sm_board *board, int member, uint64_t step)
 {
     return &board->shared->boxes[member].slots[step % SM_SLOTS];
 }
@@ -101,16 +101,16 @@ OPAL_INLINE struct sm_draft sm_begin(struct sm_board *board, uint64_t step, size
 {
     if (opal_unlikely(step > board->consumed + SM_SLOTS))
         sm_wait_consumed(board, step - SM_SLOTS);
-    if (bytes <= SM_INLINE_MAX)
+    if (bytes <= BOARD_INLINE_MAX)
         return (struct sm_draft){step, SM_INLINE, sm_slot_of(board, board->rank, step)->payload};
     const size_t offset = sm_lease(board, step, bytes);
     return (struct sm_draft){step, offset / OPAL_CACHE_LINE,
                              sm_ring_of(board, board->rank) + offset};
 }
 
-OPAL_INLINE void sm_publish(struct sm_board *board, const struct sm_draft *draft, size_t total)
+OPAL_INLINE void board_publish(struct sm_board *board, const struct sm_draft *draft, size_t total)
 {
-    struct sm_slot *slot = sm_slot_of(board, board->rank, draft->step);
+    struct board_slot *slot = sm_slot_of(board, board->rank, draft->step);
     slot->header = (uint64_t)total << SM_LINE_BITS | draft->line;
     /* Pairs with the acquire loads in sm_read and sm_wait. */
     atomic_store_explicit(&slot->step, draft->step, memory_order_release);
@@ -125,7 +125,7 @@ struct sm_post {
 /* Waits for the member's post, which lasts until sm_finish of that step. */
 OPAL_INLINE struct sm_post sm_read(struct sm_board *board, int member, uint64_t step)
 {
-    const struct sm_slot *slot = sm_slot_of(board, member, step);
+    const struct board_slot *slot = sm_slot_of(board, member, step);
     if (atomic_load_explicit(&slot->step, memory_order_acquire) < step)
         sm_wait(board, &slot->step, step);
     const size_t line = slot->header & SM_INLINE;

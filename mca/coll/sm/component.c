@@ -4,7 +4,7 @@
 
 enum { KIB = 1024, RADIX = 16 };
 
-static struct sm_settings chosen;
+static struct board_settings chosen;
 
 static const struct mca_param params[] = {
     {"coll_sm_radix", MCA_INT, 6, &chosen.radix, "0",
@@ -23,9 +23,9 @@ static const struct mca_param params[] = {
              "copied once instead of twice"},
     {0}};
 
-static struct sm_settings settings_for(const struct pml_team *team)
+static struct board_settings settings_for(const struct pml_team *team)
 {
-    struct sm_settings settings = chosen;
+    struct board_settings settings = chosen;
     /* With every hand-over a context switch, fewer of them count for more than less traffic. */
     settings.crowded = team->worker->job->crowded;
     if (settings.radix == 0)
@@ -48,7 +48,7 @@ static struct coll_module *attach(struct pml_team *team)
 {
     if (team->size > SM_MEMBERS_MAX || !pml_team_shares_memory(team))
         return NULL;
-    const struct sm_settings settings = settings_for(team);
+    const struct board_settings settings = settings_for(team);
     struct sm_board *board = sm_board_create(team, &settings);
     if (!board)
         return NULL;

@@ -49,7 +49,7 @@ OPAL_INLINE void post_piece(struct sm_board *board, const struct pattern *patter
              pattern->sends_to_each ? coll_block(send, sm_after(board, board->rank, i + 1))
                                     : send->first,
              offset, length);
-    sm_publish(board, &draft, send->first.bytes);
+    board_publish(board, &draft, send->first.bytes);
 }
 
 /* The own block goes piece by piece too: its source is in the cache, and there is time to fill

@@ -79,7 +79,7 @@ OPAL_INLINE const char *post_input(struct sm_board *board, const struct operands
     const struct sm_draft draft = sm_begin(board, step, length);
     if (length > 0)
         copy(operands, draft.data, operands->input + offset, length);
-    sm_publish(board, &draft, operands->bytes);
+    board_publish(board, &draft, operands->bytes);
     return draft.data;
 }
 
@@ -169,7 +169,7 @@ static weft_status reduce_on_tree(struct sm_board *board, struct operands *opera
     if (sum != draft.data && bytes > 0)
         copy(operands, draft.data, sum, bytes);
     /* No member has this length, so the disagreement reaches whoever wants the result. */
-    sm_publish(board, &draft, operands->agree ? bytes : SIZE_MAX);
+    board_publish(board, &draft, operands->agree ? bytes : SIZE_MAX);
     if (root == EVERYBODY || root == rank) {
         const char *result = read_operand(board, operands, 0, step, 0, draft.data);
         if (bytes > 0)
@@ -225,13 +225,13 @@ static weft_status reduce_in_slices(struct sm_board *board, struct operands *ope
                 copy(operands, place, operands->input + slice.offset, slice.length);
         }
         if (round == 0) {
-            sm_publish(board, &draft, operands->bytes);
+            board_publish(board, &draft, operands->bytes);
             continue;
         }
         const struct slice own = slice_of(board, operands, width, round - 1, board->rank);
         combine_others(board, operands, draft.step - 1, place,
                        opal_displace(operands->input, (ptrdiff_t)own.offset), own.length, width);
-        sm_publish(board, &draft, operands->bytes);
+        board_publish(board, &draft, operands->bytes);
         if (wants_result && own.length > 0)
             copy(operands, operands->output + own.offset, place, own.length);
         if (wants_result && round > 1)
@@ -257,7 +257,7 @@ weft_status sm_barrier(struct coll_module *module, const struct coll_args *args)
         return reduce_on_tree(board, &(struct operands){.agree = true}, EVERYBODY);
     const uint64_t step = board->step + 1;
     const struct sm_draft draft = sm_begin(board, step, 0);
-    sm_publish(board, &draft, 0);
+    board_publish(board, &draft, 0);
     for (int distance = 1; distance < board->size; distance++)
         sm_read(board, sm_after(board, board->rank, distance), step);
     sm_all_have_entered(board, step);
@@ -307,7 +307,7 @@ static void post_shares(struct sm_board *board, const struct operands *operands,
                  length);
         start += share;
     }
-    sm_publish(board, &draft, operands->bytes);
+    board_publish(board, &draft, operands->bytes);
 }
 
 weft_status sm_reduce_scatter(struct coll_module *module, const struct coll_args *args)

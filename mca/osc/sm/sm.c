@@ -247,21 +247,6 @@ static size_t lay_out(struct window *window, char *segment)
     return end;
 }
 
-static weft_status share_segment(struct pml_team *team, struct opal_segment *segment, size_t size)
-{
-    struct opal_segment_ticket ticket = {0};
-    if (team->rank == 0 && opal_segment_create(segment, size) == WEFT_OK)
-        ticket = opal_segment_ticket(segment);
-    weft_status status = coll_bcast_bytes(team, &ticket, sizeof ticket, 0);
-    if (status != WEFT_OK || ticket.size == 0)
-        return status != WEFT_OK ? status : WEFT_ERR_UNSUPPORTED;
-    bool is_mapped = size && (team->rank == 0 || opal_segment_attach(segment, &ticket) == WEFT_OK);
-    status = coll_agree(team, &is_mapped);
-    if (team->rank == 0)
-        opal_segment_close_fd(segment);
-    return status == WEFT_OK && !is_mapped ? WEFT_ERR_UNSUPPORTED : status;
-}
-
 static weft_status create(const struct osc_window *draft, struct osc_window **made)
 {
     if ((draft->flavor != OSC_ALLOCATE && draft->flavor != OSC_SHARED) ||
@@ -273,7 +258,7 @@ static weft_status create(const struct osc_window *draft, struct osc_window **ma
         return WEFT_ERR_NO_MEMORY;
     /* A member without memory still takes part, so that the others hear of it. */
     struct window *window = malloc(sizeof *window);
-    const weft_status status = share_segment(draft->team, &fresh.segment, window ? size : 0);
+    const weft_status status = coll_share_segment(draft->team, &fresh.segment, window ? size : 0);
     if (status != WEFT_OK || !window) {
         opal_segment_destroy(&fresh.segment);
         free(window);
