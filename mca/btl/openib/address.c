@@ -103,18 +103,13 @@ struct openib_route openib_route_between(const struct openib_address *ours,
     return mirror;
 }
 
-const char *openib_link_name(enum openib_link link)
-{
-    static const char *const names[] = {"InfiniBand", "RoCE v1", "RoCE v2", "iWARP"};
-    return names[link];
-}
-
 struct openib_text openib_port_text(const struct openib_port *port)
 {
+    static const char *const links[] = {"InfiniBand", "RoCE v1", "RoCE v2", "iWARP"};
     struct openib_text result;
     char gid[INET6_ADDRSTRLEN];
     opal_ip_format(&(struct opal_ip){port->gid, 128}, gid);
-    const char *link = openib_link_name(port->link);
+    const char *link = links[port->link];
     if (port->link == OPENIB_INFINIBAND)
         (void)snprintf(result.text, sizeof result.text, "%s LID %u, GID %s", link, port->lid, gid);
     else

@@ -56,8 +56,6 @@ bool openib_ports_share_network(const struct openib_port *a, const struct openib
 /* How fit a GID is to be a RoCE port's address: 0 if it is empty, and more if it can be routed. */
 unsigned openib_gid_merit(struct in6_addr gid, enum openib_link link);
 
-const char *openib_link_name(enum openib_link link);
-
 struct openib_text {
     char text[96];
 };

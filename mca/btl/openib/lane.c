@@ -7,6 +7,7 @@ enum {
     WINDOW_MAX = 128,
     PRIVATE_WINDOW_MIN = 8,
     INLINE_LEAST = 32,
+    NEIGHBOUR_TRIES = 4,
     RNR_RETRY_FOR_EVER = 7, /* a peer that computes takes no frames, and is alive */
     RNR_TIMER_640_US = 12,
     RETRY_COUNT_FINITE = 6
@@ -48,8 +49,10 @@ static weft_status set_terms(struct openib_endpoint *endpoint, const struct open
         endpoint->terms.window = (uint32_t)opal_min(rail->receives.count / 4, WINDOW_MAX);
         return WEFT_OK;
     }
+    const size_t most =
+        opal_min((size_t)rail->port.limits.max_qp_wr - OPENIB_SPARE_RECEIVES, WINDOW_MAX);
     endpoint->terms.window =
-        (uint32_t)opal_min(opal_max(queue.count / 32, PRIVATE_WINDOW_MIN), WINDOW_MAX);
+        (uint32_t)opal_min(opal_max(queue.count / 32, PRIVATE_WINDOW_MIN), most);
     const uint32_t count = endpoint->terms.window + OPENIB_SPARE_RECEIVES;
     if (endpoint->receives.mr)
         return WEFT_OK;
@@ -132,6 +135,9 @@ weft_status openib_lane_modify(struct openib_endpoint *endpoint, unsigned index,
     attr->rnr_retry = RNR_RETRY_FOR_EVER;
     set_patience(endpoint, attr);
     int error = ibv_modify_qp(lane->qp, attr, mask);
+    /* On RoCE this asks for the peer's Ethernet address, and waits just one second for it. */
+    for (int tries = 1; error == ETIMEDOUT && tries < NEIGHBOUR_TRIES; tries++)
+        error = ibv_modify_qp(lane->qp, attr, mask);
     if (error && attr->qp_state == IBV_QPS_RTR)
         return opal_fail(reason, WEFT_ERR_UNREACHABLE,
                          "%s (%s) has no path to %s; check the routes, or choose with "

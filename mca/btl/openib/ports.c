@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,6 +19,19 @@ const char openib_memlock_advice[] =
     "set memlock to unlimited in /etc/security/limits.conf, or LimitMEMLOCK=infinity for the "
     "service that starts the job (sshd, slurmd), or --ulimit memlock=-1 for a container";
 
+/* Root in a container's user namespace has the capability, but the kernel does not honour it. */
+static bool is_exempt_from_memlock(void)
+{
+    static const ino_t first_user_namespace = 0xeffffffd;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct granted[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    struct stat namespace;
+    return syscall(SYS_capget, &header, granted) == 0 &&
+           (granted[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) &&
+           (stat("/proc/self/ns/user", &namespace) != 0 ||
+            namespace.st_ino == first_user_namespace);
+}
+
 size_t openib_memlock_limit(void)
 {
     struct rlimit limit;
@@ -26,11 +40,7 @@ size_t openib_memlock_limit(void)
     const struct rlimit raised = {limit.rlim_max, limit.rlim_max};
     if (limit.rlim_cur < limit.rlim_max && setrlimit(RLIMIT_MEMLOCK, &raised) == 0)
         limit = raised;
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct granted[_LINUX_CAPABILITY_U32S_3] = {{0}};
-    const bool is_exempt = syscall(SYS_capget, &header, granted) == 0 &&
-                           (granted[0].effective & CAP_TO_MASK(CAP_IPC_LOCK));
-    return is_exempt || limit.rlim_cur == RLIM_INFINITY ? SIZE_MAX : limit.rlim_cur;
+    return limit.rlim_cur == RLIM_INFINITY || is_exempt_from_memlock() ? SIZE_MAX : limit.rlim_cur;
 }
 
 static bool is_included(const struct opal_ip *ip)

@@ -213,7 +213,8 @@ static bool is_known(struct openib_module *module, uint32_t id)
 }
 
 /* A QP that dies in the middle of a frame can take its shared buffer along, with no completion. The
- * header, which lands first, shows whose it was. The rail has been drained since the QP went. */
+ * header, which lands first, shows whose it was. The rail has been drained since the QP went. The
+ * device may be writing other headers meanwhile, hence the volatile read. */
 static void recover_buffers(struct openib_rail *rail)
 {
     if (!atomic_load_explicit(&rail->has_buffers, memory_order_acquire))

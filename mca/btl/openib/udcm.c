@@ -34,7 +34,7 @@ struct mailbox {
     struct event *event;
     struct openib_buffers parcels;
     struct ibv_ah *handles[SENDS]; /* each lasts until its send completes */
-    uint32_t sent, completed;
+    uint32_t sent, completed, send_depth;
     bool has_stumbled;
 };
 
@@ -133,8 +133,8 @@ static void send_datagram(struct openib_module *module, const struct openib_addr
     if (mailbox->has_stumbled)
         revive(mailbox);
     struct ibv_ah_attr path = path_to(mailbox->rail, port);
-    struct ibv_ah *handle =
-        mailbox->sent - mailbox->completed < SENDS ? ibv_create_ah(mailbox->rail->pd, &path) : NULL;
+    const bool has_room = mailbox->sent - mailbox->completed < mailbox->send_depth;
+    struct ibv_ah *handle = has_room ? ibv_create_ah(mailbox->rail->pd, &path) : NULL;
     if (!handle)
         return;
     struct udcm_datagram *copy = &parcel_at(mailbox, mailbox->sent % SENDS)->datagram;
@@ -394,19 +394,20 @@ static weft_status open_mailbox(struct mailbox *mailbox, struct opal_reason *rea
     struct ibv_context *context = rail->port.context;
     const size_t job_size = rail->module->owner->job_size;
     size_t receives = job_size > 1 ? job_size * RECEIVES_PER_PEER : RECEIVES_FOR_SERVER;
-    receives = opal_min(opal_max(receives, RECEIVES_MIN), RECEIVES_MAX);
-    receives = opal_min(
-        receives, opal_min((size_t)rail->port.limits.max_qp_wr, (size_t)rail->port.limits.max_cqe));
+    const size_t deepest =
+        opal_min((size_t)rail->port.limits.max_qp_wr, (size_t)rail->port.limits.max_cqe);
+    receives = opal_min(opal_max(receives, RECEIVES_MIN), opal_min(RECEIVES_MAX, deepest));
+    const uint32_t sends = mailbox->send_depth = (uint32_t)opal_min(SENDS, deepest);
     const weft_status status = openib_buffers_create(
         &mailbox->parcels, rail, sizeof(struct parcel), (uint32_t)(SENDS + receives),
         SENDS + OPENIB_BATCH, IBV_ACCESS_LOCAL_WRITE, reason);
     if (status != WEFT_OK)
         return status;
-    struct ibv_qp_init_attr attr = {.cap = {SENDS, (uint32_t)receives, 1, 1, 0},
+    struct ibv_qp_init_attr attr = {.cap = {sends, (uint32_t)receives, 1, 1, 0},
                                     .qp_type = IBV_QPT_UD};
     if (!(mailbox->channel = ibv_create_comp_channel(context)) ||
         fcntl(mailbox->channel->fd, F_SETFL, O_NONBLOCK) != 0 ||
-        !(attr.send_cq = mailbox->send_cq = ibv_create_cq(context, SENDS, NULL, NULL, 0)) ||
+        !(attr.send_cq = mailbox->send_cq = ibv_create_cq(context, (int)sends, NULL, NULL, 0)) ||
         !(attr.recv_cq = mailbox->receive_cq =
               ibv_create_cq(context, (int)receives, NULL, mailbox->channel, 0)) ||
         !(mailbox->qp = ibv_create_qp(rail->pd, &attr)) ||
