@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# The cases that hold on every verbs device, and what the tests of openib share.
+
+readonly TRAFFIC=$BUILD/test/rdma/traffic
+# shellcheck disable=SC2034
+readonly STRICT=(-x "LD_PRELOAD=$BUILD/test/rdma/.libs/strict.so")
+RUN_TIMEOUT=600
+
+# attempt RANKS ARGUMENT...: a job that has no other way than openib.
+attempt() { run mpirun --oversubscribe --mca btl self,openib -n "$@"; }
+
+job() {
+    attempt "$@"
+    expect_status 0
+}
+
+# traffic 'CASE...' RANKS [OPTION...]
+traffic() {
+    local names
+    read -ra names <<<"$1"
+    job "${@:2}" "$TRAFFIC" "${names[@]}"
+    expect_count ${#names[@]} '^ok '
+}
+
+# strictly 'CASE...' RANKS [OPTION...]: held to what an adapter enforces.
+strictly() {
+    traffic "$@" "${STRICT[@]}"
+    (($(grep -c '^strict: closed$' "$STDERR") >= $2)) || fail 'not every rank closed its device'
+}
+
+# collectives RANKS [OPTION...]
+collectives() {
+    job "$@" weft_bench collectives --validate --sizes 8,40k
+    expect_output allreduce
+}
+
+# osu RANKS,... [OPTION...]: a case only where OSU_DIR is set.
+osu() {
+    RUN_TIMEOUT=6000 succeeds "$SRC/contrib/osu/run" --family blocking --ranks "$1" --timeout 900 \
+        --sizes 4:32768 --iterations 1 "$OSU_DIR" --mca btl self,openib "${@:2}"
+    expect_output '^[1-9][0-9]+ passed, 0 failed, 0 skipped$'
+}
+
+# storms JOBS RANKS [OPTION...]: every other job has four threads a rank.
+storms() {
+    local kinds=(storm threads) i
+    for ((i = 0; i < $1; i++)); do traffic "${kinds[i % 2]} everyone" "${@:2}"; done
+}
+
+# ring RANKS
+ring() {
+    traffic ring "$@"
+    expect_count "$1" '^rank [0-9]+ has 2 connections$'
+}
+
+preconnected() {
+    traffic 'ring everyone' 4 --mca mpi_preconnect_all 1
+    expect_count 4 '^rank [0-9]+ has 3 connections$'
+}
+
+# busy_rank SECONDS [OPTION...]
+busy_rank() {
+    (sleep "$1" && : >go) &
+    traffic busy 2 "${@:2}"
+}
+
+# memory REGISTRATIONS [OPTION...]: how often five messages from one buffer register it.
+memory() {
+    strictly 'reuse replace beside fork' 2 --mca btl_openib_read_threshold 16k "${@:2}"
+    expect_count 2 "^rank [01] registered $1 times$"
+}
+
+one_request_a_send() {
+    strictly 'counted sizes window' 2 "$@"
+    expect_count 2 '^strict: 500 work requests, 0 allocations$' "$STDERR"
+    expect_count 2 '^rank [01] made [1-9][0-9]* writes'
+}
+
+# limited_device KIND
+limited_device() {
+    strictly 'storm flood window' 4 -x "STRICT_DEVICE=$1" "${@:2}"
+}
+
+copies_without_registration() {
+    strictly 'large window' 2 -x STRICT_DEVICE=no-memory
+    expect_output '^rank 1 made [0-9]+ writes and [0-9]{3,} bounces$'
+}
+
+# portable_cases MANAGER [OPTION...]
+portable_cases() {
+    local options=(--mca btl_openib_cpc_include "$@")
+    check "$1: collectives are right at 5 ranks" collectives 5 "${options[@]}"
+    check "$1: first contact of all with all, and a flood" strictly 'threads everyone flood' 4 \
+        --mca btl_openib_receive_queues S,2048,32 "${options[@]}"
+    check "$1: every size arrives, and windows work" strictly 'sizes large window' 2 "${options[@]}"
+    check "$1: the cache follows every change of memory" memory 1 "${options[@]}"
+}
