@@ -344,7 +344,16 @@ static inline bool pml_has_errands(const struct pml_engine *engine)
 }
 
 /* Runs the oldest due callback; false if there is none. */
-bool pml_run_callback(struct pml_engine *engine);
+static inline bool pml_run_callback(struct pml_engine *engine)
+{
+    struct opal_list *link = opal_list_pop(&engine->ready);
+    if (!link)
+        return false;
+    struct pml_request *request = opal_container_of(link, struct pml_request, link);
+    request->is_done = true;
+    request->callback(request);
+    return true;
+}
 
 /* Prepares for a sleep on `epoll_fd`; false if there turned out to be work. */
 bool pml_arm(struct pml_engine *engine);

@@ -68,6 +68,11 @@ static inline void pml_match_unpost(struct pml_matcher *matcher, struct pml_requ
     matcher->exact.count -= receive->mask == PML_EXACT;
 }
 
+static inline bool pml_match_has_receives(const struct pml_matcher *matcher)
+{
+    return matcher->exact.count > 0 || !opal_list_is_empty(&matcher->masked);
+}
+
 /* The oldest masked receive that matches and was posted before `rival`, or else `rival`. */
 struct pml_request *pml_match_masked(const struct pml_matcher *matcher, uint32_t context,
                                      uint64_t word, struct pml_request *rival);

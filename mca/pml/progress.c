@@ -38,17 +38,6 @@ unsigned pml_poll(struct pml_engine *engine)
     return work;
 }
 
-bool pml_run_callback(struct pml_engine *engine)
-{
-    struct opal_list *link = opal_list_pop(&engine->ready);
-    if (!link)
-        return false;
-    struct pml_request *request = opal_container_of(link, struct pml_request, link);
-    request->is_done = true;
-    request->callback(request);
-    return true;
-}
-
 unsigned pml_progress(struct pml_worker *worker)
 {
     /* Callbacks can make further ones due without end. */

@@ -86,7 +86,15 @@ static void wait_for_peer(struct pml_request *receive, struct pml_peer *peer)
     pml_request_move(receive, PML_WAITING, &peer->waiting);
 }
 
-OPAL_APART static void keep_eager(struct pml_peer *peer, struct btl_envelope envelope,
+/* Whether to take further frames now. Once a waiter has what it wanted and no receive is left, the
+ * next message would only be copied twice. */
+static bool wants_more(const struct pml_engine *engine)
+{
+    return !engine->awaited || !engine->awaited->is_done ||
+           pml_match_has_receives(&engine->matcher);
+}
+
+OPAL_APART static bool keep_eager(struct pml_peer *peer, struct btl_envelope envelope,
                                   const void *body)
 {
     const size_t length = btl_length(envelope);
@@ -95,6 +103,7 @@ OPAL_APART static void keep_eager(struct pml_peer *peer, struct btl_envelope env
         opal_copy(message->data, body, length);
         message->arrived = length;
     }
+    return wants_more(peer->engine);
 }
 
 static void on_first(struct pml_peer *peer, struct btl_envelope envelope, const void *body)
@@ -208,7 +217,7 @@ static void end_send(struct pml_peer *peer, uint64_t id, weft_status status)
     }
 }
 
-OPAL_APART static void on_other_frame(struct pml_peer *peer, struct btl_envelope envelope,
+OPAL_APART static bool on_other_frame(struct pml_peer *peer, struct btl_envelope envelope,
                                       const void *body)
 {
     const size_t length = btl_length(envelope);
@@ -248,6 +257,7 @@ OPAL_APART static void on_other_frame(struct pml_peer *peer, struct btl_envelope
     default:
         violation(peer, "an unknown kind of frame");
     }
+    return wants_more(peer->engine);
 }
 
 bool pml_on_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope, const void *body)
@@ -256,21 +266,16 @@ bool pml_on_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope, c
     struct pml_engine *engine = peer->engine;
     if (opal_unlikely(!pml_life_is_live(peer->life)))
         return false;
-    if (opal_likely(btl_kind(envelope) == PML_EAGER)) {
-        const size_t length = btl_length(envelope);
-        struct pml_request *receive = claim_receive(peer, envelope, length);
-        if (opal_likely(receive)) {
-            place(receive, 0, body, length);
-            pml_report(engine, receive, receive->status);
-            return_credit(peer, length);
-        } else {
-            keep_eager(peer, envelope, body);
-        }
-    } else {
-        on_other_frame(peer, envelope, body);
-    }
-    /* With no receive left, the next message would be copied twice. */
-    return !engine->awaited || !engine->awaited->is_done || engine->matcher.exact.count > 0;
+    if (opal_unlikely(btl_kind(envelope) != PML_EAGER))
+        return on_other_frame(peer, envelope, body);
+    const size_t length = btl_length(envelope);
+    struct pml_request *receive = claim_receive(peer, envelope, length);
+    if (opal_unlikely(!receive))
+        return keep_eager(peer, envelope, body);
+    place(receive, 0, body, length);
+    pml_report(engine, receive, receive->status);
+    return_credit(peer, length);
+    return pml_match_has_receives(&engine->matcher);
 }
 
 void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
