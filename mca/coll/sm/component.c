@@ -12,7 +12,7 @@ static const struct mca_param params[] = {
              "more form a tree of this radix. 0 means 16, or no tree on a crowded host",
      .max = SM_MEMBERS_MAX},
     {"coll_sm_chunk_size", MCA_SIZE, 6, &chosen.chunk_size, "0",
-     .help = "The largest piece of a block that is passed on at a time. 0 means 32k, or 128k on a "
+     .help = "The largest piece of a block that is passed on at a time. 0 means 64k, or 128k on a "
              "crowded host",
      .max = SM_POST_MAX},
     {"coll_sm_slice_min", MCA_SIZE, 6, &chosen.slice_min, "0",
@@ -32,7 +32,7 @@ static struct board_settings settings_for(const struct pml_team *team)
         settings.radix = settings.crowded ? SM_MEMBERS_MAX : RADIX;
     settings.radix = settings.radix < 2 ? 2 : settings.radix;
     if (settings.chunk_size == 0)
-        settings.chunk_size = settings.crowded ? SM_POST_MAX : 32 * KIB;
+        settings.chunk_size = settings.crowded ? SM_POST_MAX : 64 * KIB;
     settings.chunk_size = opal_max(settings.chunk_size, OPAL_CACHE_LINE);
     if (settings.slice_min == 0 && team->size == 2)
         settings.slice_min = SIZE_MAX;
