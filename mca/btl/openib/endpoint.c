@@ -192,7 +192,8 @@ void openib_attach(struct btl_endpoint *base)
 }
 
 /* A QP in the error state completes whatever it holds. A marker behind it all tells when that is
- * over; some kernels never send the event that is meant to. */
+ * over; some kernels never send the event that is meant to. siw would never complete the marker,
+ * and with no shared buffers to get back, an iWARP QP can go at once. */
 void openib_disconnect(struct btl_endpoint *base)
 {
     struct openib_endpoint *endpoint = openib_endpoint_of(base);
@@ -202,7 +203,7 @@ void openib_disconnect(struct btl_endpoint *base)
         struct openib_lane *lane = &endpoint->lanes[i];
         struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
         lane->window = 0;
-        if (ibv_modify_qp(lane->qp, &attr, IBV_QP_STATE) != 0 ||
+        if (ibv_modify_qp(lane->qp, &attr, IBV_QP_STATE) != 0 || openib_is_iwarp(lane->rail) ||
             !openib_post_marker(endpoint, lane, OPENIB_TAG_PLAIN))
             endpoint->drain_ticks = DRAIN_TICKS;
     }

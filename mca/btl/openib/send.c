@@ -52,9 +52,12 @@ bool openib_post(struct openib_endpoint *endpoint, struct openib_lane *lane, str
 
 bool openib_post_marker(struct openib_endpoint *endpoint, struct openib_lane *lane, unsigned tag)
 {
-    /* An iWARP write completes when it has left; only a read waits for the peer. */
+    /* An iWARP write completes when it has left; only a read waits for the peer. Even an empty one
+     * needs a registered place to land. */
     const bool reads = openib_is_iwarp(lane->rail);
-    struct ibv_sge nothing = {.lkey = reads ? lane->rail->sends.lkey : 0};
+    struct ibv_sge nothing = {0};
+    if (reads)
+        nothing = (struct ibv_sge){(uintptr_t)lane->rail->sends.base, 0, lane->rail->sends.lkey};
     struct ibv_send_wr wr = {.sg_list = &nothing,
                              .num_sge = reads,
                              .opcode = reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
