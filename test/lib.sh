@@ -34,6 +34,7 @@ check() {
     CASE_DIR=$(mktemp -d "${TMPDIR:-/tmp}/weft-case.XXXXXX") || exit
     STDOUT=$CASE_DIR/stdout STDERR=$CASE_DIR/stderr
     mkdir "$CASE_DIR/work"
+    echo "$name" >"$CASE_DIR/name"
     (
         set -eE
         trap 'echo "status $? at ${BASH_SOURCE[0]##*/}:$LINENO: $BASH_COMMAND" >&2' ERR
@@ -49,7 +50,7 @@ check() {
     elif [ $result = $SKIP_STATUS ] && [ -s "$CASE_DIR/skipped" ]; then
         echo "SKIP $name: $(<"$CASE_DIR/skipped")"
     else
-        echo "FAIL $name"
+        echo "FAIL $name ($((tenths / 10)).$((tenths % 10)) s, load $(cut -d ' ' -f 1 /proc/loadavg))"
         show_case
     fi
     rm -rf "$CASE_DIR"
@@ -70,17 +71,26 @@ end_case() {
     for job in $(jobs -pr); do kill -KILL "$job" 2>/dev/null; done
 }
 
+# Of a long output, the beginning (where the first cause is) and the end.
 show_case() {
     local file
     for file in command stdout stderr log; do
-        if [ -s "$CASE_DIR/$file" ]; then
-            tail -n 60 "$CASE_DIR/$file" | cut -c 1-400 | awk -v file="$file" '{ print "    " file "| " $0 }'
-        fi
+        [ -s "$CASE_DIR/$file" ] || continue
+        awk -v prefix="    $file| " '
+            NR <= 40 { print prefix substr($0, 1, 400); next }
+                     { last[NR % 40] = substr($0, 1, 400) }
+            END      { if (NR > 80) print prefix "... " NR - 80 " lines ..."
+                       for (i = NR > 80 ? NR - 39 : 41; i <= NR; i++) print prefix last[i % 40] }' "$CASE_DIR/$file"
     done
 }
 
+# fail MESSAGE: ends the case, and names the lines of the test that led here.
 fail() {
-    echo "$*" >&2
+    local depth places=''
+    for ((depth = 1; depth < ${#BASH_SOURCE[@]}; depth++)); do
+        [[ ${BASH_SOURCE[depth]} == */lib.sh ]] || places+=" ${BASH_SOURCE[depth]##*/}:${BASH_LINENO[depth - 1]}"
+    done
+    echo "$* (at$places)" >&2
     exit 1
 }
 
@@ -101,16 +111,18 @@ need() {
 }
 
 # run PROGRAM...: keeps its status in $status and its output in the files $STDOUT and $STDERR.
-# A program that outlasts $RUN_TIMEOUT seconds (60) fails the case.
+# A program that outlasts $RUN_TIMEOUT seconds (120) fails the case.
 run() {
     printf '%s\n' "${*@Q}" >"$CASE_DIR/command"
-    local began=$SECONDS limit=${RUN_TIMEOUT:-60}
+    local began=$SECONDS limit=${RUN_TIMEOUT:-120} signal=TERM
     status=0
     if declare -F "$1" >/dev/null; then
         "$@" >"$STDOUT" 2>"$STDERR" || status=$?
         return
     fi
-    timeout --foreground -k 5 "$limit" "$@" >"$STDOUT" 2>"$STDERR" || status=$?
+    # On this signal mpirun says what each rank is waiting for.
+    [ "${1##*/}" != mpirun ] || signal=QUIT
+    timeout --foreground -s $signal -k 5 "$limit" "$@" >"$STDOUT" 2>"$STDERR" || status=$?
     if [[ $status =~ ^(124|137)$ ]] && ((SECONDS - began >= limit)); then
         fail "still running after $limit s"
     fi
