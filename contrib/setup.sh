@@ -10,7 +10,8 @@ export WEFT_BUILD=$BUILD
 BUILD_PACKAGES=(gcc g++ make autoconf automake libtool pkg-config perl libhwloc-dev libevent-dev
     libpmix-dev libsodium-dev libibverbs-dev librdmacm-dev ibverbs-providers)
 GUEST_PACKAGES=(qemu-system-x86 kmod cpio xz-utils zstd iproute2 ibverbs-utils)
-TEST_PACKAGES=(libcmocka-dev cmake meson python3 spin nftables procps strace hwloc openssh-client)
+TEST_PACKAGES=(libcmocka-dev cmake meson python3 spin nftables procps strace hwloc openssh-client
+    groff-base)
 FULL_PACKAGES=(clang libclang-rt-dev dpkg-dev file git)
 [ "$(uname -m)" = aarch64 ] || FULL_PACKAGES+=(libc6-dev-arm64-cross)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck git)
@@ -54,21 +55,27 @@ quietly() {
     die "$1 failed; the whole output is in $BUILD/setup.log"
 }
 
-# build_tree MAKE-ARGUMENT...
-build_tree() (
+configure_tree() (
     [[ $SRC$BUILD != *[[:space:]\"\'\$\&\;\|\\\#\`]* ]] ||
         die "libtool cannot build in a path with spaces or shell characters: $BUILD"
     mkdir -p "$BUILD" && cd "$BUILD" || exit
     : >setup.log
-    say "Building in $BUILD"
+    say "Configuring in $BUILD"
     [ -x "$SRC/configure" ] || quietly "$SRC/autogen.pl"
     # A tree configured before its optional packages came would silently lack their parts.
     if [ -f Makefile ] && grep -qE '^(VERBS|CMOCKA)_LIBS = *$' Makefile; then
         quietly ./config.status --recheck
     fi
-    [ -f Makefile ] || quietly "$SRC/configure" --prefix="$PREFIX"
+    [ -f Makefile ] || quietly "$SRC/configure" --prefix="$PREFIX" --libdir="$PREFIX/lib"
     grep -qxF "prefix = $PREFIX" Makefile ||
         die "$BUILD is configured to install elsewhere; name another directory in WEFT_BUILD"
-    quietly make -j"$(nproc)" "$@"
-    quietly make install
+    quietly make Makefile config.h
 )
+
+# build_tree TARGET...: one after another, because "all" and "install" each start a make of their
+# own, which would race with the first for the same objects.
+build_tree() {
+    local target
+    say Building
+    for target in all "$@" install; do quietly make -C "$BUILD" -j"$(nproc)" "$target"; done
+}
