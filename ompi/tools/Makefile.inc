@@ -27,10 +27,12 @@ INSTALL_HOOKS += install-wrapper-names
 UNINSTALL_HOOKS += uninstall-wrapper-names
 .PHONY: install-wrapper-names uninstall-wrapper-names
 install-wrapper-names:
-	$(MKDIR_P) '$(DESTDIR)$(bindir)' '$(DESTDIR)$(pkgconfigdir)/weft'
-	for name in $(wrapper_names); do ln -sf mpicc '$(DESTDIR)$(bindir)'/$$name || exit; done
+	$(MKDIR_P) '$(DESTDIR)$(bindir)' '$(DESTDIR)$(man1dir)' '$(DESTDIR)$(pkgconfigdir)/weft'
+	for name in $(wrapper_names); do ln -sf mpicc '$(DESTDIR)$(bindir)'/$$name && \
+	    ln -sf mpicc.1 '$(DESTDIR)$(man1dir)'/$$name.1 || exit; done
 	for name in $(pkgconfig_names); do \
 	    ln -sf ../weft-mpi.pc '$(DESTDIR)$(pkgconfigdir)'/weft/$$name.pc || exit; done
 uninstall-wrapper-names:
-	for name in $(wrapper_names); do rm -f '$(DESTDIR)$(bindir)'/$$name; done
+	for name in $(wrapper_names); do \
+	    rm -f '$(DESTDIR)$(bindir)'/$$name '$(DESTDIR)$(man1dir)'/$$name.1; done
 	for name in $(pkgconfig_names); do rm -f '$(DESTDIR)$(pkgconfigdir)'/weft/$$name.pc; done
