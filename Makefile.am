@@ -25,9 +25,13 @@ lib_LTLIBRARIES = libweft.la
 EXTRA_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = autogen.pl VERSION LICENSE config/libweft.map
+EXTRA_DIST = autogen.pl VERSION config/libweft.map
 INSTALL_HOOKS =
 UNINSTALL_HOOKS =
+
+# The manual keeps its layout when installed, so that its links work.
+MANUAL_PATTERNS = README.md NEWS LICENSE docs/*.* contrib/examples/*.c
+nobase_dist_doc_DATA = $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/,$(MANUAL_PATTERNS))))
 
 # What a component from outside the tree builds against.
 frameworkdir = $(includedir)/weft

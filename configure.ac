@@ -9,11 +9,14 @@ AM_SILENT_RULES([yes])
 
 : "${CFLAGS=-O2 -g}"
 AC_PROG_CC
-AC_PROG_CXX
+# Weft has no C++; this is only the compiler that mpicxx will run.
+AC_ARG_VAR([CXX], [C++ compiler for mpicxx])
+AC_CHECK_TOOLS([CXX], [g++ c++ clang++], [c++])
 AM_PROG_AR
-AC_PROG_LN_S
 LT_INIT([disable-static dlopen])
 PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"],
+    [AC_MSG_ERROR([pkg-config was not found. Install pkg-config (Debian) or pkgconf-pkg-config (Fedora).])])
 
 WEFT_REQUIRE([HWLOC], [hwloc >= 2.0], [libhwloc-dev], [hwloc-devel])
 WEFT_REQUIRE([EVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent-dev], [libevent-devel])

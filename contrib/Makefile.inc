@@ -1,6 +1,4 @@
-EXTRA_DIST += .ci/run .clang-format .clang-tidy contrib/check contrib/demo contrib/setup.sh \
-    contrib/includes.awk contrib/lint contrib/osu/run \
-    contrib/sanitize contrib/bench contrib/packaging
+EXTRA_DIST += .ci/run .clang-format .clang-tidy
 
 # For contrib/lint: one word a line, as the shell would hand them to the compiler.
 .PHONY: lint-flags

@@ -1,10 +1,18 @@
-EXTRA_DIST += test/run test/lib.sh test/lsan.supp \
-    test/rig/agent test/rig/as-user test/rig/common.sh test/rig/guest \
-    test/rig/guest-init test/rig/guest-main test/rig/hosts test/rig/kernel test/tools/faulty.c \
-    test/install/libmpi_abi.symbols test/install/libweft.symbols test/install/project
-
-dist-hook:
-	cd $(srcdir) && find test -name '*.test' | xargs cp --parents -t $(abs_builddir)/$(distdir)
-
 .PHONY: test-programs
 test-programs: $(check_LTLIBRARIES) $(check_PROGRAMS)
+
+# The other tests need Weft installed under the build directory; contrib/check sees to that.
+CLEANFILES += test-results
+check-local: test-programs
+	$(srcdir)/test/run --build . test/unit
+
+installcheck-local:
+	'$(bindir)/mpirun' -n 2 '$(bindir)/weft_bench' --validate --sizes 8,64k collectives
+
+# The tarball gets all of these folders, except what a build in the source tree leaves there.
+dist-hook:
+	target=$$(cd '$(distdir)' && pwd) && cd '$(srcdir)' && \
+	find contrib docs test '(' -name '.?*' -o -name __pycache__ ')' -prune -o -type f \
+	    ! -name '*.o' ! -name '*.l[oa]' ! -name '*~' \
+	    $(patsubst %,! -path %,$(check_PROGRAMS) $(EXTRA_PROGRAMS)) -print0 | \
+	tar -c --null -T - | tar -x -C "$$target"
