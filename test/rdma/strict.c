@@ -4,6 +4,7 @@
  *
  *   STRICT_DEVICE=small     the device reports, and is held to, very low limits
  *   STRICT_DEVICE=no-srq    the same, and it has no shared receive queue
+ *   STRICT_DEVICE=fixed-cq  it cannot resize a completion queue
  *   STRICT_DEVICE=no-memory once connected, it registers no buffer to read into
  *   STRICT_DROP=MASK        bit n drops the process's nth datagram
  *   STRICT_DOUBLE=MASK      bit n sends it twice
@@ -202,7 +203,7 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
     REQUIRE(cqe > cq->cqe && (!is_small() || cqe <= SMALL_CQ));
-    return REAL(ibv_resize_cq)(cq, cqe);
+    return device_is("fixed-cq") ? EOPNOTSUPP : REAL(ibv_resize_cq)(cq, cqe);
 }
 
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)

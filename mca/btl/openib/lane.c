@@ -4,8 +4,6 @@
 #include "mca/btl/openib/openib.h"
 
 enum {
-    WINDOW_MAX = 128,
-    PRIVATE_WINDOW_MIN = 8,
     INLINE_LEAST = 32,
     NEIGHBOUR_TRIES = 4,
     RNR_RETRY_FOR_EVER = 7, /* a peer that computes takes no frames, and is alive */
@@ -46,14 +44,11 @@ static weft_status set_terms(struct openib_endpoint *endpoint, const struct open
     endpoint->terms.frame_limit = queue.size;
     if (rail->srq) {
         /* Several senders can still overdraw the queue; the adapters then wait and repeat. */
-        endpoint->terms.window = (uint32_t)opal_min(rail->receives.count / 4, WINDOW_MAX);
+        endpoint->terms.window = (uint32_t)opal_min(rail->receives.count / 4, OPENIB_WINDOW_MAX);
         return WEFT_OK;
     }
-    const size_t most =
-        opal_min((size_t)rail->port.limits.max_qp_wr - OPENIB_SPARE_RECEIVES, WINDOW_MAX);
-    endpoint->terms.window =
-        (uint32_t)opal_min(opal_max(queue.count / 32, PRIVATE_WINDOW_MIN), most);
-    const uint32_t count = endpoint->terms.window + OPENIB_SPARE_RECEIVES;
+    const uint32_t count = rail->private_count;
+    endpoint->terms.window = count - OPENIB_SPARE_RECEIVES;
     if (endpoint->receives.mr)
         return WEFT_OK;
     return openib_buffers_create(&endpoint->receives, rail,

@@ -24,6 +24,7 @@ enum {
     OPENIB_SPARE_SLOTS = 2,
     OPENIB_PIECES = 16,        /* reads and writes in flight on a lane */
     OPENIB_SPARE_RECEIVES = 4, /* beyond the window of a private queue, for grants */
+    OPENIB_WINDOW_MAX = 128,   /* frames that a peer may have on their way */
     OPENIB_BUCKETS = 4096
 };
 
@@ -97,7 +98,7 @@ struct openib_rail {
     struct ibv_pd *pd;
     struct ibv_comp_channel *channel;
     struct event *device_events;
-    uint32_t shared_count; /* receive buffers to ask for; 0 if each endpoint needs its own */
+    uint32_t shared_count, private_count; /* receive buffers for all, or else for each peer */
     uint32_t inline_wish;
     bool is_armed;
 };

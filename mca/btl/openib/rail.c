@@ -8,8 +8,9 @@
 
 enum {
     RECEIVES_PER_SEND_BUFFER = 4,
-    FIRST_LANES = 4,          /* that a new CQ has room for */
-    FIXED_LANES = 256,        /* the same, where it cannot grow */
+    PRIVATE_WINDOW_MIN = 8,
+    FIRST_LANES = 4,          /* that a new CQ has full room for */
+    PEERS_OF_SERVER = 256,    /* expected outside a job */
     QUEUE_BYTES = 512 * 1024, /* an allowance for queues and the connection manager */
     INLINE_WISH = 256
 };
@@ -108,14 +109,22 @@ static uint32_t affordable_count(const struct openib_rail *rail)
     return (uint32_t)count;
 }
 
+static uint32_t private_count(const struct openib_rail *rail)
+{
+    const size_t window = opal_max(rail->module->queue.count / 32, PRIVATE_WINDOW_MIN);
+    return (uint32_t)opal_min(opal_min(window, OPENIB_WINDOW_MAX) + OPENIB_SPARE_RECEIVES,
+                              (size_t)rail->port.limits.max_qp_wr);
+}
+
 weft_status openib_rail_open(struct openib_rail *rail, struct opal_reason *reason)
 {
-    /* iWARP breaks a connection that finds no receive posted, so peers must not compete for them.
-     */
+    /* iWARP breaks a connection that finds no receive posted, so peers must not share them. */
     if (!openib_is_iwarp(rail) && rail->port.limits.max_srq > 0 &&
         rail->port.limits.max_srq_wr >= OPENIB_RECEIVES_MIN)
         rail->shared_count =
             (uint32_t)opal_min(affordable_count(rail), (size_t)rail->port.limits.max_srq_wr);
+    else
+        rail->private_count = private_count(rail);
     rail->inline_wish = INLINE_WISH;
     rail->pd = ibv_alloc_pd(rail->port.context);
     rail->channel = rail->pd ? ibv_create_comp_channel(rail->port.context) : NULL;
@@ -125,15 +134,15 @@ weft_status openib_rail_open(struct openib_rail *rail, struct opal_reason *reaso
     return WEFT_OK;
 }
 
+/* Many devices cannot resize a CQ, and a private receive can complete before the engine has made
+ * room. So it starts with twice the entries that every expected peer will have set aside. */
 static weft_status create_cq(struct openib_rail *rail, struct opal_reason *reason)
 {
-    size_t lanes = FIRST_LANES;
-    if (rail->shared_count == 0) {
-        /* Receives can complete before the engine has made room, and siw cannot make any. */
-        const uint32_t job_size = rail->module->owner->job_size;
-        lanes = job_size > 1 ? opal_max(job_size, FIRST_LANES) : FIXED_LANES;
-    }
-    const size_t entries = 2 * (size_t)rail->shared_count + lanes * OPENIB_SEND_DEPTH;
+    const size_t job_size = rail->module->owner->job_size;
+    const size_t peers = job_size > 1 ? job_size : PEERS_OF_SERVER;
+    const size_t entries =
+        2 * (rail->shared_count + peers * (OPENIB_SPARE_SLOTS + rail->private_count)) +
+        FIRST_LANES * OPENIB_SEND_DEPTH;
     rail->cq =
         ibv_create_cq(rail->port.context, (int)opal_min(entries, (size_t)rail->port.limits.max_cqe),
                       NULL, rail->channel, 0);

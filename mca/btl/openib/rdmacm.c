@@ -80,10 +80,16 @@ static weft_status unreachable(struct handshake *handshake, const char *what)
                      handshake->endpoint->peer_text.text, what);
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *handshake)
+/* The dialler's last message may be lost while its frames have long brought the endpoint up. */
+static void on_deadline(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
-    give_up(handshake, unreachable(handshake, "no answer in time"));
+    struct handshake *handshake = argument;
+    opal_lock(&handshake->module->lock);
+    const bool is_up = handshake->endpoint->phase == OPENIB_UP;
+    opal_unlock(&handshake->module->lock);
+    if (!is_up)
+        give_up(handshake, unreachable(handshake, "no answer in time"));
 }
 
 static struct handshake *begin(struct openib_endpoint *endpoint)
