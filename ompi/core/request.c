@@ -68,14 +68,9 @@ static void reap(struct pml_request *engine)
     ompi_request_destroy(opal_container_of(engine, struct ompi_request, engine));
 }
 
-static bool is_in_progress(const struct ompi_request *request)
-{
-    return request->is_active && !request->engine.is_done;
-}
-
 int ompi_request_abandon(struct ompi_request *request)
 {
-    if (!is_in_progress(request))
+    if (!ompi_request_is_in_progress(request))
         return ompi_request_destroy(request);
     request->engine.callback = reap;
     return MPI_SUCCESS;
@@ -139,7 +134,7 @@ static int request_free(MPI_Request *request)
 {
     OMPI_REQUIRE_POINTER(request);
     OMPI_RESOLVE_REQUEST(object, *request);
-    if (is_in_progress(object) && object->ops->is_collective)
+    if (ompi_request_is_in_progress(object) && object->ops->is_collective)
         return ompi_request_blame(
             object, ompi_fail(MPI_ERR_REQUEST, "request is a collective in progress"));
     *request = MPI_REQUEST_NULL;

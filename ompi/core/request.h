@@ -51,6 +51,11 @@ int ompi_request_destroy(struct ompi_request *request);
 /* The same for any request: one that is in progress is freed when it is done. */
 int ompi_request_abandon(struct ompi_request *request);
 
+OPAL_INLINE bool ompi_request_is_in_progress(const struct ompi_request *request)
+{
+    return request->is_active && !request->engine.is_done;
+}
+
 /* Gives `error`, which goes to the handler of the request's subject. */
 static inline int ompi_request_blame(const struct ompi_request *request, int error)
 {

@@ -1,4 +1,4 @@
-/* What Weft keeps in the private part of an MPI_Status. */
+/* What Weft keeps in the private part of an MPI_Status. Any thread may use this. */
 #ifndef OMPI_CORE_STATUS_H
 #define OMPI_CORE_STATUS_H
 

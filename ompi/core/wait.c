@@ -109,8 +109,9 @@ OPAL_INLINE int complete(MPI_Request *handle, MPI_Status *status, enum manner ma
 
 OPAL_INLINE bool is_in_progress(MPI_Request handle)
 {
-    const struct ompi_request *request = find_active(handle);
-    return request && !request->engine.is_done;
+    const struct ompi_request *request =
+        ompi_table_find(&ompi_request_handles, OMPI_REQUEST, handle);
+    return request && ompi_request_is_in_progress(request);
 }
 
 /* Whether `is_met` holds, after what the manner allows to be done about it. */

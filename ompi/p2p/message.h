@@ -1,4 +1,4 @@
-/* The checked arguments of a point-to-point call. */
+/* The checked arguments of a point-to-point call. Everything here needs the lock. */
 #ifndef OMPI_P2P_MESSAGE_H
 #define OMPI_P2P_MESSAGE_H
 

@@ -1,4 +1,5 @@
-/* What the three kinds of topology share. Ranks are never reordered. */
+/* What the three kinds of topology share. Ranks are never reordered. Making one needs the lock;
+ * reading one does not. */
 #ifndef OMPI_TOPO_TOPOLOGY_H
 #define OMPI_TOPO_TOPOLOGY_H
 

@@ -89,7 +89,7 @@ static weft_status create(const struct osc_window *draft, struct osc_window **ma
         free_window(window);
         return status;
     }
-    rdma_listen(window);
+    rdma_serve_frames(window);
     *made = &window->base;
     return WEFT_OK;
 }

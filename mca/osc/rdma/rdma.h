@@ -122,7 +122,7 @@ bool rdma_take_values(struct rdma_peer *peer, const void *values, size_t length)
 size_t rdma_part_size(void);
 
 /* target.c: serves frames until the receive is cancelled. */
-void rdma_listen(struct rdma_window *window);
+void rdma_serve_frames(struct rdma_window *window);
 
 /* sync.c */
 

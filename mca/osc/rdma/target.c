@@ -219,10 +219,10 @@ static void frame_arrived(struct pml_request *request)
     }
     rdma_send(peer);
     if (!window->is_closing)
-        rdma_listen(window);
+        rdma_serve_frames(window);
 }
 
-void rdma_listen(struct rdma_window *window)
+void rdma_serve_frames(struct rdma_window *window)
 {
     const struct pml_route anyone = {window->base.team, PML_LANE_USER, PML_ANY_SOURCE, TAG_FRAME};
     const struct opal_buffer inbox = opal_buffer_of_bytes(window->inbox, sizeof window->inbox);
