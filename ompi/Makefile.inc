@@ -16,9 +16,11 @@ libmpi_abi_la_SOURCES = \
     ompi/p2p/partitioned.c ompi/p2p/persistent.c ompi/p2p/probe.c ompi/p2p/transfer.c \
     ompi/topo/cart.c ompi/topo/dims.c ompi/topo/distributed.c ompi/topo/graph.c \
     ompi/topo/topology.c ompi/topo/topology.h \
-    ompi/tool/control.c ompi/tool/performance.c ompi/tool/tool.c ompi/tool/tool.h
+    ompi/tool/control.c ompi/tool/performance.c ompi/tool/tool.c ompi/tool/tool.h \
+    ompi/coll/call.c ompi/coll/call.h ompi/coll/move.c ompi/coll/reduce.c \
+    ompi/datatype/build.c ompi/datatype/create.c ompi/datatype/datatype.h ompi/datatype/pack.c \
+    ompi/datatype/predefined.c ompi/datatype/query.c ompi/datatype/recipe.h \
+    ompi/op/op.c ompi/op/op.h \
+    ompi/rma/access.c ompi/rma/epoch.c ompi/rma/window.c ompi/rma/window.h
 
-include ompi/coll/Makefile.inc
-include ompi/datatype/Makefile.inc
-include ompi/op/Makefile.inc
-include ompi/rma/Makefile.inc
+include test/mpi/Makefile.inc

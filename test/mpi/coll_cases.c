@@ -1,39 +1,13 @@
-/* What a comparison with a reference does not show: coll_cases CASE. */
+/* What a comparison with a reference does not show. Two ranks or more. */
+#include "test/mpi/seeded.h"
+
 #include <pthread.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "mpi.h"
-
-#define WORLD MPI_COMM_WORLD
-#define CHECK(condition) check(condition, #condition, __LINE__)
-
 enum { RANKS_MAX = 16 };
-
-static int rank, size;
-
-static void check(bool holds, const char *condition, int line)
-{
-    if (holds)
-        return;
-    fprintf(stderr, "rank %d, line %d: %s\n", rank, line, condition);
-    MPI_Abort(WORLD, 1);
-    abort();
-}
-
-static void *allocate(size_t count, size_t each)
-{
-    void *memory = calloc(count, each);
-    CHECK(memory != NULL);
-    return memory;
-}
 
 static void wait_for(MPI_Request *request)
 {
@@ -52,7 +26,7 @@ static void require_same_everywhere(uint64_t value)
 {
     uint64_t all[RANKS_MAX];
     MPI_Allgather(&value, 1, MPI_UINT64_T, all, 1, MPI_UINT64_T, WORLD);
-    for (int i = 0; i < size; i++)
+    for (int i = 0; i < ranks; i++)
         CHECK(all[i] == value);
 }
 
@@ -61,15 +35,15 @@ static void require_same_everywhere(uint64_t value)
 static void bits(void)
 {
     enum { MOST = 70001 };
-    float *input = allocate(MOST, sizeof *input), *sum = allocate(MOST, sizeof *sum);
+    float *input = allocate(MOST * sizeof *input), *sum = allocate(MOST * sizeof *sum);
     for (int i = 0; i < MOST; i++)
-        input[i] = (float)(1 << (i * 7 + rank * 5) % 23) / (float)(3 + rank + i % 11);
+        input[i] = (float)(1 << (i * 7 + me * 5) % 23) / (float)(3 + me + i % 11);
     for (int count = 17; count <= MOST; count = count * 16 + 1) {
         MPI_Comm fresh;
         MPI_Comm_dup(WORLD, &fresh);
         uint64_t first = 0;
         for (int repetition = 0; repetition < 6; repetition++) {
-            if (rank == (getpid() + repetition) % size)
+            if (me == (getpid() + repetition) % ranks)
                 usleep(300);
             MPI_Allreduce(input, sum, count, MPI_FLOAT, MPI_SUM, fresh);
             const uint64_t hash = digest(sum, (size_t)count * sizeof *sum);
@@ -82,13 +56,13 @@ static void bits(void)
         wait_for(&request);
         const uint64_t immediate = digest(sum, (size_t)count * sizeof *sum);
         require_same_everywhere(immediate);
-        if (rank == 0)
+        if (me == 0)
             printf("%d: %llx %llx\n", count, (unsigned long long)first,
                    (unsigned long long)immediate);
         MPI_Comm_free(&fresh);
     }
     /* Which of two equal zeros is the greater depends on the order of the operands. */
-    double zero = rank % 2 ? -0.0 : 0.0;
+    double zero = me % 2 ? -0.0 : 0.0;
     MPI_Allreduce(MPI_IN_PLACE, &zero, 1, MPI_DOUBLE, MPI_MAX, WORLD);
     require_same_everywhere(digest(&zero, sizeof zero));
     free(input);
@@ -101,15 +75,15 @@ static void pairs(void)
     struct pair {
         double value;
         int index, padding;
-    } *input = allocate(MOST, sizeof *input), *best = allocate(MOST, sizeof *best);
+    } *input = allocate(MOST * sizeof *input), *best = allocate(MOST * sizeof *best);
     for (int count = 2; count <= MOST; count *= 100) {
         for (int i = 0; i < count; i++) {
-            input[i] = (struct pair){(rank + i) % size, rank, -1};
-            best[i].padding = rank;
+            input[i] = (struct pair){(me + i) % ranks, me, -1};
+            best[i].padding = me;
         }
         MPI_Allreduce(input, best, count, MPI_DOUBLE_INT, MPI_MINLOC, WORLD);
         for (int i = 0; i < count; i++)
-            CHECK(best[i].value == 0 && (best[i].index + i) % size == 0 && best[i].padding == rank);
+            CHECK(best[i].value == 0 && (best[i].index + i) % ranks == 0 && best[i].padding == me);
     }
     free(input);
     free(best);
@@ -136,7 +110,7 @@ static void *reduce_repeatedly(void *comm)
         MPI_Iallreduce(MPI_IN_PLACE, &other, 1, MPI_INT, op, *(MPI_Comm *)comm, &request);
         MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, i % 2 ? op : MPI_SUM, *(MPI_Comm *)comm);
         wait_for(&request);
-        CHECK(sum == i * size && other == sum);
+        CHECK(sum == i * ranks && other == sum);
     }
     MPI_Op_free(&op);
     return NULL;
@@ -173,9 +147,9 @@ static void overlap(void)
     MPI_Type_dup(MPI_INT, &word);
     MPI_Op_create(add_and_call_mpi, false, &op);
     for (int i = 0; i < CALLS; i++) {
-        data[i][0] = data[i][1] = data[i][2] = rank + i;
+        data[i][0] = data[i][1] = data[i][2] = me + i;
         if (i % 2)
-            MPI_Ibcast(data[i], 1, spaced, i % size, comm, &requests[i]);
+            MPI_Ibcast(data[i], 1, spaced, i % ranks, comm, &requests[i]);
         else
             MPI_Iallreduce(MPI_IN_PLACE, data[i], 3, word, op, comm, &requests[i]);
         if (i % 8 == 0)
@@ -187,9 +161,9 @@ static void overlap(void)
     MPI_Comm_free(&comm);
     for (int i = CALLS - 1; i >= 0; i--) {
         wait_for(&requests[i]);
-        const int wanted = i % 2 ? i % size + i : size * i + size * (size - 1) / 2;
+        const int wanted = i % 2 ? i % ranks + i : ranks * i + ranks * (ranks - 1) / 2;
         CHECK(data[i][0] == wanted && data[i][2] == wanted);
-        CHECK(data[i][1] == (i % 2 ? rank + i : wanted));
+        CHECK(data[i][1] == (i % 2 ? me + i : wanted));
     }
 }
 
@@ -203,10 +177,10 @@ static void persistent_order(void)
     for (int round = 1; round < 5; round++) {
         values[0] = round;
         values[1] = 100 * round;
-        MPI_Start(&requests[rank % 2]);
-        MPI_Start(&requests[1 - rank % 2]);
+        MPI_Start(&requests[me % 2]);
+        MPI_Start(&requests[1 - me % 2]);
         MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
-        CHECK(values[0] == round * size && values[1] == 100 * round * size);
+        CHECK(values[0] == round * ranks && values[1] == 100 * round * ranks);
     }
     MPI_Request_free(&requests[0]);
     MPI_Request_free(&requests[1]);
@@ -216,14 +190,14 @@ static void persistent_order(void)
 static void barrier(void)
 {
     enum { LONG = 1 << 20 };
-    char *message = allocate(LONG, 1);
-    for (int late = 0; late < 3 * size; late++) {
+    char *message = allocate(LONG);
+    for (int late = 0; late < 3 * ranks; late++) {
         MPI_Request request = MPI_REQUEST_NULL;
-        const int receiver = (late + 1) % size;
-        message[LONG - 1] = (char)(rank == late % size ? late + 1 : 0);
-        if (rank == receiver)
-            MPI_Irecv(message, LONG, MPI_CHAR, late % size, 0, WORLD, &request);
-        if (rank == late % size) {
+        const int receiver = (late + 1) % ranks;
+        message[LONG - 1] = (char)(me == late % ranks ? late + 1 : 0);
+        if (me == receiver)
+            MPI_Irecv(message, LONG, MPI_CHAR, late % ranks, 0, WORLD, &request);
+        if (me == late % ranks) {
             usleep(1000);
             MPI_Ssend(message, LONG, MPI_CHAR, receiver, 0, WORLD);
         }
@@ -236,7 +210,7 @@ static void barrier(void)
         MPI_Allreduce(MPI_IN_PLACE, &entered, 1, MPI_INT64_T, MPI_MAX, WORLD);
         CHECK(times[1].tv_sec * 1000000000 + times[1].tv_nsec >= entered);
         wait_for(&request);
-        CHECK(rank != receiver || message[LONG - 1] == (char)(late + 1));
+        CHECK(me != receiver || message[LONG - 1] == (char)(late + 1));
     }
     free(message);
 }
@@ -245,13 +219,13 @@ static void barrier(void)
 static void run_ahead(void)
 {
     enum { MOST = 70000 };
-    int *data = allocate(MOST, sizeof *data);
+    int *data = allocate(MOST * sizeof *data);
     for (int call = 0; call < 600; call++) {
         const int count = call % 100 < 50 ? 1 + call % 29 : (call * 7919 % MOST) >> call % 7;
-        const int root = call / 200 % size;
+        const int root = call / 200 % ranks;
         for (int i = 0; i < count; i++)
-            data[i] = rank == root ? call + i : -1;
-        if (call % 50 == 0 && rank == (root + 1) % size)
+            data[i] = me == root ? call + i : -1;
+        if (call % 50 == 0 && me == (root + 1) % ranks)
             usleep(2000);
         MPI_Bcast(data, count, MPI_INT, root, WORLD);
         for (int i = 0; i < count; i++)
@@ -263,7 +237,7 @@ static void run_ahead(void)
         for (int i = 0; i < count; i++)
             data[i] = i;
         MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_INT, MPI_SUM, WORLD);
-        CHECK(data[0] == 0 && data[count - 1] == (count - 1) * size);
+        CHECK(data[0] == 0 && data[count - 1] == (count - 1) * ranks);
     }
     free(data);
 }
@@ -271,7 +245,7 @@ static void run_ahead(void)
 /* Block i carries 100 * sender + i. In a periodic dimension of 1 or 2, both neighbours are one. */
 static void grid(void)
 {
-    const int dims[3] = {2, 1, size / 2}, periods[3] = {true, true, false};
+    const int dims[3] = {2, 1, ranks / 2}, periods[3] = {true, true, false};
     MPI_Comm comm;
     MPI_Cart_create(WORLD, 3, dims, periods, false, &comm);
     if (comm == MPI_COMM_NULL)
@@ -280,7 +254,7 @@ static void grid(void)
     for (int i = 0; i < 6; i++) {
         if (i % 2 == 0)
             MPI_Cart_shift(comm, i / 2, 1, &peers[i], &peers[i + 1]);
-        out[i] = 100 * rank + i;
+        out[i] = 100 * me + i;
         in[0][i] = in[1][i] = in[2][i] = -1;
     }
     MPI_Request requests[2];
@@ -303,78 +277,71 @@ static void grid(void)
 /* Every rank but the last has two edges to the next. */
 static void graph(void)
 {
-    const int sources[2] = {rank - 1, rank - 1}, destinations[2] = {rank + 1, rank + 1};
+    const int sources[2] = {me - 1, me - 1}, destinations[2] = {me + 1, me + 1};
     MPI_Comm comm;
-    MPI_Dist_graph_create_adjacent(WORLD, rank > 0 ? 2 : 0, sources, MPI_UNWEIGHTED,
-                                   rank < size - 1 ? 2 : 0, destinations, MPI_UNWEIGHTED,
+    MPI_Dist_graph_create_adjacent(WORLD, me > 0 ? 2 : 0, sources, MPI_UNWEIGHTED,
+                                   me < ranks - 1 ? 2 : 0, destinations, MPI_UNWEIGHTED,
                                    MPI_INFO_NULL, false, &comm);
-    const int out[3] = {rank, rank + 10, rank + 20}, counts[2] = {1, 2}, starts[2] = {2, 0};
+    const int out[3] = {me, me + 10, me + 20}, counts[2] = {1, 2}, starts[2] = {2, 0};
     const int in_order[2] = {0, 1};
     const MPI_Aint from[2] = {8, 0}, to[2] = {0, 4};
     const MPI_Datatype types[2] = {MPI_INT, MPI_INT};
     int in[2][3] = {{0}};
     MPI_Neighbor_alltoallv(out, counts, starts, MPI_INT, in[0], counts, in_order, MPI_INT, comm);
     MPI_Neighbor_alltoallw(out, counts, from, types, in[1], counts, to, types, comm);
-    for (int i = 0; rank > 0 && i < 2; i++)
-        CHECK(in[i][0] == rank + 19 && in[i][1] == rank - 1 && in[i][2] == rank + 9);
+    for (int i = 0; me > 0 && i < 2; i++)
+        CHECK(in[i][0] == me + 19 && in[i][1] == me - 1 && in[i][2] == me + 9);
     MPI_Comm_free(&comm);
-}
-
-static bool is_class(int error, int wanted)
-{
-    int class;
-    MPI_Error_class(error, &class);
-    return class == wanted;
 }
 
 static void errors(void)
 {
     int a[RANKS_MAX * 2] = {0}, b[RANKS_MAX * 2], negative[RANKS_MAX] = {-1};
-    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    CHECK(is_class(MPI_Bcast(a, -1, MPI_INT, 0, WORLD), MPI_ERR_COUNT));
-    CHECK(is_class(MPI_Bcast(a, 1, MPI_INT, size, WORLD), MPI_ERR_ROOT));
-    CHECK(is_class(MPI_Bcast(a, 1, MPI_INT, MPI_ROOT, WORLD), MPI_ERR_ROOT));
-    CHECK(is_class(MPI_Bcast(NULL, 1, MPI_INT, 0, WORLD), MPI_ERR_BUFFER));
-    CHECK(is_class(MPI_Bcast(a, 1, MPI_DATATYPE_NULL, 0, WORLD), MPI_ERR_TYPE));
-    CHECK(is_class(MPI_Ibcast(a, 1, MPI_INT, 0, WORLD, NULL), MPI_ERR_ARG));
-    CHECK(is_class(MPI_Allreduce(a, a, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER));
-    CHECK(is_class(MPI_Allreduce(a, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER));
-    CHECK(is_class(MPI_Allreduce(a, b, 1, MPI_FLOAT, MPI_BXOR, WORLD), MPI_ERR_OP));
-    CHECK(is_class(MPI_Allreduce(a, b, 1, MPI_INT, MPI_REPLACE, WORLD), MPI_ERR_OP));
-    CHECK(is_class(MPI_Allgather(a + rank, 1, MPI_INT, a, 1, MPI_INT, WORLD), MPI_ERR_BUFFER));
-    CHECK(is_class(MPI_Allgatherv(a, 1, MPI_INT, b, NULL, a, MPI_INT, WORLD), MPI_ERR_ARG));
-    CHECK(is_class(MPI_Allgatherv(a, 1, MPI_INT, b, negative, a, MPI_INT, WORLD), MPI_ERR_COUNT));
-    CHECK(is_class(MPI_Reduce_scatter(a, b, negative, MPI_INT, MPI_SUM, WORLD), MPI_ERR_COUNT));
-    CHECK(is_class(MPI_Neighbor_allgather(a, 1, MPI_INT, b, 1, MPI_INT, WORLD), MPI_ERR_TOPOLOGY));
+    return_errors();
+    FAILS(MPI_ERR_COUNT, MPI_Bcast(a, -1, MPI_INT, 0, WORLD));
+    FAILS(MPI_ERR_ROOT, MPI_Bcast(a, 1, MPI_INT, ranks, WORLD));
+    FAILS(MPI_ERR_ROOT, MPI_Bcast(a, 1, MPI_INT, MPI_ROOT, WORLD));
+    FAILS(MPI_ERR_BUFFER, MPI_Bcast(NULL, 1, MPI_INT, 0, WORLD));
+    FAILS(MPI_ERR_TYPE, MPI_Bcast(a, 1, MPI_DATATYPE_NULL, 0, WORLD));
+    FAILS(MPI_ERR_ARG, MPI_Ibcast(a, 1, MPI_INT, 0, WORLD, NULL));
+    FAILS(MPI_ERR_BUFFER, MPI_Allreduce(a, a, 1, MPI_INT, MPI_SUM, WORLD));
+    FAILS(MPI_ERR_BUFFER, MPI_Allreduce(a, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD));
+    FAILS(MPI_ERR_OP, MPI_Allreduce(a, b, 1, MPI_FLOAT, MPI_BXOR, WORLD));
+    FAILS(MPI_ERR_OP, MPI_Allreduce(a, b, 1, MPI_INT, MPI_REPLACE, WORLD));
+    FAILS(MPI_ERR_BUFFER, MPI_Allgather(a + me, 1, MPI_INT, a, 1, MPI_INT, WORLD));
+    FAILS(MPI_ERR_ARG, MPI_Allgatherv(a, 1, MPI_INT, b, NULL, a, MPI_INT, WORLD));
+    FAILS(MPI_ERR_COUNT, MPI_Allgatherv(a, 1, MPI_INT, b, negative, a, MPI_INT, WORLD));
+    FAILS(MPI_ERR_COUNT, MPI_Reduce_scatter(a, b, negative, MPI_INT, MPI_SUM, WORLD));
+    FAILS(MPI_ERR_TOPOLOGY, MPI_Neighbor_allgather(a, 1, MPI_INT, b, 1, MPI_INT, WORLD));
     /* Both before and after the communicator has its shared block. */
     for (int i = 0; i < 6; i++) {
-        const bool is_short = rank == size - 1;
-        b[0] = b[1] = rank;
+        const bool is_short = me == ranks - 1;
+        b[0] = b[1] = me;
         const int error = MPI_Bcast(b, is_short ? 1 : 2, MPI_INT, 0, WORLD);
-        CHECK(is_class(error, is_short ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
-        CHECK(b[0] == 0 && b[1] == (is_short ? rank : 0));
+        FAILS(is_short ? MPI_ERR_TRUNCATE : MPI_SUCCESS, error);
+        CHECK(b[0] == 0 && b[1] == (is_short ? me : 0));
     }
-    const int error = MPI_Allreduce(a, b, rank == 0 ? 1 : 2, MPI_INT, MPI_SUM, WORLD);
-    CHECK(is_class(error, MPI_ERR_TRUNCATE));
+    const int error = MPI_Allreduce(a, b, me == 0 ? 1 : 2, MPI_INT, MPI_SUM, WORLD);
+    FAILS(MPI_ERR_TRUNCATE, error);
 }
 
 static void fatal(void)
 {
-    MPI_Bcast(&rank, 1, MPI_INT, 99, WORLD);
+    MPI_Bcast(&me, 1, MPI_INT, 99, WORLD);
 }
 
 static void sum_ranks(MPI_Comm comm)
 {
-    int sum = rank;
+    int sum = me;
     MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm);
-    CHECK(sum == size * (size - 1) / 2);
+    CHECK(sum == ranks * (ranks - 1) / 2);
 }
 
 /* Each rank in turn can open no descriptor when a communicator wants its shared block. */
 static void no_descriptors(void)
 {
     int ones[RANKS_MAX], starts[RANKS_MAX], in[RANKS_MAX];
-    for (int i = 0; i < size; i++) {
+    for (int i = 0; i < ranks; i++) {
         ones[i] = 1;
         starts[i] = i;
     }
@@ -382,10 +349,10 @@ static void no_descriptors(void)
     sum_ranks(WORLD);
     struct rlimit limit;
     CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
-    for (int victim = 0; victim < size; victim++) {
+    for (int victim = 0; victim < ranks; victim++) {
         MPI_Comm comm;
         MPI_Comm_dup(WORLD, &comm);
-        if (rank == victim)
+        if (me == victim)
             CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0);
         sum_ranks(comm);
         CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
@@ -443,57 +410,42 @@ static void huge(void)
     const MPI_Count bytes = (MPI_Count)(count * sizeof(uint64_t));
     uint64_t *words =
         mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(words != MAP_FAILED && size == 2);
+    CHECK(words != MAP_FAILED && ranks == 2);
     madvise(words, (size_t)bytes, MADV_HUGEPAGE);
     sum_ranks(WORLD);
-    fill_words(words, count, (uint64_t)rank);
+    fill_words(words, count, (uint64_t)me);
     MPI_Bcast_c(words, bytes, MPI_BYTE, 1, WORLD);
     check_words(words, count, 1, 1);
     MPI_Allreduce_c(MPI_IN_PLACE, words, (MPI_Count)count, MPI_UINT64_T, MPI_SUM, WORLD);
     check_words(words, count, 2, 2);
-    fill_words(words + half * (size_t)rank, half, half * (size_t)rank);
+    fill_words(words + half * (size_t)me, half, half * (size_t)me);
     MPI_Allgather_c(MPI_IN_PLACE, 0, MPI_BYTE, words, bytes / 2, MPI_BYTE, WORLD);
     check_words(words, count, 0, 1);
     MPI_Request request;
-    fill_words(words, count, (uint64_t)rank + 7);
+    fill_words(words, count, (uint64_t)me + 7);
     MPI_Ibcast_c(words, bytes, MPI_BYTE, 0, WORLD, &request);
     wait_for(&request);
     check_words(words, count, 7, 1);
     munmap(words, (size_t)bytes);
 }
 
-static const struct {
-    const char *name;
-    void (*run)(void);
-} cases[] = {{"bits", bits},
-             {"pairs", pairs},
-             {"threads", threads},
-             {"overlap", overlap},
-             {"persistent_order", persistent_order},
-             {"barrier", barrier},
-             {"run_ahead", run_ahead},
-             {"grid", grid},
-             {"graph", graph},
-             {"errors", errors},
-             {"fatal", fatal},
-             {"no_descriptors", no_descriptors},
-             {"lazy_blocks", lazy_blocks},
-             {"huge", huge}};
-
 int main(int argc, char **argv)
 {
-    int provided;
+    static const struct test_case cases[] = {{"bits", bits},
+                                             {"pairs", pairs},
+                                             {"threads", threads},
+                                             {"overlap", overlap},
+                                             {"persistent_order", persistent_order},
+                                             {"barrier", barrier},
+                                             {"run_ahead", run_ahead},
+                                             {"grid", grid},
+                                             {"graph", graph},
+                                             {"errors", errors},
+                                             {"fatal", fatal},
+                                             {"no_descriptors", no_descriptors},
+                                             {"lazy_blocks", lazy_blocks},
+                                             {"huge", huge},
+                                             {NULL, NULL}};
     const bool has_threads = argc > 1 && strcmp(argv[1], "threads") == 0;
-    MPI_Init_thread(NULL, NULL, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
-    MPI_Comm_rank(WORLD, &rank);
-    MPI_Comm_size(WORLD, &size);
-    CHECK(argc > 1 && size > 1 && size <= RANKS_MAX);
-    for (int word = 1; word < argc; word++) {
-        size_t i = 0;
-        while (strcmp(cases[i].name, argv[word]) != 0)
-            CHECK(++i < sizeof cases / sizeof cases[0]);
-        cases[i].run();
-    }
-    MPI_Finalize();
-    return 0;
+    return run_cases(cases, argc, argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
 }

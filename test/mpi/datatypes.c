@@ -344,7 +344,7 @@ static void operations(void)
 static void errors(void)
 {
     MPI_Datatype type = MPI_INT, stale;
-    int one = 1, other = 0, position = 0, depth = 0;
+    int one = 1, other = 0, position = 0;
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     FAILS(MPI_ERR_TYPE, MPI_Type_free(&type));
     FAILS(MPI_ERR_COUNT, MPI_Type_contiguous(-1, MPI_INT, &type));
@@ -361,12 +361,53 @@ static void errors(void)
     CHECK(position == 0 && other == 0);
     CHECK(MPI_Type_contiguous(1, MPI_INT, &type) == MPI_SUCCESS);
     FAILS(MPI_ERR_TYPE, MPI_Pack(&one, 1, type, &other, 4, &position, MPI_COMM_SELF));
-    for (MPI_Datatype outer; MPI_Type_dup(type, &outer) == MPI_SUCCESS; type = outer, depth++)
-        MPI_Type_free(&type);
-    CHECK(depth == 511);
     stale = type;
     CHECK(MPI_Type_free(&type) == MPI_SUCCESS);
     FAILS(MPI_ERR_TYPE, MPI_Type_free(&stale));
+}
+
+/* At the limit a type works, and one level more is refused. Each level adds a word after a gap. */
+static void nesting(void)
+{
+    enum { LIMIT = 512 };
+    int words[2 * LIMIT + 1], packed[LIMIT + 1], position = 0;
+    MPI_Datatype type = MPI_INT, outer;
+    return_errors();
+    for (int depth = 1; depth <= LIMIT; depth++, type = outer) {
+        CHECK(MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 2 * depth * sizeof(int)},
+                                     (MPI_Datatype[]){type, MPI_INT}, &outer) == MPI_SUCCESS);
+        if (type != MPI_INT)
+            MPI_Type_free(&type);
+    }
+    FAILS(MPI_ERR_TYPE, MPI_Type_dup(type, &outer));
+    FAILS(MPI_ERR_TYPE, MPI_Type_contiguous(2, type, &outer));
+    for (int i = 0; i < COUNT_OF(words); i++)
+        words[i] = i;
+    MPI_Type_commit(&type);
+    CHECK(MPI_Pack(words, 1, type, packed, sizeof packed, &position, WORLD) == MPI_SUCCESS);
+    for (int i = 0; i <= LIMIT; i++)
+        CHECK(packed[i] == 2 * i);
+    MPI_Type_free(&type);
+}
+
+/* 2^40 words with no regular pattern. The description must not grow with the data. */
+static void doubling(void)
+{
+    enum { LEVELS = 40 };
+    MPI_Datatype type = MPI_INT, outer;
+    MPI_Aint lb, extent;
+    MPI_Count bytes;
+    for (int level = 1; level <= LEVELS; level++, type = outer) {
+        MPI_Type_get_extent(type, &lb, &extent);
+        MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, extent + 4 * level},
+                               (MPI_Datatype[]){type, type}, &outer);
+        if (type != MPI_INT)
+            MPI_Type_free(&type);
+    }
+    MPI_Type_commit(&type);
+    MPI_Type_size_c(type, &bytes);
+    CHECK(bytes == (MPI_Count)sizeof(int) << LEVELS);
+    MPI_Type_free(&type);
 }
 
 int main(int argc, char **argv)
@@ -377,6 +418,8 @@ int main(int argc, char **argv)
                                              {"fortran_types", fortran_types},
                                              {"operations", operations},
                                              {"errors", errors},
+                                             {"nesting", nesting},
+                                             {"doubling", doubling},
                                              {NULL, NULL}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
 }

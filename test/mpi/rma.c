@@ -14,8 +14,6 @@ struct window {
     MPI_Aint *bases;
 };
 
-static int me, ranks;
-
 static MPI_Aint place_of(const struct window *window, int target, int cell)
 {
     return window->kind == DYNAMIC ? window->bases[target] + cell * (MPI_Aint)sizeof(int) : cell;
@@ -62,8 +60,6 @@ static bool can_share(void)
 
 static void on_each_kind(void (*run)(const struct window *window))
 {
-    MPI_Comm_rank(MPI_COMM_WORLD, &me);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     const enum kind end = can_share() ? KINDS : SHARED;
     for (enum kind kind = 0; kind < end; kind++) {
         struct window window = {.kind = kind};
@@ -401,11 +397,9 @@ static void too_large(void)
 {
     MPI_Win win;
     void *base;
-    MPI_Comm_rank(MPI_COMM_WORLD, &me);
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    return_errors();
     FAILS(MPI_ERR_NO_MEM, MPI_Win_allocate(me ? 8 : (MPI_Aint)1 << 60, 1, MPI_INFO_NULL,
                                            MPI_COMM_WORLD, &base, &win));
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
 #define ON_EACH_KIND(run)           \

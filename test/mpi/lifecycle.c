@@ -1,0 +1,182 @@
+/* The ways to start and to end MPI: the world model, sessions, and both. */
+#include "test/mpi/seeded.h"
+
+static void expect_state(bool is_initialized, bool is_finalized)
+{
+    int flag;
+    MPI_Initialized(&flag);
+    CHECK(flag == is_initialized);
+    MPI_Finalized(&flag);
+    CHECK(flag == is_finalized);
+}
+
+/* What the standard allows at any time. */
+static void ask_about_library(void)
+{
+    char text[MPI_MAX_LIBRARY_VERSION_STRING];
+    int major, minor, length;
+    MPI_Info info;
+    MPI_Get_version(&major, &minor);
+    CHECK(major == 5 && minor == 0);
+    MPI_Abi_get_version(&major, &minor);
+    CHECK(major == 1 && minor == 0);
+    MPI_Get_library_version(text, &length);
+    CHECK(strstr(text, "Weft") && length == (int)strlen(text));
+    MPI_Abi_get_info(&info);
+    CHECK(info_holds(info, "mpi_count_size", "8"));
+    MPI_Info_free(&info);
+}
+
+static int farewells;
+
+/* The attribute's value is the number of callbacks that must come before it. */
+static int say_farewell(MPI_Comm comm, int key, void *earlier, void *state)
+{
+    (void)comm, (void)key, (void)state;
+    expect_state(true, false);
+    CHECK(farewells++ == *(int *)earlier && sum_over(WORLD, 1) == ranks);
+    return MPI_SUCCESS;
+}
+
+static void world(void)
+{
+    static int earlier[] = {1, 0};
+    int provided, is_main, key;
+    expect_state(false, false);
+    ask_about_library();
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    me = rank_in(WORLD);
+    ranks = size_of(WORLD);
+    expect_state(true, false);
+    MPI_Query_thread(&provided);
+    MPI_Is_thread_main(&is_main);
+    CHECK(provided == MPI_THREAD_FUNNELED && is_main);
+    for (int i = 0; i < COUNT_OF(earlier); i++) {
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, say_farewell, &key, NULL);
+        MPI_Comm_set_attr(MPI_COMM_SELF, key, &earlier[i]);
+        MPI_Comm_free_keyval(&key);
+    }
+    MPI_Finalize();
+    CHECK(farewells == 2);
+    expect_state(true, true);
+    ask_about_library();
+}
+
+static MPI_Comm comm_of_set(MPI_Session session, const char *name)
+{
+    MPI_Group group;
+    MPI_Comm comm;
+    CHECK(MPI_Group_from_session_pset(session, name, &group) == MPI_SUCCESS);
+    MPI_Comm_create_from_group(group, "lifecycle", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&group);
+    return comm;
+}
+
+static MPI_Session begin_session(void)
+{
+    MPI_Session session;
+    CHECK(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session) == MPI_SUCCESS);
+    return session;
+}
+
+static void use_and_end(MPI_Session session)
+{
+    MPI_Comm all = comm_of_set(session, "mpi://WORLD"), self = comm_of_set(session, "mpi://SELF");
+    char name[MPI_MAX_PSET_NAME_LEN];
+    MPI_Info info;
+    MPI_Group group;
+    me = rank_in(all);
+    ranks = size_of(all);
+    CHECK(sum_over(all, me) == ranks * (ranks - 1) / 2 && size_of(self) == 1);
+    MPI_Session_get_nth_pset(session, MPI_INFO_NULL, 1, &(int){sizeof name}, name);
+    MPI_Session_get_pset_info(session, name, &info);
+    CHECK(info_holds(info, "mpi_size", "1"));
+    MPI_Info_free(&info);
+    FAILS(MPI_ERR_ARG, MPI_Group_from_session_pset(session, "mpi://NOWHERE", &group));
+    MPI_Comm_free(&self);
+    MPI_Comm_disconnect(&all);
+    CHECK(MPI_Session_finalize(&session) == MPI_SUCCESS && session == MPI_SESSION_NULL);
+}
+
+static void sessions(void)
+{
+    MPI_Session first = begin_session(), second = begin_session();
+    expect_state(false, false);
+    use_and_end(first);
+    use_and_end(second);
+    use_and_end(begin_session());
+}
+
+static void session_outlives_world(void)
+{
+    MPI_Init(NULL, NULL);
+    MPI_Session session = begin_session();
+    MPI_Finalize();
+    use_and_end(session);
+}
+
+static void world_outlives_session(void)
+{
+    MPI_Session session = begin_session();
+    MPI_Init(NULL, NULL);
+    use_and_end(session);
+    CHECK(sum_over(WORLD, 1) == ranks);
+    MPI_Finalize();
+}
+
+/* A buffered message, and one whose request was freed, still arrive. */
+static void last_words(void)
+{
+    enum { COUNT = 500000 };
+    static int values[COUNT];
+    MPI_Request request;
+    MPI_Init(NULL, NULL);
+    me = rank_in(WORLD);
+    if (me == 0) {
+        values[COUNT - 1] = 77;
+        MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+        MPI_Bsend(values, COUNT, MPI_INT, 1, 0, WORLD);
+        MPI_Isend(values, COUNT, MPI_INT, 1, 1, WORLD, &request);
+        MPI_Request_free(&request);
+    }
+    for (int tag = 0; me == 1 && tag < 2; tag++) {
+        values[COUNT - 1] = 0;
+        MPI_Recv(values, COUNT, MPI_INT, 0, tag, WORLD, MPI_STATUS_IGNORE);
+        CHECK(values[COUNT - 1] == 77);
+    }
+    MPI_Finalize();
+}
+
+/* These end the job. */
+
+static void too_early(void)
+{
+    MPI_Barrier(WORLD);
+}
+
+static void too_late(void)
+{
+    MPI_Init(NULL, NULL);
+    MPI_Finalize();
+    MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+}
+
+static void twice(void)
+{
+    MPI_Init(NULL, NULL);
+    MPI_Init(NULL, NULL);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test_case cases[] = {{"world", world},
+                                             {"sessions", sessions},
+                                             {"session_outlives_world", session_outlives_world},
+                                             {"world_outlives_session", world_outlives_session},
+                                             {"last_words", last_words},
+                                             {"too_early", too_early},
+                                             {"too_late", too_late},
+                                             {"twice", twice},
+                                             {NULL, NULL}};
+    return run_bare_case(cases, argc, argv);
+}
