@@ -1,4 +1,4 @@
-EXTRA_DIST += .ci/run .clang-format .clang-tidy
+EXTRA_DIST += .ci/run .clang-format .clang-tidy .shellcheckrc
 
 # For contrib/lint: one word a line, as the shell would hand them to the compiler.
 .PHONY: lint-flags
