@@ -23,6 +23,7 @@ static inline bool opal_list_is_empty(const struct opal_list *list)
 static inline void opal_list_append(struct opal_list *list, struct opal_list *link)
 {
     link->next = list;
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it loses track of hashed heads */
     link->prev = list->prev;
     list->prev->next = link;
     list->prev = link;

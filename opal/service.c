@@ -88,7 +88,7 @@ void opal_service_release(void)
     opal_lock(&users_lock);
     if (--users == 0) {
         /* From inside, because a loop that has not yet started would forget the request. */
-        struct opal_task stop = {.run = leave_loop};
+        static struct opal_task stop = {.run = leave_loop};
         opal_service_post(&stop);
         pthread_join(thread, NULL);
         free_loop();

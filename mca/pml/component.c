@@ -32,7 +32,7 @@ static const struct mca_param params[] = {
      .help = "Spread all addresses in the fence of MPI_Init instead of fetching each on demand."},
     {"mpi_ignore_foreign_launcher", MCA_BOOL, 4, &pml_settings.ignore_foreign_launcher, "false",
      .help = "Run as a job of one under a launcher that Weft cannot join, instead of stopping."},
-    {NULL},
+    {0},
 };
 
 static const char *const counted_btls[] = {"self", "sm", "tcp", "openib"};
@@ -47,7 +47,7 @@ static struct pml_totals totals[opal_count_of(counted_btls) + 1];
 static const struct mca_counter counters[] = {
     COUNTERS("self", 0, "btl/self."),       COUNTERS("sm", 1, "btl/sm."),
     COUNTERS("tcp", 2, "btl/tcp."),         COUNTERS("openib", 3, "btl/openib."),
-    COUNTERS("other", 4, "any other BTL."), {NULL},
+    COUNTERS("other", 4, "any other BTL."), {0},
 };
 
 MCA_LINKED(pml, ob1, .params = params, .counters = counters);

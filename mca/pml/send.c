@@ -90,6 +90,7 @@ static weft_status send_offer(struct pml_request *send)
     struct pml_offer offer = {.length = send->length, .send_id = send->id};
     offer_access(send, &offer);
     size_t length = sizeof offer;
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it has no padding */
     while (((const uint8_t *)&offer)[length - 1] == 0)
         length--;
     const weft_status status =

@@ -37,7 +37,7 @@ static const struct mca_param params[] = {
     {"btl_sm_memory_budget", MCA_SIZE, 5, &sm_settings.memory_budget, "1m",
      .help = "Rings shrink, though not below 16k, until one to each other rank of the host fits in "
              "this."},
-    {NULL},
+    {0},
 };
 
 static uint32_t power_of_two_below(size_t size)

@@ -178,7 +178,8 @@ OPAL_INLINE int sm_after(const struct sm_board *board, int member, int distance)
 /* A post with a piece for each of the others starts with that for the member after its writer. */
 OPAL_INLINE size_t sm_place_in_post(const struct sm_board *board, int writer)
 {
-    return (size_t)(board->rank - writer - 1 + (board->rank > writer ? 0 : board->size));
+    const int place = board->rank - writer - 1 + (board->rank > writer ? 0 : board->size);
+    return (size_t)place;
 }
 
 coll_function sm_bcast, sm_gather, sm_scatter, sm_allgather, sm_allgatherv, sm_alltoall;

@@ -98,7 +98,9 @@ OPAL_INLINE weft_status run(struct sm_board *board, const struct pattern *patter
                                        pattern->sends_to_each ? (size_t)board->size - 1 : 1);
     const uint64_t first = board->step + 1;
     struct opal_buffer to = {0}, from = {0};
-    if (own && !own->in_place) {
+    if (own && own->in_place)
+        own = NULL;
+    if (own) {
         to = pattern->source == EVERYBODY ? coll_block(&own->recv, board->rank) : own->recv.first;
         from = pattern->sends_to_each ? coll_block(&own->send, board->rank) : own->send.first;
     }
@@ -108,7 +110,8 @@ OPAL_INLINE weft_status run(struct sm_board *board, const struct pattern *patter
     uint64_t step = first;
     size_t offset = 0;
     do {
-        keep_piece(to, from, offset, piece);
+        if (own)
+            keep_piece(to, from, offset, piece);
         /* One piece ahead, so that the others need not wait while this member reads. */
         if (pattern->send && offset + piece < pattern->longest)
             post_piece(board, pattern, step + 1, offset + piece, piece);
