@@ -75,10 +75,10 @@ int ompi_collective_start(const struct ompi_collective *call, int error, MPI_Req
 int ompi_collective_init(const struct ompi_collective *call, int error, MPI_Info info,
                          MPI_Request *request);
 
-OPAL_INLINE void ompi_collective_enter(struct ompi_collective *call)
+OPAL_INLINE void ompi_collective_enter(struct ompi_collective *call, const char *name)
 {
     call->arrays[0] = call->arrays[1] = NULL;
-    ompi_enter();
+    ompi_enter_call(name);
 }
 
 OPAL_INLINE void ompi_collective_leave(struct ompi_collective *call)
@@ -92,7 +92,7 @@ OPAL_INLINE void ompi_collective_leave(struct ompi_collective *call)
 
 #define OMPI_COLLECTIVE_FORM(name, parameters, body)                 \
     OMPI_DEFINE(name, parameters, comm, struct ompi_collective call; \
-                ompi_collective_enter(&call), body, ompi_collective_leave(&call))
+                ompi_collective_enter(&call, "MPI_" #name), body, ompi_collective_leave(&call))
 
 /* `describe` is an expression that fills `call` and gives an error code. */
 #define OMPI_COLLECTIVE_FORMS(name, iname, width, describe, ...)                                  \

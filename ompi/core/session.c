@@ -57,7 +57,7 @@ static int close_session(MPI_Session *session)
 
 static int finalize(MPI_Session *session)
 {
-    ompi_enter();
+    ompi_enter_call("MPI_Session_finalize");
     const int error = close_session(session);
     ompi_leave();
     if (!error)

@@ -66,6 +66,9 @@ OPAL_INLINE int ompi_datatype_check(MPI_Count count, MPI_Datatype datatype,
 {
     MPI_Count bytes;
     OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
+    /* Programs written on MPICH name no type for no data. */
+    if (opal_unlikely(!ompi_datatype_find(datatype)) && datatype == MPI_DATATYPE_NULL && count == 0)
+        datatype = MPI_BYTE;
     OMPI_RESOLVE_DATATYPE(type, datatype);
     OMPI_REQUIRE(type->is_committed, MPI_ERR_TYPE,
                  "datatype is not committed; call MPI_Type_commit first");

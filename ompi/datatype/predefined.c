@@ -50,7 +50,7 @@ struct ompi_datatype ompi_datatypes[OMPI_DATATYPE_SLOTS] = {
     INTEGER(0x20e, UNSIGNED_LONG, unsigned long, 4),
     INTEGER(0x20f, UNSIGNED_LONG_LONG, unsigned long long, 8),
     SCALAR(0x210, FLOAT, FLOAT, float, REAL, 4),
-    SCALAR(0x212, C_FLOAT_COMPLEX, COMPLEX_FLOAT, float _Complex, ARITHMETIC, 8),
+    SCALAR(0x212, C_COMPLEX, COMPLEX_FLOAT, float _Complex, ARITHMETIC, 8),
     SCALAR(0x213, CXX_FLOAT_COMPLEX, COMPLEX_FLOAT, float _Complex, ARITHMETIC, 8),
     SCALAR(0x214, DOUBLE, DOUBLE, double, REAL, 8),
     SCALAR(0x216, C_DOUBLE_COMPLEX, COMPLEX_DOUBLE, double _Complex, ARITHMETIC, 16),

@@ -1,5 +1,5 @@
 /* MPI_Dims_create: the factors whose largest and smallest differ least; of two such sets, the one
- * whose smallest is larger. */
+ * whose smallest is larger, or else its next smallest, and so on. */
 #include <string.h>
 
 #include "ompi/topo/topology.h"
@@ -35,20 +35,31 @@ static int64_t power(int64_t base, int exponent)
     return result;
 }
 
+/* The trial's spread is no wider than the best. */
+static void keep_if_better(struct search *search)
+{
+    int last = search->count - 1;
+    const int spread = search->trial[0] - search->trial[last];
+    while (last > 0 && search->trial[last] == search->best[last])
+        last--;
+    if (spread < search->best_spread || search->trial[last] > search->best[last]) {
+        search->best_spread = spread;
+        memcpy(search->best, search->trial, sizeof search->best);
+    }
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): at most FACTORS_MAX deep */
 static void extend(struct search *search, int chosen, int rest)
 {
     const int left = search->count - chosen;
     if (chosen > 0) {
-        const int64_t least_useful =
-            search->trial[0] - search->best_spread + (search->trial[0] == search->best[0]);
+        const int64_t least_useful = search->trial[0] - search->best_spread;
         if (search->trial[chosen - 1] < least_useful ||
             (least_useful > 1 && power(least_useful, left) > rest))
             return;
     }
     if (left == 0) {
-        search->best_spread = search->trial[0] - search->trial[chosen - 1];
-        memcpy(search->best, search->trial, sizeof search->best);
+        keep_if_better(search);
         return;
     }
     const int limit =

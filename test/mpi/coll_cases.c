@@ -445,7 +445,7 @@ int main(int argc, char **argv)
                                              {"no_descriptors", no_descriptors},
                                              {"lazy_blocks", lazy_blocks},
                                              {"huge", huge},
-                                             {NULL, NULL}};
+                                             {0}};
     const bool has_threads = argc > 1 && strcmp(argv[1], "threads") == 0;
     return run_cases(cases, argc, argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
 }

@@ -338,6 +338,8 @@ static void names_and_hints(void)
     MPI_Info_free(&info);
     MPI_Comm_get_name(comm, name, &length);
     CHECK(length == 0 && !*name);
+    MPI_Type_get_name(MPI_C_FLOAT_COMPLEX, name, &length);
+    CHECK(!strcmp(name, "MPI_C_COMPLEX"));
     MPI_Comm_set_name(comm, "mine");
     MPI_Comm_get_name(MPI_Comm_f2c(MPI_Comm_c2f(comm)), name, &length);
     CHECK(length == 4 && !strcmp(name, "mine"));
@@ -354,6 +356,6 @@ int main(int argc, char **argv)
                                              {"attributes", attributes},
                                              {"infos", infos},
                                              {"names_and_hints", names_and_hints},
-                                             {NULL, NULL}};
+                                             {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
 }

@@ -420,6 +420,6 @@ int main(int argc, char **argv)
                                              {"errors", errors},
                                              {"nesting", nesting},
                                              {"doubling", doubling},
-                                             {NULL, NULL}};
+                                             {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
 }

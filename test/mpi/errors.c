@@ -172,6 +172,6 @@ int main(int argc, char **argv)
                                              {"unsupported", unsupported},
                                              {"fatal_rank", fatal_rank},
                                              {"fatal_length", fatal_length},
-                                             {NULL, NULL}};
+                                             {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
 }

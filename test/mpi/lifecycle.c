@@ -177,6 +177,6 @@ int main(int argc, char **argv)
                                              {"too_early", too_early},
                                              {"too_late", too_late},
                                              {"twice", twice},
-                                             {NULL, NULL}};
+                                             {0}};
     return run_bare_case(cases, argc, argv);
 }

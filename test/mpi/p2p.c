@@ -177,17 +177,18 @@ static void order(void)
     match_in_order(MESSAGES - 1);
 }
 
+/* An empty message needs no datatype. */
 static void synchronous(void)
 {
     MPI_Request send;
     int is_done;
-    MPI_Issend(NULL, 0, MPI_INT, NEXT, 0, WORLD, &send);
+    MPI_Issend(NULL, 0, MPI_DATATYPE_NULL, NEXT, 0, WORLD, &send);
     MPI_Probe(PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Barrier(WORLD);
     MPI_Test(&send, &is_done, MPI_STATUS_IGNORE);
     CHECK(!is_done);
     MPI_Barrier(WORLD);
-    MPI_Recv(NULL, 0, MPI_INT, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Recv(NULL, 0, MPI_DATATYPE_NULL, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Wait(&send, MPI_STATUS_IGNORE);
 }
 
@@ -366,6 +367,6 @@ int main(int argc, char **argv)
                                              {"truncation", truncation},
                                              {"buffers", buffers},
                                              {"partitions", partitions},
-                                             {NULL, NULL}};
+                                             {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
 }

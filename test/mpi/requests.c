@@ -205,6 +205,6 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         {"waits", waits},     {"errors_in_status", errors_in_status}, {"cancelling", cancelling},
-        {"freeing", freeing}, {"generalized", generalized},           {NULL, NULL}};
+        {"freeing", freeing}, {"generalized", generalized},           {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
 }

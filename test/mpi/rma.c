@@ -425,7 +425,7 @@ int main(int argc, char **argv)
                                              {"errors", refuse_on_each},
                                              {"shared", share_on_each},
                                              {"too_large", too_large},
-                                             {NULL, NULL}};
+                                             {0}};
     const bool has_threads = argc > 1 && strcmp(argv[1], "threads") == 0;
     return run_cases(cases, argc, argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
 }

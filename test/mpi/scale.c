@@ -198,6 +198,6 @@ int main(int argc, char **argv)
                                              {"reverse", reverse},
                                              {"flood", flood},
                                              {"short_flood", short_flood},
-                                             {NULL, NULL}};
+                                             {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
 }

@@ -216,6 +216,6 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {{"streams", streams},           {"claims", claims},
                                              {"constructors", constructors}, {"wakeups", wakeups},
-                                             {"partitions", partitions},     {NULL, NULL}};
+                                             {"partitions", partitions},     {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_MULTIPLE);
 }

@@ -151,6 +151,6 @@ int main(int argc, char **argv)
                                              {"listing", listing},
                                              {"steering", steering},
                                              {"categories", categories},
-                                             {NULL, NULL}};
+                                             {0}};
     return run_bare_case(cases, argc, argv);
 }

@@ -20,7 +20,9 @@ static void dimensions(void)
         CHECK(dims[0] * dims[1] * dims[2] == nodes && dims[0] >= dims[1] && dims[1] >= dims[2]);
         CHECK(dims[0] - dims[2] == least_spread(nodes));
     }
-    int given[3] = {0, 3, 0}, prime[2] = {0};
+    int given[3] = {0, 3, 0}, prime[2] = {0}, tied[5] = {0};
+    MPI_Dims_create(14 * 12 * 12 * 7 * 7, 5, tied);
+    CHECK(!memcmp(tied, (int[]){14, 14, 9, 8, 7}, sizeof tied));
     MPI_Dims_create(48, 3, given);
     CHECK(given[0] == 4 && given[1] == 3 && given[2] == 4);
     MPI_Dims_create(INT32_MAX, 2, prime);
@@ -112,6 +114,6 @@ int main(int argc, char **argv)
                                              {"grid", grid},
                                              {"graph", graph},
                                              {"distributed_graph", distributed_graph},
-                                             {NULL, NULL}};
+                                             {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
 }
