@@ -4,7 +4,7 @@
 readonly TRAFFIC=$BUILD/test/rdma/traffic
 # shellcheck disable=SC2034
 readonly STRICT=(-x "LD_PRELOAD=$BUILD/test/rdma/.libs/strict.so")
-RUN_TIMEOUT=600
+export RUN_TIMEOUT=600
 
 # attempt RANKS ARGUMENT...: a job that has no other way than openib.
 attempt() { run mpirun --oversubscribe --mca btl self,openib -n "$@"; }

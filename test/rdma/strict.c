@@ -172,20 +172,20 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
     return error;
 }
 
-int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *limits)
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
-    const int error = REAL(ibv_query_device)(context, limits);
+    const int error = REAL(ibv_query_device)(context, device_attr);
     if (is_small()) {
         real_query_port = verbs_get_ctx(context)->query_port;
         verbs_get_ctx(context)->query_port = query_port;
-        limits->max_cqe = SMALL_CQ;
-        limits->max_qp_wr = SMALL_QUEUE;
-        limits->max_srq_wr = SMALL_SRQ;
-        limits->max_qp_rd_atom = limits->max_qp_init_rd_atom = SMALL_READS;
+        device_attr->max_cqe = SMALL_CQ;
+        device_attr->max_qp_wr = SMALL_QUEUE;
+        device_attr->max_srq_wr = SMALL_SRQ;
+        device_attr->max_qp_rd_atom = device_attr->max_qp_init_rd_atom = SMALL_READS;
     }
     if (device_is("no-srq")) {
-        limits->max_srq = 0;
-        limits->max_sge = 1;
+        device_attr->max_srq = 0;
+        device_attr->max_sge = 1;
     }
     return error;
 }
@@ -275,8 +275,8 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
 }
 
 void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *memory, size_t size);
+void *__libc_calloc(size_t nmemb, size_t size);
+void *__libc_realloc(void *ptr, size_t size);
 
 void *malloc(size_t size)
 {
@@ -284,16 +284,16 @@ void *malloc(size_t size)
     return __libc_malloc(size);
 }
 
-void *calloc(size_t count, size_t size)
+void *calloc(size_t nmemb, size_t size)
 {
     allocations++;
-    return __libc_calloc(count, size);
+    return __libc_calloc(nmemb, size);
 }
 
-void *realloc(void *memory, size_t size)
+void *realloc(void *ptr, size_t size)
 {
     allocations++;
-    return __libc_realloc(memory, size);
+    return __libc_realloc(ptr, size);
 }
 
 int access(const char *name, int type)
