@@ -67,6 +67,8 @@ static weft_status audit_setting(const struct mca_setting *setting)
 weft_status mca_audit(void)
 {
     weft_status status = mca_init();
+    /* The loader, which speaks for other components, never sees the engine. */
+    opal_trace(mca_verbosity("pml"), 1, "pml ob1 is selected; it is part of libweft");
     for (const char *const *name = mca_frameworks; status == WEFT_OK && *name; name++) {
         status = mca_check_selection(*name);
         mca_explain_stand_ins(*name);

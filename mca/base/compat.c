@@ -56,22 +56,28 @@ bool mca_compat_same_name(const char *name, const char *other, size_t other_leng
     return false;
 }
 
+#define OUR_BTLS "btl_@(openib|self|sm|tcp|vader)_"
+
 /* Whole frameworks and components that Weft does without, then single settings of the others.
  * A wildcard inside a component of ours would hide misspellings, so those are few and narrow. */
 static const char *const foreign[] = {
     "@(accelerator|allocator|backtrace|bml|compress|crcp|crs|dl|errmgr|ess|event|fbtl|fcoll)?(_*)",
     "@(filem|fs|gds|grpcomm|hook|if|io|iof|memheap|memory|mpool|mtl|op|part|patcher|pmix)?(_*)",
     "@(psec|pstat|ptl|reachable|regx|rml|routed|rtc|schizo|scoll|sharedfp|shmem|smsc|spml)?(_*)",
-    "@(sshmem|state|atomic|threads|timer|topo|vprotocol|common|oshmem|opal|ompi)?(_*)",
+    "@(sshmem|state|atomic|threads|timer|topo|vprotocol|common|oshmem|opal)?(_*)",
+    "ompi_!(mca_*)",
     "@(hwloc|odls|rcache|rmaps|prefixes|cpu_type|initial_wdir|num_procs)",
     "btl_@(uct|ofi|usnic|smcuda|ugni|portals4)_*",
     "pml_@(ucx|cm|yalla|monitoring|v)_*",
     "coll_@(hcoll|ucc|fca|ml|adapt|basic|cuda|accelerator|ftagree|inter|libnbc|self|sync)_*",
     "osc_@(ucx|pt2pt|monitoring)_*",
     "@(ras_gridengine|ras_simulator|ras_lsf|rcache_grdma|rmaps_mindist|rmaps_resilient)_*",
-    "@(btl|coll|odls|osc|plm|pml|ras|rcache|rmaps)_*_@(priority|verbose)",
-    "btl_*_@(bandwidth|latency|exclusivity|flags|eager_limit|max_send_size|get_limit|put_limit)",
-    "btl_*_@(free_list_@(inc|max|num)|@(get|put)_alignment|*rdma_pipeline_*|accelerator_*|cuda_*)",
+    "@(odls|rcache|rmaps)_*_@(priority|verbose)",
+    "@(coll_@(han|sm|tuned)|osc_@(rdma|sm)|pml_ob1)_@(priority|verbose)",
+    "@(plm_@(rsh|slurm|ssh|tm)|ras_@(pbs|slurm|tm))_@(priority|verbose)",
+    OUR_BTLS "@(priority|verbose|bandwidth|latency|exclusivity|flags|eager_limit|max_send_size)",
+    OUR_BTLS "@(free_list_@(inc|max|num)|@(get|put)_@(alignment|limit)|*rdma_pipeline_*)",
+    OUR_BTLS "@(accelerator|cuda)_*",
     "btl_base_warn_@(component_unused|peer_error)",
     "btl_@(sm|vader)_@(backing_directory|fbox_*|max_inline_send|memcpy_limit|segment_size)",
     "btl_tcp_@(endpoint_cache|links|progress_thread|use_nagle|warn_all_unfound_interfaces)",

@@ -8,10 +8,10 @@
 
 #define FRAMEWORKS(X)                \
     X(btl, "transports")             \
-    X(coll, "collective algorithms") \
-    X(oob, "links between daemons")  \
+    X(coll, "collective components") \
+    X(oob, "daemon transports")      \
     X(osc, "one-sided components")   \
-    X(plm, "ways to start daemons")  \
+    X(plm, "daemon launchers")       \
     X(pml, "messaging engines")      \
     X(ras, "sources of hosts")
 

@@ -213,6 +213,8 @@ static weft_status find_component(void *library, struct mca_component_info *info
         return opal_fail(reason, WEFT_ERR_UNSUPPORTED,
                          "it has interface version %u and this Weft has %d; rebuild it",
                          component->interface_version, MCA_INTERFACE_VERSION);
+    if (!component->ops)
+        return opal_fail(reason, WEFT_ERR_INVALID, "its MCA_COMPONENT has no .ops");
     info->component = component;
     return WEFT_OK;
 }

@@ -38,6 +38,7 @@ struct mca_counter {
     const char *help;
 };
 
+/* Raise the version with any change to an installed header that breaks a component built before. */
 enum { MCA_MAGIC = 0x57454654, MCA_INTERFACE_VERSION = 1 };
 
 /* What mca_<framework>_<name>.so exports as mca_<framework>_<name>_component. */

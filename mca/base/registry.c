@@ -157,12 +157,25 @@ bool mca_param_is_set(const char *name)
     return mca_param_text(name) != NULL;
 }
 
+/* mpirun passes on in the environment what it read from a file, which this process has read too. */
+static const char *first_origin(const struct mca_param_info *info)
+{
+    if (!info->setting)
+        return "default";
+    const char *origin = info->setting->origin;
+    for (const struct mca_setting *other = mca_settings(); other; other = other->next)
+        if (other->source == MCA_FROM_FILE && mca_param_answers_to(info->param, other->name) &&
+            !strcmp(other->value, info->setting->value))
+            origin = other->origin;
+    return origin;
+}
+
 void mca_show_params(const char *sources)
 {
     const bool all = strcasestr(sources, "all") || !strcmp(sources, "1");
     struct mca_param_info info;
     for (size_t i = 0; mca_param_at(i, &info); i++) {
-        const char *origin = info.setting ? info.setting->origin : "default";
+        const char *origin = first_origin(&info);
         const char *kind = info.setting ? "env" : "default";
         if (!strncmp(origin, "file", 4))
             kind = "file";

@@ -10,15 +10,28 @@
 
 static struct mca_setting *first;
 static struct mca_setting **last = &first;
+static size_t count;
 
 const struct mca_setting *mca_settings(void)
 {
     return first;
 }
 
+void mca_settings_clear(void)
+{
+    for (struct mca_setting *next; first; first = next) {
+        next = first->next;
+        free(first);
+    }
+    last = &first;
+    count = 0;
+}
+
 static weft_status add(const char *name, size_t name_length, const char *value,
                        enum mca_source source, const char *origin, struct opal_reason *reason)
 {
+    if (count == MCA_SETTINGS_MAX)
+        return opal_fail(reason, WEFT_ERR_LIMIT, "more than %d settings", MCA_SETTINGS_MAX);
     struct mca_setting *setting =
         malloc(sizeof *setting + name_length + strlen(value) + strlen(origin) + 3);
     if (!setting)
@@ -34,6 +47,7 @@ static weft_status add(const char *name, size_t name_length, const char *value,
     memcpy(text, origin, strlen(origin) + 1);
     *last = setting;
     last = &setting->next;
+    count++;
     return WEFT_OK;
 }
 
@@ -44,11 +58,12 @@ weft_status mca_settings_add(const char *name, const char *value, enum mca_sourc
     while (isalnum((unsigned char)*at) || *at == '_' || (at > name && (*at == '-' || *at == '.')))
         at++;
     if (at == name || *at)
-        return opal_fail(reason, WEFT_ERR_INVALID, "\"%.100s\" cannot be a parameter's name", name);
+        return opal_fail(reason, WEFT_ERR_INVALID, "\"%.100s\" cannot be a parameter's name%s",
+                         name, *at == '=' ? "; write --mca NAME VALUE" : "");
     return add(name, strlen(name), value, source, origin, reason);
 }
 
-weft_status mca_settings_add_variable(const char *assignment, struct opal_reason *reason)
+const char *mca_variable_parameter(const char *assignment, enum mca_source *source)
 {
     static const struct {
         const char *prefix;
@@ -56,19 +71,26 @@ weft_status mca_settings_add_variable(const char *assignment, struct opal_reason
     } kinds[] = {{"WEFT_MCA_", MCA_FROM_WEFT_ENVIRONMENT},
                  {"OMPI_MCA_", MCA_FROM_OMPI_ENVIRONMENT},
                  {"PRTE_MCA_", MCA_FROM_PRTE_ENVIRONMENT}};
-    for (size_t i = 0; i < opal_count_of(kinds); i++) {
-        if (strncmp(assignment, kinds[i].prefix, strlen(kinds[i].prefix)) != 0)
-            continue;
-        const char *name = assignment + strlen(kinds[i].prefix);
-        const char *equals = strchr(name, '=');
-        if (!equals || equals == name || *name == '-')
-            break;
-        char origin[256];
-        snprintf(origin, sizeof origin, "environment (%.*s)", (int)(equals - assignment),
-                 assignment);
-        return add(name, (size_t)(equals - name), equals + 1, kinds[i].source, origin, reason);
-    }
-    return WEFT_OK;
+    for (size_t i = 0; i < opal_count_of(kinds); i++)
+        if (!strncmp(assignment, kinds[i].prefix, strlen(kinds[i].prefix))) {
+            const char *name = assignment + strlen(kinds[i].prefix);
+            *source = kinds[i].source;
+            return strchr(name, '=') && *name != '=' && *name != '-' ? name : NULL;
+        }
+    return NULL;
+}
+
+weft_status mca_settings_add_variable(const char *assignment, struct opal_reason *reason)
+{
+    enum mca_source source;
+    const char *name = mca_variable_parameter(assignment, &source);
+    if (!name)
+        return WEFT_OK;
+    const size_t length = strcspn(name, "=");
+    char origin[256];
+    snprintf(origin, sizeof origin, "environment (%.*s)", (int)strcspn(assignment, "="),
+             assignment);
+    return add(name, length, name + length + 1, source, origin, reason);
 }
 
 struct file {

@@ -20,6 +20,8 @@ enum mca_source {
 /* The name of a file's "-x VAR=value" lines, whose value is what follows the -x. */
 #define MCA_EXPORT_SETTING "-x"
 
+enum { MCA_SETTINGS_MAX = 4096 };
+
 struct mca_setting {
     const char *name; /* in lower case */
     const char *value;
@@ -35,12 +37,15 @@ OPAL_API const struct mca_setting *mca_settings(void);
 OPAL_API weft_status mca_settings_add(const char *name, const char *value, enum mca_source source,
                                       const char *origin, struct opal_reason *reason);
 
-/* Adds the setting that "WEFT_MCA_name=value" or its like stands for; ignores other variables. */
+/* Where the parameter's name starts in "WEFT_MCA_name=value" or its like; NULL in any other. */
+OPAL_API const char *mca_variable_parameter(const char *assignment, enum mca_source *source);
+
+/* Adds the setting that such a variable stands for; ignores other variables. */
 OPAL_API weft_status mca_settings_add_variable(const char *assignment, struct opal_reason *reason);
 
 /* Adds a file's lines: "name = value", "--mca name value" and "-x VAR[=value]". */
-OPAL_API weft_status mca_settings_parse(const struct mca_text *text, enum mca_source source,
-                                        struct opal_reason *reason);
+weft_status mca_settings_parse(const struct mca_text *text, enum mca_source source,
+                               struct opal_reason *reason);
 
 /* The same for each of `paths`, which commas separate. The first is the strongest. */
 OPAL_API weft_status mca_settings_read(const char *paths, enum mca_source source,
@@ -57,5 +62,8 @@ OPAL_API const char *mca_site_directory(void);
 
 /* For mca_init: the environment and the usual files. */
 weft_status mca_settings_gather(struct opal_reason *reason);
+
+/* Forgets them all. Only before mca_init, whose parameters point into them. */
+void mca_settings_clear(void);
 
 #endif

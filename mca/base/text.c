@@ -45,6 +45,10 @@ weft_status mca_text_load(const char *path, struct mca_text *text, struct opal_r
         return WEFT_OK;
     }
     free(bytes);
+    if (error == EFBIG) {
+        opal_fail(reason, WEFT_ERR_LIMIT, "%s is larger than %d MiB", path, MCA_TEXT_MAX >> 20);
+        return WEFT_ERR_LIMIT;
+    }
     weft_status status = error == EACCES ? WEFT_ERR_DENIED : WEFT_ERR_SYSTEM;
     if (error == ENOENT || error == ENOTDIR)
         status = WEFT_ERR_NOT_FOUND;
@@ -133,9 +137,13 @@ weft_status mca_text_each_line(const struct mca_text *text, mca_line_reader *rea
         const size_t length = (size_t)((char *)rawmemchr(line, '\n') - line);
         line[length] = '\0';
         next += length + 1;
-        number++;
-        if (strlen(line) != length)
+        if (++number > MCA_LINES_MAX)
+            status = opal_fail(&cause, WEFT_ERR_LIMIT, "more than %d lines", MCA_LINES_MAX);
+        else if (strlen(line) != length)
             status = opal_fail(&cause, WEFT_ERR_INVALID, "this is not text: it has a NUL byte");
+        else if (length > MCA_LINE_MAX)
+            status =
+                opal_fail(&cause, WEFT_ERR_LIMIT, "a line of more than %d bytes", MCA_LINE_MAX);
         else if (*mca_text_trim(line))
             status = read_line(context, mca_text_trim(line), number, &cause);
     }
@@ -195,16 +203,32 @@ weft_status mca_text_next_word(char **cursor, char **word, struct opal_reason *r
     return quote ? opal_fail(reason, WEFT_ERR_INVALID, "a %c is never closed", quote) : WEFT_OK;
 }
 
-bool mca_text_to_count(const char *text, uint32_t max, uint32_t *count)
+bool mca_text_take_count(const char **cursor, uint32_t max, uint32_t *count)
 {
     uint64_t value = 0;
-    const char *at = text;
+    const char *at = *cursor;
     for (; *at >= '0' && *at <= '9' && value <= max; at++)
         value = value * 10 + (uint64_t)(*at - '0');
-    if (at == text || *at || value > max)
+    if (at == *cursor || value > max)
         return false;
+    *cursor = at;
     *count = (uint32_t)value;
     return true;
+}
+
+bool mca_text_to_count(const char *text, uint32_t max, uint32_t *count)
+{
+    return !text[strspn(text, "0123456789")] && mca_text_take_count(&text, max, count);
+}
+
+void mca_text_print_wrapped(const char *text, int indent, size_t width, FILE *out)
+{
+    while (*text) {
+        const char *space = strlen(text) > width ? memrchr(text, ' ', width + 1) : NULL;
+        const size_t length = space ? (size_t)(space - text) : strlen(text);
+        fprintf(out, "%*s%.*s\n", indent, "", (int)length, text);
+        text += length + (space != NULL);
+    }
 }
 
 enum { GUESS_LENGTH_MAX = 127 };

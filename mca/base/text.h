@@ -3,9 +3,12 @@
 #ifndef MCA_BASE_TEXT_H
 #define MCA_BASE_TEXT_H
 
+#include <stdio.h>
+
 #include "opal/log.h"
 
-enum { MCA_TEXT_MAX = 64 << 20 };
+/* The bytes of a file, its lines, and the bytes of a line: a value must fit in a variable. */
+enum { MCA_TEXT_MAX = 64 << 20, MCA_LINES_MAX = 1 << 22, MCA_LINE_MAX = 1 << 16 };
 
 struct mca_text {
     const char *name; /* for messages */
@@ -37,8 +40,14 @@ OPAL_API char *mca_text_uncomment(char *line);
 /* Takes the next word, in which single or double quotes keep blanks. `*word` is NULL at the end. */
 OPAL_API weft_status mca_text_next_word(char **cursor, char **word, struct opal_reason *reason);
 
+/* Moves past the decimal digits at `*cursor`. False if there are none, or they exceed `max`. */
+OPAL_API bool mca_text_take_count(const char **cursor, uint32_t max, uint32_t *count);
+
 /* True if `text` is nothing but decimal digits, worth at most `max`. */
 OPAL_API bool mca_text_to_count(const char *text, uint32_t max, uint32_t *count);
+
+/* Prints lines of up to `width` characters, each after `indent` blanks. */
+OPAL_API void mca_text_print_wrapped(const char *text, int indent, size_t width, FILE *out);
 
 /* The search for what the user meant: set `typed`, offer each real name, then read `nearest`,
  * which stays NULL if none is near. */

@@ -59,13 +59,19 @@ static bool is_contested(const struct mca_setting *setting, const struct mca_par
     return false;
 }
 
+/* The registered parameter of that name, if its component is loaded. */
+static const struct mca_param *param_or(const struct mca_param *unchecked)
+{
+    struct mca_param_info info;
+    return mca_param_find(unchecked->name, &info) ? info.param : unchecked;
+}
+
 /* Settings travel under the weaker prefix where they can, so that a script which wraps a rank can
  * still change one with either. */
 static void pass_on(const struct mca_setting *setting, struct orte_strings *settings)
 {
     const struct mca_param unchecked = {.name = setting->name};
-    struct mca_param_info info;
-    const struct mca_param *param = mca_param_find(setting->name, &info) ? info.param : &unchecked;
+    const struct mca_param *param = param_or(&unchecked);
     if (mca_setting_for(param) != setting)
         return;
     /* Those files may not exist elsewhere, and all that they say is passed on here. */
@@ -117,6 +123,30 @@ static char **list_forwarded(bool everything)
     return orte_strings_list(&forwarded);
 }
 
+/* Left to -x, the variable of a parameter would replace the one that carries --mca's value. */
+static bool is_overruled(const char *assignment)
+{
+    enum mca_source source;
+    const char *start = mca_variable_parameter(assignment, &source);
+    if (!start)
+        return false;
+    const struct mca_param unchecked = {.name = orte_text("%.*s", (int)strcspn(start, "="), start)};
+    const struct mca_setting *setting = mca_setting_for(param_or(&unchecked));
+    return setting && setting->source >= MCA_FROM_COMMAND_LINE;
+}
+
+static void add_variable(struct orte_strings *env, const char *assignment)
+{
+    if (!is_overruled(assignment))
+        orte_strings_add(env, orte_text("%s", assignment));
+}
+
+static weft_status refuse_exports(struct opal_reason *reason)
+{
+    return opal_fail(reason, WEFT_ERR_LIMIT, "the programs' -x variables come to more than %d",
+                     ORTE_EXPORTS_MAX);
+}
+
 /* `entry` is NAME, NAME=VALUE or PREFIX*. */
 static weft_status export(const char *entry, const char *source, struct orte_strings *env,
                           struct opal_reason *reason)
@@ -125,18 +155,19 @@ static weft_status export(const char *entry, const char *source, struct orte_str
     if (length == 0 || *entry == '-' || strcspn(entry, " \t") < length)
         return opal_fail(reason, WEFT_ERR_INVALID, "%s needs NAME or NAME=VALUE, not \"%.100s\"",
                          source, entry);
+    if (env->count >= ORTE_EXPORTS_MAX)
+        return refuse_exports(reason);
     if (entry[length]) {
-        orte_strings_add(env, orte_text("%s", entry));
+        add_variable(env, entry);
         return WEFT_OK;
     }
     const bool is_pattern = entry[length - 1] == '*';
     const char *prefix =
         is_pattern ? orte_text("%.*s", (int)length - 1, entry) : orte_text("%s=", entry);
-    const size_t before = env->count;
     for (char **variable = environ; *variable; variable++)
         if (has_prefix(*variable, prefix) && strchr(*variable, '='))
-            orte_strings_add(env, orte_text("%s", *variable));
-    if (env->count == before && !is_pattern)
+            add_variable(env, *variable);
+    if (!is_pattern && !getenv(entry))
         opal_log_once(entry, "%s names %s, which is not set here", source, entry);
     return WEFT_OK;
 }
@@ -177,13 +208,16 @@ weft_status orte_plan_environment(const struct orte_request *request, struct ort
         status = export_from_parameters(&common, reason);
     if (status == WEFT_OK)
         status = export_all(&request->exports, &common, reason);
-    for (size_t i = 0; status == WEFT_OK && i < request->section_count; i++) {
+    for (size_t i = 0, total = 0; status == WEFT_OK && i < request->section_count; i++) {
         struct orte_strings env = {0};
         orte_strings_add_all(&env, &common);
         status = export_all(&request->sections[i].exports, &env, reason);
         plan->apps[i].env = orte_strings_list(&env);
         if (!request->appfile)
             common = env;
+        total += env.count;
+        if (total > ORTE_EXPORTS_MAX)
+            status = refuse_exports(reason);
     }
     return status;
 }

@@ -25,6 +25,8 @@ struct gathering {
     const char *pool_source; /* for messages */
     bool pool_is_from_files, pool_is_from_lists;
     uint32_t *plan_index; /* for each host of the pool */
+    uint32_t *positions;  /* for each host of the plan: all 0, except inside `offer` */
+    size_t mentions;      /* that the programs so far have gone through */
 };
 
 static weft_status load_hostfile(struct gathering *g, const char *path, struct ras_hosts *hosts,
@@ -71,9 +73,18 @@ static weft_status parse_mention(struct gathering *g, char *text, struct ras_men
     return WEFT_OK;
 }
 
-static weft_status parse_lists(struct gathering *g, const struct orte_strings *lists,
+static weft_status refuse_lists(struct gathering *g, const struct orte_section *section,
+                                const char *cause)
+{
+    const char *place =
+        section->line ? orte_text("%s:%u: ", g->request->appfile, section->line) : "";
+    return opal_fail(&g->reason, WEFT_ERR_INVALID, "%s--host: %s", place, cause);
+}
+
+static weft_status parse_lists(struct gathering *g, const struct orte_section *section,
                                struct ras_hosts *hosts)
 {
+    const struct orte_strings *lists = &section->host_lists;
     const size_t before = hosts->mention_count;
     for (size_t i = 0; i < lists->count; i++) {
         char *rest = orte_text("%s", lists->items[i]);
@@ -85,21 +96,12 @@ static weft_status parse_lists(struct gathering *g, const struct orte_strings *l
             if (status == WEFT_OK)
                 status = ras_hosts_add(hosts, &mention, &g->reason);
             if (status != WEFT_OK)
-                return opal_fail(&g->reason, status, "--host: %s", g->reason.text);
+                return refuse_lists(g, section, g->reason.text);
         }
     }
     if (lists->count > 0 && hosts->mention_count == before)
-        return opal_fail(&g->reason, WEFT_ERR_INVALID, "--host names no host");
+        return refuse_lists(g, section, "the list is empty");
     return WEFT_OK;
-}
-
-/* An appfile's lines share the command line's own list, whose slots count once. */
-static bool has_new_lists(const struct orte_request *request, size_t section)
-{
-    for (size_t i = 0; i < section; i++)
-        if (request->sections[i].host_lists.items == request->sections[section].host_lists.items)
-            return false;
-    return true;
 }
 
 static weft_status fill_pool_from_user(struct gathering *g)
@@ -118,8 +120,8 @@ static weft_status fill_pool_from_user(struct gathering *g)
     g->pool_source = "--host";
     g->pool_is_from_lists = true;
     for (size_t i = 0; status == WEFT_OK && i < request->section_count; i++)
-        if (has_new_lists(request, i))
-            status = parse_lists(g, &request->sections[i].host_lists, &g->pool);
+        if (!request->sections[i].repeats_host_lists)
+            status = parse_lists(g, &request->sections[i], &g->pool);
     return status;
 }
 
@@ -175,6 +177,7 @@ static void list_hosts(struct gathering *g)
     plan->hosts[plan->host_count++].name = opal_hostname();
     g->mapping->capacities = orte_alloc(g->pool.count + 1, sizeof *g->mapping->capacities);
     g->plan_index = orte_alloc(g->pool.count, sizeof *g->plan_index);
+    g->positions = orte_alloc(g->pool.count + 1, sizeof *g->positions);
     for (size_t i = 0; i < g->pool.count; i++) {
         const struct ras_host *host = g->pool.hosts[i];
         if (!is_local[i]) {
@@ -207,11 +210,15 @@ static weft_status find_host(struct gathering *g, const char *name, bool is_loca
 static weft_status find_hosts(struct gathering *g, const struct ras_hosts *hosts,
                               uint32_t **indexes)
 {
-    const bool *is_local = orte_find_local_hosts(hosts);
+    const bool *is_local = NULL;
     *indexes = orte_alloc(hosts->count, sizeof **indexes);
     for (size_t i = 0; i < hosts->count; i++) {
         const struct ras_host *host = hosts->hosts[i];
-        const weft_status status = find_host(g, host->name, is_local[i], &(*indexes)[i]);
+        /* Asking the kernel for every line of an appfile would take seconds. */
+        if (!is_local && !ras_hosts_find(&g->pool, host->name))
+            is_local = orte_find_local_hosts(hosts);
+        const weft_status status =
+            find_host(g, host->name, is_local && is_local[i], &(*indexes)[i]);
         if (status != WEFT_OK)
             return status;
         struct orte_host *known = &g->plan->hosts[(*indexes)[i]];
@@ -227,7 +234,7 @@ static weft_status find_hosts(struct gathering *g, const struct ras_hosts *hosts
 static void offer(const struct gathering *g, const struct ras_hosts *hosts, const uint32_t *indexes,
                   bool counts_hold, struct orte_demand *demand)
 {
-    uint32_t *positions = orte_alloc(g->plan->host_count, sizeof *positions);
+    uint32_t *positions = g->positions;
     demand->offers = orte_alloc(hosts->count, sizeof *demand->offers);
     for (size_t i = 0; i < hosts->count; i++) {
         const struct ras_host *host = hosts->hosts[i];
@@ -241,6 +248,8 @@ static void offer(const struct gathering *g, const struct ras_hosts *hosts, cons
         *limit = is_limited ? (uint32_t)opal_min((size_t)*limit + host->slots, ORTE_NO_LIMIT)
                             : ORTE_NO_LIMIT;
     }
+    for (size_t i = 0; i < hosts->count; i++)
+        positions[indexes[i]] = 0;
 }
 
 /* A count in --host is a declaration, where the hostfile has made none. */
@@ -272,15 +281,22 @@ static weft_status choose_hosts(struct gathering *g, size_t index)
     const struct orte_policy *policy = &g->mapping->policy;
     const bool is_sequence = policy->map_by == ORTE_BY_SEQUENCE;
     const bool is_alone = g->request->section_count == 1;
+    const bool files_are_pool = g->pool_is_from_files && (is_alone || !g->hostfiles->next);
     struct ras_hosts own = {0};
     uint32_t *indexes = g->plan_index;
     weft_status status = WEFT_OK;
     if (is_sequence && policy->file)
         status = load_hostfile(g, policy->file, &own, false);
     else if (section->host_lists.count > 0)
-        status = parse_lists(g, &section->host_lists, &own);
-    else if (!(is_alone && g->pool_is_from_files))
+        status = parse_lists(g, section, &own);
+    else if (!files_are_pool)
         status = load_hostfiles(g, &section->hostfiles, &own, false);
+    g->mentions += own.count > 0 ? own.mention_count : g->pool.count;
+    if (status == WEFT_OK && g->mentions > ORTE_MENTIONS_MAX)
+        status = opal_fail(&g->reason, WEFT_ERR_LIMIT,
+                           "programs times hosts come to more than %d; give each program its own "
+                           "--host",
+                           ORTE_MENTIONS_MAX);
     if (status == WEFT_OK && own.count > 0)
         status = find_hosts(g, &own, &indexes);
     if (status == WEFT_OK) {

@@ -126,20 +126,11 @@ const struct orte_option orte_options[] = {
     {"q quiet", "", "Leave out mpirun's notices.", JOB(FLAG, quiet)},
     {"V version", "", "Show the version.", JOB(FLAG, version)},
     {"h help", "", "Show this help.", JOB(FLAG, help)},
+    {"report-state-on-timeout", "", "Without effect: --timeout always shows what ranks wait for.",
+     .kind = ORTE_OPTION_IGNORED},
     {"allow-run-as-root noprefix leave-session-attached verbose v", "",
      "Accepted for the sake of existing scripts, and without effect.", .kind = ORTE_OPTION_IGNORED},
     {0}};
-
-static void print_wrapped(const char *text, FILE *out)
-{
-    enum { WIDTH = 72 };
-    while (*text) {
-        const char *space = strlen(text) > WIDTH ? memrchr(text, ' ', WIDTH + 1) : NULL;
-        const size_t length = space ? (size_t)(space - text) : strlen(text);
-        fprintf(out, "        %.*s\n", (int)length, text);
-        text += length + (space != NULL);
-    }
-}
 
 void orte_print_help(const char *program, FILE *out)
 {
@@ -159,6 +150,6 @@ void orte_print_help(const char *program, FILE *out)
             name += length;
         }
         fprintf(out, "%s%s\n", *option->arguments ? " " : "", option->arguments);
-        print_wrapped(option->help, out);
+        mca_text_print_wrapped(option->help, 8, 72, out);
     }
 }

@@ -142,6 +142,9 @@ static weft_status parse_option(struct parser *parser)
 static weft_status parse_section(struct parser *parser)
 {
     struct orte_request *request = parser->request;
+    if (request->section_count == ORTE_PROGRAMS_MAX)
+        return opal_fail(parser->reason, WEFT_ERR_LIMIT, "more than %d programs",
+                         ORTE_PROGRAMS_MAX);
     request->sections =
         orte_grow(request->sections, request->section_count, sizeof *request->sections);
     struct orte_section *section = &request->sections[request->section_count++];
@@ -191,8 +194,8 @@ weft_status orte_parse_command_line(char **words, struct orte_request *request,
 static weft_status read_app_line(void *context, char *line, unsigned number,
                                  struct opal_reason *reason)
 {
-    (void)number;
     struct orte_request *request = context;
+    const size_t first = request->section_count;
     char *cursor = orte_text("%s", mca_text_uncomment(line));
     if (!*cursor || !strncmp(cursor, "// ", 3))
         return WEFT_OK;
@@ -205,6 +208,8 @@ static weft_status read_app_line(void *context, char *line, unsigned number,
         status = parse_sections(&(struct parser){request, reason, orte_strings_list(&words)}, true);
     if (status == WEFT_OK && (request->help || request->version))
         return opal_fail(reason, WEFT_ERR_INVALID, "--help and --version do not belong here");
+    for (size_t i = first; i < request->section_count; i++)
+        request->sections[i].line = request->sections[i].host_lists.count > 0 ? number : 0;
     return status;
 }
 
@@ -218,8 +223,9 @@ weft_status orte_parse_appfile(const struct mca_text *text, struct orte_request 
     const weft_status status = mca_text_each_line(text, read_app_line, request, reason);
     if (status == WEFT_OK && request->section_count == 0)
         return opal_fail(reason, WEFT_ERR_INVALID, "%s names no program", text->name);
-    for (size_t i = 0; i < request->section_count; i++) {
+    for (size_t i = 0, sharers = 0; i < request->section_count; i++) {
         struct orte_section *section = &request->sections[i];
+        section->repeats_host_lists = section->host_lists.count == 0 && sharers++ > 0;
         section->host_lists = section->host_lists.count ? section->host_lists : common.host_lists;
         section->hostfiles = section->hostfiles.count ? section->hostfiles : common.hostfiles;
         section->rank_count = section->rank_count ? section->rank_count : common.rank_count;

@@ -1,10 +1,14 @@
 /* What mpirun's command line and appfile say, before any of it is looked up. The parsers do no
- * I/O; their memory is the arena's. A text that was not given is NULL. */
+ * I/O; their memory is the arena's. A text that was not given is NULL. Like all of
+ * orte/cli, this is for one thread. */
 #ifndef ORTE_CLI_REQUEST_H
 #define ORTE_CLI_REQUEST_H
 
 #include "mca/base/text.h"
 #include "orte/map/arena.h"
+
+/* The last two hold for all programs together, each of which keeps lists of its own. */
+enum { ORTE_PROGRAMS_MAX = 1 << 14, ORTE_MENTIONS_MAX = 1 << 22, ORTE_EXPORTS_MAX = 1 << 20 };
 
 /* One program, with the options that apply to it alone. */
 struct orte_section {
@@ -14,6 +18,8 @@ struct orte_section {
     struct orte_strings hostfiles;
     const char *rank_count, *per_host;
     const char *wdir, *path;
+    unsigned line;           /* in the appfile, if `host_lists` come from there */
+    bool repeats_host_lists; /* they are the command line's, which an earlier line has too */
 };
 
 struct orte_request {

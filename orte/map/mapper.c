@@ -136,6 +136,15 @@ static weft_status refuse(const struct mapper *mapper, uint32_t wanted, const st
                      wanted, (uintmax_t)slots, hosts, count > SHOWN ? ", and so on" : "");
 }
 
+static weft_status check_host_total(const struct mapper *mapper, const struct bin *bin)
+{
+    const struct orte_host *host = &mapper->plan->hosts[bin->host];
+    if (bin->count + host->rank_count <= ORTE_HOST_RANKS_MAX)
+        return WEFT_OK;
+    return opal_fail(mapper->reason, WEFT_ERR_LIMIT, "%u ranks on %s: a host can have at most %d",
+                     bin->count + host->rank_count, host->name, ORTE_HOST_RANKS_MAX);
+}
+
 /* For counts that the user set host by host. */
 static weft_status check_room(const struct mapper *mapper, const struct bin *bin)
 {
@@ -245,9 +254,11 @@ static weft_status map_app(struct mapper *mapper, struct orte_rank **ranks, uint
     if (mapper->bin_count == 0)
         return opal_fail(mapper->reason, WEFT_ERR_INVALID,
                          "--nolocal leaves no host to run on; name others with --host");
-    const weft_status status = mapper->demand->per_host || mapper->policy->per_object
-                                   ? count_by_pattern(mapper, count)
-                                   : count_by_slots(mapper, count);
+    weft_status status = mapper->demand->per_host || mapper->policy->per_object
+                             ? count_by_pattern(mapper, count)
+                             : count_by_slots(mapper, count);
+    for (uint32_t i = 0; status == WEFT_OK && i < mapper->bin_count; i++)
+        status = check_host_total(mapper, &mapper->bins[i]);
     if (status != WEFT_OK)
         return status;
     *ranks = orte_alloc(*count, sizeof **ranks);
@@ -281,6 +292,8 @@ static weft_status check_listed(const struct mapper *mapper)
         bins[i].room =
             mapper->mapping->capacities[i].by_cores ? ORTE_NO_LIMIT : plan->hosts[i].slots;
         status = check_room(mapper, &bins[i]);
+        if (status == WEFT_OK)
+            status = check_host_total(mapper, &bins[i]);
         plan->hosts[i].rank_count = bins[i].count;
     }
     return status;

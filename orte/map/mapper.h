@@ -1,4 +1,4 @@
-/* Decides which host runs each rank. No I/O; its memory is the arena's. */
+/* Decides which host runs each rank. No I/O; its memory is the arena's. One thread. */
 #ifndef ORTE_MAP_MAPPER_H
 #define ORTE_MAP_MAPPER_H
 

@@ -1,6 +1,5 @@
 #include "orte/map/policy.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -183,20 +182,12 @@ weft_status orte_parse_policy(char *text, struct orte_policy *policy, struct opa
     return status;
 }
 
-static bool take_number(const char **text, uint32_t *number)
-{
-    const char *start = *text;
-    for (*number = 0; isdigit((unsigned char)**text) && *number <= ORTE_CPUS_MAX; ++*text)
-        *number = *number * 10 + (uint32_t)(**text - '0');
-    return *text > start && *number <= ORTE_CPUS_MAX;
-}
-
 bool orte_next_cpu_range(const char **text, struct orte_cpu_range *range)
 {
     const char *at = *text;
     if (at[strspn(at, "0123456789")] == ':') {
         range->in_package = true;
-        if (!take_number(&at, &range->package))
+        if (!mca_text_take_count(&at, ORTE_CPUS_MAX, &range->package))
             return false;
         at++;
     }
@@ -205,12 +196,13 @@ bool orte_next_cpu_range(const char **text, struct orte_cpu_range *range)
         range->last = UINT32_MAX;
         at++;
     } else {
-        if (!take_number(&at, &range->first))
+        if (!mca_text_take_count(&at, ORTE_CPUS_MAX, &range->first))
             return false;
         range->last = range->first;
         if (*at == '-') {
             at++;
-            if (!take_number(&at, &range->last) || range->last < range->first)
+            if (!mca_text_take_count(&at, ORTE_CPUS_MAX, &range->last) ||
+                range->last < range->first)
                 return false;
         }
     }

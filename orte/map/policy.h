@@ -4,7 +4,11 @@
 
 #include "orte/plan.h"
 
-enum { ORTE_RANKS_MAX = 1 << 24, ORTE_CPUS_MAX = 1 << 16 };
+enum {
+    ORTE_RANKS_MAX = 1 << 24,
+    ORTE_HOST_RANKS_MAX = UINT16_MAX, /* PMIx numbers a host's ranks in 16 bits */
+    ORTE_CPUS_MAX = 1 << 16
+};
 
 /* What a policy goes by: one of enum orte_level, or one of these. */
 enum {

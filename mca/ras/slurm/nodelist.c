@@ -1,6 +1,5 @@
 #include "mca/ras/slurm/nodelist.h"
 
-#include <ctype.h>
 #include <string.h>
 
 enum { DIGITS_MAX = 9, RANGES_MAX = 8 };
@@ -16,9 +15,7 @@ struct expansion {
 static bool take_number(const char **text, uint32_t *number)
 {
     const char *start = *text;
-    for (*number = 0; isdigit((unsigned char)**text) && *text - start < DIGITS_MAX; ++*text)
-        *number = *number * 10 + (uint32_t)(**text - '0');
-    return *text > start && !isdigit((unsigned char)**text);
+    return mca_text_take_count(text, UINT32_MAX, number) && *text - start <= DIGITS_MAX;
 }
 
 static bool take(const char **text, const char *expected)
@@ -44,7 +41,7 @@ static weft_status add_host(struct expansion *expansion)
     if (expansion->repeats_left == 0 && !take_count(expansion))
         return opal_fail(expansion->reason, WEFT_ERR_INVALID, "there is no valid count for %s",
                          expansion->name);
-    if (expansion->hosts->mention_count == RAS_HOSTS_MAX)
+    if (expansion->hosts->mention_count + expansion->repeats_left > RAS_HOSTS_MAX)
         return opal_fail(expansion->reason, WEFT_ERR_LIMIT, "more than %d hosts", RAS_HOSTS_MAX);
     expansion->repeats_left--;
     const struct ras_mention mention = {

@@ -55,7 +55,7 @@ static void describe(struct info_param *param)
     param->value = mca_value_text(row, param->number);
     param->source = param->info.setting ? param->info.setting->origin : "default";
     param->range[0] = '\0';
-    if (row->max != 0 || row->min < 0)
+    if ((row->max != 0 || row->min < 0) && row->max != INT64_MAX)
         snprintf(param->range, sizeof param->range, "%" PRId64 " to %" PRId64, row->min, row->max);
     else if (row->min != 0)
         snprintf(param->range, sizeof param->range, "%" PRId64 " or more", row->min);

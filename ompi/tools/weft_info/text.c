@@ -6,16 +6,6 @@
 
 enum { LABEL_WIDTH = 24, TEXT_WIDTH = 54 };
 
-static void print_wrapped(const char *text)
-{
-    while (*text) {
-        const char *space = strlen(text) > TEXT_WIDTH ? memrchr(text, ' ', TEXT_WIDTH + 1) : NULL;
-        const size_t length = space ? (size_t)(space - text) : strlen(text);
-        printf("%*s  %.*s\n", LABEL_WIDTH, "", (int)length, text);
-        text += length + (space != NULL);
-    }
-}
-
 static void print_pretty_param(const struct info_param *param)
 {
     const struct mca_param *row = param->info.param;
@@ -24,7 +14,7 @@ static void print_pretty_param(const struct info_param *param)
     printf("%*s: parameter \"%s\" (current value: \"%s\", data source: %s, level: %d, type: %s",
            LABEL_WIDTH, label, row->name, param->value, param->source, row->level, param->type);
     printf("%s%s)\n", row->aliases ? ", synonyms: " : "", row->aliases ? row->aliases : "");
-    print_wrapped(row->help ? row->help : "");
+    mca_text_print_wrapped(row->help ? row->help : "", LABEL_WIDTH + 2, TEXT_WIDTH, stdout);
     if (*param->range)
         printf("%*s  Valid values: %s\n", LABEL_WIDTH, "", param->range);
     if (row->type != MCA_ENUM)
