@@ -3,3 +3,6 @@ libweft_core_la_SOURCES += mca/base/audit.c mca/base/catalog.h mca/base/compat.c
     mca/base/compat.h mca/base/frameworks.c mca/base/globals.c mca/base/globals.h \
     mca/base/loader.c mca/base/private.h mca/base/registry.c mca/base/settings.c \
     mca/base/settings.h mca/base/text.c mca/base/value.c mca/base/value.h
+
+check_PROGRAMS += test/fuzz/param_file
+test_fuzz_param_file_LDADD = $(FUZZ_LIBS)
