@@ -16,11 +16,24 @@ liborte_cli_la_SOURCES = orte/cli/display.c orte/cli/display.h orte/cli/environm
 bin_PROGRAMS += mpirun
 mpirun_SOURCES = orte/tools/mpirun/main.c
 mpirun_LDADD = liborte_cli.la liborte_daemon.la liborte_map.la libweft.la
+dist_man1_MANS += orte/tools/mpirun/mpirun.1
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = contrib/completion/mpirun
+
+check_PROGRAMS += test/fuzz/appfile test/fuzz/rankfile
+test_fuzz_appfile_LDADD = liborte_cli.la liborte_map.la $(FUZZ_LIBS)
+test_fuzz_rankfile_LDADD = liborte_cli.la liborte_map.la $(FUZZ_LIBS)
 
 INSTALL_HOOKS += install-mpiexec
 UNINSTALL_HOOKS += uninstall-mpiexec
 .PHONY: install-mpiexec uninstall-mpiexec
+completed_names = mpiexec ompi_info weft_info
 install-mpiexec: install-binPROGRAMS
+	$(MKDIR_P) '$(DESTDIR)$(man1dir)' '$(DESTDIR)$(completiondir)'
 	ln -sf mpirun '$(DESTDIR)$(bindir)/mpiexec'
+	ln -sf mpirun.1 '$(DESTDIR)$(man1dir)/mpiexec.1'
+	for name in $(completed_names); do ln -sf mpirun '$(DESTDIR)$(completiondir)'/$$name || exit; done
 uninstall-mpiexec:
-	rm -f '$(DESTDIR)$(bindir)/mpiexec'
+	rm -f '$(DESTDIR)$(bindir)/mpiexec' '$(DESTDIR)$(man1dir)/mpiexec.1'
+	for name in $(completed_names); do rm -f '$(DESTDIR)$(completiondir)'/$$name; done
