@@ -21,7 +21,7 @@ static const struct mca_param params[] = {
     {"pml_ob1_sleep_after", MCA_SECONDS, 5, &pml_settings.sleep_after, "0.05",
      .help = "Seconds without any work after which a wait sleeps."},
     {"pml_ob1_crowded_sleep_after", MCA_SECONDS, 5, &pml_settings.crowded_sleep_after, "0.005",
-     .help = "The same, when ranks outnumber CPUs."},
+     .help = "As pml_ob1_sleep_after, when ranks outnumber CPUs."},
     {"mpi_yield_when_idle", MCA_ENUM, 2, &pml_settings.yield_when_idle, "auto",
      "Yield the CPU at once instead of spinning. With auto, when ranks outnumber CPUs.",
      .choices = yield_choices},
