@@ -2,7 +2,8 @@
 noinst_LTLIBRARIES += liborte_daemon.la
 liborte_daemon_la_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/daemon.c \
     orte/daemon/daemon.h orte/daemon/environment.c orte/daemon/environment.h \
-    orte/daemon/exchange.h orte/daemon/feed.c orte/daemon/fence.c orte/daemon/guardian.c \
+    orte/daemon/exchange.h orte/daemon/feed.c orte/daemon/fence.c orte/daemon/gate.c \
+    orte/daemon/gate.h orte/daemon/guardian.c \
     orte/daemon/guardian.h orte/daemon/modex.c orte/daemon/ranks.c orte/daemon/ranks.h \
     orte/daemon/server.c orte/daemon/server.h orte/daemon/spawn.c orte/daemon/spawn.h \
     orte/daemon/streams.c orte/daemon/streams.h orte/daemon/tree.c orte/daemon/tree.h \
@@ -16,7 +17,8 @@ orted_SOURCES = orte/tools/orted/main.c
 orted_LDADD = liborte_daemon.la liborte_map.la libweft.la
 dist_man1_MANS += orte/tools/orted/orted.1
 
-check_PROGRAMS += test/runtime/pmix_job test/runtime/mpi_job
+check_PROGRAMS += test/runtime/pmix_job test/runtime/mpi_job test/runtime/stranger
+test_runtime_stranger_LDADD = libweft_core.la
 test_runtime_pmix_job_LDADD = libweft.la $(PMIX_LIBS)
 test_runtime_pmix_job_LDFLAGS = -no-install
 test_runtime_mpi_job_LDADD = libmpi_abi.la
@@ -27,3 +29,6 @@ if HAVE_CMOCKA
 check_PROGRAMS += test/unit/orte_wire
 test_unit_orte_wire_LDADD = liborte_daemon.la libweft.la $(CMOCKA_LIBS)
 endif
+
+check_PROGRAMS += test/fuzz/orte_wire
+test_fuzz_orte_wire_LDADD = liborte_daemon.la $(FUZZ_LIBS)

@@ -11,6 +11,7 @@
 
 #include "opal/pmix/launcher.h"
 #include "orte/daemon/environment.h"
+#include "orte/daemon/gate.h"
 #include "orte/map/bind.h"
 
 static bool is_open;
@@ -44,6 +45,7 @@ static pmix_status_t start_server(void)
         {.key = PMIX_SERVER_NSPACE, .value = {PMIX_STRING, .data.string = nspace}},
         {.key = PMIX_SERVER_RANK, .value = {PMIX_PROC_RANK, .data.rank = orte_daemon.host}},
     };
+    orte_gate_start();
     return PMIx_server_init(&orte_server_upcalls, settings, opal_count_of(settings));
 }
 

@@ -15,12 +15,14 @@ start() {
     launcher=$!
 }
 
-# finish [SECONDS]: waits for what was started, and sets $status.
-finish() {
-    wait_until "${1:-60}" is_gone "$launcher"
+# finish_within SECONDS: waits for what was started, and sets $status.
+finish_within() {
+    wait_until "$1" is_gone "$launcher"
     status=0
     wait "$launcher" || status=$?
 }
+
+finish() { finish_within 60; }
 
 has_lines() { [ "$(grep -Ec -- "$2" "${3:-$STDOUT}")" -ge "$1" ]; }
 
@@ -60,4 +62,17 @@ hosts_up_to() { seq -s , -f "n%g:${2:-1}" "$1"; }
 make_script() {
     { echo '#!/bin/bash' && cat; } >"$1"
     chmod +x "$1"
+}
+
+# firewall HOST ADDRESS: the test host's packets to that address vanish, until the case ends.
+firewall() {
+    ip -n "$1" route add blackhole "$2"
+    at_exit ip -n "$1" route del blackhole "$2"
+}
+
+# within SECONDS COMMAND...: a promised deadline, of which all but a moment is spent waiting.
+within() {
+    local began=$SECONDS
+    "${@:2}"
+    ((SECONDS - began <= $1)) || fail "took $((SECONDS - began)) s"
 }

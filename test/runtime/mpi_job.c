@@ -4,7 +4,9 @@
  *   mpi_job loop ROUNDS      does so again and again (0: for ever), after printing its process ids
  *   mpi_job exit STATUS      the last rank calls _exit, and the others wait for it
  *   mpi_job atexit STATUS    the last rank calls exit, and every rank finalizes from atexit
- *   mpi_job deadlock         rank 0 waits for a message that rank 1, asleep, never sends
+ *   mpi_job wait FILE        prints its process ids, and sleeps until the file exists
+ *   mpi_job greet FILE       likewise, and then each rank exchanges a message with every other
+ *   mpi_job deadlock         rank 1 sleeps, and up to four others wait for it in different calls
  *   mpi_job system COMMAND   rank 0 runs a shell command
  */
 #include <mpi.h>
@@ -25,23 +27,59 @@ static long sum_ranks(long round)
     return sum;
 }
 
+static void say_ready(void)
+{
+    printf("ready %d %d %d\n", rank, (int)getpid(), (int)getppid());
+}
+
 static void loop(long rounds)
 {
     sum_ranks(0);
-    printf("ready %d %d %d\n", rank, (int)getpid(), (int)getppid());
+    say_ready();
     for (long round = 1; rounds == 0 || round <= rounds; round++) {
         sum_ranks(round);
         usleep(2000);
     }
 }
 
+/* Every pair of ranks meets, most of them for the first time. */
+static void greet_everyone(void)
+{
+    for (int step = 1; step < size; step++) {
+        const int source = (rank + size - step) % size;
+        int heard = -1;
+        MPI_Sendrecv(&rank, 1, MPI_INT, (rank + step) % size, step, &heard, 1, MPI_INT, source,
+                     step, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        if (heard != source)
+            MPI_Abort(MPI_COMM_WORLD, 99);
+    }
+}
+
+static void wait_for(const char *path)
+{
+    sum_ranks(0);
+    say_ready();
+    while (access(path, F_OK) != 0)
+        usleep(50000);
+}
+
 static void deadlock(void)
 {
-    int value;
+    int value = 0;
+    MPI_Comm copy;
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    if (rank == 1)
+        MPI_Send(&value, 1, MPI_INT, 0, 7, MPI_COMM_WORLD);
     sum_ranks(0);
-    printf("ready %d\n", rank);
+    say_ready();
     if (rank == 0)
         MPI_Recv(&value, 1, MPI_INT, 1, 42, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    else if (rank == 2)
+        MPI_Ssend(&value, 1, MPI_INT, 1, 9, copy);
+    else if (rank == 3)
+        MPI_Barrier(MPI_COMM_WORLD);
+    else if (rank == 4)
+        MPI_Finalize();
     for (;;)
         pause();
 }
@@ -67,6 +105,10 @@ int main(int argc, char **argv)
         _exit(own_status);
     if (strcmp(name, "loop") == 0)
         loop(number);
+    if (strcmp(name, "wait") == 0 || strcmp(name, "greet") == 0)
+        wait_for(word);
+    if (strcmp(name, "greet") == 0)
+        greet_everyone();
     if (strcmp(name, "deadlock") == 0)
         deadlock();
     /* NOLINTNEXTLINE(cert-env33-c): running a command is what is being tested */
