@@ -1,5 +1,6 @@
 /* The contract of a way to start daemons on other hosts. A component only says which command does
- * it; mpirun runs that, and speaks to the daemons through its standard input and output. */
+ * it; mpirun runs that, and speaks to the daemons through its standard input and output.
+ * Everything is called from mpirun's event loop. */
 #ifndef MCA_PLM_PLM_H
 #define MCA_PLM_PLM_H
 
@@ -20,6 +21,7 @@ struct plm_command {
     bool (*can_run)(const char *program);
 
     size_t host_count; /* how many of the hosts it starts, from the first */
+    const char *noise; /* optional and constant: lines that hold this are not shown to the user */
 };
 
 struct plm_limits {

@@ -1,4 +1,4 @@
-/* What the files of the PMIx client share. */
+/* What the files of the PMIx client share. Any thread. */
 #ifndef OPAL_PMIX_CLIENT_H
 #define OPAL_PMIX_CLIENT_H
 
@@ -27,11 +27,10 @@ static inline pmix_proc_t opal_client_proc(pmix_rank_t rank)
     return proc;
 }
 
-/* A value that came with the job, or NULL. The caller releases it. */
-pmix_value_t *opal_client_lookup(pmix_rank_t rank, const char *key, pmix_data_type_t type);
-
 /* Starts to send notices to, and to take inquiries from, Weft's own launcher. */
 void opal_client_start_reports(void);
+
+bool opal_client_is_in_fence(void);
 
 /* Frees what was published and the fetches that PMIx, now finalized, never answered. */
 void opal_client_forget_data(void);

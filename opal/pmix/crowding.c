@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "opal/pmix/client.h"
+#include "opal/topology/topology.h"
 
 enum { CPUS_MAX = 8192 };
 
@@ -40,21 +41,12 @@ static pid_t launcher_process(void)
     return (pid_t)strtol(command_end + strlen(") S "), NULL, 10);
 }
 
-/* The limit of the container that we are in, whose cgroup is the root of what we see. */
-static bool exceeds_quota(uint32_t ranks)
-{
-    char line[64];
-    if (!read_line("/sys/fs/cgroup/cpu.max", line, sizeof line))
-        return false;
-    char *end;
-    const double quota = strtod(line, &end);
-    return end != line && ranks * strtod(end, NULL) > quota;
-}
-
 bool opal_client_guess_crowding(uint32_t ranks)
 {
     if (ranks == 1)
         return false;
+    const double quota = opal_topology_cpu_quota("");
     /* A bound rank sees only its own share; its launcher still has the whole. */
-    return (ranks > cpus_of(0) && ranks > cpus_of(launcher_process())) || exceeds_quota(ranks);
+    return (ranks > cpus_of(0) && ranks > cpus_of(launcher_process())) ||
+           (quota > 0 && ranks > quota);
 }

@@ -52,7 +52,8 @@ static void become_singleton(void)
     opal_random(&opal_client.job.self.job, sizeof opal_client.job.self.job);
 }
 
-pmix_value_t *opal_client_lookup(pmix_rank_t rank, const char *key, pmix_data_type_t type)
+/* A value that came with the job, or NULL. The caller releases it. */
+static pmix_value_t *lookup(pmix_rank_t rank, const char *key, pmix_data_type_t type)
 {
     /* Without this, asking for a key that the launcher left out costs seconds. */
     static const pmix_info_t optional = {.key = PMIX_OPTIONAL,
@@ -69,7 +70,7 @@ pmix_value_t *opal_client_lookup(pmix_rank_t rank, const char *key, pmix_data_ty
 
 static uint32_t lookup_number(pmix_rank_t rank, const char *key, uint32_t fallback)
 {
-    pmix_value_t *value = opal_client_lookup(rank, key, PMIX_UINT32);
+    pmix_value_t *value = lookup(rank, key, PMIX_UINT32);
     if (!value)
         return fallback;
     const uint32_t number = value->data.uint32;
@@ -105,7 +106,7 @@ static weft_status parse_local_ranks(const char *list, struct opal_job *job)
 
 static bool is_own_launcher(void)
 {
-    pmix_value_t *release = opal_client_lookup(PMIX_RANK_WILDCARD, OPAL_PMIX_RELEASE, PMIX_STRING);
+    pmix_value_t *release = lookup(PMIX_RANK_WILDCARD, OPAL_PMIX_RELEASE, PMIX_STRING);
     if (!release)
         return false;
     const bool same = strcmp(release->data.string, PACKAGE_VERSION) == 0;
@@ -126,7 +127,7 @@ static weft_status read_job(struct opal_job *job)
     job->universe_size = lookup_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, job->size);
     job->app_number = lookup_number(self->rank, PMIX_APPNUM, 0);
 
-    pmix_value_t *peers = opal_client_lookup(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, PMIX_STRING);
+    pmix_value_t *peers = lookup(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, PMIX_STRING);
     if (!peers)
         return WEFT_ERR_NOT_FOUND;
     const weft_status status = parse_local_ranks(peers->data.string, job);
@@ -241,7 +242,7 @@ void opal_job_host_of(uint32_t rank, char *host, size_t size)
     }
     pmix_value_t *name = NULL;
     if (opal_client.connected && rank < opal_client.job.size)
-        name = opal_client_lookup(rank, PMIX_HOSTNAME, PMIX_STRING);
+        name = lookup(rank, PMIX_HOSTNAME, PMIX_STRING);
     snprintf(host, size, "%s", name ? name->data.string : "an unknown host");
     if (name)
         PMIX_VALUE_RELEASE(name);

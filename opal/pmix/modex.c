@@ -18,12 +18,16 @@ struct entry {
     char data[];
 };
 
+/* A deadline is counted in ticks, so that the time for which we are stopped costs one. */
+enum { TICKS_PER_TIMEOUT = 10 };
+
 /* Lives until PMIx answers, which may be after the deadline, or never. */
 struct fetch {
     struct opal_list link;
     pmix_proc_t proc;
     pmix_key_t key;
-    struct event *deadline;
+    struct event *tick;
+    unsigned ticks;
     atomic_bool answered;
     opal_job_fetched *fetched;
     void *context;
@@ -39,6 +43,7 @@ struct fence {
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
 static struct opal_list entries = {&entries, &entries};
 static struct opal_list fetches = {&fetches, &fetches};
+static atomic_uint open_fences;
 
 static weft_status translate(pmix_status_t status)
 {
@@ -108,10 +113,12 @@ static void answer(struct fetch *fetch, weft_status status, const void *data, si
         fetch->fetched(fetch->context, status, data, length);
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *fetch)
+static void on_tick(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
-    answer(fetch, WEFT_ERR_TIMEOUT, NULL, 0);
+    struct fetch *fetch = argument;
+    if (++fetch->ticks == TICKS_PER_TIMEOUT)
+        answer(fetch, WEFT_ERR_TIMEOUT, NULL, 0);
 }
 
 static void free_fetch(struct fetch *fetch)
@@ -119,7 +126,7 @@ static void free_fetch(struct fetch *fetch)
     opal_lock(&lock);
     opal_list_remove(&fetch->link);
     opal_unlock(&lock);
-    event_free(fetch->deadline); /* waits for on_deadline, should that be running */
+    event_free(fetch->tick); /* waits for on_tick, should that be running */
     free(fetch);
 }
 
@@ -147,26 +154,24 @@ void opal_job_fetch(uint32_t rank, const char *key, double timeout, opal_job_fet
         return;
     }
     struct fetch *fetch = malloc(sizeof *fetch);
-    struct event *deadline = fetch ? evtimer_new(opal_service_base(), on_deadline, fetch) : NULL;
-    if (!deadline) {
+    struct event *tick =
+        fetch ? event_new(opal_service_base(), -1, EV_PERSIST, on_tick, fetch) : NULL;
+    if (!tick) {
         free(fetch);
         fetched(context, WEFT_ERR_NO_MEMORY, NULL, 0);
         return;
     }
-    *fetch = (struct fetch){.proc = opal_client_proc(rank),
-                            .deadline = deadline,
-                            .fetched = fetched,
-                            .context = context};
+    *fetch = (struct fetch){
+        .proc = opal_client_proc(rank), .tick = tick, .fetched = fetched, .context = context};
     snprintf(fetch->key, sizeof fetch->key, "%s", key);
     opal_lock(&lock);
     opal_list_append(&fetches, &fetch->link);
     opal_unlock(&lock);
 
-    const struct timeval span = opal_timeval(timeout);
-    const pmix_status_t status =
-        evtimer_add(deadline, &span) == 0
-            ? PMIx_Get_nb(&fetch->proc, fetch->key, NULL, 0, on_value, fetch)
-            : PMIX_ERR_NOMEM;
+    const struct timeval span = opal_timeval(timeout / TICKS_PER_TIMEOUT);
+    const pmix_status_t status = event_add(tick, &span) == 0 ? PMIx_Get_nb(&fetch->proc, fetch->key,
+                                                                           NULL, 0, on_value, fetch)
+                                                             : PMIX_ERR_NOMEM;
     if (status != PMIX_SUCCESS)
         on_value(status, NULL, fetch);
 }
@@ -175,6 +180,7 @@ static void end_fence(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
     struct fence *fence = argument;
+    atomic_fetch_sub_explicit(&open_fences, 1, memory_order_relaxed);
     fence->fenced(fence->context, fence->status);
     free(fence);
 }
@@ -189,6 +195,15 @@ static void on_fence(pmix_status_t status, void *argument)
         end_fence(-1, 0, fence);
 }
 
+/* Slurm has one algorithm for fences with data and one for those without. In release 22.05 the
+ * second lets each host of a small job go on alone, so that a rank would finalize under its peers.
+ */
+static bool fences_need_data(void)
+{
+    static const char slurm[] = "slurm.";
+    return strncmp(opal_client.self.nspace, slurm, strlen(slurm)) == 0;
+}
+
 void opal_job_fence(bool collect, opal_job_fenced *fenced, void *context)
 {
     if (opal_client.job.size == 1) {
@@ -200,13 +215,20 @@ void opal_job_fence(bool collect, opal_job_fenced *fenced, void *context)
         fenced(context, WEFT_ERR_NO_MEMORY);
         return;
     }
+    collect = collect || fences_need_data();
     *fence = (struct fence){
         .collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = collect}},
         .fenced = fenced,
         .context = context};
+    atomic_fetch_add_explicit(&open_fences, 1, memory_order_relaxed);
     const pmix_status_t status = PMIx_Fence_nb(NULL, 0, &fence->collect, 1, on_fence, fence);
     if (status != PMIX_SUCCESS)
         on_fence(status, fence);
+}
+
+bool opal_client_is_in_fence(void)
+{
+    return atomic_load_explicit(&open_fences, memory_order_relaxed) > 0;
 }
 
 void opal_client_forget_data(void)

@@ -12,21 +12,36 @@
 
 static _Atomic(void (*)(void)) inquiry_hook;
 
-static void on_told(pmix_status_t status, pmix_info_t *results, size_t count, void *context,
+/* PMIx may read a request's arguments until it calls back. */
+struct telling {
+    pmix_info_t directive;
+    char bytes[];
+};
+
+static void on_told(pmix_status_t status, pmix_info_t *results, size_t count, void *telling,
                     pmix_release_cbfunc_t release, void *release_context)
 {
-    (void)status, (void)results, (void)count, (void)context;
+    (void)status, (void)results, (void)count;
+    free(telling);
     if (release)
         release(release_context);
 }
 
-/* Does not block, so any thread may call it. PMIx copies the bytes, and keeps requests in order. */
+/* Does not block, so any thread may call it. PMIx keeps requests in order. */
 static bool tell_launcher(const char *key, const void *bytes, size_t length)
 {
-    pmix_info_t directive = {
-        .value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)bytes, length}}};
-    snprintf(directive.key, sizeof directive.key, "%s", key);
-    return PMIx_Job_control_nb(NULL, 0, &directive, 1, on_told, NULL) == PMIX_SUCCESS;
+    struct telling *telling = malloc(sizeof *telling + length);
+    if (!telling)
+        return false;
+    opal_copy(telling->bytes, bytes, length);
+    pmix_info_t *directive = &telling->directive;
+    *directive =
+        (pmix_info_t){.value = {.type = PMIX_BYTE_OBJECT, .data.bo = {telling->bytes, length}}};
+    snprintf(directive->key, sizeof directive->key, "%s", key);
+    const pmix_status_t status = PMIx_Job_control_nb(NULL, 0, directive, 1, on_told, telling);
+    if (status != PMIX_SUCCESS)
+        free(telling);
+    return status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED;
 }
 
 static bool forward_notice(const char *topic, const char *line)
@@ -64,6 +79,8 @@ static void on_inquiry(size_t handler, pmix_status_t event, const pmix_proc_t *s
     void (*asked)(void) = atomic_load_explicit(&inquiry_hook, memory_order_acquire);
     if (asked)
         asked();
+    else if (opal_client_is_in_fence())
+        opal_job_answer_inquiry("in MPI_Init, waiting for the other ranks to call it");
     if (done)
         done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
 }

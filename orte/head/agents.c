@@ -17,6 +17,8 @@
 #include "orte/head/head.h"
 
 enum { LINE_MAX_BYTES = 4096, SAID_MAX = 2048, HOSTS_LISTED = 32 };
+/* The deadline is counted in ticks, so that the time for which mpirun is stopped costs one. */
+enum { TICKS_PER_TIMEOUT = 10 };
 
 struct channel {
     struct agent *agent;
@@ -42,7 +44,8 @@ static char *daemon_path;
 static struct agent *agents;
 static size_t agent_count, logging_in, running;
 static uint32_t next_host = 1, answered;
-static struct event *deadline;
+static struct event *tick;
+static unsigned quiet_ticks;
 
 static void launch_more(void);
 
@@ -96,9 +99,13 @@ static void print_evidence(struct orte_bytes *text, const struct agent *agent)
     }
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *unused)
+static void on_tick(evutil_socket_t fd, short what, void *unused)
 {
     (void)fd, (void)what, (void)unused;
+    if (++quiet_ticks < TICKS_PER_TIMEOUT) {
+        orte_arm(tick, limits.timeout / TICKS_PER_TIMEOUT);
+        return;
+    }
     const struct agent *first = agents;
     while (first->awaited == 0)
         first++;
@@ -115,10 +122,11 @@ static void on_deadline(evutil_socket_t fd, short what, void *unused)
 
 static void note_progress(void)
 {
+    quiet_ticks = 0;
     if (limits.timeout > 0 && logging_in > 0)
-        orte_arm(deadline, limits.timeout);
+        orte_arm(tick, limits.timeout / TICKS_PER_TIMEOUT);
     else
-        event_del(deadline);
+        event_del(tick);
 }
 
 static void take_hello(struct agent *agent, const struct orte_hello *hello)
@@ -148,7 +156,8 @@ static void take_line(struct channel *channel, const char *line, size_t length)
     struct agent *agent = channel->agent;
     const bool is_output = channel == &agent->channels[STDOUT_FILENO];
     struct orte_hello hello;
-    if (length == 0)
+    const char *noise = agent->command.noise;
+    if (length == 0 || (noise && memmem(line, length, noise, strlen(noise))))
         return;
     if (is_output && orte_decode_hello(line, length, &hello)) {
         take_hello(agent, &hello);
@@ -270,7 +279,8 @@ static weft_status run(struct agent *agent, struct opal_reason *reason)
 static weft_status launch_one(struct agent *agent, struct opal_reason *reason)
 {
     const char *const daemon[] = {daemon_path, "--release", PACKAGE_VERSION, NULL};
-    agent->command = (struct plm_command){add_word, set_variable, can_run, 0};
+    agent->command = (struct plm_command){
+        .add_word = add_word, .set_variable = set_variable, .can_run = can_run};
     agent->first_host = next_host;
     agent->env.words = orte_new(1, sizeof(char *));
     for (char **entry = environ; *entry; entry++)
@@ -336,7 +346,7 @@ void orte_agents_start(struct orte_job *starting)
             (struct plm_host){plan->hosts[i].name, plan->hosts[i].login, plan->hosts[i].port};
     agents = orte_new(plan->host_count, sizeof *agents);
     daemon_path = orte_format("%s/bin/orted", plan->prefix);
-    deadline = orte_timer(on_deadline, NULL);
+    tick = orte_timer(on_tick, NULL);
     launch_more();
 }
 
@@ -385,8 +395,8 @@ void orte_agents_reaped(pid_t process, int wait_status)
 
 void orte_agents_dismiss(void)
 {
-    if (deadline)
-        event_del(deadline);
+    if (tick)
+        event_del(tick);
     for (struct agent *agent = agents; agent < agents + agent_count; agent++) {
         close_channel(&agent->channels[STDIN_FILENO]);
         if (agent->process && agent->awaited > 0)

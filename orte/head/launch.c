@@ -11,6 +11,8 @@
 
 /* How long past the grace period mpirun waits for agents, and for a reader once told to stop. */
 static const double patience_seconds = 1;
+/* Without heartbeats, nothing else would end the wait for a host that has vanished. */
+static const double silent_host_seconds = 8;
 /* timeout(1) and others send one signal both to a process and to its group. */
 static const uint64_t repeat_after_ns = 100000000;
 static const double flush_poll_seconds = 0.005;
@@ -96,6 +98,9 @@ static void end_job(int signal)
         orte_arm(leave_timer, 0);
     else if (phase == RUNNING)
         tell_ranks(ORTE_END, signal);
+    if (phase == RUNNING && orte_daemon.terms.heartbeat_timeout == 0 &&
+        hosts_done < plan->host_count)
+        orte_arm(leave_timer, 2 * orte_daemon.terms.grace + silent_host_seconds);
     if (phase < ENDING)
         phase = ENDING;
     orte_input_stop();

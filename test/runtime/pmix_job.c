@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "opal/pmix/job.h"
@@ -127,6 +128,18 @@ static void fetch_nothing(const char *last_rank)
         fence(false);
 }
 
+/* The last rank comes late to a fence, and leaves a file in the working directory first. */
+static void come_late(const char *unused)
+{
+    (void)unused;
+    if (job->self.rank + 1 == job->size) {
+        usleep(300000);
+        require(mkdir("arrived", 0700) == 0, "cannot leave a mark");
+    }
+    fence(false);
+    printf("%s the last rank\n", access("arrived", F_OK) == 0 ? "after" : "before");
+}
+
 static void give_notice(const char *unused)
 {
     (void)unused;
@@ -156,7 +169,7 @@ static const struct {
     void (*run)(const char *word);
 } cases[] = {{"describe", describe},     {"exchange", exchange},     {"ring", ring},
              {"even", fence_even_ranks}, {"missing", fetch_nothing}, {"notice", give_notice},
-             {"fail", fail_in_fence}};
+             {"fail", fail_in_fence},    {"late", come_late}};
 
 int main(int argc, char **argv)
 {

@@ -84,6 +84,8 @@ static weft_status compose(const struct plm_host *hosts, size_t count, const cha
     command->add_word(command, "--host-variable");
     command->add_word(command, "SLURMD_NODENAME");
     command->host_count = count;
+    /* A cluster that does not bind says so even of --cpu-bind=none. */
+    command->noise = "lacks support for cpu binding";
     return WEFT_OK;
 }
 
