@@ -34,8 +34,6 @@ struct oob_config {
      * also because the peer hung up or exited; WEFT_ERR_UNREACHABLE that none could be made.
      * `reason` gives the addresses, the cause and the settings to try, but not the host's name. */
     void (*lost)(void *context, struct opal_name peer, weft_status status, const char *reason);
-    /* Optional. The peer's queue has emptied. */
-    void (*drained)(void *context, struct opal_name peer);
 };
 
 /* The head of a component's own struct. */

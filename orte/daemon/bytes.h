@@ -1,4 +1,5 @@
-/* Growing buffers and lists of strings, and the reading of what they encode.
+/* Growing buffers and lists of strings, and the reading of what they encode. Any thread; the
+ * caller guards each object.
  *
  * A launcher that has no memory cannot save its job, so nothing here fails: it says so and exits,
  * and the guardian removes the ranks. */

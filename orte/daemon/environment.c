@@ -78,10 +78,21 @@ void orte_env_set(struct orte_words *env, char *entry)
         free(entry);
 }
 
-void orte_env_merge(struct orte_words *env, char *const *entries)
+static void set_all(struct orte_words *env, char *const *entries)
 {
     for (; *entries; entries++)
         orte_env_set(env, orte_must(strdup(*entries)));
+}
+
+static bool lists(const char *directories, const char *directory)
+{
+    const size_t length = strlen(directory);
+    for (const char *at = directories; at; at = strchr(at, ':')) {
+        at += *at == ':';
+        if (strncmp(at, directory, length) == 0 && (at[length] == ':' || at[length] == '\0'))
+            return true;
+    }
+    return false;
 }
 
 /* A login over ssh knows nothing of where Weft is installed. */
@@ -91,7 +102,11 @@ static void add_remote_variables(struct orte_words *env)
     const char *path = value_of(env, "PATH");
     const char *libraries = value_of(env, "LD_LIBRARY_PATH");
     const bool has_libraries = libraries && *libraries;
-    orte_env_set(env, orte_format("PATH=%s/bin:%s", plan->prefix, path ? path : "/usr/bin:/bin"));
+    /* Moving a /usr/bin to the front would hide the user's own programs. */
+    char *bin = orte_format("%s/bin", plan->prefix);
+    if (!lists(path, bin))
+        orte_env_set(env, orte_format("PATH=%s:%s", bin, path ? path : "/usr/bin:/bin"));
+    free(bin);
     orte_env_set(env, orte_format("LD_LIBRARY_PATH=%s%s%s/%s", has_libraries ? libraries : "",
                                   has_libraries ? ":" : "", plan->prefix,
                                   strrchr(WEFT_LIBDIR, '/') + 1));
@@ -153,8 +168,8 @@ int orte_program_prepare(struct orte_program *program, const struct orte_app *ap
         orte_words_add(&program->env, orte_must(strdup(*entry)));
     if (orte_daemon.host > 0)
         add_remote_variables(&program->env);
-    orte_env_merge(&program->env, orte_plan()->settings);
-    orte_env_merge(&program->env, app->env);
+    set_all(&program->env, orte_plan()->settings);
+    set_all(&program->env, app->env);
     add_job_variables(program, app);
 
     program->path = find(program, app);

@@ -11,8 +11,6 @@ void orte_drop_inherited_job(void);
 
 /* Adds or replaces "NAME=value", which it takes over. A bare "NAME" removes the variable. */
 void orte_env_set(struct orte_words *env, char *entry);
-/* Likewise for copies of a list that ends with NULL. */
-void orte_env_merge(struct orte_words *env, char *const *entries);
 
 /* An app, as it runs on this host. */
 struct orte_program {

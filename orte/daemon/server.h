@@ -1,4 +1,4 @@
-/* The PMIx server that this host's ranks connect to. */
+/* The PMIx server that this host's ranks connect to. For the daemon's loop. */
 #ifndef ORTE_DAEMON_SERVER_H
 #define ORTE_DAEMON_SERVER_H
 

@@ -1,5 +1,6 @@
 /* The standard streams of this host's ranks. Output goes up to mpirun as far as its credit allows,
- * and input comes down a chunk at a time, so a slow reader at either end holds the writer back. */
+ * and input comes down a chunk at a time, so a slow reader at either end holds the writer back.
+ * For the daemon's loop. */
 #ifndef ORTE_DAEMON_STREAMS_H
 #define ORTE_DAEMON_STREAMS_H
 

@@ -49,7 +49,7 @@ struct end {
     struct end *peer;
     const char *peer_contact;
     size_t unit; /* message i has i % 8 units */
-    uint32_t sent, received, losses, drains;
+    uint32_t sent, received, losses;
     weft_status loss;
     struct opal_reason reason;
 };
@@ -79,17 +79,11 @@ static void lost(void *context, struct opal_name peer, weft_status status, const
     end->loss = opal_fail(&end->reason, status, "%s", reason);
 }
 
-static void drained(void *end, struct opal_name peer)
-{
-    (void)peer;
-    ((struct end *)end)->drains++;
-}
-
 static void open_end(struct end *end, int side, uint32_t number)
 {
     *end = (struct end){.name = {1, (uint32_t)side << 16 | number, 0}};
-    const struct oob_config config = {bases[side], end->name, key,  60,     end,
-                                      contact_of,  deliver,   lost, drained};
+    const struct oob_config config = {bases[side], end->name,  key,     60,
+                                      end,         contact_of, deliver, lost};
     assert_int_equal(ops->open(&config, &end->oob, NULL), WEFT_OK);
 }
 
@@ -227,9 +221,7 @@ static void a_full_socket_shows_in_the_queue_until_it_drains(void **unused)
     for (int i = 0; i < 100; i++)
         turn(LOW);
     assert_true(ops->queued(ends[LOW].oob, ends[HIGH].name) > 0);
-    assert_int_equal(ends[LOW].drains, 1);
     RUN_UNTIL(ends[LOW].losses);
-    assert_int_equal(ends[LOW].drains, 2);
     assert_int_equal(ends[HIGH].received, QUEUED + 1);
     close_pair(ends);
 }

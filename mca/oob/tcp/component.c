@@ -21,7 +21,7 @@ static weft_status check_ports(const char *text, struct opal_reason *reason)
 static const struct mca_param params[] = {
     {"oob_tcp_if_include", MCA_STRING, 2, &filter.include, "",
      .help = "The only interfaces or networks for the daemons' traffic, such as eth0,10.1.0.0/16. "
-             "Without this and oob_tcp_if_exclude, the daemons follow btl_tcp's",
+             "Without this and oob_tcp_if_exclude, the daemons try btl_tcp's first",
      .aliases = "prte_if_include", .check = opal_interfaces_check},
     {"oob_tcp_if_exclude", MCA_STRING, 2, &filter.exclude, "",
      .help = "Interfaces or networks that the daemons leave alone", .aliases = "prte_if_exclude",
@@ -138,6 +138,23 @@ static const char *setting_text(const char *name)
     return text ? text : "";
 }
 
+/* Only a preference, because mpirun's host often lacks the ranks' network. */
+static void put_data_interfaces_first(struct opal_interfaces *interfaces)
+{
+    const struct opal_interface_filter of_data = {"btl_tcp", setting_text("btl_tcp_if_include"),
+                                                  setting_text("btl_tcp_if_exclude"), 0};
+    if (opal_interfaces_choose(interfaces, &of_data, NULL) != WEFT_OK)
+        return;
+    struct opal_interface *all = interfaces->all;
+    for (size_t i = 0, front = 0; i < interfaces->count; i++) {
+        const struct opal_interface interface = all[i];
+        if (!interface.is_chosen || opal_ip_is_loopback(&interface.ip))
+            continue;
+        memmove(&all[front + 1], &all[front], (i - front) * sizeof *all);
+        all[front++] = interface;
+    }
+}
+
 static weft_status choose_interfaces(struct opal_interfaces *interfaces, struct opal_reason *reason)
 {
     if (without_ipv4 && without_ipv6)
@@ -149,13 +166,8 @@ static weft_status choose_interfaces(struct opal_interfaces *interfaces, struct 
         return status;
     struct opal_interface_filter own = filter;
     own.disabled_family = without_ipv4 ? 4 : without_ipv6 ? 6 : 0;
-    const struct opal_interface_filter of_data = {"btl_tcp", setting_text("btl_tcp_if_include"),
-                                                  setting_text("btl_tcp_if_exclude"),
-                                                  own.disabled_family};
-    /* A login host often lacks the ranks' network, and is then free to use any. */
-    if (!own.include[0] && !own.exclude[0] &&
-        opal_interfaces_choose(interfaces, &of_data, NULL) == WEFT_OK)
-        return WEFT_OK;
+    if (!own.include[0] && !own.exclude[0])
+        put_data_interfaces_first(interfaces);
     return opal_interfaces_choose(interfaces, &own, reason);
 }
 

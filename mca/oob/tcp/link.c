@@ -114,9 +114,7 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
 {
     (void)what;
     struct link *link = argument;
-    const struct oob_config *config = &link->channel->config;
-    const bool had_queue = link_queued(link) > 0;
-    if (had_queue) {
+    if (link_queued(link) > 0) {
         struct iovec parts[WRITE_PARTS];
         const size_t count = (size_t)evbuffer_peek(link->output, -1, NULL, parts, WRITE_PARTS);
         const ssize_t sent = opal_socket_send_parts(fd, parts, opal_min(count, WRITE_PARTS));
@@ -131,8 +129,6 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
     event_del(link->writable);
     if (link->is_hanging_up)
         shutdown(fd, SHUT_WR);
-    if (had_queue && config->drained)
-        config->drained(config->context, link->name);
 }
 
 static void start_writing(struct link *link)

@@ -1,4 +1,5 @@
-/* One peer of oob/tcp: its queue, which outlives every turn of the handshake, and its socket. */
+/* One peer of oob/tcp: its queue, which outlives every turn of the handshake, and its socket.
+ * All of it belongs to the channel's thread. */
 #ifndef MCA_OOB_TCP_LINK_H
 #define MCA_OOB_TCP_LINK_H
 
