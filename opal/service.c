@@ -1,10 +1,13 @@
 #include "opal/service.h"
 
+#include <errno.h>
 #include <event2/event.h>
 #include <event2/thread.h>
 #include <signal.h>
+#include <string.h>
 
 #include "opal/lock.h"
+#include "opal/log.h"
 
 static struct opal_mutex users_lock = OPAL_MUTEX_INIT;
 static unsigned users;
@@ -60,11 +63,15 @@ static weft_status start(void)
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    const bool started = wake && pthread_create(&thread, NULL, serve, NULL) == 0;
+    const int error = wake ? pthread_create(&thread, NULL, serve, NULL) : errno ? errno : ENOMEM;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!started)
-        free_loop();
-    return started ? WEFT_OK : WEFT_ERR_SYSTEM;
+    if (error == 0)
+        return WEFT_OK;
+    opal_log("cannot start the service thread: %s. Check the limits on open files, processes and "
+             "memory (ulimit -a)",
+             strerror(error));
+    free_loop();
+    return WEFT_ERR_SYSTEM;
 }
 
 weft_status opal_service_retain(void)

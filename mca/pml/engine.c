@@ -219,7 +219,7 @@ weft_status pml_engine_start(struct pml_engine *engine, const struct pml_engine_
     status = make_parts(engine);
     if (status != WEFT_OK) {
         opal_log("cannot set up a worker: %s. Check the limits on open files, processes and "
-                 "memory (ulimit -a)",
+                 "memory (ulimit -a), and that memfd_create is allowed",
                  weft_status_text(status));
         if (job)
             opal_job_leave();

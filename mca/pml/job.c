@@ -25,6 +25,9 @@ static void hear(struct pml_peer *peer, enum pml_news news)
     snprintf(message, sizeof message, "%s rank %u on %s: %s",
              peer->transport ? "lost the connection to" : "cannot reach", (unsigned)rank, host,
              peer->failure_reason ? peer->failure_reason : weft_status_text(peer->failure));
+    /* A shortage here is the first cause, and the peer that sees us hang up holds back for it. */
+    if (peer->failure == WEFT_ERR_NO_MEMORY || peer->failure == WEFT_ERR_SYSTEM)
+        opal_job_abort(1, message);
     opal_job_abort_for_peer(rank, message);
 }
 

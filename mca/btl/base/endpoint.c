@@ -66,8 +66,8 @@ static struct btl_endpoint *endpoint_of(struct opal_proc *proc)
     return atomic_load_explicit(&proc->endpoint, memory_order_acquire); /* see create_locked */
 }
 
-weft_status btl_endpoint_get(struct btl_module *module, struct opal_name peer, uint32_t flags,
-                             struct btl_endpoint **endpoint)
+static weft_status get(struct btl_module *module, struct opal_name peer, uint32_t flags,
+                       struct btl_endpoint **endpoint)
 {
     struct btl_owner *owner = module->owner;
     if (atomic_load(&owner->is_closing))
@@ -90,6 +90,16 @@ weft_status btl_endpoint_get(struct btl_module *module, struct opal_name peer, u
         return WEFT_ERR_INVALID;
     *endpoint = found;
     return WEFT_OK;
+}
+
+weft_status btl_endpoint_get(struct btl_module *module, struct opal_name peer, uint32_t flags,
+                             struct btl_endpoint **endpoint)
+{
+    const weft_status status = get(module, peer, flags, endpoint);
+    /* A caller sees only a hang-up, and there is no endpoint here to fail. */
+    if (status == WEFT_ERR_NO_MEMORY)
+        opal_log_once("peer-memory", "out of memory: a new peer is turned away");
+    return status;
 }
 
 struct btl_endpoint *btl_endpoint_find(struct btl_module *module, struct opal_name peer)
