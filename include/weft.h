@@ -102,7 +102,8 @@ WEFT_API weft_status weft_flush(weft_worker *worker, weft_endpoint endpoint, voi
 
 typedef enum weft_close_mode {
     /* Completes after a flush. The peer gets WEFT_PEER_CLOSED, and may go on sending until it
-     * closes too. If it fails first, the close completes with that error. */
+     * closes too. If the endpoint has failed, or fails first, the close completes with that error.
+     * One that was never used is closed at once, with WEFT_OK. */
     WEFT_CLOSE_FLUSH,
     /* Returns WEFT_OK at once, and never waits for the peer, which sees a failure. Open operations
      * complete with WEFT_ERR_CANCELED. Outside peer mode: WEFT_ERR_INVALID, and nothing changes. */

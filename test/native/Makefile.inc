@@ -1,5 +1,3 @@
-EXTRA_DIST += test/native/cases.sh contrib/examples/ping_pong.c contrib/examples/request_reply.c
-
 check_PROGRAMS += test/native/random test/native/churn
 test_native_random_SOURCES = test/native/random.c test/native/process.h
 test_native_random_LDADD = libweft.la

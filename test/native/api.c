@@ -282,14 +282,25 @@ static void a_stopped_peer_is_alive_and_a_dead_one_is_noticed(void **state)
     expect_failure_while_asleep(a);
 }
 
-/* The script cuts the link, which sends no hang-up, when it sees the line. */
+/* The script cuts the link, which sends no hang-up, when it sees the line, and then answers. */
 static void a_cut_link_is_noticed(void **state)
 {
     (void)state;
-    struct side *a = side_create(), *b = side_create();
-    join(a, b, WEFT_ERRORS_PEER);
+    struct side *idle = side_create(), *closing = side_create(), *beyond = side_create();
+    join(idle, beyond, WEFT_ERRORS_PEER);
+    const weft_endpoint endpoint = join(closing, beyond, WEFT_ERRORS_PEER).dialled;
+    beyond->is_stalled = idle->is_stalled = true;
     print_message("ready for the cut\n");
-    expect_failure_while_asleep(a);
+    assert_int_equal(getchar(), '\n');
+
+    /* The message seems to leave, but the close must not say that it is safe. */
+    const weft_status sent = weft_send(closing->worker, endpoint, 1, "", 1, NULL, NULL);
+    assert_int_equal(weft_close(closing->worker, endpoint, WEFT_CLOSE_FLUSH, NULL),
+                     WEFT_IN_PROGRESS);
+    expect_failure_while_asleep(idle);
+    if (sent == WEFT_IN_PROGRESS)
+        next(closing, WEFT_SENT);
+    assert_int_equal(next(closing, WEFT_CLOSED).status, WEFT_ERR_PEER_FAILED);
 }
 
 int run_liveness_tests(void)

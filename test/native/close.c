@@ -58,6 +58,24 @@ static void flush_close_follows_earlier_operations(void **state)
     }
 }
 
+/* Among them are lengths that wait for their receive and then leave in one go. */
+static void a_flush_ends_after_a_send_of_any_length(void **state)
+{
+    (void)state;
+    struct side *a = side_create(), *b = side_create();
+    const struct link link = join(a, b, WEFT_ERRORS_PEER);
+    for (size_t length = 1000; length < LARGE; length += length / 2) {
+        uint8_t *buffer = patterned(length, length);
+        const weft_status status =
+            weft_send(a->worker, link.dialled, length, buffer, length, NULL, NULL);
+        assert_int_equal(weft_flush(a->worker, link.dialled, NULL), WEFT_IN_PROGRESS);
+        receive(b, length, length);
+        assert_int_equal(status == WEFT_IN_PROGRESS ? next(a, WEFT_SENT).status : status, WEFT_OK);
+        assert_int_equal(next(a, WEFT_FLUSHED).status, WEFT_OK);
+        release(buffer, length);
+    }
+}
+
 static void the_peer_keeps_sending_after_a_flush_close(void **state)
 {
     (void)state;
@@ -237,7 +255,7 @@ static void a_failure_is_told_once_and_its_cause_stands(void **state)
     expect_stale(a, victim.endpoint);
 }
 
-static void no_failure_is_told_after_close(void **state)
+static void after_close_only_the_close_tells_of_a_failure(void **state)
 {
     (void)state;
     struct side *a = side_create();
@@ -249,8 +267,10 @@ static void no_failure_is_told_after_close(void **state)
         assert_int_equal(weft_endpoint_query(a->worker, victim.endpoint, &info), WEFT_OK);
     }
     assert_int_equal(info.status, WEFT_ERR_PEER_FAILED);
-    assert_int_equal(weft_close(a->worker, victim.endpoint, WEFT_CLOSE_FLUSH, NULL), WEFT_OK);
+    flush_close(a, victim.endpoint);
+    assert_int_equal(next(a, WEFT_CLOSED).status, WEFT_ERR_PEER_FAILED);
     expect_nothing(a);
+    expect_stale(a, victim.endpoint);
 }
 
 static void an_unseen_endpoint_is_just_destroyed(void **state)
@@ -360,6 +380,7 @@ int run_close_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(flush_close_follows_earlier_operations, end_case),
+        cmocka_unit_test_teardown(a_flush_ends_after_a_send_of_any_length, end_case),
         cmocka_unit_test_teardown(the_peer_keeps_sending_after_a_flush_close, end_case),
         cmocka_unit_test_teardown(closes_may_cross, end_case),
         cmocka_unit_test_teardown(force_needs_peer_mode, end_case),
@@ -368,7 +389,7 @@ int run_close_tests(void)
         cmocka_unit_test_teardown(a_returned_buffer_is_never_touched, end_case),
         cmocka_unit_test_teardown(late_packets_find_nothing, end_case),
         cmocka_unit_test_teardown(a_failure_is_told_once_and_its_cause_stands, end_case),
-        cmocka_unit_test_teardown(no_failure_is_told_after_close, end_case),
+        cmocka_unit_test_teardown(after_close_only_the_close_tells_of_a_failure, end_case),
         cmocka_unit_test_teardown(an_unseen_endpoint_is_just_destroyed, end_case),
         cmocka_unit_test_teardown(a_failure_ends_a_flush_close, end_case),
         cmocka_unit_test_teardown(a_worker_flush_survives_a_force_close, end_case),

@@ -273,9 +273,8 @@ static weft_status close_locked(weft_worker *worker, weft_endpoint endpoint, wef
         return status;
     if (mode == WEFT_CLOSE_FORCE && !(peer->flags & BTL_PEER_MODE))
         return WEFT_ERR_INVALID;
-    const bool has_nothing_to_flush =
-        !pml_life_is_live(peer->life) || (!peer->lane && !peer->is_connecting);
-    if (mode == WEFT_CLOSE_FORCE || has_nothing_to_flush) {
+    const bool is_unused = pml_life_is_live(peer->life) && !peer->lane && !peer->is_connecting;
+    if (mode == WEFT_CLOSE_FORCE || is_unused) {
         drop_news(peer->endpoint);
         pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
         pml_do_chores(&worker->engine);
@@ -286,8 +285,8 @@ static weft_status close_locked(weft_worker *worker, weft_endpoint endpoint, wef
         return WEFT_ERR_NO_MEMORY;
     closing->peer = endpoint;
     drop_news(peer->endpoint);
-    if (pml_peer_apply(peer, PML_ON_FLUSH_CLOSE) & PML_DO_FLUSH)
-        pml_flush(&closing->request, peer, true);
+    /* After a failure too, which the user may not have heard of: the completion then tells it. */
+    pml_flush(&closing->request, peer, pml_peer_apply(peer, PML_ON_FLUSH_CLOSE) & PML_DO_FLUSH);
     return WEFT_IN_PROGRESS;
 }
 

@@ -1,5 +1,6 @@
 /* weft.h on the engine. The engine's `ready` list is the completion queue: polling runs the
- * callbacks, and each of those writes at most one completion. */
+ * callbacks, and each of those writes at most one completion. Each call of weft.h takes the
+ * worker's lock itself, and everything here needs it. */
 #ifndef MCA_PML_NATIVE_NATIVE_H
 #define MCA_PML_NATIVE_NATIVE_H
 
