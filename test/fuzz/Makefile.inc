@@ -1,5 +1,3 @@
-EXTRA_DIST += test/fuzz/corpus test/fuzz/run
-
 # test/fuzz/run links libFuzzer too, whose main then comes first.
 check_LTLIBRARIES += test/fuzz/libreplay.la
 test_fuzz_libreplay_la_SOURCES = test/fuzz/fuzz.h test/fuzz/replay.c
