@@ -5,6 +5,9 @@
 #include <event2/thread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "opal/lock.h"
 #include "opal/log.h"
@@ -52,8 +55,38 @@ static void free_loop(void)
     base = NULL;
 }
 
+weft_status opal_check_headroom(struct opal_reason *reason)
+{
+    enum { DESCRIPTORS = 16, MEBIBYTES = 32 };
+    int fds[DESCRIPTORS];
+    size_t count = 0;
+    while (count < DESCRIPTORS && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        count++;
+    for (size_t i = 0; i < count; i++)
+        close(fds[i]);
+    if (count < DESCRIPTORS)
+        return opal_fail(reason, WEFT_ERR_SYSTEM,
+                         "fewer than %d descriptors are free on %s. Raise the limit on open files "
+                         "(ulimit -n, and ulimit -Hn).",
+                         DESCRIPTORS, opal_hostname());
+    void *room = mmap(NULL, MEBIBYTES << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return opal_fail(reason, WEFT_ERR_NO_MEMORY,
+                         "less than %d MiB of address space is left on %s. Raise the limit on "
+                         "memory (ulimit -v).",
+                         MEBIBYTES, opal_hostname());
+    munmap(room, MEBIBYTES << 20);
+    return WEFT_OK;
+}
+
 static weft_status start(void)
 {
+    struct opal_reason reason;
+    const weft_status headroom = opal_check_headroom(&reason);
+    if (headroom != WEFT_OK) {
+        opal_log("%s", reason.text);
+        return headroom;
+    }
     if (evthread_use_pthreads() != 0)
         return WEFT_ERR_SYSTEM;
     base = event_base_new();

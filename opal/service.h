@@ -7,6 +7,11 @@
 #include "opal/list.h"
 
 struct event_base;
+struct opal_reason;
+
+/* Whether a few descriptors and some address space are left. libevent exits, and PMIx crashes, when
+ * they find none while starting, so ask before either. Any thread. */
+OPAL_API weft_status opal_check_headroom(struct opal_reason *reason);
 
 /* Counted: the first starts the thread and the last stops it. Not from the service thread. */
 OPAL_API weft_status opal_service_retain(void);
