@@ -16,3 +16,4 @@ dist-hook:
 	    ! -name '*.o' ! -name '*.l[oa]' ! -name '*~' \
 	    $(patsubst %,! -path %,$(check_PROGRAMS) $(EXTRA_PROGRAMS)) -print0 | \
 	tar -c --null -T - | tar -x -C "$$target"
+include test/stress/Makefile.inc
