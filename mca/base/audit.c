@@ -52,7 +52,9 @@ static weft_status audit_setting(const struct mca_setting *setting)
     if (!strcmp(setting->name, MCA_EXPORT_SETTING) || mca_param_find(setting->name, &info))
         return WEFT_OK;
     bool unavailable = false;
-    weft_status status = load_owner(setting->name, &unavailable);
+    /* The one alias that is also on the list of foreign names, for builds without its owner. */
+    const bool is_pinning = !strcmp(setting->name, "mpi_leave_pinned");
+    weft_status status = load_owner(is_pinning ? "btl_openib_" : setting->name, &unavailable);
     if (status != WEFT_OK || unavailable || mca_param_find(setting->name, &info) ||
         mca_compat_is_foreign(setting->name))
         return status;

@@ -32,6 +32,13 @@ const struct mca_stand_in *mca_compat_stand_in(const char *framework, const char
     return NULL;
 }
 
+const char *mca_compat_vital(const char *framework)
+{
+    if (!strcmp(framework, "coll"))
+        return "tuned";
+    return strcmp(framework, "pml") ? NULL : "ob1";
+}
+
 static bool same_but_for(const char *prefix, const char *name, const char *other_prefix,
                          const char *other, size_t other_length)
 {
@@ -56,8 +63,6 @@ bool mca_compat_same_name(const char *name, const char *other, size_t other_leng
     return false;
 }
 
-#define OUR_BTLS "btl_@(openib|self|sm|tcp|vader)_"
-
 /* Whole frameworks and components that Weft does without, then single settings of the others.
  * A wildcard inside a component of ours would hide misspellings, so those are few and narrow. */
 static const char *const foreign[] = {
@@ -65,6 +70,7 @@ static const char *const foreign[] = {
     "@(filem|fs|gds|grpcomm|hook|if|io|iof|memheap|memory|mpool|mtl|op|part|patcher|pmix)?(_*)",
     "@(psec|pstat|ptl|reachable|regx|rml|routed|rtc|schizo|scoll|sharedfp|shmem|smsc|spml)?(_*)",
     "@(sshmem|state|atomic|threads|timer|topo|vprotocol|common|oshmem|opal)?(_*)",
+    "@(memchecker|memcpy|rte|snapc|sstore)?(_*)",
     "ompi_!(mca_*)",
     "@(hwloc|odls|rcache|rmaps|prefixes|cpu_type|initial_wdir|num_procs)",
     "btl_@(uct|ofi|usnic|smcuda|ugni|portals4)_*",
@@ -75,9 +81,10 @@ static const char *const foreign[] = {
     "@(odls|rcache|rmaps)_*_@(priority|verbose)",
     "@(coll_@(han|sm|tuned)|osc_@(rdma|sm)|pml_ob1)_@(priority|verbose)",
     "@(plm_@(rsh|slurm|ssh|tm)|ras_@(pbs|slurm|tm))_@(priority|verbose)",
-    OUR_BTLS "@(priority|verbose|bandwidth|latency|exclusivity|flags|eager_limit|max_send_size)",
-    OUR_BTLS "@(free_list_@(inc|max|num)|@(get|put)_@(alignment|limit)|*rdma_pipeline_*)",
-    OUR_BTLS "@(accelerator|cuda)_*",
+    "btl_@(openib|self|sm|tcp|vader)_@(priority|verbose|bandwidth|latency|exclusivity|*flags)",
+    "btl_@(openib|self|sm|tcp|vader)_@(?(rndv_)eager_limit|max_send_size|*rdma_pipeline_*)",
+    "btl_@(openib|self|sm|tcp|vader)_@(free_list_@(inc|max|num)|@(get|put)_@(alignment|limit))",
+    "btl_@(openib|self|sm|tcp|vader)_@(accelerator|cuda)_*",
     "btl_base_warn_@(component_unused|peer_error)",
     "btl_@(sm|vader)_@(backing_directory|fbox_*|max_inline_send|memcpy_limit|segment_size)",
     "btl_tcp_@(endpoint_cache|links|progress_thread|use_nagle|warn_all_unfound_interfaces)",
@@ -86,22 +93,26 @@ static const char *const foreign[] = {
     "btl_openib_@(connect_udcm_*|device_@(param_files|type)|eager_rdma_*|enable_*|rroce_enable)",
     "btl_openib_@(ib_@(min_rnr_timer|rnr_retry|max_rdma_dst_ops|qp_ous_rd_atom)|ignore_locality)",
     "btl_openib_@(max_@(eager_rdma|inline_data|lmc)|use_@(eager_rdma|message_coalescing))",
-    "coll_han_@(use_simple_*|*_module|*_segsize|reproducible)",
+    "btl_openib_@(buffer_alignment|*cq_poll_*|mpool_hints|poll_cq_batch|use_async_event_thread)",
+    "coll_han_@(use_*|*_module|*_segsize|reproducible)",
     "coll_sm_@(comm_*|control_size|fragment_size|tree_degree)",
     "coll_tuned_*_algorithm_@(segmentsize|tree_fanout|chain_fanout|max_requests)",
+    "coll_tuned_@(*_knomial_radix|init_*_fanout|*_@(small|intermediate|large)_msg|*_min_procs)",
     "hwloc_base_@(mem_alloc_policy|mem_bind_failure_action|verbose)",
     "mca_base_@(component_track_load_errors|suppress_override_warning|verbose)",
     "mpi_@(abort_delay|abort_print_stack|add_procs_cutoff|cuda_support|common_cuda_*|ft_*|spc_*)",
     "mpi_@(leave_pinned?(_pipeline)|oversubscribe|param_check|warn_on_fork)",
     "mpi_@(no_free_handles|show_handle_leaks|show_mpi_alloc_mem_leaks|event_tick_rate)",
+    "odls_base_@(cutoff|max_threads|num_threads)",
     "oob_tcp_@(keepalive_*|listen_mode|max_recon_attempts|peer_*|rcvbuf|sndbuf|retry_delay)",
     "@(orte|prte)_@(app_num|bound_at_launch|ess_*|hnp_uri|local_daemon_uri|launch|num_nodes)",
     "@(orte|prte)_@(precondition_transports|*session_dir?(s)|?(local_|remote_)tmpdir_base)",
     "@(orte|prte)_@(base_help_aggregate|keep_fqdn_hostnames|leave_session_attached|debug*)",
     "@(orte|prte)_@(assume_same_shell|hetero_nodes|node_regex|retain_aliases|silence_shared_fs)",
+    "@(orte|prte)_@(execute_quiet|fwd_mpirun_port|hostname_cutoff|no_vm|report_silent_errors)",
     "osc_@(rdma|sm)_@(backing_directory|acc_*|btls|mtls|buffer_size|locking_mode|max_attach)",
     "plm_@(rsh|ssh)_@(no_tree_spawn|assume_same_shell|disable_*|force_rsh|pass_*|delay)",
-    "pml_ob1_@(free_list_*|*_pipeline_depth|max_rdma_per_request|use_all_rdma)",
+    "pml_ob1_@(free_list_*|*_pipeline_depth|max_rdma_per_request|use_all_rdma|unexpected_limit)",
     "@(pml_base_check_pml|plm_slurm_warning|ras_base_launch_orted_on_hn|rmaps_base_inherit)",
 };
 

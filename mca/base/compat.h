@@ -17,6 +17,10 @@ struct mca_stand_in {
 const struct mca_stand_in *mca_compat_stand_in(const char *framework, const char *name,
                                                size_t length);
 
+/* The component that an exclusion leaves in, as it also does the work of those that Open MPI would
+ * fall back on; or NULL. */
+const char *mca_compat_vital(const char *framework);
+
 /* Whether two parameters' names are the same, given the aliases of components. */
 bool mca_compat_same_name(const char *name, const char *other, size_t other_length);
 

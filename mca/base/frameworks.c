@@ -121,8 +121,9 @@ bool mca_is_requested(const char *framework, const char *component)
 bool mca_is_allowed(const char *framework, const char *component)
 {
     const char *list = settings_of(framework).selection;
+    const char *vital = mca_compat_vital(framework);
     if (is_exclusion(list))
-        return !names(list, framework, component, false);
+        return !names(list, framework, component, false) || (vital && !strcmp(vital, component));
     return !next_item(&(struct item){list, 0}) || names(list, framework, component, true);
 }
 
@@ -165,6 +166,10 @@ weft_status mca_check_selection(const char *framework)
 void mca_explain_stand_ins(const char *framework)
 {
     const char *list = settings_of(framework).selection;
+    const char *vital = mca_compat_vital(framework);
+    if (vital && is_exclusion(list) && names(list, framework, vital, false))
+        opal_log_once(vital, "%s %s is used although it was excluded: nothing else does its work",
+                      framework, vital);
     for (struct item item = {list, 0}; !is_exclusion(list) && next_item(&item);) {
         const struct mca_stand_in *stand_in =
             mca_compat_stand_in(framework, item.text, item.length);

@@ -1,8 +1,26 @@
 #include "mca/base/globals.h"
 
+#include <fnmatch.h>
+
 #include "mca/base/private.h"
 
 struct mca_globals mca_globals;
+
+static weft_status check_delimiter(const char *text, struct opal_reason *reason)
+{
+    return strlen(text) == 1 ? WEFT_OK
+                             : opal_fail(reason, WEFT_ERR_INVALID, "expected one character");
+}
+
+static weft_status check_sources(const char *text, struct opal_reason *reason)
+{
+    /* The pattern recurses for each word. */
+    if (strlen(text) < 64 && fnmatch("*(@(all|api|default|env?(iro?(nment))|file|0|1)?(,))", text,
+                                     FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+        return WEFT_OK;
+    return opal_fail(reason, WEFT_ERR_INVALID,
+                     "expected all, default, file or enviro, with commas");
+}
 
 const struct mca_param mca_global_params[] = {
     /* The loader and the registry. */
@@ -22,7 +40,8 @@ const struct mca_param mca_global_params[] = {
     {"mca_base_env_list", MCA_STRING, 3, &mca_globals.env_list, "",
      .help = "Variables to give every rank, as with -x: A;B=1"},
     {"mca_base_env_list_delimiter", MCA_STRING, 3, &mca_globals.env_list_delimiter, ";",
-     .help = "The character that separates the entries of mca_base_env_list"},
+     .help = "The character that separates the entries of mca_base_env_list",
+     .check = check_delimiter},
     {"orte_forward_environment", MCA_BOOL, 3, &mca_globals.forward_environment, "false",
      "Give ranks on other hosts the whole of mpirun's environment",
      .aliases = "prte_fwd_environment"},
@@ -59,5 +78,6 @@ const struct mca_param mca_global_params[] = {
 
     /* The MPI library. */
     {"mpi_show_mca_params", MCA_STRING, 3, &mca_globals.show_mca_params, "",
-     .help = "Have rank 0 list the parameters from these sources: all, default, file, enviro"},
+     .help = "Have rank 0 list the parameters from these sources: all, default, file, enviro",
+     .check = check_sources},
     {0}};

@@ -244,7 +244,7 @@ static void try_entry(struct entry *entry)
     struct opal_reason reason = {""};
     const weft_status status = open_component(info, &reason);
     const int verbosity = mca_verbosity(info->framework);
-    if (status == WEFT_OK) {
+    if (info->component) {
         opal_trace(verbosity, 10, "loaded %s, priority %d", info->path, info->component->priority);
         return;
     }

@@ -13,7 +13,7 @@ extern const struct mca_param mca_framework_params[];
 /* Fails, with a message, if the framework's parameter asks for a component that is not there. */
 weft_status mca_check_selection(const char *framework);
 
-/* Says so if that parameter asks for a component of Open MPI whose work one of ours does. */
+/* Says so if that parameter gets other components than it asks for, which do the same work. */
 void mca_explain_stand_ins(const char *framework);
 
 /* loader.c */

@@ -55,11 +55,17 @@ static bool to_seconds(const char *text, double *value)
     return true;
 }
 
-static weft_status parse_bool(const char *text, bool *value, struct opal_reason *reason)
+/* 0 or 1, or -1 if it is no such word. */
+static int truth_of(const char *text)
 {
     static const char *const words[] = {"false",   "true", "no", "yes", "off", "on", "disabled",
                                         "enabled", "f",    "t",  "n",   "y",   NULL};
-    int64_t number = index_of(words, text) % 2;
+    return index_of(words, text) % 2;
+}
+
+static weft_status parse_bool(const char *text, bool *value, struct opal_reason *reason)
+{
+    int64_t number = truth_of(text);
     if (number < 0 && !to_integer(text, &number))
         return opal_fail(reason, WEFT_ERR_INVALID, "expected true or false (or 1 or 0)");
     *value = number != 0;
@@ -92,6 +98,12 @@ static weft_status parse_number(const struct mca_param *param, const char *text,
     int64_t number = 0;
     double seconds = 0;
     const char *kind;
+    /* Open MPI's switches with three positions. */
+    if (param->type == MCA_INT && min == -1 && max == 1 &&
+        (truth_of(text) >= 0 || !strcasecmp(text, "auto"))) {
+        *(int *)param->value = truth_of(text);
+        return WEFT_OK;
+    }
     if (param->type == MCA_SECONDS) {
         kind = "a number of seconds";
         if (to_seconds(text, &seconds) && seconds >= (double)min && seconds <= (double)max) {

@@ -68,7 +68,7 @@ static weft_status take_map_suffix(char **text, struct orte_policy *policy,
         return WEFT_OK;
     }
     if (after(*text, "pe-list=")) {
-        policy->cpu_list = after(strsep(text, ":"), "pe-list=");
+        policy->cpu_list = strsep(text, ":") + strlen("pe-list=");
         return orte_check_cpu_list(policy->cpu_list, reason);
     }
     char *suffix = strsep(text, ":,");
