@@ -1,17 +1,31 @@
 /* Collectives on plain bytes, for the library's own use. */
 #include "mca/coll/base/base.h"
 
+void coll_base_fall_out(const struct pml_team *team)
+{
+    if (team->size > 1 || pml_team_is_inter(team))
+        opal_job_abort(1, "out of memory in a step that all ranks of a communicator must take");
+}
+
+static weft_status run(struct pml_team *team, const struct coll_args *args)
+{
+    const weft_status status = coll_run(team, args);
+    if (status == WEFT_ERR_NO_MEMORY)
+        coll_base_fall_out(team);
+    return status;
+}
+
 weft_status coll_barrier(struct pml_team *team)
 {
     static const struct coll_args args = {.kind = COLL_BARRIER};
-    return coll_run(team, &args);
+    return run(team, &args);
 }
 
 weft_status coll_bcast_bytes(struct pml_team *team, void *bytes, size_t length, int root)
 {
     const struct coll_args args = {
         .kind = COLL_BCAST, .root = root, .recv.first = opal_buffer_of_bytes(bytes, length)};
-    return coll_run(team, &args);
+    return run(team, &args);
 }
 
 struct coll_args coll_base_allgather_args(const void *mine, void *all, size_t length)
@@ -26,7 +40,7 @@ weft_status coll_allgather_bytes(struct pml_team *team, const void *mine, void *
 {
     struct coll_args args = coll_base_allgather_args(mine, all, length);
     args.in_place = !pml_team_is_inter(team) && coll_block(&args.recv, team->rank).base == mine;
-    return coll_run(team, &args);
+    return run(team, &args);
 }
 
 weft_status coll_agree(struct pml_team *team, bool *vote)
@@ -39,7 +53,7 @@ weft_status coll_agree(struct pml_team *team, bool *vote)
                                                  .count = 1,
                                                  .type = opal_datatype_of(OPAL_UINT8),
                                                  .op = opal_op_of(OPAL_MIN)}};
-    const weft_status status = coll_run(team, &args);
+    const weft_status status = run(team, &args);
     *vote = status == WEFT_OK && all;
     return status;
 }

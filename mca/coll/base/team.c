@@ -144,8 +144,10 @@ weft_status coll_base_census(struct pml_team *team, const struct coll_member *se
                              struct coll_census **result)
 {
     struct coll_census *census = census_create(team, self);
-    if (!census)
+    if (!census) {
+        coll_base_fall_out(team);
         return WEFT_ERR_NO_MEMORY;
+    }
     weft_status status;
     if (pml_team_is_inter(team)) {
         struct coll_schedule *schedule;
