@@ -392,6 +392,24 @@ static void share(const struct window *window)
     }
 }
 
+/* Where the parts lie apart, an empty one has no address. */
+static void empty_parts(void)
+{
+    MPI_Win win;
+    MPI_Info info;
+    MPI_Aint size;
+    void *base;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "alloc_shared_noncontig", "true");
+    MPI_Win_allocate_shared(me % 2 * 8, 1, info, WORLD, &base, &win);
+    for (int rank = 0; rank < ranks; rank++) {
+        MPI_Win_shared_query(win, rank, &size, &(int){0}, &base);
+        CHECK(size == rank % 2 * 8 && (base == NULL) == (size == 0));
+    }
+    MPI_Win_free(&win);
+    MPI_Info_free(&info);
+}
+
 /* One rank's request is too large, and all must hear of it. */
 static void too_large(void)
 {
@@ -417,15 +435,12 @@ ON_EACH_KIND(share)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {{"random", move_at_random_on_each},
-                                             {"threads", count_in_threads_on_each},
-                                             {"locks", exclude_on_each},
-                                             {"pairs", locate_maxima_on_each},
-                                             {"flood", flood_on_each},
-                                             {"errors", refuse_on_each},
-                                             {"shared", share_on_each},
-                                             {"too_large", too_large},
-                                             {0}};
+    static const struct test_case cases[] = {
+        {"random", move_at_random_on_each}, {"threads", count_in_threads_on_each},
+        {"locks", exclude_on_each},         {"pairs", locate_maxima_on_each},
+        {"flood", flood_on_each},           {"errors", refuse_on_each},
+        {"shared", share_on_each},          {"too_large", too_large},
+        {"empty_parts", empty_parts},       {0}};
     const bool has_threads = argc > 1 && strcmp(argv[1], "threads") == 0;
     return run_cases(cases, argc, argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
 }

@@ -232,7 +232,7 @@ static size_t lay_out(struct window *window, char *segment)
         has_gaps &= window->base.flavor == OSC_ALLOCATE || targets[i].allows_gaps;
     for (size_t i = 0; i < members; i++) {
         if (segment) {
-            targets[i].base = segment + end;
+            targets[i].base = has_gaps && targets[i].size == 0 ? NULL : segment + end;
             targets[i].is_mapped = true;
         }
         if (end > PTRDIFF_MAX || targets[i].size > PTRDIFF_MAX - end)
