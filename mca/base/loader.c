@@ -29,6 +29,7 @@ struct entry {
 
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
 static struct entry *entries;
+static bool is_incomplete; /* ranks that went on with different components would hang */
 static char own_directory[PATH_MAX] = WEFT_LIBDIR "/weft";
 
 static size_t linked_count(void)
@@ -68,7 +69,8 @@ static void add_entry(struct entry **link, const char *directory, const char *fi
     const size_t path_size = strlen(directory) + strlen(file) + 2;
     struct entry *entry = calloc(1, sizeof *entry + path_size + strlen(file));
     if (!entry) {
-        opal_log("out of memory; skipping %s/%s", directory, file);
+        opal_log("out of memory while listing the components in %s", directory);
+        is_incomplete = true;
         return;
     }
     const char *name = file + strlen("mca__") + strlen(framework);
@@ -271,6 +273,8 @@ weft_status mca_load(size_t index, struct mca_component_info *info)
 {
     if (index >= linked_count()) {
         struct entry *entry = entry_at(index - linked_count());
+        if (is_incomplete)
+            return WEFT_ERR_NO_MEMORY;
         opal_lock(&lock);
         if (entry && !entry->info.component && !entry->info.failure && !is_hidden(entry))
             try_entry(entry);
