@@ -10,6 +10,9 @@ AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt -fno-semantic-interpo
     -fno-tree-slp-vectorize \
     -Wall -Wextra -Wshadow -Wundef -Wmissing-prototypes -Wstrict-prototypes $(WERROR)
 
+# Otherwise the linker would look for libmpi_abi's libweft in an older installation first.
+LIBS = @LIBS@ -Wl,-rpath-link,$(abs_builddir)/.libs
+
 componentdir = $(libdir)/weft
 COMPONENT_FLAGS = -module -avoid-version -shared -Wl,--no-undefined
 
