@@ -64,10 +64,11 @@ make_script() {
     chmod +x "$1"
 }
 
-# firewall HOST ADDRESS: the test host's packets to that address vanish, until the case ends.
+# firewall HOST -4|-6 SELECTOR...: those of the test host's packets vanish, until the case ends.
+# Select its answers: a host that cannot send a request is told so, unlike one behind a firewall.
 firewall() {
-    ip -n "$1" route add blackhole "$2"
-    at_exit ip -n "$1" route del blackhole "$2"
+    ip -n "$1" "$2" rule add "${@:3}" blackhole
+    at_exit ip -n "$1" "$2" rule del "${@:3}" blackhole
 }
 
 # within SECONDS COMMAND...: a promised deadline, of which all but a moment is spent waiting.

@@ -63,6 +63,12 @@ static void fetch_and_check(uint32_t rank)
     require(await() == WEFT_OK && strcmp(fetched_text, expected) == 0, "fetched the wrong data");
 }
 
+static void await_file(const char *path)
+{
+    while (access(path, F_OK) != 0)
+        usleep(50000);
+}
+
 static void describe(const char *unused)
 {
     (void)unused;
@@ -93,8 +99,8 @@ static void ring(const char *file)
     fetch_and_check((job->self.rank + 1) % job->size);
     fence(false);
     printf("ready %s %d\n", opal_hostname(), (int)getppid());
-    while (*file && job->self.rank == 0 && access(file, F_OK) != 0)
-        usleep(50000);
+    if (job->self.rank == 0)
+        await_file(file);
     fence(false);
 }
 
@@ -126,6 +132,21 @@ static void fetch_nothing(const char *last_rank)
     }
     if (stays)
         fence(false);
+}
+
+/* Rank 0 gives rank 1 three seconds to publish, which it does once a file exists. */
+static void fetch_awaited(const char *file)
+{
+    fence(false);
+    if (job->self.rank == 0) {
+        opal_job_fetch(1, "test", 3, on_fetched, NULL);
+        printf("asked %d\n", (int)getpid());
+        require(await() == WEFT_OK, "the fetch gave up");
+    } else {
+        await_file(file);
+        publish();
+    }
+    fence(false);
 }
 
 /* The last rank comes late to a fence, and leaves a file in the working directory first. */
@@ -169,7 +190,7 @@ static const struct {
     void (*run)(const char *word);
 } cases[] = {{"describe", describe},     {"exchange", exchange},     {"ring", ring},
              {"even", fence_even_ranks}, {"missing", fetch_nothing}, {"notice", give_notice},
-             {"fail", fail_in_fence},    {"late", come_late}};
+             {"fail", fail_in_fence},    {"late", come_late},        {"awaited", fetch_awaited}};
 
 int main(int argc, char **argv)
 {

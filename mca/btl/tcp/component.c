@@ -36,7 +36,7 @@ static const struct mca_param params[] = {
     {"btl_tcp_port_range_v4", MCA_INT, 2, &port_count, "64511",
      .help = "How many ports, from the lowest on; each rank of a host needs one", .min = 1,
      .max = UINT16_MAX},
-    {"btl_tcp_link_timeout", MCA_SECONDS, 3, &tcp_settings.link_timeout, "12",
+    {"btl_tcp_link_timeout", MCA_SECONDS, 3, &tcp_settings.link_timeout, "10",
      .help = "Seconds in which a link whose other host stops answering fails; 0 leaves it to TCP"},
     {"btl_tcp_coalesce", MCA_BOOL, 4, &tcp_settings.coalesce, "true",
      .help = "Collect a burst of non-blocking sends into one write, made at the next wait or test"},
