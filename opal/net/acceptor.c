@@ -191,7 +191,7 @@ weft_status acceptor_listen(struct acceptor *acceptor, int fd)
     if (!listener->readable || !listener->rested || evutil_make_socket_nonblocking(fd) != 0 ||
         event_add(listener->readable, NULL) != 0) {
         free_listener(listener);
-        return WEFT_ERR_SYSTEM;
+        return WEFT_ERR_NO_MEMORY;
     }
     opal_list_append(&acceptor->listeners, &listener->link);
     return WEFT_OK;

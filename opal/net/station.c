@@ -99,7 +99,8 @@ weft_status opal_station_open(struct opal_station *station,
     opal_contact_format(&contact, station->contact);
     status = opal_connector_listen(station->connector, fd);
     if (status != WEFT_OK || contact.port == 0)
-        return opal_fail(reason, WEFT_ERR_SYSTEM, "cannot watch the TCP listener");
+        return opal_fail(reason, WEFT_ERR_SYSTEM, "cannot watch the TCP listener: %s",
+                         weft_status_text(status == WEFT_OK ? WEFT_ERR_SYSTEM : status));
     return WEFT_OK;
 }
 

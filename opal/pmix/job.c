@@ -169,21 +169,30 @@ static void stop_pmix(void)
 static weft_status connect_to_launcher(void)
 {
     opal_client = (struct opal_client){0};
+    struct opal_reason reason;
+    const weft_status headroom = opal_check_headroom(&reason);
+    if (headroom != WEFT_OK) {
+        opal_log("%s", reason.text);
+        return headroom;
+    }
     const pmix_status_t started = start_pmix();
     if (started != PMIX_SUCCESS) {
-        opal_log("PMIX_NAMESPACE is set, but the launcher's PMIx server on %s cannot be joined "
-                 "(%s). If that job has ended, unset the PMIX_ variables. A container must share "
-                 "the launcher's loopback interface and user id.",
-                 opal_hostname(), PMIx_Error_string(started));
+        opal_log(
+            "PMIX_NAMESPACE is set, but the launcher's PMIx server on %s cannot be joined "
+            "(%s). If that job has ended, unset the PMIX_ variables. A container must share "
+            "the launcher's loopback interface and user id. PMIx also needs a thread and a few "
+            "descriptors (ulimit -a).",
+            opal_hostname(), PMIx_Error_string(started));
         return WEFT_ERR_UNREACHABLE;
     }
     opal_log_set_speaker("weft: rank %u on %s", opal_client.self.rank, opal_hostname());
     weft_status status = read_job(&opal_client.job);
     if (status == WEFT_OK)
         status = opal_service_retain(); /* it keeps the deadlines of fetches */
-    if (status != WEFT_OK) {
+    else
         opal_log("cannot learn the job's size and this host's ranks from the launcher: %s",
                  weft_status_text(status));
+    if (status != WEFT_OK) {
         stop_pmix();
         return status;
     }

@@ -14,6 +14,7 @@
 #include "opal/clock.h"
 #include "opal/list.h"
 #include "opal/lock.h"
+#include "opal/service.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/guardian.h"
@@ -190,7 +191,9 @@ weft_status orte_daemon_open(const char *binding, struct opal_reason *reason)
     fill_standard_descriptors();
     orte_spawn_raise_limits();
     orte_drop_inherited_job();
-    weft_status status = orte_machine_open(binding, &orte_daemon.machine, reason);
+    weft_status status = opal_check_headroom(reason);
+    if (status == WEFT_OK)
+        status = orte_machine_open(binding, &orte_daemon.machine, reason);
     if (status == WEFT_OK)
         status = orte_guardian_start(orte_daemon.host > 0, reason);
     if (status != WEFT_OK)

@@ -169,7 +169,7 @@ weft_status orte_server_open(struct opal_reason *reason)
     if (status != PMIX_SUCCESS)
         return opal_fail(reason, WEFT_ERR_SYSTEM,
                          "cannot start the PMIx server (%s). It needs the loopback interface to "
-                         "be up, and a few free descriptors.",
+                         "be up, a thread and a few free descriptors (ulimit -a).",
                          PMIx_Error_string(status));
     is_open = true;
     status = register_job();
