@@ -238,8 +238,12 @@ OPAL_API void pml_get(struct pml_request *request, const struct pml_remote *from
 
 /* Waiting. It spins, then yields, then sleeps on the bell, and progresses throughout. */
 
-/* One pass; returns how much it did. For test and probe calls. */
+/* One pass; returns how much it did. */
 OPAL_API unsigned pml_progress(struct pml_worker *worker);
+
+/* For calls that programs loop on, such as tests and probes: a pass that finds nothing also yields
+ * the CPU, where a wait would. */
+OPAL_API void pml_progress_or_yield(struct pml_worker *worker);
 
 /* Runs with the lock held. */
 typedef bool pml_condition(void *argument);

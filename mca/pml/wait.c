@@ -134,6 +134,13 @@ static bool must_yield(const struct pml_engine *engine)
            atomic_load_explicit(&engine->worker.lock.contenders, memory_order_relaxed) > 0;
 }
 
+void pml_progress_or_yield(struct pml_worker *worker)
+{
+    struct pml_engine *engine = pml_engine_of(worker);
+    if (pml_progress(worker) == 0 && must_yield(engine))
+        rest(engine, true);
+}
+
 struct idleness {
     unsigned passes;
     uint64_t since;

@@ -123,7 +123,7 @@ OPAL_INLINE bool pursue(pml_condition *is_met, struct batch *batch, enum manner 
         pml_wait_until(ompi_engine.worker, is_met, batch);
         return true;
     }
-    pml_progress(ompi_engine.worker);
+    pml_progress_or_yield(ompi_engine.worker);
     return is_met(batch);
 }
 

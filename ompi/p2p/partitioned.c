@@ -188,7 +188,7 @@ static int test_partition(const struct partitioned *work, int partition, int *fl
                  "request is not a partitioned receive");
     OMPI_REQUIRE_BELOW(partition, work->partitions, MPI_ERR_ARG);
     if (!has_arrived(work, partition))
-        pml_progress(ompi_engine.worker);
+        pml_progress_or_yield(ompi_engine.worker);
     *flag = has_arrived(work, partition);
     return MPI_SUCCESS;
 }

@@ -31,7 +31,7 @@ static bool seek(struct search *search, enum patience patience)
     if (patience == UNTIL_FOUND)
         pml_wait_until(ompi_engine.worker, is_found, search);
     else
-        pml_progress(ompi_engine.worker);
+        pml_progress_or_yield(ompi_engine.worker);
     return is_found(search);
 }
 

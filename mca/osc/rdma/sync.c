@@ -18,7 +18,7 @@ static weft_status take_error(struct rdma_window *window)
 
 void rdma_sync(struct osc_window *base)
 {
-    pml_progress(base->team->worker);
+    pml_progress_or_yield(base->team->worker);
     opal_full_fence();
 }
 
@@ -135,7 +135,7 @@ bool rdma_collect(struct osc_window *base, int origins, bool waits)
     if (waits)
         pml_wait_until(window->worker, have_completed, &collection);
     else
-        pml_progress(window->worker);
+        pml_progress_or_yield(window->worker);
     if (!have_completed(&collection))
         return false;
     window->completions -= origins;

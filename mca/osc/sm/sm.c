@@ -73,7 +73,7 @@ static void notify(struct window *window)
 static void progress_sometimes(struct window *window)
 {
     if (opal_unlikely(++window->calls % CALLS_PER_PASS == 0))
-        pml_progress(window->base.team->worker);
+        pml_progress_or_yield(window->base.team->worker);
 }
 
 /* One lock for each target makes accumulates of every type and length atomic against each other.
@@ -166,7 +166,7 @@ static bool collect(struct osc_window *base, int origins, bool waits)
     if (waits) {
         await(window, all.counter, all.least);
     } else if (!is_reached(&all)) {
-        pml_progress(base->team->worker);
+        pml_progress_or_yield(base->team->worker);
         return false;
     }
     window->collected = all.least;
