@@ -68,6 +68,7 @@ static void release(struct ompi_errhandler *handler)
 {
     if (is_counted(handler) && atomic_fetch_sub(&handler->references, 1) == 1) {
         ompi_handle_destroy(handler->handle);
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): no predefined handler is counted */
         free(handler);
     }
 }

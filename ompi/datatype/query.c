@@ -188,7 +188,7 @@ OMPI_CALL(Type_get_contents,
           (MPI_Datatype datatype, int max_integers, int max_addresses, int max_datatypes,
            int array_of_integers[], MPI_Aint array_of_addresses[],
            MPI_Datatype array_of_datatypes[]),
-          NULL, CONTENTS({NULL}));
+          NULL, CONTENTS({0}));
 OMPI_CALL(Type_get_contents_c,
           (MPI_Datatype datatype, MPI_Count max_integers, MPI_Count max_addresses,
            MPI_Count max_large_counts, MPI_Count max_datatypes, int array_of_integers[],

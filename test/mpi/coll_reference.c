@@ -17,12 +17,12 @@
 
 enum { RANKS_MAX = 64, GAP = 0x5a };
 
-#define KINDS(X)                                                                                   \
-    X(BARRIER)                                                                                     \
-    X(BCAST)                                                                                       \
-    X(GATHER) X(GATHERV) X(SCATTER) X(SCATTERV) X(ALLGATHER) X(ALLGATHERV) X(ALLTOALL)             \
-        X(ALLTOALLV) X(ALLTOALLW) X(REDUCE) X(ALLREDUCE) X(REDUCE_SCATTER) X(REDUCE_SCATTER_BLOCK) \
-            X(SCAN) X(EXSCAN)
+/* clang-format off */
+#define KINDS(X) \
+    X(BARRIER) X(BCAST) X(GATHER) X(GATHERV) X(SCATTER) X(SCATTERV) X(ALLGATHER) X(ALLGATHERV) \
+    X(ALLTOALL) X(ALLTOALLV) X(ALLTOALLW) X(REDUCE) X(ALLREDUCE) X(REDUCE_SCATTER) \
+    X(REDUCE_SCATTER_BLOCK) X(SCAN) X(EXSCAN)
+/* clang-format on */
 #define AS_ENUMERATOR(kind) kind,
 #define AS_TEXT(kind) #kind,
 enum kind { KINDS(AS_ENUMERATOR) KIND_COUNT };

@@ -51,9 +51,9 @@ struct coll_census {
     struct coll_member members[];
 };
 
-/* Collective. The caller frees `*census`. */
+/* Collective. The caller frees `*result`. */
 weft_status coll_base_census(struct pml_team *team, const struct coll_member *self,
-                             struct coll_census **census);
+                             struct coll_census **result);
 
 /* Schedules */
 

@@ -90,6 +90,7 @@ weft_status coll_base_assemble(struct pml_worker *worker, const struct coll_memb
                                const struct coll_side *own, const struct coll_side *remote,
                                struct pml_team **team)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes &census->remote for NULL */
     const int most = remote && remote->size > own->size ? remote->size : own->size;
     uint32_t *words = calloc((size_t)most, sizeof *words);
     struct pml_group *group = words ? group_of(own, words) : NULL;
