@@ -1,6 +1,7 @@
 /* From a peer's name to an attached lane: its address, the choice of BTL, and what the service
  * thread announces. */
 #include <stdlib.h>
+#include <sys/epoll.h>
 
 #include "mca/pml/engine.h"
 
@@ -140,8 +141,13 @@ static void count_attached(struct pml_engine *engine, const struct btl_module *m
     engine->polls_shared_memory = false;
     for (size_t i = 0; i < engine->transport_count; i++) {
         struct pml_transport *transport = &engine->transports[i];
-        if (transport->module == module)
+        if (transport->module == module) {
             transport->attached += (unsigned)change;
+            /* Only `arm` quiets the descriptor, and a transport without peers is not armed. */
+            struct epoll_event event = {.events = transport->attached > 0 ? EPOLLIN : 0};
+            if (module->wait_fd >= 0 && transport->attached <= 1)
+                epoll_ctl(engine->epoll_fd, EPOLL_CTL_MOD, module->wait_fd, &event);
+        }
         if (transport->attached > 0) {
             engine->polled[engine->polled_count++] = transport;
             engine->polls_shared_memory |= transport->module->shares_memory;

@@ -1,5 +1,6 @@
 /* A worker's start and end. */
 #include <errno.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -12,9 +13,9 @@ static void take_announcements(struct btl_module *module)
     pml_take_notices(opal_container_of(module->owner, struct pml_engine, owner));
 }
 
-static weft_status watch(const struct pml_engine *engine, int fd)
+static weft_status watch(const struct pml_engine *engine, int fd, uint32_t events)
 {
-    struct epoll_event event = {.events = EPOLLIN};
+    struct epoll_event event = {.events = events};
     return fd < 0 || epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0 ? WEFT_OK
                                                                                  : WEFT_ERR_SYSTEM;
 }
@@ -36,7 +37,7 @@ static weft_status open_transport(struct pml_engine *engine, const struct mca_co
         engine->transports[engine->transport_count++] =
             (struct pml_transport){.module = module, .progress = module->ops->progress};
         engine->worker.shares_memory |= module->shares_memory;
-        status = watch(engine, module->wait_fd);
+        status = watch(engine, module->wait_fd, 0); /* until it has a peer */
         if (status != WEFT_OK)
             opal_log("cannot watch btl/%s: %s", component->name, strerror(errno));
         return status;
@@ -72,6 +73,22 @@ static void do_nothing(void *unused)
     (void)unused;
 }
 
+/* Only openib looks at the devices, so without it they would be passed over in silence. */
+static void notice_missing_openib(const struct mca_selection *selection)
+{
+    for (size_t i = 0; i < selection->count; i++)
+        if (strcmp(selection->components[i]->name, "openib") == 0)
+            return;
+    glob_t devices;
+    if (!mca_is_allowed("btl", "openib") || glob("/sys/class/infiniband/*", 0, NULL, &devices) != 0)
+        return;
+    opal_log_once("openib",
+                  "the RDMA device %s is not used, as btl/openib is not installed or cannot be "
+                  "loaded. See weft_info --check, or set --mca btl ^openib",
+                  strrchr(devices.gl_pathv[0], '/') + 1);
+    globfree(&devices);
+}
+
 static weft_status open_transports(struct pml_engine *engine, const char *unneeded)
 {
     struct mca_selection selection;
@@ -81,6 +98,8 @@ static weft_status open_transports(struct pml_engine *engine, const char *unneed
         status = open_transport(engine, selection.components[i]);
     if (status != WEFT_OK)
         return status;
+    if (!unneeded)
+        notice_missing_openib(&selection);
     /* The service thread must see the finished modules before anyone can learn their address. */
     opal_service_call(do_nothing, NULL);
     write_card(engine);
@@ -131,7 +150,7 @@ static weft_status make_parts(struct pml_engine *engine)
         engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
         status = pml_matcher_init(&engine->matcher);
         if (status == WEFT_OK)
-            status = watch(engine, engine->owner.bell.fd);
+            status = watch(engine, engine->owner.bell.fd, EPOLLIN);
         if (status == WEFT_OK)
             return WEFT_OK;
         pml_matcher_destroy(&engine->matcher);
