@@ -115,6 +115,8 @@ static void describe_owner(struct pml_engine *engine)
     else
         opal_random(&owner->self.job, sizeof owner->self.job);
     opal_random(&owner->key, sizeof owner->key);
+    /* Two workers of one rank have one name, and must not dial a peer on the same link. */
+    opal_random(&engine->last_link, sizeof engine->last_link);
     owner->job_size = job ? job->size : 1;
     owner->local_size = job ? job->local_size : 1;
     const enum pml_yield yield = pml_settings.yield_when_idle;
@@ -134,8 +136,8 @@ static void describe_owner(struct pml_engine *engine)
 /* On failure it leaves nothing behind. */
 static weft_status make_parts(struct pml_engine *engine)
 {
-    struct opal_list *const lists[] = {&engine->ready, &engine->chores, &engine->peers,
-                                       &engine->teams, &engine->fetched};
+    struct opal_list *const lists[] = {&engine->ready, &engine->chores,  &engine->peers,
+                                       &engine->teams, &engine->fetched, &engine->waiting_threads};
     for (size_t i = 0; i < opal_count_of(lists); i++)
         opal_list_init(lists[i]);
     engine->bulks.block_size = sizeof(struct pml_bulk);

@@ -141,8 +141,9 @@ struct pml_engine {
     double sleep_after;
     bool yields, is_armed, has_sleeper;
     unsigned waiters, followers;
-    _Atomic uint32_t wakes; /* the futex of the followers */
-    atomic_bool is_asked;   /* mpirun wants to know what we wait for */
+    struct opal_list waiting_threads; /* of pml_waiter */
+    _Atomic uint32_t wakes;           /* the futex of the followers */
+    atomic_bool is_asked;             /* mpirun wants to know what we wait for */
 };
 
 static inline struct pml_engine *pml_engine_of(struct pml_worker *worker)
@@ -365,8 +366,16 @@ struct pml_wait {
     pml_condition *is_met;
     void *argument;
     bool runs_callbacks, sleeps_at_once;
-    uint64_t deadline;          /* by opal_now_ns; 0 for none */
-    _Atomic uint32_t *sleepers; /* see pml_wait_shared */
+    uint64_t deadline;               /* by opal_now_ns; 0 for none */
+    _Atomic uint32_t *sleepers;      /* see pml_wait_on */
+    const struct pml_route *awaited; /* may be NULL */
+};
+
+/* A thread that waits, as the report of a stuck job shows it. */
+struct pml_waiter {
+    struct opal_list link;
+    const char *call;
+    const struct pml_route *awaited;
 };
 
 /* pml_leave, for a thread that has changed nothing that a sleeper could be waiting for. */

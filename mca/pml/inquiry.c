@@ -10,6 +10,7 @@ static struct opal_mutex listener_lock = OPAL_MUTEX_INIT;
 static struct pml_engine *listener;
 
 struct answer {
+    const struct pml_engine *engine;
     char text[OPAL_MESSAGE_MAX];
     size_t length, lines;
 };
@@ -49,31 +50,76 @@ static bool has_room(struct answer *answer)
     return answer->lines <= LINES_PER_KIND;
 }
 
-static void say_tag_and_team(struct answer *answer, uint32_t context, uint64_t word, uint64_t mask)
+static void say_tag_and_team(struct answer *answer, uint32_t context, int tag)
 {
-    if (context % PML_LANES != PML_LANE_USER)
-        say(answer, context % PML_LANES == PML_LANE_COLL ? ", in a collective" : ", internal");
-    else if ((uint32_t)mask == 0)
+    const enum pml_lane lane = context % PML_LANES;
+    if (lane == PML_LANE_COLL)
+        say(answer, ", in a collective");
+    else if (lane == PML_LANE_PARTITIONED)
+        say(answer, ", partitioned");
+    else if (lane == PML_LANE_USER && tag == PML_ANY_TAG)
         say(answer, ", any tag");
-    else
-        say(answer, ", tag %d", pml_tag_of(word));
-    context -= context % PML_LANES;
+    else if (lane == PML_LANE_USER)
+        say(answer, ", tag %d", tag);
+    context -= lane;
     if (context == PML_CONTEXT_WORLD || context == PML_CONTEXT_SELF)
         say(answer, ", on MPI_COMM_%s\n", context == PML_CONTEXT_WORLD ? "WORLD" : "SELF");
     else
-        say(answer, ", on communicator %u\n", (unsigned)(context / PML_LANES));
+        say(answer, ", on %s %u\n", lane == PML_LANE_WINDOW ? "window" : "communicator",
+            (unsigned)(context / PML_LANES));
+}
+
+/* The user knows nothing of the teams that collectives make, so this speaks of their wholes. */
+static void say_source(struct answer *answer, int rank, uint32_t context, int tag)
+{
+    const uint32_t lane = context % PML_LANES;
+    opal_list_for_each (link, &answer->engine->teams) {
+        const struct pml_team *team = opal_container_of(link, struct pml_team, link);
+        if (team->context + lane != context || !team->whole)
+            continue;
+        if (rank >= 0 && rank < team->size)
+            rank = pml_group_find(team->whole->group, pml_group_job_rank(team->group, rank));
+        context = team->whole->context + lane;
+        break;
+    }
+    if (rank == PML_ANY_SOURCE)
+        say(answer, "any rank");
+    else
+        say(answer, "rank %d", rank);
+    say_tag_and_team(answer, context, tag);
+}
+
+static void say_calls(struct answer *answer)
+{
+    const struct pml_engine *engine = answer->engine;
+    if (opal_list_is_empty(&engine->waiting_threads))
+        say(answer, "in %s\n", engine->worker.call ? engine->worker.call : "an MPI call");
+    opal_list_for_each (link, &engine->waiting_threads) {
+        const struct pml_waiter *waiter = opal_container_of(link, struct pml_waiter, link);
+        const struct pml_route *awaited = waiter->awaited;
+        if (!has_room(answer))
+            break;
+        say(answer, "%sin %s\n", answer->lines > 1 ? "another thread is " : "",
+            waiter->call ? waiter->call : "an MPI call");
+        if (awaited) {
+            say(answer, "waiting for ");
+            say_source(answer, awaited->rank, awaited->team->context + awaited->lane, awaited->tag);
+        }
+    }
 }
 
 static void say_receive(struct pml_request *receive, void *argument)
 {
     struct answer *answer = argument;
+    const int source = receive->mask >> 32 ? pml_source_of(receive->word) : PML_ANY_SOURCE;
+    /* A window always has such a receive posted, and nobody waits for it. */
+    if (source == PML_ANY_SOURCE && receive->context % PML_LANES == PML_LANE_WINDOW)
+        return;
     if (!has_room(answer))
         return;
-    if (receive->mask >> 32)
-        say(answer, "receive from rank %d", pml_source_of(receive->word));
-    else
-        say(answer, "receive from any rank");
-    say_tag_and_team(answer, receive->context, receive->word, receive->mask);
+    say(answer, "receive from ");
+    say_source(answer, source, receive->context,
+               (uint32_t)receive->mask ? pml_tag_of(receive->word) : PML_ANY_TAG);
 }
 
 static void say_sends(struct answer *answer, const struct pml_peer *peer,
@@ -85,7 +131,7 @@ static void say_sends(struct answer *answer, const struct pml_peer *peer,
             continue;
         say(answer, "send of %zu bytes to world rank %u", send->length,
             (unsigned)peer->proc.name.rank);
-        say_tag_and_team(answer, send->context, send->word, PML_EXACT);
+        say_tag_and_team(answer, send->context, pml_tag_of(send->word));
     }
 }
 
@@ -93,8 +139,9 @@ void pml_inquiry_answer(struct pml_engine *engine)
 {
     if (!atomic_exchange(&engine->is_asked, false))
         return;
-    struct answer answer = {.length = 0};
-    say(&answer, "in %s\n", engine->worker.call ? engine->worker.call : "an MPI call");
+    struct answer answer = {.engine = engine};
+    say_calls(&answer);
+    answer.lines = 0;
     pml_match_each_receive(&engine->matcher, say_receive, &answer);
     answer.lines = 0;
     opal_list_for_each (link, &engine->peers) {
@@ -107,9 +154,9 @@ void pml_inquiry_answer(struct pml_engine *engine)
         const struct pml_message *message = opal_container_of(link, struct pml_message, order);
         if (!has_room(&answer))
             break;
-        say(&answer, "unmatched message of %zu bytes from rank %d", message->length,
-            pml_source_of(message->word));
-        say_tag_and_team(&answer, message->context, message->word, PML_EXACT);
+        say(&answer, "unmatched message of %zu bytes from ", message->length);
+        say_source(&answer, pml_source_of(message->word), message->context,
+                   pml_tag_of(message->word));
     }
     opal_job_answer_inquiry(answer.text);
 }

@@ -77,7 +77,7 @@ static inline uint32_t pml_group_job_rank(const struct pml_group *group, int mem
  * Each member picks the context in which it receives, and a sender uses the receiver's. So making
  * a team takes one allgather and no agreement, and threads cannot contend for an id. */
 
-enum pml_lane { PML_LANE_USER, PML_LANE_COLL, PML_LANE_PARTITIONED, PML_LANES = 4 };
+enum pml_lane { PML_LANE_USER, PML_LANE_COLL, PML_LANE_PARTITIONED, PML_LANE_WINDOW, PML_LANES };
 
 struct coll_team;
 
@@ -87,8 +87,9 @@ struct pml_team {
     struct pml_group *targets; /* whom ranks name: `group`, or an inter-team's remote group */
     int rank, size;            /* in `group` */
     uint32_t context;
-    uint32_t *target_contexts; /* NULL if every target uses `context` too */
-    struct coll_team *coll;    /* coll/base's; it releases that before the team is destroyed */
+    uint32_t *target_contexts;    /* NULL if every target uses `context` too */
+    struct coll_team *coll;       /* coll/base's; it releases that before the team is destroyed */
+    const struct pml_team *whole; /* if a collective made this team of a part of that one */
     struct opal_list link;
 };
 
@@ -245,6 +246,9 @@ OPAL_API unsigned pml_progress(struct pml_worker *worker);
  * the CPU, where a wait would. */
 OPAL_API void pml_progress_or_yield(struct pml_worker *worker);
 
+/* The same. `awaited` is for the report of a stuck job, which cannot tell it from any request. */
+OPAL_API void pml_look_for(const struct pml_route *awaited);
+
 /* Runs with the lock held. */
 typedef bool pml_condition(void *argument);
 
@@ -256,10 +260,11 @@ OPAL_API weft_status pml_wait(struct pml_worker *worker, struct pml_request *req
 /* Has waiters in other threads look again, after a change that the engine did not make. */
 OPAL_API void pml_wake_waiters(struct pml_worker *worker);
 
-/* For a condition that other ranks make true through shared memory. `sleepers` lives there too,
- * and starts at zero; whoever changes that memory calls pml_notify_shared afterwards. */
-OPAL_API void pml_wait_shared(struct pml_worker *worker, pml_condition *is_met, void *argument,
-                              _Atomic uint32_t *sleepers);
+/* pml_wait_until, with `awaited` as in pml_look_for. `sleepers` is NULL unless other ranks make the
+ * condition true through shared memory. Then it lives there too and starts at zero, and whoever
+ * changes that memory calls pml_notify_shared afterwards. */
+OPAL_API void pml_wait_on(const struct pml_route *awaited, pml_condition *is_met, void *argument,
+                          _Atomic uint32_t *sleepers);
 
 OPAL_API void pml_wake_team(const struct pml_team *team);
 

@@ -141,6 +141,15 @@ void pml_progress_or_yield(struct pml_worker *worker)
         rest(engine, true);
 }
 
+void pml_look_for(const struct pml_route *awaited)
+{
+    struct pml_worker *worker = awaited->team->worker;
+    struct pml_waiter waiter = {.call = worker->call, .awaited = awaited};
+    opal_list_append(&pml_engine_of(worker)->waiting_threads, &waiter.link);
+    pml_progress_or_yield(worker);
+    opal_list_remove(&waiter.link);
+}
+
 struct idleness {
     unsigned passes;
     uint64_t since;
@@ -175,6 +184,8 @@ bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait)
 {
     struct idleness idleness = {0};
     bool is_in_time = true;
+    struct pml_waiter waiter = {.call = engine->worker.call, .awaited = wait->awaited};
+    opal_list_append(&engine->waiting_threads, &waiter.link);
     atomic_store_explicit(engine->owner.bell.waiting, ++engine->waiters, memory_order_relaxed);
     while (is_in_time && !wait->is_met(wait->argument)) {
         if (wait->runs_callbacks ? pml_progress(&engine->worker) : pml_poll(engine)) {
@@ -190,20 +201,27 @@ bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait)
         }
     }
     atomic_store_explicit(engine->owner.bell.waiting, --engine->waiters, memory_order_relaxed);
+    opal_list_remove(&waiter.link);
+    /* Other threads may have entered meanwhile, and this call may wait again. */
+    engine->worker.call = waiter.call;
     return is_in_time;
 }
 
 void pml_wait_until(struct pml_worker *worker, pml_condition *is_met, void *argument)
 {
-    pml_wait_shared(worker, is_met, argument, NULL);
+    const struct pml_wait wait = {.is_met = is_met, .argument = argument, .runs_callbacks = true};
+    pml_wait_for(pml_engine_of(worker), &wait);
 }
 
-void pml_wait_shared(struct pml_worker *worker, pml_condition *is_met, void *argument,
-                     _Atomic uint32_t *sleepers)
+void pml_wait_on(const struct pml_route *awaited, pml_condition *is_met, void *argument,
+                 _Atomic uint32_t *sleepers)
 {
-    const struct pml_wait wait = {
-        .is_met = is_met, .argument = argument, .runs_callbacks = true, .sleepers = sleepers};
-    pml_wait_for(pml_engine_of(worker), &wait);
+    const struct pml_wait wait = {.is_met = is_met,
+                                  .argument = argument,
+                                  .runs_callbacks = true,
+                                  .sleepers = sleepers,
+                                  .awaited = awaited};
+    pml_wait_for(pml_engine_of(awaited->team->worker), &wait);
 }
 
 static bool is_done(void *request)

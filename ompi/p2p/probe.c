@@ -29,9 +29,9 @@ static bool seek(struct search *search, enum patience patience)
     if (is_found(search))
         return true;
     if (patience == UNTIL_FOUND)
-        pml_wait_until(ompi_engine.worker, is_found, search);
+        pml_wait_on(&search->route, is_found, search, NULL);
     else
-        pml_progress_or_yield(ompi_engine.worker);
+        pml_look_for(&search->route);
     return is_found(search);
 }
 

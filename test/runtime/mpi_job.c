@@ -6,10 +6,11 @@
  *   mpi_job atexit STATUS    the last rank calls exit, and every rank finalizes from atexit
  *   mpi_job wait FILE        prints its process ids, and sleeps until the file exists
  *   mpi_job greet FILE       likewise, and then each rank exchanges a message with every other
- *   mpi_job deadlock         rank 1 sleeps, and up to four others wait for it in different calls
+ *   mpi_job deadlock         rank 1 sleeps, and up to seven others wait for it in different calls
  *   mpi_job system COMMAND   rank 0 runs a shell command
  */
 #include <mpi.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,11 +64,24 @@ static void wait_for(const char *path)
         usleep(50000);
 }
 
+static void *probe_for_ever(void *argument)
+{
+    for (int is_found = 0; !is_found; usleep(1000))
+        MPI_Iprobe(MPI_ANY_SOURCE, 6, MPI_COMM_WORLD, &is_found, MPI_STATUS_IGNORE);
+    return argument;
+}
+
 static void deadlock(void)
 {
     int value = 0;
     MPI_Comm copy;
+    MPI_Win window;
+    MPI_Group world, sleeper;
+    pthread_t prober;
     MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    MPI_Win_create(&value, sizeof value, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_incl(world, 1, &(int){1}, &sleeper);
     if (rank == 1)
         MPI_Send(&value, 1, MPI_INT, 0, 7, MPI_COMM_WORLD);
     sum_ranks(0);
@@ -80,6 +94,12 @@ static void deadlock(void)
         MPI_Barrier(MPI_COMM_WORLD);
     else if (rank == 4)
         MPI_Finalize();
+    else if (rank == 5 && pthread_create(&prober, NULL, probe_for_ever, NULL) == 0)
+        MPI_Probe(1, 5, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    else if (rank == 6)
+        MPI_Win_start(sleeper, 0, window);
+    else if (rank == 7)
+        probe_for_ever(NULL);
     for (;;)
         pause();
 }
@@ -91,10 +111,13 @@ static void finalize(void)
 
 int main(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
+    const char *name = argc > 1 ? argv[1] : "";
+    if (strcmp(name, "deadlock") == 0)
+        MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &(int){0});
+    else
+        MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    const char *name = argc > 1 ? argv[1] : "";
     const char *word = argc > 2 ? argv[2] : "";
     const int number = (int)strtol(word, NULL, 10);
     const int own_status = rank == size - 1 ? number : 0;

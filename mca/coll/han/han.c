@@ -372,6 +372,10 @@ static bool divide(struct han *han, struct pml_team *team, struct place own)
     const int color = han->is_even || own.index == 0 ? own.index : -1;
     bool is_divided = coll_team_split(team, host, 0, &han->host) == WEFT_OK;
     is_divided &= coll_team_split(team, color, host, &han->across) == WEFT_OK;
+    if (han->host)
+        han->host->whole = team;
+    if (han->across)
+        han->across->whole = team;
     coll_agree(team, &is_divided);
     return is_divided;
 }

@@ -61,15 +61,15 @@ static bool is_reached(void *argument)
     return atomic_load_explicit(goal->word, memory_order_acquire) >= goal->value;
 }
 
-void sm_wait(struct sm_board *board, const _Atomic uint64_t *word, uint64_t value)
+void sm_wait(struct sm_board *board, int member, const _Atomic uint64_t *word, uint64_t value)
 {
     for (int spins = board->settings.crowded ? 0 : SPINS; spins > 0; spins--) {
         opal_cpu_relax();
         if (atomic_load_explicit(word, memory_order_acquire) >= value)
             return;
     }
-    pml_wait_shared(board->module.team->worker, is_reached, &(struct goal){word, value},
-                    &board->shared->sleepers);
+    const struct pml_route awaited = {board->module.team, PML_LANE_COLL, member, 0};
+    pml_wait_on(&awaited, is_reached, &(struct goal){word, value}, &board->shared->sleepers);
 }
 
 void sm_wait_consumed(struct sm_board *board, uint64_t step)
@@ -80,7 +80,7 @@ void sm_wait_consumed(struct sm_board *board, uint64_t step)
         const _Atomic uint64_t *word = &board->shared->boxes[member].done;
         uint64_t done = atomic_load_explicit(word, memory_order_acquire);
         if (done < step) {
-            sm_wait(board, word, step);
+            sm_wait(board, member, word, step);
             done = atomic_load_explicit(word, memory_order_acquire);
         }
         least = done < least ? done : least;

@@ -74,7 +74,8 @@ static inline struct sm_board *sm_board_of(struct coll_module *module)
 /* Collective. NULL, on all members, if any of them cannot have the block. */
 struct sm_board *sm_board_create(struct pml_team *team, const struct board_settings *settings);
 
-void sm_wait(struct sm_board *board, const _Atomic uint64_t *word, uint64_t value);
+/* Until `member` has raised its `word` to `value`. */
+void sm_wait(struct sm_board *board, int member, const _Atomic uint64_t *word, uint64_t value);
 void sm_wait_consumed(struct sm_board *board, uint64_t step);
 
 /* Returns an offset in the own ring. */
@@ -127,7 +128,7 @@ OPAL_INLINE struct sm_post sm_read(struct sm_board *board, int member, uint64_t 
 {
     const struct board_slot *slot = sm_slot_of(board, member, step);
     if (atomic_load_explicit(&slot->step, memory_order_acquire) < step)
-        sm_wait(board, &slot->step, step);
+        sm_wait(board, member, &slot->step, step);
     const size_t line = slot->header & SM_INLINE;
     return (struct sm_post){line == SM_INLINE ? slot->payload
                                               : sm_ring_of(board, member) + line * OPAL_CACHE_LINE,

@@ -175,7 +175,7 @@ static void make_room(struct rdma_peer *peer)
 {
     if (opal_unlikely(peer->burden > BURDEN_MAX)) {
         rdma_send(peer);
-        pml_wait_until(peer->window->worker, has_caught_up, peer);
+        rdma_wait_on(peer, has_caught_up);
     }
 }
 

@@ -85,7 +85,13 @@ static inline struct rdma_window *rdma_window_of(struct osc_window *base)
 
 static inline struct pml_route rdma_route(const struct rdma_peer *peer, enum rdma_tag tag)
 {
-    return (struct pml_route){peer->window->base.team, PML_LANE_USER, peer->rank, (int)tag};
+    return (struct pml_route){peer->window->base.team, PML_LANE_WINDOW, peer->rank, (int)tag};
+}
+
+static inline void rdma_wait_on(struct rdma_peer *peer, pml_condition *is_met)
+{
+    const struct pml_route awaited = rdma_route(peer, TAG_FRAME);
+    pml_wait_on(&awaited, is_met, peer, NULL);
 }
 
 /* peer.c. Only the last of these waits. */

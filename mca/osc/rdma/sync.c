@@ -96,7 +96,7 @@ weft_status rdma_start(struct osc_window *base, const struct osc_group *targets)
 {
     for (int i = 0; i < targets->size; i++) {
         struct rdma_peer *peer = rdma_peer(rdma_window_of(base), targets->ranks[i]);
-        pml_wait_until(base->team->worker, has_posted, peer);
+        rdma_wait_on(peer, has_posted);
         peer->posts--;
     }
     return WEFT_OK;
@@ -155,7 +155,7 @@ static void acquire(struct rdma_peer *peer, enum record_kind kind, enum osc_lock
         rdma_write(peer, &(struct record){.kind = kind, .lock = lock});
         rdma_send(peer);
     }
-    pml_wait_until(peer->window->worker, is_granted, peer);
+    rdma_wait_on(peer, is_granted);
 }
 
 void rdma_lock_part(struct rdma_peer *peer)

@@ -51,12 +51,17 @@ static bool is_reached(void *argument)
     return atomic_load_explicit(threshold->counter, memory_order_acquire) >= threshold->least;
 }
 
+static void wait_on(struct window *window, int rank, pml_condition *is_met, void *argument)
+{
+    const struct pml_route awaited = {window->base.team, PML_LANE_WINDOW, rank, 0};
+    pml_wait_on(&awaited, is_met, argument, &window->header->sleepers);
+}
+
 static void await(struct window *window, _Atomic uint64_t *counter, uint64_t least)
 {
     struct threshold threshold = {counter, least};
     if (!is_reached(&threshold))
-        pml_wait_shared(window->base.team->worker, is_reached, &threshold,
-                        &window->header->sleepers);
+        wait_on(window, PML_ANY_SOURCE, is_reached, &threshold);
 }
 
 static void advance(_Atomic uint64_t *counter)
@@ -144,7 +149,7 @@ static weft_status start(struct osc_window *base, const struct osc_group *target
     for (int i = 0; i < targets->size; i++) {
         struct post flag = post_of(window, base->team->rank, targets->ranks[i]);
         if (!is_posted(&flag))
-            pml_wait_shared(base->team->worker, is_posted, &flag, &window->header->sleepers);
+            wait_on(window, targets->ranks[i], is_posted, &flag);
         atomic_fetch_and_explicit(flag.word, ~flag.bit, memory_order_relaxed);
     }
     return WEFT_OK;
