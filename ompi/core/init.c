@@ -111,7 +111,11 @@ static int close_engine(void)
 
 static void close_engine_at_exit(void)
 {
-    if (ompi_engine.worker && users == 0 && getpid() == owner)
+    if (!ompi_engine.worker || getpid() != owner)
+        return;
+    /* One of the program's own exit handlers may yet end the last use. */
+    had_sessions = false;
+    if (users == 0)
         close_engine();
 }
 

@@ -124,6 +124,26 @@ static void world_outlives_session(void)
     MPI_Finalize();
 }
 
+static void session_after_world(void)
+{
+    MPI_Init(NULL, NULL);
+    MPI_Finalize();
+    use_and_end(begin_session());
+}
+
+static void finalize(void)
+{
+    MPI_Finalize();
+}
+
+/* Exit handlers run last to first, so this one follows the library's. */
+static void world_ends_at_exit(void)
+{
+    CHECK(atexit(finalize) == 0);
+    MPI_Init(NULL, NULL);
+    use_and_end(begin_session());
+}
+
 /* A buffered message, and one whose request was freed, still arrive. */
 static void last_words(void)
 {
@@ -173,6 +193,8 @@ int main(int argc, char **argv)
                                              {"sessions", sessions},
                                              {"session_outlives_world", session_outlives_world},
                                              {"world_outlives_session", world_outlives_session},
+                                             {"session_after_world", session_after_world},
+                                             {"world_ends_at_exit", world_ends_at_exit},
                                              {"last_words", last_words},
                                              {"too_early", too_early},
                                              {"too_late", too_late},
