@@ -1,4 +1,5 @@
-/* The requests of non-blocking and persistent collectives. */
+/* Collectives that hold their types and operation: those with a request, and blocking ones among
+ * threads. */
 #include "ompi/coll/call.h"
 
 #include "ompi/core/request.h"
@@ -56,6 +57,41 @@ static size_t list_types(const struct ompi_collective *call, const struct opal_d
     return 1;
 }
 
+/* Returns the operation, or NULL. `types` has room for all that list_types counts. */
+static const struct opal_op *hold(const struct ompi_collective *call,
+                                  const struct opal_datatype **types)
+{
+    const size_t type_count = list_types(call, types);
+    for (size_t i = 0; i < type_count; i++)
+        opal_datatype_retain(types[i]);
+    const struct opal_op *op = call->args.kind >= COLL_REDUCE ? call->args.reduction.op : NULL;
+    opal_op_retain(op);
+    return op;
+}
+
+static void let_go(const struct opal_op *op, const struct opal_datatype *const *types, size_t count)
+{
+    opal_op_release(op);
+    for (size_t i = 0; i < count; i++)
+        opal_datatype_release(types[i]);
+}
+
+int ompi_collective_run_holding(const struct ompi_collective *call)
+{
+    const struct opal_datatype *few[2] = {NULL};
+    const size_t count = list_types(call, NULL);
+    const struct opal_datatype **types =
+        count <= opal_count_of(few) ? few : calloc(count, sizeof(const struct opal_datatype *));
+    if (!types)
+        return ompi_no_memory();
+    const struct opal_op *op = hold(call, types);
+    const weft_status status = coll_run(call->comm->team, &call->args);
+    let_go(op, types, count);
+    if (types != few)
+        free(types);
+    return ompi_error_of(status);
+}
+
 static int start(struct ompi_request *base)
 {
     coll_start(((struct collective_request *)base)->schedule, &base->engine);
@@ -67,9 +103,7 @@ static int release(struct ompi_request *base)
     struct collective_request *request = (struct collective_request *)base;
     if (request->schedule)
         coll_free(request->schedule);
-    opal_op_release(request->op);
-    for (size_t i = 0; i < request->type_count; i++)
-        opal_datatype_release(request->types[i]);
+    let_go(request->op, request->types, request->type_count);
     return MPI_SUCCESS;
 }
 
@@ -90,11 +124,8 @@ static int prepare(const struct ompi_collective *call, enum coll_use use, MPI_Re
         ompi_request_destroy(&made->base);
         return ompi_error_of(status);
     }
-    made->op = call->args.kind >= COLL_REDUCE ? call->args.reduction.op : NULL;
-    opal_op_retain(made->op);
-    made->type_count = list_types(call, made->types);
-    for (size_t i = 0; i < made->type_count; i++)
-        opal_datatype_retain(made->types[i]);
+    made->op = hold(call, made->types);
+    made->type_count = type_count;
     *request = made->base.handle;
     return use == COLL_ONCE ? start(&made->base) : MPI_SUCCESS;
 }

@@ -64,10 +64,15 @@ OPAL_COLD void ompi_collective_explain(int error, const struct ompi_argument_nam
 
 /* The endings. Each passes on an `error` of the description. */
 
+/* Holds the types and the operation, which another thread may free meanwhile. */
+int ompi_collective_run_holding(const struct ompi_collective *call);
+
 OPAL_INLINE int ompi_collective_run(const struct ompi_collective *call, int error)
 {
     if (opal_unlikely(error != MPI_SUCCESS))
         return error;
+    if (opal_unlikely(ompi_engine.is_threaded))
+        return ompi_collective_run_holding(call);
     return ompi_error_of(coll_run(call->comm->team, &call->args));
 }
 

@@ -1,6 +1,7 @@
 /* MPI_THREAD_MULTIPLE. Two ranks or more. */
 #include "test/mpi/seeded.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <time.h>
@@ -212,10 +213,46 @@ static void partitions(void)
     MPI_Request_free(&partitioned[1]);
 }
 
+static MPI_Datatype fleeting_type;
+static MPI_Op fleeting_op;
+
+/* Stands in for a thread that frees both while the reduction is under way. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the standard's prototype */
+static void add_and_free(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    (void)type;
+    if (fleeting_op != MPI_OP_NULL) {
+        MPI_Op_free(&fleeting_op);
+        MPI_Type_free(&fleeting_type);
+    }
+    for (size_t i = 0; i < (size_t)*count; i++)
+        ((int *)inout)[2 * i] += ((const int *)in)[2 * i];
+}
+
+static void freed_meanwhile(void)
+{
+    enum { COUNT = 200000 };
+    static int values[COUNT][2];
+    mallopt(M_PERTURB, 0x55);
+    for (int i = 0; i < COUNT; i++)
+        values[i][0] = values[i][1] = i;
+    MPI_Type_create_resized(MPI_INT, 0, sizeof *values, &fleeting_type);
+    MPI_Type_commit(&fleeting_type);
+    MPI_Op_create(add_and_free, true, &fleeting_op);
+    MPI_Allreduce(MPI_IN_PLACE, values, COUNT, fleeting_type, fleeting_op, WORLD);
+    for (int i = 0; i < COUNT; i++)
+        CHECK(values[i][0] == i * ranks && values[i][1] == i);
+    mallopt(M_PERTURB, 0);
+}
+
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {{"streams", streams},           {"claims", claims},
-                                             {"constructors", constructors}, {"wakeups", wakeups},
-                                             {"partitions", partitions},     {0}};
+    static const struct test_case cases[] = {{"streams", streams},
+                                             {"claims", claims},
+                                             {"constructors", constructors},
+                                             {"wakeups", wakeups},
+                                             {"partitions", partitions},
+                                             {"freed_meanwhile", freed_meanwhile},
+                                             {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_MULTIPLE);
 }
