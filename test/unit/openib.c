@@ -95,6 +95,7 @@ static const char *choose(size_t most, bool user_named_them)
     const struct openib_port other = port_at(OPENIB_INFINIBAND, "fec0::1/64");
     const struct openib_local_port ports[] = {
         {"down", WEFT_ERR_SYSTEM, .speed = 400000, .address = fabric},
+        {"unconfigured", .speed = 400000, .address = port_at(OPENIB_ROCE_V2, "fe80::2/64")},
         {"slow", .speed = 25000, .address = port_at(OPENIB_ROCE_V2, "10.0.0.1/24")},
         {"far", .speed = 100000, .nearness = OPAL_FAR, .address = fabric},
         {"other", .speed = 100000, .nearness = OPAL_FAR, .address = other},
@@ -115,6 +116,7 @@ static void the_fastest_and_nearest_ports_are_chosen(void **state)
     assert_string_equal(choose(OPENIB_RAILS_MAX, false), "no");
     assert_string_equal(choose(1, false), "n");
     assert_string_equal(choose(OPENIB_RAILS_MAX, true), "nfos");
+    assert_string_equal(choose(OPENIB_RAILS_MAX + 1, true), "nfosu");
 }
 
 static void lists_name_devices_and_ports(void **state)

@@ -274,12 +274,21 @@ static void add_device(struct openib_survey *survey, struct ibv_device *device,
     }
 }
 
+/* An Ethernet port has such a GID as soon as it is up, whether or not anyone means to use it. */
+static bool is_unconfigured(const struct openib_local_port *port)
+{
+    return port->address.link != OPENIB_INFINIBAND &&
+           opal_ip_is_link_local(&(struct opal_ip){.address = port->address.gid});
+}
+
 static int compare_merit(const void *first, const void *second)
 {
     const struct openib_local_port *a = first;
     const struct openib_local_port *b = second;
     if (a->status != b->status)
         return a->status > b->status ? -1 : 1;
+    if (is_unconfigured(a) != is_unconfigured(b))
+        return is_unconfigured(a) ? 1 : -1;
     if (a->speed != b->speed)
         return a->speed > b->speed ? -1 : 1;
     if (a->address.link != b->address.link)
@@ -313,7 +322,9 @@ void openib_survey_choose(struct openib_survey *survey, size_t most, bool user_n
         port->is_chosen =
             most > 0 && port->status == WEFT_OK && port->manager == best->manager &&
             (port->address.link == OPENIB_IWARP) == (best->address.link == OPENIB_IWARP) &&
-            (user_named_them || (port->speed == best->speed && !has_nearer_rival(survey, i)));
+            (user_named_them ||
+             (port->speed == best->speed && is_unconfigured(port) == is_unconfigured(best) &&
+              !has_nearer_rival(survey, i)));
         most -= port->is_chosen;
     }
 }
