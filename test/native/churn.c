@@ -43,7 +43,7 @@ static void serve_one_client(void)
     weft_request request;
     weft_recv(worker, LAST, UINT64_MAX, NULL, 0, NULL, NULL);
     weft_recv(worker, 1, UINT64_MAX, &value, sizeof value, NULL, &request);
-    for (int killed = 0; !killed || open > 0;) {
+    for (int killed = 0; !killed || open > 0 || cycles < CYCLES;) {
         const weft_completion done = next();
         open += (done.kind == WEFT_ACCEPTED) - (done.kind == WEFT_CLOSED);
         if (done.kind == WEFT_PEER_CLOSED || done.kind == WEFT_FAILED)
@@ -53,7 +53,7 @@ static void serve_one_client(void)
         else if (done.kind == WEFT_RECEIVED && ++cycles < CYCLES)
             weft_recv(worker, 1, UINT64_MAX, &value, sizeof value, NULL, &request);
     }
-    REQUIRE(cycles == CYCLES && waitpid(client, NULL, 0) == client);
+    REQUIRE(waitpid(client, NULL, 0) == client);
     /* Lanes drain a moment after their endpoints are closed. */
     while (weft_worker_flush(worker, NULL) == WEFT_IN_PROGRESS)
         REQUIRE(next().kind == WEFT_FLUSHED);
