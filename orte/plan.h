@@ -93,6 +93,6 @@ struct orte_plan {
 };
 
 /* Runs the job and returns mpirun's exit status. mca_init has been called, no thread started. */
-int orte_launch(struct orte_plan *plan);
+int orte_launch(struct orte_plan *launched);
 
 #endif

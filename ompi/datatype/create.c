@@ -197,8 +197,7 @@ static int free_type(MPI_Datatype *datatype)
 
 OMPI_CALL(Type_commit, (MPI_Datatype * datatype), NULL, commit(datatype));
 OMPI_CALL(Type_free, (MPI_Datatype * datatype), NULL, free_type(datatype));
-OMPI_CALL(Type_dup, (MPI_Datatype oldtype, MPI_Datatype *newtype), NULL,
-          DERIVE(DUP, false, {0}));
+OMPI_CALL(Type_dup, (MPI_Datatype oldtype, MPI_Datatype *newtype), NULL, DERIVE(DUP, false, {0}));
 
 #define OLD_AND_NEW MPI_Datatype oldtype, MPI_Datatype *newtype
 

@@ -1,5 +1,6 @@
 #include "opal/net/connector.h"
 
+#include <assert.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -272,6 +273,9 @@ static void advance(struct peer *peer, enum handshake_event event, struct exchan
     const struct opal_name name = peer->name;
     struct handshake_step step =
         handshake_step(peer->state, event, opal_name_compare(config->self, name) > 0);
+
+    assert(subject || !(step.actions & (HANDSHAKE_DO_ADOPT | HANDSHAKE_DO_KEEP)));
+    assert(subject || !(step.actions & HANDSHAKE_DO_CLAIM));
 
     /* A rival that cannot be told has never arrived. */
     if ((step.actions & HANDSHAKE_DO_ADOPT) &&

@@ -20,7 +20,7 @@ void orte_head_check_exit(void);
 /* agents.c: the commands that start the other daemons. */
 
 /* Stores each answer in the job's shapes and contacts. */
-void orte_agents_start(struct orte_job *job);
+void orte_agents_start(struct orte_job *starting);
 void orte_agents_reaped(pid_t process, int wait_status);
 /* Closes their input, which ends a daemon that has no job yet. Kills those still logging in. */
 void orte_agents_dismiss(void);

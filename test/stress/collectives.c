@@ -121,8 +121,8 @@ static bool expected(const struct call *call, int slot, int i, uint64_t *value)
 
 static int start(const struct call *call)
 {
-    const MPI_Comm comm = call->round->comm;
-    const MPI_Datatype type = MPI_UINT64_T;
+    MPI_Comm comm = call->round->comm;
+    MPI_Datatype type = MPI_UINT64_T;
     const void *in = call->is_in_place ? MPI_IN_PLACE : call->input;
     void *out = call->output;
     const int count = call->count, root = call->root;
@@ -234,8 +234,8 @@ struct window {
 static void access_all(const struct window *window, uint64_t *local, bool writes)
 {
     const int rank = window->round->rank, size = window->round->size, count = window->count;
-    const MPI_Datatype type = MPI_UINT64_T;
-    const MPI_Win handle = window->handle;
+    MPI_Datatype type = MPI_UINT64_T;
+    MPI_Win handle = window->handle;
     if (window->style == FENCE)
         MPI_Win_fence(0, handle);
     else if (window->style == LOCK_ALL)

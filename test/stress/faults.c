@@ -1,8 +1,8 @@
 /* Preloaded into a job, it makes the machine a poor one. Each variable turns on one fault:
  *
  *   FAULT_FORBID=NAME    the kernel refuses that system call, as a container's filter does
- *   FAULT_SHORT=N        reads and writes of pipes and stream sockets move 1 to N bytes, half the
- * time FAULT_SIGNALS=N      a signal without SA_RESTART comes every N microseconds
+ *   FAULT_SHORT=N        reads and writes of pipes and stream sockets often move only 1 to N bytes
+ *   FAULT_SIGNALS=N      a signal without SA_RESTART comes every N microseconds
  *   FAULT_ALLOCATION=N   the Nth request of Weft's own code for memory, a descriptor, a thread or a
  *                        process fails; the place goes to the file FAULT_LOG
  *

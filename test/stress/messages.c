@@ -263,7 +263,7 @@ static void expect_truncation(int error)
 static void start_receive(struct storm *storm, int index, bool may_block)
 {
     enum { RECEIVE, PROBE, MPROBE, IMPROBE, PERSISTENT };
-    const MPI_Comm comm = storm->round->comm;
+    MPI_Comm comm = storm->round->comm;
     struct transfer *receive = &storm->transfers[index];
     MPI_Request *request = &storm->requests[index];
     const struct typed typed = type_of(receive->layout);

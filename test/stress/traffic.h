@@ -42,7 +42,7 @@ static inline int below(struct dice *dice, size_t bound)
 }
 
 /* 0 to `longest`; each power of two is as likely as the next, and its neighbours likelier. */
-size_t any_length(struct dice *dice, size_t longest);
+size_t any_length(struct dice *dice, size_t limit);
 
 /* Names the seed and the round, and ends the job. */
 _Noreturn void give_up(const char *format, ...) __attribute__((format(printf, 1, 2)));

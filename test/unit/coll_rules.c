@@ -84,8 +84,7 @@ static void files_as_people_save_them(void **state)
         "\xef\xbb\xbfweft-coll-rules 1\r\n\r\nallreduce 4 64k ring\r\n",
         "# mine\rweft-coll-rules 1\rallreduce 4 64k ring",
         "  WEFT-COLL-RULES\t1 # version\n\tAllreduce\t4   64K\tRing#fast\n\n",
-        "weft-coll-rules 1\nallreduce\xc2\xa0"
-        "4 65536 4\n",
+        "weft-coll-rules 1\nallreduce\302\2404 65536 4\n",
         "weft-coll-rules;1;;\n\"allreduce\";4;\"64k\";\"ring\"\n;;;\n"};
     for (size_t i = 0; i < opal_count_of(texts); i++)
         holds_one_rule(texts[i], strlen(texts[i]));

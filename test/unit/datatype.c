@@ -110,7 +110,7 @@ static void check_slice(const struct model *model, size_t items, bool is_whole)
     const size_t offset = is_whole ? 0 : below(bytes),
                  length = is_whole ? bytes : below(bytes - offset + 1);
     unsigned char *memory = random_bytes(span), *packed = random_bytes(length),
-                  *copy = calloc(1, span), *expected = calloc(1, span);
+                  *copy = calloc(1, span + 1), *expected = calloc(1, span + 1);
     char *base = opal_displace(memory, -lowest);
     const struct opal_buffer from = opal_buffer_of(base, items, model->type);
     const struct opal_buffer to = opal_buffer_of(opal_displace(copy, -lowest), items, model->type);

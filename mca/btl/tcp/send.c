@@ -86,7 +86,7 @@ static weft_status stage(struct tcp_endpoint *endpoint, struct btl_envelope enve
     const size_t body_left = btl_length(envelope) - (skip - head_skip);
     memcpy(out->bytes + out->end, (const char *)&envelope + head_skip, sizeof envelope - head_skip);
     out->end += sizeof envelope - head_skip;
-    if (body_left > 0)
+    if (body_left > 0) /* NOLINTNEXTLINE(*.NonNullParamChecker): only an empty body is NULL */
         memcpy(out->bytes + out->end, body + (skip - head_skip), body_left);
     out->end += body_left;
     return promise_writable(endpoint, WEFT_IN_PROGRESS);
