@@ -220,6 +220,8 @@ weft_status mca_select(const char *framework, const char *unneeded, struct mca_s
     selection->count = 0;
     weft_status status = mca_init();
     if (status == WEFT_OK)
+        status = mca_list_components();
+    if (status == WEFT_OK)
         status = mca_check_selection(framework);
     struct mca_component_info info;
     for (size_t i = 0; status == WEFT_OK && mca_component_at(i, &info); i++) {

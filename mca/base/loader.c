@@ -140,6 +140,12 @@ static struct entry *entry_at(size_t index)
     return entry;
 }
 
+weft_status mca_list_components(void)
+{
+    entry_at(0);
+    return is_incomplete ? WEFT_ERR_NO_MEMORY : WEFT_OK;
+}
+
 const char *mca_component_directory(void)
 {
     entry_at(0);

@@ -22,6 +22,9 @@ weft_status mca_register_linked(void);
 /* Loads the component at that index unless it was tried before. Only a bad setting fails. */
 weft_status mca_load(size_t index, struct mca_component_info *info);
 
+/* Fails, with a message, if memory ran out while the components were listed. */
+weft_status mca_list_components(void);
+
 /* globals.c */
 extern const struct mca_param mca_global_params[];
 

@@ -31,7 +31,8 @@ struct oob_config {
                     size_t length);
     /* Once, after everything that arrived from the peer has been delivered. Its queue is dropped
      * and nothing is replayed; later sends to it fail. WEFT_ERR_PEER_FAILED says that a link ended,
-     * also because the peer hung up or exited; WEFT_ERR_UNREACHABLE that none could be made.
+     * also because the peer hung up or exited; WEFT_ERR_UNREACHABLE that none could be made;
+     * WEFT_ERR_NO_MEMORY that the fault is this process's own.
      * `reason` gives the addresses, the cause and the settings to try, but not the host's name. */
     void (*lost)(void *context, struct opal_name peer, weft_status status, const char *reason);
 };

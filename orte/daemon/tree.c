@@ -84,6 +84,8 @@ static void lose_child(uint32_t host, const char *how, const char *why)
 static void on_lost(void *context, struct opal_name peer, weft_status status, const char *reason)
 {
     (void)context;
+    if (status == WEFT_ERR_NO_MEMORY)
+        orte_must(NULL);
     const uint32_t host = peer.rank;
     const char *how = status == WEFT_ERR_UNREACHABLE ? "cannot reach" : "has lost";
     struct neighbour *neighbour = neighbour_at(host);

@@ -5,7 +5,8 @@ weft_status oob_open(const struct oob_config *config, struct oob **oob, struct o
     struct mca_selection selection;
     weft_status status = mca_select("oob", NULL, &selection);
     if (status != WEFT_OK)
-        return opal_fail(reason, status, "the oob components cannot be loaded");
+        return opal_fail(reason, status, "the oob components cannot be loaded: %s",
+                         weft_status_text(status));
     if (selection.count == 0)
         return opal_fail(reason, WEFT_ERR_NOT_FOUND,
                          "a job on several hosts needs an oob component, and none is allowed; try "

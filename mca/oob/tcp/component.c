@@ -72,6 +72,9 @@ static void on_established(void *context, struct opal_name peer, uint32_t flags,
         link_start(link, fd);
     else
         close(fd);
+    const struct oob_config *config = &((const struct channel *)context)->config;
+    if (!link)
+        config->lost(config->context, peer, WEFT_ERR_NO_MEMORY, "no memory for the connection");
 }
 
 static void on_failed(void *context, struct opal_name peer, weft_status status, const char *reason)
