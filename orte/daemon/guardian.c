@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,10 +30,18 @@ static struct {
 static pid_t guardian;
 /* The name is what is random, so that a nested job keeps the marks of the jobs around it. */
 static char mark[40];
+/* A program that sets its title overwrites its environment. It keeps its limits, and Linux ignores
+ * the one on file locks. */
+static rlim_t brand;
 
 const char *orte_guardian_mark(void)
 {
     return mark;
+}
+
+void orte_guardian_brand_self(void)
+{
+    setrlimit(RLIMIT_LOCKS, &(struct rlimit){brand, RLIM_INFINITY});
 }
 
 void orte_guardian_watch(pid_t group)
@@ -71,8 +80,18 @@ static bool kill_groups(void)
     return found;
 }
 
+static bool is_zombie(pid_t process)
+{
+    char path[32], target;
+    snprintf(path, sizeof path, "/proc/%d/exe", (int)process);
+    return readlink(path, &target, 1) < 0 && errno == ENOENT;
+}
+
 static bool has_mark(pid_t process)
 {
+    struct rlimit locks;
+    if (prlimit(process, RLIMIT_LOCKS, NULL, &locks) == 0 && locks.rlim_cur == brand)
+        return !is_zombie(process);
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/environ", (int)process);
     FILE *file = fopen(path, "re");
@@ -130,6 +149,7 @@ weft_status orte_guardian_start(bool wake_on_hang_up, struct opal_reason *reason
     uint64_t random;
     opal_random(&random, sizeof random);
     snprintf(mark, sizeof mark, "WEFT_JOB_%016" PRIX64 "=1", random);
+    brand = (rlim_t)(random >> 2 | UINT64_C(1) << 61);
 
     const pid_t daemon = getpid();
     int lifeline[2];

@@ -246,7 +246,8 @@ static bool start_one(uint32_t local)
                                .argv = orte_plan()->apps[app].argv,
                                .directory = programs[app].directory,
                                .cpu_mask = bindings[local].mask,
-                               .cpu_mask_size = bindings[local].mask_size};
+                               .cpu_mask_size = bindings[local].mask_size,
+                               .is_rank = true};
     struct opal_reason reason;
     if (orte_streams_open(local, rank->number, spawn.fds, &reason) != WEFT_OK) {
         orte_fail(ORTE_EXIT_FAILURE, "cannot start rank %u on %s: %s", rank->number, here(),

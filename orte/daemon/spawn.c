@@ -28,6 +28,8 @@ static const char *become(const struct orte_spawn *spawn, pid_t parent)
     if ((spawn->detach ? setsid() : setpgid(0, 0)) < 0)
         return "setpgid";
     orte_guardian_watch(getpid());
+    if (spawn->is_rank)
+        orte_guardian_brand_self();
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
         return "prctl";
     if (spawn->cpu_mask && sched_setaffinity(0, spawn->cpu_mask_size, spawn->cpu_mask) != 0)

@@ -14,7 +14,8 @@ struct orte_spawn {
     int fds[3];            /* become its standard streams; the caller closes its own copies */
     const void *cpu_mask;  /* NULL for ours */
     size_t cpu_mask_size;
-    bool detach; /* from the terminal, so that it cannot stop to ask a question */
+    bool detach;  /* from the terminal, so that it cannot stop to ask a question */
+    bool is_rank; /* what a launch agent leaves, such as a shared ssh connection, may stay */
 };
 
 /* The child leads a process group that the guardian watches, and dies with the calling thread.
