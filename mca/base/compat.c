@@ -67,10 +67,12 @@ bool mca_compat_same_name(const char *name, const char *other, size_t other_leng
  * A wildcard inside a component of ours would hide misspellings, so those are few and narrow. */
 static const char *const foreign[] = {
     "@(accelerator|allocator|backtrace|bml|compress|crcp|crs|dl|errmgr|ess|event|fbtl|fcoll)?(_*)",
-    "@(filem|fs|gds|grpcomm|hook|if|io|iof|memheap|memory|mpool|mtl|op|part|patcher|pmix)?(_*)",
-    "@(psec|pstat|ptl|reachable|regx|rml|routed|rtc|schizo|scoll|sharedfp|shmem|smsc|spml)?(_*)",
+    "@(filem|fs|gds|grpcomm|hook|if|io|iof|memheap|memory|mpool|mtl|op|part|patcher)?(_*)",
+    "@(psec|pstat|ptl|reachable|regx|rml|rtc|schizo|scoll|sharedfp|shmem|smsc|spml)?(_*)",
     "@(sshmem|state|atomic|threads|timer|topo|vprotocol|common|oshmem|opal)?(_*)",
     "@(memchecker|memcpy|rte|snapc|sstore)?(_*)",
+    "pmix?(_@(!(base_*)|base_@(async_modex|exchange_timeout|ldpath|verbose)))",
+    "routed?(_@(base_verbose|*_priority))",
     "ompi_!(mca_*)",
     "@(hwloc|odls|rcache|rmaps|prefixes|cpu_type|initial_wdir|num_procs)",
     "btl_@(uct|ofi|usnic|smcuda|ugni|portals4)_*",
@@ -89,8 +91,10 @@ static const char *const foreign[] = {
     "btl_@(sm|vader)_@(backing_directory|fbox_*|max_inline_send|memcpy_limit|segment_size)",
     "btl_tcp_@(endpoint_cache|links|progress_thread|use_nagle|warn_all_unfound_interfaces)",
     "btl_tcp_port_@(min|range)_v6",
-    "btl_openib_@(allow_*|warn_*|want_*|abort_not_enough_reg_mem|btls_per_lid|cq_size|max_btls)",
-    "btl_openib_@(connect_udcm_*|device_@(param_files|type)|eager_rdma_*|enable_*|rroce_enable)",
+    "btl_openib_@(allow_*|warn_*|want_cuda_gdr|abort_not_enough_reg_mem|btls_per_lid|cq_size|max_"
+    "btls)",
+    "btl_openib_@(device_@(param_files|type)|eager_rdma_*|enable_*|rroce_enable)",
+    "btl_openib_connect_udcm_recv_count",
     "btl_openib_@(ib_@(min_rnr_timer|rnr_retry|max_rdma_dst_ops|qp_ous_rd_atom)|ignore_locality)",
     "btl_openib_@(max_@(eager_rdma|inline_data|lmc)|use_@(eager_rdma|message_coalescing))",
     "btl_openib_@(buffer_alignment|*cq_poll_*|mpool_hints|poll_cq_batch|use_async_event_thread)",

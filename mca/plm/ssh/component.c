@@ -29,6 +29,22 @@ static bool applies(struct plm_limits *limits)
     return true;
 }
 
+/* Cuts "ssh:rsh" down to its first program that exists. `*is_last` says whether what follows the
+ * word belongs to that program. */
+static char *first_runnable(const struct plm_command *command, char *word, bool *is_last)
+{
+    for (char *colon; !command->can_run(word); word = colon + 1) {
+        if (!(colon = strchr(word, ':')))
+            return NULL;
+        *colon = '\0';
+        if (command->can_run(word)) {
+            *is_last = false;
+            break;
+        }
+    }
+    return word;
+}
+
 /* Adds the words of `text`. Among `alternatives`, only those of the first program that exists. */
 static weft_status add_words(struct plm_command *command, const char *text, bool alternatives,
                              struct opal_reason *reason)
@@ -44,10 +60,13 @@ static weft_status add_words(struct plm_command *command, const char *text, bool
         const bool is_separator = alternatives && strcmp(word, ":") == 0;
         if (is_separator && chosen)
             break;
+        bool is_last = true;
         if (at_program && !is_separator)
-            chosen = command->can_run(word);
+            chosen = (word = first_runnable(command, word, &is_last)) != NULL;
         if (chosen)
             command->add_word(command, word);
+        if (!is_last)
+            break;
         at_program = is_separator;
     }
     free(copy);
