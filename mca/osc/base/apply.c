@@ -35,6 +35,8 @@ void osc_apply(const struct osc_access *access)
 {
     const struct opal_buffer *target = &access->target;
     const bool is_contiguous = !target->type && !access->operand.type;
+    if (target->bytes == 0)
+        return;
     if (osc_access_reads(access)) {
         if (is_contiguous && target->bytes <= OSC_ELEMENT_MAX) {
             apply_to_element(access);
