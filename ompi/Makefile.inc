@@ -2,7 +2,8 @@ include_HEADERS += include/mpi.h
 lib_LTLIBRARIES += libmpi_abi.la
 
 libmpi_abi_la_LIBADD = libweft.la $(HWLOC_LIBS)
-libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed
+# Never unloaded, since sessions leave an exit handler.
+libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed -Wl,-z,nodelete
 libmpi_abi_la_SOURCES = \
     ompi/core/attribute.c ompi/core/attribute.h ompi/core/call.h ompi/core/environment.c \
     ompi/core/environment.h ompi/core/errhandler.c ompi/core/error.h ompi/core/error_code.c \

@@ -268,4 +268,8 @@ struct coll_ops {
     struct coll_module *(*attach)(struct pml_team *team);
 };
 
+/* For a member without the memory for one of the library's own exchanges. The others would wait for
+ * it for ever, or take its next call for this one, so it ends the job if there are any. */
+OPAL_API void coll_fall_out(int member_count);
+
 #endif

@@ -1,5 +1,6 @@
 /* The one way to define a collective: a function that checks the arguments and describes the call,
- * and from it the blocking, non-blocking and persistent forms, each in both widths. */
+ * and from it the blocking, non-blocking and persistent forms, each in both widths.
+ * All from ompi_collective_enter to ompi_collective_leave holds the lock. */
 #ifndef OMPI_COLL_CALL_H
 #define OMPI_COLL_CALL_H
 

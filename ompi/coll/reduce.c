@@ -33,8 +33,7 @@ OPAL_INLINE int describe(struct ompi_collective *call, const struct operands *op
         ompi_collective_explain(error, &send_names, operands->sendbuf, count);
         return error;
     }
-    OMPI_REQUIRE(ompi_op_check(operands->op, reduction->type, &reduction->op) == MPI_SUCCESS,
-                 MPI_ERR_OP, "op is not an operation that can reduce this datatype");
+    OMPI_TRY(ompi_op_check(operands->op, reduction->type, &reduction->op));
     reduction->input = operands->sendbuf;
     reduction->output = operands->recvbuf;
     reduction->count = (size_t)count;

@@ -152,8 +152,8 @@ static int group_of(MPI_Comm comm, bool is_remote, MPI_Group *group)
     OMPI_RESOLVE_COMM(object, comm);
     if (is_remote)
         OMPI_REQUIRE_INTER(object);
-    return ompi_group_publish_in(object->session,
-                                 is_remote ? object->team->targets : object->team->group, group);
+    return ompi_group_publish(object->session,
+                              is_remote ? object->team->targets : object->team->group, group);
 }
 
 static int compare(MPI_Comm comm1, MPI_Comm comm2, int *result)

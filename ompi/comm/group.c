@@ -13,27 +13,20 @@ int ompi_groups_open(void)
     return MPI_SUCCESS;
 }
 
-int ompi_group_publish_in(MPI_Session session, struct pml_group *group, MPI_Group *handle)
+int ompi_group_publish(MPI_Session session, struct pml_group *group, MPI_Group *handle)
 {
     OMPI_REQUIRE(handle, MPI_ERR_ARG, "the pointer for the group is NULL");
     if (group->size == 0) {
         *handle = MPI_GROUP_EMPTY;
         return MPI_SUCCESS;
     }
-    struct ompi_group *object = malloc(sizeof *object);
-    MPI_Group created = object ? ompi_handle_create(OMPI_GROUP, object) : NULL;
-    if (!created) {
-        free(object);
+    void *created;
+    struct ompi_group *object = ompi_handle_allocate(OMPI_GROUP, sizeof *object, &created);
+    if (!object)
         return ompi_no_memory();
-    }
     *object = (struct ompi_group){pml_group_retain(group), session};
     *handle = created;
     return MPI_SUCCESS;
-}
-
-int ompi_group_publish(struct pml_group *group, MPI_Group *handle)
-{
-    return ompi_group_publish_in(MPI_SESSION_NULL, group, handle);
 }
 
 /* Finding members */
@@ -174,7 +167,7 @@ static int build(MPI_Session session, uint32_t *job_ranks, int size, MPI_Group *
     free(job_ranks);
     if (!members)
         return ompi_no_memory();
-    const int error = ompi_group_publish_in(session, members, newgroup);
+    const int error = ompi_group_publish(session, members, newgroup);
     pml_group_release(members);
     return error;
 }

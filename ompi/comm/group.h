@@ -18,8 +18,7 @@ struct ompi_group {
 int ompi_groups_open(void);
 
 /* Gives the user a handle, which retains `group`. */
-int ompi_group_publish(struct pml_group *group, MPI_Group *handle);
-int ompi_group_publish_in(MPI_Session session, struct pml_group *group, MPI_Group *handle);
+int ompi_group_publish(MPI_Session session, struct pml_group *group, MPI_Group *handle);
 
 /* For each member of `from`, its rank in `to` or MPI_UNDEFINED. The caller frees the array, which
  * is NULL only without memory. */

@@ -195,12 +195,10 @@ int ompi_attributes_copy(struct ompi_holder from, struct ompi_holder to)
 static int create_keyval(struct keyval model, int *keyval)
 {
     OMPI_REQUIRE_POINTER(keyval);
-    struct keyval *key = malloc(sizeof *key);
-    const void *handle = key ? ompi_handle_create(OMPI_KEYVAL, key) : NULL;
-    if (!handle) {
-        free(key);
+    void *handle;
+    struct keyval *key = ompi_handle_allocate(OMPI_KEYVAL, sizeof *key, &handle);
+    if (!key)
         return ompi_no_memory();
-    }
     *key = model;
     key->references = 1;
     key->copies_value = model.copy.comm == MPI_COMM_DUP_FN;

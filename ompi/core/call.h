@@ -81,6 +81,9 @@ OPAL_COLD int ompi_raise(const char *call, const void *subject, int code);
 
 #define OMPI_REQUIRE_POINTER(argument) OMPI_REQUIRE(argument, MPI_ERR_ARG, "%s is NULL", #argument)
 
+#define OMPI_REQUIRE_ARRAY(array, length) \
+    OMPI_REQUIRE((array) || (length) == 0, MPI_ERR_ARG, "%s is NULL", #array)
+
 #define OMPI_REQUIRE_NATURAL(argument, code)                                              \
     OMPI_REQUIRE((argument) >= 0, code, "%s is %lld; it must not be negative", #argument, \
                  (long long)(argument))
@@ -129,6 +132,11 @@ OPAL_COLD int ompi_raise(const char *call, const void *subject, int code);
 #define OMPI_CALL_C(name, PARAMETERS, subject, body)      \
     OMPI_CALL(name, PARAMETERS(int, int), subject, body); \
     OMPI_CALL(name##_c, PARAMETERS(MPI_Count, MPI_Aint), subject, body)
+
+/* As OMPI_CALL_C, for a body that only computes on the user's memory and so needs no lock. */
+#define OMPI_PURE_CALL_C(name, PARAMETERS, subject, body)          \
+    OMPI_UNLOCKED_CALL(name, PARAMETERS(int, int), subject, body); \
+    OMPI_UNLOCKED_CALL(name##_c, PARAMETERS(MPI_Count, MPI_Aint), subject, body)
 
 /* Counts behind a pointer, of either width, so that one body serves both forms. */
 struct ompi_counts {

@@ -248,12 +248,11 @@ static int create(struct response response, bool has_function, MPI_Errhandler *e
 {
     OMPI_REQUIRE(has_function, MPI_ERR_ARG, "the handler's function is NULL");
     OMPI_REQUIRE_POINTER(errhandler);
-    struct ompi_errhandler *handler = malloc(sizeof *handler);
-    MPI_Errhandler handle = handler ? ompi_handle_create(OMPI_ERRHANDLER, handler) : NULL;
-    if (!handle) {
-        free(handler);
+    void *handle;
+    struct ompi_errhandler *handler =
+        ompi_handle_allocate(OMPI_ERRHANDLER, sizeof *handler, &handle);
+    if (!handler)
         return ompi_no_memory();
-    }
     *handler = (struct ompi_errhandler){response, handle, 1, 1};
     *errhandler = handle;
     return MPI_SUCCESS;

@@ -63,11 +63,13 @@ static int start(MPI_Grequest_query_function *query_fn, MPI_Grequest_free_functi
 
 static int complete(MPI_Request request)
 {
+    struct ompi_request *freed =
+        ompi_table_find(&ompi_request_handles, OMPI_FREED_REQUEST, request);
+    if (freed && freed->ops == &ops) /* nobody else will hear of an error */
+        return ompi_request_destroy(freed);
     OMPI_RESOLVE_REQUEST(object, request);
     OMPI_REQUIRE(object->ops == &ops && !object->engine.is_done, MPI_ERR_REQUEST,
                  "request is not a generalized request in progress");
-    if (object->engine.callback) /* freed already, so nobody else will hear of an error */
-        return ompi_request_destroy(object);
     ompi_request_complete(object, WEFT_OK);
     return MPI_SUCCESS;
 }

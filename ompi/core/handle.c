@@ -64,6 +64,16 @@ void *ompi_handle_create(enum ompi_kind kind, void *object)
     return handle;
 }
 
+void *ompi_handle_allocate(enum ompi_kind kind, size_t size, void **handle)
+{
+    void *object = malloc(size);
+    *handle = object ? ompi_handle_create(kind, object) : NULL;
+    if (*handle)
+        return object;
+    free(object);
+    return NULL;
+}
+
 bool ompi_handle_define(enum ompi_kind kind, const void *handle, void *object)
 {
     opal_lock(&handles_lock);
@@ -87,7 +97,8 @@ static void revoke_in(struct ompi_table *table)
     struct ompi_slots *slots = atomic_load_explicit(&table->slots, memory_order_relaxed);
     for (size_t i = 0; i <= slots->mask; i++) {
         const enum ompi_kind kind = slots->at[i].kind;
-        if (kind == OMPI_COMM || kind == OMPI_WIN || kind == OMPI_MESSAGE || kind == OMPI_REQUEST)
+        if (kind == OMPI_COMM || kind == OMPI_WIN || kind == OMPI_MESSAGE || kind == OMPI_REQUEST ||
+            kind == OMPI_FREED_REQUEST)
             slots->at[i].kind = OMPI_UNUSED;
     }
 }

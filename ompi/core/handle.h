@@ -19,7 +19,8 @@ enum ompi_kind {
     OMPI_REQUEST,
     OMPI_SESSION,
     OMPI_WIN,
-    OMPI_PENDING_COMM, /* of an MPI_Comm_idup that is not done */
+    OMPI_PENDING_COMM,  /* of an MPI_Comm_idup that is not done */
+    OMPI_FREED_REQUEST, /* that is still in progress */
     OMPI_CVAR_HANDLE,
     OMPI_PVAR_HANDLE,
     OMPI_PVAR_SESSION
@@ -111,6 +112,9 @@ extern OMPI_HIDDEN struct ompi_table ompi_handles, ompi_request_handles;
 
 /* A new handle for `object`, or NULL without memory. */
 void *ompi_handle_create(enum ompi_kind kind, void *object);
+
+/* A new object from malloc, and its handle. Without memory: NULL, and `*handle` is NULL too. */
+void *ompi_handle_allocate(enum ompi_kind kind, size_t size, void **handle);
 
 /* Gives a predefined handle its object, or changes the kind of a live one.
  * Returns false without memory. */

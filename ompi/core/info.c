@@ -86,10 +86,10 @@ int ompi_info_hand_over(struct ompi_info *info, int error, MPI_Info *handle)
 {
     if (!error && !handle)
         error = ompi_fail(MPI_ERR_ARG, "the pointer for the info object is NULL");
-    struct ompi_info *object = error ? NULL : malloc(sizeof *object);
-    MPI_Info created = object ? ompi_handle_create(OMPI_INFO, object) : NULL;
-    if (!created) {
-        free(object);
+    void *created;
+    struct ompi_info *object =
+        error ? NULL : ompi_handle_allocate(OMPI_INFO, sizeof *object, &created);
+    if (!object) {
         ompi_info_clear(info);
         return error ? error : ompi_no_memory();
     }

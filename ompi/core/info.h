@@ -10,7 +10,8 @@ struct ompi_info {
     struct ompi_info_pair *pairs;
 };
 
-/* For an argument that holds hints: MPI_INFO_NULL gives an empty set. */
+/* For an argument that holds hints, which are borrowed for this call and read without a lock.
+ * MPI_INFO_NULL and MPI_INFO_ENV give an empty set. */
 int ompi_info_resolve(MPI_Info info, const struct ompi_info **hints);
 
 /* NULL if it is not set. Lasts until the key changes. */

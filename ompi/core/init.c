@@ -19,11 +19,12 @@
 static const char *call_without_worker;
 struct ompi_engine ompi_engine = {.call = &call_without_worker};
 
-/* Guards the engine's start and end, and the three variables after it. */
+/* Guards the engine's start and end, and the four variables after it. */
 static struct opal_mutex life_lock = OPAL_MUTEX_INIT;
 static unsigned users;
 static bool had_sessions;
-static pid_t owner; /* a forked child must not leave the job in its parent's name */
+static bool is_half_open; /* the engine runs, but the layers above it could not start */
+static pid_t owner;       /* a forked child must not leave the job in its parent's name */
 
 enum world_state { BEFORE, STARTING, RUNNING, FINALIZING, FINALIZED };
 static _Atomic enum world_state world_state;
@@ -96,6 +97,7 @@ static int open_engine(bool threads)
     ompi_enter();
     const int error = open_layers(worker);
     ompi_leave();
+    is_half_open = error != MPI_SUCCESS;
     return error;
 }
 
@@ -109,13 +111,15 @@ static int close_engine(void)
     return ompi_error_of(status);
 }
 
-static void close_engine_at_exit(void)
+static void close_engine_at_exit(int status, void *unused)
 {
+    (void)unused;
     if (!ompi_engine.worker || getpid() != owner)
         return;
     /* One of the program's own exit handlers may yet end the last use. */
     had_sessions = false;
-    if (users == 0)
+    /* Leaving waits for the other ranks, so it would hide a failure from the launcher. */
+    if (users == 0 && status == 0)
         close_engine();
 }
 
@@ -127,8 +131,10 @@ static int begin_use(int *thread_level, bool is_session)
     opal_lock(&life_lock);
     if (!ompi_engine.worker)
         error = open_engine(is_session || *thread_level == MPI_THREAD_MULTIPLE);
+    else if (is_half_open)
+        error = ompi_fail(MPI_ERR_OTHER, "MPI could not start earlier, and cannot start again");
     if (!error && is_session && !had_sessions) {
-        had_sessions = atexit(close_engine_at_exit) == 0;
+        had_sessions = on_exit(close_engine_at_exit, NULL) == 0;
         error = had_sessions ? MPI_SUCCESS : ompi_no_memory();
     }
     if (!ompi_engine.is_threaded && *thread_level == MPI_THREAD_MULTIPLE)

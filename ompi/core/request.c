@@ -72,6 +72,7 @@ int ompi_request_abandon(struct ompi_request *request)
 {
     if (!ompi_request_is_in_progress(request))
         return ompi_request_destroy(request);
+    ompi_table_slot(&ompi_request_handles, request->handle)->kind = OMPI_FREED_REQUEST;
     request->engine.callback = reap;
     return MPI_SUCCESS;
 }
@@ -169,7 +170,7 @@ static int start(MPI_Request request)
 static int start_all(int count, const MPI_Request requests[])
 {
     OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
-    OMPI_REQUIRE(requests || count == 0, MPI_ERR_ARG, "the pointer to the requests is NULL");
+    OMPI_REQUIRE_ARRAY(requests, count);
     for (int i = 0; i < count; i++)
         OMPI_TRY(start(requests[i]));
     return MPI_SUCCESS;

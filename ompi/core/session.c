@@ -128,7 +128,7 @@ static int group_of_set(MPI_Session session, const char *pset_name, MPI_Group *n
 {
     struct pml_group *members;
     OMPI_TRY(find_set(session, pset_name, &members));
-    const int error = ompi_group_publish_in(session, members, newgroup);
+    const int error = ompi_group_publish(session, members, newgroup);
     pml_group_release(members);
     return error;
 }

@@ -241,7 +241,7 @@ static int complete_some(struct batch batch, int *outcount, int indices[], MPI_S
 {
     OMPI_TRY(check_batch(batch));
     OMPI_REQUIRE_POINTER(outcount);
-    OMPI_REQUIRE(indices || batch.count == 0, MPI_ERR_ARG, "indices is NULL");
+    OMPI_REQUIRE_ARRAY(indices, batch.count);
     *outcount = 0;
     if (!pursue(is_any_done, &batch, manner))
         return MPI_SUCCESS;

@@ -49,15 +49,16 @@ OPAL_INLINE struct ompi_datatype *ompi_datatype_find(MPI_Datatype handle)
     return ompi_explain_handle(OMPI_DATATYPE, handle, #handle), MPI_ERR_TYPE
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* As OMPI_CALL_C, for a body that only computes on the user's memory and so needs no lock. */
-#define OMPI_PURE_CALL_C(name, PARAMETERS, subject, body)          \
-    OMPI_UNLOCKED_CALL(name, PARAMETERS(int, int), subject, body); \
-    OMPI_UNLOCKED_CALL(name##_c, PARAMETERS(MPI_Count, MPI_Aint), subject, body)
-
 /* For a layout that came from a handle. */
 static inline const struct ompi_datatype *ompi_datatype_of(const struct opal_datatype *layout)
 {
     return opal_container_of(layout, const struct ompi_datatype, layout);
+}
+
+/* Programs written on MPICH name no type for no data. */
+OPAL_INLINE MPI_Datatype ompi_datatype_for(MPI_Count count, MPI_Datatype datatype)
+{
+    return datatype == MPI_DATATYPE_NULL && count == 0 ? MPI_BYTE : datatype;
 }
 
 /* Checks a count and a type that is to carry data: MPI_ERR_COUNT or MPI_ERR_TYPE. */
@@ -66,9 +67,8 @@ OPAL_INLINE int ompi_datatype_check(MPI_Count count, MPI_Datatype datatype,
 {
     MPI_Count bytes;
     OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
-    /* Programs written on MPICH name no type for no data. */
-    if (opal_unlikely(!ompi_datatype_find(datatype)) && datatype == MPI_DATATYPE_NULL && count == 0)
-        datatype = MPI_BYTE;
+    if (opal_unlikely(!ompi_datatype_find(datatype)))
+        datatype = ompi_datatype_for(count, datatype);
     OMPI_RESOLVE_DATATYPE(type, datatype);
     OMPI_REQUIRE(type->is_committed, MPI_ERR_TYPE,
                  "datatype is not committed; call MPI_Type_commit first");

@@ -121,6 +121,7 @@ static int transfer(enum direction direction, const void *data, MPI_Count count,
                     MPI_Datatype datatype, struct stream stream)
 {
     struct opal_buffer native;
+    datatype = ompi_datatype_for(count, datatype);
     OMPI_TRY(ompi_buffer_check(data, count, datatype, &native));
     OMPI_RESOLVE_DATATYPE(type, datatype);
     OMPI_REQUIRE(stream.position.values, MPI_ERR_ARG, "position is NULL");

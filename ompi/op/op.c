@@ -33,7 +33,7 @@ void ompi_op_explain(MPI_Op op, const struct ompi_datatype *type)
 }
 
 struct user_op {
-    struct opal_op op;
+    struct opal_op op; /* first, as the handle leads here */
     MPI_User_function *function;
     MPI_User_function_c *large_function;
 };
@@ -65,12 +65,10 @@ static int create(MPI_User_function *function, MPI_User_function_c *large_functi
 {
     OMPI_REQUIRE(function || large_function, MPI_ERR_ARG, "user_fn is NULL");
     OMPI_REQUIRE_POINTER(op);
-    struct user_op *user = malloc(sizeof *user);
-    MPI_Op handle = user ? ompi_handle_create(OMPI_OP, &user->op) : NULL;
-    if (!handle) {
-        free(user);
+    void *handle;
+    struct user_op *user = ompi_handle_allocate(OMPI_OP, sizeof *user, &handle);
+    if (!user)
         return ompi_no_memory();
-    }
     *user = (struct user_op){{.kind = OPAL_USER_OP,
                               .commutes = commute,
                               .apply = apply,

@@ -58,7 +58,7 @@ static bool has_room(const struct ompi_send_buffer *buffer, size_t bytes)
     return buffer->address == MPI_BUFFER_AUTOMATIC || bytes <= buffer->size - buffer->used;
 }
 
-int ompi_send_buffered(const struct ompi_message *message)
+static int send_copy(const struct ompi_message *message)
 {
     const size_t bytes = message->buffer.bytes;
     if (message->route.rank == MPI_PROC_NULL)
@@ -85,6 +85,14 @@ int ompi_send_buffered(const struct ompi_message *message)
     pml_isend(&entry->send, &message->route, &copy, PML_STANDARD);
     ompi_when_done(&entry->send, on_sent);
     return MPI_SUCCESS;
+}
+
+int ompi_send_buffered(const struct ompi_message *message)
+{
+    ompi_object_retain(&message->comm->object); /* another thread may free it meanwhile */
+    const int error = send_copy(message);
+    ompi_object_release(&message->comm->object);
+    return error;
 }
 
 static bool is_drained(void *buffer)

@@ -43,7 +43,7 @@ struct partitioned {
 
     /* The receiver's. */
     struct courier *courier; /* until the plan is here */
-    bool is_unplannable;     /* there was no memory for the plan */
+    weft_status plan_status; /* why there is no plan to follow */
     char *staging;           /* if pieces end within an item of the datatype */
 };
 
@@ -121,8 +121,8 @@ static int start_receive(struct ompi_request *request)
     struct partitioned *work = (struct partitioned *)request;
     if (work->courier)
         return MPI_SUCCESS;
-    if (work->is_unplannable) {
-        ompi_request_complete(request, WEFT_ERR_NO_MEMORY);
+    if (work->plan_status != WEFT_OK) {
+        ompi_request_complete(request, work->plan_status);
         return MPI_SUCCESS;
     }
     begin_round(work);
@@ -135,24 +135,31 @@ static int start_receive(struct ompi_request *request)
     return MPI_SUCCESS;
 }
 
-static void adopt_plan(struct partitioned *work, const struct plan *plan)
+static weft_status adopt_plan(struct partitioned *work, const struct courier *courier)
 {
+    const struct plan *plan = &courier->plan;
+    if (courier->request.status != WEFT_OK)
+        return courier->request.status;
+    if (courier->request.received != sizeof *plan || plan->pieces < 0 || plan->pieces > PIECES_MAX)
+        return WEFT_ERR_PROTOCOL;
     const struct opal_datatype *type = work->request.type;
     const bool needs_staging = work->bytes && !type->is_dense && plan->piece_bytes % type->size;
-    work->courier = NULL;
     work->plan = *plan;
     work->pieces = calloc((size_t)plan->pieces + 1, sizeof *work->pieces);
     work->staging = needs_staging ? malloc(work->bytes) : NULL;
-    work->is_unplannable = !work->pieces || (needs_staging && !work->staging);
-    if (work->request.is_active)
-        start_receive(&work->request);
+    return !work->pieces || (needs_staging && !work->staging) ? WEFT_ERR_NO_MEMORY : WEFT_OK;
 }
 
 static void on_plan_done(struct pml_request *request)
 {
     struct courier *courier = opal_container_of(request, struct courier, request);
-    if (courier->receiver)
-        adopt_plan(courier->receiver, &courier->plan);
+    struct partitioned *work = courier->receiver;
+    if (work) {
+        work->courier = NULL;
+        work->plan_status = adopt_plan(work, courier);
+        if (work->request.is_active)
+            start_receive(&work->request);
+    }
     free(courier);
 }
 
@@ -272,7 +279,7 @@ static int ready(MPI_Request request, int low, int high, const int *list)
 static int ready_list(int length, const int partitions[], MPI_Request request)
 {
     OMPI_REQUIRE_NATURAL(length, MPI_ERR_COUNT);
-    OMPI_REQUIRE(partitions || length == 0, MPI_ERR_ARG, "partitions is NULL");
+    OMPI_REQUIRE_ARRAY(partitions, length);
     return ready(request, 0, length - 1, partitions);
 }
 

@@ -39,12 +39,10 @@ static bool seek(struct search *search, enum patience patience)
 static int seek_and_claim(struct search *search, enum patience patience, struct ompi_comm *comm,
                           MPI_Message *message)
 {
-    struct claim *claim = malloc(sizeof *claim);
-    MPI_Message handle = claim ? ompi_handle_create(OMPI_MESSAGE, claim) : NULL;
-    if (!handle) {
-        free(claim);
+    void *handle;
+    struct claim *claim = ompi_handle_allocate(OMPI_MESSAGE, sizeof *claim, &handle);
+    if (!claim)
         return ompi_no_memory();
-    }
     search->claimed = &claim->message;
     if (seek(search, patience)) {
         claim->comm = &comm->object;
@@ -66,12 +64,16 @@ static int probe(int source, int tag, MPI_Comm comm, enum patience patience, int
     OMPI_RESOLVE_COMM(object, comm);
     OMPI_TRY(ompi_route_check(source, tag, object, OMPI_RECEIVE, &search.route));
     OMPI_REQUIRE_POINTER(flag);
+    int error = MPI_SUCCESS;
+    ompi_object_retain(&object->object); /* another thread may free it meanwhile */
     if (!message)
         seek(&search, patience);
     else if (source == MPI_PROC_NULL)
         *message = MPI_MESSAGE_NO_PROC;
     else
-        OMPI_TRY(seek_and_claim(&search, patience, object, message));
+        error = seek_and_claim(&search, patience, object, message);
+    ompi_object_release(&object->object);
+    OMPI_TRY(error);
     *flag = search.is_found;
     if (search.is_found)
         ompi_receive_outcome(WEFT_OK, search.result.word, search.result.bytes, status);

@@ -151,6 +151,7 @@ OPAL_INLINE int move(enum osc_action action, struct data origin, struct place pl
 OPAL_INLINE int check_alike(struct data data, const struct ompi_datatype *target,
                             struct opal_buffer *buffer)
 {
+    data.datatype = ompi_datatype_for(data.count, data.datatype);
     OMPI_TRY(ompi_buffer_check(data.address, data.count, data.datatype, buffer));
     OMPI_RESOLVE_DATATYPE(type, data.datatype);
     OMPI_REQUIRE(type->layout.primitive == target->layout.primitive || !buffer->bytes ||

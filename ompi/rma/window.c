@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "mca/coll/coll.h"
 #include "ompi/comm/comm.h"
 #include "ompi/comm/group.h"
 
@@ -75,13 +76,13 @@ static int create(enum osc_flavor flavor, void *memory, MPI_Aint size, MPI_Aint 
     struct pml_team *team = communicator->team;
     struct ompi_win *window =
         calloc(1, sizeof *window + (size_t)team->size * sizeof *window->claims);
-    if (!window)
-        return ompi_no_memory();
-    int error = ompi_object_init(&window->object, OMPI_WIN, NULL, destroy);
-    if (error) {
+    int error = window ? ompi_object_init(&window->object, OMPI_WIN, NULL, destroy) : MPI_SUCCESS;
+    if (!window || error) {
+        coll_fall_out(team->size);
         free(window);
-        return error;
+        return ompi_no_memory();
     }
+    window->session = communicator->session;
     const struct osc_offer offer = {
         .base = allocates ? NULL : memory, .size = (size_t)size, .unit = (size_t)disp_unit};
     error = open_window(window, team, flavor, offer, info);
@@ -228,7 +229,7 @@ static int get_group(MPI_Win win, MPI_Group *group)
 {
     OMPI_RESOLVE_WIN(window, win);
     OMPI_REQUIRE_POINTER(group);
-    return ompi_group_publish(window->osc->team->group, group);
+    return ompi_group_publish(window->session, window->osc->team->group, group);
 }
 
 static int set_name(MPI_Win win, const char *win_name)

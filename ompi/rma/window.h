@@ -25,6 +25,7 @@ struct ompi_claim {
 struct ompi_win {
     struct ompi_object object;
     struct osc_window *osc;
+    MPI_Session session; /* of its communicator */
     int size;
     enum ompi_epoch epoch;
     bool has_accesses; /* since the last fence */

@@ -116,12 +116,11 @@ static int bind_variable(int index, MPI_T_cvar_handle *handle, int *count)
         return MPI_T_ERR_INVALID_INDEX;
     if (!handle || !count)
         return MPI_T_ERR_INVALID;
-    struct binding *binding = malloc(sizeof *binding);
-    *handle = binding ? ompi_handle_create(OMPI_CVAR_HANDLE, binding) : NULL;
-    if (!*handle) {
-        free(binding);
+    void *created;
+    struct binding *binding = ompi_handle_allocate(OMPI_CVAR_HANDLE, sizeof *binding, &created);
+    *handle = created;
+    if (!binding)
         return MPI_T_ERR_MEMORY;
-    }
     *binding = (struct binding){param, 1};
     if (param->type == MCA_STRING)
         binding->count = opal_max(STRING_ROOM, strlen(*(const char **)param->value) + 1);

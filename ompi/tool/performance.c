@@ -88,12 +88,11 @@ static int create_session(MPI_T_pvar_session *handle)
 {
     if (!handle)
         return MPI_T_ERR_INVALID;
-    struct session *session = malloc(sizeof *session);
-    *handle = session ? ompi_handle_create(OMPI_PVAR_SESSION, session) : NULL;
-    if (!*handle) {
-        free(session);
+    void *created;
+    struct session *session = ompi_handle_allocate(OMPI_PVAR_SESSION, sizeof *session, &created);
+    *handle = created;
+    if (!session)
         return MPI_T_ERR_MEMORY;
-    }
     opal_list_init(&session->meters);
     return MPI_SUCCESS;
 }
@@ -106,12 +105,11 @@ static int create_meter(MPI_T_pvar_session owner, int index, MPI_T_pvar_handle *
         return session ? MPI_T_ERR_INVALID_INDEX : MPI_T_ERR_INVALID_SESSION;
     if (!handle || !count)
         return MPI_T_ERR_INVALID;
-    struct meter *meter = malloc(sizeof *meter);
-    *handle = meter ? ompi_handle_create(OMPI_PVAR_HANDLE, meter) : NULL;
-    if (!*handle) {
-        free(meter);
+    void *created;
+    struct meter *meter = ompi_handle_allocate(OMPI_PVAR_HANDLE, sizeof *meter, &created);
+    *handle = created;
+    if (!meter)
         return MPI_T_ERR_MEMORY;
-    }
     *meter = (struct meter){.session = session, .handle = *handle, .counter = counter};
     opal_list_append(&session->meters, &meter->link);
     return ompi_tool_give(count, 1);

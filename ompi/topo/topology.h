@@ -28,7 +28,4 @@ int ompi_give_ints(int *to, int limit, const int *from, int count, const char *n
     OMPI_REQUIRE((variable) && (variable)->kind == (KIND), MPI_ERR_TOPOLOGY, \
                  "%s has no topology of the kind %s", #handle, #KIND)
 
-#define OMPI_REQUIRE_ARRAY(array, length) \
-    OMPI_REQUIRE((array) || (length) == 0, MPI_ERR_ARG, "%s is NULL", #array)
-
 #endif

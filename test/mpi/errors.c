@@ -22,6 +22,7 @@ static void messages(void)
     MPI_Psend_init(&value, 1, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, MPI_INFO_NULL, &request);
     FAILS(MPI_ERR_REQUEST, MPI_Pready(0, request));
     MPI_Request_free(&request);
+    CHECK(MPI_Pack(NULL, 0, MPI_DATATYPE_NULL, &value, 1, &(int){0}, WORLD) == MPI_SUCCESS);
     MPI_Barrier(WORLD);
     MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &value, &status);
     CHECK(!value);
@@ -66,6 +67,10 @@ static void handles(void)
     MPI_Irecv(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &request);
     MPI_Wait(&(MPI_Request){request}, MPI_STATUS_IGNORE);
     FAILS(MPI_ERR_REQUEST, MPI_Wait(&request, MPI_STATUS_IGNORE));
+    MPI_Irecv(&value, 1, MPI_INT, me, 0, fresh, &request);
+    MPI_Request_free(&(MPI_Request){request});
+    FAILS(MPI_ERR_REQUEST, MPI_Test(&request, &(int){0}, MPI_STATUS_IGNORE));
+    MPI_Ssend(&me, 1, MPI_INT, me, 0, fresh);
     MPI_Comm_free(&fresh);
 }
 
@@ -154,6 +159,11 @@ static void fatal_rank(void)
         MPI_Send(&me, 1, MPI_INT, 99, 0, WORLD);
 }
 
+static void fatal_op(void)
+{
+    MPI_Allreduce(MPI_IN_PLACE, &(double){0}, 1, MPI_DOUBLE, MPI_BAND, WORLD);
+}
+
 static void fatal_length(void)
 {
     if (me == 0)
@@ -171,6 +181,7 @@ int main(int argc, char **argv)
                                              {"codes", codes},
                                              {"unsupported", unsupported},
                                              {"fatal_rank", fatal_rank},
+                                             {"fatal_op", fatal_op},
                                              {"fatal_length", fatal_length},
                                              {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);

@@ -85,6 +85,7 @@ static void use_and_end(MPI_Session session)
     char name[MPI_MAX_PSET_NAME_LEN];
     MPI_Info info;
     MPI_Group group;
+    MPI_Win window;
     me = rank_in(all);
     ranks = size_of(all);
     CHECK(sum_over(all, me) == ranks * (ranks - 1) / 2 && size_of(self) == 1);
@@ -93,6 +94,11 @@ static void use_and_end(MPI_Session session)
     CHECK(info_holds(info, "mpi_size", "1"));
     MPI_Info_free(&info);
     FAILS(MPI_ERR_ARG, MPI_Group_from_session_pset(session, "mpi://NOWHERE", &group));
+    MPI_Win_create(NULL, 0, 1, MPI_INFO_NULL, self, &window);
+    MPI_Win_get_group(window, &group);
+    FAILS(MPI_ERR_RANK, MPI_Group_incl(group, 1, &(int){1}, &(MPI_Group){MPI_GROUP_NULL}));
+    MPI_Group_free(&group);
+    MPI_Win_free(&window);
     MPI_Comm_free(&self);
     MPI_Comm_disconnect(&all);
     CHECK(MPI_Session_finalize(&session) == MPI_SUCCESS && session == MPI_SESSION_NULL);
@@ -167,7 +173,23 @@ static void last_words(void)
     MPI_Finalize();
 }
 
+/* For a job without the components that MPI needs. */
+static void fails_to_start(void)
+{
+    MPI_Session session;
+    for (int attempt = 0; attempt < 2; attempt++)
+        FAILS(MPI_ERR_OTHER, MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session));
+}
+
 /* These end the job. */
+
+static void quits_between_sessions(void)
+{
+    use_and_end(begin_session());
+    if (me == 1)
+        exit(3);
+    use_and_end(begin_session());
+}
 
 static void too_early(void)
 {
@@ -196,6 +218,8 @@ int main(int argc, char **argv)
                                              {"session_after_world", session_after_world},
                                              {"world_ends_at_exit", world_ends_at_exit},
                                              {"last_words", last_words},
+                                             {"fails_to_start", fails_to_start},
+                                             {"quits_between_sessions", quits_between_sessions},
                                              {"too_early", too_early},
                                              {"too_late", too_late},
                                              {"twice", twice},

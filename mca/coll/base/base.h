@@ -130,8 +130,4 @@ void coll_base_free_spares(void);
 
 struct coll_args coll_base_allgather_args(const void *mine, void *all, size_t length);
 
-/* For a member without the memory for one of the library's own exchanges. The others would wait for
- * it for ever, or take its next call for this one, so it ends the job if there are any. */
-void coll_base_fall_out(const struct pml_team *team);
-
 #endif

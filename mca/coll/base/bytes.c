@@ -1,9 +1,9 @@
 /* Collectives on plain bytes, for the library's own use. */
 #include "mca/coll/base/base.h"
 
-void coll_base_fall_out(const struct pml_team *team)
+void coll_fall_out(int member_count)
 {
-    if (team->size > 1 || pml_team_is_inter(team))
+    if (member_count > 1)
         opal_job_abort(1, "out of memory in a step that all ranks of a communicator must take");
 }
 
@@ -11,7 +11,7 @@ static weft_status run(struct pml_team *team, const struct coll_args *args)
 {
     const weft_status status = coll_run(team, args);
     if (status == WEFT_ERR_NO_MEMORY)
-        coll_base_fall_out(team);
+        coll_fall_out(team->size + pml_team_is_inter(team));
     return status;
 }
 

@@ -42,6 +42,8 @@ static weft_status create_for_group(struct pml_worker *worker, struct pml_group 
         return WEFT_OK;
     struct pml_team *meeting;
     weft_status status = meet(worker, group, occasion, &meeting);
+    if (status == WEFT_ERR_NO_MEMORY)
+        coll_fall_out(group->size);
     if (status != WEFT_OK)
         return status;
     status = coll_team_dup(meeting, team);
@@ -166,7 +168,10 @@ static weft_status create_inter(struct pml_team *local, int leader, uint32_t rem
         status = remote_leader == self.job_rank
                      ? WEFT_ERR_INVALID
                      : fetch_remote(local->worker, remote_leader, occasion, &census->own, &remote);
-    status = spread_remote(local, leader, status, &remote);
+    if (status != WEFT_ERR_NO_MEMORY)
+        status = spread_remote(local, leader, status, &remote);
+    if (status == WEFT_ERR_NO_MEMORY)
+        coll_fall_out(local->size + 1);
     if (status == WEFT_OK)
         status = check_disjoint(local, &remote);
     if (status == WEFT_OK)

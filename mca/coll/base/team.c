@@ -146,7 +146,7 @@ weft_status coll_base_census(struct pml_team *team, const struct coll_member *se
 {
     struct coll_census *census = census_create(team, self);
     if (!census) {
-        coll_base_fall_out(team);
+        coll_fall_out(team->size + pml_team_is_inter(team));
         return WEFT_ERR_NO_MEMORY;
     }
     weft_status status;

@@ -30,8 +30,10 @@ weft_status osc_window_create(struct pml_team *team, enum osc_flavor flavor,
     if (status != WEFT_OK)
         return status;
     struct osc_target *targets = calloc((size_t)team->size, sizeof *targets);
-    if (!targets)
+    if (!targets) {
+        coll_fall_out(team->size);
         return WEFT_ERR_NO_MEMORY;
+    }
     struct osc_target *own = &targets[team->rank];
     own->base = offer->base;
     own->size = flavor == OSC_DYNAMIC ? PTRDIFF_MAX : offer->size;

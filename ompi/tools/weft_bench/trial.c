@@ -1,6 +1,7 @@
 /* Runs one benchmark at one size: checks it, times it, and checks it again. */
 #include "ompi/tools/weft_bench/bench.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -132,8 +133,9 @@ static int choose_iterations(struct trial *trial, const struct method *method)
         time_steps(trial, iterations, method->rewrite);
         double seconds = now() - start;
         MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+        const double needed = iterations * method->seconds / seconds + 2;
         if (seconds > method->seconds / 8 || iterations >= MOST_ITERATIONS)
-            return (int)(iterations * method->seconds / seconds) + 2;
+            return needed < INT_MAX ? (int)needed : INT_MAX;
     }
 }
 
