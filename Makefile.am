@@ -4,6 +4,8 @@ ACLOCAL_AMFLAGS = -I config
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include \
     $(HWLOC_CFLAGS) $(EVENT_CFLAGS) $(PMIX_CFLAGS) $(SODIUM_CFLAGS) \
     -DWEFT_BINDIR='"$(bindir)"' -DWEFT_LIBDIR='"$(libdir)"' \
+    -DWEFT_BINDIR_IN_PREFIX='"$(notdir $(bindir))"' \
+    -DWEFT_LIBDIR_IN_PREFIX='"$(patsubst $(dir $(bindir))%,%,$(libdir))"' \
     -DWEFT_INCLUDEDIR='"$(includedir)"' -DWEFT_SYSCONFDIR='"$(sysconfdir)"'
 # Pairing a struct's fields in vector registers only stalls the short paths.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt -fno-semantic-interposition \

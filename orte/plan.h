@@ -74,7 +74,8 @@ struct orte_plan {
     uint32_t universe_size; /* set with the ranks */
     weft_status (*place)(struct orte_plan *plan);
 
-    const char *binding; /* opaque text for orte_machine_open on each host */
+    const char *binding;      /* opaque text for orte_machine_open on each host */
+    const char *head_binding; /* the same for mpirun's host; not sent to the daemons */
 
     /* "NAME=value": the parameters that mpirun resolved. They go into the environment of every
      * daemon before its mca_init, and of every rank, under the app's `env`. */

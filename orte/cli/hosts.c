@@ -125,23 +125,22 @@ static weft_status fill_pool_from_user(struct gathering *g)
     return status;
 }
 
-/* Ranks that a rankfile alone places have the slots that they need. */
-static weft_status fill_pool_from_rankfile(struct gathering *g,
-                                           const struct orte_rankfile *rankfile)
+/* Adds a mention for each line. "+n1" refers to the pool, and so cannot add to it. */
+static weft_status name_rankfile_hosts(struct gathering *g, const struct orte_rankfile *rankfile,
+                                       struct ras_hosts *hosts)
 {
     for (uint32_t i = 0; i < rankfile->count; i++) {
         const struct orte_rank_line *line = &rankfile->lines[i];
         struct ras_mention mention;
-        if (*line->host == '+')
+        if (*line->host == '+' && hosts == &g->pool)
             continue;
         weft_status status = parse_mention(g, orte_text("%s", line->host), &mention);
         if (status == WEFT_OK)
-            status = ras_hosts_add(&g->pool, &mention, &g->reason);
+            status = ras_hosts_add(hosts, &mention, &g->reason);
         if (status != WEFT_OK)
             return opal_fail(&g->reason, status, "%s:%u: %s", g->mapping->policy.file, line->number,
                              g->reason.text);
     }
-    g->pool_is_from_lists = g->pool.count > 0;
     return WEFT_OK;
 }
 
@@ -157,7 +156,9 @@ static weft_status fill_pool(struct gathering *g, const struct orte_rankfile *ra
         return status;
     if (names_hosts)
         return fill_pool_from_user(g);
-    status = fill_pool_from_rankfile(g, rankfile);
+    /* Ranks that a rankfile alone places have the slots that they need. */
+    status = name_rankfile_hosts(g, rankfile, &g->pool);
+    g->pool_is_from_lists = g->pool.count > 0;
     if (status == WEFT_OK && g->pool.count == 0)
         status = ras_hosts_add(&g->pool, &(struct ras_mention){.name = "localhost"}, &g->reason);
     return status;
@@ -316,23 +317,21 @@ static weft_status choose_hosts(struct gathering *g, size_t index)
 static weft_status list_rankfile(struct gathering *g, const struct orte_rankfile *rankfile)
 {
     struct orte_mapping *mapping = g->mapping;
+    struct ras_hosts named = {0};
     mapping->listed_count = rankfile->count;
     mapping->listed = orte_alloc(rankfile->count, sizeof *mapping->listed);
-    for (uint32_t i = 0; i < rankfile->count; i++) {
-        const struct orte_rank_line *line = &rankfile->lines[i];
-        struct ras_mention mention;
-        weft_status status = parse_mention(g, line->host, &mention);
-        if (status == WEFT_OK) {
-            const bool is_local = !strcasecmp(mention.name, "localhost") ||
-                                  !strcasecmp(mention.name, opal_hostname());
-            status = find_host(g, mention.name, is_local, &mapping->listed[i].host);
-        }
+    weft_status status = name_rankfile_hosts(g, rankfile, &named);
+    const bool *is_local = orte_find_local_hosts(&named);
+    for (uint32_t i = 0; status == WEFT_OK && i < rankfile->count; i++) {
+        const struct ras_host *host = named.mentions[i];
+        status = find_host(g, host->name, is_local[host->index], &mapping->listed[i].host);
         if (status != WEFT_OK)
-            return opal_fail(&g->reason, status, "%s:%u: %s", mapping->policy.file, line->number,
-                             g->reason.text);
-        mapping->listed[i].cpus = line->cpus;
+            opal_fail(&g->reason, status, "%s:%u: %s", mapping->policy.file,
+                      rankfile->lines[i].number, g->reason.text);
+        mapping->listed[i].cpus = rankfile->lines[i].cpus;
     }
-    return WEFT_OK;
+    ras_hosts_release(&named);
+    return status;
 }
 
 static weft_status read_rankfile(const char *path, struct orte_rankfile *rankfile,

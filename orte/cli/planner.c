@@ -135,7 +135,8 @@ static weft_status open_machine(struct planner *planner, struct orte_machine **m
 {
     const struct orte_capacity *capacity = &planner->mapping.capacities[0];
     const bool is_idle = capacity->slots == 0 || planner->mapping.policy.no_local;
-    return orte_machine_open(is_idle ? "" : planner->plan.binding, machine, &planner->reason);
+    planner->plan.head_binding = is_idle ? "" : planner->plan.binding;
+    return orte_machine_open(planner->plan.head_binding, machine, &planner->reason);
 }
 
 static weft_status map_and_report(struct planner *planner, const struct orte_machine *machine)

@@ -103,13 +103,12 @@ static void add_remote_variables(struct orte_words *env)
     const char *libraries = value_of(env, "LD_LIBRARY_PATH");
     const bool has_libraries = libraries && *libraries;
     /* Moving a /usr/bin to the front would hide the user's own programs. */
-    char *bin = orte_format("%s/bin", plan->prefix);
+    char *bin = orte_format("%s/" WEFT_BINDIR_IN_PREFIX, plan->prefix);
     if (!lists(path, bin))
         orte_env_set(env, orte_format("PATH=%s:%s", bin, path ? path : "/usr/bin:/bin"));
     free(bin);
     orte_env_set(env, orte_format("LD_LIBRARY_PATH=%s%s%s/%s", has_libraries ? libraries : "",
-                                  has_libraries ? ":" : "", plan->prefix,
-                                  strrchr(WEFT_LIBDIR, '/') + 1));
+                                  has_libraries ? ":" : "", plan->prefix, WEFT_LIBDIR_IN_PREFIX));
     for (char *const *entry = plan->forwarded; *entry; entry++)
         if (!is_job_identity(*entry))
             orte_env_set(env, orte_must(strdup(*entry)));

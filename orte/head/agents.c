@@ -345,7 +345,7 @@ void orte_agents_start(struct orte_job *starting)
         hosts[i] =
             (struct plm_host){plan->hosts[i].name, plan->hosts[i].login, plan->hosts[i].port};
     agents = orte_new(plan->host_count, sizeof *agents);
-    daemon_path = orte_format("%s/bin/orted", plan->prefix);
+    daemon_path = orte_format("%s/" WEFT_BINDIR_IN_PREFIX "/orted", plan->prefix);
     tick = orte_timer(on_tick, NULL);
     launch_more();
 }

@@ -345,7 +345,7 @@ int orte_launch(struct orte_plan *launched)
     make_terms(&orte_daemon.terms);
     fflush(NULL);
     struct opal_reason reason;
-    if (orte_daemon_open(plan->binding, &reason) != WEFT_OK) {
+    if (orte_daemon_open(plan->head_binding, &reason) != WEFT_OK) {
         opal_log("%s", reason.text);
         return ORTE_EXIT_FAILURE;
     }
