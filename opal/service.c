@@ -5,10 +5,8 @@
 #include <event2/thread.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
+#include "opal/headroom.h"
 #include "opal/lock.h"
 #include "opal/log.h"
 
@@ -53,30 +51,6 @@ static void free_loop(void)
         event_base_free(base);
     wake = NULL;
     base = NULL;
-}
-
-weft_status opal_check_headroom(struct opal_reason *reason)
-{
-    enum { DESCRIPTORS = 16, MEBIBYTES = 32 };
-    int fds[DESCRIPTORS];
-    size_t count = 0;
-    while (count < DESCRIPTORS && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
-        count++;
-    for (size_t i = 0; i < count; i++)
-        close(fds[i]);
-    if (count < DESCRIPTORS)
-        return opal_fail(reason, WEFT_ERR_SYSTEM,
-                         "fewer than %d descriptors are free on %s. Raise the limit on open files "
-                         "(ulimit -n, and ulimit -Hn).",
-                         DESCRIPTORS, opal_hostname());
-    void *room = mmap(NULL, MEBIBYTES << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (room == MAP_FAILED)
-        return opal_fail(reason, WEFT_ERR_NO_MEMORY,
-                         "less than %d MiB of address space is left on %s. Raise the limit on "
-                         "memory (ulimit -v).",
-                         MEBIBYTES, opal_hostname());
-    munmap(room, MEBIBYTES << 20);
-    return WEFT_OK;
 }
 
 static weft_status start(void)
@@ -178,4 +152,24 @@ void opal_service_call(void (*function)(void *argument), void *argument)
     while (!call.finished)
         pthread_cond_wait(&call_finished, &tasks_lock.handle);
     opal_unlock(&tasks_lock);
+}
+
+struct attempt {
+    opal_attempt *function;
+    void *argument;
+    struct opal_reason *reason;
+    weft_status status;
+};
+
+static void run_attempt(void *argument)
+{
+    struct attempt *attempt = argument;
+    attempt->status = attempt->function(attempt->argument, attempt->reason);
+}
+
+weft_status opal_service_try(opal_attempt *function, void *argument, struct opal_reason *reason)
+{
+    struct attempt attempt = {function, argument, reason, WEFT_OK};
+    opal_service_call(run_attempt, &attempt);
+    return attempt.status;
 }

@@ -9,10 +9,6 @@
 struct event_base;
 struct opal_reason;
 
-/* Whether a few descriptors and some address space are left. libevent exits, and PMIx crashes, when
- * they find none while starting, so ask before either. Any thread. */
-OPAL_API weft_status opal_check_headroom(struct opal_reason *reason);
-
 /* Counted: the first starts the thread and the last stops it. Not from the service thread. */
 OPAL_API weft_status opal_service_retain(void);
 OPAL_API void opal_service_release(void);
@@ -31,5 +27,10 @@ OPAL_API void opal_service_post(struct opal_task *task);
 
 /* Runs `function` there and waits for it; on the service thread itself, runs it at once. */
 OPAL_API void opal_service_call(void (*function)(void *argument), void *argument);
+
+/* The same for a function that can fail. */
+typedef weft_status opal_attempt(void *argument, struct opal_reason *reason);
+OPAL_API weft_status opal_service_try(opal_attempt *function, void *argument,
+                                      struct opal_reason *reason);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "mca/base/compat.h"
 #include "mca/base/globals.h"
+#include "mca/base/help.h"
 #include "mca/base/private.h"
 
 /* Whether the parameter's name starts with the component's, by any alias. */

@@ -91,8 +91,8 @@ static const char *const foreign[] = {
     "btl_@(sm|vader)_@(backing_directory|fbox_*|max_inline_send|memcpy_limit|segment_size)",
     "btl_tcp_@(endpoint_cache|links|progress_thread|use_nagle|warn_all_unfound_interfaces)",
     "btl_tcp_port_@(min|range)_v6",
-    "btl_openib_@(allow_*|warn_*|want_cuda_gdr|abort_not_enough_reg_mem|btls_per_lid|cq_size|max_"
-    "btls)",
+    "btl_openib_@(allow_*|warn_*|want_cuda_gdr|abort_not_enough_reg_mem|btls_per_lid)",
+    "btl_openib_@(cq_size|max_btls)",
     "btl_openib_@(device_@(param_files|type)|eager_rdma_*|enable_*|rroce_enable)",
     "btl_openib_connect_udcm_recv_count",
     "btl_openib_@(ib_@(min_rnr_timer|rnr_retry|max_rdma_dst_ops|qp_ous_rd_atom)|ignore_locality)",

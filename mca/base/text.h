@@ -46,16 +46,4 @@ OPAL_API bool mca_text_take_count(const char **cursor, uint32_t max, uint32_t *c
 /* True if `text` is nothing but decimal digits, worth at most `max`. */
 OPAL_API bool mca_text_to_count(const char *text, uint32_t max, uint32_t *count);
 
-/* Prints lines of up to `width` characters, each after `indent` blanks. */
-OPAL_API void mca_text_print_wrapped(const char *text, int indent, size_t width, FILE *out);
-
-/* The search for what the user meant: set `typed`, offer each real name, then read `nearest`,
- * which stays NULL if none is near. */
-struct mca_guess {
-    const char *typed;
-    const char *nearest;
-    size_t distance;
-};
-OPAL_API void mca_guess_offer(struct mca_guess *guess, const char *name);
-
 #endif

@@ -83,9 +83,8 @@ enum btl_endpoint_flags {
 
 enum btl_capabilities {
     BTL_CAN_READ = 1,
-    BTL_CAN_WRITE = 2,
-    BTL_CAN_STREAM = 4,
-    BTL_ONE_SIDED = 8 /* reads and writes are an adapter's, and suit one-sided MPI */
+    BTL_CAN_STREAM = 2,
+    BTL_ONE_SIDED = 4 /* reads and writes are an adapter's, and suit one-sided MPI */
 };
 
 struct btl_endpoint;

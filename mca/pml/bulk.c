@@ -141,9 +141,8 @@ weft_status pml_expose(struct pml_worker *worker, void *base, size_t length,
     return WEFT_OK;
 }
 
-void pml_withdraw(struct pml_worker *worker, struct pml_region *region)
+void pml_withdraw(struct pml_region *region)
 {
-    (void)worker;
     region->module->ops->withdraw(region->module, region->region);
     free(region);
 }

@@ -1,9 +1,18 @@
 /* The engine as the registry sees it: its parameters and counters. It answers to the name ob1. */
 #include "mca/pml/engine.h"
 
+#include <string.h>
+
 struct pml_settings pml_settings;
 
 static const char *const yield_choices[] = {"0", "1", "auto", "false", "true", NULL};
+
+static weft_status check_not_zero(const char *text, struct opal_reason *reason)
+{
+    return strpbrk(text, "123456789")
+               ? WEFT_OK
+               : opal_fail(reason, WEFT_ERR_INVALID, "expected a time above 0");
+}
 
 static const struct mca_param params[] = {
     {"pml_ob1_eager_credit", MCA_SIZE, 5, &pml_settings.eager_credit, "4m",
@@ -11,11 +20,13 @@ static const struct mca_param params[] = {
      "messages back until they are received.",
      .min = 1024, .max = INT64_C(1) << 40},
     {"pml_ob1_connect_timeout", MCA_SECONDS, 3, &pml_settings.connect_timeout, "10",
-     .help = "Seconds until a peer that does not answer counts as unreachable."},
+     .help = "Seconds until a peer that does not answer counts as unreachable.",
+     .check = check_not_zero},
     {"pml_ob1_address_timeout", MCA_SECONDS, 5, &pml_settings.address_timeout, "120",
      .help = "Seconds to wait for the launcher to supply a peer's address."},
     {"pml_ob1_peer_timeout", MCA_SECONDS, 3, &pml_settings.peer_timeout, "5",
-     .help = "Seconds within which an endpoint in peer error mode notices a dead peer."},
+     .help = "Seconds within which an endpoint in peer error mode notices a dead peer.",
+     .check = check_not_zero},
     {"pml_ob1_spin_time", MCA_SECONDS, 6, &pml_settings.spin_time, "0.0002",
      .help = "Seconds that a wait spins before it starts to yield the CPU."},
     {"pml_ob1_sleep_after", MCA_SECONDS, 5, &pml_settings.sleep_after, "0.05",

@@ -14,8 +14,7 @@ enum pml_life {
     PML_FAILED,        /* the lane is draining, and the user has yet to close */
     PML_FAILED_DRAINED,
     PML_DISCARDING, /* the lane is draining, and the user has let go */
-    PML_CLOSED,
-    PML_LIFE_STATES
+    PML_CLOSED
 };
 
 enum pml_life_event {

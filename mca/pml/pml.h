@@ -218,7 +218,7 @@ struct pml_remote_key {
 /* Opens memory to reads and writes. WEFT_ERR_UNSUPPORTED if no open BTL can. */
 OPAL_API weft_status pml_expose(struct pml_worker *worker, void *base, size_t length,
                                 struct pml_remote_key *key, struct pml_region **region);
-OPAL_API void pml_withdraw(struct pml_worker *worker, struct pml_region *region);
+OPAL_API void pml_withdraw(struct pml_region *region);
 
 /* Whether the connection to `rank` is up and can do so. Asking starts the connection. */
 OPAL_API bool pml_can_access(const struct pml_team *team, int rank);

@@ -10,13 +10,6 @@ enum {
     BATCH_ITEM_BYTES_MAX = 256
 };
 
-/* Moves `length` bytes, from `width` up to twice that, as two moves that may overlap. */
-OPAL_INLINE void move_ends(char *to, const char *from, size_t length, size_t width)
-{
-    memcpy(to, from, width);
-    memcpy(to + length - width, from + length - width, width);
-}
-
 /* The compiler turns each constant size into plain loads and stores. */
 OPAL_INLINE void move_pieces(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
                              size_t length, size_t count)
@@ -36,15 +29,15 @@ OPAL_INLINE void move_pieces(char *to, ptrdiff_t to_stride, const char *from, pt
     else if (length > 64)
         EACH_PIECE(memcpy(to, from, length))
     else if (length > 32)
-        EACH_PIECE(move_ends(to, from, length, 32))
+        EACH_PIECE(opal_copy_ends(to, from, length, 32))
     else if (length > 16)
-        EACH_PIECE(move_ends(to, from, length, 16))
+        EACH_PIECE(opal_copy_ends(to, from, length, 16))
     else if (length > 8)
-        EACH_PIECE(move_ends(to, from, length, 8))
+        EACH_PIECE(opal_copy_ends(to, from, length, 8))
     else if (length > 4)
-        EACH_PIECE(move_ends(to, from, length, 4))
+        EACH_PIECE(opal_copy_ends(to, from, length, 4))
     else if (length > 1)
-        EACH_PIECE(move_ends(to, from, length, 2))
+        EACH_PIECE(opal_copy_ends(to, from, length, 2))
     else if (length == 1)
         EACH_PIECE(*to = *from)
 #undef EACH_PIECE

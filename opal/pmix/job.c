@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "opal/headroom.h"
 #include "opal/lock.h"
 #include "opal/pmix/client.h"
 #include "opal/pmix/launcher.h"

@@ -1,4 +1,5 @@
 #include "orte/cli/options.h"
+#include "mca/base/help.h"
 
 #include <string.h>
 
@@ -150,6 +151,6 @@ void orte_print_help(const char *program, FILE *out)
             name += length;
         }
         fprintf(out, "%s%s\n", *option->arguments ? " " : "", option->arguments);
-        mca_text_print_wrapped(option->help, 8, 72, out);
+        mca_print_wrapped(option->help, 8, 72, out);
     }
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "mca/base/help.h"
 #include "orte/cli/options.h"
 #include "orte/map/policy.h"
 

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "opal/clock.h"
+#include "opal/headroom.h"
 #include "opal/list.h"
 #include "opal/lock.h"
 #include "opal/service.h"

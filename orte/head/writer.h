@@ -1,5 +1,6 @@
 /* Writes to one of mpirun's own streams from a thread. The descriptor is shared with other
- * programs, so it cannot be made non-blocking, and the loop must never wait for a reader. */
+ * programs, so it cannot be made non-blocking, and the loop must never wait for a reader.
+ * Call from the loop only. The thread never ends, so a writer lasts as long as the process. */
 #ifndef ORTE_HEAD_WRITER_H
 #define ORTE_HEAD_WRITER_H
 
@@ -19,6 +20,8 @@ struct orte_writer {
 };
 
 void orte_writer_init(struct orte_writer *writer, int fd, void (*on_written)(int, int));
+
+/* Copies the bytes. */
 void orte_writer_put(struct orte_writer *writer, const void *data, size_t length);
 
 #endif

@@ -1,4 +1,5 @@
 /* Each rank gets a home, the object that it is mapped to, and then CPUs in or around that. */
+#include <hwloc/glibc-sched.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -256,8 +257,7 @@ static bool finish(const struct orte_machine *machine, hwloc_const_bitmap_t set,
         rank->mask = calloc(1, rank->mask_size);
         if (!rank->mask)
             return false;
-        for (int cpu = -1; (cpu = hwloc_bitmap_next(set, cpu)) >= 0;)
-            CPU_SET_S(cpu, rank->mask_size, (cpu_set_t *)rank->mask);
+        hwloc_cpuset_to_glibc_sched_affinity(machine->topology, set, rank->mask, rank->mask_size);
     }
     return describe(machine, set, is_bound, rank);
 }

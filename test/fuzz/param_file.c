@@ -1,5 +1,6 @@
 /* Input: a parameter or tune file. Each value is then read as every type. */
 #include "mca/base/compat.h"
+#include "mca/base/help.h"
 #include "mca/base/settings.h"
 #include "mca/base/value.h"
 #include "test/fuzz/fuzz.h"

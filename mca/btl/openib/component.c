@@ -79,16 +79,9 @@ struct event *openib_watch(int fd, event_callback_fn callback, void *argument)
     return event;
 }
 
-struct opening {
-    struct openib_module *module;
-    struct opal_reason *reason;
-    weft_status status;
-};
-
-static void start_listening(void *argument)
+static weft_status start_listening(void *argument, struct opal_reason *reason)
 {
-    struct opening *opening = argument;
-    struct openib_module *module = opening->module;
+    struct openib_module *module = argument;
     module->tick = openib_watch(module->tick_fd, on_tick, module);
     bool is_watched = module->tick;
     for (unsigned i = 0; i < module->rail_count; i++) {
@@ -96,9 +89,8 @@ static void start_listening(void *argument)
         rail->device_events = openib_watch(rail->port.context->async_fd, on_device_event, rail);
         is_watched = is_watched && rail->device_events;
     }
-    opening->status = is_watched ? module->manager->listen(module, opening->reason)
-                                 : opal_fail(opening->reason, WEFT_ERR_NO_MEMORY,
-                                             "no memory to watch the devices");
+    return is_watched ? module->manager->listen(module, reason)
+                      : opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory to watch the devices");
 }
 
 static void close_module(struct btl_module *base)
@@ -202,7 +194,7 @@ static weft_status open_module(struct btl_owner *owner, struct btl_module **open
     struct openib_module *module = calloc(1, sizeof *module);
     if (!module)
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory for the openib module");
-    module->owner = owner;
+    module->base.owner = owner;
     module->tick_fd = module->base.wait_fd = -1;
     module->verbosity = mca_verbosity("btl");
     opal_mutex_init(&module->lock);
@@ -211,19 +203,18 @@ static weft_status open_module(struct btl_owner *owner, struct btl_module **open
     opal_list_init(&module->waiting);
 
     const char *queues = openib_settings.receive_queues;
-    struct opening opening = {module, reason,
-                              openib_queues_parse(queues, strlen(queues), &module->queue, reason)};
-    if (opening.status == WEFT_OK)
-        opening.status = choose_rails(module, reason);
-    if (opening.status == WEFT_OK)
-        opening.status = prepare_memory(module, reason);
-    if (opening.status == WEFT_OK)
-        opening.status = open_rails(module, reason);
-    if (opening.status == WEFT_OK)
-        opal_service_call(start_listening, &opening);
-    if (opening.status != WEFT_OK) {
+    weft_status status = openib_queues_parse(queues, strlen(queues), &module->queue, reason);
+    if (status == WEFT_OK)
+        status = choose_rails(module, reason);
+    if (status == WEFT_OK)
+        status = prepare_memory(module, reason);
+    if (status == WEFT_OK)
+        status = open_rails(module, reason);
+    if (status == WEFT_OK)
+        status = opal_service_try(start_listening, module, reason);
+    if (status != WEFT_OK) {
         opal_service_call(abandon_module, &module->base);
-        return opening.status;
+        return status;
     }
     module->base.address_length = sizeof module->address;
     memcpy(module->base.address, &module->address, sizeof module->address);

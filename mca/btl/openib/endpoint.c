@@ -60,7 +60,7 @@ void openib_endpoint_started(struct openib_endpoint *endpoint)
     if (endpoint->phase == OPENIB_CONNECTING) {
         endpoint->phase = OPENIB_STARTED;
         base->send = openib_send;
-        base->capabilities = BTL_CAN_READ | BTL_CAN_WRITE | BTL_ONE_SIDED;
+        base->capabilities = BTL_CAN_READ | BTL_ONE_SIDED;
         base->frame_limit = opal_min(endpoint->terms.frame_limit, endpoint->peer_terms.frame_limit);
         base->eager_limit = openib_settings.eager_limit;
         base->read_threshold = module->read_threshold;
@@ -94,7 +94,7 @@ struct openib_endpoint *openib_find_newcomer(struct openib_module *module, uint3
             come_up_locked(endpoint);
     }
     opal_unlock(&module->lock);
-    module->owner->up.take_announcements(&module->base);
+    module->base.owner->up.take_announcements(&module->base);
     return openib_find(module, id);
 }
 
@@ -102,8 +102,8 @@ void openib_alert(struct openib_module *module)
 {
     /* In this order, against an engine that sets `sleeping` and then makes one more pass. */
     atomic_store(&module->attention, true);
-    if (atomic_load(module->owner->bell.sleeping))
-        opal_bell_ring(&module->owner->bell);
+    if (atomic_load(module->base.owner->bell.sleeping))
+        opal_bell_ring(&module->base.owner->bell);
 }
 
 static void fail_locked(struct openib_module *module, struct openib_endpoint *endpoint,
@@ -256,7 +256,7 @@ void openib_finish_draining(struct openib_endpoint *endpoint)
     detach(endpoint);
     const weft_status failure = atomic_load(&endpoint->failure);
     openib_cancel_transfers(endpoint, failure != WEFT_OK ? failure : WEFT_ERR_CANCELED);
-    module_of(endpoint)->owner->up.closed(&endpoint->base);
+    endpoint->base.module->owner->up.closed(&endpoint->base);
 }
 
 void openib_destroy(struct btl_endpoint *base)

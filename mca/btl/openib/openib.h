@@ -201,7 +201,6 @@ struct openib_module {
     atomic_bool attention, has_verdicts, tick_is_due;
 
     /* Constant once open. */
-    struct btl_owner *owner;
     const struct openib_manager *manager;
     struct openib_address address;
     struct openib_queue queue;

@@ -59,7 +59,7 @@ OPAL_INLINE struct openib_endpoint *deliver(struct openib_module *module,
     endpoint->credits += header->credits;
     if (opal_unlikely(btl_kind(envelope) == OPENIB_GRANT))
         return NULL;
-    *go_on = module->owner->up.deliver(&endpoint->base, envelope, header + 1);
+    *go_on = module->base.owner->up.deliver(&endpoint->base, envelope, header + 1);
     return endpoint;
 }
 
@@ -265,7 +265,7 @@ void openib_want_tick(struct openib_module *module)
 {
     if (module->tick_is_set)
         return;
-    double seconds = module->owner->peer_timeout / 5;
+    double seconds = module->base.owner->peer_timeout / 5;
     seconds = seconds > tick_longest    ? tick_longest
               : seconds < tick_shortest ? tick_shortest
                                         : seconds;

@@ -138,7 +138,7 @@ weft_status openib_rail_open(struct openib_rail *rail, struct opal_reason *reaso
  * room. So it starts with twice the entries that every expected peer will have set aside. */
 static weft_status create_cq(struct openib_rail *rail, struct opal_reason *reason)
 {
-    const size_t job_size = rail->module->owner->job_size;
+    const size_t job_size = rail->module->base.owner->job_size;
     const size_t peers = job_size > 1 ? job_size : PEERS_OF_SERVER;
     const size_t entries =
         2 * (rail->shared_count + peers * (OPENIB_SPARE_SLOTS + rail->private_count)) +

@@ -102,7 +102,7 @@ static struct handshake *begin(struct openib_endpoint *endpoint)
         openib_fail(endpoint, WEFT_ERR_NO_MEMORY, "no memory for a connection");
         return NULL;
     }
-    const struct timeval patience = opal_timeval(module->owner->connect_timeout);
+    const struct timeval patience = opal_timeval(module->base.owner->connect_timeout);
     evtimer_add(handshake->deadline, &patience);
     handshake->endpoint = endpoint;
     handshake->module = module;
@@ -195,7 +195,7 @@ static weft_status request(struct handshake *handshake, unsigned lane)
     const weft_status status = create_lane(handshake, lane);
     if (status != WEFT_OK)
         return status;
-    struct rdmacm_note note = {.dialler = handshake->module->owner->self,
+    struct rdmacm_note note = {.dialler = handshake->module->base.owner->self,
                                .nonce = handshake->nonce,
                                .ticket = handshake->ticket,
                                .terms = endpoint->terms,
@@ -224,7 +224,7 @@ static bool read_answer(const struct handshake *handshake, const struct notice *
                         unsigned lane, struct rdmacm_note *note)
 {
     return rdmacm_parse(notice->bytes, notice->length, &handshake->endpoint->peer_key, note) &&
-           opal_name_compare(note->dialler, handshake->module->owner->self) == 0 &&
+           opal_name_compare(note->dialler, handshake->module->base.owner->self) == 0 &&
            note->dialler.link == handshake->endpoint->base.proc->name.link &&
            note->nonce == handshake->nonce && note->lane == lane;
 }
@@ -353,7 +353,7 @@ static struct handshake *admit(struct openib_module *module, struct rdmacm_note 
                    ? handshake
                    : NULL;
     if (handshake) {
-        const bool we_win = opal_name_compare(module->owner->self, note->dialler) > 0;
+        const bool we_win = opal_name_compare(module->base.owner->self, note->dialler) > 0;
         if (note->dialler.link != 0 || handshake->stage == ACCEPTING || handshake->stage == FAILED)
             return NULL;
         note->kind = RDMACM_CROSSED;
@@ -403,7 +403,7 @@ static weft_status accept_lane(struct handshake *handshake, const struct notice 
         return status;
     note->kind = RDMACM_ACCEPT;
     note->terms = endpoint->terms;
-    rdmacm_seal(note, &handshake->module->owner->key);
+    rdmacm_seal(note, &handshake->module->base.owner->key);
     struct rdma_conn_param param = describe(lane, note->lane == 0, depth, note);
     if (handshake->begun == endpoint->lane_count)
         openib_endpoint_started(endpoint);
@@ -414,7 +414,7 @@ static void take_request(struct openib_rail *rail, const struct notice *notice)
 {
     struct openib_module *module = rail->module;
     struct rdmacm_note note;
-    if (!rdmacm_parse(notice->bytes, notice->length, &module->owner->key, &note) ||
+    if (!rdmacm_parse(notice->bytes, notice->length, &module->base.owner->key, &note) ||
         note.kind != RDMACM_REQUEST) {
         rdma_reject(notice->id, NULL, 0);
         rdma_destroy_id(notice->id);
@@ -429,7 +429,7 @@ static void take_request(struct openib_rail *rail, const struct notice *notice)
         give_up(handshake, status);
         note.kind = RDMACM_REFUSED;
     }
-    rdmacm_seal(&note, &module->owner->key);
+    rdmacm_seal(&note, &module->base.owner->key);
     rdma_reject(notice->id, &note, sizeof note);
     if (!handshake)
         rdma_destroy_id(notice->id);

@@ -41,7 +41,7 @@ static weft_status pin(void *context, struct rcache_region *head)
 weft_status openib_cache_create(struct openib_module *module)
 {
     const size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    const size_t share = memory / 4 / opal_max(module->owner->local_size, 1);
+    const size_t share = memory / 4 / opal_max(module->base.owner->local_size, 1);
     const bool caches = openib_settings.leave_pinned != 0 && rcache_is_available();
     const size_t limit = openib_settings.cache_limit ? openib_settings.cache_limit : share;
     /* Each rail's registration is charged, and half is kept for buffers and for later QPs. */

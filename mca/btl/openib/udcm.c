@@ -162,7 +162,7 @@ static void answer_stranger(struct openib_module *module, const struct udcm_data
                                          .to = request->from,
                                          .echo = request->epoch,
                                          .address = module->address};
-    send_datagram(module, &request->address, &answer, &module->owner->key);
+    send_datagram(module, &request->address, &answer, &module->base.owner->key);
 }
 
 static weft_status create_lanes(struct handshake *handshake)
@@ -263,7 +263,7 @@ static void run(struct handshake *handshake, unsigned event, const struct udcm_d
         handshake->outgoing.kind = (uint8_t)kind;
         if (actions & udcm_send(kind))
             send_datagram(module, &handshake->peer, &handshake->outgoing,
-                          handshake->has_peer_key ? &endpoint->peer_key : &module->owner->key);
+                          handshake->has_peer_key ? &endpoint->peer_key : &module->base.owner->key);
     }
     if (udcm_needs_timer(&handshake->machine)) {
         const struct timeval interval = opal_timeval(openib_settings.udcm_timeout * 1e-6);
@@ -293,14 +293,15 @@ static struct handshake *begin(struct openib_endpoint *endpoint, const struct op
     endpoint->handshake = handshake;
     handshake->endpoint = endpoint;
     handshake->peer = *peer;
-    const double patience = module->owner->connect_timeout * 1e6 / openib_settings.udcm_timeout;
+    const double patience =
+        module->base.owner->connect_timeout * 1e6 / openib_settings.udcm_timeout;
     handshake->machine.resend_limit = patience < openib_settings.udcm_max_retry
                                           ? (unsigned)patience
                                           : (unsigned)openib_settings.udcm_max_retry;
     struct udcm_datagram *outgoing = &handshake->outgoing;
     outgoing->flags = (uint16_t)endpoint->base.flags;
     outgoing->to = endpoint->base.proc->name;
-    outgoing->from = module->owner->self;
+    outgoing->from = module->base.owner->self;
     outgoing->from.link = outgoing->to.link;
     outgoing->address = module->address;
     opal_random(&outgoing->epoch, sizeof outgoing->epoch);
@@ -338,7 +339,7 @@ static void take_datagram(struct openib_module *module, const struct udcm_datagr
 {
     struct btl_endpoint *base = btl_endpoint_find(&module->base, datagram->from);
     struct handshake *handshake = base ? openib_endpoint_of(base)->handshake : NULL;
-    const struct opal_key *key = &module->owner->key;
+    const struct opal_key *key = &module->base.owner->key;
     if (!datagram->is_dialling)
         key = handshake && handshake->has_peer_key ? &handshake->endpoint->peer_key : NULL;
     if (!key || !udcm_is_sealed(datagram, key) ||
@@ -381,7 +382,7 @@ static void on_mail(evutil_socket_t fd, short what, void *argument)
         struct udcm_datagram datagram;
         const bool is_whole = udcm_parse(&parcel_at(mailbox, index)->datagram,
                                          completion.byte_len - sizeof(struct ibv_grh),
-                                         module->owner->self, &datagram);
+                                         module->base.owner->self, &datagram);
         post_receive(mailbox, index);
         if (is_whole)
             take_datagram(module, &datagram);
@@ -392,7 +393,7 @@ static weft_status open_mailbox(struct mailbox *mailbox, struct opal_reason *rea
 {
     const struct openib_rail *rail = mailbox->rail;
     struct ibv_context *context = rail->port.context;
-    const size_t job_size = rail->module->owner->job_size;
+    const size_t job_size = rail->module->base.owner->job_size;
     size_t receives = job_size > 1 ? job_size * RECEIVES_PER_PEER : RECEIVES_FOR_SERVER;
     const size_t deepest =
         opal_min((size_t)rail->port.limits.max_qp_wr, (size_t)rail->port.limits.max_cqe);

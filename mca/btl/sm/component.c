@@ -74,18 +74,6 @@ static uint64_t host_id(void)
     return opal_digest(&host, sizeof host);
 }
 
-struct listening {
-    struct sm_module *module;
-    struct opal_reason *reason;
-    weft_status status;
-};
-
-static void start_listening(void *argument)
-{
-    struct listening *listening = argument;
-    listening->status = sm_listen(listening->module, listening->reason);
-}
-
 static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
                            struct opal_reason *reason)
 {
@@ -94,7 +82,7 @@ static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "out of memory");
     opal_list_init(&module->attached);
     opal_list_init(&module->busy);
-    module->owner = owner;
+    module->base.owner = owner;
     module->geometry = choose_geometry(owner);
     module->address.host = host_id();
     opal_random(module->address.socket_name, sizeof module->address.socket_name);
@@ -105,11 +93,10 @@ static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
     if (owner->local_size > 1 && sm_settings.single_copy == SM_SINGLE_COPY_CMA)
         sm_cma_allow_job();
 
-    struct listening listening = {module, reason, WEFT_OK};
-    opal_service_call(start_listening, &listening);
-    if (listening.status != WEFT_OK) {
+    const weft_status status = opal_service_try(sm_listen, module, reason);
+    if (status != WEFT_OK) {
         free(module);
-        return listening.status;
+        return status;
     }
     *opened = &module->base;
     return WEFT_OK;

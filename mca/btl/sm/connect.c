@@ -76,8 +76,8 @@ static bool greet(struct sm_endpoint *endpoint)
     parcel.greeting = (struct greeting){
         module->geometry, wants_single_copy(endpoint) ? (uintptr_t)module->address.socket_name : 0,
         module->address.socket_name[0]};
-    const int fds[FD_COUNT] = {endpoint->out_segment.fd, module->owner->bell.fd,
-                               module->owner->bell.segment.fd};
+    const int fds[FD_COUNT] = {endpoint->out_segment.fd, module->base.owner->bell.fd,
+                               module->base.owner->bell.segment.fd};
     struct cmsghdr *rights = CMSG_FIRSTHDR(&parcel.message);
     *rights = (struct cmsghdr){
         .cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
@@ -170,7 +170,7 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
         struct sm_module *module = sm_module_of(endpoint->base.module);
         atomic_store(&endpoint->has_hung_up, true);
         atomic_store(&module->has_hang_ups, true);
-        opal_bell_ring(&module->owner->bell);
+        opal_bell_ring(&module->base.owner->bell);
     }
     event_del(endpoint->readable);
 }
@@ -206,8 +206,9 @@ static void on_failed(void *context, struct opal_name peer, weft_status status, 
         btl_announce_failure(endpoint, status, "sm cannot connect: %s", reason);
 }
 
-weft_status sm_listen(struct sm_module *module, struct opal_reason *reason)
+weft_status sm_listen(void *sm_module, struct opal_reason *reason)
 {
+    struct sm_module *module = sm_module;
     const struct opal_sockaddr address = socket_address(&module->address);
     const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (const struct sockaddr *)&address.storage, address.length) != 0 ||
@@ -218,9 +219,9 @@ weft_status sm_listen(struct sm_module *module, struct opal_reason *reason)
         return WEFT_ERR_SYSTEM;
     }
     const struct opal_connector_config config = {.base = opal_service_base(),
-                                                 .self = module->owner->self,
-                                                 .key = module->owner->key,
-                                                 .timeout = module->owner->connect_timeout,
+                                                 .self = module->base.owner->self,
+                                                 .key = module->base.owner->key,
+                                                 .timeout = module->base.owner->connect_timeout,
                                                  .context = module,
                                                  .established = on_established,
                                                  .failed = on_failed};

@@ -36,7 +36,6 @@ struct sm_module {
     atomic_bool has_hang_ups;
 
     /* The service thread's, or constant. */
-    struct btl_owner *owner;
     struct opal_connector *connector;
     struct sm_address address;
     struct sm_geometry geometry; /* of the rings that we write */
@@ -78,7 +77,7 @@ static inline struct sm_endpoint *sm_endpoint_of(const struct btl_endpoint *endp
 }
 
 /* connect.c: the rendezvous, on the service thread. */
-weft_status sm_listen(struct sm_module *module, struct opal_reason *reason);
+weft_status sm_listen(void *sm_module, struct opal_reason *reason);
 weft_status sm_connect(struct btl_endpoint *base, const struct opal_key *peer_key,
                        const void *address, size_t length);
 void sm_destroy(struct btl_endpoint *base);

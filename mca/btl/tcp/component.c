@@ -43,7 +43,7 @@ static const struct mca_param params[] = {
     {"btl_tcp_avoid_bbr", MCA_BOOL, 5, &tcp_settings.avoid_bbr, "true",
      .help = "Where the system's congestion control is BBR, which paces bursts, use CUBIC or Reno"},
     {"btl_tcp_eager_limit", MCA_SIZE, 4, &tcp_settings.eager_limit, "256k",
-     .help = "Longer messages wait for their receive"},
+     .help = "Longer messages wait for their receive", .max = BTL_EAGER_MAX},
     {"btl_tcp_sndbuf", MCA_INT, 5, &tcp_settings.send_buffer, "0",
      .help = "Bytes in a socket's send buffer; 0 lets the kernel adapt it"},
     {"btl_tcp_rcvbuf", MCA_INT, 5, &tcp_settings.receive_buffer, "0",
@@ -80,30 +80,24 @@ static weft_status prepare_waiting(struct tcp_module *module, struct opal_reason
                      opal_socket_error_text(errno));
 }
 
-struct opening {
-    struct tcp_module *module;
-    struct opal_ports ports;
-    struct opal_reason *reason;
-    weft_status status;
-};
-
-static void start_listening(void *argument)
+static weft_status start_listening(void *argument, struct opal_reason *reason)
 {
-    struct opening *opening = argument;
-    const struct btl_owner *owner = opening->module->base.owner;
+    struct tcp_module *module = argument;
+    const struct opal_ports ports = allowed_ports();
+    const struct btl_owner *owner = module->base.owner;
     const struct opal_connector_config config = {.base = opal_service_base(),
                                                  .self = owner->self,
                                                  .key = owner->key,
                                                  .timeout = owner->connect_timeout,
-                                                 .context = &opening->module->base,
+                                                 .context = &module->base,
                                                  .established = tcp_on_established,
                                                  .failed = tcp_on_failed};
-    opening->status =
-        opal_station_open(&opening->module->station, &config, &opening->ports, opening->reason);
-    if (opening->status == WEFT_ERR_LIMIT && opening->reason)
-        opal_fail(opening->reason, WEFT_ERR_LIMIT,
+    const weft_status status = opal_station_open(&module->station, &config, &ports, reason);
+    if (status == WEFT_ERR_LIMIT && reason)
+        opal_fail(reason, WEFT_ERR_LIMIT,
                   "%s; this job needs %u there, one for each rank, so raise btl_tcp_port_range_v4",
-                  opening->reason->text, owner->local_size);
+                  reason->text, owner->local_size);
+    return status;
 }
 
 static void free_module(void *argument)
@@ -131,15 +125,14 @@ static weft_status open_module(struct btl_owner *owner, struct btl_module **open
     opal_list_init(&module->sending);
     opal_list_init(&module->unparsed);
 
-    struct opening opening = {module, allowed_ports(), reason,
-                              choose_interfaces(&module->station.interfaces, reason)};
-    if (opening.status == WEFT_OK)
-        opening.status = prepare_waiting(module, reason);
-    if (opening.status == WEFT_OK)
-        opal_service_call(start_listening, &opening);
-    if (opening.status != WEFT_OK) {
+    weft_status status = choose_interfaces(&module->station.interfaces, reason);
+    if (status == WEFT_OK)
+        status = prepare_waiting(module, reason);
+    if (status == WEFT_OK)
+        status = opal_service_try(start_listening, module, reason);
+    if (status != WEFT_OK) {
         opal_service_call(free_module, module);
-        return opening.status;
+        return status;
     }
     module->base.address_length = strlen(module->station.contact);
     memcpy(module->base.address, module->station.contact, module->base.address_length);

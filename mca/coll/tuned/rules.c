@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "mca/base/help.h"
 #include "mca/base/value.h"
 #include "mca/coll/tuned/catalog.h"
 

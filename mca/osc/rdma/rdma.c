@@ -13,7 +13,7 @@ static void free_window(struct rdma_window *window)
         free(peer);
     }
     if (window->region)
-        pml_withdraw(window->worker, window->region);
+        pml_withdraw(window->region);
     coll_team_release(window->base.team);
     opal_pool_drain(&window->frames);
     opal_pool_drain(&window->parts);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "config.h"
+#include "mca/base/help.h"
 #include "ompi/tools/weft_info/info.h"
 
 enum { LABEL_WIDTH = 24, TEXT_WIDTH = 54 };
@@ -14,7 +15,7 @@ static void print_pretty_param(const struct info_param *param)
     printf("%*s: parameter \"%s\" (current value: \"%s\", data source: %s, level: %d, type: %s",
            LABEL_WIDTH, label, row->name, param->value, param->source, row->level, param->type);
     printf("%s%s)\n", row->aliases ? ", synonyms: " : "", row->aliases ? row->aliases : "");
-    mca_text_print_wrapped(row->help ? row->help : "", LABEL_WIDTH + 2, TEXT_WIDTH, stdout);
+    mca_print_wrapped(row->help ? row->help : "", LABEL_WIDTH + 2, TEXT_WIDTH, stdout);
     if (*param->range)
         printf("%*s  Valid values: %s\n", LABEL_WIDTH, "", param->range);
     if (row->type != MCA_ENUM)
