@@ -121,8 +121,8 @@ static void finish_first(struct sm_endpoint *endpoint, weft_status status)
 /* Pinning pages costs more than a second copy, if the sender has a core free to make that copy. */
 static bool is_better_through_ring(const struct sm_endpoint *endpoint, size_t length)
 {
-    return length <= sm_settings.double_copy_limit && !endpoint->base.module->owner->crowded &&
-           endpoint->in.size.data_size >= ROOMY_RING &&
+    return length <= sm_module_of(endpoint->base.module)->double_copy_limit &&
+           !endpoint->base.module->owner->crowded && endpoint->in.size.data_size >= ROOMY_RING &&
            atomic_load_explicit(endpoint->bell.waiting, memory_order_relaxed);
 }
 

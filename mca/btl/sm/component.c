@@ -7,6 +7,7 @@
 
 #include "mca/btl/sm/sm.h"
 #include "opal/net/connector.h"
+#include "opal/shm/single_copy.h"
 
 enum { RING_SIZE_MIN = 4 * BTL_FRAME_MIN, CROWD_RING_SIZE = 16 * 1024, PEERS_OUTSIDE_JOB = 4 };
 
@@ -28,7 +29,8 @@ static const struct mca_param params[] = {
      .help = "Messages above the eager limit use single copy from this size on."},
     {"btl_sm_double_copy_limit", MCA_SIZE, 4, &sm_settings.double_copy_limit, "4m",
      .help = "Up to this size a message still goes through shared memory if its sender is waiting "
-             "in the library and has a CPU to itself."},
+             "in the library and has a CPU to itself. The default holds on AMD processors, and is "
+             "0 on others."},
     {"btl_sm_ring_size", MCA_SIZE, 5, &sm_settings.ring_size, "1m",
      "Bytes for message bodies in each ring, rounded down to a power of two.", .min = RING_SIZE_MIN,
      .max = 1 << 28},
@@ -84,6 +86,8 @@ static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
     opal_list_init(&module->busy);
     module->base.owner = owner;
     module->geometry = choose_geometry(owner);
+    if (mca_param_is_set("btl_sm_double_copy_limit") || opal_single_copy_is_slow())
+        module->double_copy_limit = sm_settings.double_copy_limit;
     module->address.host = host_id();
     opal_random(module->address.socket_name, sizeof module->address.socket_name);
     module->base.wait_fd = -1;

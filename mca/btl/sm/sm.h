@@ -38,6 +38,7 @@ struct sm_module {
     /* The service thread's, or constant. */
     struct opal_connector *connector;
     struct sm_address address;
+    size_t double_copy_limit;
     struct sm_geometry geometry; /* of the rings that we write */
 };
 

@@ -1,6 +1,7 @@
 /* coll/sm: the blocking collectives of a team on one host, straight in shared memory. */
 #include "mca/base/mca.h"
 #include "mca/coll/sm/board.h"
+#include "opal/shm/single_copy.h"
 
 enum { KIB = 1024, RADIX = 16 };
 
@@ -18,9 +19,10 @@ static const struct mca_param params[] = {
     {"coll_sm_slice_min", MCA_SIZE, 6, &chosen.slice_min, "0",
      .help = "From this size on, each rank combines one slice of an allreduce. 0 chooses by the "
              "number of ranks"},
-    {"coll_sm_direct_min", MCA_SIZE, 6, &chosen.direct_min, "1g",
-     .help = "Blocks of this size or more that have only one reader go as messages, which can be "
-             "copied once instead of twice"},
+    {"coll_sm_direct_min", MCA_SIZE, 6, &chosen.direct_min, "0",
+     .help =
+         "Blocks of this size or more that have one reader go as messages, which can be copied "
+         "once instead of twice; a gather's never do. 0 means 512k, or never on AMD processors"},
     {0}};
 
 static struct board_settings settings_for(const struct pml_team *team)
@@ -38,6 +40,8 @@ static struct board_settings settings_for(const struct pml_team *team)
         settings.slice_min = SIZE_MAX;
     else if (settings.slice_min == 0)
         settings.slice_min = opal_max(KIB, (settings.crowded ? 64 : 16) * KIB / (size_t)team->size);
+    if (settings.direct_min == 0)
+        settings.direct_min = opal_single_copy_is_slow() ? SIZE_MAX : (size_t)512 * KIB;
     /* A tree takes its operands in one post. */
     if (team->size > settings.radix)
         settings.slice_min = opal_min(settings.slice_min, SM_POST_MAX);

@@ -131,36 +131,39 @@ OPAL_INLINE bool goes_directly(const struct sm_board *board, size_t bytes)
     return bytes >= board->settings.direct_min;
 }
 
+/* A call with one writer, whose length holds, so the members stay in step even if they disagree. */
+OPAL_INLINE weft_status spread(struct sm_board *board, const struct coll_args *args,
+                               const struct coll_data *send, bool sends_to_each)
+{
+    const bool is_root = board->rank == args->root;
+    const uint64_t step = board->step + 1;
+    const size_t longest = is_root ? send->first.bytes : sm_read(board, args->root, step).total;
+    if (opal_unlikely(goes_directly(board, longest)) && (sends_to_each || board->size == 2)) {
+        if (is_root) {
+            const struct sm_draft notice = sm_begin(board, step, 0);
+            board_publish(board, &notice, longest);
+        }
+        sm_finish(board, step);
+        return coll_run_planned(&board->module, args);
+    }
+    struct pattern pattern = {
+        .sends_to_each = sends_to_each, .source = args->root, .longest = longest};
+    if (is_root) {
+        pattern.send = send;
+        return run(board, &pattern, sends_to_each ? args : NULL);
+    }
+    pattern.recv = &args->recv;
+    return run(board, &pattern, NULL);
+}
+
 weft_status sm_bcast(struct coll_module *module, const struct coll_args *args)
 {
-    struct sm_board *board = sm_board_of(module);
-    if (board->rank == args->root) {
-        const struct pattern pattern = {
-            .send = &args->recv, .source = args->root, .longest = args->recv.first.bytes};
-        return run(board, &pattern, NULL);
-    }
-    /* The root's length holds, so the members stay in step even if they disagree. */
-    const struct pattern pattern = {.recv = &args->recv,
-                                    .source = args->root,
-                                    .longest = sm_read(board, args->root, board->step + 1).total};
-    return run(board, &pattern, NULL);
+    return spread(sm_board_of(module), args, &args->recv, false);
 }
 
 weft_status sm_scatter(struct coll_module *module, const struct coll_args *args)
 {
-    struct sm_board *board = sm_board_of(module);
-    const bool is_root = board->rank == args->root;
-    if (goes_directly(board, is_root ? args->send.first.bytes : args->recv.first.bytes))
-        return coll_run_planned(module, args);
-    struct pattern pattern = {.sends_to_each = true, .source = args->root};
-    if (is_root) {
-        pattern.send = &args->send;
-        pattern.longest = args->send.first.bytes;
-        return run(board, &pattern, args);
-    }
-    pattern.recv = &args->recv;
-    pattern.longest = sm_read(board, args->root, board->step + 1).total;
-    return run(board, &pattern, NULL);
+    return spread(sm_board_of(module), args, &args->send, true);
 }
 
 weft_status sm_gather(struct coll_module *module, const struct coll_args *args)
@@ -169,8 +172,6 @@ weft_status sm_gather(struct coll_module *module, const struct coll_args *args)
     const bool is_root = board->rank == args->root;
     struct pattern pattern = {.source = EVERYBODY,
                               .longest = is_root ? args->recv.first.bytes : args->send.first.bytes};
-    if (goes_directly(board, pattern.longest))
-        return coll_run_planned(module, args);
     if (is_root) {
         pattern.recv = &args->recv;
         return run(board, &pattern, args);
