@@ -50,6 +50,15 @@ weft_status opal_segment_map(struct opal_segment *segment, int fd, size_t size)
     return WEFT_OK;
 }
 
+void opal_segment_populate(const struct opal_segment *segment)
+{
+#ifdef MADV_POPULATE_WRITE
+    madvise(segment->base, segment->size, MADV_POPULATE_WRITE);
+#else
+    (void)segment;
+#endif
+}
+
 struct opal_segment_ticket opal_segment_ticket(const struct opal_segment *segment)
 {
     struct stat file = {0};

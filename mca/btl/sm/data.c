@@ -19,6 +19,17 @@ OPAL_COLD static weft_status block(struct sm_endpoint *endpoint, size_t length)
     return WEFT_BUSY;
 }
 
+/* Bodies walk through the whole data area, so the first lap would take a fault on each page, in
+ * both processes. A ring that only ever carries inline bodies stays small. */
+OPAL_INLINE void *place_body(struct sm_endpoint *endpoint, size_t length)
+{
+    if (opal_unlikely(!endpoint->is_populated) && length > SM_INLINE_MAX) {
+        endpoint->is_populated = true;
+        opal_segment_populate(&endpoint->out_segment);
+    }
+    return sm_body(&endpoint->out, length);
+}
+
 OPAL_INLINE weft_status publish(struct sm_endpoint *endpoint, struct btl_envelope envelope)
 {
     sm_publish(&endpoint->out, envelope);
@@ -32,7 +43,7 @@ OPAL_APART static weft_status send_any(struct sm_endpoint *endpoint, struct btl_
     const size_t length = btl_length(envelope);
     if (opal_unlikely(!sm_has_room(&endpoint->out, length)))
         return block(endpoint, length);
-    opal_copy(sm_body(&endpoint->out, length), body, length);
+    opal_copy(place_body(endpoint, length), body, length);
     return publish(endpoint, envelope);
 }
 
@@ -51,7 +62,7 @@ weft_status sm_reserve(struct btl_endpoint *base, size_t length, void **body)
     struct sm_endpoint *endpoint = sm_endpoint_of(base);
     if (!sm_has_room(&endpoint->out, length))
         return block(endpoint, length);
-    *body = sm_body(&endpoint->out, length);
+    *body = place_body(endpoint, length);
     return WEFT_OK;
 }
 

@@ -51,7 +51,7 @@ struct sm_endpoint {
     struct opal_bell bell;
     struct opal_list in_busy;
     size_t blocked_length;
-    bool is_blocked, is_disconnecting;
+    bool is_blocked, is_disconnecting, is_populated;
     struct opal_list reads; /* the first is under way */
     bool is_sharing;        /* the first is described in our ring */
     pid_t pid;
