@@ -16,6 +16,7 @@
 enum {
     PASSES_PER_CLOCK = 32,
     LOCK_SPINS = 64,
+    PATIENT_PASSES = 256, /* a few microseconds: time for a peer to switch threads and answer */
     /* A rank that changes shared memory can ring only the peers that it is connected to. */
     SHARED_SLEEP_MS = 1
 };
@@ -127,17 +128,18 @@ static void rest(struct pml_engine *engine, bool yields)
     pml_enter(&engine->worker);
 }
 
-/* Others need this CPU: further ranks, further threads, or the service thread for a connection. */
-static bool must_yield(const struct pml_engine *engine)
+/* Others need this CPU: further ranks, further threads, or the service thread for a connection.
+ * Threads that only wait do not need it until something arrives, so a wait starts out patient. */
+static bool must_yield(const struct pml_engine *engine, bool is_patient)
 {
-    return engine->yields || engine->waiters > 1 || engine->connecting > 0 ||
+    return engine->yields || (engine->waiters > 1 && !is_patient) || engine->connecting > 0 ||
            atomic_load_explicit(&engine->worker.lock.contenders, memory_order_relaxed) > 0;
 }
 
 void pml_progress_or_yield(struct pml_worker *worker)
 {
     struct pml_engine *engine = pml_engine_of(worker);
-    if (pml_progress(worker) == 0 && must_yield(engine))
+    if (pml_progress(worker) == 0 && must_yield(engine, false))
         rest(engine, true);
 }
 
@@ -154,12 +156,14 @@ struct idleness {
     unsigned passes;
     uint64_t since;
     bool yields;
+    bool follows_work; /* which did not end this wait, and so may have ended another thread's */
 };
 
 /* False once the deadline has passed. */
 static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct idleness *idleness)
 {
-    const bool yields = idleness->yields || must_yield(engine);
+    const bool is_patient = !idleness->follows_work && idleness->passes < PATIENT_PASSES;
+    const bool yields = idleness->yields || must_yield(engine, is_patient);
     if (++idleness->passes % (yields ? 4 : PASSES_PER_CLOCK) != 0) {
         rest(engine, yields);
         return true;
@@ -189,7 +193,7 @@ bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait)
     atomic_store_explicit(engine->owner.bell.waiting, ++engine->waiters, memory_order_relaxed);
     while (is_in_time && !wait->is_met(wait->argument)) {
         if (wait->runs_callbacks ? pml_progress(&engine->worker) : pml_poll(engine)) {
-            idleness = (struct idleness){0};
+            idleness = (struct idleness){.follows_work = true};
             is_in_time = !wait->deadline || opal_now_ns() < wait->deadline;
             if (opal_unlikely(engine->worker.lock.is_needed)) {
                 pml_wake_waiters(&engine->worker);
