@@ -50,12 +50,13 @@ weft_status opal_segment_map(struct opal_segment *segment, int fd, size_t size)
     return WEFT_OK;
 }
 
-void opal_segment_populate(const struct opal_segment *segment)
+void opal_segment_populate(void *part, size_t size)
 {
 #ifdef MADV_POPULATE_WRITE
-    madvise(segment->base, segment->size, MADV_POPULATE_WRITE);
+    const size_t into_page = (uintptr_t)part % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)part - into_page, size + into_page, MADV_POPULATE_WRITE);
 #else
-    (void)segment;
+    (void)part, (void)size;
 #endif
 }
 

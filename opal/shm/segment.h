@@ -24,8 +24,8 @@ OPAL_API weft_status opal_segment_create(struct opal_segment *segment, size_t si
 /* Maps a segment of exactly `size` bytes. Takes over `fd`, also on failure. */
 OPAL_API weft_status opal_segment_map(struct opal_segment *segment, int fd, size_t size);
 
-/* Makes every page appear now, which costs far less than a fault for each. Only a hint. */
-OPAL_API void opal_segment_populate(const struct opal_segment *segment);
+/* Makes part of a segment appear now, which costs far less than a fault a page. Only a hint. */
+OPAL_API void opal_segment_populate(void *part, size_t size);
 
 OPAL_API struct opal_segment_ticket opal_segment_ticket(const struct opal_segment *segment);
 

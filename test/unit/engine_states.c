@@ -133,10 +133,9 @@ static void a_released_id_finds_nothing(void **state)
 }
 
 /* The bodies look like valid slots of either lap, and the 32-bit counters wrap on the way. */
-static void the_ring_wraps_without_a_false_frame(void **state)
+static void pass_frames(uint64_t count, uint64_t widen_after)
 {
-    (void)state;
-    const struct sm_geometry size = {8, 1024};
+    const struct sm_geometry size = {8, 1024, 2048};
     struct sm_ring *ring = aligned_alloc(OPAL_FALSE_SHARING, sm_ring_bytes(size));
     memset(ring, 0, sm_ring_bytes(size));
     struct sm_cursor out = sm_cursor_of(ring, size);
@@ -145,24 +144,40 @@ static void the_ring_wraps_without_a_false_frame(void **state)
     ring->consumed = (uint64_t)out.bytes << 32 | out.slots;
     struct sm_cursor in = out;
 
-    for (uint64_t written = 0, read = 0; read < 100000;) {
+    for (uint64_t written = 0, read = 0; read < count;) {
         const size_t length = below(sm_body_max(size) + 1);
         struct btl_envelope envelope;
         if (below(2) && sm_has_room(&out, length)) {
             memset(sm_body(&out, length), written % 2 ? 0xff : 0x01, length);
-            sm_publish(&out, (struct btl_envelope){btl_head(1, length), 7, written++});
+            sm_publish(&out, (struct btl_envelope){btl_head(1, length), 7, written});
+            if (written++ == widen_after)
+                sm_widen(&out);
         } else if (sm_peek(&in, &envelope)) {
             assert_true(envelope.word == read && envelope.context == 7 && read < written);
             const char *body = sm_body(&in, btl_length(envelope));
             for (size_t i = 0; i < btl_length(envelope); i++)
                 assert_int_equal((uint8_t)body[i], read % 2 ? 0xff : 0x01);
             sm_consume(&in, btl_length(envelope));
-            read++;
+            if (read++ == widen_after)
+                sm_widen(&in);
         } else {
             assert_true(read == written && sm_has_room(&out, sm_body_max(size)));
         }
     }
     free(ring);
+}
+
+static void the_ring_wraps_without_a_false_frame(void **state)
+{
+    (void)state;
+    pass_frames(100000, UINT64_MAX);
+}
+
+static void the_ring_widens_with_frames_unread(void **state)
+{
+    (void)state;
+    for (uint64_t frame = 0; frame < 600; frame++)
+        pass_frames(frame + 100, frame);
 }
 
 int main(void)
@@ -173,6 +188,7 @@ int main(void)
         cmocka_unit_test(matching_agrees_with_a_plain_list),
         cmocka_unit_test(a_released_id_finds_nothing),
         cmocka_unit_test(the_ring_wraps_without_a_false_frame),
+        cmocka_unit_test(the_ring_widens_with_frames_unread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

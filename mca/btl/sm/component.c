@@ -39,6 +39,13 @@ static const struct mca_param params[] = {
     {"btl_sm_memory_budget", MCA_SIZE, 5, &sm_settings.memory_budget, "1m",
      .help = "Rings shrink, though not below 16k, until one to each other rank of the host fits in "
              "this."},
+    {"btl_sm_wide_ring_size", MCA_SIZE, 5, &sm_settings.wide_ring_size, "2m",
+     "A ring that carries long messages grows to this, rounded down to a power of two. It should "
+     "be "
+     "larger than a core's own cache. By default no ring grows on a crowded host.",
+     .max = 1 << 28},
+    {"btl_sm_wide_rings", MCA_INT, 5, &sm_settings.wide_rings, "2",
+     "How many of the rings that a rank writes may grow.", .max = 1 << 16},
     {0},
 };
 
@@ -51,8 +58,14 @@ static struct sm_geometry choose_geometry(const struct btl_owner *owner)
 {
     const uint32_t peers = owner->local_size > 1 ? owner->local_size - 1 : PEERS_OUTSIDE_JOB;
     const size_t share = opal_max(sm_settings.memory_budget / peers, CROWD_RING_SIZE);
-    return (struct sm_geometry){power_of_two_below((size_t)sm_settings.ring_slots),
-                                power_of_two_below(opal_min(sm_settings.ring_size, share))};
+    struct sm_geometry size = {.slot_count = power_of_two_below((size_t)sm_settings.ring_slots),
+                               .data_size =
+                                   power_of_two_below(opal_min(sm_settings.ring_size, share))};
+    /* Ranks that share a CPU share its cache too, and gain nothing. */
+    const bool may_grow = !owner->crowded || mca_param_is_set("btl_sm_wide_ring_size");
+    if (may_grow && sm_settings.wide_ring_size / 2 >= size.data_size)
+        size.wide_size = power_of_two_below(sm_settings.wide_ring_size);
+    return size;
 }
 
 /* Equal where the abstract sockets are the same, and a launcher would see one host. */

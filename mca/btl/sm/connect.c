@@ -91,7 +91,9 @@ static bool greet(struct sm_endpoint *endpoint)
 static bool is_sound(struct sm_geometry size)
 {
     return __builtin_popcount(size.slot_count) == 1 && size.slot_count >= 4 &&
-           __builtin_popcount(size.data_size) == 1 && size.data_size <= 1U << 28;
+           __builtin_popcount(size.data_size) == 1 && size.data_size <= 1U << 28 &&
+           (size.wide_size == 0 || (__builtin_popcount(size.wide_size) == 1 &&
+                                    size.wide_size > size.data_size && size.wide_size <= 1U << 28));
 }
 
 /* The kernel gives the process id as it is in our own namespace. */

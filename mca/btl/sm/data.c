@@ -3,7 +3,7 @@
 
 #include "mca/btl/sm/sm.h"
 
-enum { FRAMES_PER_PASS = 64 };
+enum { FRAMES_PER_PASS = 64, BULK_BODY_MIN = 2048, BULK_BEFORE_WIDENING = 64 << 10 };
 
 static void mark_busy(struct sm_endpoint *endpoint)
 {
@@ -25,7 +25,7 @@ OPAL_INLINE void *place_body(struct sm_endpoint *endpoint, size_t length)
 {
     if (opal_unlikely(!endpoint->is_populated) && length > SM_INLINE_MAX) {
         endpoint->is_populated = true;
-        opal_segment_populate(&endpoint->out_segment);
+        opal_segment_populate(endpoint->out.data, endpoint->out.size.data_size);
     }
     return sm_body(&endpoint->out, length);
 }
@@ -37,11 +37,34 @@ OPAL_INLINE weft_status publish(struct sm_endpoint *endpoint, struct btl_envelop
     return WEFT_OK;
 }
 
+/* Writing a line that is still in the reader's own cache costs about twice as much as one that has
+ * left it. So the first few peers that get bulk data get a ring larger than that cache. */
+OPAL_APART static void count_bulk(struct sm_endpoint *endpoint, size_t length)
+{
+    struct sm_module *module = sm_module_of(endpoint->base.module);
+    endpoint->bulk_bytes += length;
+    if (endpoint->bulk_bytes < BULK_BEFORE_WIDENING ||
+        module->wide_rings >= sm_settings.wide_rings || !sm_has_room(&endpoint->out, 0))
+        return;
+    publish(endpoint, (struct btl_envelope){.head = btl_head(SM_WIDEN, 0)});
+    sm_widen(&endpoint->out);
+    module->wide_rings++;
+    endpoint->is_wide = true;
+    endpoint->is_populated = false;
+}
+
+OPAL_INLINE bool make_room(struct sm_endpoint *endpoint, size_t length)
+{
+    if (length >= BULK_BODY_MIN && endpoint->out.size.wide_size)
+        count_bulk(endpoint, length);
+    return sm_has_room(&endpoint->out, length);
+}
+
 OPAL_APART static weft_status send_any(struct sm_endpoint *endpoint, struct btl_envelope envelope,
                                        const void *body)
 {
     const size_t length = btl_length(envelope);
-    if (opal_unlikely(!sm_has_room(&endpoint->out, length)))
+    if (opal_unlikely(!make_room(endpoint, length)))
         return block(endpoint, length);
     opal_copy(place_body(endpoint, length), body, length);
     return publish(endpoint, envelope);
@@ -60,7 +83,7 @@ weft_status sm_send(struct btl_endpoint *base, struct btl_envelope envelope, con
 weft_status sm_reserve(struct btl_endpoint *base, size_t length, void **body)
 {
     struct sm_endpoint *endpoint = sm_endpoint_of(base);
-    if (!sm_has_room(&endpoint->out, length))
+    if (!make_room(endpoint, length))
         return block(endpoint, length);
     *body = place_body(endpoint, length);
     return WEFT_OK;
@@ -87,6 +110,19 @@ void sm_attach(struct btl_endpoint *base)
         atomic_store(&module->has_hang_ups, true);
 }
 
+OPAL_APART static void obey(struct sm_endpoint *endpoint, struct btl_envelope envelope)
+{
+    if (btl_kind(envelope) == SM_HELP) {
+        sm_cma_help(endpoint);
+    } else if (btl_kind(envelope) == SM_WIDEN && endpoint->in.size.wide_size) {
+        sm_widen(&endpoint->in);
+        opal_segment_populate(endpoint->in.data, endpoint->in.size.data_size);
+    } else {
+        btl_announce_failure(&endpoint->base, WEFT_ERR_PROTOCOL,
+                             "its shared memory holds a frame that is out of place");
+    }
+}
+
 static unsigned receive(struct sm_endpoint *endpoint, struct btl_envelope envelope)
 {
     const struct btl_upcalls *up = &endpoint->base.module->owner->up;
@@ -101,8 +137,8 @@ static unsigned receive(struct sm_endpoint *endpoint, struct btl_envelope envelo
             return frames;
         }
         sm_read_ahead(in);
-        if (opal_unlikely(btl_kind(envelope) == SM_HELP))
-            sm_cma_help(endpoint);
+        if (opal_unlikely(btl_kind(envelope) >= BTL_KIND_PRIVATE))
+            obey(endpoint, envelope);
         else
             go_on = up->deliver(&endpoint->base, envelope, sm_body(in, length));
         if (sm_consume(in, length))
@@ -116,6 +152,7 @@ static bool finish_disconnect(struct sm_endpoint *endpoint)
     if (!sm_cma_cancel(endpoint))
         return false;
     opal_list_remove(&endpoint->in_busy);
+    sm_module_of(endpoint->base.module)->wide_rings -= endpoint->is_wide;
     shutdown(endpoint->socket, SHUT_RDWR);
     endpoint->base.module->owner->up.closed(&endpoint->base);
     return true;

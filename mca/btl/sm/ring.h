@@ -32,9 +32,10 @@ struct sm_ring {
     _Alignas(OPAL_FALSE_SHARING) struct sm_slot slots[];
 };
 
-/* Both are powers of two. */
+/* Powers of two. */
 struct sm_geometry {
     uint32_t slot_count, data_size;
+    uint32_t wide_size; /* a larger data area after the first, untouched until sm_widen; or 0 */
 };
 
 /* One side's private view. The counters wrap. */
@@ -54,7 +55,7 @@ static inline size_t sm_data_offset(struct sm_geometry size)
 
 static inline size_t sm_ring_bytes(struct sm_geometry size)
 {
-    return sm_data_offset(size) + size.data_size;
+    return sm_data_offset(size) + size.data_size + size.wide_size;
 }
 
 /* With a quarter unpublished and a quarter skipped at the end, such a body still fits. */
@@ -67,6 +68,15 @@ static inline struct sm_cursor sm_cursor_of(void *memory, struct sm_geometry siz
 {
     return (struct sm_cursor){
         .ring = memory, .data = (char *)memory + sm_data_offset(size), .size = size};
+}
+
+/* Both sides call this after the same frame. The counters run on, so until the reader has caught up
+ * the writer only underrates its room. */
+static inline void sm_widen(struct sm_cursor *cursor)
+{
+    cursor->data += cursor->size.data_size;
+    cursor->size.data_size = cursor->size.wide_size;
+    cursor->size.wide_size = 0;
 }
 
 OPAL_INLINE struct sm_slot *sm_slot_at(const struct sm_cursor *cursor, uint32_t slots)

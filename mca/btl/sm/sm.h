@@ -12,14 +12,17 @@ enum sm_single_copy { SM_SINGLE_COPY_CMA, SM_SINGLE_COPY_NONE, SM_SINGLE_COPY_EM
 
 struct sm_settings {
     size_t eager_limit, frame_limit, single_copy_threshold, double_copy_limit;
-    size_t ring_size, memory_budget;
-    int ring_slots;
+    size_t ring_size, memory_budget, wide_ring_size;
+    int ring_slots, wide_rings;
     int single_copy; /* enum sm_single_copy */
 };
 
 extern struct sm_settings sm_settings;
 
-enum { SM_HELP = BTL_KIND_PRIVATE }; /* the frame that points the peer to a shared read */
+enum {
+    SM_HELP = BTL_KIND_PRIVATE, /* the frame that points the peer to a shared read */
+    SM_WIDEN                    /* later bodies are in the ring's wide data area */
+};
 
 struct sm_address {
     uint64_t host;
@@ -32,6 +35,7 @@ struct sm_module {
     /* The engine's. */
     struct opal_list attached;
     struct opal_list busy; /* those that are blocked, reading or disconnecting */
+    int wide_rings;        /* that we write */
 
     atomic_bool has_hang_ups;
 
@@ -50,8 +54,8 @@ struct sm_endpoint {
     struct sm_cursor in, out;
     struct opal_bell bell;
     struct opal_list in_busy;
-    size_t blocked_length;
-    bool is_blocked, is_disconnecting, is_populated;
+    size_t blocked_length, bulk_bytes;
+    bool is_blocked, is_disconnecting, is_populated, is_wide;
     struct opal_list reads; /* the first is under way */
     bool is_sharing;        /* the first is described in our ring */
     pid_t pid;

@@ -7,9 +7,11 @@
 enum {
     PAGE = 4096,
     SPINS = 256, /* some microseconds, in which the engine makes no progress */
-    WINDOW_MIN =
-        64 << 10, /* small posts keep to the start of the ring, and leave the rest unpaid */
-    POSTS_PER_WINDOW = 16
+    WINDOW_MIN = 64 << 10,
+    /* Three posts can be in use at once, and a fourth's room be lost where the ring wraps. */
+    WINDOW_MAX = 4 * SM_POST_MAX,
+    POSTS_PER_WINDOW = 16,
+    BULK_POST_MIN = 4096
 };
 
 _Static_assert(sizeof(struct board_slot) == OPAL_CACHE_LINE, "a slot is one line");
@@ -88,11 +90,24 @@ void sm_wait_consumed(struct sm_board *board, uint64_t step)
     board->consumed = least;
 }
 
+/* How much of the ring posts of this size go round. Small ones leave most of it unpaid. Bulk ones
+ * use all, since a line is written faster once it has left its readers' own caches. */
+static size_t window_for(const struct sm_board *board, size_t bytes)
+{
+    if (bytes >= BULK_POST_MIN && !board->settings.crowded)
+        return SM_RING_SIZE;
+    return opal_min(WINDOW_MAX, opal_max(WINDOW_MIN, POSTS_PER_WINDOW * bytes));
+}
+
 size_t sm_lease(struct sm_board *board, uint64_t step, size_t bytes)
 {
     /* Whole pairs of lines, so that a reader's prefetch does not take the next post's first. */
     bytes = opal_align_up(bytes, OPAL_FALSE_SHARING);
-    const size_t window = opal_min(SM_RING_SIZE, opal_max(WINDOW_MIN, POSTS_PER_WINDOW * bytes));
+    const size_t window = window_for(board, bytes);
+    if (opal_unlikely(!board->is_populated) && window == SM_RING_SIZE) {
+        board->is_populated = true;
+        opal_segment_populate(sm_ring_of(board, board->rank), SM_RING_SIZE);
+    }
     uint64_t start = board->head;
     /* The previous post must stay: its readers may be waiting for this one before they go on. */
     const struct sm_lease *previous = &board->leases[(board->next_lease - 1) % SM_SLOTS];

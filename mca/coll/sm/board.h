@@ -13,9 +13,8 @@
 enum {
     SM_SLOTS = 32,
     BOARD_INLINE_MAX = 48,
-    SM_RING_SIZE = 512 << 10,
-    /* Three posts can be in use at once, and a fourth's room be lost where the ring wraps. */
-    SM_POST_MAX = SM_RING_SIZE / 4,
+    SM_RING_SIZE = 2 << 20,
+    SM_POST_MAX = 128 << 10,
     SM_MEMBERS_MAX = SM_POST_MAX / OPAL_CACHE_LINE,
     SM_LINE_BITS = 16,
     SM_INLINE = (1 << SM_LINE_BITS) - 1
@@ -61,6 +60,7 @@ struct sm_board {
     struct board_settings settings;
 
     uint64_t head;
+    bool is_populated; /* the own ring */
     size_t oldest_lease, next_lease;
     struct sm_lease leases[SM_SLOTS];
     struct opal_segment segment;
