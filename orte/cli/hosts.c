@@ -137,9 +137,11 @@ static weft_status name_rankfile_hosts(struct gathering *g, const struct orte_ra
         weft_status status = parse_mention(g, orte_text("%s", line->host), &mention);
         if (status == WEFT_OK)
             status = ras_hosts_add(hosts, &mention, &g->reason);
-        if (status != WEFT_OK)
-            return opal_fail(&g->reason, status, "%s:%u: %s", g->mapping->policy.file, line->number,
-                             g->reason.text);
+        if (status != WEFT_OK) {
+            opal_fail(&g->reason, status, "%s:%u: %s", g->mapping->policy.file, line->number,
+                      g->reason.text);
+            return status;
+        }
     }
     return WEFT_OK;
 }

@@ -131,12 +131,11 @@ static weft_status read_request(struct planner *planner)
 }
 
 /* --cpu-set is for the hosts that run ranks: a login host may have fewer cores. */
-static weft_status open_machine(struct planner *planner, struct orte_machine **machine)
+static const char *choose_head_binding(const struct planner *planner)
 {
     const struct orte_capacity *capacity = &planner->mapping.capacities[0];
     const bool is_idle = capacity->slots == 0 || planner->mapping.policy.no_local;
-    planner->plan.head_binding = is_idle ? "" : planner->plan.binding;
-    return orte_machine_open(planner->plan.head_binding, machine, &planner->reason);
+    return is_idle ? "" : planner->plan.binding;
 }
 
 static weft_status map_and_report(struct planner *planner, const struct orte_machine *machine)
@@ -171,7 +170,7 @@ static weft_status place(struct orte_plan *plan)
 {
     struct planner *planner = opal_container_of(plan, struct planner, plan);
     struct orte_machine *machine = NULL;
-    weft_status status = open_machine(planner, &machine);
+    weft_status status = orte_machine_open(plan->head_binding, &machine, &planner->reason);
     if (status == WEFT_OK)
         status = map_and_report(planner, machine);
     orte_machine_close(machine);
@@ -218,6 +217,7 @@ struct orte_plan *orte_make_plan(const struct orte_request *request)
     }
     if (orte_gather_hosts(request, &planner->mapping, plan) != WEFT_OK)
         return NULL;
+    plan->head_binding = choose_head_binding(planner);
     if ((request->dry_run || !orte_map_needs_shapes(&planner->mapping, plan)) &&
         place(plan) != WEFT_OK)
         return NULL;
