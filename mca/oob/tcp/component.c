@@ -68,13 +68,14 @@ static void on_established(void *context, struct opal_name peer, uint32_t flags,
     struct link *link = find_link(context, peer);
     if (!link)
         link = add_link(context, peer);
+    /* The cause must be out before the peer sees the close, and ends the job for that. */
+    const struct oob_config *config = &((const struct channel *)context)->config;
+    if (!link)
+        config->lost(config->context, peer, WEFT_ERR_NO_MEMORY, "no memory for the connection");
     if (link && link->state == LINK_DIALLING)
         link_start(link, fd);
     else
         close(fd);
-    const struct oob_config *config = &((const struct channel *)context)->config;
-    if (!link)
-        config->lost(config->context, peer, WEFT_ERR_NO_MEMORY, "no memory for the connection");
 }
 
 static void on_failed(void *context, struct opal_name peer, weft_status status, const char *reason)

@@ -10,7 +10,8 @@
 
 enum { READ_BYTES = 60 * 1024, WRITE_PARTS = 64 };
 
-static void release(struct link *link)
+/* Returns the socket, for the caller to close, or -1. */
+static int release(struct link *link)
 {
     if (link->readable)
         event_free(link->readable);
@@ -22,11 +23,11 @@ static void release(struct link *link)
         evbuffer_free(link->output);
     link->readable = link->writable = NULL;
     link->input = link->output = NULL;
-    if (link->state == LINK_UP) {
-        close(link->fd);
+    const bool was_up = link->state == LINK_UP;
+    if (was_up)
         link->channel->links_up--;
-    }
     link->state = LINK_LOST;
+    return was_up ? link->fd : -1;
 }
 
 struct link *link_create(struct channel *channel, struct opal_name name)
@@ -44,7 +45,9 @@ struct link *link_create(struct channel *channel, struct opal_name name)
 
 void link_free(void *link)
 {
-    release(link);
+    const int fd = release(link);
+    if (fd >= 0)
+        close(fd);
     free(link);
 }
 
@@ -57,9 +60,12 @@ void link_lose(struct link *link, weft_status status, const char *format, ...)
     va_end(arguments);
 
     const struct channel *channel = link->channel;
-    release(link);
+    const int fd = release(link);
     opal_trace(channel->verbosity, 5, "oob/tcp: lost daemon %u: %s", link->name.rank, reason);
     channel->config.lost(channel->config.context, link->name, status, reason);
+    /* Last, so that a local cause is out before the peer reports the close. */
+    if (fd >= 0)
+        close(fd);
 }
 
 /* Delivers the whole messages; WEFT_IN_PROGRESS when only part of one is left. */
