@@ -83,5 +83,7 @@ include contrib/Makefile.inc
 install_components = install-componentLTLIBRARIES
 $(install_components): install-libLTLIBRARIES
 
+# The hooks run in a make of their own, after the programs are in place. One that depended on an
+# install target would run it again, and replace libweft while the components are linked against it.
 install-exec-hook: $(INSTALL_HOOKS)
 uninstall-hook: $(UNINSTALL_HOOKS)

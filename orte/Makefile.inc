@@ -29,7 +29,7 @@ INSTALL_HOOKS += install-mpiexec
 UNINSTALL_HOOKS += uninstall-mpiexec
 .PHONY: install-mpiexec uninstall-mpiexec
 completed_names = mpiexec ompi_info weft_info
-install-mpiexec: install-binPROGRAMS
+install-mpiexec:
 	$(MKDIR_P) '$(DESTDIR)$(man1dir)' '$(DESTDIR)$(completiondir)'
 	ln -sf mpirun '$(DESTDIR)$(bindir)/mpiexec'
 	ln -sf mpirun.1 '$(DESTDIR)$(man1dir)/mpiexec.1'

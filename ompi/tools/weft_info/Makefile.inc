@@ -8,7 +8,7 @@ dist_man1_MANS += ompi/tools/weft_info/weft_info.1
 INSTALL_HOOKS += install-ompi_info
 UNINSTALL_HOOKS += uninstall-ompi_info
 .PHONY: install-ompi_info uninstall-ompi_info
-install-ompi_info: install-binPROGRAMS
+install-ompi_info:
 	$(MKDIR_P) '$(DESTDIR)$(man1dir)'
 	ln -sf weft_info '$(DESTDIR)$(bindir)/ompi_info'
 	ln -sf weft_info.1 '$(DESTDIR)$(man1dir)/ompi_info.1'
