@@ -3,7 +3,9 @@
 
 on_btl() {
     [ -x "$BUILD/test/native/$2" ] || skip 'cmocka is not installed'
-    RUN_TIMEOUT=400 WEFT_MCA_btl=self,$1 succeeds setarch -R "$BUILD/test/native/$2" "${@:3}"
+    # The cases count on a large message not fitting into the ring, even once that has grown.
+    RUN_TIMEOUT=400 WEFT_MCA_btl=self,$1 WEFT_MCA_btl_sm_wide_ring_size=512k \
+        succeeds setarch -R "$BUILD/test/native/$2" "${@:3}"
 }
 
 group() {
