@@ -76,6 +76,24 @@ static void let_go(const struct opal_op *op, const struct opal_datatype *const *
         opal_datatype_release(types[i]);
 }
 
+static bool is_free(void *comm)
+{
+    return !((const struct ompi_comm *)comm)->is_in_collective;
+}
+
+/* The standard leaves it to the program to order its threads' calls, but not all programs do. */
+static weft_status run_in_turn(const struct ompi_collective *call)
+{
+    struct ompi_comm *comm = call->comm;
+    while (!is_free(comm))
+        pml_wait_until(ompi_engine.worker, is_free, comm);
+    comm->is_in_collective = true;
+    const weft_status status = coll_run(comm->team, &call->args);
+    comm->is_in_collective = false;
+    pml_wake_waiters(ompi_engine.worker);
+    return status;
+}
+
 int ompi_collective_run_holding(const struct ompi_collective *call)
 {
     const struct opal_datatype *few[2] = {NULL};
@@ -85,7 +103,7 @@ int ompi_collective_run_holding(const struct ompi_collective *call)
     if (!types)
         return ompi_no_memory();
     const struct opal_op *op = hold(call, types);
-    const weft_status status = coll_run(call->comm->team, &call->args);
+    const weft_status status = run_in_turn(call);
     let_go(op, types, count);
     if (types != few)
         free(types);

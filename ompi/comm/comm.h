@@ -43,6 +43,7 @@ struct ompi_comm {
     struct ompi_info hints;
     struct ompi_send_buffer *send_buffer; /* NULL unless one is attached */
     MPI_Session session;                  /* that it derives from, or MPI_SESSION_NULL */
+    bool is_in_collective;                /* a blocking one; kept only under MPI_THREAD_MULTIPLE */
     char name[MPI_MAX_OBJECT_NAME];
 };
 

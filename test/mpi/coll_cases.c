@@ -116,6 +116,25 @@ static void *reduce_repeatedly(void *comm)
     return NULL;
 }
 
+static void *count_ranks_repeatedly(void *unused)
+{
+    for (int i = 0; i < 300; i++) {
+        int sum = 1;
+        MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD);
+        CHECK(sum == ranks);
+    }
+    return unused;
+}
+
+/* The standard forbids this, but osu_latency_mt does it. */
+static void share_a_communicator(void)
+{
+    pthread_t other;
+    CHECK(pthread_create(&other, NULL, count_ranks_repeatedly, NULL) == 0);
+    count_ranks_repeatedly(NULL);
+    pthread_join(other, NULL);
+}
+
 /* The operation calls MPI, which would hang if it ran under the library's lock. */
 static void threads(void)
 {
@@ -130,6 +149,7 @@ static void threads(void)
         pthread_join(ids[i], NULL);
         MPI_Comm_free(&comms[i]);
     }
+    share_a_communicator();
 }
 
 /* Many are in flight while blocking calls pass them, and everything they name has been freed. */
