@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -181,6 +182,11 @@ int main(int argc, char **argv)
     }
 
     MPI_Reduce(&own, &all, 1, MPI_UINT64_T, MPI_SUM, 0, MPI_COMM_WORLD);
+    /* Standard output is a terminal, where a signal without SA_RESTART makes printf drop its line.
+     */
+    sigset_t signals;
+    sigfillset(&signals);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
     if (world_rank == 0)
         printf("%" PRIu64 " bytes were right\n", all);
     collectives_finish();
