@@ -10,7 +10,7 @@ static struct pml_life_step step(enum pml_life next, unsigned actions)
 static struct pml_life_step on_close(enum pml_life life, bool force)
 {
     if (!pml_life_is_held(life))
-        return step(life, PML_DO_REFUSE);
+        return step(life, 0);
     if (life == PML_FAILED)
         return step(PML_DISCARDING, 0);
     if (life == PML_FAILED_DRAINED)

@@ -29,14 +29,13 @@ enum pml_life_event {
 
 /* To be carried out in this order. */
 enum pml_life_action {
-    PML_DO_REFUSE = 1 << 0,  /* the user has already closed */
-    PML_DO_FLUSH = 1 << 1,   /* finish earlier operations, then send the close frame */
-    PML_DO_PURGE = 1 << 2,   /* record the cause, release wire ids, end what is only queued */
-    PML_DO_DISCARD = 1 << 3, /* disconnect the lane */
-    PML_DO_REPORT_FAILURE = 1 << 4,
-    PML_DO_REPORT_PEER_CLOSE = 1 << 5,
-    PML_DO_FINISH = 1 << 6, /* end what waited for the lane to drain */
-    PML_DO_DESTROY = 1 << 7
+    PML_DO_FLUSH = 1 << 0,   /* finish earlier operations, then send the close frame */
+    PML_DO_PURGE = 1 << 1,   /* record the cause, release wire ids, end what is only queued */
+    PML_DO_DISCARD = 1 << 2, /* disconnect the lane */
+    PML_DO_REPORT_FAILURE = 1 << 3,
+    PML_DO_REPORT_PEER_CLOSE = 1 << 4,
+    PML_DO_FINISH = 1 << 5, /* end what waited for the lane to drain */
+    PML_DO_DESTROY = 1 << 6
 };
 
 struct pml_life_step {

@@ -34,10 +34,11 @@ static void walk_endpoint(enum pml_life life, unsigned done, bool is_closed, int
     for (enum pml_life_event event = 0; depth > 0 && event < PML_LIFE_EVENTS; event++) {
         const struct pml_life_step step = pml_life_step(life, event);
         const bool closes = event == PML_ON_FLUSH_CLOSE || event == PML_ON_FORCE_CLOSE;
-        const unsigned actions = step.actions & ~(unsigned)PML_DO_REFUSE;
+        const unsigned actions = step.actions;
         const unsigned all = done | actions;
         assert_int_equal(actions & done, 0);
-        assert_int_equal((step.actions & PML_DO_REFUSE) != 0, closes && is_closed);
+        if (closes)
+            assert_int_equal(actions == 0 && step.next == life, is_closed);
         assert_int_equal(!(all & PML_DO_PURGE), pml_life_is_live(step.next));
         assert_int_equal(!(all & PML_DO_PURGE), !(all & PML_DO_DISCARD));
         if (actions & (PML_DO_REPORT_FAILURE | PML_DO_REPORT_PEER_CLOSE))
