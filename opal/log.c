@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "opal/lock.h"
+#include "opal/system.h"
 
 enum { TOPICS_MAX = 256 };
 
@@ -49,15 +50,7 @@ static void compose(char line[OPAL_MESSAGE_MAX], const char *format, va_list arg
 
 static void print(const char *line)
 {
-    for (size_t left = strlen(line); left > 0;) {
-        const ssize_t written = write(STDERR_FILENO, line, left);
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written <= 0)
-            return;
-        line += written;
-        left -= (size_t)written;
-    }
+    opal_write_all(STDERR_FILENO, line, strlen(line));
 }
 
 void opal_log(const char *format, ...)

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <event2/thread.h>
-#include <signal.h>
 #include <string.h>
 
 #include "opal/headroom.h"
 #include "opal/lock.h"
 #include "opal/log.h"
+#include "opal/system.h"
 
 static struct opal_mutex users_lock = OPAL_MUTEX_INIT;
 static unsigned users;
@@ -66,12 +66,9 @@ static weft_status start(void)
     base = event_base_new();
     wake = base ? event_new(base, -1, 0, run_tasks, NULL) : NULL;
 
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const sigset_t mask = opal_block_signals();
     const int error = wake ? pthread_create(&thread, NULL, serve, NULL) : errno ? errno : ENOMEM;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    opal_restore_signals(&mask);
     if (error == 0)
         return WEFT_OK;
     opal_log("cannot start the service thread: %s. Check the limits on open files, processes and "

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "opal/decimal.h"
+
 #define BLANKS " \t\v\f"
 
 /* Returns 0 or an errno value. Either way the caller frees `*bytes`. */
@@ -205,15 +207,7 @@ weft_status mca_text_next_word(char **cursor, char **word, struct opal_reason *r
 
 bool mca_text_take_count(const char **cursor, uint32_t max, uint32_t *count)
 {
-    uint64_t value = 0;
-    const char *at = *cursor;
-    for (; *at >= '0' && *at <= '9' && value <= max; at++)
-        value = value * 10 + (uint64_t)(*at - '0');
-    if (at == *cursor || value > max)
-        return false;
-    *cursor = at;
-    *count = (uint32_t)value;
-    return true;
+    return opal_take_decimal(cursor, *cursor + strspn(*cursor, "0123456789"), max, count);
 }
 
 bool mca_text_to_count(const char *text, uint32_t max, uint32_t *count)

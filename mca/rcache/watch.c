@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +13,7 @@
 #include <unistd.h>
 
 #include "mca/rcache/rcache.h"
+#include "opal/system.h"
 
 #ifndef UFFD_USER_MODE_ONLY
 #define UFFD_USER_MODE_ONLY 1
@@ -101,12 +101,9 @@ static bool start_thread(void)
     events_fd = open_userfaultfd();
     stop_fd = events_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
 
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const sigset_t mask = opal_block_signals();
     const bool started = stop_fd >= 0 && pthread_create(&thread, NULL, watch, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    opal_restore_signals(&mask);
     if (started) {
         pthread_setname_np(thread, "weft-rcache");
         return true;

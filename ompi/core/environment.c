@@ -10,6 +10,7 @@
 
 #include "config.h"
 #include "ompi/datatype/datatype.h"
+#include "opal/system.h"
 
 /* The launch */
 
@@ -29,12 +30,7 @@ static int describe_command(int argc, char *argv[], struct ompi_info *info)
 static int describe_own_command(struct ompi_info *info)
 {
     char line[2 * MPI_MAX_INFO_VAL], *words[MPI_MAX_INFO_VAL];
-    FILE *file = fopen("/proc/self/cmdline", "re");
-    if (!file)
-        return MPI_SUCCESS;
-    const size_t length = fread(line, 1, sizeof line - 1, file);
-    fclose(file);
-    line[length] = '\0';
+    const size_t length = opal_read_small_file(line, sizeof line, "/proc/self/cmdline");
     int count = 0;
     for (size_t at = 0; at < length && count < MPI_MAX_INFO_VAL; at += strlen(line + at) + 1)
         words[count++] = line + at;

@@ -4,19 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "opal/decimal.h"
+
 enum { V4_AT = 12, V4_BYTES = 4, V4_PREFIX = 96, BITS = 128 };
 
 static bool parse_number(const char *text, size_t length, unsigned max, unsigned *number)
 {
-    *number = 0;
-    for (size_t i = 0; i < length; i++) {
-        if (text[i] < '0' || text[i] > '9')
-            return false;
-        *number = *number * 10 + (unsigned)(text[i] - '0');
-        if (*number > max)
-            return false;
-    }
-    return length > 0;
+    const char *end = text + length;
+    return opal_take_decimal(&text, end, max, number) && text == end;
 }
 
 static bool parse_port(const char *text, size_t length, unsigned *port)

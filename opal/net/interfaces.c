@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "opal/system.h"
+
 enum { PATTERN_MAX = 64 };
 
 /* Linux takes no slash or blank in a name, and a name of digits and dots is a mistyped address. */
@@ -107,14 +109,10 @@ weft_status opal_interfaces_choose(struct opal_interfaces *interfaces,
 
 static long read_speed(const char *name)
 {
-    char path[64];
     char text[32];
-    snprintf(path, sizeof path, "/sys/class/net/%.*s/speed", (int)strcspn(name, ":"), name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    const long speed = fgets(text, sizeof text, file) ? strtol(text, NULL, 10) : 0;
-    fclose(file);
+    opal_read_small_file(text, sizeof text, "/sys/class/net/%.*s/speed", (int)strcspn(name, ":"),
+                         name);
+    const long speed = strtol(text, NULL, 10);
     return speed > 0 ? speed : 0;
 }
 

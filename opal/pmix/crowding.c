@@ -1,24 +1,14 @@
 /* Whether a host has more ranks than CPUs, under a launcher that does not say. */
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "opal/pmix/client.h"
+#include "opal/system.h"
 #include "opal/topology/topology.h"
 
 enum { CPUS_MAX = 8192 };
-
-static bool read_line(const char *path, char *line, int size)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    const bool has_line = fgets(line, size, file) != NULL;
-    fclose(file);
-    return has_line;
-}
 
 static uint32_t cpus_of(pid_t process)
 {
@@ -31,11 +21,10 @@ static uint32_t cpus_of(pid_t process)
 /* Launchers make each rank, or the script around it, the leader of a process group. */
 static pid_t launcher_process(void)
 {
-    char path[32];
     char line[256];
-    snprintf(path, sizeof path, "/proc/%d/stat", (int)getpgrp());
+    opal_read_small_file(line, sizeof line, "/proc/%d/stat", (int)getpgrp());
     /* "pid (command) S parent ..." */
-    const char *command_end = read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
+    const char *command_end = strrchr(line, ')');
     if (!command_end || strlen(command_end) < sizeof ") S ")
         return getppid();
     return (pid_t)strtol(command_end + strlen(") S "), NULL, 10);

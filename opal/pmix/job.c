@@ -1,7 +1,6 @@
 /* Joining and leaving the job, and what the launcher says about it. */
 #include "config.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +10,7 @@
 #include "opal/pmix/client.h"
 #include "opal/pmix/launcher.h"
 #include "opal/service.h"
+#include "opal/system.h"
 
 struct opal_client opal_client;
 
@@ -147,15 +147,12 @@ static weft_status read_job(struct opal_job *job)
     return WEFT_OK;
 }
 
-/* PMIx's thread inherits the mask, and must not take the application's signals. */
+/* PMIx starts a thread. */
 static pmix_status_t start_pmix(void)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const sigset_t mask = opal_block_signals();
     const pmix_status_t status = PMIx_Init(&opal_client.self, NULL, 0);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    opal_restore_signals(&mask);
     return status;
 }
 

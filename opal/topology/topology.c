@@ -1,7 +1,6 @@
 #include "opal/topology/topology.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <hwloc.h>
 #include <limits.h>
 #include <sched.h>
@@ -9,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "opal/system.h"
 
 enum { CPUS_MAX = 8192 };
 
@@ -35,29 +36,16 @@ weft_status opal_topology_load(struct hwloc_topology **topology, struct opal_rea
     return WEFT_OK;
 }
 
-/* For files of /proc and /sys, which come whole in one read. */
-static bool read_small(const char *directory, const char *name, char *text, size_t size)
-{
-    char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s/%s", directory, name) >= (int)sizeof path)
-        return false;
-    const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    const ssize_t length = TEMP_FAILURE_RETRY(read(fd, text, size - 1));
-    close(fd);
-    text[length > 0 ? length : 0] = '\0';
-    return length > 0;
-}
-
 static double quota_of(const char *group, bool is_v2)
 {
     char text[64];
     char *period = text;
-    if (!read_small(group, is_v2 ? "cpu.max" : "cpu.cfs_quota_us", text, sizeof text))
+    if (!opal_read_small_file(text, sizeof text, "%s/cpu.%s", group,
+                              is_v2 ? "max" : "cfs_quota_us"))
         return 0;
     const long long granted = strtoll(text, &period, 10);
-    if (granted <= 0 || (!is_v2 && !read_small(group, "cpu.cfs_period_us", text, sizeof text)))
+    if (granted <= 0 ||
+        (!is_v2 && !opal_read_small_file(text, sizeof text, "%s/cpu.cfs_period_us", group)))
         return 0;
     const long long length = strtoll(is_v2 ? period : text, NULL, 10);
     return length > 0 ? (double)granted / (double)length : 0;
@@ -94,7 +82,7 @@ static bool lists_cpu(char *controllers)
 double opal_topology_cpu_quota(const char *root)
 {
     char text[4096];
-    if (!read_small(root, "proc/self/cgroup", text, sizeof text))
+    if (!opal_read_small_file(text, sizeof text, "%s/proc/self/cgroup", root))
         return 0;
     const char *unified = NULL;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
@@ -125,7 +113,7 @@ static enum opal_nearness compare_with_own_cpus(hwloc_const_bitmap_t local)
 enum opal_nearness opal_topology_nearness(const char *device)
 {
     char list[4096];
-    if (!read_small(device, "device/local_cpulist", list, sizeof list))
+    if (!opal_read_small_file(list, sizeof list, "%s/device/local_cpulist", device))
         return OPAL_PARTLY_NEAR;
     list[strcspn(list, "\n")] = '\0';
     enum opal_nearness nearness = OPAL_PARTLY_NEAR;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "opal/list.h"
+#include "opal/system.h"
 #include "orte/daemon/ranks.h"
 #include "orte/daemon/spawn.h"
 #include "orte/daemon/tree.h"
@@ -33,18 +34,13 @@ static struct opal_list waiting = {&waiting, &waiting};
 
 static void write_copy(struct stream *stream, const char *data, size_t length)
 {
-    while (length > 0) {
-        const ssize_t written = write(stream->copy, data, length);
-        if (written < 0) {
-            orte_fail(ORTE_EXIT_FAILURE, "cannot write the output file of rank %u on %s: %s",
-                      stream->rank, orte_host_name(orte_daemon.host), strerror(errno));
-            close(stream->copy);
-            stream->copy = -1;
-            return;
-        }
-        data += written;
-        length -= (size_t)written;
-    }
+    const int error = opal_write_all(stream->copy, data, length);
+    if (error == 0)
+        return;
+    orte_fail(ORTE_EXIT_FAILURE, "cannot write the output file of rank %u on %s: %s", stream->rank,
+              orte_host_name(orte_daemon.host), strerror(error));
+    close(stream->copy);
+    stream->copy = -1;
 }
 
 static void forward(struct stream *stream, const char *data, size_t length)

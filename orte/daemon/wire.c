@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "opal/decimal.h"
+
 static const char hello_mark[] = "weft-orted-ready";
 
 void orte_encode_briefing(struct orte_bytes *bytes, const struct orte_briefing *briefing)
@@ -46,12 +48,7 @@ void orte_encode_hello(struct orte_bytes *bytes, const struct orte_hello *hello)
 /* Digits, then a space. */
 static bool parse_number(const char **at, const char *end, uint32_t *number)
 {
-    const char *start = *at;
-    uint64_t value = 0;
-    for (; *at < end && isdigit((unsigned char)**at) && value <= UINT32_MAX; ++*at)
-        value = value * 10 + (uint64_t)(**at - '0');
-    *number = (uint32_t)value;
-    return *at > start && value <= UINT32_MAX && *at < end && *(*at)++ == ' ';
+    return opal_take_decimal(at, end, UINT32_MAX, number) && *at < end && *(*at)++ == ' ';
 }
 
 bool orte_decode_hello(const char *line, size_t length, struct orte_hello *hello)
@@ -170,7 +167,7 @@ void orte_decode_job(struct orte_reader *reader, struct orte_job *job)
         plan->hosts[rank->host].rank_count++;
     }
     decode_options(reader, plan);
-    if (plan->rank_count == 0 || reader->left > 0)
+    if (plan->rank_count == 0 || plan->stdin_rank >= plan->rank_count || reader->left > 0)
         reader->damaged = true;
 }
 

@@ -1,8 +1,6 @@
 #include "orte/head/writer.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <unistd.h>
+#include "opal/system.h"
 
 struct outcome {
     struct orte_writer *writer;
@@ -17,22 +15,6 @@ static void on_outcome(uint32_t error, struct orte_reader *news)
     outcome.writer->on_written(outcome.writer->fd, (int)error);
 }
 
-static int write_all(int fd, const char *data, size_t length)
-{
-    while (length > 0) {
-        const ssize_t written = write(fd, data, length);
-        if (written >= 0) {
-            data += written;
-            length -= (size_t)written;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        } else if (errno != EINTR) {
-            return errno;
-        }
-    }
-    return 0;
-}
-
 /* Writes what is queued. The two buffers take turns, so that neither is allocated again. */
 static void write_batch(struct orte_writer *writer, struct orte_bytes *batch)
 {
@@ -45,7 +27,7 @@ static void write_batch(struct orte_writer *writer, struct orte_bytes *batch)
     opal_unlock(&writer->lock);
 
     const struct outcome outcome = {writer, batch->length};
-    const int error = write_all(writer->fd, batch->data, batch->length);
+    const int error = opal_write_all(writer->fd, batch->data, batch->length);
     struct orte_bytes news = {0};
     orte_put(&news, &outcome, sizeof outcome);
     orte_post(on_outcome, (uint32_t)error, &news);

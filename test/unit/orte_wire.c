@@ -70,6 +70,7 @@ static bool decodes(const char *data, size_t length)
         assert_true(job.plan.ranks[i].app < job.plan.app_count);
         assert_non_null(job.plan.apps[job.plan.ranks[i].app].argv[0]);
     }
+    assert_true(reader.damaged || job.plan.stdin_rank < job.plan.rank_count);
     orte_free_job(&job);
     free(copy);
     return !reader.damaged;

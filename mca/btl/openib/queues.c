@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "opal/decimal.h"
+
 enum { NUMBERS_MAX = 6, NUMBER_MAX = 1 << 30 };
 
 struct cursor {
@@ -26,16 +28,6 @@ static bool take(struct cursor *cursor, const char *choices)
     return true;
 }
 
-static bool take_number(struct cursor *cursor, uint32_t *number)
-{
-    const char *first = cursor->at;
-    uint64_t value = 0;
-    while (cursor->at < cursor->end && isdigit((unsigned char)*cursor->at) && value <= NUMBER_MAX)
-        value = value * 10 + (uint64_t)(*cursor->at++ - '0');
-    *number = (uint32_t)value;
-    return cursor->at > first && value <= NUMBER_MAX;
-}
-
 /* NULL, or what is wrong with the entry. */
 static const char *take_entry(struct cursor *cursor, struct openib_queue *entry)
 {
@@ -46,7 +38,7 @@ static const char *take_entry(struct cursor *cursor, struct openib_queue *entry)
     while (take(cursor, ",")) {
         if (count == NUMBERS_MAX)
             return "has more than six numbers";
-        if (!take_number(cursor, &numbers[count++]))
+        if (!opal_take_decimal(&cursor->at, cursor->end, NUMBER_MAX, &numbers[count++]))
             return "has a field that is not a whole number below 2^30";
     }
     skip_spaces(cursor);

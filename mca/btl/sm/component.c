@@ -8,6 +8,7 @@
 #include "mca/btl/sm/sm.h"
 #include "opal/net/connector.h"
 #include "opal/shm/single_copy.h"
+#include "opal/system.h"
 
 enum { RING_SIZE_MIN = 4 * BTL_FRAME_MIN, CROWD_RING_SIZE = 16 * 1024, PEERS_OUTSIDE_JOB = 4 };
 
@@ -76,12 +77,7 @@ static uint64_t host_id(void)
         char name[80];
         uint64_t network;
     } host = {"", "", 0};
-    const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        if (read(fd, host.boot, sizeof host.boot) < 0)
-            host.boot[0] = '\0';
-        close(fd);
-    }
+    opal_read_small_file(host.boot, sizeof host.boot, "/proc/sys/kernel/random/boot_id");
     struct stat network;
     if (stat("/proc/self/ns/net", &network) == 0)
         host.network = network.st_ino;

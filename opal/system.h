@@ -1,0 +1,21 @@
+/* System calls that are easy to get slightly wrong. Nothing here keeps state; any thread. */
+#ifndef OPAL_SYSTEM_H
+#define OPAL_SYSTEM_H
+
+#include <signal.h>
+
+#include "opal/base.h"
+
+/* Waits for room, even if `fd` is non-blocking, and carries on after a signal. 0, or an errno. */
+OPAL_API int opal_write_all(int fd, const void *data, size_t length);
+
+/* For files of /proc and /sys, which come whole in one read. Ends `text` with a zero, and returns
+ * its length: 0 if the file cannot be read. */
+OPAL_API OPAL_PRINTF(3, 4) size_t
+    opal_read_small_file(char *text, size_t size, const char *path_format, ...);
+
+/* Around the start of a thread, which inherits the mask and must not take the program's signals. */
+OPAL_API sigset_t opal_block_signals(void);
+OPAL_API void opal_restore_signals(const sigset_t *mask);
+
+#endif
