@@ -133,7 +133,29 @@ static void describe_owner(struct pml_engine *engine)
     owner->procs.build = pml_peer_build;
 }
 
-/* On failure it leaves nothing behind. */
+static weft_status fail_to_make(const char *part, weft_status status, const char *advice)
+{
+    opal_log_once(
+        part,
+        "cannot make a worker's %s: %s. Check the limits on open files and memory (ulimit -a)%s",
+        part, status == WEFT_ERR_SYSTEM ? strerror(errno) : weft_status_text(status), advice);
+    return status;
+}
+
+static weft_status make_poller(struct pml_engine *engine)
+{
+    engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (engine->epoll_fd < 0)
+        return fail_to_make("poller", WEFT_ERR_SYSTEM, "");
+    const weft_status status = watch(engine, engine->owner.bell.fd, EPOLLIN);
+    if (status != WEFT_OK) {
+        fail_to_make("poller", status, "");
+        close(engine->epoll_fd);
+    }
+    return status;
+}
+
+/* On failure it says why, and leaves nothing behind. */
 static weft_status make_parts(struct pml_engine *engine)
 {
     struct opal_list *const lists[] = {&engine->ready, &engine->chores,  &engine->peers,
@@ -149,16 +171,14 @@ static weft_status make_parts(struct pml_engine *engine)
         return status;
     status = btl_owner_init(&engine->owner);
     if (status == WEFT_OK) {
-        engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
         status = pml_matcher_init(&engine->matcher);
-        if (status == WEFT_OK)
-            status = watch(engine, engine->owner.bell.fd, EPOLLIN);
+        status = status == WEFT_OK ? make_poller(engine) : fail_to_make("queues", status, "");
         if (status == WEFT_OK)
             return WEFT_OK;
         pml_matcher_destroy(&engine->matcher);
-        if (engine->epoll_fd >= 0)
-            close(engine->epoll_fd);
         btl_owner_destroy(&engine->owner);
+    } else {
+        fail_to_make("shared memory", status, ", and that memfd_create is allowed");
     }
     opal_service_release();
     return status;
@@ -239,9 +259,6 @@ weft_status pml_engine_start(struct pml_engine *engine, const struct pml_engine_
 
     status = make_parts(engine);
     if (status != WEFT_OK) {
-        opal_log("cannot set up a worker: %s. Check the limits on open files, processes and "
-                 "memory (ulimit -a), and that memfd_create is allowed",
-                 weft_status_text(status));
         if (job)
             opal_job_leave();
         return status;

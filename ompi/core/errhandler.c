@@ -194,11 +194,7 @@ static const struct ompi_object *object_for(const void *subject)
 
 void ompi_abort(int code, const char *message)
 {
-    if (ompi_engine.worker)
-        opal_job_abort(code, message);
-    fflush(stdout);
-    opal_log("%s", message);
-    _Exit(code % 256 ? code : 1);
+    opal_job_abort(code == 0 && !ompi_engine.worker ? 1 : code, message);
 }
 
 static _Noreturn void end_job(const char *call, const char *reason, int code)

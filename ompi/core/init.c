@@ -172,7 +172,10 @@ static int init(int required, int *provided)
     enum world_state found = BEFORE;
     OMPI_REQUIRE(atomic_compare_exchange_strong(&world_state, &found, STARTING), MPI_ERR_OTHER,
                  "MPI was already %s", found == FINALIZED ? "finalized" : "initialized");
+    /* No error handler can have been set yet, so a failure here is fatal. */
+    opal_job_stay(true);
     OMPI_TRY(begin_use(&required, false));
+    opal_job_stay(false);
     ompi_enter();
     const int error = ompi_world_open();
     ompi_leave();

@@ -220,8 +220,17 @@ weft_status opal_job_join(const struct opal_job_settings *settings, const struct
     return status;
 }
 
+static _Thread_local bool is_staying;
+
+void opal_job_stay(bool stays)
+{
+    is_staying = stays;
+}
+
 void opal_job_leave(void)
 {
+    if (is_staying)
+        return;
     opal_lock(&lock);
     if (--users == 0) {
         if (opal_client.connected)

@@ -27,6 +27,10 @@ OPAL_API weft_status opal_job_join(const struct opal_job_settings *settings,
                                    const struct opal_job **job);
 OPAL_API void opal_job_leave(void);
 
+/* While set, this thread's leaves are ignored. For a start whose failure ends the process: it can
+ * then abort the job, and the launcher reports the first failure rather than every rank its own. */
+OPAL_API void opal_job_stay(bool stays);
+
 OPAL_API bool opal_job_is_local(uint32_t rank);
 
 /* For messages; "an unknown host" if the launcher does not say. Not from a callback. */

@@ -52,6 +52,9 @@ static void forbid(const char *name)
                  {"process_vm_writev", SYS_process_vm_writev},
                  {"membarrier", SYS_membarrier},
                  {"memfd_create", SYS_memfd_create},
+#ifdef SYS_vfork
+                 {"vfork", SYS_vfork},
+#endif
                  {"sched_setaffinity", SYS_sched_setaffinity}};
     size_t i = 0;
     while (strcmp(calls[i].name, name) != 0)
@@ -258,6 +261,17 @@ STAND_IN(void *, realloc, (void *old, size_t size))
     return IS_DOOMED(realloc, ENOMEM) ? NULL : __libc_realloc(old, size);
 }
 
+STAND_IN(int, asprintf, (char **text, const char *format, ...))
+{
+    if (IS_DOOMED(asprintf, ENOMEM))
+        return -1;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(text, format, arguments);
+    va_end(arguments);
+    return length;
+}
+
 #define FALLIBLE(type, name, failure, error, parameters, arguments) \
     STAND_IN(type, name, parameters)                                \
     {                                                               \
@@ -272,6 +286,7 @@ FALLIBLE(int, posix_memalign, ENOMEM, ENOMEM, (void **a, size_t b, size_t c), (a
 FALLIBLE(char *, strdup, NULL, ENOMEM, (const char *a), (a))
 FALLIBLE(char *, strndup, NULL, ENOMEM, (const char *a, size_t b), (a, b))
 FALLIBLE(int, vasprintf, -1, ENOMEM, (char **a, const char *b, va_list c), (a, b, c))
+FALLIBLE(int, setenv, -1, ENOMEM, (const char *a, const char *b, int c), (a, b, c))
 FALLIBLE(FILE *, open_memstream, NULL, ENOMEM, (char **a, size_t *b), (a, b))
 FALLIBLE(void *, tsearch, NULL, ENOMEM, (const void *a, void **b, void *c), (a, b, c))
 FALLIBLE(int, getifaddrs, -1, ENOMEM, (void *a), (a))
@@ -285,6 +300,8 @@ FALLIBLE(int, memfd_create, -1, EMFILE, (const char *a, unsigned b), (a, b))
 FALLIBLE(int, socket, -1, EMFILE, (int a, int b, int c), (a, b, c))
 FALLIBLE(int, accept4, -1, EMFILE, (int a, void *b, void *c, int d), (a, b, c, d))
 FALLIBLE(int, pipe2, -1, EMFILE, (int *a, int b), (a, b))
+FALLIBLE(int, posix_openpt, -1, EMFILE, (int a), (a))
+FALLIBLE(int, signalfd, -1, EMFILE, (int a, const void *b, int c), (a, b, c))
 FALLIBLE(int, eventfd, -1, EMFILE, (unsigned a, int b), (a, b))
 FALLIBLE(int, timerfd_create, -1, EMFILE, (int a, int b), (a, b))
 FALLIBLE(int, epoll_create1, -1, EMFILE, (int a), (a))
