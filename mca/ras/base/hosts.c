@@ -54,7 +54,7 @@ static bool is_plain(const char *name, const char *punctuation)
     const char *at = name;
     while (*at && (isalnum((unsigned char)*at) || strchr(punctuation, *at)))
         at++;
-    return !*at && at > name && at - name <= RAS_NAME_MAX && *name != '-' && *name != '.';
+    return !*at && at > name && *name != '-' && *name != '.';
 }
 
 static bool make_room(struct ras_hosts *hosts)
@@ -125,6 +125,10 @@ static weft_status merge(struct ras_host *host, const struct ras_mention *mentio
 weft_status ras_hosts_add(struct ras_hosts *hosts, const struct ras_mention *mention,
                           struct opal_reason *reason)
 {
+    if (strlen(mention->name) > RAS_NAME_MAX ||
+        (mention->login && strlen(mention->login) > RAS_NAME_MAX))
+        return opal_fail(reason, WEFT_ERR_LIMIT, "a host's name or login is longer than %d bytes",
+                         RAS_NAME_MAX);
     if (!is_plain(mention->name, strchr(mention->name, ':') ? ":.%-_" : ".-_"))
         return opal_fail(reason, WEFT_ERR_INVALID, "\"%.100s\" cannot be a host's name",
                          mention->name);

@@ -126,7 +126,10 @@ static weft_status expand(struct expansion *expansion, const char **nodes)
     }
     *nodes = end + (*end == ',');
     return done ? WEFT_OK
-                : opal_fail(expansion->reason, WEFT_ERR_INVALID, "cannot expand \"%.100s\"", start);
+                : opal_fail(expansion->reason, WEFT_ERR_INVALID,
+                            "cannot expand \"%.100s\": a name takes up to %d rising ranges in "
+                            "brackets, with numbers of up to %d digits, in %d bytes",
+                            start, RANGES_MAX, DIGITS_MAX, RAS_NAME_MAX);
 }
 
 weft_status slurm_parse_nodes(const char *nodes, const char *counts, struct ras_hosts *hosts,
