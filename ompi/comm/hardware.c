@@ -134,9 +134,8 @@ static int split_by_type(MPI_Comm comm, int split_type, int key, MPI_Info info, 
     OMPI_TRY(ompi_comm_set_hints(created, hints));
     if (!created || split_type == MPI_COMM_TYPE_SHARED)
         return MPI_SUCCESS;
-    struct ompi_info *users = ompi_handle_find(OMPI_INFO, info);
-    if (users && split_type == MPI_COMM_TYPE_HW_UNGUIDED)
-        OMPI_TRY(ompi_info_set(users, RESOURCE_KEY, levels[level].name));
+    if (split_type == MPI_COMM_TYPE_HW_UNGUIDED)
+        OMPI_TRY(ompi_info_write_back(info, RESOURCE_KEY, levels[level].name));
     return ompi_info_set(&created->hints, RESOURCE_KEY, levels[level].name);
 }
 

@@ -133,6 +133,15 @@ int ompi_info_resolve(MPI_Info info, const struct ompi_info **hints)
                                                          : resolve_readable(info, hints);
 }
 
+int ompi_info_write_back(MPI_Info info, const char *key, const char *value)
+{
+    opal_lock(&lock);
+    struct ompi_info *object = ompi_handle_find(OMPI_INFO, info);
+    const int error = object ? ompi_info_set(object, key, value) : MPI_SUCCESS;
+    opal_unlock(&lock);
+    return error;
+}
+
 static int check_key(const char *key)
 {
     OMPI_REQUIRE(key && *key, MPI_ERR_INFO_KEY, "key is NULL or empty");

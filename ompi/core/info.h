@@ -14,6 +14,9 @@ struct ompi_info {
  * MPI_INFO_NULL and MPI_INFO_ENV give an empty set. */
 int ompi_info_resolve(MPI_Info info, const struct ompi_info **hints);
 
+/* Sets a key in such an argument, under the lock of the MPI_Info calls, unless it is predefined. */
+int ompi_info_write_back(MPI_Info info, const char *key, const char *value);
+
 /* NULL if it is not set. Lasts until the key changes. */
 const char *ompi_info_get(const struct ompi_info *info, const char *key);
 bool ompi_info_is_true(const struct ompi_info *info, const char *key);
