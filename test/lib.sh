@@ -168,7 +168,7 @@ is_gone() { ! grep -qs '^State:[[:space:]]*[^Z[:space:]]' "/proc/$1/status"; }
 # sanitized tsan|asan [MAKE-TARGET...]: builds the targets (default: install) with a sanitizer and
 # prints that build directory. A program with a finding fails. Not for use inside the guest.
 sanitized() { "$SRC/contrib/sanitize" "$@"; }
-export TSAN_OPTIONS=${TSAN_OPTIONS:-ignore_noninstrumented_modules=1:halt_on_error=1}
+export TSAN_OPTIONS=${TSAN_OPTIONS:-halt_on_error=1}
 export LSAN_OPTIONS=${LSAN_OPTIONS:-suppressions=$SRC/test/lsan.supp:print_suppressions=0}
 
 # in_guest [OPTION...] [-- FUNCTION [ARGUMENT...]]
