@@ -35,7 +35,8 @@ INSTALL_HOOKS =
 UNINSTALL_HOOKS =
 
 # The manual keeps its layout when installed, so that its links work.
-MANUAL_PATTERNS = README.md NEWS LICENSE docs/*.* contrib/examples/*.c
+MANUAL_PATTERNS = README.md NEWS LICENSE docs/*.* contrib/examples/*.c \
+    contrib/examples/component/*.c contrib/examples/component/Makefile
 nobase_dist_doc_DATA = $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/,$(MANUAL_PATTERNS))))
 
 # What a component from outside the tree builds against.

@@ -1,5 +1,6 @@
 /* The life of a multi-receive buffer, free of I/O: where the next slice goes, and which completion
- * releases the buffer. Success, truncation, failure and cancel all count down the same way. */
+ * releases the buffer. Success, truncation, failure and cancel all count down the same way.
+ * Under the engine's lock. */
 #ifndef MCA_PML_MULTI_H
 #define MCA_PML_MULTI_H
 

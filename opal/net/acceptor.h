@@ -1,5 +1,6 @@
 /* The listening half of the connector, and private to it. It takes sockets as far as a valid IDENT,
- * and knows nothing of peers, so a stranger can change no state but its own socket's. */
+ * and knows nothing of peers, so a stranger can change no state but its own socket's.
+ * For the connector's thread. */
 #ifndef OPAL_NET_ACCEPTOR_H
 #define OPAL_NET_ACCEPTOR_H
 

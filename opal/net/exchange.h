@@ -1,4 +1,5 @@
-/* One socket in the middle of the handshake, at either end. Private to the connector. */
+/* One socket in the middle of the handshake, at either end. Private to the connector.
+ * For the connector's thread. */
 #ifndef OPAL_NET_EXCHANGE_H
 #define OPAL_NET_EXCHANGE_H
 

@@ -1,4 +1,5 @@
-/* The reports on a plan whose ranks are set. */
+/* The reports on a plan whose ranks are set.
+ * For mpirun's main thread. */
 #ifndef ORTE_CLI_DISPLAY_H
 #define ORTE_CLI_DISPLAY_H
 

@@ -1,4 +1,5 @@
-/* From the command line to the registry, and from both to the ranks' environment. */
+/* From the command line to the registry, and from both to the ranks' environment.
+ * For mpirun's main thread. */
 #ifndef ORTE_CLI_ENVIRONMENT_H
 #define ORTE_CLI_ENVIRONMENT_H
 

@@ -1,4 +1,5 @@
-/* The job's hosts, from the scheduler, hostfiles, --host and the rankfile. */
+/* The job's hosts, from the scheduler, hostfiles, --host and the rankfile.
+ * For mpirun's main thread. */
 #ifndef ORTE_CLI_HOSTS_H
 #define ORTE_CLI_HOSTS_H
 

@@ -1,4 +1,5 @@
-/* Which names mean the host that mpirun runs on. Never asks DNS, which can take for ever. */
+/* Which names mean the host that mpirun runs on. Never asks DNS, which can take for ever.
+ * For mpirun's main thread. */
 #ifndef ORTE_CLI_LOCAL_H
 #define ORTE_CLI_LOCAL_H
 

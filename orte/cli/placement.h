@@ -1,4 +1,5 @@
-/* One policy from all the options and parameters that bear on mapping and binding. */
+/* One policy from all the options and parameters that bear on mapping and binding.
+ * For mpirun's main thread. */
 #ifndef ORTE_CLI_PLACEMENT_H
 #define ORTE_CLI_PLACEMENT_H
 

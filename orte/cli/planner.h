@@ -1,4 +1,5 @@
-/* From a request to a plan. */
+/* From a request to a plan.
+ * For mpirun's main thread. */
 #ifndef ORTE_CLI_PLANNER_H
 #define ORTE_CLI_PLANNER_H
 

@@ -1,4 +1,5 @@
-/* Lines such as "rank 0=n1 slot=1:0-2". No I/O; the memory is the arena's. */
+/* Lines such as "rank 0=n1 slot=1:0-2". No I/O; the memory is the arena's.
+ * For mpirun's main thread. */
 #ifndef ORTE_CLI_RANKFILE_H
 #define ORTE_CLI_RANKFILE_H
 

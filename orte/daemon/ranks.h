@@ -1,4 +1,5 @@
-/* This host's ranks: starting them, judging how they end, and ending them. */
+/* This host's ranks: starting them, judging how they end, and ending them.
+ * For the daemon's loop. */
 #ifndef ORTE_DAEMON_RANKS_H
 #define ORTE_DAEMON_RANKS_H
 

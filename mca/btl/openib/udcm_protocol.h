@@ -17,7 +17,7 @@ enum udcm_kind {
     UDCM_COMPLETE,
     UDCM_ACK_CONNECT,
     UDCM_ACK_COMPLETE,
-    UDCM_ALREADY, /* the harmless reject that a repeated CONNECT draws */
+    UDCM_ALREADY, /* the reject that a repeated CONNECT draws, and that its sender ignores */
     UDCM_REJECT,
     UDCM_KINDS
 };
