@@ -19,3 +19,10 @@ test_unit_osc_record_SOURCES = test/unit/osc_record.c mca/osc/rdma/record.c
 test_unit_osc_record_CFLAGS = $(AM_CFLAGS) $(CMOCKA_CFLAGS)
 test_unit_osc_record_LDADD = libweft_core.la $(CMOCKA_LIBS)
 endif
+
+check_PROGRAMS += test/fuzz/osc_records
+test_fuzz_osc_records_SOURCES = test/fuzz/osc_records.c mca/osc/rdma/peer.c mca/osc/rdma/record.c \
+    mca/osc/rdma/target.c
+test_fuzz_osc_records_CPPFLAGS = $(AM_CPPFLAGS) -Dpml_isend=fuzz_isend -Dpml_irecv=fuzz_irecv \
+    -Dopal_job_abort=fuzz_job_abort
+test_fuzz_osc_records_LDADD = $(FUZZ_LIBS)

@@ -15,5 +15,6 @@ check_PROGRAMS += test/unit/engine_states
 test_unit_engine_states_LDADD = libweft_core.la $(CMOCKA_LIBS)
 endif
 
-check_PROGRAMS += test/fuzz/card
+check_PROGRAMS += test/fuzz/card test/fuzz/engine_frames
 test_fuzz_card_LDADD = $(FUZZ_LIBS)
+test_fuzz_engine_frames_LDADD = $(FUZZ_LIBS)

@@ -32,6 +32,7 @@ static void impossible_records_are_refused(void **state)
         {RECORD_UPDATE, OPAL_MINLOC, OPAL_INT16_INT, .count = 2, .length = 6},
         {RECORD_FETCH, OPAL_NO_OP, OPAL_BYTE, .count = 2, .length = PAYLOAD_MAX},
         {RECORD_COMPARE_SWAP, OPAL_REPLACE, OPAL_BYTE, .count = 1, .length = OSC_ELEMENT_MAX + 1},
+        {RECORD_COMPARE_SWAP, OPAL_REPLACE, OPAL_INT64_INT, .count = 1, .length = 24},
     };
     assert_int_equal(parse(sound, FRAME_BYTES), sizeof sound + 24);
     for (size_t length = 0; length < sizeof sound + 24; length++)

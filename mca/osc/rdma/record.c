@@ -38,7 +38,7 @@ static bool is_sound(const struct record *record)
         return is_sound_update(record);
     case RECORD_COMPARE_SWAP:
         return is_sound_update(record) && record->op == OPAL_REPLACE && record->count == 1 &&
-               record->length <= OSC_ELEMENT_MAX && !record_primitive_is_split(record->primitive);
+               record->length <= OSC_ELEMENT_MAX && record->primitive == OPAL_BYTE;
     case RECORD_BULK_PUT:
     case RECORD_BULK_GET:
         return record->count == 1 && record->length <= PTRDIFF_MAX;
