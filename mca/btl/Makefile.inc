@@ -15,7 +15,7 @@ mca_btl_sm_la_LIBADD = libweft.la $(EVENT_LIBS)
 # Built on demand, with ThreadSanitizer, from just what the tables need.
 EXTRA_PROGRAMS += test/model/tables test/model/tables_unlocked
 TABLES_SOURCES = test/model/tables.c opal/log.c opal/service.c opal/shm/bell.c opal/shm/segment.c \
-    opal/headroom.c opal/status.c
+    opal/headroom.c opal/status.c opal/system.c
 test_model_tables_SOURCES = $(TABLES_SOURCES) mca/btl/base/endpoint.c opal/proc.c
 test_model_tables_CFLAGS = $(AM_CFLAGS)
 test_model_tables_LDADD = $(EVENT_LIBS)
