@@ -84,8 +84,9 @@ static void close_events(void)
 static void *watch(void *unused)
 {
     struct pollfd fds[] = {{.fd = events_fd, .events = POLLIN}, {.fd = stop_fd, .events = POLLIN}};
-    while (poll(fds, opal_count_of(fds), -1) < 0 || !fds[1].revents)
-        read_events();
+    /* The last read's lock also orders the close after every use of the descriptor. */
+    for (bool stops = false; !stops; read_events())
+        stops = poll(fds, opal_count_of(fds), -1) > 0 && fds[1].revents;
     /* Here, because an exiting thread discards its stack, which may be watched. */
     close_events();
     return unused;
