@@ -41,6 +41,13 @@ struct openib_terms {
 
 bool openib_terms_are_valid(struct openib_terms terms);
 
+/* On iWARP, a registered byte that the peer's markers read. */
+struct openib_mark {
+    uint64_t address; /* 0 if there is none */
+    uint32_t rkey;
+    uint32_t unused;
+};
+
 /* The ports that each lane joins. The first lane carries the frames. */
 struct openib_route {
     unsigned count;

@@ -89,6 +89,7 @@ struct openib_rail {
     atomic_bool has_buffers;
     struct ibv_srq *srq;
     struct openib_buffers receives, sends;
+    struct openib_buffers mark;                /* on iWARP, where markers read from and land */
     uint32_t spent[OPENIB_BATCH], spent_count; /* receives to post again */
     struct openib_slot *slots, *free_slots;
     uint32_t free_count;
@@ -156,6 +157,7 @@ struct openib_endpoint {
     struct openib_lane lanes[OPENIB_RAILS_MAX];
     struct openib_buffers receives;     /* where the rail shares none */
     bool owes_greeting, waits_to_speak; /* on iWARP the dialler must send first */
+    struct openib_mark peer_mark;
     struct openib_text peer_text;
     void *handshake; /* the manager's, always on the service thread */
 
@@ -328,7 +330,7 @@ weft_status openib_flush(struct btl_endpoint *base);
 /* False if the QP refused it, which breaks the endpoint. */
 bool openib_post(struct openib_endpoint *endpoint, struct openib_lane *lane, struct ibv_send_wr *wr,
                  unsigned tag);
-/* An empty RDMA operation, which completes once the peer's adapter holds all that went before. */
+/* An RDMA operation that completes once the peer's adapter holds all that went before. */
 bool openib_post_marker(struct openib_endpoint *endpoint, struct openib_lane *lane, unsigned tag);
 /* Does whatever was waiting for room. Calls up. */
 void openib_pump(struct openib_endpoint *endpoint);

@@ -197,6 +197,7 @@ static void destroy_buffers(struct openib_rail *rail)
         ibv_destroy_srq(rail->srq);
     openib_buffers_destroy(&rail->receives);
     openib_buffers_destroy(&rail->sends);
+    openib_buffers_destroy(&rail->mark);
     free(rail->slots);
     rail->srq = NULL;
     rail->slots = rail->free_slots = NULL;
@@ -214,6 +215,10 @@ weft_status openib_rail_prepare(struct openib_rail *rail, bool for_frames,
     status = create_sends(rail, size, reason);
     if (status == WEFT_OK && rail->shared_count > 0)
         status = create_receives(rail, size, reason);
+    if (status == WEFT_OK && openib_is_iwarp(rail))
+        status = openib_buffers_create(
+            &rail->mark, rail, 1, 1, 1,
+            IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ, reason);
     if (status == WEFT_OK) /* pairs with the engine's acquire, before it reads a receive */
         atomic_store_explicit(&rail->has_buffers, true, memory_order_release);
     else

@@ -40,7 +40,7 @@ struct notice {
     void *context;
     uint8_t read_depth;
     size_t length;
-    uint8_t bytes[sizeof(struct rdmacm_note)];
+    struct rdmacm_offer offer; /* zero past `length` */
 };
 
 static void drop_ids(struct handshake *handshake)
@@ -137,11 +137,15 @@ static weft_status start_lane(struct handshake *handshake, unsigned lane, uint8_
     return status == WEFT_OK ? move_qp(handshake, lane, IBV_QPS_RTS, read_depth) : status;
 }
 
+/* Completes `offer`, to which the result points. */
 static struct rdma_conn_param describe(const struct openib_lane *lane, bool carries_frames,
-                                       uint8_t read_depth, const struct rdmacm_note *note)
+                                       uint8_t read_depth, struct rdmacm_offer *offer)
 {
-    return (struct rdma_conn_param){.private_data = note,
-                                    .private_data_len = sizeof *note,
+    const struct ibv_mr *mark = lane->rail->mark.mr;
+    if (mark)
+        offer->mark = (struct openib_mark){.address = (uintptr_t)mark->addr, .rkey = mark->rkey};
+    return (struct rdma_conn_param){.private_data = offer,
+                                    .private_data_len = mark ? sizeof *offer : sizeof offer->note,
                                     .responder_resources = read_depth,
                                     .initiator_depth = read_depth,
                                     .retry_count = RETRY_COUNT,
@@ -206,8 +210,9 @@ static weft_status request(struct handshake *handshake, unsigned lane)
                                .lane_count = endpoint->lane_count & 0xf};
     note.dialler.link = endpoint->base.proc->name.link;
     rdmacm_seal(&note, &endpoint->peer_key);
+    struct rdmacm_offer offer = {.note = note};
     struct rdma_conn_param param =
-        describe(&endpoint->lanes[lane], lane == 0, dialled_depth(handshake, lane), &note);
+        describe(&endpoint->lanes[lane], lane == 0, dialled_depth(handshake, lane), &offer);
     return rdma_connect(handshake->ids[lane], &param) == 0
                ? WEFT_OK
                : unreachable(handshake, strerror(errno));
@@ -223,7 +228,7 @@ static void finish(struct handshake *handshake)
 static bool read_answer(const struct handshake *handshake, const struct notice *notice,
                         unsigned lane, struct rdmacm_note *note)
 {
-    return rdmacm_parse(notice->bytes, notice->length, &handshake->endpoint->peer_key, note) &&
+    return rdmacm_parse(&notice->offer, notice->length, &handshake->endpoint->peer_key, note) &&
            opal_name_compare(note->dialler, handshake->module->base.owner->self) == 0 &&
            note->dialler.link == handshake->endpoint->base.proc->name.link &&
            note->nonce == handshake->nonce && note->lane == lane;
@@ -244,6 +249,8 @@ static weft_status take_accept(struct handshake *handshake, const struct notice 
     if (is_last) {
         endpoint->peer_terms = note.terms;
         endpoint->owes_greeting = is_iwarp;
+        if (is_iwarp)
+            endpoint->peer_mark = notice->offer.mark;
         openib_endpoint_started(endpoint);
     }
     if (!is_iwarp && rdma_establish(handshake->ids[lane]) != 0)
@@ -401,10 +408,13 @@ static weft_status accept_lane(struct handshake *handshake, const struct notice 
         status = start_lane(handshake, note->lane, depth);
     if (status != WEFT_OK)
         return status;
+    if (openib_is_iwarp(lane->rail))
+        endpoint->peer_mark = notice->offer.mark;
     note->kind = RDMACM_ACCEPT;
     note->terms = endpoint->terms;
     rdmacm_seal(note, &handshake->module->base.owner->key);
-    struct rdma_conn_param param = describe(lane, note->lane == 0, depth, note);
+    struct rdmacm_offer offer = {.note = *note};
+    struct rdma_conn_param param = describe(lane, note->lane == 0, depth, &offer);
     if (handshake->begun == endpoint->lane_count)
         openib_endpoint_started(endpoint);
     return rdma_accept(notice->id, &param) == 0 ? WEFT_OK : unreachable(handshake, strerror(errno));
@@ -414,7 +424,7 @@ static void take_request(struct openib_rail *rail, const struct notice *notice)
 {
     struct openib_module *module = rail->module;
     struct rdmacm_note note;
-    if (!rdmacm_parse(notice->bytes, notice->length, &module->base.owner->key, &note) ||
+    if (!rdmacm_parse(&notice->offer, notice->length, &module->base.owner->key, &note) ||
         note.kind != RDMACM_REQUEST) {
         rdma_reject(notice->id, NULL, 0);
         rdma_destroy_id(notice->id);
@@ -456,8 +466,8 @@ static void on_event(evutil_socket_t fd, short what, void *argument)
                                 .context = event->id->context,
                                 .read_depth = param->responder_resources};
         if (param->private_data) {
-            notice.length = opal_min(param->private_data_len, sizeof notice.bytes);
-            memcpy(notice.bytes, param->private_data, notice.length);
+            notice.length = opal_min(param->private_data_len, sizeof notice.offer);
+            memcpy(&notice.offer, param->private_data, notice.length);
         }
         rdma_ack_cm_event(event);
         if (notice.type == RDMA_CM_EVENT_CONNECT_REQUEST)

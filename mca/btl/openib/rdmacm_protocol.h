@@ -30,6 +30,14 @@ struct rdmacm_note {
 };
 _Static_assert(sizeof(struct rdmacm_note) == 56, "wire format");
 
+/* What a request or a reply carries. The mark goes only on iWARP, and needs no seal, since a wrong
+ * one can do no more than break the connection. */
+struct rdmacm_offer {
+    struct rdmacm_note note;
+    struct openib_mark mark;
+};
+_Static_assert(sizeof(struct rdmacm_offer) == 72, "wire format");
+
 static inline void rdmacm_seal(struct rdmacm_note *note, const struct opal_key *key)
 {
     note->mac = opal_mac_of(key, note, offsetof(struct rdmacm_note, mac));

@@ -52,16 +52,17 @@ bool openib_post(struct openib_endpoint *endpoint, struct openib_lane *lane, str
 
 bool openib_post_marker(struct openib_endpoint *endpoint, struct openib_lane *lane, unsigned tag)
 {
-    /* An iWARP write completes when it has left; only a read waits for the peer. Even an empty one
-     * needs a registered place to land. */
+    /* An iWARP write completes when it has left; only a read waits for the peer. It takes a byte,
+     * because a busy siw answers an empty read from the buffer of its previous request. */
     const bool reads = openib_is_iwarp(lane->rail);
-    struct ibv_sge nothing = {0};
-    if (reads)
-        nothing = (struct ibv_sge){(uintptr_t)lane->rail->sends.base, 0, lane->rail->sends.lkey};
-    struct ibv_send_wr wr = {.sg_list = &nothing,
+    const struct openib_mark source = endpoint->peer_mark;
+    struct ibv_sge sink = {(uintptr_t)lane->rail->mark.base, source.address ? 1 : 0,
+                           lane->rail->mark.lkey};
+    struct ibv_send_wr wr = {.sg_list = &sink,
                              .num_sge = reads,
                              .opcode = reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-                             .send_flags = IBV_SEND_SIGNALED};
+                             .send_flags = IBV_SEND_SIGNALED,
+                             .wr.rdma = {source.address, source.rkey}};
     return openib_post(endpoint, lane, &wr, tag);
 }
 
