@@ -105,6 +105,23 @@ static weft_status parse_local_ranks(const char *list, struct opal_job *job)
     return opal_job_is_local(job->self.rank) ? WEFT_OK : WEFT_ERR_PROTOCOL;
 }
 
+/* The slow way, which asks about every rank. */
+static weft_status collect_local_ranks(struct opal_job *job)
+{
+    const uint32_t node = lookup_number(job->self.rank, PMIX_NODEID, UINT32_MAX);
+    if (node == UINT32_MAX || job->self.rank >= job->size)
+        return WEFT_ERR_PROTOCOL;
+    free(local_ranks);
+    job->local_size = 0;
+    job->local_ranks = local_ranks = calloc(job->size, sizeof *local_ranks);
+    if (!local_ranks)
+        return WEFT_ERR_NO_MEMORY;
+    for (uint32_t rank = 0; rank < job->size; rank++)
+        if (lookup_number(rank, PMIX_NODEID, UINT32_MAX) == node)
+            local_ranks[job->local_size++] = rank;
+    return WEFT_OK;
+}
+
 static bool is_own_launcher(void)
 {
     pmix_value_t *release = lookup(PMIX_RANK_WILDCARD, OPAL_PMIX_RELEASE, PMIX_STRING);
@@ -131,8 +148,11 @@ static weft_status read_job(struct opal_job *job)
     pmix_value_t *peers = lookup(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, PMIX_STRING);
     if (!peers)
         return WEFT_ERR_NOT_FOUND;
-    const weft_status status = parse_local_ranks(peers->data.string, job);
+    weft_status status = parse_local_ranks(peers->data.string, job);
     PMIX_VALUE_RELEASE(peers);
+    /* Under Open MPI 4's launcher, PMIx 5 can answer with another host's list. */
+    if (status == WEFT_ERR_PROTOCOL)
+        status = collect_local_ranks(job);
     if (status != WEFT_OK)
         return status;
 
@@ -147,11 +167,13 @@ static weft_status read_job(struct opal_job *job)
     return WEFT_OK;
 }
 
-/* PMIx starts a thread. */
 static pmix_status_t start_pmix(void)
 {
-    const sigset_t mask = opal_block_signals();
-    const pmix_status_t status = PMIx_Init(&opal_client.self, NULL, 0);
+    /* Unless it is handed a topology, PMIx 5 has every rank search the machine's devices. */
+    pmix_topology_t none = {.source = (char[]){"hwloc"}};
+    pmix_info_t topology = {.key = PMIX_TOPOLOGY2, .value = {PMIX_TOPO, .data.topo = &none}};
+    const sigset_t mask = opal_block_signals(); /* PMIx starts a thread */
+    const pmix_status_t status = PMIx_Init(&opal_client.self, &topology, 1);
     opal_restore_signals(&mask);
     return status;
 }
