@@ -190,11 +190,12 @@ static void on_no_late_leave(evutil_socket_t fd, short what, void *rank)
 
 bool orte_ranks_reaped(pid_t child, int wait_status)
 {
-    struct rank *rank = ranks;
-    while (rank < ranks + started && rank->process != child)
-        rank++;
-    if (rank == ranks + started)
+    size_t index = 0;
+    while (index < started && ranks[index].process != child)
+        index++;
+    if (index == started)
         return false;
+    struct rank *rank = &ranks[index];
     rank->process = 0;
     const struct timeval late = {.tv_usec = (suseconds_t)(late_leave_seconds * 1e6)};
     if (wait_status != 0 || rank->membership != JOINED || phase != RUNNING ||

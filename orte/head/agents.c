@@ -375,11 +375,12 @@ static void report_early_end(const struct agent *agent, int wait_status)
 
 void orte_agents_reaped(pid_t process, int wait_status)
 {
-    struct agent *agent = agents;
-    while (agent < agents + agent_count && agent->process != process)
-        agent++;
-    if (agent == agents + agent_count)
+    size_t index = 0;
+    while (index < agent_count && agents[index].process != process)
+        index++;
+    if (index == agent_count)
         return;
+    struct agent *agent = &agents[index];
     agent->process = 0;
     running--;
     orte_guardian_forget(process);
@@ -397,7 +398,8 @@ void orte_agents_dismiss(void)
 {
     if (tick)
         event_del(tick);
-    for (struct agent *agent = agents; agent < agents + agent_count; agent++) {
+    for (size_t i = 0; i < agent_count; i++) {
+        struct agent *agent = &agents[i];
         close_channel(&agent->channels[STDIN_FILENO]);
         if (agent->process && agent->awaited > 0)
             kill(-agent->process, SIGTERM);
