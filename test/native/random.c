@@ -28,6 +28,7 @@ static weft_endpoint endpoints[ENDPOINTS];
 static struct operation *operations[OPERATIONS];
 static unsigned long received, canceled, failed, kills;
 static bool is_ending;
+static bool awaits_failure; /* a death can take longer to notice than an endpoint stays open */
 
 static unsigned below(uint64_t *seed, unsigned bound)
 {
@@ -175,7 +176,7 @@ static void act(uint64_t *seed)
         started(slot, weft_worker_flush(worker, slot));
     else if (!*endpoint && is_child)
         *endpoint = connect_to_parent(worker, WEFT_ERRORS_PEER);
-    else if (*endpoint && choice >= 198)
+    else if (*endpoint && choice >= 198 && !awaits_failure)
         close_endpoint(endpoint, choice == 198 ? WEFT_CLOSE_FLUSH : WEFT_CLOSE_FORCE);
     else if (*endpoint && choice >= 195 && (slot = open_operation(WEFT_FLUSHED, 0)))
         started(slot, weft_flush(worker, *endpoint, slot));
@@ -220,7 +221,9 @@ static void run_parent(uint64_t seed, unsigned long messages)
     uint64_t other_seed = ~seed;
     pthread_t other;
     REQUIRE(pthread_create(&other, NULL, keep_stepping, &other_seed) == 0);
-    for (unsigned long done = 0, next_kill = KILL_EVERY; done < messages || !kills;) {
+    bool has_failed = false;
+    for (unsigned long done = 0, next_kill = KILL_EVERY;
+         done < messages || !kills || !has_failed;) {
         pid_t *child = &children[below(&seed, CHILDREN)];
         if (!*child)
             *child = start_role(worker, "child", seed);
@@ -229,6 +232,8 @@ static void run_parent(uint64_t seed, unsigned long messages)
         step(&seed);
         pthread_mutex_lock(&books);
         done = received;
+        has_failed = failed > 0;
+        awaits_failure = done >= messages;
         pthread_mutex_unlock(&books);
     }
     pthread_mutex_lock(&books);
