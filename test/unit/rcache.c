@@ -114,10 +114,11 @@ static void every_way_of_losing_pages_is_seen(void **state)
     start(SIZE_MAX, SIZE_MAX);
     assert_int_equal(use(memory, 2 * UNIT), 1);
     const unsigned neighbour = use(memory + 4 * UNIT, UNIT);
+    /* This waits for the watcher. While that starts, a sanitizer could map into a hole. */
+    map(memory, UNIT, PRIVATE | MAP_FIXED);
+    assert_int_equal(use(memory, 2 * UNIT), 3);
     assert_int_equal(syscall(SYS_munmap, memory + UNIT, UNIT), 0);
     map(memory + UNIT, UNIT, PRIVATE | MAP_FIXED_NOREPLACE);
-    assert_int_equal(use(memory, 2 * UNIT), 3);
-    map(memory, UNIT, PRIVATE | MAP_FIXED);
     assert_int_equal(use(memory, 2 * UNIT), 4);
     assert_int_equal(madvise(memory, UNIT, MADV_DONTNEED), 0);
     assert_int_equal(use(memory, 2 * UNIT), 5);
