@@ -179,7 +179,8 @@ void openib_attach(struct btl_endpoint *base)
     endpoint->grant_from = (endpoint->terms.window + 1) / 2;
     openib_wait(endpoint);
     module->needs_pump = true;
-    if (base->flags & BTL_PEER_MODE)
+    endpoint->knocks = endpoint->owes_greeting;
+    if (endpoint->knocks || (base->flags & BTL_PEER_MODE))
         openib_want_tick(module);
     if (atomic_load(&endpoint->failure) != WEFT_OK) {
         atomic_store(&module->has_verdicts, true);

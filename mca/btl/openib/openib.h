@@ -53,7 +53,7 @@ enum {
 };
 
 /* Lower tags are pieces. */
-enum { OPENIB_TAG_PLAIN = OPENIB_PIECES, OPENIB_TAG_MARKER };
+enum { OPENIB_TAG_PLAIN = OPENIB_PIECES, OPENIB_TAG_MARKER, OPENIB_TAG_KNOCK };
 
 /* Equal buffers in one registered mapping. */
 struct openib_buffers {
@@ -144,6 +144,7 @@ struct openib_endpoint {
     enum openib_health health;
     bool has_heard; /* a frame has come, so the peer is connected */
     bool wants_room, wants_flush, wants_marker, marker_is_out;
+    bool knocks;       /* we dialled on iWARP, and the peer's adapter is yet to answer a read */
     bool is_condemned; /* the verdict is due once the rails are drained */
     unsigned drain_ticks;
     struct openib_slot *held, **held_end; /* oldest first */
@@ -371,7 +372,7 @@ void openib_cancel_transfers(struct openib_endpoint *endpoint, weft_status statu
 /* progress.c. Engine. */
 unsigned openib_progress(struct btl_module *base);
 bool openib_arm(struct btl_module *base);
-/* Asks for a tick, which probes peers in peer mode and bounds a drain. */
+/* Asks for a tick, which knocks, probes peers in peer mode and bounds a drain. */
 void openib_want_tick(struct openib_module *module);
 
 #endif

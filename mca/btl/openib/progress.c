@@ -162,6 +162,8 @@ static void complete_send(struct openib_module *module, const struct ibv_wc *com
     } else if (tag == OPENIB_TAG_MARKER) {
         endpoint->marker_is_out = false;
         endpoint->frames_confirmed = endpoint->frames_marked;
+    } else if (tag == OPENIB_TAG_KNOCK) {
+        endpoint->knocks = false;
     } else if (tag < OPENIB_PIECES) {
         openib_finish_piece(lane, tag);
     }
@@ -274,12 +276,22 @@ void openib_want_tick(struct openib_module *module)
     module->tick_is_set = timerfd_settime(module->tick_fd, 0, &once, NULL) == 0;
 }
 
+/* siw overlooks what arrives just after it has accepted, until more comes. */
+static void knock(struct openib_endpoint *endpoint)
+{
+    if (openib_has_room(&endpoint->lanes[0]))
+        openib_post_marker(endpoint, &endpoint->lanes[0], OPENIB_TAG_KNOCK);
+    openib_want_tick(openib_module_of(endpoint->base.module));
+}
+
 /* A marker needs nothing of the peer but its adapter, so one that computes is seen to be alive. */
 static void tick(struct openib_module *module)
 {
     module->tick_is_set = false;
     opal_list_for_each (link, &module->attached) {
         struct openib_endpoint *endpoint = attached_at(link);
+        if (endpoint->knocks && !endpoint->has_heard && endpoint->health == OPENIB_HEALTHY)
+            knock(endpoint);
         if (endpoint->health == OPENIB_DRAINING)
             endpoint->drain_ticks++;
         else if (endpoint->base.flags & BTL_PEER_MODE)
