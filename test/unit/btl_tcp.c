@@ -364,9 +364,12 @@ static void deafen(const struct end *end)
 {
     struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
     const struct sock_fprog program = {1, &drop};
-    assert_int_equal(setsockopt(tcp_endpoint_of(end->endpoint)->fd, SOL_SOCKET, SO_ATTACH_FILTER,
-                                &program, sizeof program),
-                     0);
+    const int fd = tcp_endpoint_of(end->endpoint)->fd;
+    if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0)
+        return;
+    assert_int_equal(errno, EPERM);
+    print_message("this kernel lets only root filter a TCP socket\n");
+    skip();
 }
 
 static void stop_watching(void *end)
