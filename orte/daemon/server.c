@@ -3,6 +3,8 @@
 
 #include "orte/daemon/server.h"
 
+#include <fcntl.h>
+#include <fnmatch.h>
 #include <pmix.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -13,6 +15,8 @@
 #include "orte/daemon/environment.h"
 #include "orte/daemon/gate.h"
 #include "orte/map/bind.h"
+
+#define OUTPUT_VARIABLE "PMIX_OUTPUT_STDERR_FD"
 
 static bool is_open;
 
@@ -26,6 +30,43 @@ pmix_proc_t orte_server_proc(pmix_rank_t rank)
 static bool succeeded(pmix_status_t status)
 {
     return status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED;
+}
+
+static bool has_pmix_verbosity(char *const *variables)
+{
+    for (; *variables; variables++)
+        if (fnmatch("PMIX_MCA_*verbose=*", *variables, 0) == 0)
+            return true;
+    return false;
+}
+
+/* PMIx complains of a rank that dies while it is being answered, which would bury the cause. So it
+ * gets a copy of standard error, for mute() to take away once it has started. Returns that, or -1.
+ */
+static int lend_stderr(void)
+{
+    if (getenv(OUTPUT_VARIABLE) || has_pmix_verbosity(environ) ||
+        has_pmix_verbosity(orte_plan()->settings))
+        return -1;
+    const int copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (copy >= 0) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", copy);
+        setenv(OUTPUT_VARIABLE, number, 1);
+    }
+    return copy;
+}
+
+static void mute(int copy)
+{
+    if (copy < 0)
+        return;
+    unsetenv(OUTPUT_VARIABLE);
+    const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (nowhere >= 0) {
+        dup3(nowhere, copy, O_CLOEXEC);
+        close(nowhere);
+    }
 }
 
 static pmix_status_t start_server(void)
@@ -165,6 +206,7 @@ static pmix_status_t register_ranks(void)
 
 weft_status orte_server_open(struct opal_reason *reason)
 {
+    const int lent = lend_stderr();
     pmix_status_t status = start_server();
     if (status != PMIX_SUCCESS)
         return opal_fail(reason, WEFT_ERR_SYSTEM,
@@ -178,6 +220,7 @@ weft_status orte_server_open(struct opal_reason *reason)
     if (!succeeded(status))
         return opal_fail(reason, WEFT_ERR_SYSTEM, "the PMIx server refuses the job: %s",
                          PMIx_Error_string(status));
+    mute(lent);
     return WEFT_OK;
 }
 

@@ -185,12 +185,29 @@ static void fail_in_fence(const char *how)
     _exit(number);
 }
 
+static void ignore_answer(pmix_status_t status, void *context)
+{
+    (void)status;
+    (void)context;
+}
+
+/* Dies while the server is still answering it. */
+static void die_asking(const char *unused)
+{
+    (void)unused;
+    static const pmix_info_t notice = {.key = "test", .value = {PMIX_BOOL, .data.flag = true}};
+    for (int i = 0; i < 2000; i++)
+        PMIx_Log_nb(&notice, 1, NULL, 0, ignore_answer, NULL);
+    kill(getpid(), SIGKILL);
+}
+
 static const struct {
     const char *name;
     void (*run)(const char *word);
 } cases[] = {{"describe", describe},     {"exchange", exchange},     {"ring", ring},
              {"even", fence_even_ranks}, {"missing", fetch_nothing}, {"notice", give_notice},
-             {"fail", fail_in_fence},    {"late", come_late},        {"awaited", fetch_awaited}};
+             {"fail", fail_in_fence},    {"late", come_late},        {"awaited", fetch_awaited},
+             {"asking", die_asking}};
 
 int main(int argc, char **argv)
 {
