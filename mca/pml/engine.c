@@ -225,13 +225,10 @@ weft_status pml_engine_fence(struct pml_engine *engine, bool collect)
 
 static weft_status meet_job(struct pml_engine *engine)
 {
-    /* Clients may cache what they have fetched, so each worker of a process has its own key. */
-    static atomic_uint joins;
-    snprintf(engine->card_key, sizeof engine->card_key, "weft.card.%u",
-             atomic_fetch_add(&joins, 1));
     if (engine->worker.job->size == 1)
         return WEFT_OK;
-    weft_status status = opal_job_publish(engine->card_key, engine->card, engine->card_length);
+    weft_status status =
+        opal_job_begin_meeting(engine->card_key, engine->card, engine->card_length);
     if (status == WEFT_OK) {
         pml_enter(&engine->worker);
         status = pml_engine_fence(engine, pml_settings.collect_data);

@@ -12,6 +12,7 @@
 #include "mca/pml/lifecycle.h"
 #include "mca/pml/match.h"
 #include "mca/pml/multi.h"
+#include "opal/pmix/meeting.h"
 #include "opal/pool.h"
 
 struct pml_settings {
@@ -133,7 +134,7 @@ struct pml_engine {
     unsigned connecting;      /* peers that we dial */
     unsigned fetches;         /* addresses asked of the launcher */
     struct opal_list fetched; /* under the owner's `notices_lock` */
-    char card_key[32];
+    char card_key[OPAL_MEETING_KEY_SIZE];
     size_t card_length;
     uint8_t card[PML_CARD_MAX];
 

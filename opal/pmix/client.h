@@ -30,7 +30,11 @@ static inline pmix_proc_t opal_client_proc(pmix_rank_t rank)
 /* Starts to send notices to, and to take inquiries from, Weft's own launcher. */
 void opal_client_start_reports(void);
 
+/* Tells Weft's own launcher which meeting, counted from 1, the rank has come to. */
+bool opal_client_report_meeting(uint32_t number);
+
 bool opal_client_is_in_fence(void);
+bool opal_client_awaits_host(void);
 
 /* Frees what was published and the fetches that PMIx, now finalized, never answered. */
 void opal_client_forget_data(void);

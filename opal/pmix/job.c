@@ -156,7 +156,6 @@ static weft_status read_job(struct opal_job *job)
     if (status != WEFT_OK)
         return status;
 
-    opal_client.own_launcher = is_own_launcher();
     if (!opal_client.own_launcher) {
         job->crowded = opal_client_guess_crowding(job->local_size);
         return WEFT_OK;
@@ -176,6 +175,20 @@ static pmix_status_t start_pmix(void)
     const pmix_status_t status = PMIx_Init(&opal_client.self, &topology, 1);
     opal_restore_signals(&mask);
     return status;
+}
+
+/* Other launchers' servers fail such a rank, or mix up its fences. Staying connected is no cure:
+ * they would then take an _exit or exec after MPI_Finalize for a crash. */
+static void warn_of_return(void)
+{
+    static bool was_connected;
+    if (was_connected && !opal_client.own_launcher)
+        opal_log_once(
+            "return",
+            "this process has left its job and joins it again, which may fail or hang under "
+            "this launcher. Use Weft's mpirun, or stay: begin a session before MPI_Finalize, or "
+            "keep a worker.");
+    was_connected = true;
 }
 
 static void stop_pmix(void)
@@ -206,6 +219,8 @@ static weft_status connect_to_launcher(void)
         return WEFT_ERR_UNREACHABLE;
     }
     opal_log_set_speaker("weft: rank %u on %s", opal_client.self.rank, opal_hostname());
+    opal_client.own_launcher = is_own_launcher();
+    warn_of_return();
     weft_status status = read_job(&opal_client.job);
     if (status == WEFT_OK)
         status = opal_service_retain(); /* it keeps the deadlines of fetches */

@@ -58,6 +58,11 @@ void opal_job_report_traffic(const struct opal_job_traffic *peers, size_t count)
         tell_launcher(OPAL_PMIX_TRAFFIC, peers, count * sizeof *peers);
 }
 
+bool opal_client_report_meeting(uint32_t number)
+{
+    return tell_launcher(OPAL_PMIX_MEETING, &number, sizeof number);
+}
+
 void opal_job_on_inquiry(void (*asked)(void))
 {
     atomic_store_explicit(&inquiry_hook, asked, memory_order_release);
@@ -79,7 +84,7 @@ static void on_inquiry(size_t handler, pmix_status_t event, const pmix_proc_t *s
     void (*asked)(void) = atomic_load_explicit(&inquiry_hook, memory_order_acquire);
     if (asked)
         asked();
-    else if (opal_client_is_in_fence())
+    else if (opal_client_is_in_fence() || opal_client_awaits_host())
         opal_job_answer_inquiry("in MPI_Init, waiting for the other ranks to call it");
     if (done)
         done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);

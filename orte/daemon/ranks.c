@@ -31,6 +31,7 @@ struct rank {
     pid_t process; /* 0 unless it runs */
     pid_t group;   /* 0 unless that has members */
     enum membership membership;
+    uint32_t joins; /* its first connection, and each later meeting */
 };
 
 enum phase { IDLE, RUNNING, LINGERING, ENDING, FINISHED };
@@ -173,9 +174,12 @@ static void judge(const struct rank *rank, int wait_status)
                text.data);
         orte_bytes_free(&text);
     }
-    if (rank->membership == NEVER_JOINED) {
+    static uint32_t fewest_joins = UINT32_MAX;
+    if (rank->membership != JOINED && rank->joins < fewest_joins) {
+        fewest_joins = rank->joins;
         struct orte_bytes message = orte_message();
         orte_put_number(&message, rank->number);
+        orte_put_number(&message, rank->joins);
         orte_send_up(ORTE_ABSENT, &message);
     }
 }
@@ -205,16 +209,34 @@ bool orte_ranks_reaped(pid_t child, int wait_status)
     return true;
 }
 
+static void count_joins(struct rank *rank, uint32_t joins)
+{
+    static uint32_t most_joins;
+    if (joins > rank->joins)
+        rank->joins = joins;
+    if (joins <= most_joins)
+        return;
+    most_joins = joins;
+    struct orte_bytes message = orte_message();
+    orte_put_number(&message, joins);
+    orte_send_up(ORTE_JOINED, &message);
+}
+
 void orte_rank_on_join(uint32_t number, struct orte_reader *message)
 {
     (void)message;
-    static bool reported;
+    struct rank *rank = find(number);
+    if (!rank)
+        return;
+    rank->membership = JOINED;
+    count_joins(rank, 1);
+}
+
+void orte_rank_on_meeting(uint32_t number, struct orte_reader *message)
+{
     struct rank *rank = find(number);
     if (rank)
-        rank->membership = JOINED;
-    if (!reported)
-        orte_send_up(ORTE_JOINED, NULL);
-    reported = true;
+        count_joins(rank, orte_take_number(message));
 }
 
 void orte_rank_on_leave(uint32_t number, struct orte_reader *message)

@@ -181,6 +181,13 @@ static pmix_status_t on_job_control(const pmix_proc_t *proc, const pmix_proc_t t
     if (count != 1 || directives->value.type != PMIX_BYTE_OBJECT ||
         !directives->value.data.bo.bytes)
         return PMIX_ERR_NOT_SUPPORTED;
+    if (strcmp(directives->key, OPAL_PMIX_MEETING) == 0) {
+        struct orte_bytes number = {0};
+        orte_put(&number, directives->value.data.bo.bytes, directives->value.data.bo.size);
+        orte_post(orte_rank_on_meeting, proc->rank, &number);
+        done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
+        return PMIX_SUCCESS;
+    }
     for (size_t i = 0; i < opal_count_of(reports); i++) {
         if (strcmp(directives->key, reports[i].key) != 0)
             continue;

@@ -23,8 +23,8 @@ enum orte_tag {
     ORTE_INPUT_TAKEN, /* whether a rank here still reads */
     ORTE_FAILURE,     /* an exit status, whether the job must end, and a message */
     ORTE_NOTICE,      /* a topic, and a line to print once for it; every line, if the topic is "" */
-    ORTE_JOINED,      /* a rank here has joined the job through PMIx */
-    ORTE_ABSENT,      /* a rank that has exited without ever joining */
+    ORTE_JOINED,      /* how often a rank here has joined the job through PMIx */
+    ORTE_ABSENT,      /* a rank that has exited, and how often it had joined */
     ORTE_STATE,       /* a rank, and its answer to the inquiry */
     ORTE_TRAFFIC,     /* a rank, and lines that say what it sent */
     ORTE_LOST,        /* a host that will not be heard from again, nor will those below it */

@@ -33,8 +33,9 @@ static bool has_status;
 
 static bool *host_is_done;
 static uint32_t hosts_done;
-static bool someone_joined;
-static int64_t absent_rank = -1;
+static uint32_t most_joins;
+static uint32_t absent_rank,
+    absent_joins = UINT32_MAX; /* the exited rank that joined least often */
 
 static uint64_t interrupted_at;
 static bool waits_for_agents = true, waits_for_reader = true;
@@ -156,17 +157,21 @@ static void on_failure(uint32_t host, struct orte_reader *message)
 /* The ranks that joined would wait for the absent one for ever. */
 static void check_attendance(void)
 {
-    if (someone_joined && absent_rank >= 0)
-        orte_head_fail(ORTE_EXIT_FAILURE,
-                       "rank %" PRId64 " on %s exited without calling MPI_Init, which other ranks "
-                       "have called",
-                       absent_rank, orte_host_name(plan->ranks[absent_rank].host));
+    if (most_joins > absent_joins)
+        orte_head_fail(
+            ORTE_EXIT_FAILURE, "rank %" PRIu32 " on %s exited %s", absent_rank,
+            orte_host_name(plan->ranks[absent_rank].host),
+            absent_joins == 0
+                ? "without calling MPI_Init, which other ranks have called"
+                : "after leaving the job (MPI_Finalize), which other ranks have joined again");
 }
 
 static void on_joined(uint32_t host, struct orte_reader *message)
 {
-    (void)host, (void)message;
-    someone_joined = true;
+    (void)host;
+    const uint32_t joins = orte_take_number(message);
+    if (joins > most_joins)
+        most_joins = joins;
     check_attendance();
 }
 
@@ -174,8 +179,11 @@ static void on_absent(uint32_t host, struct orte_reader *message)
 {
     (void)host;
     const uint32_t rank = orte_take_below(message, plan->rank_count);
-    if (absent_rank < 0 && !message->damaged)
+    const uint32_t joins = orte_take_number(message);
+    if (joins < absent_joins && !message->damaged) {
         absent_rank = rank;
+        absent_joins = joins;
+    }
     check_attendance();
 }
 

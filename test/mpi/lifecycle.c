@@ -1,4 +1,7 @@
 /* The ways to start and to end MPI: the world model, sessions, and both. */
+#include <dlfcn.h>
+#include <unistd.h>
+
 #include "test/mpi/seeded.h"
 
 static void expect_state(bool is_initialized, bool is_finalized)
@@ -130,10 +133,32 @@ static void world_outlives_session(void)
     MPI_Finalize();
 }
 
-static void session_after_world(void)
+static bool dawdles;
+
+/* Stands in for PMIx's, so that one rank can still be leaving when the others are back. */
+__attribute__((visibility("default"))) int PMIx_Finalize(const void *info, size_t count);
+int PMIx_Finalize(const void *info, size_t count)
+{
+    int (*real)(const void *, size_t);
+    memcpy(&real, &(void *){dlsym(RTLD_NEXT, "PMIx_Finalize")}, sizeof real);
+    if (dawdles)
+        usleep(500000);
+    dawdles = false;
+    return real(info, count);
+}
+
+static void dawdling_world(void)
 {
     MPI_Init(NULL, NULL);
+    me = rank_in(WORLD);
+    dawdles = me == 0;
     MPI_Finalize();
+    CHECK(!dawdles);
+}
+
+static void session_after_world(void)
+{
+    dawdling_world();
     use_and_end(begin_session());
 }
 
@@ -191,6 +216,15 @@ static void quits_between_sessions(void)
     use_and_end(begin_session());
 }
 
+static void stays_away(void)
+{
+    MPI_Init(NULL, NULL);
+    me = rank_in(WORLD);
+    MPI_Finalize();
+    if (me != 1)
+        use_and_end(begin_session());
+}
+
 static void too_early(void)
 {
     MPI_Barrier(WORLD);
@@ -215,11 +249,13 @@ int main(int argc, char **argv)
                                              {"sessions", sessions},
                                              {"session_outlives_world", session_outlives_world},
                                              {"world_outlives_session", world_outlives_session},
+                                             {"dawdling_world", dawdling_world},
                                              {"session_after_world", session_after_world},
                                              {"world_ends_at_exit", world_ends_at_exit},
                                              {"last_words", last_words},
                                              {"fails_to_start", fails_to_start},
                                              {"quits_between_sessions", quits_between_sessions},
+                                             {"stays_away", stays_away},
                                              {"too_early", too_early},
                                              {"too_late", too_late},
                                              {"twice", twice},
