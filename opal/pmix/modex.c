@@ -131,8 +131,15 @@ static void free_fetch(struct fetch *fetch)
 }
 
 /* The value is left alone: some releases of PMIx free it after this call, though not all do. */
-static void on_value(pmix_status_t status, pmix_value_t *value, void *fetch)
+static void on_value(pmix_status_t status, pmix_value_t *value, void *argument)
 {
+    struct fetch *fetch = argument;
+    /* PMIx merges the open requests for a rank, whatever their keys. So this may be the answer to
+     * another thread, which looks for the card of a later meeting. */
+    if (status == PMIX_ERR_NOT_FOUND && opal_client_awaits_host() &&
+        !atomic_load_explicit(&fetch->answered, memory_order_relaxed) &&
+        PMIx_Get_nb(&fetch->proc, fetch->key, NULL, 0, on_value, fetch) == PMIX_SUCCESS)
+        return;
     if (status != PMIX_SUCCESS)
         answer(fetch, translate(status), NULL, 0);
     else if (!value || value->type != PMIX_BYTE_OBJECT)

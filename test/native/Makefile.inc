@@ -1,4 +1,4 @@
-check_PROGRAMS += test/native/random test/native/churn test/native/rejoin
+check_PROGRAMS += test/native/random test/native/churn test/native/rejoin test/native/second_worker
 test_native_random_SOURCES = test/native/random.c test/native/process.h
 test_native_random_LDADD = libweft.la
 test_native_random_LDFLAGS = -no-install
@@ -6,6 +6,8 @@ test_native_churn_LDADD = libweft.la
 test_native_churn_LDFLAGS = -no-install
 test_native_rejoin_LDADD = libweft.la
 test_native_rejoin_LDFLAGS = -no-install
+test_native_second_worker_LDADD = libweft.la
+test_native_second_worker_LDFLAGS = -no-install
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/native/cases
