@@ -55,9 +55,11 @@ weft_status opal_job_begin_meeting(char key[OPAL_MEETING_KEY_SIZE], const void *
 {
     const uint32_t earlier = choose_key(key);
     const weft_status status = opal_job_publish(key, card, length);
-    if (status != WEFT_OK || earlier == 0 || !opal_client.own_launcher)
+    if (status != WEFT_OK || !opal_client.own_launcher)
         return status;
-    return opal_client_report_meeting(earlier + 1) ? await_host(key) : WEFT_ERR_NO_MEMORY;
+    if (!opal_client_report_meeting(earlier + 1))
+        return WEFT_ERR_NO_MEMORY;
+    return earlier > 0 ? await_host(key) : WEFT_OK;
 }
 
 bool opal_client_awaits_host(void)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "orte/daemon/attendance.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/guardian.h"
@@ -24,14 +25,12 @@ static const double unkillable_seconds = 5;
 /* PMIx_Finalize stops waiting for a busy server, whose news of it may then follow the exit. */
 static const double late_leave_seconds = 0.25;
 
-enum membership { NEVER_JOINED, JOINED, LEFT, ABORTED };
-
 struct rank {
     uint32_t number;
     pid_t process; /* 0 unless it runs */
     pid_t group;   /* 0 unless that has members */
-    enum membership membership;
-    uint32_t joins; /* its first connection, and each later meeting */
+    bool has_aborted;
+    struct orte_attendance attendance;
 };
 
 enum phase { IDLE, RUNNING, LINGERING, ENDING, FINISHED };
@@ -60,6 +59,11 @@ static int compare_rank(const void *number, const void *rank)
 static struct rank *find(uint32_t number)
 {
     return bsearch(&number, ranks, count, sizeof *ranks, compare_rank);
+}
+
+static bool is_joined(const struct rank *rank)
+{
+    return rank->attendance.connections > 0;
 }
 
 bool orte_rank_is_gone(uint32_t rank)
@@ -156,12 +160,12 @@ static void report(const struct rank *rank, int exit_status, bool ends_job, cons
 static void judge(const struct rank *rank, int wait_status)
 {
     unjudged--;
-    if (phase != RUNNING || rank->membership == ABORTED)
+    if (phase != RUNNING || rank->has_aborted)
         return;
     const bool crashed = WIFSIGNALED(wait_status);
     const int status =
         crashed ? EXIT_SIGNAL_BASE + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-    if (status != 0 || rank->membership == JOINED) {
+    if (status != 0 || is_joined(rank)) {
         struct orte_bytes text = {0};
         orte_print_ending(&text, wait_status);
         if (status == 0)
@@ -170,18 +174,10 @@ static void judge(const struct rank *rank, int wait_status)
             orte_print(&text, ". If it lacks a library or a command that mpirun's host has, add "
                               "-x LD_LIBRARY_PATH or -x PATH.");
         report(rank, status != 0 ? status : ORTE_EXIT_FAILURE,
-               crashed || rank->membership == JOINED || orte_daemon.terms.abort_on_non_zero_status,
-               text.data);
+               crashed || is_joined(rank) || orte_daemon.terms.abort_on_non_zero_status, text.data);
         orte_bytes_free(&text);
     }
-    static uint32_t fewest_joins = UINT32_MAX;
-    if (rank->membership != JOINED && rank->joins < fewest_joins) {
-        fewest_joins = rank->joins;
-        struct orte_bytes message = orte_message();
-        orte_put_number(&message, rank->number);
-        orte_put_number(&message, rank->joins);
-        orte_send_up(ORTE_ABSENT, &message);
-    }
+    orte_attendance_exit(&rank->attendance, rank->number);
 }
 
 static void on_no_late_leave(evutil_socket_t fd, short what, void *rank)
@@ -202,49 +198,34 @@ bool orte_ranks_reaped(pid_t child, int wait_status)
     struct rank *rank = &ranks[index];
     rank->process = 0;
     const struct timeval late = {.tv_usec = (suseconds_t)(late_leave_seconds * 1e6)};
-    if (wait_status != 0 || rank->membership != JOINED || phase != RUNNING ||
+    if (wait_status != 0 || !is_joined(rank) || rank->has_aborted || phase != RUNNING ||
         event_base_once(orte_daemon.base, -1, EV_TIMEOUT, on_no_late_leave, rank, &late) != 0)
         judge(rank, wait_status);
     orte_modex_rank_gone(rank->number);
     return true;
 }
 
-static void count_joins(struct rank *rank, uint32_t joins)
-{
-    static uint32_t most_joins;
-    if (joins > rank->joins)
-        rank->joins = joins;
-    if (joins <= most_joins)
-        return;
-    most_joins = joins;
-    struct orte_bytes message = orte_message();
-    orte_put_number(&message, joins);
-    orte_send_up(ORTE_JOINED, &message);
-}
-
 void orte_rank_on_join(uint32_t number, struct orte_reader *message)
 {
     (void)message;
     struct rank *rank = find(number);
-    if (!rank)
-        return;
-    rank->membership = JOINED;
-    count_joins(rank, 1);
+    if (rank)
+        orte_attendance_connect(&rank->attendance);
 }
 
 void orte_rank_on_meeting(uint32_t number, struct orte_reader *message)
 {
     struct rank *rank = find(number);
     if (rank)
-        count_joins(rank, orte_take_number(message));
+        orte_attendance_meet(&rank->attendance, number, orte_take_number(message));
 }
 
 void orte_rank_on_leave(uint32_t number, struct orte_reader *message)
 {
     (void)message;
     struct rank *rank = find(number);
-    if (rank && rank->membership == JOINED)
-        rank->membership = LEFT;
+    if (rank)
+        orte_attendance_finalize(&rank->attendance);
 }
 
 void orte_rank_on_abort(uint32_t number, struct orte_reader *message)
@@ -254,7 +235,7 @@ void orte_rank_on_abort(uint32_t number, struct orte_reader *message)
     const char *why = orte_take_text(message);
     if (!rank)
         return;
-    rank->membership = ABORTED;
+    rank->has_aborted = true;
     char *text = orte_format("aborted the job with status %d%s%s", code, *why ? ": " : "", why);
     /* A shell sees only the low byte. */
     report(rank, code != 0 && (code & 0xff) == 0 ? ORTE_EXIT_FAILURE : code & 0xff, true, text);
@@ -397,8 +378,8 @@ void orte_ranks_on_inquire(uint32_t host, struct orte_reader *message)
         const char *state = NULL;
         if (!rank->process)
             state = i < started ? "has exited" : "has not been started";
-        else if (rank->membership != JOINED)
-            state = rank->membership == LEFT ? "is past MPI_Finalize" : "has not called MPI_Init";
+        else if (!is_joined(rank))
+            state = rank->attendance.stage > 0 ? "is past MPI_Finalize" : "has not called MPI_Init";
         if (!state)
             continue;
         struct orte_bytes answer = orte_message();

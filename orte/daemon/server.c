@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "opal/pmix/launcher.h"
+#include "orte/daemon/attendance.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/gate.h"
 #include "orte/map/bind.h"
@@ -204,6 +205,29 @@ static pmix_status_t register_ranks(void)
     return status;
 }
 
+/* PMIx gathers the losses of a second into one event, whose source is the first. */
+static void on_loss(size_t handler, pmix_status_t event, const pmix_proc_t *source,
+                    pmix_info_t info[], size_t info_count, pmix_info_t results[],
+                    size_t result_count, pmix_event_notification_cbfunc_fn_t done, void *context)
+{
+    (void)handler, (void)event, (void)info, (void)info_count, (void)results, (void)result_count;
+    orte_post(orte_attendance_on_loss, source->rank, NULL);
+    if (done)
+        done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
+}
+
+/* Giving PMIx this callback keeps the registration from blocking. */
+static void on_watching(pmix_status_t status, size_t handler, void *context)
+{
+    (void)status, (void)handler, (void)context;
+}
+
+static pmix_status_t watch_for_losses(void)
+{
+    static pmix_status_t loss = PMIX_ERR_LOST_CONNECTION;
+    return PMIx_Register_event_handler(&loss, 1, NULL, 0, on_loss, on_watching, NULL);
+}
+
 weft_status orte_server_open(struct opal_reason *reason)
 {
     const int lent = lend_stderr();
@@ -214,7 +238,9 @@ weft_status orte_server_open(struct opal_reason *reason)
                          "be up, a thread and a few free descriptors (ulimit -a).",
                          PMIx_Error_string(status));
     is_open = true;
-    status = register_job();
+    status = watch_for_losses();
+    if (succeeded(status))
+        status = register_job();
     if (succeeded(status))
         status = register_ranks();
     if (!succeeded(status))

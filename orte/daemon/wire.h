@@ -23,8 +23,8 @@ enum orte_tag {
     ORTE_INPUT_TAKEN, /* whether a rank here still reads */
     ORTE_FAILURE,     /* an exit status, whether the job must end, and a message */
     ORTE_NOTICE,      /* a topic, and a line to print once for it; every line, if the topic is "" */
-    ORTE_JOINED,      /* how often a rank here has joined the job through PMIx */
-    ORTE_ABSENT,      /* a rank that has exited, and how often it had joined */
+    ORTE_JOINED,      /* the furthest stage that a rank here has reached */
+    ORTE_ABSENT,      /* a rank that has exited, and its stage */
     ORTE_STATE,       /* a rank, and its answer to the inquiry */
     ORTE_TRAFFIC,     /* a rank, and lines that say what it sent */
     ORTE_LOST,        /* a host that will not be heard from again, nor will those below it */
@@ -38,6 +38,10 @@ enum orte_tag {
 };
 
 #define ORTE_EVERY_HOST UINT32_MAX
+
+/* A rank's stage is 0 at first, this once it has connected to PMIx, and one more for each meeting.
+ */
+enum { ORTE_STAGE_CONNECTED = 1 };
 
 enum {
     ORTE_CHUNK = 64 * 1024,              /* the most input or output in one message */

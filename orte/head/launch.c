@@ -33,9 +33,9 @@ static bool has_status;
 
 static bool *host_is_done;
 static uint32_t hosts_done;
-static uint32_t most_joins;
-static uint32_t absent_rank,
-    absent_joins = UINT32_MAX; /* the exited rank that joined least often */
+static uint32_t furthest_stage;
+static uint32_t absent_rank; /* the one that exited at the earliest stage */
+static uint32_t absent_stage = UINT32_MAX;
 
 static uint64_t interrupted_at;
 static bool waits_for_agents = true, waits_for_reader = true;
@@ -157,21 +157,23 @@ static void on_failure(uint32_t host, struct orte_reader *message)
 /* The ranks that joined would wait for the absent one for ever. */
 static void check_attendance(void)
 {
-    if (most_joins > absent_joins)
-        orte_head_fail(
-            ORTE_EXIT_FAILURE, "rank %" PRIu32 " on %s exited %s", absent_rank,
-            orte_host_name(plan->ranks[absent_rank].host),
-            absent_joins == 0
-                ? "without calling MPI_Init, which other ranks have called"
-                : "after leaving the job (MPI_Finalize), which other ranks have joined again");
+    if (furthest_stage <= absent_stage)
+        return;
+    const char *when = "after leaving the job (MPI_Finalize), which other ranks have joined again";
+    if (absent_stage < ORTE_STAGE_CONNECTED)
+        when = "without calling MPI_Init, which other ranks have called";
+    else if (absent_stage == ORTE_STAGE_CONNECTED)
+        when = "after failing to join the job (MPI_Init), where other ranks wait for it";
+    orte_head_fail(ORTE_EXIT_FAILURE, "rank %" PRIu32 " on %s exited %s", absent_rank,
+                   orte_host_name(plan->ranks[absent_rank].host), when);
 }
 
 static void on_joined(uint32_t host, struct orte_reader *message)
 {
     (void)host;
-    const uint32_t joins = orte_take_number(message);
-    if (joins > most_joins)
-        most_joins = joins;
+    const uint32_t stage = orte_take_number(message);
+    if (stage > furthest_stage)
+        furthest_stage = stage;
     check_attendance();
 }
 
@@ -179,10 +181,10 @@ static void on_absent(uint32_t host, struct orte_reader *message)
 {
     (void)host;
     const uint32_t rank = orte_take_below(message, plan->rank_count);
-    const uint32_t joins = orte_take_number(message);
-    if (joins < absent_joins && !message->damaged) {
+    const uint32_t stage = orte_take_number(message);
+    if (stage < absent_stage && !message->damaged) {
         absent_rank = rank;
-        absent_joins = joins;
+        absent_stage = stage;
     }
     check_attendance();
 }

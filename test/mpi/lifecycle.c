@@ -1,5 +1,7 @@
 /* The ways to start and to end MPI: the world model, sessions, and both. */
 #include <dlfcn.h>
+#include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "test/mpi/seeded.h"
@@ -198,6 +200,20 @@ static void last_words(void)
     MPI_Finalize();
 }
 
+/* Each rank runs the shell command in $CHILD from inside the job. */
+static void runs_a_child(void)
+{
+    MPI_Init(NULL, NULL);
+    me = rank_in(WORLD);
+    char *const shell[] = {"sh", "-c", "eval \"$CHILD\"", NULL};
+    pid_t child;
+    int status;
+    CHECK(posix_spawnp(&child, shell[0], NULL, NULL, shell, environ) == 0);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    MPI_Barrier(WORLD);
+    MPI_Finalize();
+}
+
 /* For a job without the components that MPI needs. */
 static void fails_to_start(void)
 {
@@ -223,6 +239,22 @@ static void stays_away(void)
     MPI_Finalize();
     if (me != 1)
         use_and_end(begin_session());
+}
+
+static void quits_unfinalized(void)
+{
+    MPI_Init(NULL, NULL);
+    MPI_Barrier(WORLD);
+    _exit(0);
+}
+
+static void one_quits_unfinalized(void)
+{
+    MPI_Init(NULL, NULL);
+    me = rank_in(WORLD);
+    if (me == 1)
+        _exit(0);
+    MPI_Finalize();
 }
 
 static void too_early(void)
@@ -256,6 +288,9 @@ int main(int argc, char **argv)
                                              {"fails_to_start", fails_to_start},
                                              {"quits_between_sessions", quits_between_sessions},
                                              {"stays_away", stays_away},
+                                             {"quits_unfinalized", quits_unfinalized},
+                                             {"one_quits_unfinalized", one_quits_unfinalized},
+                                             {"runs_a_child", runs_a_child},
                                              {"too_early", too_early},
                                              {"too_late", too_late},
                                              {"twice", twice},
