@@ -4,7 +4,7 @@
 
 #include "orte/daemon/tree.h"
 
-static bool programs_overlap; /* a rank came to a meeting with an earlier connection unfinalized */
+static uint32_t overlapping_ranks;
 static bool has_loss;
 static uint32_t lost_rank;
 
@@ -32,25 +32,31 @@ void orte_attendance_finalize(struct orte_attendance *attendance)
 {
     if (attendance->connections > 0)
         attendance->connections--;
+    if (attendance->overlaps && attendance->connections < 2) {
+        attendance->overlaps = false;
+        overlapping_ranks--;
+    }
 }
 
 /* After a loss PMIx counts one rank too few for good, so the next program's fence would never end.
  * A loss alone waits for the rank's exit: its script may be saving what the crash left. */
 static void check_loss(void)
 {
-    if (programs_overlap && has_loss)
+    if (overlapping_ranks > 0 && has_loss)
         orte_fail(ORTE_EXIT_FAILURE,
                   "a program of rank %u on %s ended without calling MPI_Finalize, so the next one "
                   "cannot join the job",
                   lost_rank, orte_host_name(orte_daemon.host));
 }
 
+/* PMIx tells of a loss a second late, so the earlier program may be dead or alive. */
 static void warn_of_overlap(uint32_t rank)
 {
     char *line = orte_format(
         "mpirun: rank %u on %s has started an MPI program before its last one called MPI_Finalize. "
-        "The new one waits for the other ranks to do the same. To run it as a job of one, start it "
-        "with env -u PMIX_NAMESPACE WEFT_MCA_mpi_ignore_foreign_launcher=1.\n",
+        "If that one has ended, the job fails. If it is the new one's parent, the child waits for "
+        "every other rank's child; to run it as a job of one, start it with "
+        "env -u PMIX_NAMESPACE WEFT_MCA_mpi_ignore_foreign_launcher=1.\n",
         rank, orte_host_name(orte_daemon.host));
     struct orte_bytes message = orte_message();
     orte_put_text(&message, "overlap");
@@ -62,9 +68,11 @@ static void warn_of_overlap(uint32_t rank)
 void orte_attendance_meet(struct orte_attendance *attendance, uint32_t rank, uint32_t meeting)
 {
     reach(attendance, ORTE_STAGE_CONNECTED + meeting);
-    if (attendance->connections < 2 || programs_overlap)
+    if (attendance->connections < 2 || attendance->overlaps)
         return;
-    programs_overlap = true;
+    attendance->overlaps = true;
+    if (overlapping_ranks++ > 0)
+        return;
     if (!has_loss)
         warn_of_overlap(rank);
     check_loss();

@@ -9,6 +9,7 @@
 struct orte_attendance {
     uint32_t stage;       /* see ORTE_STAGE_CONNECTED */
     uint32_t connections; /* to the PMIx server, not finalized; a script's programs have one each */
+    bool overlaps;        /* it has come to a meeting with an earlier connection unfinalized */
 };
 
 void orte_attendance_connect(struct orte_attendance *attendance);
