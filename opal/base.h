@@ -45,6 +45,32 @@ static inline size_t opal_align_up(size_t size, size_t unit)
     return (size + unit - 1) & ~(unit - 1);
 }
 
+/* Set before main, and constant from then on. */
+OPAL_API extern bool opal_cpu_is_amd;
+
+/* Up to here, the C library copies with vectors rather than with the string instruction. */
+enum { OPAL_VECTOR_COPY_MAX = 2048 };
+
+/* On AMD's Zen 3 the string instruction, which the C library and the kernel use for long copies, is
+ * 20 times slower if the target is 1 to 31 bytes further into its page than the source. That is
+ * common: a large block from malloc starts 16 bytes into a page. */
+OPAL_INLINE bool opal_copy_would_crawl(uintptr_t to, uintptr_t from, size_t length)
+{
+    return opal_unlikely(length > OPAL_VECTOR_COPY_MAX && (to - from - 1) % 4096 < 31 &&
+                         opal_cpu_is_amd);
+}
+
+OPAL_API void opal_move_in_pieces(void *to, const void *from, size_t length);
+
+/* memmove for users' data, whose addresses we do not choose. */
+OPAL_INLINE void opal_move(void *to, const void *from, size_t length)
+{
+    if (opal_copy_would_crawl((uintptr_t)to, (uintptr_t)from, length))
+        opal_move_in_pieces(to, from, length);
+    else
+        memmove(to, from, length);
+}
+
 /* Copies from `unit` to twice as many bytes, as two pieces that may overlap. */
 OPAL_INLINE void opal_copy_ends(void *to, const void *from, size_t length, size_t unit)
 {
@@ -58,7 +84,7 @@ OPAL_INLINE void opal_copy(void *to, const void *from, size_t length)
     if (opal_likely(length - 8 <= 8))
         opal_copy_ends(to, from, length, 8);
     else if (length > 64)
-        memcpy(to, from, length);
+        opal_move(to, from, length);
     else if (length > 32)
         opal_copy_ends(to, from, length, 32);
     else if (length > 16)

@@ -132,7 +132,8 @@ OPAL_INLINE int move(enum osc_action action, struct data origin, struct place pl
     target.bytes = opal_min(target.bytes, local.bytes);
     const bool is_mapped = window->osc->targets[place.rank].is_mapped;
     if (opal_likely(is_mapped && !local.type && !target.type && target.bytes)) {
-        memmove(is_put ? target.base : local.base, is_put ? local.base : target.base, target.bytes);
+        opal_move(is_put ? target.base : local.base, is_put ? local.base : target.base,
+                  target.bytes);
         return succeed(request);
     }
     struct osc_access access = {.action = action,

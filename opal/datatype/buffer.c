@@ -27,7 +27,7 @@ OPAL_INLINE void move_pieces(char *to, ptrdiff_t to_stride, const char *from, pt
     else if (length == 16)
         EACH_PIECE(memcpy(to, from, 16))
     else if (length > 64)
-        EACH_PIECE(memcpy(to, from, length))
+        EACH_PIECE(opal_move(to, from, length))
     else if (length > 32)
         EACH_PIECE(opal_copy_ends(to, from, length, 32))
     else if (length > 16)
@@ -204,7 +204,7 @@ void opal_buffer_pack(const struct opal_buffer *from, size_t offset, void *to, s
         walk_items(&(struct walk){.action = PACK, .base = from->base, .packed = to}, from->type,
                    offset, length);
     else
-        memcpy(to, (const char *)from->base + offset, length);
+        opal_move(to, (const char *)from->base + offset, length);
 }
 
 void opal_buffer_unpack(const struct opal_buffer *to, size_t offset, const void *from,
@@ -216,7 +216,7 @@ void opal_buffer_unpack(const struct opal_buffer *to, size_t offset, const void 
         walk_items(&(struct walk){.action = UNPACK, .base = to->base, .packed = (char *)from},
                    to->type, offset, length);
     else
-        memcpy((char *)to->base + offset, from, length);
+        opal_move((char *)to->base + offset, from, length);
 }
 
 bool opal_buffer_walk(const struct opal_buffer *buffer, size_t offset, size_t length,
@@ -247,7 +247,7 @@ void opal_buffer_copy(const struct opal_buffer *to, const struct opal_buffer *fr
     if (bytes == 0 || (to->base == from->base && to->type == from->type))
         return;
     if (!to->type && !from->type)
-        memmove(to->base, from->base, bytes);
+        opal_move(to->base, from->base, bytes);
     else if (!to->type)
         opal_buffer_pack(from, 0, to->base, bytes);
     else if (!from->type)

@@ -62,7 +62,7 @@ void opal_op_reduce_packed(enum opal_op_kind kind, enum opal_primitive primitive
     if (kind >= OPAL_REPLACE) {
         const void *kept = kind == OPAL_REPLACE ? left : right;
         if (kept != out)
-            memmove(out, kept, bytes);
+            opal_move(out, kept, bytes);
         return;
     }
     const struct opal_datatype *element = opal_datatype_of(primitive);

@@ -160,7 +160,7 @@ weft_status openib_send(struct btl_endpoint *base, struct btl_envelope envelope,
     if (!has_buffer(endpoint))
         return wait_for_room(endpoint);
     if (length > 0)
-        memcpy(next_body(endpoint), body, length);
+        opal_move(next_body(endpoint), body, length);
     return post_buffer(endpoint, envelope) ? account(endpoint) : WEFT_BUSY;
 }
 

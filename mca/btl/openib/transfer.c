@@ -158,7 +158,7 @@ static bool start_copied(struct openib_endpoint *endpoint, struct btl_transfer *
     if (!is_inline) {
         piece.bounce = openib_take_slot(lane->rail);
         if (transfer->kind == BTL_WRITE)
-            memcpy(piece.bounce->buffer, local_of(&piece), piece.length);
+            opal_move(piece.bounce->buffer, local_of(&piece), piece.length);
         openib_count(&openib_counters.bounces);
     }
     post_piece(endpoint, lane, &piece);
@@ -242,7 +242,7 @@ void openib_finish_piece(struct openib_lane *lane, unsigned index)
     const struct openib_piece *piece = &lane->pieces[index];
     struct btl_transfer *transfer = piece->transfer;
     if (piece->bounce && transfer->kind == BTL_READ)
-        memcpy(local_of(piece), piece->bounce->buffer, piece->length);
+        opal_move(local_of(piece), piece->bounce->buffer, piece->length);
     transfer->finished += piece->length;
     release_piece(lane, index);
     if (transfer->finished == transfer->length) {

@@ -76,7 +76,7 @@ static weft_status self_send(struct btl_endpoint *endpoint, struct btl_envelope 
     if (status != WEFT_OK)
         return status;
     if (btl_length(envelope) > 0)
-        memcpy(copy, body, btl_length(envelope));
+        opal_move(copy, body, btl_length(envelope));
     return self_commit(endpoint, envelope);
 }
 
@@ -120,7 +120,7 @@ static unsigned self_progress(struct btl_module *base)
     }
     for (struct opal_list *link; (link = opal_list_pop(&module->transfers)); work++) {
         struct btl_transfer *read = opal_container_of(link, struct btl_transfer, link);
-        memmove(read->local, (const void *)(uintptr_t)read->remote_address, read->length);
+        opal_move(read->local, (const void *)(uintptr_t)read->remote_address, read->length);
         read->done(read, WEFT_OK);
     }
     return work;

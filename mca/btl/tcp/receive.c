@@ -29,7 +29,7 @@ static bool begin_stream(struct tcp_endpoint *endpoint, const struct tcp_stream_
     landing->finished = 0;
     endpoint->landing = landing;
     const size_t count = opal_min(in->end - in->start, landing->length);
-    memcpy(landing->local, in->bytes + in->start, count);
+    opal_move(landing->local, in->bytes + in->start, count);
     in->start += count;
     count_landed(endpoint, count);
     return true;
@@ -94,7 +94,7 @@ static ssize_t read_frames(struct tcp_endpoint *endpoint, bool *wants_more)
     if (opal_unlikely(!tcp_stage_borrow(endpoint, in)))
         return -ENOMEM;
     if (in->start > 0) {
-        memmove(in->bytes, in->bytes + in->start, in->end - in->start);
+        opal_move(in->bytes, in->bytes + in->start, in->end - in->start);
         in->end -= in->start;
         in->start = 0;
     }

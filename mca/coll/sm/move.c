@@ -20,7 +20,7 @@ OPAL_INLINE void pack(char *to, struct opal_buffer from, size_t offset, size_t l
     if (opal_unlikely(length == 0))
         return;
     if (opal_likely(!from.type))
-        memcpy(to, (const char *)from.base + offset, length);
+        opal_move(to, (const char *)from.base + offset, length);
     else
         opal_buffer_pack(&(struct opal_buffer){from.base, from.bytes, from.type}, offset, to,
                          length);
@@ -32,7 +32,7 @@ OPAL_INLINE void unpack(struct opal_buffer to, size_t offset, const char *from, 
     if (opal_unlikely(length == 0))
         return;
     if (opal_likely(!to.type))
-        memcpy((char *)to.base + offset, from, length);
+        opal_move((char *)to.base + offset, from, length);
     else
         opal_buffer_unpack(&(struct opal_buffer){to.base, to.bytes, to.type}, offset, from, length);
 }

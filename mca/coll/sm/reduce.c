@@ -56,7 +56,7 @@ static OPAL_COLD void copy_pairs(const struct opal_datatype *type, void *to, con
 OPAL_INLINE void copy(const struct operands *operands, void *to, const void *from, size_t length)
 {
     if (opal_likely(operands->type->is_dense))
-        memcpy(to, from, length);
+        opal_move(to, from, length);
     else
         copy_pairs(operands->type, to, from, length);
 }
