@@ -45,7 +45,7 @@ static inline size_t opal_align_up(size_t size, size_t unit)
     return (size + unit - 1) & ~(unit - 1);
 }
 
-/* Set before main, and constant from then on. */
+/* Set when libweft is loaded, and constant from then on. */
 OPAL_API extern bool opal_cpu_is_amd;
 
 /* Up to here, the C library copies with vectors rather than with the string instruction. */

@@ -4,6 +4,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "mca/btl/base/base.h"
@@ -16,7 +17,7 @@
 
 extern const struct mca_component mca_btl_tcp_component;
 
-enum { LINKS_MAX = 6, STREAM_MAX = 9 << 20, KIND = 5 };
+enum { LINKS_MAX = 6, STREAM_MAX = 9 << 20, PADDED_LENGTH = 33000, KIND = 5 };
 
 /* One end of a link. Message i holds the pattern from byte i % 256 on. */
 struct end {
@@ -37,7 +38,7 @@ static struct worker {
 static struct end *const near = workers[0].ends;
 static struct end *const far = workers[1].ends;
 static const struct btl_ops *ops;
-static uint8_t pattern[STREAM_MAX + 256];
+static _Alignas(4096) uint8_t pattern[STREAM_MAX + 256];
 static size_t descriptors_before;
 
 static struct end *end_of(const struct btl_endpoint *endpoint)
@@ -287,6 +288,62 @@ static void a_burst_takes_two_writes_unless_coalescing_is_off(void **unused)
     }
 }
 
+static size_t unread_at(const struct end *end)
+{
+    int count;
+    assert_int_equal(ioctl(tcp_endpoint_of(end->endpoint)->fd, FIONREAD, &count), 0);
+    return (size_t)count;
+}
+
+/* Message i starts i bytes into a page, so each distance from its place in the write has a turn. */
+static void expect_padding(bool streams)
+{
+    const size_t head = streams ? sizeof(struct tcp_stream_header) : sizeof(struct btl_envelope);
+    start(1, 0);
+    for (size_t i = 0; i < 64; i++) {
+        if (streams)
+            send_stream(near, PADDED_LENGTH);
+        else
+            send_frame(near, PADDED_LENGTH, false);
+        const size_t padding = i >= head || head - i >= 32 ? 0 : head - i >= 16 ? 16 : 32;
+        REPEAT_UNTIL(unread_at(far) >= head + padding + PADDED_LENGTH, turn(0) || usleep(50));
+        assert_int_equal(unread_at(far), head + padding + PADDED_LENGTH);
+        RUN_UNTIL(is_settled(0));
+    }
+    assert_int_equal((uintptr_t)tcp_module_of(workers[1].module)->spares[0] % 4096, 0);
+}
+
+static void a_long_frame_is_padded_where_the_kernels_copy_would_crawl(void **unused)
+{
+    (void)unused;
+    expect_padding(false);
+}
+
+static void and_so_is_a_stream(void **unused)
+{
+    (void)unused;
+    expect_padding(true);
+}
+
+static void a_write_may_end_within_the_padding(void **unused)
+{
+    (void)unused;
+    start(1, 0);
+    socket_faults.longest = 20;
+    unsigned refusals = 0;
+    for (int i = 0; i < 8; i++) {
+        refusals += send_frame(near, PADDED_LENGTH, false) == WEFT_BUSY;
+        RUN_UNTIL(is_settled(0));
+        send_frame(near, 8, false);
+        RUN_UNTIL(is_settled(0));
+    }
+    assert_true(refusals > 0);
+    while (near->sent < 24) {
+        send_stream(near, PADDED_LENGTH);
+        RUN_UNTIL(is_settled(0));
+    }
+}
+
 /* Sleeps as the engine would; the poll fails if nothing would have woken it. */
 static void turn_or_sleep(void)
 {
@@ -408,12 +465,16 @@ static void a_silent_host_is_dead_but_a_stopped_process_is_not(void **unused)
 
 int main(void)
 {
+    opal_cpu_is_amd = true; /* so that frames are padded on any machine */
     const struct CMUnitTest tests[] = {
         TEST(frames_and_streams_keep_their_order),
         TEST(also_among_many_peers),
         TEST(also_through_short_and_interrupted_calls),
         TEST(a_small_message_takes_one_write_and_one_read),
         TEST(a_burst_takes_two_writes_unless_coalescing_is_off),
+        TEST(a_long_frame_is_padded_where_the_kernels_copy_would_crawl),
+        TEST(and_so_is_a_stream),
+        TEST(a_write_may_end_within_the_padding),
         TEST(a_sleeper_wakes_for_room_and_for_the_last_ack),
         TEST(what_was_flushed_survives_a_reset),
         TEST(a_disconnect_in_mid_stream_ends_both_transfers),

@@ -11,6 +11,11 @@ enum {
     STREAM_BYTES_PER_PASS = 4 << 20
 };
 
+static struct btl_envelope ack_now(void)
+{
+    return (struct btl_envelope){.head = btl_head(TCP_KIND_ACK_NOW, 0)};
+}
+
 static size_t staged(const struct tcp_endpoint *endpoint)
 {
     return endpoint->out.end - endpoint->out.start;
@@ -27,6 +32,11 @@ static weft_status promise_writable(struct tcp_endpoint *endpoint, weft_status s
     endpoint->awaits_acks = false; /* this call must not wait for them; the engine flushes again */
     schedule_push(endpoint);
     return status;
+}
+
+static bool is_in_burst(const struct tcp_endpoint *endpoint)
+{
+    return endpoint->written_in_pass == tcp_module_of(endpoint->base.module)->pass;
 }
 
 /* Returns the bytes that a write of `wanted` took. */
@@ -86,10 +96,24 @@ static weft_status stage(struct tcp_endpoint *endpoint, struct btl_envelope enve
     const size_t body_left = btl_length(envelope) - (skip - head_skip);
     memcpy(out->bytes + out->end, (const char *)&envelope + head_skip, sizeof envelope - head_skip);
     out->end += sizeof envelope - head_skip;
-    if (body_left > 0) /* NOLINTNEXTLINE(*.NonNullParamChecker): only an empty body is NULL */
-        memcpy(out->bytes + out->end, body + (skip - head_skip), body_left);
+    if (body_left > 0)
+        opal_move(out->bytes + out->end, body + (skip - head_skip), body_left);
     out->end += body_left;
     return promise_writable(endpoint, WEFT_IN_PROGRESS);
+}
+
+/* A lone write tends to start a page in the kernel. Where copying a long body to its place there
+ * would crawl, frames that mean nothing to the engine push it further on. Each costs the receiver a
+ * system call, so bodies short enough to collect go without. */
+static void pad_before(struct tcp_endpoint *endpoint, size_t head_size, const void *body,
+                       size_t length)
+{
+    if (length <= COLLECT_MAX || is_in_burst(endpoint) || endpoint->is_blocked ||
+        staged(endpoint) > 0)
+        return;
+    while (opal_copy_would_crawl(head_size + staged(endpoint), (uintptr_t)body, length))
+        if (stage(endpoint, ack_now(), "", 0) < 0)
+            return;
 }
 
 static bool takes_frames(const struct tcp_endpoint *endpoint)
@@ -100,8 +124,7 @@ static bool takes_frames(const struct tcp_endpoint *endpoint)
 /* Whether a frame of `size` bytes, if it were staged, should stay there for now. */
 static bool should_collect(const struct tcp_endpoint *endpoint, size_t size)
 {
-    const bool in_burst = tcp_settings.coalesce &&
-                          endpoint->written_in_pass == tcp_module_of(endpoint->base.module)->pass;
+    const bool in_burst = tcp_settings.coalesce && is_in_burst(endpoint);
     return (in_burst || endpoint->is_blocked) && size <= COLLECT_MAX &&
            endpoint->out.end + size <= TCP_BATCH;
 }
@@ -127,6 +150,7 @@ weft_status tcp_send(struct btl_endpoint *base, struct btl_envelope envelope, co
             memcpy(joined + sizeof envelope, body, length);
         taken = note_write(endpoint, opal_socket_send(endpoint->fd, joined, size), size);
     } else {
+        pad_before(endpoint, sizeof envelope, body, length);
         taken = write_through(endpoint, (struct iovec){&envelope, sizeof envelope},
                               (struct iovec){(void *)body, length}, 0);
     }
@@ -199,7 +223,7 @@ weft_status tcp_flush(struct btl_endpoint *base)
             return WEFT_OK;
         /* Unless asked, the peer's kernel may sit on its ACK for 40 ms. */
         if (!endpoint->asked_for_ack)
-            tcp_send(base, (struct btl_envelope){.head = btl_head(TCP_KIND_ACK_NOW, 0)}, NULL);
+            tcp_send(base, ack_now(), "");
         endpoint->awaits_acks = true;
     }
     schedule_push(endpoint);
@@ -212,6 +236,8 @@ static size_t write_stream(struct tcp_endpoint *endpoint, struct btl_transfer *s
     struct tcp_stream_header header = {.outer.head = btl_head(TCP_KIND_STREAM, TCP_STREAM_BODY),
                                        .inner = stream->envelope,
                                        .length = stream->length};
+    if (stream->started == 0)
+        pad_before(endpoint, sizeof header, stream->local, stream->length);
     const size_t reach = opal_min(stream->length, stream->started + STREAM_BYTES_PER_PASS);
     const size_t taken = write_through(endpoint, (struct iovec){&header, sizeof header},
                                        (struct iovec){stream->local, reach}, stream->started);

@@ -4,12 +4,16 @@
 
 #include "mca/btl/tcp/tcp.h"
 
+/* At malloc's offset in a page, the kernel's copy into a buffer would crawl (see opal/base.h). */
+enum { PAGE = 4096 };
+
 bool tcp_stage_borrow(struct tcp_endpoint *endpoint, struct tcp_stage *stage)
 {
     struct tcp_module *module = tcp_module_of(endpoint->base.module);
     if (!stage->bytes)
-        stage->bytes =
-            module->spare_count > 0 ? module->spares[--module->spare_count] : malloc(TCP_BUFFER);
+        stage->bytes = module->spare_count > 0
+                           ? module->spares[--module->spare_count]
+                           : aligned_alloc(PAGE, opal_align_up(TCP_BUFFER, PAGE));
     return stage->bytes != NULL;
 }
 

@@ -1,4 +1,4 @@
-/* What btl/tcp sends after the handshake: envelopes, each followed by its body, without padding. */
+/* What btl/tcp sends after the handshake: envelopes, each followed by its body, with no gaps. */
 #ifndef MCA_BTL_TCP_WIRE_H
 #define MCA_BTL_TCP_WIRE_H
 
@@ -9,7 +9,7 @@
 enum {
     TCP_BODY_MAX = 128 * 1024,
     TCP_KIND_STREAM = BTL_KIND_PRIVATE, /* a tcp_stream_header; the stream's bytes follow it */
-    TCP_KIND_ACK_NOW                    /* no body; the sender waits for our kernel's ACK */
+    TCP_KIND_ACK_NOW /* no body; asks for our kernel's ACK, and serves as padding */
 };
 
 struct tcp_stream_header {
