@@ -8,13 +8,13 @@ export WEFT_BUILD=$BUILD
 
 # Debian's and Ubuntu's names. None of these starts a service.
 BUILD_PACKAGES=(gcc g++ make autoconf automake libtool pkg-config perl libhwloc-dev libevent-dev
-    libpmix-dev libsodium-dev libibverbs-dev librdmacm-dev ibverbs-providers)
+    libpmix-dev libsodium-dev libjansson-dev libibverbs-dev librdmacm-dev ibverbs-providers python3)
 GUEST_PACKAGES=(qemu-system-x86 kmod cpio xz-utils zstd iproute2 ibverbs-utils)
-TEST_PACKAGES=(libcmocka-dev cmake meson python3 spin nftables procps strace hwloc openssh-client
+TEST_PACKAGES=(libcmocka-dev cmake meson spin nftables procps strace hwloc openssh-client
     groff-base)
 FULL_PACKAGES=(clang libclang-rt-dev dpkg-dev file git)
 [ "$(uname -m)" = aarch64 ] || FULL_PACKAGES+=(libc6-dev-arm64-cross)
-LINT_PACKAGES=(clang-format clang-tidy shellcheck git)
+LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy git)
 
 say() { echo "== $*"; }
 

@@ -1,5 +1,5 @@
 .PHONY: test-programs
-test-programs: $(check_LTLIBRARIES) $(check_PROGRAMS)
+test-programs: $(check_LTLIBRARIES) $(check_PROGRAMS) $(MPI_TESTS)
 
 # The other tests need Weft installed under the build directory; contrib/check sees to that.
 CLEANFILES += test-results
@@ -14,6 +14,6 @@ dist-hook:
 	target=$$(cd '$(distdir)' && pwd) && cd '$(srcdir)' && \
 	find contrib docs test '(' -name '.?*' -o -name __pycache__ ')' -prune -o -type f \
 	    ! -name '*.o' ! -name '*.l[oa]' ! -name '*~' \
-	    $(patsubst %,! -path %,$(check_PROGRAMS) $(EXTRA_PROGRAMS)) -print0 | \
+	    $(patsubst %,! -path %,$(check_PROGRAMS) $(EXTRA_PROGRAMS) $(MPI_TESTS)) -print0 | \
 	tar -c --null -T - | tar -x -C "$$target"
 include test/stress/Makefile.inc
