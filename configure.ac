@@ -18,10 +18,18 @@ PKG_PROG_PKG_CONFIG
 AS_IF([test -z "$PKG_CONFIG"],
     [AC_MSG_ERROR([pkg-config was not found. Install pkg-config (Debian) or pkgconf-pkg-config (Fedora).])])
 
+# A release carries mpi.h and the MPI entry points; in a clone, a Python program writes them.
+AC_ARG_VAR([PYTHON], [Python 3, which generates mpi.h and the MPI entry points])
+AC_PATH_PROG([PYTHON], [python3])
+AS_IF([test -z "$PYTHON" && test ! -f "$srcdir/include/mpi.h"],
+    [AC_MSG_ERROR([python3 was not found, and these sources lack the generated mpi.h. Install python3, or build a release tarball.])])
+: "${PYTHON:=\$(SHELL) $am_aux_dir/missing python3}"
+
 WEFT_REQUIRE([HWLOC], [hwloc >= 2.0], [libhwloc-dev], [hwloc-devel])
 WEFT_REQUIRE([EVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent-dev], [libevent-devel])
 WEFT_REQUIRE([PMIX], [pmix >= 4.1], [libpmix-dev], [pmix-devel])
 WEFT_REQUIRE([SODIUM], [libsodium], [libsodium-dev], [libsodium-devel])
+WEFT_REQUIRE([JANSSON], [jansson >= 2.11], [libjansson-dev], [jansson-devel])
 WEFT_OPTIONAL([CMOCKA], [cmocka], [libcmocka-dev], [libcmocka-devel])
 
 AC_ARG_WITH([verbs], [AS_HELP_STRING([--without-verbs], [leave out btl/openib])])
