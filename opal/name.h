@@ -4,9 +4,10 @@
 
 #include "opal/base.h"
 
-/* Goes on the wire as it is; Weft runs on little-endian hosts only. */
+/* On link 0, this is a process id. It goes on the wire as it is; Weft runs on little-endian hosts
+ * only. */
 struct opal_name {
-    uint64_t job; /* a hash of the PMIx namespace, or random outside any job */
+    uint64_t world; /* one launch: a hash of its PMIx namespace, or random outside any job */
     uint32_t rank;
     /* Tells apart several connections between two workers; both ends use the same number. Ranks
      * and daemons share link 0, which either may dial. Any other link has one dialler. */
@@ -18,19 +19,19 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "wire formats are litt
 /* Orders workers, whatever the link: negative, zero or positive. */
 static inline int opal_name_compare(struct opal_name a, struct opal_name b)
 {
-    if (a.job != b.job)
-        return a.job < b.job ? -1 : 1;
+    if (a.world != b.world)
+        return a.world < b.world ? -1 : 1;
     return (a.rank > b.rank) - (a.rank < b.rank);
 }
 
 static inline bool opal_name_equal(struct opal_name a, struct opal_name b)
 {
-    return a.job == b.job && a.rank == b.rank && a.link == b.link;
+    return a.world == b.world && a.rank == b.rank && a.link == b.link;
 }
 
 static inline uint64_t opal_name_hash(struct opal_name name)
 {
-    return ((name.job ^ ((uint64_t)name.link << 32 | name.rank)) * 0x9e3779b97f4a7c15U) >> 32;
+    return ((name.world ^ ((uint64_t)name.link << 32 | name.rank)) * 0x9e3779b97f4a7c15U) >> 32;
 }
 
 enum { OPAL_KEY_BYTES = 32, OPAL_MAC_BYTES = 16 };

@@ -44,7 +44,7 @@ void opal_proc_table_destroy(struct opal_proc_table *table)
 
 static bool is_job_rank(const struct opal_proc_table *table, struct opal_name name)
 {
-    return name.job == table->job && name.link == 0;
+    return name.world == table->job && name.link == 0;
 }
 
 static struct opal_proc **slot_of_other(const struct opal_proc_table *table, struct opal_name name)

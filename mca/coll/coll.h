@@ -188,7 +188,7 @@ OPAL_API weft_status coll_allgather_bytes(struct pml_team *team, const void *min
                                           size_t length);
 
 /* On an intra-team: leaves `*vote` true only if it was true on every member. */
-OPAL_API weft_status coll_agree(struct pml_team *team, bool *vote);
+OPAL_API weft_status coll_allreduce_and(struct pml_team *team, bool *vote);
 
 /* On a team of one host: maps one new segment of `size` bytes into all members, or gives
  * WEFT_ERR_UNSUPPORTED on all. A member that cannot go on takes part with a size of 0. `segment` is

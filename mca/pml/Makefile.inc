@@ -1,10 +1,27 @@
 nobase_framework_HEADERS += mca/pml/pml.h
-libweft_core_la_SOURCES += mca/pml/bulk.c mca/pml/card.c mca/pml/card.h mca/pml/component.c \
-    mca/pml/connect.c mca/pml/engine.c mca/pml/engine.h mca/pml/flush.c mca/pml/frame.h \
-    mca/pml/ids.c mca/pml/ids.h mca/pml/inquiry.c mca/pml/job.c mca/pml/lifecycle.c \
-    mca/pml/lifecycle.h mca/pml/match.c mca/pml/match.h mca/pml/multi.c mca/pml/multi.h \
-    mca/pml/peer.c mca/pml/progress.c mca/pml/receive.c mca/pml/request.c mca/pml/route.c \
-    mca/pml/send.c mca/pml/team.c mca/pml/wait.c
+libweft_core_la_SOURCES += \
+    mca/pml/address.c mca/pml/address.h \
+    mca/pml/bulk.c mca/pml/bulk.h \
+    mca/pml/component.c mca/pml/component.h \
+    mca/pml/connect.c mca/pml/connect.h \
+    mca/pml/engine.c mca/pml/engine.h \
+    mca/pml/flush.c mca/pml/flush.h \
+    mca/pml/frame.h \
+    mca/pml/ids.c mca/pml/ids.h \
+    mca/pml/inquiry.c mca/pml/inquiry.h \
+    mca/pml/job.c \
+    mca/pml/lifecycle.c mca/pml/lifecycle.h \
+    mca/pml/match.c mca/pml/match.h \
+    mca/pml/multi.c mca/pml/multi.h \
+    mca/pml/peer.c mca/pml/peer.h \
+    mca/pml/pml.h \
+    mca/pml/progress.c mca/pml/progress.h \
+    mca/pml/receive.c mca/pml/receive.h \
+    mca/pml/request.c mca/pml/request.h \
+    mca/pml/route.c \
+    mca/pml/send.c mca/pml/send.h \
+    mca/pml/team.c \
+    mca/pml/wait.c mca/pml/wait.h
 
 include_HEADERS += include/weft.h
 libweft_core_la_SOURCES += mca/pml/native/endpoint.c mca/pml/native/message.c \
@@ -15,6 +32,6 @@ check_PROGRAMS += test/unit/engine_states
 test_unit_engine_states_LDADD = libweft_core.la $(CMOCKA_LIBS)
 endif
 
-check_PROGRAMS += test/fuzz/card test/fuzz/engine_frames
-test_fuzz_card_LDADD = $(FUZZ_LIBS)
+check_PROGRAMS += test/fuzz/worker_address test/fuzz/engine_frames
+test_fuzz_worker_address_LDADD = $(FUZZ_LIBS)
 test_fuzz_engine_frames_LDADD = $(FUZZ_LIBS)

@@ -2,7 +2,10 @@
  * one-sided puts and gets. */
 #include <stdlib.h>
 
-#include "mca/pml/engine.h"
+#include "mca/pml/bulk.h"
+#include "mca/pml/connect.h"
+#include "mca/pml/flush.h"
+#include "mca/pml/send.h"
 
 /* NULL if the transfer was the end of the request. */
 static struct pml_request *land(struct btl_transfer *transfer, weft_status status)
@@ -10,10 +13,10 @@ static struct pml_request *land(struct btl_transfer *transfer, weft_status statu
     struct pml_request *request = opal_container_of(transfer, struct pml_bulk, transfer)->request;
     struct pml_peer *peer = request->peer;
     request->state = PML_WAITING;
-    /* The request then ends with the first cause, once the whole lane has drained. */
+    /* The request then ends with the first cause, once the whole endpoint has drained. */
     if (status != WEFT_OK && status != WEFT_ERR_UNSUPPORTED && pml_life_is_live(peer->life))
-        btl_announce_failure(peer->lane, status, "a transfer over %s failed: %s", peer->transport,
-                             weft_status_text(status));
+        btl_announce_failure(peer->endpoint, status, "a transfer over %s failed: %s",
+                             peer->transport, weft_status_text(status));
     else if (pml_life_is_live(peer->life))
         return request;
     return NULL;
@@ -43,8 +46,8 @@ static struct btl_transfer *prepare(struct pml_request *request, enum btl_transf
 
 static void start(struct pml_request *request, struct btl_transfer *transfer)
 {
-    struct btl_endpoint *lane = request->peer->lane;
-    lane->module->ops->transfer(lane, transfer);
+    struct btl_endpoint *endpoint = request->peer->endpoint;
+    endpoint->module->ops->transfer(endpoint, transfer);
 }
 
 static void ask_for_bytes(struct pml_request *receive)
@@ -68,7 +71,7 @@ void pml_fetch_offer(struct pml_request *receive, const struct pml_offer *offer)
     if (receive->received == 0) {
         pml_enqueue(receive, PML_FINISHED);
     } else if (offer->address && !receive->buffer.type &&
-               (receive->peer->lane->capabilities & BTL_CAN_READ)) {
+               (receive->peer->endpoint->capabilities & BTL_CAN_READ)) {
         struct btl_transfer *read = prepare(receive, BTL_READ, receive->received);
         if (!read)
             return;
@@ -156,8 +159,8 @@ bool pml_can_access(const struct pml_team *team, int rank)
 {
     struct pml_peer *peer = target_of(team, rank);
     pml_peer_connect(peer);
-    return peer->lane && (peer->lane->capabilities & BTL_ONE_SIDED) &&
-           peer->lane->module == exposing_module(peer->engine);
+    return peer->endpoint && (peer->endpoint->capabilities & BTL_ONE_SIDED) &&
+           peer->endpoint->module == exposing_module(peer->engine);
 }
 
 static void access_remote(struct pml_request *request, enum btl_transfer_kind kind,

@@ -1,7 +1,9 @@
 /* The engine as the registry sees it: its parameters and counters. It answers to the name ob1. */
-#include "mca/pml/engine.h"
+#include "mca/pml/component.h"
 
 #include <string.h>
+
+#include "mca/base/mca.h"
 
 struct pml_settings pml_settings;
 

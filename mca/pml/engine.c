@@ -5,7 +5,12 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "mca/pml/bulk.h"
+#include "mca/pml/connect.h"
 #include "mca/pml/engine.h"
+#include "mca/pml/receive.h"
+#include "mca/pml/send.h"
+#include "mca/pml/wait.h"
 #include "opal/service.h"
 
 static void take_announcements(struct btl_module *module)
@@ -55,17 +60,17 @@ static weft_status open_transport(struct pml_engine *engine, const struct mca_co
     return is_vital ? status : WEFT_OK;
 }
 
-static void write_card(struct pml_engine *engine)
+static void write_address(struct pml_engine *engine)
 {
-    struct pml_card card = {
+    struct pml_address address = {
         engine->owner.self, engine->owner.key, engine->transport_count, {{"", NULL, 0}}};
-    for (size_t i = 0; i < card.count; i++) {
+    for (size_t i = 0; i < address.count; i++) {
         const struct btl_module *module = engine->transports[i].module;
-        strncpy(card.entries[i].btl, module->component->name, PML_BTL_NAME_MAX - 1);
-        card.entries[i].address = module->address;
-        card.entries[i].length = module->address_length;
+        strncpy(address.entries[i].btl, module->component->name, PML_BTL_NAME_MAX - 1);
+        address.entries[i].address = module->address;
+        address.entries[i].length = module->address_length;
     }
-    engine->card_length = pml_card_encode(&card, engine->card);
+    engine->address_length = pml_address_encode(&address, engine->address);
 }
 
 static void do_nothing(void *unused)
@@ -102,7 +107,7 @@ static weft_status open_transports(struct pml_engine *engine, const char *unneed
         notice_missing_openib(&selection);
     /* The service thread must see the finished modules before anyone can learn their address. */
     opal_service_call(do_nothing, NULL);
-    write_card(engine);
+    write_address(engine);
     return WEFT_OK;
 }
 
@@ -113,7 +118,7 @@ static void describe_owner(struct pml_engine *engine)
     if (job)
         owner->self = job->self;
     else
-        opal_random(&owner->self.job, sizeof owner->self.job);
+        opal_random(&owner->self.world, sizeof owner->self.world);
     opal_random(&owner->key, sizeof owner->key);
     /* Two workers of one rank have one name, and must not dial a peer on the same link. */
     opal_random(&engine->last_link, sizeof engine->last_link);
@@ -128,7 +133,7 @@ static void describe_owner(struct pml_engine *engine)
     owner->connect_timeout = pml_settings.connect_timeout;
     owner->peer_timeout = pml_settings.peer_timeout;
     owner->up = (struct btl_upcalls){pml_on_frame, pml_on_landing, pml_on_writable,
-                                     pml_on_lane_closed, take_announcements};
+                                     pml_on_disconnected, take_announcements};
     owner->procs.proc_size = sizeof(struct pml_peer);
     owner->procs.build = pml_peer_build;
 }
@@ -158,8 +163,8 @@ static weft_status make_poller(struct pml_engine *engine)
 /* On failure it says why, and leaves nothing behind. */
 static weft_status make_parts(struct pml_engine *engine)
 {
-    struct opal_list *const lists[] = {&engine->ready, &engine->chores,  &engine->peers,
-                                       &engine->teams, &engine->fetched, &engine->waiting_threads};
+    struct opal_list *const lists[] = {&engine->ready, &engine->deferred, &engine->peers,
+                                       &engine->teams, &engine->fetched,  &engine->waiting_threads};
     for (size_t i = 0; i < opal_count_of(lists); i++)
         opal_list_init(lists[i]);
     engine->bulks.block_size = sizeof(struct pml_bulk);
@@ -228,7 +233,7 @@ static weft_status meet_job(struct pml_engine *engine)
     if (engine->worker.job->size == 1)
         return WEFT_OK;
     weft_status status =
-        opal_job_begin_meeting(engine->card_key, engine->card, engine->card_length);
+        opal_job_begin_meeting(engine->address_key, engine->address, engine->address_length);
     if (status == WEFT_OK) {
         pml_enter(&engine->worker);
         status = pml_engine_fence(engine, pml_settings.collect_data);
@@ -280,7 +285,7 @@ static bool is_disconnected(void *argument)
         else
             pml_peer_fail(peer, WEFT_ERR_CANCELED, "the worker is being destroyed");
     }
-    pml_do_chores(engine);
+    pml_run_deferred(engine);
     return opal_list_is_empty(&engine->peers) && engine->fetches == 0;
 }
 

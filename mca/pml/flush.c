@@ -1,6 +1,8 @@
 /* Flushes, and the flush that a close is. A flush's `length` counts the earlier sends that it still
  * waits for, and its `frame` is PML_CLOSE if it closes. */
-#include "mca/pml/engine.h"
+#include "mca/pml/flush.h"
+#include "mca/pml/connect.h"
+#include "mca/pml/send.h"
 
 void pml_flush(struct pml_request *flush, struct pml_peer *peer, bool closes)
 {
@@ -29,13 +31,13 @@ void pml_flush_note_send_done(struct pml_peer *peer, const struct pml_request *s
 
 static bool has_left_for_good(const struct pml_peer *peer)
 {
-    const struct btl_ops *ops = peer->lane->module->ops;
-    return !ops->flush || ops->flush(peer->lane) == WEFT_OK;
+    const struct btl_ops *ops = peer->endpoint->module->ops;
+    return !ops->flush || ops->flush(peer->endpoint) == WEFT_OK;
 }
 
 void pml_flush_advance(struct pml_peer *peer)
 {
-    while (!opal_list_is_empty(&peer->flushes) && peer->lane && pml_life_is_live(peer->life)) {
+    while (!opal_list_is_empty(&peer->flushes) && peer->endpoint && pml_life_is_live(peer->life)) {
         struct pml_request *flush = opal_container_of(peer->flushes.next, struct pml_request, link);
         const bool closes = flush->frame == PML_CLOSE;
         if (flush->length > 0)

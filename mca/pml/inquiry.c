@@ -2,7 +2,9 @@
  * rank outside MPI stays silent. */
 #include <stdarg.h>
 
-#include "mca/pml/engine.h"
+#include "mca/pml/inquiry.h"
+#include "mca/pml/peer.h"
+#include "mca/pml/wait.h"
 
 enum { LINES_PER_KIND = 8 };
 
@@ -52,34 +54,34 @@ static bool has_room(struct answer *answer)
 
 static void say_tag_and_team(struct answer *answer, uint32_t context, int tag)
 {
-    const enum pml_lane lane = context % PML_LANES;
-    if (lane == PML_LANE_COLL)
+    const enum pml_channel channel = context % PML_CHANNELS;
+    if (channel == PML_CHANNEL_COLL)
         say(answer, ", in a collective");
-    else if (lane == PML_LANE_PARTITIONED)
+    else if (channel == PML_CHANNEL_PARTITIONED)
         say(answer, ", partitioned");
-    else if (lane == PML_LANE_USER && tag == PML_ANY_TAG)
+    else if (channel == PML_CHANNEL_USER && tag == PML_ANY_TAG)
         say(answer, ", any tag");
-    else if (lane == PML_LANE_USER)
+    else if (channel == PML_CHANNEL_USER)
         say(answer, ", tag %d", tag);
-    context -= lane;
+    context -= channel;
     if (context == PML_CONTEXT_WORLD || context == PML_CONTEXT_SELF)
         say(answer, ", on MPI_COMM_%s\n", context == PML_CONTEXT_WORLD ? "WORLD" : "SELF");
     else
-        say(answer, ", on %s %u\n", lane == PML_LANE_WINDOW ? "window" : "communicator",
-            (unsigned)(context / PML_LANES));
+        say(answer, ", on %s %u\n", channel == PML_CHANNEL_WINDOW ? "window" : "communicator",
+            (unsigned)(context / PML_CHANNELS));
 }
 
 /* The user knows nothing of the teams that collectives make, so this speaks of their wholes. */
 static void say_source(struct answer *answer, int rank, uint32_t context, int tag)
 {
-    const uint32_t lane = context % PML_LANES;
+    const uint32_t channel = context % PML_CHANNELS;
     opal_list_for_each (link, &answer->engine->teams) {
         const struct pml_team *team = opal_container_of(link, struct pml_team, link);
-        if (team->context + lane != context || !team->whole)
+        if (team->context + channel != context || !team->whole)
             continue;
         if (rank >= 0 && rank < team->size)
             rank = pml_group_find(team->whole->group, pml_group_job_rank(team->group, rank));
-        context = team->whole->context + lane;
+        context = team->whole->context + channel;
         break;
     }
     if (rank == PML_ANY_SOURCE)
@@ -103,7 +105,8 @@ static void say_calls(struct answer *answer)
             waiter->call ? waiter->call : "an MPI call");
         if (awaited) {
             say(answer, "waiting for ");
-            say_source(answer, awaited->rank, awaited->team->context + awaited->lane, awaited->tag);
+            say_source(answer, awaited->rank, awaited->team->context + awaited->channel,
+                       awaited->tag);
         }
     }
 }
@@ -113,7 +116,7 @@ static void say_receive(struct pml_request *receive, void *argument)
     struct answer *answer = argument;
     const int source = receive->mask >> 32 ? pml_source_of(receive->word) : PML_ANY_SOURCE;
     /* A window always has such a receive posted, and nobody waits for it. */
-    if (source == PML_ANY_SOURCE && receive->context % PML_LANES == PML_LANE_WINDOW)
+    if (source == PML_ANY_SOURCE && receive->context % PML_CHANNELS == PML_CHANNEL_WINDOW)
         return;
     if (!has_room(answer))
         return;

@@ -1,7 +1,8 @@
 /* MPI's worker: it talks to the ranks of its job, and the loss of any of them ends the job. */
 #include <stdlib.h>
 
-#include "mca/pml/engine.h"
+#include "mca/pml/connect.h"
+#include "mca/pml/inquiry.h"
 
 struct job_engine {
     struct pml_engine engine;
@@ -13,9 +14,9 @@ static struct job_engine *job_engine_of(struct pml_engine *engine)
     return opal_container_of(engine, struct job_engine, engine);
 }
 
-static void hear(struct pml_peer *peer, enum pml_news news)
+static void on_event(struct pml_peer *peer, enum pml_peer_event event)
 {
-    if (news != PML_NEWS_FAILED || peer->proc.name.link != 0 ||
+    if (event != PML_PEER_FAILED || peer->proc.name.link != 0 ||
         job_engine_of(peer->engine)->is_leaving)
         return;
     const uint32_t rank = peer->proc.name.rank;
@@ -31,7 +32,7 @@ static void hear(struct pml_peer *peer, enum pml_news news)
     opal_job_abort_for_peer(rank, message);
 }
 
-static const struct pml_front_end front_end = {.hear = hear};
+static const struct pml_front_end front_end = {.on_event = on_event};
 
 static bool is_connected(void *engine)
 {

@@ -46,7 +46,7 @@ struct pml_life_step pml_life_step(enum pml_life life, enum pml_life_event event
         if (pml_life_is_live(life))
             return step(PML_DISCARDING, TEAR_DOWN);
         break;
-    case PML_ON_LANE_CLOSED:
+    case PML_ON_DISCONNECTED:
         if (life == PML_FAILED)
             return step(PML_FAILED_DRAINED, PML_DO_FINISH);
         if (life == PML_DISCARDING)

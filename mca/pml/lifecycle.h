@@ -11,9 +11,9 @@ enum pml_life {
     PML_CLOSING,       /* the user closed; earlier operations are finishing */
     PML_CLOSING_ALONE, /* both of those */
     PML_HALF_CLOSED,   /* our end is closed; it stays so that the peer can keep sending */
-    PML_FAILED,        /* the lane is draining, and the user has yet to close */
+    PML_FAILED,        /* the endpoint is draining, and the user has yet to close */
     PML_FAILED_DRAINED,
-    PML_DISCARDING, /* the lane is draining, and the user has let go */
+    PML_DISCARDING, /* the endpoint is draining, and the user has let go */
     PML_CLOSED
 };
 
@@ -23,7 +23,7 @@ enum pml_life_event {
     PML_ON_FLUSHED, /* the close frame has left for good */
     PML_ON_PEER_CLOSE,
     PML_ON_FAILURE,
-    PML_ON_LANE_CLOSED,
+    PML_ON_DISCONNECTED,
     PML_LIFE_EVENTS
 };
 
@@ -31,10 +31,10 @@ enum pml_life_event {
 enum pml_life_action {
     PML_DO_FLUSH = 1 << 0,   /* finish earlier operations, then send the close frame */
     PML_DO_PURGE = 1 << 1,   /* record the cause, release wire ids, end what is only queued */
-    PML_DO_DISCARD = 1 << 2, /* disconnect the lane */
+    PML_DO_DISCARD = 1 << 2, /* disconnect the endpoint */
     PML_DO_REPORT_FAILURE = 1 << 3,
     PML_DO_REPORT_PEER_CLOSE = 1 << 4,
-    PML_DO_FINISH = 1 << 5, /* end what waited for the lane to drain */
+    PML_DO_FINISH = 1 << 5, /* end what waited for the endpoint to drain */
     PML_DO_DESTROY = 1 << 6
 };
 

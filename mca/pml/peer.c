@@ -2,7 +2,8 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "mca/pml/engine.h"
+#include "mca/pml/connect.h"
+#include "mca/pml/receive.h"
 
 /* Runs on either thread, so it touches nothing but the peer. */
 void pml_peer_build(struct opal_proc_table *table, struct opal_proc *proc)
@@ -10,9 +11,9 @@ void pml_peer_build(struct opal_proc_table *table, struct opal_proc *proc)
     struct pml_peer *peer = opal_container_of(proc, struct pml_peer, proc);
     peer->engine = opal_container_of(table, struct pml_engine, owner.procs);
     peer->credit = pml_settings.eager_credit;
-    struct opal_list *const lists[] = {&peer->backlog,  &peer->data,    &peer->staged,
-                                       &peer->waiting,  &peer->flushes, &peer->in_engine,
-                                       &peer->in_chores};
+    struct opal_list *const lists[] = {&peer->backlog,    &peer->data,    &peer->staged,
+                                       &peer->waiting,    &peer->flushes, &peer->in_engine,
+                                       &peer->in_deferred};
     for (size_t i = 0; i < opal_count_of(lists); i++)
         opal_list_init(lists[i]);
 }
@@ -41,7 +42,8 @@ static void complete_all(struct pml_peer *peer, struct opal_list *list)
                      peer->failure);
 }
 
-/* Ends what is only queued. What the peer or a device may know of waits for the lane to drain. */
+/* Ends what is only queued. What the peer or a device may know of waits for the endpoint to drain.
+ */
 static void purge(struct pml_peer *peer)
 {
     if (peer->failure == WEFT_OK)
@@ -75,21 +77,21 @@ static void finish(struct pml_peer *peer)
 unsigned pml_peer_apply(struct pml_peer *peer, enum pml_life_event event)
 {
     const struct pml_life_step step = pml_life_step(peer->life, event);
-    const unsigned chores = step.actions & (PML_DO_DISCARD | PML_DO_DESTROY);
+    const unsigned deferred = step.actions & (PML_DO_DISCARD | PML_DO_DESTROY);
     peer->life = step.next;
     if (step.actions & PML_DO_PURGE)
         purge(peer);
     if (step.actions & PML_DO_FINISH)
         finish(peer);
-    if (chores) {
-        peer->chores |= chores;
-        opal_list_remove(&peer->in_chores);
-        opal_list_append(&peer->engine->chores, &peer->in_chores);
+    if (deferred) {
+        peer->deferred |= deferred;
+        opal_list_remove(&peer->in_deferred);
+        opal_list_append(&peer->engine->deferred, &peer->in_deferred);
     }
     if (step.actions & PML_DO_REPORT_FAILURE)
-        peer->engine->front_end->hear(peer, PML_NEWS_FAILED);
+        peer->engine->front_end->on_event(peer, PML_PEER_FAILED);
     if (step.actions & PML_DO_REPORT_PEER_CLOSE)
-        peer->engine->front_end->hear(peer, PML_NEWS_PEER_CLOSED);
+        peer->engine->front_end->on_event(peer, PML_PEER_CLOSED);
     return step.actions;
 }
 
@@ -106,39 +108,39 @@ void pml_peer_fail(struct pml_peer *peer, weft_status status, const char *format
     pml_peer_apply(peer, PML_ON_FAILURE);
 }
 
-void pml_on_lane_closed(struct btl_endpoint *endpoint)
+void pml_on_disconnected(struct btl_endpoint *endpoint)
 {
     struct pml_peer *peer = pml_peer_of(endpoint);
-    pml_peer_apply(peer, PML_ON_LANE_CLOSED);
+    pml_peer_apply(peer, PML_ON_DISCONNECTED);
     pml_peer_detach(peer);
 }
 
 static void destroy(struct pml_peer *peer)
 {
     struct pml_engine *engine = peer->engine;
-    engine->front_end->hear(peer, PML_NEWS_DESTROYED);
+    engine->front_end->on_event(peer, PML_PEER_DESTROYED);
     pml_id_release(&engine->peer_ids, peer->id);
     opal_list_remove(&peer->in_engine);
     free(peer->failure_reason);
-    free(peer->card);
+    free(peer->address);
     /* The procs of the job last as long as the table. */
     if (peer->proc.name.link != 0)
         btl_proc_destroy(&engine->owner, &peer->proc);
 }
 
-unsigned pml_do_chores(struct pml_engine *engine)
+unsigned pml_run_deferred(struct pml_engine *engine)
 {
     unsigned work = 0;
-    for (struct opal_list *link; (link = opal_list_pop(&engine->chores)); work++) {
-        struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_chores);
-        const unsigned chores = peer->chores;
-        peer->chores = 0;
-        if (chores & PML_DO_DESTROY)
+    for (struct opal_list *link; (link = opal_list_pop(&engine->deferred)); work++) {
+        struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_deferred);
+        const unsigned deferred = peer->deferred;
+        peer->deferred = 0;
+        if (deferred & PML_DO_DESTROY)
             destroy(peer);
-        else if (peer->lane)
-            peer->lane->module->ops->disconnect(peer->lane);
+        else if (peer->endpoint)
+            peer->endpoint->module->ops->disconnect(peer->endpoint);
         else
-            pml_peer_apply(peer, PML_ON_LANE_CLOSED);
+            pml_peer_apply(peer, PML_ON_DISCONNECTED);
     }
     return work;
 }

@@ -77,7 +77,13 @@ static inline uint32_t pml_group_job_rank(const struct pml_group *group, int mem
  * Each member picks the context in which it receives, and a sender uses the receiver's. So making
  * a team takes one allgather and no agreement, and threads cannot contend for an id. */
 
-enum pml_lane { PML_LANE_USER, PML_LANE_COLL, PML_LANE_PARTITIONED, PML_LANE_WINDOW, PML_LANES };
+enum pml_channel {
+    PML_CHANNEL_USER,
+    PML_CHANNEL_COLL,
+    PML_CHANNEL_PARTITIONED,
+    PML_CHANNEL_WINDOW,
+    PML_CHANNELS
+};
 
 struct coll_team;
 
@@ -94,7 +100,7 @@ struct pml_team {
 };
 
 /* The same in every process, for the teams that exist from the start. */
-enum { PML_CONTEXT_WORLD = PML_LANES, PML_CONTEXT_SELF = 2 * PML_LANES };
+enum { PML_CONTEXT_WORLD = PML_CHANNELS, PML_CONTEXT_SELF = 2 * PML_CHANNELS };
 
 /* A context that no team of this worker has. */
 OPAL_API uint32_t pml_context_reserve(struct pml_worker *worker);
@@ -127,7 +133,7 @@ enum { PML_ANY_SOURCE = -1, PML_ANY_TAG = -2 };
 /* Where a message goes, or what a receive accepts. A tag is any int but PML_ANY_TAG. */
 struct pml_route {
     const struct pml_team *team;
-    enum pml_lane lane;
+    enum pml_channel channel;
     int rank;
     int tag;
 };

@@ -1,5 +1,7 @@
 /* One pass of progress, and getting ready to sleep. */
-#include "mca/pml/engine.h"
+#include "mca/pml/progress.h"
+#include "mca/pml/connect.h"
+#include "mca/pml/inquiry.h"
 
 /* Beside shared memory, a network that has been quiet for this many passes is visited on every
  * QUIET_STRIDE-th only, because a visit may be a system call. */
@@ -33,8 +35,8 @@ unsigned pml_poll(struct pml_engine *engine)
         work += pml_take_notices(engine);
         pml_inquiry_answer(engine);
     }
-    if (opal_unlikely(!opal_list_is_empty(&engine->chores)))
-        work += pml_do_chores(engine);
+    if (opal_unlikely(!opal_list_is_empty(&engine->deferred)))
+        work += pml_run_deferred(engine);
     return work;
 }
 

@@ -1,7 +1,10 @@
 /* The way in: each frame that a BTL delivers, and the meeting of messages and receives. */
 #include <stdlib.h>
 
-#include "mca/pml/engine.h"
+#include "mca/pml/bulk.h"
+#include "mca/pml/flush.h"
+#include "mca/pml/receive.h"
+#include "mca/pml/send.h"
 
 static void violation(struct pml_peer *peer, const char *what)
 {

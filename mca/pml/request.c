@@ -1,5 +1,6 @@
 /* What a request holds on its way, and how it ends. */
-#include "mca/pml/engine.h"
+#include "mca/pml/flush.h"
+#include "mca/pml/send.h"
 
 void pml_request_bind(struct pml_request *request, struct pml_peer *peer)
 {

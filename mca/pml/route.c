@@ -1,5 +1,7 @@
 /* Sends, receives and probes by team and rank: the calls that MPI and the collectives make. */
-#include "mca/pml/engine.h"
+#include "mca/pml/receive.h"
+#include "mca/pml/send.h"
+#include "mca/pml/wait.h"
 
 static uint64_t word_of(int source, int tag)
 {
@@ -26,7 +28,7 @@ OPAL_INLINE bool start_send(struct pml_request *request, const struct pml_route 
     struct pml_peer *peer =
         pml_peer_of_rank(pml_engine_of(team->worker), pml_group_job_rank(team->targets, to->rank));
     const uint32_t context =
-        (team->target_contexts ? team->target_contexts[to->rank] : team->context) + to->lane;
+        (team->target_contexts ? team->target_contexts[to->rank] : team->context) + to->channel;
     const uint64_t word = word_of(team->rank, to->tag);
     const weft_status direct = opal_likely(mode == PML_STANDARD)
                                    ? pml_send_direct(peer, context, word, buffer)
@@ -63,7 +65,7 @@ weft_status pml_send(const struct pml_route *to, const struct opal_buffer *buffe
 OPAL_INLINE void start_receive(struct pml_request *request, const struct pml_route *from,
                                const struct opal_buffer *buffer)
 {
-    request->context = from->team->context + from->lane;
+    request->context = from->team->context + from->channel;
     request->word = word_of(from->rank, from->tag);
     request->mask = mask_of(from);
     set_buffer(request, buffer);
@@ -92,7 +94,7 @@ bool pml_probe(const struct pml_route *from, struct pml_result *result,
                struct pml_message **claimed)
 {
     struct pml_matcher *matcher = &pml_engine_of(from->team->worker)->matcher;
-    struct pml_message *message = pml_match_message(matcher, from->team->context + from->lane,
+    struct pml_message *message = pml_match_message(matcher, from->team->context + from->channel,
                                                     word_of(from->rank, from->tag), mask_of(from));
     if (!message)
         return false;

@@ -1,7 +1,10 @@
 /* The way out: the backlog, and the frames that each queued request still has to send. */
 #include <stdlib.h>
 
-#include "mca/pml/engine.h"
+#include "mca/pml/bulk.h"
+#include "mca/pml/connect.h"
+#include "mca/pml/flush.h"
+#include "mca/pml/send.h"
 
 static bool was_taken(weft_status status)
 {
@@ -11,19 +14,19 @@ static bool was_taken(weft_status status)
 /* Sends `length` bytes of the request's buffer from its offset on, and moves the offset. */
 static weft_status send_bytes(struct pml_request *request, struct btl_envelope envelope)
 {
-    struct btl_endpoint *lane = request->peer->lane;
+    struct btl_endpoint *endpoint = request->peer->endpoint;
     const size_t length = btl_length(envelope);
     weft_status status;
     if (!request->buffer.type || length == 0) {
         const char *base = request->buffer.base;
-        status = lane->send(lane, envelope, length ? base + request->offset : NULL);
+        status = endpoint->send(endpoint, envelope, length ? base + request->offset : NULL);
     } else {
         void *body;
-        status = lane->module->ops->reserve(lane, length, &body);
+        status = endpoint->module->ops->reserve(endpoint, length, &body);
         if (status != WEFT_OK)
             return status;
         opal_buffer_pack(&request->buffer, request->offset, body, length);
-        status = lane->module->ops->commit(lane, envelope);
+        status = endpoint->module->ops->commit(endpoint, envelope);
     }
     if (was_taken(status))
         request->offset += length;
@@ -32,7 +35,7 @@ static weft_status send_bytes(struct pml_request *request, struct btl_envelope e
 
 static weft_status send_rest(struct pml_request *send, enum pml_frame frame, uint64_t word)
 {
-    const size_t limit = send->peer->lane->frame_limit;
+    const size_t limit = send->peer->endpoint->frame_limit;
     weft_status status;
     do {
         const size_t length = opal_min(send->length - send->offset, limit);
@@ -45,10 +48,10 @@ static weft_status send_eagerly(struct pml_request *send)
 {
     struct pml_peer *peer = send->peer;
     const uint64_t length = send->length;
-    const bool is_whole = length <= peer->lane->frame_limit;
+    const bool is_whole = length <= peer->endpoint->frame_limit;
     const weft_status status =
         is_whole ? send_bytes(send, pml_envelope(PML_EAGER, length, send->context, send->word))
-                 : peer->send(peer->lane,
+                 : peer->send(peer->endpoint,
                               pml_envelope(PML_FIRST, sizeof length, send->context, send->word),
                               &length);
     if (!was_taken(status))
@@ -64,16 +67,16 @@ static weft_status send_eagerly(struct pml_request *send)
 /* Lets the receiver read the buffer itself, where that pays and can be had. */
 static void offer_access(struct pml_request *send, struct pml_offer *offer)
 {
-    struct btl_endpoint *lane = send->peer->lane;
-    const struct btl_ops *ops = lane->module->ops;
-    if (!(lane->capabilities & BTL_CAN_READ) || send->buffer.type || send->length == 0 ||
-        send->length < lane->read_threshold)
+    struct btl_endpoint *endpoint = send->peer->endpoint;
+    const struct btl_ops *ops = endpoint->module->ops;
+    if (!(endpoint->capabilities & BTL_CAN_READ) || send->buffer.type || send->length == 0 ||
+        send->length < endpoint->read_threshold)
         return;
     if (ops->expose) {
         struct pml_bulk *bulk = send->bulk;
         if (!bulk->is_exposed)
             bulk->is_exposed =
-                ops->expose(lane->module, send->buffer.base, send->length, BTL_ACCESS_READ,
+                ops->expose(endpoint->module, send->buffer.base, send->length, BTL_ACCESS_READ,
                             &bulk->transfer.key, &bulk->region) == WEFT_OK;
         if (!bulk->is_exposed)
             return;
@@ -93,8 +96,8 @@ static weft_status send_offer(struct pml_request *send)
     /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it has no padding */
     while (((const uint8_t *)&offer)[length - 1] == 0)
         length--;
-    const weft_status status =
-        peer->send(peer->lane, pml_envelope(PML_OFFER, length, send->context, send->word), &offer);
+    const weft_status status = peer->send(
+        peer->endpoint, pml_envelope(PML_OFFER, length, send->context, send->word), &offer);
     if (was_taken(status))
         pml_count_message(peer, send->length);
     return status;
@@ -103,7 +106,7 @@ static weft_status send_offer(struct pml_request *send)
 static weft_status send_accept(struct pml_request *receive)
 {
     const struct pml_accept accept = {receive->id, receive->received, !receive->buffer.type};
-    return receive->peer->send(receive->peer->lane,
+    return receive->peer->send(receive->peer->endpoint,
                                pml_envelope(PML_ACCEPT, sizeof accept, 0, receive->remote_id),
                                &accept);
 }
@@ -114,7 +117,7 @@ static weft_status send_frames(struct pml_request *request)
     switch (request->frame) {
     case PML_EAGER:
         /* Decided only now, because credit may have come back while it was queued. */
-        if (!request->is_synchronous && request->length <= peer->lane->eager_limit &&
+        if (!request->is_synchronous && request->length <= peer->endpoint->eager_limit &&
             request->length + PML_CREDIT_OVERHEAD <= peer->credit)
             return send_eagerly(request);
         request->frame = PML_OFFER;
@@ -128,9 +131,10 @@ static weft_status send_frames(struct pml_request *request)
     case PML_ACCEPT:
         return send_accept(request);
     case PML_RECALL:
-        return peer->send(peer->lane, pml_envelope(PML_RECALL, 0, 0, request->id), NULL);
+        return peer->send(peer->endpoint, pml_envelope(PML_RECALL, 0, 0, request->id), NULL);
     default:
-        return peer->send(peer->lane, pml_envelope(request->frame, 0, 0, request->remote_id), NULL);
+        return peer->send(peer->endpoint, pml_envelope(request->frame, 0, 0, request->remote_id),
+                          NULL);
     }
 }
 
@@ -138,7 +142,7 @@ static void fail_to_send(struct pml_peer *peer, weft_status status)
 {
     /* The BTL has usually announced a better reason; that stands, and this only wakes the engine.
      */
-    btl_announce_failure(peer->lane, status, "%s could not send: %s", peer->transport,
+    btl_announce_failure(peer->endpoint, status, "%s could not send: %s", peer->transport,
                          weft_status_text(status));
     peer->is_blocked = true;
     peer->direct_below = 0;
@@ -178,7 +182,7 @@ static void drain(struct pml_peer *peer)
         peer->is_blocked = true;
         return;
     }
-    peer->direct_below = opal_min(peer->lane->frame_limit, peer->lane->eager_limit) + 1;
+    peer->direct_below = opal_min(peer->endpoint->frame_limit, peer->endpoint->eager_limit) + 1;
     drain_list(&peer->data);
 }
 
@@ -203,7 +207,7 @@ void pml_enqueue(struct pml_request *request, enum pml_frame frame)
     pml_request_move(request, PML_QUEUED, frame == PML_DATA ? &peer->data : &peer->backlog);
     if (frame != PML_DATA)
         peer->direct_below = 0;
-    if (!peer->lane)
+    if (!peer->endpoint)
         pml_peer_connect(peer);
     else if (!peer->is_blocked)
         drain(peer);
@@ -237,7 +241,7 @@ void pml_send_word(struct pml_peer *peer, enum pml_frame frame, uint64_t word)
 {
     /* The close frame always takes a request, since a flush has to wait for it. */
     if (peer->direct_below > 0 && frame != PML_CLOSE &&
-        was_taken(peer->send(peer->lane, pml_envelope(frame, 0, 0, word), NULL)))
+        was_taken(peer->send(peer->endpoint, pml_envelope(frame, 0, 0, word), NULL)))
         return;
     struct pml_request *request = calloc(1, sizeof *request);
     if (!request) {
@@ -263,7 +267,8 @@ void pml_on_accept(struct pml_peer *peer, uint64_t send_id, const struct pml_acc
     pml_request_drop_id(send);
     send->length = accept->length;
     send->remote_id = accept->receive_id;
-    if (accept->takes_stream && !send->buffer.type && (peer->lane->capabilities & BTL_CAN_STREAM))
+    if (accept->takes_stream && !send->buffer.type &&
+        (peer->endpoint->capabilities & BTL_CAN_STREAM))
         pml_stream(send);
     else
         pml_enqueue(send, PML_DATA);

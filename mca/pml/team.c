@@ -68,9 +68,9 @@ uint32_t pml_context_reserve(struct pml_worker *worker)
     struct pml_engine *engine = pml_engine_of(worker);
     do {
         engine->last_context =
-            (uint32_t)opal_max(engine->last_context, PML_CONTEXT_SELF) + PML_LANES;
+            (uint32_t)opal_max(engine->last_context, PML_CONTEXT_SELF) + PML_CHANNELS;
         if (engine->last_context >= DERIVED) {
-            engine->last_context = PML_CONTEXT_SELF + PML_LANES;
+            engine->last_context = PML_CONTEXT_SELF + PML_CHANNELS;
             engine->contexts_wrapped = true;
         }
     } while (engine->contexts_wrapped && is_in_use(engine, engine->last_context));
@@ -79,7 +79,7 @@ uint32_t pml_context_reserve(struct pml_worker *worker)
 
 uint32_t pml_context_derive(const void *bytes, size_t length)
 {
-    return ((uint32_t)opal_digest(bytes, length) | DERIVED) / PML_LANES * PML_LANES;
+    return ((uint32_t)opal_digest(bytes, length) | DERIVED) / PML_CHANNELS * PML_CHANNELS;
 }
 
 weft_status pml_team_create(struct pml_worker *worker, struct pml_group *group,

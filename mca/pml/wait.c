@@ -10,7 +10,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "mca/pml/engine.h"
+#include "mca/pml/peer.h"
+#include "mca/pml/progress.h"
+#include "mca/pml/request.h"
+#include "mca/pml/wait.h"
 #include "opal/clock.h"
 
 enum {
@@ -239,7 +242,7 @@ OPAL_INLINE void spin_on_transport(struct pml_engine *engine, const struct pml_r
     if (opal_unlikely(engine->polled_count != 1 || engine->worker.lock.is_needed || engine->yields))
         return;
     const struct pml_transport *transport = engine->polled[0];
-    for (unsigned pass = 0; pass < PASSES_PER_CLOCK && !pml_has_errands(engine); pass++) {
+    for (unsigned pass = 0; pass < PASSES_PER_CLOCK && !pml_has_other_work(engine); pass++) {
         transport->progress(transport->module);
         if (request->is_done)
             return;
@@ -269,9 +272,9 @@ void pml_wake_team(const struct pml_team *team)
     for (int member = 0; member < team->size; member++) {
         struct opal_proc *proc =
             opal_proc_of_rank(&engine->owner.procs, pml_group_job_rank(team->group, member));
-        const struct btl_endpoint *lane =
-            proc ? opal_container_of(proc, struct pml_peer, proc)->lane : NULL;
-        if (lane && lane->bell)
-            opal_bell_notify(lane->bell);
+        const struct btl_endpoint *endpoint =
+            proc ? opal_container_of(proc, struct pml_peer, proc)->endpoint : NULL;
+        if (endpoint && endpoint->bell)
+            opal_bell_notify(endpoint->bell);
     }
 }

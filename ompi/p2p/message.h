@@ -31,7 +31,7 @@ OPAL_INLINE int ompi_route_check(int rank, int tag, const struct ompi_comm *comm
                  is_receive ? "source" : "dest", rank, comm->peers - 1);
     if (!is_receive || tag != MPI_ANY_TAG)
         OMPI_REQUIRE_NATURAL(tag, MPI_ERR_TAG);
-    *route = (struct pml_route){comm->team, PML_LANE_USER, rank, tag};
+    *route = (struct pml_route){comm->team, PML_CHANNEL_USER, rank, tag};
     return MPI_SUCCESS;
 }
 

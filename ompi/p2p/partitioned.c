@@ -327,7 +327,7 @@ static int prepare(struct ompi_arguments given, int partitions, MPI_Info info,
     opal_datatype_retain(type);
     work->request.type = type;
     work->route = message.route;
-    work->route.lane = PML_LANE_PARTITIONED;
+    work->route.channel = PML_CHANNEL_PARTITIONED;
     work->base = given.buf;
     work->bytes = message.buffer.bytes;
     work->partitions = partitions;

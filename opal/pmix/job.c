@@ -50,7 +50,7 @@ static void become_singleton(void)
     static const uint32_t only_rank = 0;
     opal_client = (struct opal_client){
         .job = {.size = 1, .universe_size = 1, .local_size = 1, .local_ranks = &only_rank}};
-    opal_random(&opal_client.job.self.job, sizeof opal_client.job.self.job);
+    opal_random(&opal_client.job.self.world, sizeof opal_client.job.self.world);
 }
 
 /* A value that came with the job, or NULL. The caller releases it. */
@@ -139,7 +139,7 @@ static bool is_own_launcher(void)
 static weft_status read_job(struct opal_job *job)
 {
     const pmix_proc_t *self = &opal_client.self;
-    job->self.job = opal_digest(self->nspace, strlen(self->nspace));
+    job->self.world = opal_digest(self->nspace, strlen(self->nspace));
     job->self.rank = self->rank;
     job->size = lookup_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, 0);
     job->universe_size = lookup_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, job->size);

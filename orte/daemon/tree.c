@@ -27,7 +27,7 @@ static uint32_t first_child, child_count;
 
 static struct opal_name name_of(uint32_t host)
 {
-    return (struct opal_name){.job = orte_daemon.terms.job, .rank = host};
+    return (struct opal_name){.world = orte_daemon.terms.job, .rank = host};
 }
 
 uint32_t orte_tree_parent(uint32_t host)

@@ -1,13 +1,17 @@
 /* Input: steps of five bytes (what, slot, size, two options), in which a peer sends the engine any
  * frame while the user posts, sends and cancels. Each buffer is freed as its request completes,
  * and every request must complete once. */
-#include "mca/pml/engine.h"
+#include "mca/pml/bulk.h"
+#include "mca/pml/flush.h"
+#include "mca/pml/progress.h"
+#include "mca/pml/receive.h"
+#include "mca/pml/send.h"
 #include "opal/datatype/datatype.h"
 #include "test/fuzz/fuzz.h"
 
 enum { SLOTS = 4, SIZE_UNIT = 6, BODY_MAX = UINT8_MAX * SIZE_UNIT };
 
-enum action { FRAME, STREAM, RECEIVE, SEND, CANCEL, FLUSH, SET_LANE, END_TRANSFER, ACTIONS };
+enum action { FRAME, STREAM, RECEIVE, SEND, CANCEL, FLUSH, SET_ENDPOINT, END_TRANSFER, ACTIONS };
 
 struct step {
     uint8_t action, slot, size, option, number;
@@ -21,38 +25,38 @@ struct slot {
 static struct {
     struct pml_engine engine;
     struct pml_peer peer;
-    struct btl_endpoint lane;
+    struct btl_endpoint endpoint;
     struct slot slots[SLOTS];
     struct opal_list transfers;
-    weft_status answer; /* the lane's, to each send */
+    weft_status answer; /* the endpoint's, to each send */
 } world;
 
 static char scratch[BODY_MAX];
 
-static weft_status take_frame(struct btl_endpoint *lane, struct btl_envelope envelope,
+static weft_status take_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope,
                               const void *body)
 {
-    REQUIRE(btl_length(envelope) <= lane->frame_limit);
+    REQUIRE(btl_length(envelope) <= endpoint->frame_limit);
     opal_copy(scratch, body, btl_length(envelope));
     return world.answer;
 }
 
-static weft_status reserve(struct btl_endpoint *lane, size_t length, void **body)
+static weft_status reserve(struct btl_endpoint *endpoint, size_t length, void **body)
 {
-    REQUIRE(length <= lane->frame_limit);
+    REQUIRE(length <= endpoint->frame_limit);
     *body = scratch;
     return world.answer == WEFT_BUSY ? WEFT_BUSY : WEFT_OK;
 }
 
-static weft_status commit(struct btl_endpoint *lane, struct btl_envelope envelope)
+static weft_status commit(struct btl_endpoint *endpoint, struct btl_envelope envelope)
 {
-    REQUIRE(btl_length(envelope) <= lane->frame_limit);
+    REQUIRE(btl_length(envelope) <= endpoint->frame_limit);
     return world.answer;
 }
 
-static void start_transfer(struct btl_endpoint *lane, struct btl_transfer *transfer)
+static void start_transfer(struct btl_endpoint *endpoint, struct btl_transfer *transfer)
 {
-    (void)lane;
+    (void)endpoint;
     opal_list_append(&world.transfers, &transfer->link);
 }
 
@@ -68,23 +72,23 @@ static bool end_transfer(weft_status status)
     return true;
 }
 
-static void disconnect(struct btl_endpoint *lane)
+static void disconnect(struct btl_endpoint *endpoint)
 {
     while (end_transfer(WEFT_ERR_CANCELED))
         continue;
-    pml_on_lane_closed(lane);
+    pml_on_disconnected(endpoint);
 }
 
-static void hear(struct pml_peer *peer, enum pml_news news)
+static void on_event(struct pml_peer *peer, enum pml_peer_event event)
 {
-    REQUIRE(news != PML_NEWS_FAILED || peer->failure != WEFT_OK);
+    REQUIRE(event != PML_PEER_FAILED || peer->failure != WEFT_OK);
 }
 
 static void make_world(void)
 {
     static const struct btl_ops ops = {
         .reserve = reserve, .commit = commit, .transfer = start_transfer, .disconnect = disconnect};
-    static const struct pml_front_end front_end = {.hear = hear};
+    static const struct pml_front_end front_end = {.on_event = on_event};
     static struct btl_module module = {.ops = &ops};
     struct pml_engine *engine = &world.engine;
     struct pml_peer *peer = &world.peer;
@@ -93,18 +97,18 @@ static void make_world(void)
     engine->front_end = &front_end;
     engine->bulks.block_size = sizeof(struct pml_bulk);
     opal_list_init(&engine->ready);
-    opal_list_init(&engine->chores);
+    opal_list_init(&engine->deferred);
     opal_list_init(&world.transfers);
     REQUIRE(pml_matcher_init(&engine->matcher) == WEFT_OK);
-    world.lane = (struct btl_endpoint){.module = &module,
-                                       .proc = &peer->proc,
-                                       .send = take_frame,
-                                       .capabilities = BTL_CAN_READ | BTL_CAN_STREAM,
-                                       .frame_limit = BTL_FRAME_MIN,
-                                       .eager_limit = BODY_MAX / 2};
+    world.endpoint = (struct btl_endpoint){.module = &module,
+                                           .proc = &peer->proc,
+                                           .send = take_frame,
+                                           .capabilities = BTL_CAN_READ | BTL_CAN_STREAM,
+                                           .frame_limit = BTL_FRAME_MIN,
+                                           .eager_limit = BODY_MAX / 2};
     pml_peer_build(&engine->owner.procs, &peer->proc);
     peer->id = pml_id_assign(&engine->peer_ids, peer);
-    peer->lane = &world.lane;
+    peer->endpoint = &world.endpoint;
     peer->send = take_frame;
     peer->totals = &engine->own_totals;
 }
@@ -159,7 +163,7 @@ static void deliver(struct step step)
     void *body = calloc(1, opal_max(length, 1));
     REQUIRE(body);
     memcpy(body, fields, opal_min(length, sizeof fields));
-    pml_on_frame(&world.lane, envelope_of(step, length), body);
+    pml_on_frame(&world.endpoint, envelope_of(step, length), body);
     free(body);
 }
 
@@ -173,17 +177,18 @@ static void take(struct step step)
         deliver(step);
         break;
     case STREAM:
-        stream = pml_on_landing(&world.lane, envelope_of(step, 0), (uint64_t)step.size * SIZE_UNIT);
+        stream =
+            pml_on_landing(&world.endpoint, envelope_of(step, 0), (uint64_t)step.size * SIZE_UNIT);
         if (stream)
-            start_transfer(&world.lane, stream);
+            start_transfer(&world.endpoint, stream);
         break;
     case CANCEL:
         if (slot->memory)
             pml_cancel(&world.engine.worker, &slot->request);
         break;
-    case SET_LANE:
+    case SET_ENDPOINT:
         world.answer = answers[step.option % opal_count_of(answers)];
-        pml_on_writable(&world.lane);
+        pml_on_writable(&world.endpoint);
         break;
     case END_TRANSFER:
         end_transfer(step.option & 1 ? WEFT_ERR_UNSUPPORTED : WEFT_OK);
@@ -196,7 +201,7 @@ static void take(struct step step)
 
 static void settle(void)
 {
-    pml_do_chores(&world.engine);
+    pml_run_deferred(&world.engine);
     while (pml_run_callback(&world.engine))
         continue;
 }

@@ -57,7 +57,7 @@ static void race(int racer)
     pthread_barrier_wait(&barrier);
     for (uint32_t rank = 0; rank < PEERS; rank++) {
         /* Odd ones stand for peers from outside the job, which are hashed. */
-        const struct opal_name name = {owner.self.job, rank, rank % 2};
+        const struct opal_name name = {owner.self.world, rank, rank % 2};
         struct opal_proc *proc = racer == FIRST_SEND ? opal_proc_of_rank(&owner.procs, rank) : NULL;
         struct btl_endpoint *endpoint =
             proc ? atomic_load_explicit(&proc->endpoint, memory_order_acquire) : NULL;

@@ -27,10 +27,10 @@ static bool ends(enum pml_life life, const enum pml_life_event events[4])
 
 static void walk_endpoint(enum pml_life life, unsigned done, bool is_closed, int depth)
 {
-    assert_true(ends(life, (const enum pml_life_event[]){PML_ON_FAILURE, PML_ON_LANE_CLOSED,
+    assert_true(ends(life, (const enum pml_life_event[]){PML_ON_FAILURE, PML_ON_DISCONNECTED,
                                                          PML_ON_FLUSH_CLOSE, PML_ON_FAILURE}));
     assert_true(ends(life, (const enum pml_life_event[]){PML_ON_FLUSH_CLOSE, PML_ON_FLUSHED,
-                                                         PML_ON_PEER_CLOSE, PML_ON_LANE_CLOSED}));
+                                                         PML_ON_PEER_CLOSE, PML_ON_DISCONNECTED}));
     for (enum pml_life_event event = 0; depth > 0 && event < PML_LIFE_EVENTS; event++) {
         const struct pml_life_step step = pml_life_step(life, event);
         const bool closes = event == PML_ON_FLUSH_CLOSE || event == PML_ON_FORCE_CLOSE;
@@ -44,7 +44,7 @@ static void walk_endpoint(enum pml_life life, unsigned done, bool is_closed, int
         if (actions & (PML_DO_REPORT_FAILURE | PML_DO_REPORT_PEER_CLOSE))
             assert_false(is_closed);
         if (actions & PML_DO_FINISH)
-            assert_true(event == PML_ON_LANE_CLOSED && (done & PML_DO_DISCARD));
+            assert_true(event == PML_ON_DISCONNECTED && (done & PML_DO_DISCARD));
         if (actions & PML_DO_DESTROY)
             assert_true((all & PML_DO_FINISH) && (is_closed || closes));
         walk_endpoint(step.next, all, is_closed || closes, depth - 1);

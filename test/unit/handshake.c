@@ -15,7 +15,7 @@ static const struct opal_name listener = {7, 2, 5};
 
 static struct handshake_message message_of(enum handshake_type type)
 {
-    struct handshake_message message = {.listener = {listener.job, listener.rank, 0}};
+    struct handshake_message message = {.listener = {listener.world, listener.rank, 0}};
     if (type == HANDSHAKE_NOTHING)
         return message;
     message = (struct handshake_message){

@@ -26,8 +26,8 @@ static weft_status broadcast(struct coll_module *module, const struct coll_args 
     const struct pml_team *team = module->team;
     const int next = (team->rank + 1) % team->size;
     const int previous = (team->rank + team->size - 1) % team->size;
-    const struct pml_route from = {team, PML_LANE_COLL, previous, BLOCKING_TAG};
-    const struct pml_route to = {team, PML_LANE_COLL, next, BLOCKING_TAG};
+    const struct pml_route from = {team, PML_CHANNEL_COLL, previous, BLOCKING_TAG};
+    const struct pml_route to = {team, PML_CHANNEL_COLL, next, BLOCKING_TAG};
     atomic_fetch_add_explicit(&broadcasts, 1, memory_order_relaxed);
 
     struct pml_result result;
@@ -52,7 +52,7 @@ static struct coll_module *attach(struct pml_team *team)
         return NULL;
     struct coll_module *module = malloc(sizeof *module);
     bool all_have_one = module != NULL;
-    if (coll_agree(team, &all_have_one) != WEFT_OK || !all_have_one || !module) {
+    if (coll_allreduce_and(team, &all_have_one) != WEFT_OK || !all_have_one || !module) {
         free(module);
         return NULL;
     }

@@ -14,7 +14,7 @@ weft_status btl_owner_init(struct btl_owner *owner)
     weft_status status = opal_bell_create(&owner->bell, owner->crowded);
     if (status != WEFT_OK)
         return status;
-    owner->procs.job = owner->self.job;
+    owner->procs.job = owner->self.world;
     owner->procs.job_size = owner->job_size;
     status = opal_proc_table_init(&owner->procs);
     if (status != WEFT_OK) {
@@ -72,7 +72,7 @@ static weft_status get(struct btl_module *module, struct opal_name peer, uint32_
     struct btl_owner *owner = module->owner;
     if (atomic_load(&owner->is_closing))
         return WEFT_ERR_NOT_CONNECTED;
-    if (peer.link == 0 && peer.job != owner->self.job)
+    if (peer.link == 0 && peer.world != owner->self.world)
         return WEFT_ERR_INVALID;
     struct opal_proc *proc;
     weft_status status = opal_proc_get(&owner->procs, peer, &proc);

@@ -43,7 +43,7 @@ weft_status coll_allgather_bytes(struct pml_team *team, const void *mine, void *
     return run(team, &args);
 }
 
-weft_status coll_agree(struct pml_team *team, bool *vote)
+weft_status coll_allreduce_and(struct pml_team *team, bool *vote)
 {
     uint8_t all = *vote;
     const struct coll_args args = {.kind = COLL_ALLREDUCE,
@@ -68,7 +68,7 @@ weft_status coll_share_segment(struct pml_team *team, struct opal_segment *segme
         return status != WEFT_OK ? status : WEFT_ERR_UNSUPPORTED;
     bool is_mapped = ticket.size == size &&
                      (team->rank == 0 || opal_segment_attach(segment, &ticket) == WEFT_OK);
-    status = coll_agree(team, &is_mapped);
+    status = coll_allreduce_and(team, &is_mapped);
     if (team->rank == 0)
         opal_segment_close_fd(segment);
     return status == WEFT_OK && !is_mapped ? WEFT_ERR_UNSUPPORTED : status;

@@ -78,7 +78,8 @@ weft_status coll_team_create_named(struct pml_worker *worker, struct pml_group *
 static weft_status swap(struct pml_team *leaders, struct opal_buffer mine,
                         struct opal_buffer theirs)
 {
-    const struct pml_route other = {leaders, PML_LANE_COLL, 1 - leaders->rank, COLL_BLOCKING_TAG};
+    const struct pml_route other = {leaders, PML_CHANNEL_COLL, 1 - leaders->rank,
+                                    COLL_BLOCKING_TAG};
     struct pml_request send = {.callback = NULL};
     pml_isend(&send, &other, &mine, PML_STANDARD);
     struct pml_result result;

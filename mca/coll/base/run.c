@@ -11,7 +11,7 @@ static void note(struct coll_schedule *schedule, weft_status status)
 static void begin_transfer(struct coll_schedule *schedule, const struct coll_step *step,
                            struct coll_transfer *transfer, pml_callback *callback)
 {
-    const struct pml_route route = {step->transfer.team, PML_LANE_COLL, step->transfer.peer,
+    const struct pml_route route = {step->transfer.team, PML_CHANNEL_COLL, step->transfer.peer,
                                     schedule->tag};
     transfer->schedule = schedule;
     transfer->request.callback = callback;

@@ -150,7 +150,7 @@ static bool can_regroup(const struct han *han, const struct coll_reduction *redu
 /* A root without a team across hosts gets the result from its leader. */
 static weft_status hand_to_root(const struct han *han, struct opal_buffer result, int root_index)
 {
-    const struct pml_route route = {han->host, PML_LANE_COLL, leads(han) ? root_index : 0, 0};
+    const struct pml_route route = {han->host, PML_CHANNEL_COLL, leads(han) ? root_index : 0, 0};
     struct pml_result received;
     return leads(han) ? pml_send(&route, &result, PML_STANDARD)
                       : pml_recv(&route, &result, &received);
@@ -376,7 +376,7 @@ static bool divide(struct han *han, struct pml_team *team, struct place own)
         han->host->whole = team;
     if (han->across)
         han->across->whole = team;
-    coll_agree(team, &is_divided);
+    coll_allreduce_and(team, &is_divided);
     return is_divided;
 }
 
@@ -388,7 +388,7 @@ static struct coll_module *attach(struct pml_team *team)
         return NULL;
     struct han *han = create((size_t)team->size);
     bool is_ready = han != NULL;
-    coll_agree(team, &is_ready);
+    coll_allreduce_and(team, &is_ready);
     if (han && is_ready && divide(han, team, own))
         return &han->module;
     if (han)

@@ -70,7 +70,7 @@ void sm_wait(struct sm_board *board, int member, const _Atomic uint64_t *word, u
         if (atomic_load_explicit(word, memory_order_acquire) >= value)
             return;
     }
-    const struct pml_route awaited = {board->module.team, PML_LANE_COLL, member, 0};
+    const struct pml_route awaited = {board->module.team, PML_CHANNEL_COLL, member, 0};
     pml_wait_on(&awaited, is_reached, &(struct goal){word, value}, &board->shared->sleepers);
 }
 

@@ -80,7 +80,7 @@ static weft_status create(const struct osc_window *draft, struct osc_window **ma
         return status;
     struct rdma_window *window = allocate_window(draft, team);
     bool all_have_memory = window != NULL;
-    status = coll_agree(draft->team, &all_have_memory);
+    status = coll_allreduce_and(draft->team, &all_have_memory);
     if (!window)
         return WEFT_ERR_NO_MEMORY;
     if (status == WEFT_OK)

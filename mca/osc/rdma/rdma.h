@@ -85,7 +85,7 @@ static inline struct rdma_window *rdma_window_of(struct osc_window *base)
 
 static inline struct pml_route rdma_route(const struct rdma_peer *peer, enum rdma_tag tag)
 {
-    return (struct pml_route){peer->window->base.team, PML_LANE_WINDOW, peer->rank, (int)tag};
+    return (struct pml_route){peer->window->base.team, PML_CHANNEL_WINDOW, peer->rank, (int)tag};
 }
 
 static inline void rdma_wait_on(struct rdma_peer *peer, pml_condition *is_met)

@@ -224,7 +224,8 @@ static void frame_arrived(struct pml_request *request)
 
 void rdma_serve_frames(struct rdma_window *window)
 {
-    const struct pml_route anyone = {window->base.team, PML_LANE_WINDOW, PML_ANY_SOURCE, TAG_FRAME};
+    const struct pml_route anyone = {window->base.team, PML_CHANNEL_WINDOW, PML_ANY_SOURCE,
+                                     TAG_FRAME};
     const struct opal_buffer inbox = opal_buffer_of_bytes(window->inbox, sizeof window->inbox);
     window->serving.count++;
     window->receive.callback = frame_arrived;

@@ -53,7 +53,7 @@ static bool is_reached(void *argument)
 
 static void wait_on(struct window *window, int rank, pml_condition *is_met, void *argument)
 {
-    const struct pml_route awaited = {window->base.team, PML_LANE_WINDOW, rank, 0};
+    const struct pml_route awaited = {window->base.team, PML_CHANNEL_WINDOW, rank, 0};
     pml_wait_on(&awaited, is_met, argument, &window->header->sleepers);
 }
 

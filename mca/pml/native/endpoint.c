@@ -1,36 +1,37 @@
-/* weft.h: making, flushing and closing endpoints, and the news of them. */
+/* weft.h: making, flushing and closing endpoints, and their events. */
+#include "mca/pml/flush.h"
 #include "mca/pml/native/native.h"
 
 struct native_endpoint {
-    struct pml_request news; /* stands in the completion queue for the oldest of `unreported` */
-    unsigned unreported;     /* bits of enum pml_news */
+    struct pml_request report; /* stands in the completion queue for the oldest of `unreported` */
+    unsigned unreported;       /* bits of enum pml_peer_event */
     struct pml_peer *peer;
     void *context;
 };
 
-static void report_news(struct pml_request *request)
+static void report_event(struct pml_request *request)
 {
-    static const weft_completion_kind kinds[] = {[PML_NEWS_ACCEPTED] = WEFT_ACCEPTED,
-                                                 [PML_NEWS_PEER_CLOSED] = WEFT_PEER_CLOSED,
-                                                 [PML_NEWS_FAILED] = WEFT_FAILED};
-    struct native_endpoint *endpoint = opal_container_of(request, struct native_endpoint, news);
+    static const weft_completion_kind kinds[] = {[PML_PEER_ACCEPTED] = WEFT_ACCEPTED,
+                                                 [PML_PEER_CLOSED] = WEFT_PEER_CLOSED,
+                                                 [PML_PEER_FAILED] = WEFT_FAILED};
+    struct native_endpoint *endpoint = opal_container_of(request, struct native_endpoint, report);
     const struct pml_peer *peer = endpoint->peer;
-    const int news = __builtin_ctz(endpoint->unreported);
+    const int event = __builtin_ctz(endpoint->unreported);
     native_emit(native_worker_of(peer->engine),
-                (weft_completion){.kind = kinds[news],
-                                  .status = news == PML_NEWS_FAILED ? peer->failure : WEFT_OK,
+                (weft_completion){.kind = kinds[event],
+                                  .status = event == PML_PEER_FAILED ? peer->failure : WEFT_OK,
                                   .context = endpoint->context,
                                   .peer = peer->id});
     endpoint->unreported &= endpoint->unreported - 1;
-    /* To the back, behind the messages that came before the next news. */
+    /* To the back, behind the messages that came before the next event. */
     if (endpoint->unreported)
         pml_defer(&peer->engine->worker, request);
 }
 
-static void drop_news(struct native_endpoint *endpoint)
+static void drop_events(struct native_endpoint *endpoint)
 {
     endpoint->unreported = 0;
-    opal_list_remove(&endpoint->news.link);
+    opal_list_remove(&endpoint->report.link);
 }
 
 static bool adopt(struct pml_peer *peer, void *context)
@@ -39,36 +40,36 @@ static bool adopt(struct pml_peer *peer, void *context)
     if (!endpoint)
         return false;
     *endpoint =
-        (struct native_endpoint){.news.callback = report_news, .peer = peer, .context = context};
-    opal_list_init(&endpoint->news.link);
-    peer->endpoint = endpoint;
+        (struct native_endpoint){.report.callback = report_event, .peer = peer, .context = context};
+    opal_list_init(&endpoint->report.link);
+    peer->front_end_data = endpoint;
     return true;
 }
 
 static bool is_unseen(const struct pml_peer *peer)
 {
-    const struct native_endpoint *endpoint = peer->endpoint;
-    return !endpoint || ((endpoint->unreported & 1U << PML_NEWS_ACCEPTED) && !peer->has_delivered);
+    const struct native_endpoint *endpoint = peer->front_end_data;
+    return !endpoint || ((endpoint->unreported & 1U << PML_PEER_ACCEPTED) && !peer->has_delivered);
 }
 
-void native_hear(struct pml_peer *peer, enum pml_news news)
+void native_on_event(struct pml_peer *peer, enum pml_peer_event event)
 {
-    if (news == PML_NEWS_ACCEPTED && !adopt(peer, NULL)) {
+    if (event == PML_PEER_ACCEPTED && !adopt(peer, NULL)) {
         pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "out of memory");
         return;
     }
-    struct native_endpoint *endpoint = peer->endpoint;
-    if (news == PML_NEWS_DESTROYED || (news == PML_NEWS_FAILED && is_unseen(peer))) {
+    struct native_endpoint *endpoint = peer->front_end_data;
+    if (event == PML_PEER_DESTROYED || (event == PML_PEER_FAILED && is_unseen(peer))) {
         if (endpoint)
-            drop_news(endpoint);
+            drop_events(endpoint);
         free(endpoint);
-        peer->endpoint = NULL;
+        peer->front_end_data = NULL;
         pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
         return;
     }
     if (!endpoint->unreported)
-        pml_defer(&peer->engine->worker, &endpoint->news);
-    endpoint->unreported |= 1U << news;
+        pml_defer(&peer->engine->worker, &endpoint->report);
+    endpoint->unreported |= 1U << event;
 }
 
 /* The low bit says who dials, so that the two workers cannot pick the same link. */
@@ -80,9 +81,9 @@ static struct opal_name name_on_new_link(struct pml_engine *engine, struct opal_
     return name;
 }
 
-/* Takes over `card`, which is NULL for a rank of the job. */
-static weft_status make_endpoint(weft_worker *worker, struct opal_name name, void *card,
-                                 size_t card_length, weft_error_mode mode, void *context,
+/* Takes over `address`, which is NULL for a rank of the job. */
+static weft_status make_endpoint(weft_worker *worker, struct opal_name name, void *address,
+                                 size_t address_length, weft_error_mode mode, void *context,
                                  weft_endpoint *endpoint)
 {
     struct pml_engine *engine = &worker->engine;
@@ -90,10 +91,10 @@ static weft_status make_endpoint(weft_worker *worker, struct opal_name name, voi
     pml_enter(&engine->worker);
     weft_status status = pml_peer_get(engine, name_on_new_link(engine, name), &peer);
     if (status != WEFT_OK) {
-        free(card);
+        free(address);
     } else {
-        peer->card = card;
-        peer->card_length = card_length;
+        peer->address = address;
+        peer->address_length = address_length;
         peer->flags = mode == WEFT_ERRORS_PEER ? BTL_PEER_MODE : 0;
         if (adopt(peer, context)) {
             *endpoint = peer->id;
@@ -116,15 +117,15 @@ weft_status weft_connect(weft_worker *worker, const void *address, size_t length
 {
     if (!worker || !address || !endpoint || !is_mode(mode))
         return WEFT_ERR_INVALID;
-    struct pml_card card;
-    const weft_status status = pml_card_decode(address, length, &card);
+    struct pml_address decoded;
+    const weft_status status = pml_address_decode(address, length, &decoded);
     if (status != WEFT_OK)
         return status;
     void *copy = malloc(length);
     if (!copy)
         return WEFT_ERR_NO_MEMORY;
     memcpy(copy, address, length);
-    return make_endpoint(worker, card.name, copy, length, mode, context, endpoint);
+    return make_endpoint(worker, decoded.name, copy, length, mode, context, endpoint);
 }
 
 weft_status weft_connect_rank(weft_worker *worker, uint32_t rank, weft_error_mode mode,
@@ -137,8 +138,8 @@ weft_status weft_connect_rank(weft_worker *worker, uint32_t rank, weft_error_mod
         return WEFT_ERR_UNSUPPORTED;
     if (rank >= job->size)
         return WEFT_ERR_INVALID;
-    return make_endpoint(worker, (struct opal_name){job->self.job, rank, 0}, NULL, 0, mode, context,
-                         endpoint);
+    return make_endpoint(worker, (struct opal_name){job->self.world, rank, 0}, NULL, 0, mode,
+                         context, endpoint);
 }
 
 weft_status weft_endpoint_set_context(weft_worker *worker, weft_endpoint endpoint, void *context)
@@ -149,7 +150,7 @@ weft_status weft_endpoint_set_context(weft_worker *worker, weft_endpoint endpoin
     pml_enter(&worker->engine.worker);
     const weft_status status = native_peer_of(worker, endpoint, &peer);
     if (status == WEFT_OK)
-        ((struct native_endpoint *)peer->endpoint)->context = context;
+        ((struct native_endpoint *)peer->front_end_data)->context = context;
     pml_leave(&worker->engine.worker);
     return status;
 }
@@ -164,7 +165,7 @@ weft_status weft_endpoint_query(weft_worker *worker, weft_endpoint endpoint,
     const weft_status status = native_peer_of(worker, endpoint, &peer);
     if (status == WEFT_OK)
         *info = (weft_endpoint_info){
-            .context = ((const struct native_endpoint *)peer->endpoint)->context,
+            .context = ((const struct native_endpoint *)peer->front_end_data)->context,
             .mode = peer->flags & BTL_PEER_MODE ? WEFT_ERRORS_PEER : WEFT_ERRORS_NONE,
             .status = peer->failure,
             .reason = peer->failure_reason ? peer->failure_reason : weft_status_text(peer->failure),
@@ -236,7 +237,7 @@ static weft_status flush_all_locked(weft_worker *worker, void *context)
     whole->request.status = WEFT_OK;
     opal_list_for_each (link, &worker->engine.peers) {
         struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
-        if (!peer->lane && !peer->is_connecting)
+        if (!peer->endpoint && !peer->is_connecting)
             continue;
         struct native_operation *part = native_operation_create(worker, NULL, finish_part);
         if (!part) {
@@ -273,18 +274,18 @@ static weft_status close_locked(weft_worker *worker, weft_endpoint endpoint, wef
         return status;
     if (mode == WEFT_CLOSE_FORCE && !(peer->flags & BTL_PEER_MODE))
         return WEFT_ERR_INVALID;
-    const bool is_unused = pml_life_is_live(peer->life) && !peer->lane && !peer->is_connecting;
+    const bool is_unused = pml_life_is_live(peer->life) && !peer->endpoint && !peer->is_connecting;
     if (mode == WEFT_CLOSE_FORCE || is_unused) {
-        drop_news(peer->endpoint);
+        drop_events(peer->front_end_data);
         pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
-        pml_do_chores(&worker->engine);
+        pml_run_deferred(&worker->engine);
         return WEFT_OK;
     }
     struct native_operation *closing = native_operation_create(worker, context, report_close);
     if (!closing)
         return WEFT_ERR_NO_MEMORY;
     closing->peer = endpoint;
-    drop_news(peer->endpoint);
+    drop_events(peer->front_end_data);
     /* After a failure too, which the user may not have heard of: the completion then tells it. */
     pml_flush(&closing->request, peer, pml_peer_apply(peer, PML_ON_FLUSH_CLOSE) & PML_DO_FLUSH);
     return WEFT_IN_PROGRESS;

@@ -1,5 +1,7 @@
 /* weft.h: sends, receives, multi-receive buffers and cancel. */
 #include "mca/pml/native/native.h"
+#include "mca/pml/receive.h"
+#include "mca/pml/send.h"
 
 /* Gives the operation a handle if the user wants one. False without memory. */
 static bool name(struct native_operation *operation, weft_request *request)

@@ -4,7 +4,7 @@
 #ifndef MCA_PML_NATIVE_NATIVE_H
 #define MCA_PML_NATIVE_NATIVE_H
 
-#include "mca/pml/engine.h"
+#include "mca/pml/request.h"
 #include "weft.h"
 
 enum { NATIVE_CONTEXT = 1 };
@@ -67,13 +67,13 @@ static inline weft_status native_peer_of(weft_worker *worker, weft_endpoint endp
                                          struct pml_peer **peer)
 {
     *peer = pml_id_find(&worker->engine.peer_ids, endpoint);
-    if (opal_unlikely(!*peer || !(*peer)->endpoint))
+    if (opal_unlikely(!*peer || !(*peer)->front_end_data))
         return WEFT_ERR_INVALID;
     return pml_life_is_held((*peer)->life) ? WEFT_OK : WEFT_ERR_NOT_CONNECTED;
 }
 
 /* The two halves of struct pml_front_end. */
-void native_hear(struct pml_peer *peer, enum pml_news news);
+void native_on_event(struct pml_peer *peer, enum pml_peer_event event);
 struct pml_request *native_cut(struct pml_engine *engine, struct pml_request *posted,
                                enum pml_multi_event event, size_t length);
 

@@ -3,9 +3,11 @@
 
 #include "config.h"
 #include "mca/pml/native/native.h"
+#include "mca/pml/progress.h"
+#include "mca/pml/wait.h"
 #include "opal/clock.h"
 
-static const struct pml_front_end front_end = {native_hear, native_cut};
+static const struct pml_front_end front_end = {native_on_event, native_cut};
 
 const char *weft_version(void)
 {
@@ -58,8 +60,8 @@ weft_status weft_worker_address(weft_worker *worker, const void **address, size_
 {
     if (!worker || !address || !length)
         return WEFT_ERR_INVALID;
-    *address = worker->engine.card;
-    *length = worker->engine.card_length;
+    *address = worker->engine.address;
+    *length = worker->engine.address_length;
     return WEFT_OK;
 }
 

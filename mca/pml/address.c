@@ -1,4 +1,4 @@
-#include "mca/pml/card.h"
+#include "mca/pml/address.h"
 
 #include <string.h>
 
@@ -20,8 +20,8 @@ struct entry {
 _Static_assert(sizeof(struct head) == 56 && sizeof(struct entry) == 18, "wire format");
 _Static_assert(sizeof(struct head) + PML_BTLS_MAX * (sizeof(struct entry) + BTL_ADDRESS_MAX) +
                        sizeof(uint64_t) <=
-                   PML_CARD_MAX,
-               "every card fits");
+                   PML_ADDRESS_MAX,
+               "every address fits");
 
 static size_t put(uint8_t *bytes, size_t at, const void *data, size_t length)
 {
@@ -29,23 +29,25 @@ static size_t put(uint8_t *bytes, size_t at, const void *data, size_t length)
     return at + length;
 }
 
-size_t pml_card_encode(const struct pml_card *card, uint8_t bytes[PML_CARD_MAX])
+size_t pml_address_encode(const struct pml_address *address, uint8_t bytes[PML_ADDRESS_MAX])
 {
-    const struct head head = {MAGIC, VERSION, (uint16_t)card->count, card->name, card->key};
+    const struct head head = {MAGIC, VERSION, (uint16_t)address->count, address->name,
+                              address->key};
     size_t at = put(bytes, 0, &head, sizeof head);
-    for (size_t i = 0; i < card->count; i++) {
-        struct entry entry = {.length = (uint16_t)card->entries[i].length};
-        memcpy(entry.btl, card->entries[i].btl, sizeof entry.btl);
+    for (size_t i = 0; i < address->count; i++) {
+        struct entry entry = {.length = (uint16_t)address->entries[i].length};
+        memcpy(entry.btl, address->entries[i].btl, sizeof entry.btl);
         at = put(bytes, at, &entry, sizeof entry);
-        at = put(bytes, at, card->entries[i].address, entry.length);
+        at = put(bytes, at, address->entries[i].address, entry.length);
     }
     const uint64_t digest = opal_digest(bytes, at);
     return put(bytes, at, &digest, sizeof digest);
 }
 
-static weft_status decode_entries(const uint8_t *at, const uint8_t *end, struct pml_card *card)
+static weft_status decode_entries(const uint8_t *at, const uint8_t *end,
+                                  struct pml_address *address)
 {
-    for (size_t i = 0; i < card->count; i++) {
+    for (size_t i = 0; i < address->count; i++) {
         struct entry entry;
         if ((size_t)(end - at) < sizeof entry)
             return WEFT_ERR_INVALID;
@@ -54,19 +56,19 @@ static weft_status decode_entries(const uint8_t *at, const uint8_t *end, struct 
         if (entry.length > BTL_ADDRESS_MAX || entry.length > end - at ||
             entry.btl[PML_BTL_NAME_MAX - 1] != '\0')
             return WEFT_ERR_INVALID;
-        memcpy(card->entries[i].btl, entry.btl, sizeof entry.btl);
-        card->entries[i].address = at;
-        card->entries[i].length = entry.length;
+        memcpy(address->entries[i].btl, entry.btl, sizeof entry.btl);
+        address->entries[i].address = at;
+        address->entries[i].length = entry.length;
         at += entry.length;
     }
     return at == end ? WEFT_OK : WEFT_ERR_INVALID;
 }
 
-weft_status pml_card_decode(const void *bytes, size_t length, struct pml_card *card)
+weft_status pml_address_decode(const void *bytes, size_t length, struct pml_address *address)
 {
     struct head head;
     uint64_t digest;
-    if (length < sizeof head + sizeof digest || length > PML_CARD_MAX)
+    if (length < sizeof head + sizeof digest || length > PML_ADDRESS_MAX)
         return WEFT_ERR_INVALID;
     const uint8_t *start = bytes;
     const uint8_t *end = start + length - sizeof digest;
@@ -78,8 +80,8 @@ weft_status pml_card_decode(const void *bytes, size_t length, struct pml_card *c
         return WEFT_ERR_UNSUPPORTED;
     if (head.count > PML_BTLS_MAX)
         return WEFT_ERR_INVALID;
-    card->name = head.name;
-    card->key = head.key;
-    card->count = head.count;
-    return decode_entries(start + sizeof head, end, card);
+    address->name = head.name;
+    address->key = head.key;
+    address->count = head.count;
+    return decode_entries(start + sizeof head, end, address);
 }

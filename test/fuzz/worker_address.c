@@ -2,7 +2,7 @@
  */
 #include <stdlib.h>
 
-#include "mca/pml/card.h"
+#include "mca/pml/address.h"
 #include "test/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
@@ -13,11 +13,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         return 0;
     opal_copy(sealed, bytes, length);
     memcpy(sealed + length, &digest, sizeof digest);
-    struct pml_card card;
-    uint8_t again[PML_CARD_MAX];
-    pml_card_decode(bytes, length, &card);
-    if (pml_card_decode(sealed, length + sizeof digest, &card) == WEFT_OK &&
-        (pml_card_encode(&card, again) != length + sizeof digest ||
+    struct pml_address address;
+    uint8_t again[PML_ADDRESS_MAX];
+    pml_address_decode(bytes, length, &address);
+    if (pml_address_decode(sealed, length + sizeof digest, &address) == WEFT_OK &&
+        (pml_address_encode(&address, again) != length + sizeof digest ||
          memcmp(again, sealed, length) != 0))
         abort();
     free(sealed);

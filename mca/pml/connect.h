@@ -1,0 +1,13 @@
+/* From a peer's name to an attached endpoint. */
+#ifndef MCA_PML_CONNECT_H
+#define MCA_PML_CONNECT_H
+
+#include "mca/pml/peer.h"
+
+/* Harmless to repeat. A failure fails the peer. */
+void pml_peer_connect(struct pml_peer *peer);
+void pml_peer_detach(struct pml_peer *peer);
+void pml_peer_stop_connecting(struct pml_peer *peer);
+unsigned pml_take_notices(struct pml_engine *engine);
+
+#endif

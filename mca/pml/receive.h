@@ -1,0 +1,31 @@
+/* The way in: frames, and the pairing of messages with receives. */
+#ifndef MCA_PML_RECEIVE_H
+#define MCA_PML_RECEIVE_H
+
+#include "mca/pml/request.h"
+
+/* Gives a receive that has just been posted what has arrived for it. */
+void pml_take_unexpected(struct pml_engine *engine, struct pml_request *receive);
+
+/* The request has its callback, context, word, mask and buffer. `state` is one of the posted. */
+OPAL_INLINE void pml_post(struct pml_engine *engine, struct pml_request *receive,
+                          enum pml_request_state state)
+{
+    receive->is_done = false;
+    receive->state = (uint8_t)state;
+    receive->sequence = ++engine->sequence;
+    pml_match_post(&engine->matcher, receive);
+    if (opal_unlikely(engine->matcher.unexpected.count > 0))
+        pml_take_unexpected(engine, receive);
+}
+
+/* Gives an unexpected message to a receive that is on no list, and frees the message. */
+void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
+                      struct pml_message *message);
+
+/* Forgets the messages of a failed peer that can no longer be had whole. */
+void pml_drop_partial_messages(struct pml_peer *peer);
+
+bool pml_on_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope, const void *body);
+
+#endif
