@@ -4,6 +4,7 @@
 #include "mca/pml/bulk.h"
 #include "mca/pml/connect.h"
 #include "mca/pml/flush.h"
+#include "mca/pml/inquiry.h"
 #include "mca/pml/send.h"
 
 static bool was_taken(weft_status status)
@@ -178,10 +179,8 @@ static bool drain_list(struct opal_list *list)
 
 static void drain(struct pml_peer *peer)
 {
-    if (!drain_list(&peer->backlog)) {
-        peer->is_blocked = true;
+    if (!drain_list(&peer->backlog))
         return;
-    }
     peer->direct_below = opal_min(peer->endpoint->frame_limit, peer->endpoint->eager_limit) + 1;
     drain_list(&peer->data);
 }
@@ -207,6 +206,7 @@ void pml_enqueue(struct pml_request *request, enum pml_frame frame)
     pml_request_move(request, PML_QUEUED, frame == PML_DATA ? &peer->data : &peer->backlog);
     if (frame != PML_DATA)
         peer->direct_below = 0;
+    /* A BTL that was busy is asked again, as the next pass of progress may be far off. */
     if (!peer->endpoint)
         pml_peer_connect(peer);
     else if (!peer->is_blocked)
@@ -215,6 +215,12 @@ void pml_enqueue(struct pml_request *request, enum pml_frame frame)
 
 void pml_send_continue(struct pml_request *send, struct pml_peer *peer, weft_status direct)
 {
+    /* The connection may have come up since the last pass. */
+    if (!peer->endpoint &&
+        atomic_load_explicit(&peer->engine->owner.has_notices, memory_order_relaxed)) {
+        pml_take_notices(peer->engine);
+        pml_inquiry_answer(peer->engine);
+    }
     pml_request_bind(send, peer);
     send->is_send = true;
     send->status = WEFT_OK;

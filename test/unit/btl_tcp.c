@@ -153,7 +153,6 @@ static int finish(void **unused)
 {
     (void)unused;
     socket_faults.longest = 0;
-    tcp_settings.coalesce = true;
     for (size_t i = 0; i < 2; i++) {
         for (struct end *end = workers[i].ends; end < workers[i].ends + LINKS_MAX; end++)
             if (end->is_attached)
@@ -272,27 +271,47 @@ static void a_small_message_takes_one_write_and_one_read(void **unused)
     assert_int_equal(socket_faults.reads, 1);
 }
 
-static void a_burst_takes_two_writes_unless_coalescing_is_off(void **unused)
-{
-    (void)unused;
-    start(1, 0);
-    for (int coalesce = 1; coalesce >= 0; coalesce--) {
-        tcp_settings.coalesce = coalesce;
-        socket_faults.writes = 0;
-        for (int i = 0; i < 64; i++)
-            assert_int_equal(send_frame(near, 8, false),
-                             coalesce && i ? WEFT_IN_PROGRESS : WEFT_OK);
-        assert_int_equal(ops->arm(workers[0].module), !coalesce);
-        RUN_UNTIL(is_settled(0));
-        assert_int_equal(socket_faults.writes, coalesce ? 2 : 64);
-    }
-}
-
 static size_t unread_at(const struct end *end)
 {
     int count;
     assert_int_equal(ioctl(tcp_endpoint_of(end->endpoint)->fd, FIONREAD, &count), 0);
     return (size_t)count;
+}
+
+static void a_burst_arrives_without_the_senders_progress(void **unused)
+{
+    (void)unused;
+    start(1, 0);
+    for (int i = 0; i < 64; i++)
+        assert_int_equal(send_frame(near, 8, i % 2), WEFT_OK);
+    REPEAT_UNTIL(far->received == 64, turn(1));
+}
+
+static void a_send_writes_what_a_full_socket_had_left(void **unused)
+{
+    (void)unused;
+    start(1, 0);
+    for (int in_place = 0; in_place < 2; in_place++) {
+        fill(near);
+        send_stream(near, STREAM_MAX);
+        REPEAT_UNTIL(send_frame(near, 8, in_place) == WEFT_OK, turn(1));
+        REPEAT_UNTIL(far->received == near->sent, turn(1));
+        assert_int_equal(near->streams, 1); /* a send never calls up */
+        RUN_UNTIL(is_settled(0));
+    }
+}
+
+static void a_written_stream_ends_though_the_next_is_blocked(void **unused)
+{
+    (void)unused;
+    start(LINKS_MAX, 0);
+    send_stream(near, 1);
+    for (int i = 0; i < 8; i++)
+        send_stream(near, STREAM_MAX);
+    REPEAT_UNTIL(tcp_endpoint_of(near->endpoint)->is_blocked, send_frame(near, 8, false));
+    assert_false(ops->arm(workers[0].module));
+    turn(0);
+    assert_true(near->streams < 9);
 }
 
 /* Message i starts i bytes into a page, so each distance from its place in the write has a turn. */
@@ -471,7 +490,9 @@ int main(void)
         TEST(also_among_many_peers),
         TEST(also_through_short_and_interrupted_calls),
         TEST(a_small_message_takes_one_write_and_one_read),
-        TEST(a_burst_takes_two_writes_unless_coalescing_is_off),
+        TEST(a_burst_arrives_without_the_senders_progress),
+        TEST(a_send_writes_what_a_full_socket_had_left),
+        TEST(a_written_stream_ends_though_the_next_is_blocked),
         TEST(a_long_frame_is_padded_where_the_kernels_copy_would_crawl),
         TEST(and_so_is_a_stream),
         TEST(a_write_may_end_within_the_padding),

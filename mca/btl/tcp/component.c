@@ -38,8 +38,6 @@ static const struct mca_param params[] = {
      .max = UINT16_MAX},
     {"btl_tcp_link_timeout", MCA_SECONDS, 3, &tcp_settings.link_timeout, "10",
      .help = "Seconds in which a link whose other host stops answering fails; 0 leaves it to TCP"},
-    {"btl_tcp_coalesce", MCA_BOOL, 4, &tcp_settings.coalesce, "true",
-     .help = "Collect a burst of non-blocking sends into one write, made at the next wait or test"},
     {"btl_tcp_avoid_bbr", MCA_BOOL, 5, &tcp_settings.avoid_bbr, "true",
      .help = "Where the system's congestion control is BBR, which paces bursts, use CUBIC or Reno"},
     {"btl_tcp_eager_limit", MCA_SIZE, 4, &tcp_settings.eager_limit, "256k",

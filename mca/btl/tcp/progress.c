@@ -105,6 +105,7 @@ void tcp_attach(struct btl_endpoint *base)
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     struct tcp_module *module = tcp_module_of(base->module);
     endpoint->read_ahead = TCP_BATCH;
+    opal_list_init(&endpoint->written_streams);
     watch_all(module);
     if (!watch(endpoint, EPOLL_CTL_ADD)) {
         tcp_fail(endpoint, errno);
@@ -112,6 +113,11 @@ void tcp_attach(struct btl_endpoint *base)
     }
     opal_list_append(&module->open, &endpoint->open);
     module->open_count++;
+}
+
+static bool waits_only_for_room(const struct tcp_endpoint *endpoint)
+{
+    return endpoint->is_blocked && opal_list_is_empty(&endpoint->written_streams);
 }
 
 /* Unless `blocked_too`, a full socket waits until epoll reports room. */
@@ -125,7 +131,7 @@ static unsigned push_all(struct tcp_module *module, bool blocked_too)
     for (struct opal_list *link; (link = opal_list_pop(&due));) {
         struct tcp_endpoint *endpoint = opal_container_of(link, struct tcp_endpoint, sending);
         opal_list_append(&module->sending, link);
-        if (blocked_too || !endpoint->is_blocked)
+        if (blocked_too || !waits_only_for_room(endpoint))
             work += tcp_push(endpoint);
     }
     return work;
@@ -203,9 +209,10 @@ bool tcp_arm(struct btl_module *base)
     watch_all(module);
     opal_list_for_each (link, &module->sending) {
         const struct tcp_endpoint *endpoint = opal_container_of(link, struct tcp_endpoint, sending);
-        if (endpoint->is_blocked)
+        if (waits_only_for_room(endpoint))
             continue;
-        if (!endpoint->awaits_acks || endpoint->out.end > 0)
+        if (!endpoint->awaits_acks || endpoint->out.end > 0 ||
+            !opal_list_is_empty(&endpoint->written_streams))
             return false;
         awaits_acks = true;
     }
@@ -223,6 +230,7 @@ void tcp_disconnect(struct btl_endpoint *base)
     endpoint->landing = NULL;
     if (landing)
         landing->done(landing, status);
+    opal_list_splice(&endpoint->streams, &endpoint->written_streams);
     for (struct opal_list *link; (link = opal_list_pop(&endpoint->streams));) {
         struct btl_transfer *stream = opal_container_of(link, struct btl_transfer, link);
         stream->done(stream, status);

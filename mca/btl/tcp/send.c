@@ -1,14 +1,16 @@
-/* The first frame after a pass of progress is written at once. Those that follow it are collected,
- * and leave with the next pass or when a batch is full. */
+/* Output. Every call writes all that the socket takes, because the program may compute for a long
+ * time before its next one. Only the rest of a frame that met a full socket is staged. */
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
 #include "mca/btl/tcp/tcp.h"
 
 enum {
-    JOIN_MAX = 2048,         /* up to here, a copy is cheaper than a gathering write */
-    COLLECT_MAX = 32 * 1024, /* and up to here, cheaper than a write of its own */
-    STREAM_BYTES_PER_PASS = 4 << 20
+    JOIN_MAX = 2048, /* up to here, a copy is cheaper than a gathering write */
+    UNPADDED_MAX = 32 * 1024,
+    /* More than the kernels at both ends buffer, so it stops only a stream whose reader keeps up,
+     * and which would otherwise shut out every other peer. */
+    STREAM_BYTES_PER_CALL = 16 << 20
 };
 
 static struct btl_envelope ack_now(void)
@@ -104,11 +106,11 @@ static weft_status stage(struct tcp_endpoint *endpoint, struct btl_envelope enve
 
 /* A lone write tends to start a page in the kernel. Where copying a long body to its place there
  * would crawl, frames that mean nothing to the engine push it further on. Each costs the receiver a
- * system call, so bodies short enough to collect go without. */
+ * system call, so short bodies go without. */
 static void pad_before(struct tcp_endpoint *endpoint, size_t head_size, const void *body,
                        size_t length)
 {
-    if (length <= COLLECT_MAX || is_in_burst(endpoint) || endpoint->is_blocked ||
+    if (length <= UNPADDED_MAX || is_in_burst(endpoint) || endpoint->is_blocked ||
         staged(endpoint) > 0)
         return;
     while (opal_copy_would_crawl(head_size + staged(endpoint), (uintptr_t)body, length))
@@ -116,17 +118,52 @@ static void pad_before(struct tcp_endpoint *endpoint, size_t head_size, const vo
             return;
 }
 
-static bool takes_frames(const struct tcp_endpoint *endpoint)
+/* Returns the bytes written. */
+static size_t write_stream(struct tcp_endpoint *endpoint, struct btl_transfer *stream)
 {
-    return !endpoint->error && opal_list_is_empty(&endpoint->streams);
+    struct tcp_stream_header header = {.outer.head = btl_head(TCP_KIND_STREAM, TCP_STREAM_BODY),
+                                       .inner = stream->envelope,
+                                       .length = stream->length};
+    if (stream->started == 0)
+        pad_before(endpoint, sizeof header, stream->local, stream->length);
+    const size_t reach = opal_min(stream->length, stream->started + STREAM_BYTES_PER_CALL);
+    const size_t taken = write_through(endpoint, (struct iovec){&header, sizeof header},
+                                       (struct iovec){stream->local, reach}, stream->started);
+    stream->started += taken;
+    if (stream->started == sizeof header + stream->length) {
+        opal_list_remove(&stream->link);
+        opal_list_append(&endpoint->written_streams, &stream->link);
+    }
+    return taken;
 }
 
-/* Whether a frame of `size` bytes, if it were staged, should stay there for now. */
-static bool should_collect(const struct tcp_endpoint *endpoint, size_t size)
+static bool has_output(const struct tcp_endpoint *endpoint)
 {
-    const bool in_burst = tcp_settings.coalesce && is_in_burst(endpoint);
-    return (in_burst || endpoint->is_blocked) && size <= COLLECT_MAX &&
-           endpoint->out.end + size <= TCP_BATCH;
+    return staged(endpoint) > 0 || !opal_list_is_empty(&endpoint->streams);
+}
+
+/* Writes what earlier calls had to leave, without calling up. True if any byte left. */
+static bool write_output(struct tcp_endpoint *endpoint)
+{
+    const size_t waiting = staged(endpoint);
+    size_t streamed = 0;
+    if (waiting > 0 && opal_list_is_empty(&endpoint->streams))
+        write_stage(endpoint);
+    while (!opal_list_is_empty(&endpoint->streams) && streamed < STREAM_BYTES_PER_CALL) {
+        streamed += write_stream(
+            endpoint, opal_container_of(endpoint->streams.next, struct btl_transfer, link));
+        if (endpoint->is_blocked || endpoint->error)
+            break;
+    }
+    return streamed > 0 || staged(endpoint) != waiting;
+}
+
+/* A socket that was full at the last call may have room by now. */
+static bool make_way(struct tcp_endpoint *endpoint)
+{
+    if (opal_unlikely(has_output(endpoint)) && !endpoint->error)
+        write_output(endpoint);
+    return !endpoint->error && !has_output(endpoint);
 }
 
 weft_status tcp_send(struct btl_endpoint *base, struct btl_envelope envelope, const void *body)
@@ -134,16 +171,12 @@ weft_status tcp_send(struct btl_endpoint *base, struct btl_envelope envelope, co
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     const size_t length = btl_length(envelope);
     const size_t size = sizeof envelope + length;
-    if (opal_unlikely(!takes_frames(endpoint)))
+    if (opal_unlikely(!make_way(endpoint)))
         return promise_writable(endpoint, WEFT_BUSY);
     endpoint->asked_for_ack = btl_kind(envelope) == TCP_KIND_ACK_NOW;
-    if (should_collect(endpoint, size))
-        return stage(endpoint, envelope, body, 0);
-    if (opal_unlikely(endpoint->is_blocked && staged(endpoint) > 0))
-        return promise_writable(endpoint, WEFT_BUSY);
 
     size_t taken;
-    if (size <= JOIN_MAX && staged(endpoint) == 0) {
+    if (size <= JOIN_MAX) {
         char joined[JOIN_MAX];
         memcpy(joined, &envelope, sizeof envelope);
         if (length > 0)
@@ -166,14 +199,14 @@ weft_status tcp_send(struct btl_endpoint *base, struct btl_envelope envelope, co
 
 weft_status tcp_reserve(struct btl_endpoint *base, size_t length, void **body)
 {
-    (void)length; /* any frame fits behind a batch */
+    (void)length; /* any frame fits the stage */
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     struct tcp_stage *out = &endpoint->out;
-    if (!takes_frames(endpoint) || out->end > TCP_BATCH)
+    if (!make_way(endpoint))
         return promise_writable(endpoint, WEFT_BUSY);
     if (!tcp_stage_borrow(endpoint, out))
         return WEFT_ERR_NO_MEMORY;
-    *body = out->bytes + out->end + sizeof(struct btl_envelope);
+    *body = out->bytes + sizeof(struct btl_envelope);
     return WEFT_OK;
 }
 
@@ -181,13 +214,10 @@ weft_status tcp_commit(struct btl_endpoint *base, struct btl_envelope envelope)
 {
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     struct tcp_stage *out = &endpoint->out;
-    const size_t size = sizeof envelope + btl_length(envelope);
-    const bool collects = should_collect(endpoint, size);
-    memcpy(out->bytes + out->end, &envelope, sizeof envelope);
-    out->end += size;
+    memcpy(out->bytes, &envelope, sizeof envelope);
+    out->end = sizeof envelope + btl_length(envelope);
     endpoint->asked_for_ack = false;
-    if (!collects)
-        write_stage(endpoint);
+    write_stage(endpoint);
     return staged(endpoint) == 0 ? WEFT_OK : promise_writable(endpoint, WEFT_IN_PROGRESS);
 }
 
@@ -208,16 +238,12 @@ static bool is_acknowledged(const struct tcp_endpoint *endpoint)
     return ioctl(endpoint->fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged <= excused;
 }
 
-static bool has_output(const struct tcp_endpoint *endpoint)
-{
-    return staged(endpoint) > 0 || !opal_list_is_empty(&endpoint->streams);
-}
-
 /* Input that meets a closed socket resets the connection, and the kernel then throws away what the
  * peer has not acknowledged. So bytes are safe only with the peer's kernel. */
 weft_status tcp_flush(struct btl_endpoint *base)
 {
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
+    make_way(endpoint);
     if (!has_output(endpoint)) {
         if (is_acknowledged(endpoint))
             return WEFT_OK;
@@ -230,41 +256,18 @@ weft_status tcp_flush(struct btl_endpoint *base)
     return WEFT_BUSY;
 }
 
-/* Returns the bytes written. */
-static size_t write_stream(struct tcp_endpoint *endpoint, struct btl_transfer *stream)
-{
-    struct tcp_stream_header header = {.outer.head = btl_head(TCP_KIND_STREAM, TCP_STREAM_BODY),
-                                       .inner = stream->envelope,
-                                       .length = stream->length};
-    if (stream->started == 0)
-        pad_before(endpoint, sizeof header, stream->local, stream->length);
-    const size_t reach = opal_min(stream->length, stream->started + STREAM_BYTES_PER_PASS);
-    const size_t taken = write_through(endpoint, (struct iovec){&header, sizeof header},
-                                       (struct iovec){stream->local, reach}, stream->started);
-    stream->started += taken;
-    if (stream->started == sizeof header + stream->length) {
-        opal_list_remove(&stream->link);
-        stream->done(stream, WEFT_OK);
-    }
-    return taken;
-}
-
 unsigned tcp_push(struct tcp_endpoint *endpoint)
 {
-    const size_t waiting = staged(endpoint);
-    size_t streamed = 0;
-    if (waiting > 0 && opal_list_is_empty(&endpoint->streams))
-        write_stage(endpoint);
-    while (!opal_list_is_empty(&endpoint->streams) && streamed < STREAM_BYTES_PER_PASS) {
-        streamed += write_stream(
-            endpoint, opal_container_of(endpoint->streams.next, struct btl_transfer, link));
-        if (endpoint->is_blocked || endpoint->error)
-            break;
+    bool has_worked = write_output(endpoint);
+    for (struct opal_list *link; (link = opal_list_pop(&endpoint->written_streams));) {
+        struct btl_transfer *stream = opal_container_of(link, struct btl_transfer, link);
+        stream->done(stream, WEFT_OK);
+        has_worked = true;
     }
     if (endpoint->error)
         return 1;
     if (has_output(endpoint) || (endpoint->awaits_acks && !is_acknowledged(endpoint)))
-        return streamed > 0 || staged(endpoint) != waiting;
+        return has_worked;
     endpoint->awaits_acks = false;
     opal_list_remove(&endpoint->sending);
     endpoint->base.module->owner->up.writable(&endpoint->base);

@@ -7,8 +7,8 @@
 #include "opal/net/station.h"
 
 enum {
-    /* A burst is written, and input is read, this much at a time. The odd part leaves room for the
-     * envelopes of bodies whose sizes are powers of two. */
+    /* Input is read this much at a time. The odd part leaves room for the envelopes of bodies
+     * whose sizes are powers of two. */
     TCP_BATCH = 65 * 1024,
     TCP_BUFFER = TCP_BATCH + sizeof(struct btl_envelope) + TCP_BODY_MAX,
     TCP_SPARE_BUFFERS = 8
@@ -18,7 +18,7 @@ struct tcp_settings {
     size_t eager_limit;
     int send_buffer, receive_buffer;
     double link_timeout;
-    bool coalesce, avoid_bbr;
+    bool avoid_bbr;
 };
 extern struct tcp_settings tcp_settings;
 
@@ -38,6 +38,7 @@ struct tcp_endpoint {
     /* The engine's. Output leaves in the order `out`, `streams`. */
     struct tcp_stage out, in;
     struct opal_list streams;
+    struct opal_list written_streams; /* `done` is due, and only progress may call it */
     struct btl_transfer *landing;
     uint64_t written_in_pass;
     size_t read_ahead;
