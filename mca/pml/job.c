@@ -3,6 +3,7 @@
 
 #include "mca/pml/connect.h"
 #include "mca/pml/inquiry.h"
+#include "mca/pml/wireup.h"
 
 struct job_engine {
     struct pml_engine engine;
@@ -59,7 +60,11 @@ weft_status pml_worker_join(bool threads, struct pml_worker **worker)
     }
     const struct pml_engine_config config = {
         .front_end = &front_end, .threads = threads, .joins_job = true, .is_mpi = true};
-    const weft_status status = pml_engine_start(&made->engine, &config);
+    weft_status status = pml_engine_start(&made->engine, &config);
+    if (status == WEFT_OK && (status = pml_wire_up(&made->engine)) != WEFT_OK) {
+        pml_engine_disconnect(&made->engine);
+        pml_engine_destroy(&made->engine);
+    }
     if (status != WEFT_OK) {
         free(made);
         return status;
