@@ -14,6 +14,7 @@ libmpi_abi_la_SOURCES = \
     ompi/comm/comm.c ompi/comm/comm.h ompi/comm/construct.c ompi/comm/group.c ompi/comm/group.h \
     ompi/comm/hardware.c \
     ompi/p2p/buffered.c ompi/p2p/buffered.h ompi/p2p/exchange.c ompi/p2p/message.h \
+    ompi/p2p/pairing.c ompi/p2p/pairing.h \
     ompi/p2p/partitioned.c ompi/p2p/persistent.c ompi/p2p/probe.c ompi/p2p/transfer.c \
     ompi/topo/cart.c ompi/topo/dims.c ompi/topo/distributed.c ompi/topo/graph.c \
     ompi/topo/topology.c ompi/topo/topology.h \

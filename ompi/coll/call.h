@@ -21,6 +21,7 @@ struct ompi_collective {
 /* Begins the description. */
 OPAL_INLINE int ompi_collective_on(struct ompi_collective *call, enum coll_kind kind, MPI_Comm comm)
 {
+    ompi_progress_now_and_then();
     OMPI_RESOLVE_COMM(communicator, comm);
     call->comm = communicator;
     call->args.kind = kind;

@@ -199,6 +199,19 @@ static inline int allgather(struct ompi_collective *call, struct side send, stru
     return contribute(call, send, is_intra(call));
 }
 
+/* In the v and w forms, one array may hold both what is sent and what is received. An own block
+ * that is then where it belongs needs no copy. */
+static int leave_own_block(struct ompi_collective *call)
+{
+    struct opal_buffer *received = call->arrays[false], *sent = call->arrays[true];
+    const int rank = call->comm->rank;
+    for (int peer = 0; peer < call->comm->peers; peer++)
+        OMPI_REQUIRE_APART(peer == rank ? sent[peer].bytes > received[peer].bytes
+                                        : are_same(sent[peer], received[peer]));
+    sent[rank] = received[rank] = opal_buffer_of_bytes(NULL, 0);
+    return MPI_SUCCESS;
+}
+
 static inline int alltoall(struct ompi_collective *call, struct side send, struct side recv,
                            MPI_Comm comm)
 {
@@ -212,9 +225,10 @@ static inline int alltoall(struct ompi_collective *call, struct side send, struc
         return MPI_SUCCESS;
     }
     OMPI_TRY(describe_send(call, send, call->comm->peers));
-    OMPI_REQUIRE_APART(is_intra(call) &&
-                       are_same(own_block(call, &args->send), own_block(call, &args->recv)));
-    return MPI_SUCCESS;
+    if (!is_intra(call) || !are_same(own_block(call, &args->send), own_block(call, &args->recv)))
+        return MPI_SUCCESS;
+    OMPI_REQUIRE_APART(!recv.vector);
+    return leave_own_block(call);
 }
 
 static int neighbor_alltoall(struct ompi_collective *call, struct side send, struct side recv,

@@ -9,10 +9,14 @@
 #include "ompi/core/environment.h"
 #include "ompi/core/error.h"
 #include "ompi/p2p/buffered.h"
+#include "ompi/p2p/pairing.h"
 
 static void destroy(struct ompi_object *object)
 {
     struct ompi_comm *comm = (struct ompi_comm *)object;
+    ompi_pairings_close(comm);
+    pml_group_release(comm->group);
+    pml_group_release(comm->targets);
     if (comm->team)
         coll_team_release(comm->team);
     if (comm->topology && --comm->topology->references == 0)
@@ -21,7 +25,8 @@ static void destroy(struct ompi_object *object)
     free(comm);
 }
 
-int ompi_comm_allocate(const struct ompi_comm *parent, MPI_Comm predefined, struct ompi_comm **comm)
+int ompi_comm_allocate(const struct ompi_comm *parent, const struct pml_team *model,
+                       MPI_Comm predefined, struct ompi_comm **comm)
 {
     struct ompi_comm *created = calloc(1, sizeof *created);
     if (!created || ompi_object_init(&created->object, OMPI_COMM, predefined, destroy)) {
@@ -29,6 +34,11 @@ int ompi_comm_allocate(const struct ompi_comm *parent, MPI_Comm predefined, stru
         return ompi_no_memory();
     }
     ompi_handle_define(OMPI_PENDING_COMM, created->object.handle, created);
+    created->group = pml_group_retain(model->group);
+    created->targets = pml_group_retain(model->targets);
+    created->rank = model->rank;
+    created->peers = model->targets->size;
+    opal_list_init(&created->pairings);
     created->session = parent ? parent->session : MPI_SESSION_NULL;
     if (parent)
         ompi_errhandler_inherit(&created->object, &parent->object);
@@ -39,7 +49,6 @@ int ompi_comm_allocate(const struct ompi_comm *parent, MPI_Comm predefined, stru
 void ompi_comm_adopt(struct ompi_comm *comm, struct pml_team *team)
 {
     comm->team = team;
-    comm->peers = team->targets->size;
     ompi_handle_define(OMPI_COMM, comm->object.handle, comm);
 }
 
@@ -47,7 +56,7 @@ int ompi_comm_create(struct pml_team *team, const struct ompi_comm *parent, MPI_
                      struct ompi_comm **comm)
 {
     struct ompi_comm *created = NULL;
-    const int error = team ? ompi_comm_allocate(parent, NULL, &created) : MPI_SUCCESS;
+    const int error = team ? ompi_comm_allocate(parent, team, NULL, &created) : MPI_SUCCESS;
     if (created)
         ompi_comm_adopt(created, team);
     else if (team)
@@ -77,7 +86,7 @@ static int predefine(MPI_Comm handle, const char *name, struct pml_group *group,
         coll_team_create_predefined(ompi_engine.worker, group, context, &team);
     pml_group_release(group);
     OMPI_TRY(ompi_error_of(status));
-    const int error = ompi_comm_allocate(NULL, handle, &comm);
+    const int error = ompi_comm_allocate(NULL, team, handle, &comm);
     if (error) {
         coll_team_release(team);
         return error;
@@ -135,13 +144,13 @@ enum property { RANK, SIZE, IS_INTER, REMOTE_SIZE };
 
 OPAL_INLINE int query(MPI_Comm comm, enum property property, int *result)
 {
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     OMPI_REQUIRE(result, MPI_ERR_ARG, "the pointer for the result is NULL");
     if (property == REMOTE_SIZE)
         OMPI_REQUIRE_INTER(object);
-    const int values[] = {[RANK] = object->team->rank,
-                          [SIZE] = object->team->size,
-                          [IS_INTER] = pml_team_is_inter(object->team),
+    const int values[] = {[RANK] = object->rank,
+                          [SIZE] = object->group->size,
+                          [IS_INTER] = ompi_comm_is_inter(object),
                           [REMOTE_SIZE] = object->peers};
     *result = values[property];
     return MPI_SUCCESS;
@@ -149,20 +158,19 @@ OPAL_INLINE int query(MPI_Comm comm, enum property property, int *result)
 
 static int group_of(MPI_Comm comm, bool is_remote, MPI_Group *group)
 {
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     if (is_remote)
         OMPI_REQUIRE_INTER(object);
-    return ompi_group_publish(object->session,
-                              is_remote ? object->team->targets : object->team->group, group);
+    return ompi_group_publish(object->session, is_remote ? object->targets : object->group, group);
 }
 
 static int compare(MPI_Comm comm1, MPI_Comm comm2, int *result)
 {
-    OMPI_RESOLVE_COMM(first, comm1);
-    OMPI_RESOLVE_COMM(second, comm2);
+    OMPI_RESOLVE_LOCAL_COMM(first, comm1);
+    OMPI_RESOLVE_LOCAL_COMM(second, comm2);
     OMPI_REQUIRE_POINTER(result);
-    const int local = ompi_group_compare(first->team->group, second->team->group);
-    const int remote = ompi_group_compare(first->team->targets, second->team->targets);
+    const int local = ompi_group_compare(first->group, second->group);
+    const int remote = ompi_group_compare(first->targets, second->targets);
     const int worse = local > remote ? local : remote;
     *result = first != second && worse == MPI_IDENT ? MPI_CONGRUENT : worse;
     return MPI_SUCCESS;
@@ -179,7 +187,7 @@ static int get_parent(MPI_Comm *parent)
 
 static int set_name(MPI_Comm comm, const char *comm_name)
 {
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     return ompi_name_set(object->name, comm_name);
 }
 
@@ -187,7 +195,7 @@ static int get_name(MPI_Comm comm, char *comm_name, int *resultlen)
 {
     if (comm == MPI_COMM_NULL)
         return ompi_name_get("MPI_COMM_NULL", comm_name, resultlen);
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     return ompi_name_get(object->name, comm_name, resultlen);
 }
 
@@ -212,7 +220,7 @@ int ompi_comm_set_hints(struct ompi_comm *comm, const struct ompi_info *info)
 static int set_info(MPI_Comm comm, MPI_Info info)
 {
     const struct ompi_info *hints;
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     OMPI_TRY(ompi_info_resolve(info, &hints));
     return ompi_comm_set_hints(object, hints);
 }
@@ -228,7 +236,7 @@ static int describe(const struct ompi_comm *comm, struct ompi_info *info)
 static int get_info(MPI_Comm comm, MPI_Info *info_used)
 {
     struct ompi_info info = {0};
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     return ompi_info_hand_over(&info, describe(object, &info), info_used);
 }
 
@@ -236,7 +244,7 @@ static int get_info(MPI_Comm comm, MPI_Info *info_used)
 
 static int get_attr(MPI_Comm comm, int keyval, void *attribute_val, int *flag)
 {
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     if (keyval < MPI_TAG_UB || keyval > MPI_UNIVERSE_SIZE)
         return ompi_attribute_get(ompi_comm_holder(object), keyval, attribute_val, flag);
     OMPI_REQUIRE_POINTER(attribute_val);
@@ -252,13 +260,13 @@ static int get_attr(MPI_Comm comm, int keyval, void *attribute_val, int *flag)
 
 static int set_attr(MPI_Comm comm, int keyval, void *attribute_val)
 {
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     return ompi_attribute_set(ompi_comm_holder(object), keyval, attribute_val);
 }
 
 static int delete_attr(MPI_Comm comm, int keyval)
 {
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     return ompi_attribute_delete(ompi_comm_holder(object), keyval);
 }
 

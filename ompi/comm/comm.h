@@ -1,5 +1,5 @@
-/* A communicator: a team of the engine's, and what MPI hangs on it. `team`, `peers` and `topology`
- * are constant; the rest needs the lock. */
+/* A communicator: a team of the engine's, and what MPI hangs on it. The members from `team` to
+ * `topology` are constant; the rest needs the lock. */
 #ifndef OMPI_COMM_COMM_H
 #define OMPI_COMM_COMM_H
 
@@ -36,14 +36,17 @@ struct ompi_topology {
 
 struct ompi_comm {
     struct ompi_object object;
-    struct pml_team *team;
+    struct pml_team *team; /* NULL until an MPI_Comm_idup is done; the rest is there before */
+    struct pml_group *group, *targets; /* retained; as in the team */
+    int rank;
     int peers;                      /* how many ranks a message can name: the remote size */
     struct ompi_topology *topology; /* NULL without one */
     struct ompi_attributes attributes;
     struct ompi_info hints;
     struct ompi_send_buffer *send_buffer; /* NULL unless one is attached */
-    MPI_Session session;                  /* that it derives from, or MPI_SESSION_NULL */
-    bool is_in_collective;                /* a blocking one; kept only under MPI_THREAD_MULTIPLE */
+    struct opal_list pairings; /* of partitioned receives, in the order of their init calls */
+    MPI_Session session;       /* that it derives from, or MPI_SESSION_NULL */
+    bool is_in_collective;     /* a blocking one; kept only under MPI_THREAD_MULTIPLE */
     char name[MPI_MAX_OBJECT_NAME];
 };
 
@@ -51,12 +54,28 @@ struct ompi_comm {
 #define OMPI_RESOLVE_COMM(variable, handle) \
     OMPI_RESOLVE(struct ompi_comm, variable, OMPI_COMM, handle, MPI_ERR_COMM)
 
-#define OMPI_REQUIRE_INTRA(communicator)                                 \
-    OMPI_REQUIRE(!pml_team_is_inter((communicator)->team), MPI_ERR_COMM, \
+/* Also the result of an MPI_Comm_idup that is not done, for a call that needs no team. */
+static inline struct ompi_comm *ompi_comm_find_local(MPI_Comm handle)
+{
+    return (struct ompi_comm *)ompi_object_find(OMPI_COMM, handle);
+}
+
+#define OMPI_RESOLVE_LOCAL_COMM(variable, handle)                    \
+    struct ompi_comm *const variable = ompi_comm_find_local(handle); \
+    if (opal_unlikely(!(variable)))                                  \
+    return ompi_explain_handle(OMPI_COMM, handle, #handle), MPI_ERR_COMM
+
+static inline bool ompi_comm_is_inter(const struct ompi_comm *comm)
+{
+    return comm->targets != comm->group;
+}
+
+#define OMPI_REQUIRE_INTRA(communicator)                          \
+    OMPI_REQUIRE(!ompi_comm_is_inter(communicator), MPI_ERR_COMM, \
                  "the communicator must not be an intercommunicator")
 
-#define OMPI_REQUIRE_INTER(communicator)                                \
-    OMPI_REQUIRE(pml_team_is_inter((communicator)->team), MPI_ERR_COMM, \
+#define OMPI_REQUIRE_INTER(communicator)                         \
+    OMPI_REQUIRE(ompi_comm_is_inter(communicator), MPI_ERR_COMM, \
                  "the communicator must be an intercommunicator")
 
 /* For a constructor's result, which stays MPI_COMM_NULL if the call fails. */
@@ -74,9 +93,9 @@ int ompi_comm_create(struct pml_team *team, const struct ompi_comm *parent, MPI_
 int ompi_comm_split(const struct ompi_comm *parent, int color, int key, MPI_Comm *handle,
                     struct ompi_comm **comm);
 
-/* The two steps of making one, for a team that comes later. */
-int ompi_comm_allocate(const struct ompi_comm *parent, MPI_Comm predefined,
-                       struct ompi_comm **comm);
+/* The two steps of making one, for a team that comes later and has the members of `model`. */
+int ompi_comm_allocate(const struct ompi_comm *parent, const struct pml_team *model,
+                       MPI_Comm predefined, struct ompi_comm **comm);
 void ompi_comm_adopt(struct ompi_comm *comm, struct pml_team *team);
 
 /* Takes the hints that a communicator knows from `info`. `comm` may be NULL. */

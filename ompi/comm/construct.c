@@ -16,7 +16,7 @@ static int prepare_copy(struct ompi_comm *parent, MPI_Info info, MPI_Comm *newco
     const struct ompi_info *hints;
     OMPI_REQUIRE_NEW_COMM(newcomm);
     OMPI_TRY(ompi_info_resolve(info, &hints));
-    OMPI_TRY(ompi_comm_allocate(parent, NULL, copy));
+    OMPI_TRY(ompi_comm_allocate(parent, parent->team, NULL, copy));
     (*copy)->topology = parent->topology;
     if (parent->topology)
         parent->topology->references++;

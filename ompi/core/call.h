@@ -39,6 +39,18 @@ OPAL_INLINE void ompi_enter_call(const char *name)
     *ompi_engine.call = name;
 }
 
+/* For every call that a program can poll with, and that may find its work done at once: without
+ * this, a loop of such calls would never serve the other ranks. It may drop the lock for a while,
+ * so call it before looking up any handle. */
+extern OMPI_HIDDEN int ompi_calls_until_progress;
+OPAL_COLD void ompi_progress_now(void);
+
+OPAL_INLINE void ompi_progress_now_and_then(void)
+{
+    if (opal_unlikely(--ompi_calls_until_progress == 0))
+        ompi_progress_now();
+}
+
 /* Failing */
 
 OPAL_COLD void ompi_explain(const char *format, ...) OPAL_PRINTF(1, 2);

@@ -183,7 +183,7 @@ static const struct ompi_object *object_for(const void *subject)
 {
     static const enum ompi_kind kinds[] = {OMPI_COMM, OMPI_WIN, OMPI_SESSION, OMPI_FILE};
     for (size_t i = 0; i < opal_count_of(kinds); i++) {
-        const struct ompi_object *object = ompi_handle_find(kinds[i], subject);
+        const struct ompi_object *object = ompi_object_find(kinds[i], subject);
         if (object)
             return object;
     }
@@ -279,7 +279,7 @@ static int resolve(enum ompi_kind kind, const void *handle, struct ompi_object *
                  [OMPI_FILE] = {"file", MPI_ERR_FILE},
                  [OMPI_SESSION] = {"session", MPI_ERR_SESSION},
                  [OMPI_WIN] = {"win", MPI_ERR_WIN}};
-    *object = ompi_handle_find(kind, handle);
+    *object = ompi_object_find(kind, handle);
     if (*object)
         return MPI_SUCCESS;
     ompi_explain_handle(kind, handle, kinds[kind].argument);

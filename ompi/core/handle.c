@@ -97,8 +97,8 @@ static void revoke_in(struct ompi_table *table)
     struct ompi_slots *slots = atomic_load_explicit(&table->slots, memory_order_relaxed);
     for (size_t i = 0; i <= slots->mask; i++) {
         const enum ompi_kind kind = slots->at[i].kind;
-        if (kind == OMPI_COMM || kind == OMPI_WIN || kind == OMPI_MESSAGE || kind == OMPI_REQUEST ||
-            kind == OMPI_FREED_REQUEST)
+        if (kind == OMPI_COMM || kind == OMPI_PENDING_COMM || kind == OMPI_WIN ||
+            kind == OMPI_MESSAGE || kind == OMPI_REQUEST || kind == OMPI_FREED_REQUEST)
             slots->at[i].kind = OMPI_UNUSED;
     }
 }
@@ -125,6 +125,9 @@ void ompi_explain_handle(enum ompi_kind kind, const void *handle, const char *na
     };
     if (handle == kinds[kind].null)
         ompi_explain("%s is %s", name, kinds[kind].null_name);
+    else if (kind == OMPI_COMM && ompi_handle_find(OMPI_PENDING_COMM, handle))
+        ompi_explain("%s cannot communicate until the request of its MPI_Comm_idup is complete",
+                     name);
     else if (!ompi_engine.worker
                  ? kind != OMPI_INFO && kind != OMPI_ERRHANDLER
                  : kind == OMPI_COMM && (handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF))

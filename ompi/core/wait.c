@@ -9,6 +9,18 @@ enum manner {
     PEEK  /* progresses once, and leaves the requests as they are */
 };
 
+/* A pass of progress costs about as much as one short call, or more if it is a system call. */
+enum { CALLS_PER_PROGRESS = 64 };
+
+int ompi_calls_until_progress = CALLS_PER_PROGRESS;
+
+void ompi_progress_now(void)
+{
+    ompi_calls_until_progress = CALLS_PER_PROGRESS;
+    if (ompi_engine.worker)
+        pml_progress(ompi_engine.worker);
+}
+
 struct batch {
     int count;
     MPI_Request *handles; /* not written with PEEK */
@@ -29,9 +41,11 @@ OPAL_INLINE int check_handle(MPI_Request request)
     return MPI_SUCCESS;
 }
 
-OPAL_INLINE int check_array(struct batch batch)
+/* Every call on an array of requests starts here. */
+OPAL_INLINE int begin_batch(struct batch batch)
 {
     const int count = batch.count;
+    ompi_progress_now_and_then();
     OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
     OMPI_REQUIRE(batch.handles || count == 0, MPI_ERR_ARG, "the pointer to the requests is NULL");
     return MPI_SUCCESS;
@@ -39,7 +53,7 @@ OPAL_INLINE int check_array(struct batch batch)
 
 static int check_batch(struct batch batch)
 {
-    OMPI_TRY(check_array(batch));
+    OMPI_TRY(begin_batch(batch));
     for (int i = 0; i < batch.count; i++)
         OMPI_TRY(check_handle(batch.handles[i]));
     return MPI_SUCCESS;
@@ -171,7 +185,7 @@ OPAL_INLINE int complete_all(struct batch batch, MPI_Status statuses[], enum man
 
 OPAL_INLINE int wait_all(struct batch batch, MPI_Status statuses[])
 {
-    OMPI_TRY(check_array(batch));
+    OMPI_TRY(begin_batch(batch));
     return complete_all(batch, statuses, WAIT);
 }
 
@@ -188,12 +202,14 @@ static int test_all(struct batch batch, int *flag, MPI_Status statuses[], enum m
 OPAL_INLINE int wait_one(MPI_Request *request, MPI_Status *status)
 {
     OMPI_REQUIRE_POINTER(request);
+    ompi_progress_now_and_then();
     return complete(request, status, WAIT);
 }
 
 OPAL_INLINE int test_one(MPI_Request *request, int *flag, MPI_Status *status, enum manner manner)
 {
     OMPI_REQUIRE_POINTER(request);
+    ompi_progress_now_and_then();
     OMPI_REQUIRE_POINTER(flag);
     *flag = pursue(are_all_done, &(struct batch){1, request}, manner);
     return *flag ? complete(request, status, manner) : MPI_SUCCESS;

@@ -2,6 +2,7 @@
 #include "ompi/datatype/recipe.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "ompi/comm/comm.h"
 
@@ -129,6 +130,9 @@ static int transfer(enum direction direction, const void *data, MPI_Count count,
     const size_t bytes = (size_t)count * packed_size(type, stream.is_external);
     OMPI_REQUIRE_NATURAL(size, MPI_ERR_COUNT);
     OMPI_REQUIRE_NATURAL(position, MPI_ERR_ARG);
+    /* Programs unpack whatever they received, and other libraries let an empty message pass. */
+    if (direction == UNPACK && size == 0)
+        return MPI_SUCCESS;
     OMPI_REQUIRE(stream.base || !bytes, MPI_ERR_ARG, "the packed buffer is NULL");
     OMPI_REQUIRE(position <= size && bytes <= (size_t)(size - position), MPI_ERR_TRUNCATE,
                  "%zu bytes at position %lld do not fit in a packed buffer of %lld", bytes,
@@ -160,14 +164,14 @@ static int measure(MPI_Count incount, MPI_Datatype datatype, bool is_external,
 
 static int check_comm(MPI_Comm comm)
 {
-    OMPI_RESOLVE_COMM(communicator, comm);
+    OMPI_RESOLVE_LOCAL_COMM(communicator, comm);
     return MPI_SUCCESS;
 }
 
 static int check_datarep(const char *datarep)
 {
     OMPI_REQUIRE_POINTER(datarep);
-    OMPI_REQUIRE(strcmp(datarep, "external32") == 0, MPI_ERR_UNSUPPORTED_DATAREP,
+    OMPI_REQUIRE(strcasecmp(datarep, "external32") == 0, MPI_ERR_UNSUPPORTED_DATAREP,
                  "datarep is \"%.64s\"; it must be \"external32\"", datarep);
     return MPI_SUCCESS;
 }

@@ -136,7 +136,7 @@ static int find_mount(enum ompi_kind kind, void *handle, struct mount *mount)
 {
     if (kind == OMPI_COMM) {
         MPI_Comm comm = handle;
-        OMPI_RESOLVE_COMM(object, comm);
+        OMPI_RESOLVE_LOCAL_COMM(object, comm);
         *mount = (struct mount){&object->send_buffer, &object->object};
     } else if (kind == OMPI_SESSION) {
         MPI_Session session = handle;
@@ -206,6 +206,7 @@ static int start_flush(enum ompi_kind kind, void *handle, MPI_Request *request)
 static int flush(enum ompi_kind kind, void *handle)
 {
     MPI_Request started;
+    ompi_progress_now_and_then();
     OMPI_TRY(start_flush(kind, handle, &started));
     OMPI_RESOLVE_REQUEST(request, started);
     pml_wait(ompi_engine.worker, &request->engine);

@@ -54,6 +54,7 @@ static int exchange_now(struct ompi_arguments out, struct ompi_arguments in, enu
                         MPI_Status *status)
 {
     struct exchange exchange;
+    ompi_progress_now_and_then();
     OMPI_TRY(prepare(&exchange, &out, &in, overlap));
     start(&exchange);
     if (!exchange.send.is_done)

@@ -1,24 +1,12 @@
 /* Partitioned communication.
  *
- * The two sides match in the order of their init calls: the sender's sends a plan under the user's
- * tag. The data then travels in pieces, each under a negative tag of its own that the plan names.
+ * The data travels in pieces, each under a negative tag of its own that the sender's plan names.
  * A piece is a run of the sender's partitions, long enough to be worth a message, and leaves when
  * all of them are ready. */
 #include "ompi/p2p/message.h"
+#include "ompi/p2p/pairing.h"
 
 enum { PIECES_MAX = 64, PIECE_BYTES = 32 * 1024, TAG_BLOCKS = INT_MAX / PIECES_MAX - 1 };
-
-struct plan {
-    uint64_t bytes, piece_bytes;
-    int32_t first_tag, pieces;
-};
-
-/* Apart from its owner, which may be freed before the plan has travelled. */
-struct courier {
-    struct pml_request request;
-    struct plan plan;
-    struct partitioned *receiver; /* NULL on the sender's side, or once the receiver is freed */
-};
 
 struct piece {
     struct pml_request request;
@@ -32,7 +20,7 @@ struct partitioned {
     const void *base;
     size_t bytes;
     int partitions;
-    struct plan plan;
+    struct ompi_plan plan;
     struct piece *pieces;
     int pieces_left;
     weft_status status;
@@ -40,9 +28,10 @@ struct partitioned {
     /* The sender's. */
     int partitions_per_piece;
     bool *is_ready;
+    bool owes_notice; /* from its plan until its first start */
 
     /* The receiver's. */
-    struct courier *courier; /* until the plan is here */
+    struct ompi_receiver receiver;
     weft_status plan_status; /* why there is no plan to follow */
     char *staging;           /* if pieces end within an item of the datatype */
 };
@@ -96,12 +85,14 @@ static void on_piece_done(struct pml_request *request)
 static int release(struct ompi_request *request)
 {
     struct partitioned *work = (struct partitioned *)request;
-    if (work->courier)
-        work->courier->receiver = NULL;
+    if (work->receiver.pairing)
+        ompi_pairing_leave(&work->receiver);
+    const bool is_told =
+        !work->owes_notice || ompi_pairing_send_notice(&work->route, &work->plan, false);
     free(work->pieces);
     free(work->is_ready);
     free(work->staging);
-    return MPI_SUCCESS;
+    return is_told ? MPI_SUCCESS : ompi_no_memory();
 }
 
 static void begin_round(struct partitioned *work)
@@ -119,8 +110,10 @@ static void begin_round(struct partitioned *work)
 static int start_receive(struct ompi_request *request)
 {
     struct partitioned *work = (struct partitioned *)request;
-    if (work->courier)
+    if (work->receiver.pairing) {
+        ompi_pairing_start(&work->receiver);
         return MPI_SUCCESS;
+    }
     if (work->plan_status != WEFT_OK) {
         ompi_request_complete(request, work->plan_status);
         return MPI_SUCCESS;
@@ -135,12 +128,9 @@ static int start_receive(struct ompi_request *request)
     return MPI_SUCCESS;
 }
 
-static weft_status adopt_plan(struct partitioned *work, const struct courier *courier)
+static weft_status adopt_plan(struct partitioned *work, const struct ompi_plan *plan)
 {
-    const struct plan *plan = &courier->plan;
-    if (courier->request.status != WEFT_OK)
-        return courier->request.status;
-    if (courier->request.received != sizeof *plan || plan->pieces < 0 || plan->pieces > PIECES_MAX)
+    if (plan->pieces < 0 || plan->pieces > PIECES_MAX)
         return WEFT_ERR_PROTOCOL;
     const struct opal_datatype *type = work->request.type;
     const bool needs_staging = work->bytes && !type->is_dense && plan->piece_bytes % type->size;
@@ -150,17 +140,12 @@ static weft_status adopt_plan(struct partitioned *work, const struct courier *co
     return !work->pieces || (needs_staging && !work->staging) ? WEFT_ERR_NO_MEMORY : WEFT_OK;
 }
 
-static void on_plan_done(struct pml_request *request)
+static void on_paired(struct ompi_receiver *receiver, const struct ompi_plan *plan,
+                      weft_status status)
 {
-    struct courier *courier = opal_container_of(request, struct courier, request);
-    struct partitioned *work = courier->receiver;
-    if (work) {
-        work->courier = NULL;
-        work->plan_status = adopt_plan(work, courier);
-        if (work->request.is_active)
-            start_receive(&work->request);
-    }
-    free(courier);
+    struct partitioned *work = opal_container_of(receiver, struct partitioned, receiver);
+    work->plan_status = status == WEFT_OK ? adopt_plan(work, plan) : status;
+    start_receive(&work->request);
 }
 
 static int query_receive(struct ompi_request *request, MPI_Status *status)
@@ -180,7 +165,7 @@ static bool has_arrived(const struct partitioned *work, int partition)
     if (!work->request.is_active || work->request.engine.is_done)
         return true;
     const size_t length = work->bytes / (size_t)work->partitions;
-    if (work->courier || length == 0 || work->plan.piece_bytes == 0)
+    if (work->receiver.pairing || length == 0 || work->plan.piece_bytes == 0)
         return false;
     const size_t first = (size_t)partition * length, last = first + length - 1;
     for (size_t i = first / work->plan.piece_bytes; i <= last / work->plan.piece_bytes; i++)
@@ -203,6 +188,7 @@ static int test_partition(const struct partitioned *work, int partition, int *fl
 static int arrived(MPI_Request request, int partition, int *flag)
 {
     OMPI_REQUIRE_POINTER(flag);
+    ompi_progress_now_and_then();
     *flag = true;
     if (request == MPI_REQUEST_NULL)
         return MPI_SUCCESS;
@@ -217,6 +203,9 @@ static int start_send(struct ompi_request *request)
 {
     struct partitioned *work = (struct partitioned *)request;
     const size_t each = (size_t)work->partitions_per_piece;
+    if (work->owes_notice && !ompi_pairing_send_notice(&work->route, &work->plan, true))
+        return ompi_no_memory();
+    work->owes_notice = false;
     memset(work->is_ready, 0, (size_t)work->partitions);
     for (size_t i = 0; i < (size_t)work->plan.pieces; i++)
         work->pieces[i].unready = (int)opal_min(each, (size_t)work->partitions - i * each);
@@ -236,10 +225,11 @@ static bool make_plan(struct partitioned *work)
         opal_max(opal_max(worthwhile, 1), (partitions + PIECES_MAX - 1) / PIECES_MAX);
     const bool is_sent = work->route.rank != MPI_PROC_NULL;
     work->partitions_per_piece = (int)each;
-    work->plan = (struct plan){.bytes = work->bytes,
-                               .piece_bytes = each * length,
-                               .first_tag = INT_MIN + next_tag_block * PIECES_MAX,
-                               .pieces = is_sent ? (int32_t)((partitions + each - 1) / each) : 0};
+    work->plan =
+        (struct ompi_plan){.bytes = work->bytes,
+                           .piece_bytes = each * length,
+                           .first_tag = INT_MIN + next_tag_block * PIECES_MAX,
+                           .pieces = is_sent ? (int32_t)((partitions + each - 1) / each) : 0};
     next_tag_block = (next_tag_block + 1) % TAG_BLOCKS;
     work->pieces = calloc((size_t)work->plan.pieces + 1, sizeof *work->pieces);
     work->is_ready = calloc(partitions + 1, sizeof *work->is_ready);
@@ -285,25 +275,19 @@ static int ready_list(int length, const int partitions[], MPI_Request request)
 
 /* Both */
 
-static bool exchange_plan(struct partitioned *work, enum ompi_direction direction)
+static bool exchange_plan(struct partitioned *work, struct ompi_comm *comm,
+                          enum ompi_direction direction)
 {
     if (direction == OMPI_SEND && !make_plan(work))
         return false;
     if (work->route.rank == MPI_PROC_NULL)
         return true;
-    struct courier *courier = malloc(sizeof *courier);
-    if (!courier)
-        return false;
-    *courier = (struct courier){.request.callback = on_plan_done, .plan = work->plan};
-    const struct opal_buffer buffer = opal_buffer_of_bytes(&courier->plan, sizeof courier->plan);
     if (direction == OMPI_SEND) {
-        pml_isend(&courier->request, &work->route, &buffer, PML_STANDARD);
-    } else {
-        courier->receiver = work;
-        work->courier = courier;
-        pml_irecv(&courier->request, &work->route, &buffer);
+        work->owes_notice = ompi_pairing_send_plan(&work->route, &work->plan);
+        return work->owes_notice;
     }
-    return true;
+    work->receiver.on_paired = on_paired;
+    return ompi_pairing_open(&work->receiver, comm, &work->route);
 }
 
 static int prepare(struct ompi_arguments given, int partitions, MPI_Info info,
@@ -331,7 +315,7 @@ static int prepare(struct ompi_arguments given, int partitions, MPI_Info info,
     work->base = given.buf;
     work->bytes = message.buffer.bytes;
     work->partitions = partitions;
-    if (!exchange_plan(work, direction)) {
+    if (!exchange_plan(work, message.comm, direction)) {
         ompi_request_destroy(&work->request);
         return ompi_no_memory();
     }

@@ -61,6 +61,7 @@ static int probe(int source, int tag, MPI_Comm comm, enum patience patience, int
                  MPI_Message *message, MPI_Status *status)
 {
     struct search search = {.result.word = OMPI_NO_SENDER, .is_found = source == MPI_PROC_NULL};
+    ompi_progress_now_and_then();
     OMPI_RESOLVE_COMM(object, comm);
     OMPI_TRY(ompi_route_check(source, tag, object, OMPI_RECEIVE, &search.route));
     OMPI_REQUIRE_POINTER(flag);

@@ -6,8 +6,10 @@ OPAL_INLINE int send_message(struct ompi_arguments given, enum pml_send_mode mod
 {
     struct ompi_message message;
     OMPI_TRY(ompi_message_check(given, OMPI_SEND, &message));
-    if (opal_unlikely(given.rank == MPI_PROC_NULL))
+    if (opal_unlikely(given.rank == MPI_PROC_NULL)) {
+        ompi_progress_now_and_then();
         return MPI_SUCCESS;
+    }
     const struct opal_datatype *type = ompi_hold_type(&message.buffer);
     const weft_status status = pml_send(&message.route, &message.buffer, mode);
     opal_datatype_release(type);
@@ -18,6 +20,7 @@ OPAL_INLINE int receive_message(struct ompi_arguments given, MPI_Status *status)
 {
     struct ompi_message message;
     struct pml_result result;
+    ompi_progress_now_and_then();
     OMPI_TRY(ompi_message_check(given, OMPI_RECEIVE, &message));
     if (opal_unlikely(given.rank == MPI_PROC_NULL))
         return ompi_receive_outcome(WEFT_OK, OMPI_NO_SENDER, 0, status);

@@ -79,7 +79,7 @@ static int create(MPI_Comm comm_old, int ndims, const int dims[], const int peri
     OMPI_RESOLVE_COMM(parent, comm_old);
     OMPI_REQUIRE_NEW_COMM(comm_cart);
     OMPI_TRY(check_grid(parent, ndims, dims, periods, &size));
-    const int rank = parent->team->rank;
+    const int rank = parent->rank;
     if (rank >= size)
         return ompi_topology_install(parent, MPI_UNDEFINED, NULL, comm_cart);
     return ompi_topology_install(parent, 0, make_grid(ndims, dims, periods, NULL, rank), comm_cart);
@@ -88,7 +88,7 @@ static int create(MPI_Comm comm_old, int ndims, const int dims[], const int peri
 static int map(MPI_Comm comm, int ndims, const int dims[], const int periods[], int *newrank)
 {
     int size;
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     OMPI_TRY(check_grid(object, ndims, dims, periods, &size));
     return ompi_topology_map(object, size, newrank);
 }
@@ -96,15 +96,16 @@ static int map(MPI_Comm comm, int ndims, const int dims[], const int periods[], 
 static int subgrid(MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm)
 {
     OMPI_REQUIRE_NEW_COMM(newcomm);
+    OMPI_RESOLVE_COMM(parent, comm);
     OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
     OMPI_REQUIRE_ARRAY(remain_dims, grid->cart.ndims);
     int color = 0, rank = 0;
     for (int i = 0; i < grid->cart.ndims; i++) {
         int *index = remain_dims[i] ? &rank : &color;
-        *index = *index * grid->cart.dims[i] + coordinate_of(grid, grid_comm->team->rank, i);
+        *index = *index * grid->cart.dims[i] + coordinate_of(grid, grid_comm->rank, i);
     }
     return ompi_topology_install(
-        grid_comm, color,
+        parent, color,
         make_grid(grid->cart.ndims, grid->cart.dims, grid->cart.periods, remain_dims, rank),
         newcomm);
 }
@@ -132,8 +133,11 @@ static int coordinates(MPI_Comm comm, int rank, int maxdims, int coords[])
 static int describe(MPI_Comm comm, int maxdims, int dims[], int periods[], int coords[])
 {
     OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
-    OMPI_TRY(coordinates(comm, grid_comm->team->rank, maxdims, coords));
     OMPI_TRY(ompi_give_ints(dims, maxdims, grid->cart.dims, grid->cart.ndims, "dims"));
+    const int given = maxdims < grid->cart.ndims ? maxdims : grid->cart.ndims;
+    OMPI_REQUIRE_ARRAY(coords, given);
+    for (int i = 0; i < given; i++)
+        coords[i] = coordinate_of(grid, grid_comm->rank, i);
     return ompi_give_ints(periods, maxdims, grid->cart.periods, grid->cart.ndims, "periods");
 }
 
@@ -159,8 +163,8 @@ static int shift(MPI_Comm comm, int direction, int disp, int *rank_source, int *
     OMPI_REQUIRE_BELOW(direction, grid->cart.ndims, MPI_ERR_ARG);
     OMPI_REQUIRE_POINTER(rank_source);
     OMPI_REQUIRE_POINTER(rank_dest);
-    *rank_source = shifted(grid, grid_comm->team->rank, direction, -(int64_t)disp);
-    *rank_dest = shifted(grid, grid_comm->team->rank, direction, disp);
+    *rank_source = shifted(grid, grid_comm->rank, direction, -(int64_t)disp);
+    *rank_dest = shifted(grid, grid_comm->rank, direction, disp);
     return MPI_SUCCESS;
 }
 

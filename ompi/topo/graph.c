@@ -58,7 +58,7 @@ static int create(MPI_Comm comm_old, int nnodes, const int index[], const int ed
 
 static int map(MPI_Comm comm, int nnodes, const int index[], const int edges[], int *newrank)
 {
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     OMPI_TRY(check_graph(object, nnodes, index, edges));
     return ompi_topology_map(object, nnodes, newrank);
 }

@@ -36,7 +36,7 @@ int ompi_topology_install(const struct ompi_comm *parent, int color, struct ompi
 int ompi_topology_map(const struct ompi_comm *comm, int size, int *newrank)
 {
     OMPI_REQUIRE_POINTER(newrank);
-    *newrank = comm->team->rank < size ? comm->team->rank : MPI_UNDEFINED;
+    *newrank = comm->rank < size ? comm->rank : MPI_UNDEFINED;
     return MPI_SUCCESS;
 }
 
@@ -52,7 +52,7 @@ int ompi_give_ints(int *to, int limit, const int *from, int count, const char *n
 
 static int kind_of(MPI_Comm comm, int *status)
 {
-    OMPI_RESOLVE_COMM(object, comm);
+    OMPI_RESOLVE_LOCAL_COMM(object, comm);
     OMPI_REQUIRE_POINTER(status);
     *status = object->topology ? object->topology->kind : MPI_UNDEFINED;
     return MPI_SUCCESS;

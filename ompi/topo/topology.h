@@ -23,7 +23,7 @@ int ompi_give_ints(int *to, int limit, const int *from, int count, const char *n
 
 /* Declares `variable`, the topology of the communicator `handle`, or returns an error. */
 #define OMPI_RESOLVE_TOPOLOGY(variable, handle, KIND)                        \
-    OMPI_RESOLVE_COMM(variable##_comm, handle);                              \
+    OMPI_RESOLVE_LOCAL_COMM(variable##_comm, handle);                        \
     const struct ompi_topology *const(variable) = variable##_comm->topology; \
     OMPI_REQUIRE((variable) && (variable)->kind == (KIND), MPI_ERR_TOPOLOGY, \
                  "%s has no topology of the kind %s", #handle, #KIND)
