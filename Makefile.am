@@ -1,7 +1,7 @@
 # One Makefile builds the tree. Each folder's Makefile.inc adds to the lists that start here.
 ACLOCAL_AMFLAGS = -I config
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include \
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_builddir)/include -I$(top_srcdir) -I$(top_srcdir)/include \
     $(HWLOC_CFLAGS) $(EVENT_CFLAGS) $(PMIX_CFLAGS) $(SODIUM_CFLAGS) \
     -DWEFT_BINDIR='"$(bindir)"' -DWEFT_LIBDIR='"$(libdir)"' \
     -DWEFT_BINDIR_IN_PREFIX='"$(notdir $(bindir))"' \
@@ -76,6 +76,7 @@ include ompi/Makefile.inc
 include ompi/tools/Makefile.inc
 include ompi/tools/weft_info/Makefile.inc
 include test/Makefile.inc
+include test/engine/Makefile.inc
 include test/native/Makefile.inc
 include test/fuzz/Makefile.inc
 include contrib/Makefile.inc

@@ -187,7 +187,8 @@ static bool is_selected(const struct mca_selection *selection, const char *name)
     return false;
 }
 
-static weft_status insert(struct mca_selection *selection, const struct mca_component *component)
+static weft_status insert(struct mca_selection *selection, const struct mca_component *component,
+                          enum mca_reach reach)
 {
     if (selection->count == MCA_SELECTION_MAX) {
         opal_log("more than %d %s components; choose some with --mca %s", MCA_SELECTION_MAX,
@@ -195,9 +196,12 @@ static weft_status insert(struct mca_selection *selection, const struct mca_comp
         return WEFT_ERR_LIMIT;
     }
     size_t at = selection->count++;
-    for (; at > 0 && selection->components[at - 1]->priority < component->priority; at--)
+    for (; at > 0 && selection->components[at - 1]->priority < component->priority; at--) {
         selection->components[at] = selection->components[at - 1];
+        selection->reaches[at] = selection->reaches[at - 1];
+    }
     selection->components[at] = component;
+    selection->reaches[at] = reach;
     return WEFT_OK;
 }
 
@@ -215,7 +219,8 @@ static weft_status check_requested_are_loaded(const char *framework,
     return WEFT_OK;
 }
 
-weft_status mca_select(const char *framework, const char *unneeded, struct mca_selection *selection)
+static weft_status select_components(const char *framework, const char *unneeded,
+                                     enum mca_reach farthest, struct mca_selection *selection)
 {
     selection->count = 0;
     weft_status status = mca_init();
@@ -229,9 +234,25 @@ weft_status mca_select(const char *framework, const char *unneeded, struct mca_s
             (unneeded && names(unneeded, framework, info.name, false)) ||
             is_selected(selection, info.name))
             continue;
+        enum mca_reach reach = 0;
+        if (farthest && info.path)
+            mca_inspect_file(info.path, &reach, NULL); /* loading reports its flaws */
+        if (reach > farthest)
+            continue;
         status = mca_load(i, &info);
         if (status == WEFT_OK && info.component)
-            status = insert(selection, info.component);
+            status = insert(selection, info.component, reach);
     }
     return status == WEFT_OK ? check_requested_are_loaded(framework, selection) : status;
+}
+
+weft_status mca_select(const char *framework, const char *unneeded, struct mca_selection *selection)
+{
+    return select_components(framework, unneeded, 0, selection);
+}
+
+weft_status mca_select_within(const char *framework, enum mca_reach reach,
+                              struct mca_selection *selection)
+{
+    return select_components(framework, NULL, reach, selection);
 }

@@ -2,13 +2,9 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "mca/base/globals.h"
 #include "mca/base/private.h"
@@ -169,45 +165,6 @@ bool mca_component_at(size_t index, struct mca_component_info *info)
     return true;
 }
 
-/* dlopen maps a file without checking its length, so one that was cut short raises SIGBUS. */
-static const char *flaw_in(int fd)
-{
-    struct stat file;
-    ElfW(Ehdr) header;
-    if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) ||
-        pread(fd, &header, sizeof header, 0) != (ssize_t)sizeof header ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
-        return "it is not a shared library";
-    ElfW(Phdr) segments[64];
-    if (header.e_phentsize != sizeof segments[0] || header.e_phnum > opal_count_of(segments))
-        return "it is damaged, or built for another kind of machine";
-    const size_t table_size = header.e_phnum * sizeof segments[0];
-    const uint64_t size = (uint64_t)file.st_size;
-    if (pread(fd, segments, table_size, (off_t)header.e_phoff) != (ssize_t)table_size)
-        return "it is cut short";
-    for (size_t i = 0; i < header.e_phnum; i++) {
-        if (segments[i].p_offset > size || segments[i].p_filesz > size - segments[i].p_offset)
-            return "it is cut short";
-        /* A crash during a copy can leave the full length, but zeros in place of the end. */
-        ElfW(Dyn) first = {0};
-        if (segments[i].p_type == PT_DYNAMIC &&
-            (pread(fd, &first, sizeof first, (off_t)segments[i].p_offset) < 0 ||
-             first.d_tag == DT_NULL))
-            return "it is damaged";
-    }
-    return NULL;
-}
-
-static weft_status check_file(const char *path, struct opal_reason *reason)
-{
-    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return opal_fail(reason, WEFT_ERR_SYSTEM, "%s", strerror(errno));
-    const char *flaw = flaw_in(fd);
-    close(fd);
-    return flaw ? opal_fail(reason, WEFT_ERR_INVALID, "%s", flaw) : WEFT_OK;
-}
-
 static weft_status find_component(void *library, struct mca_component_info *info,
                                   struct opal_reason *reason)
 {
@@ -230,7 +187,7 @@ static weft_status find_component(void *library, struct mca_component_info *info
 /* WEFT_ERR_NOT_FOUND means that a library which it needs is missing. */
 static weft_status open_component(struct mca_component_info *info, struct opal_reason *reason)
 {
-    weft_status status = check_file(info->path, reason);
+    weft_status status = mca_inspect_file(info->path, &(enum mca_reach){0}, reason);
     if (status != WEFT_OK)
         return status;
     void *library = dlopen(info->path, RTLD_NOW | RTLD_LOCAL);

@@ -39,7 +39,7 @@ struct mca_counter {
 };
 
 /* Raise the version with any change to an installed header that breaks a component built before. */
-enum { MCA_MAGIC = 0x57454654, MCA_INTERFACE_VERSION = 1 };
+enum { MCA_MAGIC = 0x57454654, MCA_INTERFACE_VERSION = 2 };
 
 /* What mca_<framework>_<name>.so exports as mca_<framework>_<name>_component. */
 struct mca_component {
@@ -72,6 +72,26 @@ struct mca_component {
     static const struct mca_component *const linked_##framework_##_##name_ \
         __attribute__((used, section("mca_linked"))) = &mca_##framework_##_##name_##_component
 
+/* How far apart the processes are that a component serves. */
+enum mca_reach { MCA_REACH_PROCESS = 1, MCA_REACH_HOST, MCA_REACH_NETWORK };
+
+struct mca_reach_note {
+    uint32_t name_size, value_size, type; /* the head of an ELF note */
+    char name[8];
+    uint32_t reach;
+};
+
+#define MCA_REACH_NOTE(reach)                             \
+    {                                                     \
+        sizeof "Weft", sizeof(uint32_t), 1, "Weft", reach \
+    }
+
+/* MCA_DECLARE_REACH(MCA_REACH_NETWORK); The loader reads this from the file, so that a job which
+ * does not stretch that far loads neither the component nor its libraries. */
+#define MCA_DECLARE_REACH(reach)                  \
+    static const struct mca_reach_note reach_note \
+        __attribute__((used, aligned(4), section(".note.weft"))) = MCA_REACH_NOTE(reach)
+
 /* Reads the environment and the parameter files. Harmless to repeat. Logs its errors. */
 OPAL_API weft_status mca_init(void);
 
@@ -90,12 +110,17 @@ enum { MCA_SELECTION_MAX = 16 };
 struct mca_selection {
     size_t count;
     const struct mca_component *components[MCA_SELECTION_MAX]; /* by falling priority */
+    enum mca_reach reaches[MCA_SELECTION_MAX];                 /* 0 where none is declared */
 };
 
 /* Loads the components that the parameter named `framework` allows ("a,b" or "^a"). Those in
  * `unneeded` (a list with commas, or NULL) are not even opened. Logs its errors. */
 OPAL_API weft_status mca_select(const char *framework, const char *unneeded,
                                 struct mca_selection *selection);
+
+/* The same, but it leaves out the components that declare a greater reach. */
+OPAL_API weft_status mca_select_within(const char *framework, enum mca_reach reach,
+                                       struct mca_selection *selection);
 
 /* Whether that parameter allows the component, or names it outright. Neither loads anything. */
 OPAL_API bool mca_is_allowed(const char *framework, const char *component);

@@ -25,6 +25,9 @@ weft_status mca_load(size_t index, struct mca_component_info *info);
 /* Fails, with a message, if memory ran out while the components were listed. */
 weft_status mca_list_components(void);
 
+/* elf.c. `*reach` is 0 unless the file declares one. */
+weft_status mca_inspect_file(const char *path, enum mca_reach *reach, struct opal_reason *reason);
+
 /* globals.c */
 extern const struct mca_param mca_global_params[];
 

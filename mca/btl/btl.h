@@ -113,7 +113,8 @@ struct btl_endpoint {
     size_t read_threshold;        /* from here on a rendezvous is better read than copied */
     const struct opal_bell *bell; /* the peer's, if it shares memory with us */
 
-    struct opal_list notice; /* the rest is guarded by the owner's `notices_lock` */
+    struct btl_endpoint *previous; /* an earlier BTL's attempt at the same peer, or NULL */
+    struct opal_list notice;       /* the rest is guarded by the owner's `notices_lock` */
     bool is_up, has_failed;
     weft_status failure;
     char *failure_reason;
@@ -141,7 +142,10 @@ struct btl_upcalls {
 /* What a worker lends to its BTLs. Constant once they are open, apart from the notices. */
 struct btl_owner {
     struct opal_name self;
-    struct opal_key key;    /* what a dialler must prove that it holds */
+    struct opal_key key; /* what a dialler must prove that it holds */
+    /* All are ranks of one program. Only then may they call on link 0, whose procs stay for good,
+     * and may an exposed buffer stay open to them after `withdraw`. */
+    bool trusts_peers;
     uint32_t job_size;      /* 1 outside a job */
     uint32_t local_size;    /* ranks on this host */
     bool crowded;           /* they outnumber the CPUs */
@@ -150,6 +154,7 @@ struct btl_owner {
     struct btl_upcalls up;
     struct opal_bell bell;
     struct opal_proc_table procs;
+    unsigned module_count;
 
     struct opal_mutex notices_lock;
     struct opal_list notices;
@@ -159,19 +164,35 @@ struct btl_owner {
 
 /* One worker's instance of a BTL: the head of the BTL's own struct. */
 struct btl_module {
-    const struct btl_ops *ops; /* these three are set after `open` */
+    const struct btl_ops *ops; /* these four are set after `open` */
     const struct mca_component *component;
     struct btl_owner *owner;
+    unsigned order; /* peers try the BTLs in this order, which is that of falling priority */
     atomic_uint endpoint_count; /* each peer counts once, however it was added */
 
     int wait_fd; /* readable when there is work after `arm`; -1 if the bell is enough */
-    bool shares_memory;
     size_t address_length;
     uint8_t address[BTL_ADDRESS_MAX];
 };
 
+/* What the engine knows of a BTL, which it never tells by name. Beside these, a component declares
+ * its reach with MCA_DECLARE_REACH, and each endpoint has its capabilities. */
+enum btl_properties {
+    BTL_POLL_IS_SYSTEM_CALL = 1, /* `progress` costs one even when it finds nothing */
+    BTL_CONNECTIONLESS = 2,      /* `connect` announces the endpoint before it returns */
+    BTL_DRIVES_RDMA_DEVICES = 4  /* it tells the user about those that it leaves unused */
+};
+
+/* Written by one worker, without a read-modify-write; anyone may read. */
+struct btl_totals {
+    _Atomic uint64_t messages, bytes;
+};
+
 /* A component's `ops`. All run on the engine, unless marked. */
 struct btl_ops {
+    unsigned properties;
+    struct btl_totals *sent; /* optional: where MPI's worker counts, for the BTL's counters */
+
     /* Starts listening and fills in the module's address. WEFT_ERR_NOT_FOUND means that the host
      * has nothing to offer, which is worth a message only if the user asked for this BTL. */
     weft_status (*open)(struct btl_owner *owner, struct btl_module **module,
@@ -222,9 +243,12 @@ struct btl_ops {
 };
 
 /* The one get-or-create path, for a first send, add_procs and an authenticated inbound request.
- * Any thread. `flags` count only if this call creates the endpoint. Fails with WEFT_ERR_INVALID if
- * the peer belongs to another module or the name cannot be a peer's, and with
- * WEFT_ERR_NOT_CONNECTED once the worker is closing. The pointer is good until `destroy`. */
+ * Any thread. `flags` count only if this call creates the endpoint. The pointer is good
+ * until `destroy`.
+ *
+ * A peer that turns to a later BTL has given up on the earlier ones, so this fails their endpoint,
+ * unless that is up. It gives WEFT_ERR_INVALID if the peer is up on another BTL or has moved past
+ * this one, and WEFT_ERR_NOT_CONNECTED once the worker is closing. */
 OPAL_API weft_status btl_endpoint_get(struct btl_module *module, struct opal_name peer,
                                       uint32_t flags, struct btl_endpoint **endpoint);
 
@@ -237,7 +261,10 @@ OPAL_API void btl_announce_up(struct btl_endpoint *endpoint);
 
 /* Any thread, at any stage; the first cause stands. The engine names the peer and tells the user,
  * if that is due; the text gives the device or address, the likely cause and what to try. Frames
- * that arrived before a hang-up must be delivered first. Never calls up. */
+ * that arrived before a hang-up must be delivered first. Never calls up.
+ *
+ * Before btl_announce_up, WEFT_ERR_UNREACHABLE and WEFT_ERR_TIMEOUT send the peer to the next BTL
+ * that reaches it. So announce an endpoint as up only once its path has worked both ways. */
 OPAL_API void btl_announce_failure(struct btl_endpoint *endpoint, weft_status status,
                                    const char *format, ...) OPAL_PRINTF(3, 4);
 

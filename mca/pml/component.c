@@ -1,4 +1,4 @@
-/* The engine as the registry sees it: its parameters and counters. It answers to the name ob1. */
+/* The engine as the registry sees it: its parameters. It answers to the name ob1. */
 #include "mca/pml/component.h"
 
 #include <string.h>
@@ -48,27 +48,4 @@ static const struct mca_param params[] = {
     {0},
 };
 
-static const char *const counted_btls[] = {"self", "sm", "tcp", "openib"};
-static struct pml_totals totals[opal_count_of(counted_btls) + 1];
-
-#define COUNTERS(name, index, what)                                                      \
-    {"pml_" name "_messages_sent", &totals[index].messages, "Messages sent over " what}, \
-    {                                                                                    \
-        "pml_" name "_bytes_sent", &totals[index].bytes, "Bytes sent over " what         \
-    }
-
-static const struct mca_counter counters[] = {
-    COUNTERS("self", 0, "btl/self."),       COUNTERS("sm", 1, "btl/sm."),
-    COUNTERS("tcp", 2, "btl/tcp."),         COUNTERS("openib", 3, "btl/openib."),
-    COUNTERS("other", 4, "any other BTL."), {0},
-};
-
-MCA_LINKED(pml, ob1, .params = params, .counters = counters);
-
-struct pml_totals *pml_totals_of(const char *btl)
-{
-    size_t i = 0;
-    while (i < opal_count_of(counted_btls) && strcmp(btl, counted_btls[i]) != 0)
-        i++;
-    return &totals[i];
-}
+MCA_LINKED(pml, ob1, .params = params);

@@ -15,15 +15,6 @@ struct fetch {
     uint8_t address[PML_ADDRESS_MAX];
 };
 
-struct pml_peer *pml_peer_of_rank_slowly(struct pml_engine *engine, uint32_t rank)
-{
-    struct pml_peer *peer;
-    if (pml_peer_get(engine, (struct opal_name){engine->owner.self.world, rank, 0}, &peer) !=
-        WEFT_OK)
-        opal_job_abort(1, "out of memory while setting up a peer");
-    return peer;
-}
-
 static void fail_as_unreachable(struct pml_peer *peer, const struct pml_address *address)
 {
     char ours[PML_BTLS_MAX * PML_BTL_NAME_MAX] = "";
@@ -42,35 +33,89 @@ static void fail_as_unreachable(struct pml_peer *peer, const struct pml_address 
                   ours, theirs);
 }
 
-/* The first of our BTLs that the peer has too and that reaches it, which is also the peer's pick.
- */
-static void dial(struct pml_peer *peer, const void *bytes, size_t length)
+/* The peer's address for that BTL, if the BTL reaches it; the peer finds the same. */
+static const struct pml_btl_address *address_for(const struct btl_module *module,
+                                                 const struct pml_address *address)
 {
+    for (size_t i = 0; i < address->count; i++) {
+        const struct pml_btl_address *entry = &address->entries[i];
+        if (strncmp(entry->btl, module->component->name, PML_BTL_NAME_MAX - 1) == 0 &&
+            module->ops->reaches(module, entry->address, entry->length))
+            return entry;
+    }
+    return NULL;
+}
+
+/* Dials the first BTL that reaches the peer and has not failed to. */
+static void dial(struct pml_peer *peer)
+{
+    struct pml_engine *engine = peer->engine;
     struct pml_address address;
-    weft_status status = pml_address_decode(bytes, length, &address);
+    weft_status status = pml_address_decode(peer->address, peer->address_length, &address);
     if (status != WEFT_OK) {
         pml_peer_fail(peer, status, "its address is damaged, or from another release of Weft");
         return;
     }
-    for (size_t t = 0; t < peer->engine->transport_count; t++) {
-        struct btl_module *module = peer->engine->transports[t].module;
-        for (const struct pml_btl_address *entry = address.entries;
-             entry < address.entries + address.count; entry++) {
-            if (strncmp(entry->btl, module->component->name, PML_BTL_NAME_MAX - 1) != 0 ||
-                !module->ops->reaches(module, entry->address, entry->length))
-                continue;
-            struct btl_endpoint *endpoint;
-            status = btl_endpoint_get(module, peer->proc.name, peer->flags, &endpoint);
-            if (status == WEFT_OK)
-                status =
-                    module->ops->connect(endpoint, &address.key, entry->address, entry->length);
-            if (status != WEFT_OK)
-                pml_peer_fail(peer, status, "%s cannot connect: %s", entry->btl,
-                              weft_status_text(status));
-            return;
-        }
+    for (; peer->first_transport < engine->transport_count; peer->first_transport++) {
+        struct btl_module *module = engine->transports[peer->first_transport].module;
+        const struct pml_btl_address *entry = address_for(module, &address);
+        struct btl_endpoint *endpoint;
+        if (!entry)
+            continue;
+        status = btl_endpoint_get(module, peer->proc.name, peer->flags, &endpoint);
+        if (status == WEFT_ERR_INVALID)
+            continue; /* the peer has called on a later one */
+        if (status == WEFT_OK)
+            status = module->ops->connect(endpoint, &address.key, entry->address, entry->length);
+        if (status != WEFT_OK)
+            pml_peer_fail(peer, status, "%s cannot connect: %s", entry->btl,
+                          weft_status_text(status));
+        else if (module->ops->properties & BTL_CONNECTIONLESS)
+            pml_take_notices(engine);
+        return;
     }
-    fail_as_unreachable(peer, &address);
+    if (peer->failed_attempts)
+        pml_peer_fail(peer, peer->attempt_failure, "%s", peer->failed_attempts);
+    else
+        fail_as_unreachable(peer, &address);
+}
+
+static void dial_address(struct pml_peer *peer, const void *address, size_t length)
+{
+    peer->address = malloc(length);
+    if (!peer->address) {
+        pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "out of memory");
+        return;
+    }
+    memcpy(peer->address, address, length);
+    peer->address_length = length;
+    dial(peer);
+}
+
+static void note_attempt(struct pml_peer *peer, const struct btl_notice *notice)
+{
+    char *earlier = peer->failed_attempts;
+    if (asprintf(&peer->failed_attempts, "%s%s%s", earlier ? earlier : "",
+                 earlier ? ". After that: " : "", notice->reason) < 0)
+        peer->failed_attempts = NULL;
+    free(earlier);
+    peer->attempt_failure = notice->failure;
+}
+
+/* A BTL could not reach the peer, and no frame has crossed. Whichever side has something to send
+ * dials the next BTL, and the other side follows: see btl_endpoint_get. */
+static void fall_back(struct pml_peer *peer, const struct btl_notice *notice)
+{
+    const unsigned order = notice->endpoint->module->order;
+    if (notice->reason)
+        note_attempt(peer, notice);
+    if (order < peer->first_transport)
+        return;
+    peer->first_transport = order + 1;
+    if (peer->is_connecting && peer->address)
+        dial(peer);
+    else if (!peer->is_dialled && peer->proc.name.link != 0)
+        pml_peer_defer(peer, PML_DO_FORGET_CALLER);
 }
 
 /* Another thread. */
@@ -95,9 +140,9 @@ void pml_peer_connect(struct pml_peer *peer)
     peer->is_dialled = peer->is_connecting = true;
     engine->connecting++;
     if (peer->address) {
-        dial(peer, peer->address, peer->address_length);
+        dial(peer);
     } else if (opal_name_compare(peer->proc.name, engine->owner.self) == 0) {
-        dial(peer, engine->address, engine->address_length);
+        dial_address(peer, engine->address, engine->address_length);
     } else {
         struct fetch *fetch = malloc(sizeof *fetch);
         if (!fetch) {
@@ -107,8 +152,7 @@ void pml_peer_connect(struct pml_peer *peer)
         fetch->engine = engine;
         fetch->peer_id = peer->id;
         engine->fetches++;
-        opal_job_fetch(peer->proc.name.rank, engine->address_key, pml_settings.address_timeout,
-                       note_fetched, fetch);
+        pml_wireup_fetch(engine, peer->proc.name, note_fetched, fetch);
     }
 }
 
@@ -129,7 +173,7 @@ static bool take_fetched(struct pml_engine *engine)
     struct pml_peer *peer = pml_id_find(&engine->peer_ids, fetch->peer_id);
     engine->fetches--;
     if (peer && peer->is_connecting && fetch->status == WEFT_OK)
-        dial(peer, fetch->address, fetch->length);
+        dial_address(peer, fetch->address, fetch->length);
     else if (peer && peer->is_connecting)
         pml_peer_fail(peer, WEFT_ERR_UNREACHABLE, "the launcher did not give its address (%s)",
                       weft_status_text(fetch->status));
@@ -141,7 +185,7 @@ static bool take_fetched(struct pml_engine *engine)
 static void count_attached(struct pml_engine *engine, const struct btl_module *module, int change)
 {
     engine->polled_count = 0;
-    engine->polls_shared_memory = false;
+    engine->polls_memory = false;
     for (size_t i = 0; i < engine->transport_count; i++) {
         struct pml_transport *transport = &engine->transports[i];
         if (transport->module == module) {
@@ -153,9 +197,23 @@ static void count_attached(struct pml_engine *engine, const struct btl_module *m
         }
         if (transport->attached > 0) {
             engine->polled[engine->polled_count++] = transport;
-            engine->polls_shared_memory |= transport->module->shares_memory;
+            engine->polls_memory |= transport->reach != MCA_REACH_PROCESS &&
+                                    !(transport->module->ops->properties & BTL_POLL_IS_SYSTEM_CALL);
         }
     }
+}
+
+static void end_attempts(struct pml_peer *peer)
+{
+    if (peer->failed_attempts)
+        opal_log_once("btl-fallback",
+                      "using btl/%s, which may be slower, for rank %u and any others like it: %s",
+                      peer->transport, (unsigned)peer->proc.name.rank, peer->failed_attempts);
+    free(peer->failed_attempts);
+    free(peer->address);
+    peer->failed_attempts = peer->address = NULL;
+    if (peer->endpoint->previous)
+        pml_peer_defer(peer, PML_DO_DROP_ATTEMPTS);
 }
 
 static void attach(struct pml_peer *peer, struct btl_endpoint *endpoint)
@@ -167,7 +225,8 @@ static void attach(struct pml_peer *peer, struct btl_endpoint *endpoint)
     peer->send = endpoint->send;
     peer->flags = endpoint->flags;
     peer->transport = module->component->name;
-    peer->totals = engine->is_mpi ? pml_totals_of(peer->transport) : &engine->own_totals;
+    peer->totals = engine->is_mpi && module->ops->sent ? module->ops->sent : &engine->uncounted;
+    end_attempts(peer);
     count_attached(engine, module, 1);
     if (module->ops->attach)
         module->ops->attach(endpoint);
@@ -184,6 +243,20 @@ void pml_peer_detach(struct pml_peer *peer)
     peer->endpoint = NULL;
 }
 
+static void take_notice(struct pml_peer *peer, const struct btl_notice *notice)
+{
+    const weft_status failure = notice->failure;
+    if (!pml_life_is_live(peer->life))
+        return;
+    if (notice->is_up && !peer->endpoint)
+        attach(peer, notice->endpoint);
+    if (!notice->is_up && (failure == WEFT_ERR_UNREACHABLE || failure == WEFT_ERR_TIMEOUT))
+        fall_back(peer, notice);
+    else if (failure != WEFT_OK)
+        pml_peer_fail(peer, failure, "%s",
+                      notice->reason ? notice->reason : weft_status_text(failure));
+}
+
 unsigned pml_take_notices(struct pml_engine *engine)
 {
     unsigned work = 0;
@@ -196,10 +269,7 @@ unsigned pml_take_notices(struct pml_engine *engine)
             opal_log_once("peer-memory", "out of memory: a new peer gets no answer");
             continue;
         }
-        if (notice.is_up && !peer->endpoint && pml_life_is_live(peer->life))
-            attach(peer, notice.endpoint);
-        if (notice.failure != WEFT_OK)
-            pml_peer_fail(peer, notice.failure, "%s", notice.reason);
+        take_notice(peer, &notice);
     }
     while (take_fetched(engine))
         work++;

@@ -26,23 +26,16 @@ static weft_status watch(const struct pml_engine *engine, int fd, uint32_t event
                                                                                  : WEFT_ERR_SYSTEM;
 }
 
-/* The BTLs that an MPI job cannot need, and that are therefore not even loaded. */
-static const char *unneeded_btls(const struct opal_job *job)
-{
-    if (job->size == 1)
-        return mca_is_allowed("btl", "self") ? "sm,tcp,openib" : NULL;
-    return job->local_size == job->size && mca_is_allowed("btl", "sm") ? "tcp,openib" : NULL;
-}
-
-static weft_status open_transport(struct pml_engine *engine, const struct mca_component *component)
+static weft_status open_transport(struct pml_engine *engine, const struct mca_component *component,
+                                  enum mca_reach reach)
 {
     struct opal_reason reason = {""};
     struct btl_module *module;
     weft_status status = btl_module_open(&engine->owner, component, &module, &reason);
     if (status == WEFT_OK) {
-        engine->transports[engine->transport_count++] =
-            (struct pml_transport){.module = module, .progress = module->ops->progress};
-        engine->worker.shares_memory |= module->shares_memory;
+        engine->transports[engine->transport_count++] = (struct pml_transport){
+            .module = module, .progress = module->ops->progress, .reach = reach};
+        engine->worker.shares_memory |= reach == MCA_REACH_HOST;
         status = watch(engine, module->wait_fd, 0); /* until it has a peer */
         if (status != WEFT_OK)
             opal_log("cannot watch btl/%s: %s", component->name, strerror(errno));
@@ -56,8 +49,7 @@ static weft_status open_transport(struct pml_engine *engine, const struct mca_co
     }
     opal_log_once(component->name, "btl/%s cannot be used: %s", component->name, reason.text);
     /* Ranks of one host must agree on whether they share memory. */
-    const bool is_vital =
-        status != WEFT_ERR_NOT_FOUND && (is_requested || strcmp(component->name, "sm") == 0);
+    const bool is_vital = status != WEFT_ERR_NOT_FOUND && (is_requested || reach == MCA_REACH_HOST);
     return is_vital ? status : WEFT_OK;
 }
 
@@ -79,14 +71,15 @@ static void do_nothing(void *unused)
     (void)unused;
 }
 
-/* Only openib looks at the devices, so without it they would be passed over in silence. */
-static void notice_missing_openib(const struct mca_selection *selection)
+/* Without a BTL that looks at them, the devices would be passed over in silence. */
+static void notice_unused_devices(const struct mca_selection *selection)
 {
     for (size_t i = 0; i < selection->count; i++)
-        if (strcmp(selection->components[i]->name, "openib") == 0)
+        if (((const struct btl_ops *)selection->components[i]->ops)->properties &
+            BTL_DRIVES_RDMA_DEVICES)
             return;
     glob_t devices;
-    if (!mca_is_allowed("btl", "openib") || glob("/sys/class/infiniband/*", 0, NULL, &devices) != 0)
+    if (mca_param_is_set("btl") || glob("/sys/class/infiniband/*", 0, NULL, &devices) != 0)
         return;
     opal_log_once("openib",
                   "the RDMA device %s is not used, as btl/openib is not installed or cannot be "
@@ -95,17 +88,39 @@ static void notice_missing_openib(const struct mca_selection *selection)
     globfree(&devices);
 }
 
-static weft_status open_transports(struct pml_engine *engine, const char *unneeded)
+/* How far apart this worker's peers can be. Those of weft.h can be anywhere. */
+static enum mca_reach reach_of_peers(const struct pml_engine *engine)
+{
+    const struct opal_job *job = engine->worker.job;
+    if (!engine->is_mpi || job->local_size < job->size)
+        return MCA_REACH_NETWORK;
+    return job->size > 1 ? MCA_REACH_HOST : MCA_REACH_PROCESS;
+}
+
+/* A BTL of greater reach is loaded only if none of the needed reach is allowed. */
+static weft_status select_btls(enum mca_reach reach, struct mca_selection *selection)
+{
+    weft_status status = mca_select_within("btl", reach, selection);
+    bool is_served = reach == MCA_REACH_NETWORK;
+    for (size_t i = 0; i < selection->count; i++)
+        is_served |= selection->reaches[i] == reach;
+    if (status == WEFT_OK && !is_served)
+        status = mca_select_within("btl", reach = MCA_REACH_NETWORK, selection);
+    if (status == WEFT_OK && reach == MCA_REACH_NETWORK)
+        notice_unused_devices(selection);
+    return status;
+}
+
+static weft_status open_transports(struct pml_engine *engine)
 {
     struct mca_selection selection;
-    weft_status status = mca_select("btl", unneeded, &selection);
+    engine->worker.reach = reach_of_peers(engine);
+    weft_status status = select_btls(engine->worker.reach, &selection);
     for (size_t i = 0;
          status == WEFT_OK && i < selection.count && engine->transport_count < PML_BTLS_MAX; i++)
-        status = open_transport(engine, selection.components[i]);
+        status = open_transport(engine, selection.components[i], selection.reaches[i]);
     if (status != WEFT_OK)
         return status;
-    if (!unneeded)
-        notice_missing_openib(&selection);
     /* The service thread must see the finished modules before anyone can learn their address. */
     opal_service_call(do_nothing, NULL);
     write_address(engine);
@@ -123,6 +138,7 @@ static void describe_owner(struct pml_engine *engine)
     opal_random(&owner->key, sizeof owner->key);
     /* Two workers of one rank have one name, and must not dial a peer on the same link. */
     opal_random(&engine->last_link, sizeof engine->last_link);
+    owner->trusts_peers = engine->is_mpi;
     owner->job_size = job ? job->size : 1;
     owner->local_size = job ? job->local_size : 1;
     const enum pml_yield yield = pml_settings.yield_when_idle;
@@ -170,6 +186,7 @@ static weft_status make_parts(struct pml_engine *engine)
         opal_list_init(lists[i]);
     engine->bulks.block_size = sizeof(struct pml_bulk);
     engine->worker.bell = &engine->owner.bell;
+    pml_index_init(&engine->index);
     describe_owner(engine);
 
     weft_status status = opal_service_retain();
@@ -210,7 +227,7 @@ weft_status pml_engine_start(struct pml_engine *engine, const struct pml_engine_
             opal_job_leave();
         return status;
     }
-    status = open_transports(engine, config->is_mpi ? unneeded_btls(job) : NULL);
+    status = open_transports(engine);
     if (status == WEFT_OK && job && !config->is_mpi)
         status = pml_wire_up(engine);
     if (status != WEFT_OK) {
@@ -253,6 +270,7 @@ void pml_engine_destroy(struct pml_engine *engine)
     for (size_t i = 0; i < engine->transport_count; i++)
         btl_module_close(engine->transports[i].module);
     opal_pool_drain(&engine->bulks);
+    pml_index_destroy(&engine->index);
     pml_ids_destroy(&engine->peer_ids);
     pml_ids_destroy(&engine->request_ids);
     pml_matcher_destroy(&engine->matcher);

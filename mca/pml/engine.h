@@ -9,9 +9,10 @@
 #include "mca/pml/address.h"
 #include "mca/pml/component.h"
 #include "mca/pml/ids.h"
+#include "mca/pml/index.h"
 #include "mca/pml/match.h"
 #include "mca/pml/multi.h"
-#include "opal/pmix/meeting.h"
+#include "mca/pml/wireup.h"
 #include "opal/pool.h"
 
 struct pml_engine;
@@ -30,6 +31,7 @@ struct pml_front_end {
 struct pml_transport {
     struct btl_module *module;
     unsigned (*progress)(struct btl_module *module);
+    enum mca_reach reach;
     unsigned attached;
     unsigned idle_passes;
 };
@@ -38,13 +40,14 @@ struct pml_engine {
     struct pml_worker worker;
     uint64_t sequence; /* stamps receives and flushes, and sends that take a request */
     struct pml_matcher matcher;
+    struct pml_index index;
     struct opal_list ready; /* done requests whose callbacks are due */
     struct opal_list deferred;
     struct pml_request *awaited; /* by the only waiter; draining stops when it is done */
 
     struct pml_transport *polled[PML_BTLS_MAX]; /* those with attached endpoints */
     size_t polled_count;
-    bool polls_shared_memory;
+    bool polls_memory; /* some of them reach other processes without a system call */
 
     struct btl_owner owner;
     const struct pml_front_end *front_end;
@@ -54,14 +57,14 @@ struct pml_engine {
     struct pml_ids peer_ids, request_ids;
     struct opal_pool bulks;
     struct opal_list peers, teams;
-    struct pml_totals own_totals;
+    struct btl_totals uncounted;
     uint32_t last_context, last_link;
     bool contexts_wrapped, is_mpi;
 
     unsigned connecting;      /* peers that we dial */
     unsigned fetches;         /* addresses asked of the launcher */
     struct opal_list fetched; /* under the owner's `notices_lock` */
-    char address_key[OPAL_MEETING_KEY_SIZE];
+    struct pml_wireup wireup;
     size_t address_length;
     uint8_t address[PML_ADDRESS_MAX];
 
@@ -95,8 +98,5 @@ weft_status pml_engine_start(struct pml_engine *engine, const struct pml_engine_
  * then on `ready`. */
 void pml_engine_disconnect(struct pml_engine *engine);
 void pml_engine_destroy(struct pml_engine *engine);
-
-/* A barrier over the job that keeps progressing; needs the lock. */
-weft_status pml_engine_fence(struct pml_engine *engine, bool collect);
 
 #endif

@@ -19,9 +19,11 @@ enum pml_frame {
     PML_FINISHED, /* the receiver has read the bytes itself, or wants none */
     PML_RECALLED, /* the offer was withdrawn unmatched */
 
-    PML_RECALL, /* word: the id in an offer that its sender cancels */
-    PML_CREDIT, /* word: bytes of eager credit returned */
-    PML_CLOSE   /* no further message follows */
+    PML_RECALL,  /* word: the id in an offer that its sender cancels */
+    PML_CREDIT,  /* word: bytes of eager credit returned */
+    PML_CLOSE,   /* no further message follows */
+    PML_MAY_EXIT /* word: 1 if the sender has left MPI and may exit at any moment, 0 when it is back
+                  */
 };
 
 /* Trailing zero bytes are left out, so that an offer without a key fits one cache line. */

@@ -30,9 +30,26 @@ weft_status pml_peer_get(struct pml_engine *engine, struct opal_name name, struc
         if (!found->id)
             return WEFT_ERR_NO_MEMORY;
         opal_list_append(&engine->peers, &found->in_engine);
+        if (name.link == 0)
+            pml_index_add(&engine->index, &found->in_index, name);
     }
     *peer = found;
     return WEFT_OK;
+}
+
+struct pml_peer *pml_peer_add(struct pml_engine *engine, struct opal_name id)
+{
+    struct pml_peer *peer;
+    if (pml_peer_get(engine, id, &peer) != WEFT_OK)
+        opal_job_abort(1, "out of memory while setting up a peer");
+    return peer;
+}
+
+void pml_peer_defer(struct pml_peer *peer, unsigned actions)
+{
+    peer->deferred |= actions;
+    opal_list_remove(&peer->in_deferred);
+    opal_list_append(&peer->engine->deferred, &peer->in_deferred);
 }
 
 static void complete_all(struct pml_peer *peer, struct opal_list *list)
@@ -83,11 +100,8 @@ unsigned pml_peer_apply(struct pml_peer *peer, enum pml_life_event event)
         purge(peer);
     if (step.actions & PML_DO_FINISH)
         finish(peer);
-    if (deferred) {
-        peer->deferred |= deferred;
-        opal_list_remove(&peer->in_deferred);
-        opal_list_append(&peer->engine->deferred, &peer->in_deferred);
-    }
+    if (deferred)
+        pml_peer_defer(peer, deferred);
     if (step.actions & PML_DO_REPORT_FAILURE)
         peer->engine->front_end->on_event(peer, PML_PEER_FAILED);
     if (step.actions & PML_DO_REPORT_PEER_CLOSE)
@@ -115,17 +129,41 @@ void pml_on_disconnected(struct btl_endpoint *endpoint)
     pml_peer_detach(peer);
 }
 
-static void destroy(struct pml_peer *peer)
+static void forget(struct pml_peer *peer)
 {
-    struct pml_engine *engine = peer->engine;
-    engine->front_end->on_event(peer, PML_PEER_DESTROYED);
-    pml_id_release(&engine->peer_ids, peer->id);
+    pml_id_release(&peer->engine->peer_ids, peer->id);
     opal_list_remove(&peer->in_engine);
     free(peer->failure_reason);
+    free(peer->failed_attempts);
     free(peer->address);
-    /* The procs of the job last as long as the table. */
+    peer->failure_reason = peer->failed_attempts = peer->address = NULL;
+}
+
+static void destroy(struct pml_peer *peer)
+{
+    peer->engine->front_end->on_event(peer, PML_PEER_DESTROYED);
+    forget(peer);
+    /* Procs on link 0 last as long as the table. */
     if (peer->proc.name.link != 0)
-        btl_proc_destroy(&engine->owner, &peer->proc);
+        btl_proc_destroy(&peer->engine->owner, &peer->proc);
+}
+
+static void run_deferred(struct pml_peer *peer, unsigned actions)
+{
+    if (actions & PML_DO_DESTROY) {
+        destroy(peer);
+    } else if (actions & PML_DO_DISCARD) {
+        if (peer->endpoint)
+            peer->endpoint->module->ops->disconnect(peer->endpoint);
+        else
+            pml_peer_apply(peer, PML_ON_DISCONNECTED);
+    } else if (actions & PML_DO_DROP_ATTEMPTS) {
+        btl_destroy_previous(peer->endpoint);
+    } else if (!peer->endpoint) {
+        forget(peer);
+        peer->id = 0;
+        btl_proc_destroy_if_failed(&peer->engine->owner, &peer->proc);
+    }
 }
 
 unsigned pml_run_deferred(struct pml_engine *engine)
@@ -133,14 +171,9 @@ unsigned pml_run_deferred(struct pml_engine *engine)
     unsigned work = 0;
     for (struct opal_list *link; (link = opal_list_pop(&engine->deferred)); work++) {
         struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_deferred);
-        const unsigned deferred = peer->deferred;
+        const unsigned actions = peer->deferred;
         peer->deferred = 0;
-        if (deferred & PML_DO_DESTROY)
-            destroy(peer);
-        else if (peer->endpoint)
-            peer->endpoint->module->ops->disconnect(peer->endpoint);
-        else
-            pml_peer_apply(peer, PML_ON_DISCONNECTED);
+        run_deferred(peer, actions);
     }
     return work;
 }

@@ -9,11 +9,12 @@ struct pml_peer {
     struct opal_proc proc;
 
     /* What a short send needs. */
+    struct pml_index_entry in_index; /* on link 0 */
     size_t direct_below; /* shorter messages may go straight to `send`; 0 shuts that way */
     size_t credit;
     btl_send_fn *send;
     struct btl_endpoint *endpoint; /* while attached */
-    struct pml_totals *totals;
+    struct btl_totals *totals;
     uint64_t bytes_sent;
 
     struct pml_engine *engine;
@@ -31,11 +32,15 @@ struct pml_peer {
     enum pml_life life;
     uint32_t flags;
     bool is_dialled, is_connecting, is_blocked, has_sent_close, has_delivered;
+    bool may_exit; /* it has left MPI, so a hang-up is no failure */
     weft_status failure;
     char *failure_reason;
     const char *transport; /* static; NULL until attached */
-    void *address;         /* an address given by the user, kept until first use */
+    void *address;         /* from the user or the launcher, until it is attached */
     size_t address_length;
+    unsigned first_transport; /* the earlier ones cannot reach it */
+    char *failed_attempts;    /* why not, for the user; or NULL */
+    weft_status attempt_failure;
     unsigned deferred; /* actions that cannot be carried out inside a BTL's upcall */
     struct opal_list in_engine, in_deferred;
     void *front_end_data;
@@ -58,20 +63,38 @@ unsigned pml_peer_apply(struct pml_peer *peer, enum pml_life_event event);
 void pml_peer_fail(struct pml_peer *peer, weft_status status, const char *format, ...)
     OPAL_PRINTF(3, 4);
 
+/* Deferred actions beside those of the lifecycle. */
+enum {
+    PML_DO_DROP_ATTEMPTS = 1 << 16, /* destroy the endpoints that failed before the attached one */
+    PML_DO_FORGET_CALLER = 1 << 17  /* its call failed; unless it calls again, it was never here */
+};
+
+void pml_peer_defer(struct pml_peer *peer, unsigned actions);
+
 /* Disconnects and destroys what is due. Not inside an upcall. */
 unsigned pml_run_deferred(struct pml_engine *engine);
 
 void pml_on_disconnected(struct btl_endpoint *endpoint);
 
 /* Ends the job if there is no memory for the peer. */
-struct pml_peer *pml_peer_of_rank_slowly(struct pml_engine *engine, uint32_t rank);
+struct pml_peer *pml_peer_add(struct pml_engine *engine, struct opal_name id);
+
+/* The peer of a process id, or NULL if the engine has not met it. */
+OPAL_INLINE struct pml_peer *pml_peer_find(const struct pml_engine *engine, struct opal_name id)
+{
+    struct pml_index_entry *entry = pml_index_find(&engine->index, id);
+    return opal_likely(entry) ? opal_container_of(entry, struct pml_peer, in_index) : NULL;
+}
+
+OPAL_INLINE struct pml_peer *pml_peer_with_id(struct pml_engine *engine, struct opal_name id)
+{
+    struct pml_peer *peer = pml_peer_find(engine, id);
+    return opal_likely(peer) ? peer : pml_peer_add(engine, id);
+}
 
 static inline struct pml_peer *pml_peer_of_rank(struct pml_engine *engine, uint32_t rank)
 {
-    struct opal_proc *proc = opal_proc_of_rank(&engine->owner.procs, rank);
-    if (opal_likely(proc && opal_container_of(proc, struct pml_peer, proc)->id))
-        return opal_container_of(proc, struct pml_peer, proc);
-    return pml_peer_of_rank_slowly(engine, rank);
+    return pml_peer_with_id(engine, (struct opal_name){engine->owner.self.world, rank, 0});
 }
 
 #endif

@@ -6,6 +6,7 @@
 #define MCA_PML_PML_H
 
 #include "mca/btl/btl.h"
+#include "mca/pml/job.h"
 #include "opal/datatype/buffer.h"
 #include "opal/pmix/job.h"
 
@@ -22,9 +23,11 @@ struct pml_lock {
 struct pml_worker {
     struct pml_lock lock;
     const struct opal_job *job; /* NULL outside a job */
-    bool shares_memory;         /* ranks of this host talk through btl/sm */
+    enum mca_reach reach;       /* how far apart its peers can be */
+    bool shares_memory;         /* a BTL of host reach is open */
     const struct opal_bell *bell;
-    const char *call; /* the MPI call that last took the lock, for the report of a stuck job */
+    const char *call;    /* the MPI call that last took the lock, for the report of a stuck job */
+    uint8_t quick_calls; /* see pml_progress_sometimes */
 };
 
 OPAL_API void pml_lock_acquire(struct pml_lock *lock);
@@ -41,14 +44,6 @@ static inline void pml_leave(struct pml_worker *worker)
     if (opal_unlikely(worker->lock.is_needed))
         pml_lock_release(&worker->lock);
 }
-
-/* Collective over the job, without the lock: joins it, opens the BTLs, publishes their addresses
- * and fences. A rank that cannot be reached later on ends the job. Logs its errors. */
-OPAL_API weft_status pml_worker_join(bool threads, struct pml_worker **worker);
-
-/* Collective over the job, without the lock: flushes, fences while it keeps progressing, and only
- * then closes the transports. */
-OPAL_API weft_status pml_worker_leave(struct pml_worker *worker);
 
 /* Groups: ordered sets of ranks of the job. Constant and counted; they need no lock. */
 
@@ -123,7 +118,10 @@ static inline bool pml_team_is_inter(const struct pml_team *team)
     return team->targets != team->group;
 }
 
-/* True, on all members alike, if all of `group` is on this host and btl/sm is in use. */
+/* By the launcher's word, so all members agree. */
+OPAL_API bool pml_team_is_on_one_host(const struct pml_team *team);
+
+/* True, on all members alike, if all of `group` is on this host and a BTL of host reach is open. */
 OPAL_API bool pml_team_shares_memory(const struct pml_team *team);
 
 /* Requests */
@@ -252,7 +250,16 @@ OPAL_API unsigned pml_progress(struct pml_worker *worker);
  * the CPU, where a wait would. */
 OPAL_API void pml_progress_or_yield(struct pml_worker *worker);
 
-/* The same. `awaited` is for the report of a stuck job, which cannot tell it from any request. */
+/* For calls that succeed at once, but that a program may poll with: what it waits for may need
+ * this rank's progress. */
+static inline void pml_progress_sometimes(struct pml_worker *worker)
+{
+    if (opal_unlikely(++worker->quick_calls == 0))
+        pml_progress_or_yield(worker);
+}
+
+/* As pml_progress_or_yield. `awaited` is for the report of a stuck job, which cannot tell it from
+ * any request. */
 OPAL_API void pml_look_for(const struct pml_route *awaited);
 
 /* Runs with the lock held. */

@@ -3,13 +3,13 @@
 #include "mca/pml/connect.h"
 #include "mca/pml/inquiry.h"
 
-/* Beside shared memory, a network that has been quiet for this many passes is visited on every
- * QUIET_STRIDE-th only, because a visit may be a system call. */
+/* Beside a BTL that polls memory, one whose poll is a system call is visited on every
+ * QUIET_STRIDE-th pass only, once it has been quiet for QUIET_AFTER passes. */
 enum { QUIET_AFTER = 256, QUIET_STRIDE = 16 };
 
-static unsigned poll_beside_shared_memory(struct pml_transport *transport)
+static unsigned poll_beside_memory(struct pml_transport *transport)
 {
-    if (transport->module->wait_fd < 0)
+    if (!(transport->module->ops->properties & BTL_POLL_IS_SYSTEM_CALL))
         return transport->progress(transport->module);
     if (++transport->idle_passes > QUIET_AFTER && transport->idle_passes % QUIET_STRIDE != 0)
         return 0;
@@ -27,8 +27,8 @@ unsigned pml_poll(struct pml_engine *engine)
     } else {
         for (size_t i = 0; i < engine->polled_count; i++) {
             struct pml_transport *transport = engine->polled[i];
-            work += engine->polls_shared_memory ? poll_beside_shared_memory(transport)
-                                                : transport->progress(transport->module);
+            work += engine->polls_memory ? poll_beside_memory(transport)
+                                         : transport->progress(transport->module);
         }
     }
     if (opal_unlikely(atomic_load_explicit(&engine->owner.has_notices, memory_order_relaxed))) {

@@ -254,6 +254,9 @@ OPAL_APART static bool on_other_frame(struct pml_peer *peer, struct btl_envelope
     case PML_CREDIT:
         peer->credit += envelope.word;
         break;
+    case PML_MAY_EXIT:
+        peer->may_exit = envelope.word != 0;
+        break;
     case PML_CLOSE:
         pml_peer_apply(peer, PML_ON_PEER_CLOSE);
         break;

@@ -116,12 +116,15 @@ void pml_team_destroy(struct pml_team *team)
     free(team);
 }
 
-bool pml_team_shares_memory(const struct pml_team *team)
+bool pml_team_is_on_one_host(const struct pml_team *team)
 {
-    if (!team->worker->shares_memory)
-        return false;
     for (int member = 0; member < team->size; member++)
         if (!opal_job_is_local(pml_group_job_rank(team->group, member)))
             return false;
     return true;
+}
+
+bool pml_team_shares_memory(const struct pml_team *team)
+{
+    return team->worker->shares_memory && pml_team_is_on_one_host(team);
 }

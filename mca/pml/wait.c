@@ -270,10 +270,10 @@ void pml_wake_team(const struct pml_team *team)
 {
     const struct pml_engine *engine = pml_engine_of(team->worker);
     for (int member = 0; member < team->size; member++) {
-        struct opal_proc *proc =
-            opal_proc_of_rank(&engine->owner.procs, pml_group_job_rank(team->group, member));
-        const struct btl_endpoint *endpoint =
-            proc ? opal_container_of(proc, struct pml_peer, proc)->endpoint : NULL;
+        const struct pml_peer *peer =
+            pml_peer_find(engine, (struct opal_name){engine->owner.self.world,
+                                                     pml_group_job_rank(team->group, member), 0});
+        const struct btl_endpoint *endpoint = peer ? peer->endpoint : NULL;
         if (endpoint && endpoint->bell)
             opal_bell_notify(endpoint->bell);
     }

@@ -46,7 +46,7 @@ weft_status pml_wire_up(struct pml_engine *engine)
     if (engine->worker.job->size == 1)
         return WEFT_OK;
     weft_status status =
-        opal_job_begin_meeting(engine->address_key, engine->address, engine->address_length);
+        opal_job_begin_meeting(engine->wireup.key, engine->address, engine->address_length);
     if (status == WEFT_OK) {
         pml_enter(&engine->worker);
         status = pml_engine_fence(engine, pml_settings.collect_data);
@@ -61,5 +61,5 @@ weft_status pml_wire_up(struct pml_engine *engine)
 void pml_wireup_fetch(const struct pml_engine *engine, struct opal_name peer,
                       opal_job_fetched *fetched, void *context)
 {
-    opal_job_fetch(peer.rank, engine->address_key, pml_settings.address_timeout, fetched, context);
+    opal_job_fetch(peer.rank, engine->wireup.key, pml_settings.address_timeout, fetched, context);
 }

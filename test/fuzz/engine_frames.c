@@ -110,7 +110,7 @@ static void make_world(void)
     peer->id = pml_id_assign(&engine->peer_ids, peer);
     peer->endpoint = &world.endpoint;
     peer->send = take_frame;
-    peer->totals = &engine->own_totals;
+    peer->totals = &engine->uncounted;
 }
 
 static void release(struct pml_request *request)

@@ -56,9 +56,8 @@ static void race(int racer)
 {
     pthread_barrier_wait(&barrier);
     for (uint32_t rank = 0; rank < PEERS; rank++) {
-        /* Odd ones stand for peers from outside the job, which are hashed. */
-        const struct opal_name name = {owner.self.world, rank, rank % 2};
-        struct opal_proc *proc = racer == FIRST_SEND ? opal_proc_of_rank(&owner.procs, rank) : NULL;
+        const struct opal_name name = {owner.self.world + rank % 3, rank, rank % 2};
+        struct opal_proc *proc = racer == FIRST_SEND ? opal_proc_find(&owner.procs, name) : NULL;
         struct btl_endpoint *endpoint =
             proc ? atomic_load_explicit(&proc->endpoint, memory_order_acquire) : NULL;
         if (!endpoint)
@@ -89,16 +88,11 @@ static void run_round(void)
 {
     static const struct btl_ops ops = {.create = create, .destroy = destroy, .close = close_module};
     owner = (struct btl_owner){.self = {1, 0, 0},
-                               .job_size = PEERS,
+                               .trusts_peers = true,
                                .procs = {.proc_size = sizeof(struct opal_proc), .build = build}};
     module = (struct btl_module){.ops = &ops, .owner = &owner};
     procs_built = endpoints_made = 0;
     require(btl_owner_init(&owner) == WEFT_OK, "no owner");
-    struct btl_endpoint *refused;
-    for (int i = 0; i < 2; i++)
-        require(btl_endpoint_get(&module, (struct opal_name){1, PEERS, 0}, 0, &refused) ==
-                    WEFT_ERR_INVALID,
-                "a failed call cannot be repeated");
 
     pthread_t thread;
     struct opal_task task = {.run = take_requests};

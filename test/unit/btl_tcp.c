@@ -125,6 +125,7 @@ static void start(uint32_t links, uint32_t flags)
         struct worker *worker = &workers[i];
         *worker = (struct worker){
             .owner = {.self = {1 + i, 0, 0},
+                      .trusts_peers = true,
                       .job_size = 1,
                       .connect_timeout = 60,
                       .peer_timeout = 2,

@@ -15,7 +15,8 @@ OPAL_API weft_status btl_module_open(struct btl_owner *owner, const struct mca_c
 /* Destroys the module's remaining endpoints, none of which is attached, and closes it. */
 OPAL_API void btl_module_close(struct btl_module *module);
 
-/* What has been announced about an endpoint so far. `reason` lasts as long as the endpoint. */
+/* What has been announced about an endpoint so far. `reason` lasts as long as the endpoint;
+ * it is NULL if the peer went on to a later BTL, or memory ran out. */
 struct btl_notice {
     struct btl_endpoint *endpoint;
     bool is_up;
@@ -29,7 +30,13 @@ OPAL_API bool btl_take_notice(struct btl_owner *owner, struct btl_notice *notice
 /* Tells the engine that something waits for it under `notices_lock`. Any thread. */
 OPAL_API void btl_alert_engine(struct btl_owner *owner);
 
-/* Destroys a proc from outside the job, with its endpoint, which is not attached. */
+/* Destroys a proc with its endpoints, none of which is attached. */
 OPAL_API void btl_proc_destroy(struct btl_owner *owner, struct opal_proc *proc);
+
+/* The same, unless the peer has called again on a later BTL since its endpoint failed. */
+OPAL_API void btl_proc_destroy_if_failed(struct btl_owner *owner, struct opal_proc *proc);
+
+/* Destroys the attempts that failed before this one. */
+OPAL_API void btl_destroy_previous(struct btl_endpoint *endpoint);
 
 #endif

@@ -14,8 +14,6 @@ weft_status btl_owner_init(struct btl_owner *owner)
     weft_status status = opal_bell_create(&owner->bell, owner->crowded);
     if (status != WEFT_OK)
         return status;
-    owner->procs.job = owner->self.world;
-    owner->procs.job_size = owner->job_size;
     status = opal_proc_table_init(&owner->procs);
     if (status != WEFT_OK) {
         opal_bell_destroy(&owner->bell);
@@ -43,21 +41,7 @@ weft_status btl_module_open(struct btl_owner *owner, const struct mca_component 
     (*module)->ops = ops;
     (*module)->component = component;
     (*module)->owner = owner;
-    return WEFT_OK;
-}
-
-static weft_status create_locked(struct btl_module *module, struct opal_proc *proc, uint32_t flags,
-                                 struct btl_endpoint **endpoint)
-{
-    const weft_status status = module->ops->create(module, endpoint);
-    if (status != WEFT_OK)
-        return status;
-    (*endpoint)->module = module;
-    (*endpoint)->proc = proc;
-    (*endpoint)->flags = flags;
-    opal_list_init(&(*endpoint)->notice);
-    atomic_fetch_add_explicit(&module->endpoint_count, 1, memory_order_relaxed);
-    atomic_store_explicit(&proc->endpoint, *endpoint, memory_order_release);
+    (*module)->order = owner->module_count++;
     return WEFT_OK;
 }
 
@@ -66,13 +50,62 @@ static struct btl_endpoint *endpoint_of(struct opal_proc *proc)
     return atomic_load_explicit(&proc->endpoint, memory_order_acquire); /* see create_locked */
 }
 
+void btl_alert_engine(struct btl_owner *owner)
+{
+    atomic_store(&owner->has_notices, true);
+    if (atomic_load(owner->bell.sleeping))
+        opal_bell_ring(&owner->bell);
+}
+
+static void post_locked(struct btl_endpoint *endpoint)
+{
+    struct btl_owner *owner = endpoint->module->owner;
+    if (opal_list_is_empty(&endpoint->notice))
+        opal_list_append(&owner->notices, &endpoint->notice);
+    btl_alert_engine(owner);
+}
+
+/* Makes sure that the endpoint never comes up; false if it is too late for that. */
+static bool give_up(struct btl_endpoint *endpoint)
+{
+    struct btl_owner *owner = endpoint->module->owner;
+    opal_lock(&owner->notices_lock);
+    const bool is_up = endpoint->is_up;
+    if (!is_up && !endpoint->has_failed) {
+        endpoint->has_failed = true;
+        endpoint->failure = WEFT_ERR_UNREACHABLE;
+        post_locked(endpoint);
+    }
+    opal_unlock(&owner->notices_lock);
+    return !is_up;
+}
+
+static weft_status create_locked(struct btl_module *module, struct opal_proc *proc, uint32_t flags,
+                                 struct btl_endpoint **endpoint)
+{
+    struct btl_endpoint *previous = endpoint_of(proc);
+    if (previous && (previous->module->order > module->order || !give_up(previous)))
+        return WEFT_ERR_INVALID;
+    const weft_status status = module->ops->create(module, endpoint);
+    if (status != WEFT_OK)
+        return status;
+    (*endpoint)->module = module;
+    (*endpoint)->proc = proc;
+    (*endpoint)->flags = flags;
+    (*endpoint)->previous = previous;
+    opal_list_init(&(*endpoint)->notice);
+    atomic_fetch_add_explicit(&module->endpoint_count, 1, memory_order_relaxed);
+    atomic_store_explicit(&proc->endpoint, *endpoint, memory_order_release);
+    return WEFT_OK;
+}
+
 static weft_status get(struct btl_module *module, struct opal_name peer, uint32_t flags,
                        struct btl_endpoint **endpoint)
 {
     struct btl_owner *owner = module->owner;
     if (atomic_load(&owner->is_closing))
         return WEFT_ERR_NOT_CONNECTED;
-    if (peer.link == 0 && peer.world != owner->self.world)
+    if (peer.link == 0 && !owner->trusts_peers)
         return WEFT_ERR_INVALID;
     struct opal_proc *proc;
     weft_status status = opal_proc_get(&owner->procs, peer, &proc);
@@ -81,15 +114,12 @@ static weft_status get(struct btl_module *module, struct opal_name peer, uint32_
 
     opal_lock(&proc->lock);
     struct btl_endpoint *found = endpoint_of(proc);
-    if (!found)
+    if (!found || found->module != module)
         status = create_locked(module, proc, flags, &found);
     opal_unlock(&proc->lock);
-    if (status != WEFT_OK)
-        return status;
-    if (found->module != module)
-        return WEFT_ERR_INVALID;
-    *endpoint = found;
-    return WEFT_OK;
+    if (status == WEFT_OK)
+        *endpoint = found;
+    return status;
 }
 
 weft_status btl_endpoint_get(struct btl_module *module, struct opal_name peer, uint32_t flags,
@@ -106,22 +136,9 @@ struct btl_endpoint *btl_endpoint_find(struct btl_module *module, struct opal_na
 {
     struct opal_proc *proc = opal_proc_find(&module->owner->procs, peer);
     struct btl_endpoint *endpoint = proc ? endpoint_of(proc) : NULL;
-    return endpoint && endpoint->module == module ? endpoint : NULL;
-}
-
-void btl_alert_engine(struct btl_owner *owner)
-{
-    atomic_store(&owner->has_notices, true);
-    if (atomic_load(owner->bell.sleeping))
-        opal_bell_ring(&owner->bell);
-}
-
-static void post_locked(struct btl_endpoint *endpoint)
-{
-    struct btl_owner *owner = endpoint->module->owner;
-    if (opal_list_is_empty(&endpoint->notice))
-        opal_list_append(&owner->notices, &endpoint->notice);
-    btl_alert_engine(owner);
+    while (endpoint && endpoint->module != module)
+        endpoint = endpoint->previous;
+    return endpoint;
 }
 
 void btl_announce_up(struct btl_endpoint *endpoint)
@@ -161,18 +178,19 @@ bool btl_take_notice(struct btl_owner *owner, struct btl_notice *notice)
     struct opal_list *link = opal_list_pop(&owner->notices);
     if (link) {
         struct btl_endpoint *endpoint = opal_container_of(link, struct btl_endpoint, notice);
-        const char *reason = endpoint->failure_reason;
         *notice = (struct btl_notice){endpoint, endpoint->is_up, endpoint->failure,
-                                      reason ? reason : weft_status_text(endpoint->failure)};
+                                      endpoint->failure_reason};
     }
     opal_unlock(&owner->notices_lock);
     return link != NULL;
 }
 
-static void destroy_endpoint(struct btl_endpoint *endpoint)
+/* `newer` is the endpoint whose `previous` this one is, or NULL. */
+static void destroy_endpoint(struct btl_endpoint *endpoint, struct btl_endpoint *newer)
 {
     struct btl_module *module = endpoint->module;
     struct opal_proc *proc = endpoint->proc;
+    struct btl_endpoint *previous = endpoint->previous;
     opal_lock(&module->owner->notices_lock);
     opal_list_remove(&endpoint->notice);
     endpoint->has_failed = true; /* so that tearing it down announces nothing */
@@ -180,36 +198,66 @@ static void destroy_endpoint(struct btl_endpoint *endpoint)
     free(endpoint->failure_reason);
     endpoint->failure_reason = NULL;
     module->ops->destroy(endpoint);
-    atomic_store_explicit(&proc->endpoint, NULL, memory_order_relaxed);
+    if (newer)
+        newer->previous = previous;
+    else
+        atomic_store_explicit(&proc->endpoint, previous, memory_order_relaxed);
     atomic_fetch_sub_explicit(&module->endpoint_count, 1, memory_order_relaxed);
 }
 
-struct doomed_proc {
+struct removal {
     struct btl_owner *owner;
     struct opal_proc *proc;
 };
 
 static void destroy_proc(void *argument)
 {
-    const struct doomed_proc *doomed = argument;
-    struct btl_endpoint *endpoint = endpoint_of(doomed->proc);
-    if (endpoint)
-        destroy_endpoint(endpoint);
-    opal_proc_remove(&doomed->owner->procs, doomed->proc);
+    const struct removal *removal = argument;
+    while (endpoint_of(removal->proc))
+        destroy_endpoint(endpoint_of(removal->proc), NULL);
+    opal_proc_remove(&removal->owner->procs, removal->proc);
 }
 
 void btl_proc_destroy(struct btl_owner *owner, struct opal_proc *proc)
 {
-    opal_service_call(destroy_proc, &(struct doomed_proc){owner, proc});
+    opal_service_call(destroy_proc, &(struct removal){owner, proc});
+}
+
+/* On the service thread, so that the peer's call on its next BTL cannot come in between. */
+static void destroy_proc_if_failed(void *argument)
+{
+    const struct removal *removal = argument;
+    if (endpoint_of(removal->proc)->has_failed)
+        destroy_proc(argument);
+}
+
+void btl_proc_destroy_if_failed(struct btl_owner *owner, struct opal_proc *proc)
+{
+    opal_service_call(destroy_proc_if_failed, &(struct removal){owner, proc});
+}
+
+static void destroy_previous(void *argument)
+{
+    struct btl_endpoint *endpoint = argument;
+    while (endpoint->previous)
+        destroy_endpoint(endpoint->previous, endpoint);
+}
+
+void btl_destroy_previous(struct btl_endpoint *endpoint)
+{
+    opal_service_call(destroy_previous, endpoint);
 }
 
 static void close_module(void *argument)
 {
     struct btl_module *module = argument;
     opal_list_for_each (link, &module->owner->procs.all) {
+        struct btl_endpoint *newer = NULL;
         struct btl_endpoint *endpoint = endpoint_of(opal_container_of(link, struct opal_proc, all));
-        if (endpoint && endpoint->module == module)
-            destroy_endpoint(endpoint);
+        for (; endpoint && endpoint->module != module; endpoint = endpoint->previous)
+            newer = endpoint;
+        if (endpoint)
+            destroy_endpoint(endpoint, newer);
     }
     module->ops->close(module);
 }

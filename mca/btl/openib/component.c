@@ -241,7 +241,11 @@ static bool reaches(const struct btl_module *base, const void *bytes, size_t len
     return false;
 }
 
-static const struct btl_ops ops = {.open = open_module,
+static struct btl_totals sent;
+
+static const struct btl_ops ops = {.properties = BTL_DRIVES_RDMA_DEVICES,
+                                   .sent = &sent,
+                                   .open = open_module,
                                    .close = close_module,
                                    .reaches = reaches,
                                    .create = openib_create,
@@ -259,6 +263,8 @@ static const struct btl_ops ops = {.open = open_module,
                                    .destroy = openib_destroy};
 
 static const struct mca_counter counters[] = {
+    {"pml_openib_messages_sent", &sent.messages, "Messages sent over btl/openib."},
+    {"pml_openib_bytes_sent", &sent.bytes, "Bytes sent over btl/openib."},
     {"btl_openib_connections", &openib_counters.connections, "Peers connected"},
     {"btl_openib_reads", &openib_counters.reads, "RDMA reads posted"},
     {"btl_openib_writes", &openib_counters.writes, "RDMA writes posted"},
@@ -266,5 +272,6 @@ static const struct mca_counter counters[] = {
     {"btl_openib_registrations", &openib_counters.registrations, "User buffers registered"},
     {0}};
 
+MCA_DECLARE_REACH(MCA_REACH_NETWORK);
 MCA_COMPONENT(btl, openib, .priority = 30, .params = openib_params, .counters = counters,
               .ops = &ops, .diagnose = openib_diagnose);

@@ -151,7 +151,11 @@ static void self_destroy(struct btl_endpoint *endpoint)
     free(endpoint);
 }
 
+static struct btl_totals sent;
+
 static const struct btl_ops ops = {
+    .properties = BTL_CONNECTIONLESS,
+    .sent = &sent,
     .open = self_open,
     .close = self_close,
     .reaches = self_reaches,
@@ -165,4 +169,10 @@ static const struct btl_ops ops = {
     .destroy = self_destroy,
 };
 
-MCA_COMPONENT(btl, self, .priority = 100, .ops = &ops);
+static const struct mca_counter counters[] = {
+    {"pml_self_messages_sent", &sent.messages, "Messages sent over btl/self."},
+    {"pml_self_bytes_sent", &sent.bytes, "Bytes sent over btl/self."},
+    {0}};
+
+MCA_DECLARE_REACH(MCA_REACH_PROCESS);
+MCA_COMPONENT(btl, self, .priority = 100, .counters = counters, .ops = &ops);

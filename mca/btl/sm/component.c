@@ -100,7 +100,6 @@ static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
     module->address.host = host_id();
     opal_random(module->address.socket_name, sizeof module->address.socket_name);
     module->base.wait_fd = -1;
-    module->base.shares_memory = true;
     module->base.address_length = sizeof module->address;
     memcpy(module->base.address, &module->address, sizeof module->address);
     if (owner->local_size > 1 && sm_settings.single_copy == SM_SINGLE_COPY_CMA)
@@ -172,7 +171,10 @@ static void diagnose(FILE *out)
                      "kernel.yama.ptrace_scope to 0 or 1, or give the container CAP_SYS_PTRACE.\n");
 }
 
+static struct btl_totals sent;
+
 static const struct btl_ops ops = {
+    .sent = &sent,
     .open = sm_open,
     .close = sm_close,
     .reaches = sm_reaches,
@@ -187,4 +189,11 @@ static const struct btl_ops ops = {
     .destroy = sm_destroy,
 };
 
-MCA_COMPONENT(btl, sm, .priority = 80, .params = params, .ops = &ops, .diagnose = diagnose);
+static const struct mca_counter counters[] = {
+    {"pml_sm_messages_sent", &sent.messages, "Messages sent over btl/sm."},
+    {"pml_sm_bytes_sent", &sent.bytes, "Bytes sent over btl/sm."},
+    {0}};
+
+MCA_DECLARE_REACH(MCA_REACH_HOST);
+MCA_COMPONENT(btl, sm, .priority = 80, .params = params, .counters = counters, .ops = &ops,
+              .diagnose = diagnose);

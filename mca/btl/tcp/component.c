@@ -163,7 +163,11 @@ static void diagnose(FILE *out)
     opal_interfaces_free(&interfaces);
 }
 
-static const struct btl_ops ops = {.open = open_module,
+static struct btl_totals sent;
+
+static const struct btl_ops ops = {.properties = BTL_POLL_IS_SYSTEM_CALL,
+                                   .sent = &sent,
+                                   .open = open_module,
                                    .close = close_module,
                                    .reaches = reaches,
                                    .create = tcp_create,
@@ -178,4 +182,11 @@ static const struct btl_ops ops = {.open = open_module,
                                    .disconnect = tcp_disconnect,
                                    .destroy = tcp_destroy};
 
-MCA_COMPONENT(btl, tcp, .priority = 10, .params = params, .ops = &ops, .diagnose = diagnose);
+static const struct mca_counter counters[] = {
+    {"pml_tcp_messages_sent", &sent.messages, "Messages sent over btl/tcp."},
+    {"pml_tcp_bytes_sent", &sent.bytes, "Bytes sent over btl/tcp."},
+    {0}};
+
+MCA_DECLARE_REACH(MCA_REACH_NETWORK);
+MCA_COMPONENT(btl, tcp, .priority = 10, .params = params, .counters = counters, .ops = &ops,
+              .diagnose = diagnose);

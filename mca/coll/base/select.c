@@ -14,17 +14,9 @@ static const struct coll_ops *ops_of(size_t index)
     return selection.components[index]->ops;
 }
 
-static const char *unneeded_components(const struct pml_worker *worker)
-{
-    const bool is_one_host = worker->job->local_size == worker->job->size;
-    if (worker->shares_memory && worker->job->local_size > 1)
-        return is_one_host ? "han" : NULL;
-    return is_one_host ? "han,sm" : "sm";
-}
-
 weft_status coll_open(struct pml_worker *worker)
 {
-    weft_status status = mca_select("coll", unneeded_components(worker), &selection);
+    weft_status status = mca_select_within("coll", worker->reach, &selection);
     for (size_t i = 0; status == WEFT_OK && i < selection.count; i++) {
         if (ops_of(i)->open)
             status = ops_of(i)->open();

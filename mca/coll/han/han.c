@@ -398,4 +398,5 @@ static struct coll_module *attach(struct pml_team *team)
 
 static const struct coll_ops ops = {.attach = attach};
 
+MCA_DECLARE_REACH(MCA_REACH_NETWORK);
 MCA_COMPONENT(coll, han, .priority = 40, .params = params, .ops = &ops);

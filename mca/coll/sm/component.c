@@ -72,4 +72,5 @@ static struct coll_module *attach(struct pml_team *team)
 
 static const struct coll_ops ops = {.attach = attach};
 
+MCA_DECLARE_REACH(MCA_REACH_HOST);
 MCA_COMPONENT(coll, sm, .priority = 50, .params = params, .ops = &ops);

@@ -1,0 +1,4 @@
+check_LTLIBRARIES += test/engine/mca_btl_deaf.la
+test_engine_mca_btl_deaf_la_SOURCES = test/engine/deaf.c
+test_engine_mca_btl_deaf_la_LDFLAGS = $(PRELOAD_FLAGS)
+test_engine_mca_btl_deaf_la_LIBADD = libweft.la
