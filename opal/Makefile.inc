@@ -1,7 +1,8 @@
-nobase_framework_HEADERS += opal/base.h opal/clock.h opal/list.h opal/lock.h opal/log.h \
+nobase_framework_HEADERS += opal/base.h opal/clock.h opal/fd.h opal/list.h opal/lock.h opal/log.h \
     opal/name.h opal/pool.h opal/proc.h opal/service.h
-libweft_core_la_SOURCES += opal/copy.c opal/decimal.h opal/headroom.c opal/headroom.h opal/log.c \
-    opal/name.c opal/pool.c opal/proc.c opal/service.c opal/status.c opal/system.c opal/system.h
+libweft_core_la_SOURCES += opal/copy.c opal/decimal.h opal/fd.c opal/headroom.c opal/headroom.h \
+    opal/log.c opal/name.c opal/pool.c opal/proc.c opal/service.c opal/status.c opal/system.c \
+    opal/system.h
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/copy

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "opal/clock.h"
+#include "opal/fd.h"
 
 /* Few, so that a flood of connections leaves the loop time for the handshakes under way. */
 enum { ACCEPTS_PER_PASS = 16 };
@@ -148,7 +149,7 @@ static void on_listener(evutil_socket_t listening, short what, void *argument)
     (void)what;
     struct listener *listener = argument;
     for (int i = 0; i < ACCEPTS_PER_PASS; i++) {
-        const int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        const int fd = opal_fd_accept(listening);
         const int error = errno;
         if (fd >= 0) {
             admit(listener->acceptor, fd);

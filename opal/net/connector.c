@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "opal/clock.h"
+#include "opal/fd.h"
 #include "opal/net/acceptor.h"
 
 /* A dial counts time in ticks, so that being stopped ourselves costs it one tick at most. */
@@ -210,7 +211,7 @@ static void open_candidate(struct candidate *candidate)
     const struct opal_sockaddr *address = &candidate->address;
     int fd;
     do
-        fd = socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        fd = opal_fd_socket(address->storage.ss_family, SOCK_STREAM);
     while (fd < 0 && errno == EMFILE && acceptor_make_room(&connector->acceptor));
     if (fd < 0) {
         note_error(candidate, errno);

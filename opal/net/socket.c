@@ -43,7 +43,7 @@ const char *opal_socket_error_text(int error)
     case EPIPE:
         return "closed by the other end";
     case EMFILE:
-        return "too many open files here (raise ulimit -n)";
+        return "too many open files here (raise ulimit -n and ulimit -Hn)";
     default:
         return strerror(error);
     }

@@ -3,11 +3,13 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "opal/fd.h"
+
 /* Returns the socket or a negative errno. */
 static int listen_on(const struct opal_ip *ip, uint16_t port)
 {
     const struct opal_sockaddr address = opal_ip_to_sockaddr(ip, port, 0);
-    const int fd = socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const int fd = opal_fd_socket(address.storage.ss_family, SOCK_STREAM);
     if (fd < 0)
         return -errno;
     /* The next job may have the port at once, while this one's connections still linger. */

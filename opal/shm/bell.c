@@ -3,6 +3,7 @@
 #include <linux/membarrier.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -65,9 +66,16 @@ weft_status opal_bell_attach(struct opal_bell *bell, int fd, int segment_fd)
     return WEFT_OK;
 }
 
+void opal_bell_relay(struct opal_bell *bell, int socket)
+{
+    close(bell->fd);
+    bell->fd = socket;
+    bell->is_relayed = true;
+}
+
 void opal_bell_destroy(struct opal_bell *bell)
 {
-    if (bell->segment.base)
+    if (bell->segment.base && !bell->is_relayed)
         close(bell->fd);
     opal_segment_destroy(&bell->segment);
 }
@@ -91,5 +99,8 @@ void opal_bell_ring(const struct opal_bell *bell)
 {
     /* One ring is enough, so spare the senders that follow. */
     atomic_store_explicit(bell->sleeping, 0, memory_order_relaxed);
-    eventfd_write(bell->fd, 1);
+    if (bell->is_relayed)
+        send(bell->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); /* a full socket rings already */
+    else
+        eventfd_write(bell->fd, 1);
 }

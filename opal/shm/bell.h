@@ -9,6 +9,7 @@
 
 struct opal_bell {
     int fd;
+    bool is_relayed;    /* `fd` is a borrowed socket, and whoever reads a byte from it rings */
     bool sender_fences; /* the sleeper cannot afford, or cannot make, a barrier on every CPU */
     _Atomic uint32_t *sleeping;
     _Atomic uint32_t *waiting; /* a hint: the owner is in a wait, and so will answer at once */
@@ -23,6 +24,9 @@ OPAL_API weft_status opal_bell_create(struct opal_bell *bell, bool often);
 
 /* Another process's bell, from its `fd` and `segment.fd`. Takes over both, also on failure. */
 OPAL_API weft_status opal_bell_attach(struct opal_bell *bell, int fd, int segment_fd);
+
+/* Gives up another process's eventfd, and rings from now on by sending a byte on `socket`. */
+OPAL_API void opal_bell_relay(struct opal_bell *bell, int socket);
 
 /* Harmless on a zeroed bell. */
 OPAL_API void opal_bell_destroy(struct opal_bell *bell);

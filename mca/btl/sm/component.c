@@ -7,6 +7,7 @@
 
 #include "mca/btl/sm/sm.h"
 #include "opal/net/connector.h"
+#include "opal/pmix/job.h"
 #include "opal/shm/single_copy.h"
 #include "opal/system.h"
 
@@ -69,7 +70,7 @@ static struct sm_geometry choose_geometry(const struct btl_owner *owner)
     return size;
 }
 
-/* Equal where the abstract sockets are the same, and a launcher would see one host. */
+/* Equal where both the abstract sockets and the host's name are the same. */
 static uint64_t host_id(void)
 {
     struct {
@@ -97,6 +98,7 @@ static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
     module->geometry = choose_geometry(owner);
     if (mca_param_is_set("btl_sm_double_copy_limit") || opal_single_copy_is_slow())
         module->double_copy_limit = sm_settings.double_copy_limit;
+    module->address.owner = owner->self;
     module->address.host = host_id();
     opal_random(module->address.socket_name, sizeof module->address.socket_name);
     module->base.wait_fd = -1;
@@ -120,11 +122,17 @@ static void sm_close(struct btl_module *module)
     free(sm_module_of(module));
 }
 
+/* Within a world the launcher says who shares a host, since each rank may have a container with a
+ * name of its own. */
 static bool sm_reaches(const struct btl_module *module, const void *address, size_t length)
 {
     const struct sm_address *own = &sm_module_of(module)->address;
-    return length == sizeof *own && memcmp(address, &own->host, sizeof own->host) == 0 &&
-           memcmp(address, own, sizeof *own) != 0;
+    struct sm_address other;
+    if (length != sizeof other || memcmp(address, own, sizeof other) == 0)
+        return false;
+    memcpy(&other, address, sizeof other);
+    return other.owner.world == own->owner.world ? opal_job_is_local(other.owner.rank)
+                                                 : other.host == own->host;
 }
 
 static weft_status sm_create(struct btl_module *module, struct btl_endpoint **created)

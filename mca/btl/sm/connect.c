@@ -1,5 +1,6 @@
-/* The rendezvous. Once the connector has authenticated a socket, each side sends one greeting with
- * the ring that it writes and its bell. Service thread, apart from sm_connect. */
+/* Setting up an endpoint. Once the connector has authenticated a socket, each side sends one hello
+ * with the ring that it writes and its bell. After that the socket carries only bytes that ring the
+ * bell, and its hang-up tells of the peer's end. Service thread, apart from sm_connect. */
 #include <event2/event.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -7,32 +8,25 @@
 #include <unistd.h>
 
 #include "mca/btl/sm/sm.h"
+#include "opal/clock.h"
+#include "opal/fd.h"
 #include "opal/net/connector.h"
 
 enum { RING_FD, BELL_FD, BELL_SEGMENT_FD, FD_COUNT };
 
-struct greeting {
+/* We keep the eventfd of this many peers. The others cost no descriptor but their socket, and are
+ * woken through it by their service thread, which takes one more context switch. */
+enum { DIRECT_BELLS_MAX = 16 };
+
+static const double first_pause = 0.002, longest_pause = 0.25;
+
+struct hello {
     struct sm_geometry geometry;
+    uint32_t unused;
     uint64_t probe_address; /* 0 if the sender wants no single copy */
     uint64_t probe_value;
 };
-
-struct parcel {
-    struct greeting greeting;
-    struct iovec part;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(FD_COUNT * sizeof(int))];
-    struct msghdr message;
-};
-
-static void wrap(struct parcel *parcel)
-{
-    memset(parcel, 0, sizeof *parcel);
-    parcel->part = (struct iovec){&parcel->greeting, sizeof parcel->greeting};
-    parcel->message.msg_iov = &parcel->part;
-    parcel->message.msg_iovlen = 1;
-    parcel->message.msg_control = parcel->control;
-    parcel->message.msg_controllen = sizeof parcel->control;
-}
+_Static_assert(sizeof(struct hello) == 32, "wire format");
 
 static struct opal_sockaddr socket_address(const struct sm_address *address)
 {
@@ -45,17 +39,17 @@ static struct opal_sockaddr socket_address(const struct sm_address *address)
     return result;
 }
 
-static void fail_with_errno(struct sm_endpoint *endpoint, const char *what)
+static void fail(struct sm_endpoint *endpoint, const char *what, int error)
 {
-    const bool has_left = errno == EPIPE || errno == ECONNRESET;
-    if (has_left)
+    if (error == EPIPE || error == ECONNRESET)
         btl_announce_failure(&endpoint->base, WEFT_ERR_PEER_FAILED,
                              "its process ended while sm was connecting");
     else
         btl_announce_failure(&endpoint->base, WEFT_ERR_SYSTEM,
-                             "sm cannot %s: %s. Each peer on this host takes two descriptors and "
-                             "two rings: check ulimit -n, ulimit -v and ulimit -f",
-                             what, strerror(errno));
+                             "sm cannot %s: %s. Each peer on this host takes a descriptor and two "
+                             "rings: check ulimit -n, ulimit -Hn, ulimit -v and ulimit -f",
+                             what, strerror(error));
+    shutdown(endpoint->socket, SHUT_RDWR);
 }
 
 static bool wants_single_copy(const struct sm_endpoint *endpoint)
@@ -64,28 +58,29 @@ static bool wants_single_copy(const struct sm_endpoint *endpoint)
     return sm_settings.single_copy == SM_SINGLE_COPY_CMA && !(endpoint->base.flags & BTL_PEER_MODE);
 }
 
-static bool greet(struct sm_endpoint *endpoint)
+/* Returns 0 or an errno. */
+static int send_hello(struct sm_endpoint *endpoint)
 {
     const struct sm_module *module = sm_module_of(endpoint->base.module);
-    if (opal_segment_create(&endpoint->out_segment, sm_ring_bytes(module->geometry)) != WEFT_OK)
-        return false;
-    endpoint->out = sm_cursor_of(endpoint->out_segment.base, module->geometry);
-
-    struct parcel parcel;
-    wrap(&parcel);
-    parcel.greeting = (struct greeting){
-        module->geometry, wants_single_copy(endpoint) ? (uintptr_t)module->address.socket_name : 0,
-        module->address.socket_name[0]};
-    const int fds[FD_COUNT] = {endpoint->out_segment.fd, module->base.owner->bell.fd,
-                               module->base.owner->bell.segment.fd};
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&parcel.message);
-    *rights = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), fds, sizeof fds);
-    if (sendmsg(endpoint->socket, &parcel.message, MSG_NOSIGNAL) != sizeof parcel.greeting)
-        return false;
-    opal_segment_close_fd(&endpoint->out_segment);
-    return true;
+    const struct opal_bell *bell = &module->base.owner->bell;
+    struct opal_segment ring;
+    if (opal_segment_create(&ring, sm_ring_bytes(module->geometry)) != WEFT_OK)
+        return errno;
+    struct hello hello = {.geometry = module->geometry,
+                          .probe_value = module->address.socket_name[0]};
+    if (wants_single_copy(endpoint))
+        hello.probe_address = (uintptr_t)module->address.socket_name;
+    const struct opal_fd_message message = {
+        &hello, sizeof hello, {ring.fd, bell->fd, bell->segment.fd}, FD_COUNT};
+    const int error = opal_fd_send(endpoint->socket, &message, NULL, 0);
+    if (error != 0) {
+        opal_segment_destroy(&ring);
+        return error;
+    }
+    opal_segment_close_fd(&ring);
+    endpoint->out_segment = ring;
+    endpoint->out = sm_cursor_of(ring.base, module->geometry);
+    return 0;
 }
 
 static bool is_sound(struct sm_geometry size)
@@ -96,35 +91,49 @@ static bool is_sound(struct sm_geometry size)
                                     size.wide_size > size.data_size && size.wide_size <= 1U << 28));
 }
 
-/* The kernel gives the process id as it is in our own namespace. */
-static bool can_single_copy(struct sm_endpoint *endpoint, const struct greeting *greeting)
+/* The kernel gives the peer's PID as it is in our own namespace, or 0 if it has none there. */
+static bool can_single_copy(struct sm_endpoint *endpoint, const struct hello *hello)
 {
     struct ucred peer;
     socklen_t length = sizeof peer;
-    if (!wants_single_copy(endpoint) || !greeting->probe_address ||
+    if (!wants_single_copy(endpoint) || !hello->probe_address ||
         getsockopt(endpoint->socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
         return false;
     endpoint->pid = peer.pid;
-    return sm_cma_probe(peer.pid, greeting->probe_address, greeting->probe_value);
+    return sm_cma_probe(peer.pid, hello->probe_address, hello->probe_value);
 }
 
-/* Takes over the descriptors. */
-static void adopt(struct sm_endpoint *endpoint, const struct greeting *greeting,
-                  const int fds[FD_COUNT])
+/* Takes over the descriptors. Returns 0 or an errno. */
+static int adopt(struct sm_endpoint *endpoint, const struct hello *hello, const int *fds)
 {
-    const weft_status ring =
-        opal_segment_map(&endpoint->in_segment, fds[RING_FD], sm_ring_bytes(greeting->geometry));
-    const weft_status bell = opal_bell_attach(&endpoint->bell, fds[BELL_FD], fds[BELL_SEGMENT_FD]);
-    if (ring != WEFT_OK || bell != WEFT_OK) {
-        fail_with_errno(endpoint, "map the peer's shared memory");
-        return;
+    struct sm_module *module = sm_module_of(endpoint->base.module);
+    /* No segment has the size 0. */
+    const size_t ring_bytes = is_sound(hello->geometry) ? sm_ring_bytes(hello->geometry) : 0;
+    const weft_status ring = opal_segment_map(&endpoint->in_segment, fds[RING_FD], ring_bytes);
+    const int ring_error = errno;
+    if (opal_bell_attach(&endpoint->bell, fds[BELL_FD], fds[BELL_SEGMENT_FD]) != WEFT_OK)
+        return errno;
+    if (module->direct_bells < DIRECT_BELLS_MAX) {
+        module->direct_bells++;
+        endpoint->bell.fd = opal_fd_move_up(endpoint->bell.fd);
+    } else {
+        opal_bell_relay(&endpoint->bell, endpoint->socket);
     }
+    if (ring != WEFT_OK)
+        return ring_error;
     opal_segment_close_fd(&endpoint->in_segment);
-    endpoint->in = sm_cursor_of(endpoint->in_segment.base, greeting->geometry);
+    endpoint->in = sm_cursor_of(endpoint->in_segment.base, hello->geometry);
+    endpoint->base.capabilities = can_single_copy(endpoint, hello) ? BTL_CAN_READ : 0;
+    return 0;
+}
 
+/* After either hello. */
+static void announce_if_whole(struct sm_endpoint *endpoint)
+{
+    if (!endpoint->has_hello || !endpoint->out.ring)
+        return;
     struct btl_endpoint *base = &endpoint->base;
     base->send = sm_send;
-    base->capabilities = can_single_copy(endpoint, greeting) ? BTL_CAN_READ : 0;
     base->frame_limit = opal_min(sm_settings.frame_limit, sm_body_max(endpoint->out.size));
     base->eager_limit = sm_settings.eager_limit;
     base->read_threshold = sm_settings.single_copy_threshold;
@@ -132,49 +141,69 @@ static void adopt(struct sm_endpoint *endpoint, const struct greeting *greeting,
     btl_announce_up(base);
 }
 
-/* False if the socket is of no further use. */
-static bool take_greeting(struct sm_endpoint *endpoint)
+/* This and the next return false if the socket is of no further use. */
+static bool take_hello(struct sm_endpoint *endpoint)
 {
-    struct parcel parcel;
-    wrap(&parcel);
-    const ssize_t length = recvmsg(endpoint->socket, &parcel.message, MSG_CMSG_CLOEXEC);
-    if (length < 0 && (errno == EAGAIN || errno == EINTR))
+    struct hello hello;
+    struct opal_fd_message message = {&hello, sizeof hello, {0}, FD_COUNT};
+    int error = opal_fd_receive(endpoint->socket, &message);
+    if (error == EAGAIN)
         return true;
-    const struct cmsghdr *rights = length > 0 ? CMSG_FIRSTHDR(&parcel.message) : NULL;
-    int fds[FD_COUNT + 1]; /* the padding of `control` has room for one more */
-    size_t count = 0;
-    if (rights && rights->cmsg_type == SCM_RIGHTS) {
-        count = opal_min((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), opal_count_of(fds));
-        memcpy(fds, CMSG_DATA(rights), count * sizeof(int));
+    if (error == 0)
+        error = adopt(endpoint, &hello, message.fds);
+    if (error != 0) {
+        fail(endpoint, "take the peer's shared memory", error);
+        return false;
     }
-    if (length == sizeof parcel.greeting && count == FD_COUNT &&
-        is_sound(parcel.greeting.geometry)) {
-        adopt(endpoint, &parcel.greeting, fds);
-        return endpoint->base.send != NULL;
+    endpoint->has_hello = true;
+    announce_if_whole(endpoint);
+    return true;
+}
+
+static bool relay_ring(struct sm_endpoint *endpoint)
+{
+    struct sm_module *module = sm_module_of(endpoint->base.module);
+    char rings[64];
+    const bool is_open = opal_socket_receive(endpoint->socket, rings, sizeof rings) >= 0;
+    if (!is_open) {
+        /* The engine first empties the ring. */
+        atomic_store(&endpoint->has_hung_up, true);
+        atomic_store(&module->has_hang_ups, true);
     }
-    for (size_t i = 0; i < count; i++)
-        close(fds[i]);
-    errno = length <= 0 ? EPIPE : parcel.message.msg_flags & MSG_CTRUNC ? EMFILE : EPROTO;
-    fail_with_errno(endpoint, "receive the peer's shared memory");
-    return false;
+    opal_bell_ring(&module->base.owner->bell);
+    return is_open;
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
     struct sm_endpoint *endpoint = argument;
-    if (!endpoint->base.send) {
-        if (take_greeting(endpoint))
-            return;
-        shutdown(endpoint->socket, SHUT_RDWR);
-    } else {
-        /* Nothing follows the greeting, so this is the end. The engine first empties the ring. */
-        struct sm_module *module = sm_module_of(endpoint->base.module);
-        atomic_store(&endpoint->has_hung_up, true);
-        atomic_store(&module->has_hang_ups, true);
-        opal_bell_ring(&module->base.owner->bell);
+    if (!(endpoint->has_hello ? relay_ring(endpoint) : take_hello(endpoint)))
+        event_del(endpoint->readable);
+}
+
+/* When many ranks connect at once, the kernel refuses a hello until others have been received. */
+static void offer_hello(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct sm_endpoint *endpoint = argument;
+    const int error = send_hello(endpoint);
+    if (error == 0) {
+        announce_if_whole(endpoint);
+        return;
     }
-    event_del(endpoint->readable);
+    const double waited = endpoint->retried_for;
+    const double pause = waited < first_pause     ? first_pause
+                         : waited > longest_pause ? longest_pause
+                                                  : waited;
+    const struct timeval span = opal_timeval(pause);
+    if (error != EAGAIN || evtimer_add(endpoint->retry, &span) != 0)
+        fail(endpoint, "offer shared memory", error);
+    else if (waited > endpoint->base.module->owner->connect_timeout)
+        opal_log_once("sm-in-flight",
+                      "sm is still waiting to connect, because this user's processes have too many "
+                      "descriptors in flight on local sockets. Raise ulimit -Hn");
+    endpoint->retried_for += pause;
 }
 
 static void on_established(void *context, struct opal_name peer, uint32_t flags, int fd)
@@ -194,10 +223,11 @@ static void on_established(void *context, struct opal_name peer, uint32_t flags,
     endpoint->socket = fd;
     endpoint->readable =
         event_new(opal_service_base(), fd, EV_READ | EV_PERSIST, on_readable, endpoint);
-    if (!endpoint->readable || !greet(endpoint) || event_add(endpoint->readable, NULL) != 0) {
-        fail_with_errno(endpoint, "offer shared memory");
-        shutdown(fd, SHUT_RDWR);
-    }
+    endpoint->retry = evtimer_new(opal_service_base(), offer_hello, endpoint);
+    if (endpoint->readable && endpoint->retry && event_add(endpoint->readable, NULL) == 0)
+        offer_hello(fd, 0, endpoint);
+    else
+        fail(endpoint, "watch a socket", ENOMEM);
 }
 
 static void on_failed(void *context, struct opal_name peer, weft_status status, const char *reason)
@@ -212,7 +242,7 @@ weft_status sm_listen(void *sm_module, struct opal_reason *reason)
 {
     struct sm_module *module = sm_module;
     const struct opal_sockaddr address = socket_address(&module->address);
-    const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const int fd = opal_fd_socket(AF_UNIX, SOCK_STREAM);
     if (fd < 0 || bind(fd, (const struct sockaddr *)&address.storage, address.length) != 0 ||
         listen(fd, SOMAXCONN) != 0) {
         opal_fail(reason, WEFT_ERR_SYSTEM, "cannot listen on a local socket: %s", strerror(errno));
@@ -266,8 +296,12 @@ void sm_destroy(struct btl_endpoint *base)
     opal_connector_forget(sm_module_of(base->module)->connector, base->proc->name);
     if (endpoint->readable)
         event_free(endpoint->readable);
+    if (endpoint->retry)
+        event_free(endpoint->retry);
     if (endpoint->socket >= 0)
         close(endpoint->socket);
+    if (endpoint->bell.segment.base && !endpoint->bell.is_relayed)
+        sm_module_of(base->module)->direct_bells--;
     opal_bell_destroy(&endpoint->bell);
     opal_segment_destroy(&endpoint->in_segment);
     opal_segment_destroy(&endpoint->out_segment);

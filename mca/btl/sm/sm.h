@@ -25,7 +25,8 @@ enum {
 };
 
 struct sm_address {
-    uint64_t host;
+    struct opal_name owner;
+    uint64_t host; /* a digest of the kernel's boot id, the host's name and the network namespace */
     uint64_t socket_name[2];
 };
 
@@ -42,6 +43,7 @@ struct sm_module {
     /* The service thread's, or constant. */
     struct opal_connector *connector;
     struct sm_address address;
+    int direct_bells; /* peers whose eventfd we hold */
     size_t double_copy_limit;
     struct sm_geometry geometry; /* of the rings that we write */
 };
@@ -65,7 +67,9 @@ struct sm_endpoint {
 
     /* The service thread's, though the engine may shut the socket down. */
     int socket;
-    struct event *readable;
+    struct event *readable, *retry;
+    double retried_for; /* seconds for which our hello has been refused */
+    bool has_hello;     /* the peer's */
     struct opal_task dial;
     struct sm_address peer_address;
     struct opal_key peer_key;
@@ -81,7 +85,7 @@ static inline struct sm_endpoint *sm_endpoint_of(const struct btl_endpoint *endp
     return opal_container_of(endpoint, struct sm_endpoint, base);
 }
 
-/* connect.c: the rendezvous, on the service thread. */
+/* connect.c: setting up an endpoint, on the service thread. */
 weft_status sm_listen(void *sm_module, struct opal_reason *reason);
 weft_status sm_connect(struct btl_endpoint *base, const struct opal_key *peer_key,
                        const void *address, size_t length);
