@@ -310,6 +310,14 @@ static void post_shares(struct sm_board *board, const struct operands *operands,
     board_publish(board, &draft, operands->bytes);
 }
 
+/* Moves to `to` the operands that lie `distance` bytes above it. */
+static void move_down(const struct operands *operands, char *to, size_t distance, size_t length)
+{
+    const size_t most = operands->type->is_dense ? length : distance;
+    for (size_t done = 0; done < length; done += most)
+        copy(operands, to + done, to + done + distance, opal_min(most, length - done));
+}
+
 weft_status sm_reduce_scatter(struct coll_module *module, const struct coll_args *args)
 {
     struct sm_board *board = sm_board_of(module);
@@ -333,12 +341,13 @@ weft_status sm_reduce_scatter(struct coll_module *module, const struct coll_args
             post_shares(board, &operands, reduction, offset + width, width);
         const size_t length = sm_clip(own, offset, width);
         char *out = opal_displace(operands.output, (ptrdiff_t)offset);
-        char *mine = opal_displace(operands.input, (ptrdiff_t)(start + offset));
-        /* In place the two can overlap, so the sum is built over the input, and then moved. */
-        combine_others(board, &operands, board->step + 1, args->in_place ? mine : out, mine, length,
-                       width);
-        for (size_t done = 0; args->in_place && start > 0 && done < length; done += start)
-            copy(&operands, out + done, mine + done, opal_min(start, length - done));
+        const char *mine = opal_displace(operands.input, (ptrdiff_t)(start + offset));
+        /* A kernel's operands may be the same, but must not overlap in part. */
+        if (args->in_place && start > 0 && start < length) {
+            move_down(&operands, out, start, length);
+            mine = out;
+        }
+        combine_others(board, &operands, board->step + 1, out, mine, length, width);
         sm_finish(board, board->step + 1);
         offset += width;
     } while (offset < longest && operands.agree);
