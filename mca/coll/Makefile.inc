@@ -1,6 +1,7 @@
 nobase_framework_HEADERS += mca/coll/coll.h
 libweft_core_la_SOURCES += mca/coll/base/base.h mca/coll/base/bytes.c mca/coll/base/meet.c \
     mca/coll/base/plan.c mca/coll/base/run.c mca/coll/base/select.c mca/coll/base/team.c
+libweft_core_la_SOURCES += mca/coll/base/share.c
 
 component_LTLIBRARIES += mca_coll_han.la mca_coll_sm.la mca_coll_tuned.la
 

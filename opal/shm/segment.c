@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -58,31 +57,6 @@ void opal_segment_populate(void *part, size_t size)
 #else
     (void)part, (void)size;
 #endif
-}
-
-struct opal_segment_ticket opal_segment_ticket(const struct opal_segment *segment)
-{
-    struct stat file = {0};
-    fstat(segment->fd, &file);
-    return (struct opal_segment_ticket){getpid(), segment->fd, file.st_ino, segment->size};
-}
-
-weft_status opal_segment_attach(struct opal_segment *segment,
-                                const struct opal_segment_ticket *ticket)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)ticket->pid, (int)ticket->fd);
-    /* In another PID namespace the path is somebody else's file, which must not even be opened. */
-    struct stat file;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_ino != ticket->inode)
-        return WEFT_ERR_NOT_FOUND;
-    const int fd = open(path, O_RDWR | O_CLOEXEC);
-    if (fd < 0)
-        return WEFT_ERR_SYSTEM;
-    const weft_status status = opal_segment_map(segment, fd, ticket->size);
-    if (status == WEFT_OK)
-        opal_segment_close_fd(segment);
-    return status;
 }
 
 void opal_segment_close_fd(struct opal_segment *segment)

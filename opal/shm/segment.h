@@ -11,14 +11,7 @@ struct opal_segment {
     int fd; /* -1 once closed */
 };
 
-/* Lets a process of the same user on this host attach, while the maker keeps `fd` open. */
-struct opal_segment_ticket {
-    int32_t pid;
-    int32_t fd;
-    uint64_t inode;
-    uint64_t size;
-};
-
+/* These two leave the cause of a failure in errno. */
 OPAL_API weft_status opal_segment_create(struct opal_segment *segment, size_t size);
 
 /* Maps a segment of exactly `size` bytes. Takes over `fd`, also on failure. */
@@ -26,12 +19,6 @@ OPAL_API weft_status opal_segment_map(struct opal_segment *segment, int fd, size
 
 /* Makes part of a segment appear now, which costs far less than a fault a page. Only a hint. */
 OPAL_API void opal_segment_populate(void *part, size_t size);
-
-OPAL_API struct opal_segment_ticket opal_segment_ticket(const struct opal_segment *segment);
-
-/* Can fail, across PID namespaces for one; the caller then does without. Holds no descriptor. */
-OPAL_API weft_status opal_segment_attach(struct opal_segment *segment,
-                                         const struct opal_segment_ticket *ticket);
 
 /* Gives up the descriptor once everybody has attached. The mapping stays. */
 OPAL_API void opal_segment_close_fd(struct opal_segment *segment);

@@ -57,19 +57,3 @@ weft_status coll_allreduce_and(struct pml_team *team, bool *vote)
     *vote = status == WEFT_OK && all;
     return status;
 }
-
-weft_status coll_share_segment(struct pml_team *team, struct opal_segment *segment, size_t size)
-{
-    struct opal_segment_ticket ticket = {0};
-    if (team->rank == 0 && size > 0 && opal_segment_create(segment, size) == WEFT_OK)
-        ticket = opal_segment_ticket(segment);
-    weft_status status = coll_bcast_bytes(team, &ticket, sizeof ticket, 0);
-    if (status != WEFT_OK || ticket.size == 0)
-        return status != WEFT_OK ? status : WEFT_ERR_UNSUPPORTED;
-    bool is_mapped = ticket.size == size &&
-                     (team->rank == 0 || opal_segment_attach(segment, &ticket) == WEFT_OK);
-    status = coll_allreduce_and(team, &is_mapped);
-    if (team->rank == 0)
-        opal_segment_close_fd(segment);
-    return status == WEFT_OK && !is_mapped ? WEFT_ERR_UNSUPPORTED : status;
-}
