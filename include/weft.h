@@ -106,19 +106,22 @@ typedef enum weft_close_mode {
      * One that was never used is closed at once, with WEFT_OK. */
     WEFT_CLOSE_FLUSH,
     /* Returns WEFT_OK at once, and never waits for the peer, which sees a failure. Open operations
-     * complete with WEFT_ERR_CANCELED. Outside peer mode: WEFT_ERR_INVALID, and nothing changes. */
+     * complete with WEFT_ERR_CANCELED, and so does a flush close that still waited for any. Outside
+     * peer mode: WEFT_ERR_INVALID, and nothing changes. */
     WEFT_CLOSE_FORCE
 } weft_close_mode;
 
 /* After this no WEFT_PEER_CLOSED or WEFT_FAILED comes for the endpoint, and calls on it give
- * WEFT_ERR_NOT_CONNECTED until the handle goes stale. Unmatched receives stay posted. */
+ * WEFT_ERR_NOT_CONNECTED until the handle goes stale; but in peer mode a force close may follow a
+ * flush close that has not finished. Unmatched receives stay posted. */
 WEFT_API weft_status weft_close(weft_worker *worker, weft_endpoint endpoint, weft_close_mode mode,
                                 void *context);
 
 /* Messages. Those of one endpoint are matched in the order sent. `request` may be NULL; otherwise
  * it gets, with WEFT_IN_PROGRESS, a handle for weft_cancel that lasts until the last completion. */
 
-/* A long message waits for its receive. On a failed endpoint, returns the cause of the failure. */
+/* A long message waits for its receive, and so does a short one when the peer holds too many
+ * unmatched. On a failed endpoint, returns the cause of the failure. */
 WEFT_API weft_status weft_send(weft_worker *worker, weft_endpoint endpoint, uint64_t tag,
                                const void *buffer, size_t length, void *context,
                                weft_request *request);
@@ -139,6 +142,11 @@ WEFT_API weft_status weft_recv_multi(weft_worker *worker, uint64_t tag, uint64_t
 /* Asks for the operation to complete with WEFT_ERR_CANCELED; one that has been matched completes as
  * it would have. A multi-receive buffer retires, with one such completion beside its slices'. */
 WEFT_API weft_status weft_cancel(weft_worker *worker, weft_request request);
+
+/* Frees the unmatched messages of a peer that is gone: it has closed, or its endpoint has failed or
+ * been closed by force. The handle may be stale; 0 stands for every such peer. If the peer can
+ * still send: WEFT_ERR_INVALID. `count` may be NULL; it gets the number of messages. */
+WEFT_API weft_status weft_discard(weft_worker *worker, weft_endpoint endpoint, size_t *count);
 
 /* Completions */
 

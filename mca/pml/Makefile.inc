@@ -4,6 +4,7 @@ libweft_core_la_SOURCES += \
     mca/pml/bulk.c mca/pml/bulk.h \
     mca/pml/component.c mca/pml/component.h \
     mca/pml/connect.c mca/pml/connect.h \
+    mca/pml/credit.c mca/pml/credit.h \
     mca/pml/engine.c mca/pml/engine.h \
     mca/pml/flush.c mca/pml/flush.h \
     mca/pml/frame.h \
@@ -31,6 +32,8 @@ libweft_core_la_SOURCES += mca/pml/native/endpoint.c mca/pml/native/message.c \
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/engine_states
 test_unit_engine_states_LDADD = libweft_core.la $(CMOCKA_LIBS)
+check_PROGRAMS += test/unit/credit
+test_unit_credit_LDADD = libweft_core.la $(CMOCKA_LIBS)
 endif
 
 check_PROGRAMS += test/fuzz/worker_address test/fuzz/engine_frames

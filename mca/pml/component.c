@@ -21,6 +21,14 @@ static const struct mca_param params[] = {
      "Bytes that one sender may have waiting unmatched at one receiver. Beyond that it holds its "
      "messages back until they are received.",
      .min = 1024, .max = INT64_C(1) << 40},
+    {"pml_ob1_eager_credit_total", MCA_SIZE, 5, &pml_settings.eager_credit_total, "0",
+     "Bytes that all senders together may have waiting unmatched at one receiver. 0 means 64 times "
+     "pml_ob1_eager_credit.",
+     .max = INT64_C(1) << 46},
+    {"pml_ob1_envelope_limit", MCA_INT, 5, &pml_settings.envelope_limit, "1000000",
+     "Unmatched messages, whose bytes wait at their sender, beyond which an endpoint of weft.h "
+     "fails. MPI has no such limit.",
+     .min = 64, .max = INT32_MAX},
     {"pml_ob1_connect_timeout", MCA_SECONDS, 3, &pml_settings.connect_timeout, "10",
      .help = "Seconds until a peer that does not answer counts as unreachable.",
      .check = check_not_zero},

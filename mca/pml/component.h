@@ -5,7 +5,8 @@
 #include "opal/base.h"
 
 struct pml_settings {
-    size_t eager_credit;
+    size_t eager_credit, eager_credit_total;
+    int envelope_limit;
     double connect_timeout, address_timeout, peer_timeout;
     double spin_time, sleep_after, crowded_sleep_after;
     int yield_when_idle; /* enum pml_yield */

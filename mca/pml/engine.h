@@ -8,6 +8,7 @@
 #include "mca/btl/base/base.h"
 #include "mca/pml/address.h"
 #include "mca/pml/component.h"
+#include "mca/pml/credit.h"
 #include "mca/pml/ids.h"
 #include "mca/pml/index.h"
 #include "mca/pml/match.h"
@@ -56,6 +57,7 @@ struct pml_engine {
 
     struct pml_ids peer_ids, request_ids;
     struct opal_pool bulks;
+    struct pml_credit_pool credit_pool;
     struct opal_list peers, teams;
     struct btl_totals uncounted;
     uint32_t last_context, last_link;

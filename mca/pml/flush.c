@@ -50,7 +50,7 @@ void pml_flush_advance(struct pml_peer *peer)
             pml_send_word(peer, PML_CLOSE, 0);
             continue;
         }
-        if (closes && !(opal_list_is_empty(&peer->backlog) && opal_list_is_empty(&peer->staged)))
+        if (closes && !(opal_list_is_empty(&peer->replies) && opal_list_is_empty(&peer->staged)))
             return;
         if (!has_left_for_good(peer))
             return;

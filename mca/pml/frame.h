@@ -19,8 +19,14 @@ enum pml_frame {
     PML_FINISHED, /* the receiver has read the bytes itself, or wants none */
     PML_RECALLED, /* the offer was withdrawn unmatched */
 
+    /* See credit.h. */
+    PML_CREDIT,         /* word: bytes of credit; a request would get more */
+    PML_CREDIT_FINAL,   /* the same, but it would not */
+    PML_CREDIT_REQUEST, /* the sender is out of credit; one of those two answers at once */
+    PML_CREDIT_RECLAIM, /* the receiver wants unused credit back */
+    PML_CREDIT_RELEASE, /* word: bytes of credit that the sender gives up */
+
     PML_RECALL,  /* word: the id in an offer that its sender cancels */
-    PML_CREDIT,  /* word: bytes of eager credit returned */
     PML_CLOSE,   /* no further message follows */
     PML_MAY_EXIT /* word: 1 if the sender has left MPI and may exit at any moment, 0 when it is back
                   */
@@ -42,8 +48,13 @@ struct pml_accept {
 
 _Static_assert(sizeof(struct pml_offer) == 72 && sizeof(struct pml_accept) == 24, "wire format");
 
-/* What an eager message costs in credit beyond its bytes: about its record at the receiver. */
-enum { PML_CREDIT_OVERHEAD = 128 };
+enum {
+    /* What an eager message costs in credit beyond its bytes: about its record at the receiver. */
+    PML_CREDIT_OVERHEAD = 128,
+    /* The credit that a sender starts with. Ranks of one world work out theirs from its size. */
+    PML_FIRST_WINDOW = 256 * 1024,
+    PML_FIRST_WINDOW_MIN = 8 * 1024
+};
 
 static inline struct btl_envelope pml_envelope(enum pml_frame frame, size_t length,
                                                uint32_t context, uint64_t word)

@@ -9,6 +9,8 @@ static struct pml_life_step step(enum pml_life next, unsigned actions)
 
 static struct pml_life_step on_close(enum pml_life life, bool force)
 {
+    if (force && pml_life_is_closing(life))
+        return step(PML_DISCARDING, TEAR_DOWN);
     if (!pml_life_is_held(life))
         return step(life, 0);
     if (life == PML_FAILED)

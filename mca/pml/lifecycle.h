@@ -51,6 +51,12 @@ static inline bool pml_life_is_live(enum pml_life life)
     return life <= PML_HALF_CLOSED;
 }
 
+/* A flush close is under way, and a force close may still cut it short. */
+static inline bool pml_life_is_closing(enum pml_life life)
+{
+    return life == PML_CLOSING || life == PML_CLOSING_ALONE;
+}
+
 /* The user has not closed. */
 static inline bool pml_life_is_held(enum pml_life life)
 {

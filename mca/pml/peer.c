@@ -10,10 +10,10 @@ void pml_peer_build(struct opal_proc_table *table, struct opal_proc *proc)
 {
     struct pml_peer *peer = opal_container_of(proc, struct pml_peer, proc);
     peer->engine = opal_container_of(table, struct pml_engine, owner.procs);
-    peer->credit = pml_settings.eager_credit;
-    struct opal_list *const lists[] = {&peer->backlog,    &peer->data,    &peer->staged,
-                                       &peer->waiting,    &peer->flushes, &peer->in_engine,
-                                       &peer->in_deferred};
+    pml_credit_init(peer);
+    struct opal_list *const lists[] = {&peer->replies,   &peer->backlog,    &peer->data,
+                                       &peer->staged,    &peer->waiting,    &peer->flushes,
+                                       &peer->in_engine, &peer->in_deferred};
     for (size_t i = 0; i < opal_count_of(lists); i++)
         opal_list_init(lists[i]);
 }
@@ -68,7 +68,9 @@ static void purge(struct pml_peer *peer)
     peer->direct_below = 0;
     peer->is_blocked = true;
     pml_peer_stop_connecting(peer);
+    pml_credit_end(peer);
     pml_drop_partial_messages(peer);
+    opal_list_splice(&peer->backlog, &peer->replies);
     opal_list_for_each (link, &peer->backlog) {
         struct pml_request *request = opal_container_of(link, struct pml_request, link);
         if (request->id)

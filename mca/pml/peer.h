@@ -11,21 +11,23 @@ struct pml_peer {
     /* What a short send needs. */
     struct pml_index_entry in_index; /* on link 0 */
     size_t direct_below; /* shorter messages may go straight to `send`; 0 shuts that way */
-    size_t credit;
     btl_send_fn *send;
     struct btl_endpoint *endpoint; /* while attached */
     struct btl_totals *totals;
     uint64_t bytes_sent;
+    struct pml_credit credit;
 
     struct pml_engine *engine;
-    uint64_t id; /* 0 until the engine has met this peer */
-    size_t credit_owed;
+    uint64_t id;                 /* 0 until the engine has met this peer */
     struct pml_request *filling; /* at most one of these two takes PML_MORE frames */
     struct pml_message *filling_message;
     size_t offers_kept;
 
-    struct opal_list backlog; /* envelopes and replies, in order */
-    struct opal_list data;    /* accepted offers, which let the backlog go first */
+    /* What is still to be sent, by falling priority. */
+    struct opal_list replies; /* every frame that is no part of a message */
+    struct opal_list backlog; /* messages, in order */
+    struct opal_list data;    /* accepted offers */
+    size_t words_queued;      /* those of `replies` that belong to no operation */
     struct opal_list staged, waiting, flushes;
     size_t sends_in_flight;
 

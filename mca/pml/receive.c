@@ -11,22 +11,6 @@ static void violation(struct pml_peer *peer, const char *what)
     pml_peer_fail(peer, WEFT_ERR_PROTOCOL, "it sent %s", what);
 }
 
-OPAL_COLD static void send_credit(struct pml_peer *peer)
-{
-    const size_t owed = peer->credit_owed;
-    peer->credit_owed = 0;
-    /* A frame after the close frame could meet a closed socket, and reset it. */
-    if (pml_life_is_live(peer->life) && !peer->has_sent_close)
-        pml_send_word(peer, PML_CREDIT, owed);
-}
-
-OPAL_INLINE void return_credit(struct pml_peer *peer, size_t length)
-{
-    peer->credit_owed += length + PML_CREDIT_OVERHEAD;
-    if (opal_unlikely(peer->credit_owed >= pml_settings.eager_credit / 4))
-        send_credit(peer);
-}
-
 /* Notes in a receive which message it gets. */
 OPAL_INLINE void pair(struct pml_request *receive, uint64_t sender, uint64_t word, size_t length)
 {
@@ -68,16 +52,29 @@ OPAL_INLINE struct pml_request *claim_receive(struct pml_peer *peer, struct btl_
     return receive;
 }
 
-static struct pml_message *keep(struct pml_peer *peer, struct btl_envelope envelope, size_t length,
-                                size_t room)
+static struct pml_message *keep(struct pml_peer *peer, struct btl_envelope envelope, size_t length)
 {
-    struct pml_message *message = malloc(sizeof *message + room);
-    if (!message) {
-        pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "no memory is left for its unexpected messages");
+    const bool is_offer = btl_kind(envelope) == PML_OFFER;
+    if (opal_unlikely(peer->credit.has_ended)) {
+        violation(peer, "a message after its close");
         return NULL;
     }
-    *message = (struct pml_message){
-        .word = envelope.word, .context = envelope.context, .sender = peer->id, .length = length};
+    if (is_offer ? !pml_credit_admit_envelope(peer) : !pml_credit_keep(&peer->credit, length))
+        return NULL;
+    struct pml_message *message =
+        malloc(sizeof *message + (is_offer ? sizeof(struct pml_offer) : length));
+    if (!message) {
+        pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "no memory is left for its unexpected messages");
+        if (!is_offer)
+            pml_credit_unkeep(&peer->engine->credit_pool, &peer->credit, length);
+        return NULL;
+    }
+    *message = (struct pml_message){.word = envelope.word,
+                                    .context = envelope.context,
+                                    .is_offer = is_offer,
+                                    .sender = peer->id,
+                                    .length = length};
+    peer->offers_kept += is_offer;
     pml_match_keep(&peer->engine->matcher, message);
     return message;
 }
@@ -101,7 +98,7 @@ OPAL_APART static bool keep_eager(struct pml_peer *peer, struct btl_envelope env
                                   const void *body)
 {
     const size_t length = btl_length(envelope);
-    struct pml_message *message = keep(peer, envelope, length, length);
+    struct pml_message *message = keep(peer, envelope, length);
     if (message) {
         opal_copy(message->data, body, length);
         message->arrived = length;
@@ -121,9 +118,9 @@ static void on_first(struct pml_peer *peer, struct btl_envelope envelope, const 
     peer->filling = claim_receive(peer, envelope, length);
     if (peer->filling) {
         wait_for_peer(peer->filling, peer);
-        return_credit(peer, length);
+        pml_credit_matched(&peer->credit, length);
     } else {
-        peer->filling_message = keep(peer, envelope, length, length);
+        peer->filling_message = keep(peer, envelope, length);
     }
 }
 
@@ -160,14 +157,12 @@ static void on_offer(struct pml_peer *peer, struct btl_envelope envelope, const 
     if (receive) {
         wait_for_peer(receive, peer);
         pml_fetch_offer(receive, &offer);
-        return;
+    } else {
+        struct pml_message *message = keep(peer, envelope, offer.length);
+        if (message)
+            memcpy(message->data, &offer, sizeof offer);
     }
-    struct pml_message *message = keep(peer, envelope, offer.length, sizeof offer);
-    if (message) {
-        message->is_offer = true;
-        memcpy(message->data, &offer, sizeof offer);
-        peer->offers_kept++;
-    }
+    pml_credit_on_offer(peer);
 }
 
 static void on_data(struct pml_peer *peer, uint64_t id, const void *body, size_t length)
@@ -190,10 +185,14 @@ static const struct pml_offer *offer_in(const struct pml_message *message)
     return (const struct pml_offer *)(const void *)message->data;
 }
 
-static void discard(struct pml_peer *peer, struct pml_message *message)
+void pml_discard_message(struct pml_engine *engine, struct pml_message *message)
 {
-    peer->offers_kept -= message->is_offer;
-    pml_match_drop(&peer->engine->matcher, message);
+    struct pml_peer *peer = pml_id_find(&engine->peer_ids, message->sender);
+    pml_match_drop(&engine->matcher, message);
+    if (message->is_offer)
+        peer->offers_kept--;
+    else
+        pml_credit_unkeep(&engine->credit_pool, peer ? &peer->credit : NULL, message->length);
     free(message);
 }
 
@@ -204,7 +203,7 @@ static void on_recall(struct pml_peer *peer, uint64_t send_id)
         struct pml_message *message = opal_container_of(link, struct pml_message, order);
         if (message->is_offer && message->sender == peer->id &&
             offer_in(message)->send_id == send_id) {
-            discard(peer, message);
+            pml_discard_message(peer->engine, message);
             pml_send_word(peer, PML_RECALLED, send_id);
             return;
         }
@@ -218,6 +217,17 @@ static void end_send(struct pml_peer *peer, uint64_t id, weft_status status)
         pml_complete(peer->engine, send, status);
         pml_flush_advance(peer);
     }
+}
+
+/* A peer closes only when all its sends have finished. */
+static void on_close(struct pml_peer *peer)
+{
+    if (peer->offers_kept > 0 || peer->filling_message) {
+        violation(peer, "its close before the end of a message");
+        return;
+    }
+    pml_credit_end(peer);
+    pml_peer_apply(peer, PML_ON_PEER_CLOSE);
 }
 
 OPAL_APART static bool on_other_frame(struct pml_peer *peer, struct btl_envelope envelope,
@@ -252,13 +262,18 @@ OPAL_APART static bool on_other_frame(struct pml_peer *peer, struct btl_envelope
         on_recall(peer, envelope.word);
         break;
     case PML_CREDIT:
-        peer->credit += envelope.word;
+    case PML_CREDIT_FINAL:
+    case PML_CREDIT_REQUEST:
+    case PML_CREDIT_RECLAIM:
+    case PML_CREDIT_RELEASE:
+        pml_credit_on_frame(peer, btl_kind(envelope), envelope.word);
+        pml_flush_advance(peer); /* sends that waited for credit may have left */
         break;
     case PML_MAY_EXIT:
         peer->may_exit = envelope.word != 0;
         break;
     case PML_CLOSE:
-        pml_peer_apply(peer, PML_ON_PEER_CLOSE);
+        on_close(peer);
         break;
     default:
         violation(peer, "an unknown kind of frame");
@@ -280,7 +295,7 @@ bool pml_on_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope, c
         return keep_eager(peer, envelope, body);
     place(receive, 0, body, length);
     pml_report(engine, receive, receive->status);
-    return_credit(peer, length);
+    pml_credit_matched(&peer->credit, length);
     return pml_match_has_receives(&engine->matcher);
 }
 
@@ -306,8 +321,7 @@ void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
             peer->filling = receive;
             peer->filling_message = NULL;
         }
-        if (peer)
-            return_credit(peer, message->length);
+        pml_credit_unkeep(&engine->credit_pool, peer ? &peer->credit : NULL, message->length);
     }
     free(message);
 }
@@ -336,7 +350,7 @@ void pml_take_unexpected(struct pml_engine *engine, struct pml_request *receive)
 void pml_drop_partial_messages(struct pml_peer *peer)
 {
     if (peer->filling_message)
-        discard(peer, peer->filling_message);
+        pml_discard_message(peer->engine, peer->filling_message);
     peer->filling_message = NULL;
     peer->filling = NULL;
     opal_list_for_each (link, &peer->engine->matcher.arrivals) {
@@ -344,6 +358,6 @@ void pml_drop_partial_messages(struct pml_peer *peer)
             return;
         struct pml_message *message = opal_container_of(link, struct pml_message, order);
         if (message->is_offer && message->sender == peer->id)
-            discard(peer, message);
+            pml_discard_message(peer->engine, message);
     }
 }

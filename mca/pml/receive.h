@@ -23,6 +23,9 @@ OPAL_INLINE void pml_post(struct pml_engine *engine, struct pml_request *receive
 void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
                       struct pml_message *message);
 
+/* Frees an unexpected message that nobody is to receive, and which is whole or an offer. */
+void pml_discard_message(struct pml_engine *engine, struct pml_message *message);
+
 /* Forgets the messages of a failed peer that can no longer be had whole. */
 void pml_drop_partial_messages(struct pml_peer *peer);
 

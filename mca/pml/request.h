@@ -9,7 +9,7 @@ enum pml_request_state {
     PML_IDLE,         /* on no list, or on the worker's `ready` */
     PML_POSTED,       /* in the matcher */
     PML_POSTED_MULTI, /* the same; the front end cuts a slice for each message */
-    PML_QUEUED,       /* on the peer's `backlog` or `data`, with `frame` still to send */
+    PML_QUEUED,       /* in one of the peer's queues, with `frame` still to send */
     PML_STAGED,       /* on `staged` */
     PML_WAITING,      /* on `waiting`, for a frame of the peer's */
     PML_MOVING        /* on `waiting`, for the BTL to finish a transfer */

@@ -57,7 +57,7 @@ static weft_status send_eagerly(struct pml_request *send)
                               &length);
     if (!was_taken(status))
         return status;
-    peer->credit -= length + PML_CREDIT_OVERHEAD;
+    peer->credit.available -= pml_credit_cost(length);
     pml_count_message(peer, length);
     if (is_whole)
         return status;
@@ -104,6 +104,30 @@ static weft_status send_offer(struct pml_request *send)
     return status;
 }
 
+static weft_status send_empty(struct pml_peer *peer, enum pml_frame frame, uint64_t word)
+{
+    return peer->send(peer->endpoint, pml_envelope(frame, 0, 0, word), NULL);
+}
+
+/* The way is chosen only now, because credit may have come in while the message was queued. */
+static weft_status start_message(struct pml_request *send)
+{
+    struct pml_peer *peer = send->peer;
+    struct pml_credit *credit = &peer->credit;
+    const bool is_short = !send->is_synchronous && send->length <= peer->endpoint->eager_limit;
+    if (is_short && pml_credit_cost(send->length) <= credit->available)
+        return send_eagerly(send);
+    /* An offer would wait for its receive, whereas this waits only for the peer's next call. */
+    if (is_short && credit->may_request) {
+        const weft_status status =
+            credit->is_requesting ? WEFT_OK : send_empty(peer, PML_CREDIT_REQUEST, 0);
+        credit->is_requesting = was_taken(status);
+        return credit->is_requesting ? WEFT_BUSY : status;
+    }
+    send->frame = PML_OFFER;
+    return send_offer(send);
+}
+
 static weft_status send_accept(struct pml_request *receive)
 {
     const struct pml_accept accept = {receive->id, receive->received, !receive->buffer.type};
@@ -117,12 +141,7 @@ static weft_status send_frames(struct pml_request *request)
     struct pml_peer *peer = request->peer;
     switch (request->frame) {
     case PML_EAGER:
-        /* Decided only now, because credit may have come back while it was queued. */
-        if (!request->is_synchronous && request->length <= peer->endpoint->eager_limit &&
-            request->length + PML_CREDIT_OVERHEAD <= peer->credit)
-            return send_eagerly(request);
-        request->frame = PML_OFFER;
-        return send_offer(request);
+        return start_message(request);
     case PML_OFFER:
         return send_offer(request);
     case PML_MORE:
@@ -132,10 +151,9 @@ static weft_status send_frames(struct pml_request *request)
     case PML_ACCEPT:
         return send_accept(request);
     case PML_RECALL:
-        return peer->send(peer->endpoint, pml_envelope(PML_RECALL, 0, 0, request->id), NULL);
+        return send_empty(peer, PML_RECALL, request->id);
     default:
-        return peer->send(peer->endpoint, pml_envelope(request->frame, 0, 0, request->remote_id),
-                          NULL);
+        return send_empty(peer, request->frame, request->remote_id);
     }
 }
 
@@ -149,6 +167,11 @@ static void fail_to_send(struct pml_peer *peer, weft_status status)
     peer->direct_below = 0;
 }
 
+static void free_word(struct pml_request *request)
+{
+    free(request);
+}
+
 /* False if the request stays first in its queue. */
 static bool advance(struct pml_request *request)
 {
@@ -159,6 +182,7 @@ static bool advance(struct pml_request *request)
             fail_to_send(peer, status);
         return false;
     }
+    peer->words_queued -= request->callback == free_word;
     const enum pml_frame frame = request->frame;
     if (frame == PML_OFFER || frame == PML_ACCEPT || frame == PML_RECALL)
         pml_request_move(request, PML_WAITING, &peer->waiting);
@@ -177,11 +201,15 @@ static bool drain_list(struct opal_list *list)
     return true;
 }
 
-static void drain(struct pml_peer *peer)
+/* A BTL that was busy is asked again each time, as the next pass of progress may be far off. */
+void pml_send_queued(struct pml_peer *peer)
 {
-    if (!drain_list(&peer->backlog))
+    if (peer->is_blocked || !drain_list(&peer->replies))
         return;
-    peer->direct_below = opal_min(peer->endpoint->frame_limit, peer->endpoint->eager_limit) + 1;
+    if (drain_list(&peer->backlog))
+        peer->direct_below = opal_min(peer->endpoint->frame_limit, peer->endpoint->eager_limit) + 1;
+    else if (!peer->credit.is_requesting)
+        return;
     drain_list(&peer->data);
 }
 
@@ -195,7 +223,7 @@ void pml_on_writable(struct btl_endpoint *endpoint)
         pml_complete(peer->engine, request, request->status);
     }
     peer->is_blocked = false;
-    drain(peer);
+    pml_send_queued(peer);
     pml_flush_advance(peer);
 }
 
@@ -203,14 +231,16 @@ void pml_enqueue(struct pml_request *request, enum pml_frame frame)
 {
     struct pml_peer *peer = request->peer;
     request->frame = (uint8_t)frame;
-    pml_request_move(request, PML_QUEUED, frame == PML_DATA ? &peer->data : &peer->backlog);
+    pml_request_move(request, PML_QUEUED,
+                     frame == PML_EAGER  ? &peer->backlog
+                     : frame == PML_DATA ? &peer->data
+                                         : &peer->replies);
     if (frame != PML_DATA)
         peer->direct_below = 0;
-    /* A BTL that was busy is asked again, as the next pass of progress may be far off. */
-    if (!peer->endpoint)
+    if (peer->endpoint)
+        pml_send_queued(peer);
+    else
         pml_peer_connect(peer);
-    else if (!peer->is_blocked)
-        drain(peer);
 }
 
 void pml_send_continue(struct pml_request *send, struct pml_peer *peer, weft_status direct)
@@ -238,16 +268,12 @@ void pml_send_continue(struct pml_request *send, struct pml_peer *peer, weft_sta
     }
 }
 
-static void free_request(struct pml_request *request)
-{
-    free(request);
-}
-
 void pml_send_word(struct pml_peer *peer, enum pml_frame frame, uint64_t word)
 {
     /* The close frame always takes a request, since a flush has to wait for it. */
-    if (peer->direct_below > 0 && frame != PML_CLOSE &&
-        was_taken(peer->send(peer->endpoint, pml_envelope(frame, 0, 0, word), NULL)))
+    if (peer->direct_below > 0 && frame != PML_CLOSE && was_taken(send_empty(peer, frame, word)))
+        return;
+    if (!pml_credit_admit_envelope(peer))
         return;
     struct pml_request *request = calloc(1, sizeof *request);
     if (!request) {
@@ -255,7 +281,8 @@ void pml_send_word(struct pml_peer *peer, enum pml_frame frame, uint64_t word)
         return;
     }
     pml_request_bind(request, peer);
-    request->callback = free_request;
+    request->callback = free_word;
+    peer->words_queued++;
     request->remote_id = word;
     pml_enqueue(request, frame);
 }

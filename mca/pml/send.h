@@ -23,12 +23,12 @@ OPAL_INLINE weft_status pml_send_direct(struct pml_peer *peer, uint32_t context,
 {
     const size_t bytes = buffer->bytes;
     if (opal_unlikely(bytes >= peer->direct_below || buffer->type ||
-                      bytes + PML_CREDIT_OVERHEAD > peer->credit))
+                      pml_credit_cost(bytes) > peer->credit.available))
         return WEFT_BUSY;
     const weft_status status =
         peer->send(peer->endpoint, pml_envelope(PML_EAGER, bytes, context, word), buffer->base);
     if (opal_likely(status == WEFT_OK || status == WEFT_IN_PROGRESS)) {
-        peer->credit -= bytes + PML_CREDIT_OVERHEAD;
+        peer->credit.available -= pml_credit_cost(bytes);
         pml_count_message(peer, bytes);
     }
     return status;
@@ -42,6 +42,9 @@ void pml_enqueue(struct pml_request *request, enum pml_frame frame);
 
 /* A frame that has no body and belongs to no request. */
 void pml_send_word(struct pml_peer *peer, enum pml_frame frame, uint64_t word);
+
+/* Sends as much from the peer's queues as may leave now. */
+void pml_send_queued(struct pml_peer *peer);
 
 void pml_on_writable(struct btl_endpoint *endpoint);
 void pml_on_accept(struct pml_peer *peer, uint64_t send_id, const struct pml_accept *accept);

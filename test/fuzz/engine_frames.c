@@ -93,7 +93,11 @@ static void make_world(void)
     struct pml_engine *engine = &world.engine;
     struct pml_peer *peer = &world.peer;
     memset(&world, 0, sizeof world);
-    pml_settings.eager_credit = 2048;
+    pml_settings.eager_credit = 16 * PML_FIRST_WINDOW_MIN;
+    pml_settings.eager_credit_total = 4 * PML_FIRST_WINDOW_MIN;
+    pml_settings.envelope_limit = 8;
+    engine->owner.job_size = 1000;
+    opal_list_init(&engine->credit_pool.borrowers);
     engine->front_end = &front_end;
     engine->bulks.block_size = sizeof(struct pml_bulk);
     opal_list_init(&engine->ready);
@@ -143,10 +147,15 @@ static void start_request(struct slot *slot, struct step step)
         pml_flush(request, &world.peer, false);
 }
 
+static unsigned kind_of(struct step step)
+{
+    return step.option % 16 + (step.option & 128 ? 16 : 0);
+}
+
 /* Ids are random, so a frame names a request by its slot. */
 static struct btl_envelope envelope_of(struct step step, size_t length)
 {
-    const unsigned kind = step.option % 16;
+    const unsigned kind = kind_of(step);
     const bool names_request = kind >= PML_ACCEPT && kind <= PML_RECALLED;
     const size_t slot = step.slot % SLOTS;
     return pml_envelope(kind, length, 0, names_request ? world.slots[slot].request.id : slot);
@@ -156,7 +165,7 @@ static void deliver(struct step step)
 {
     const uint64_t size = (uint64_t)step.size * SIZE_UNIT;
     const uint64_t announced = step.option & 16 ? UINT64_MAX >> step.size % 64 : size;
-    const bool is_accept = step.option % 16 == PML_ACCEPT;
+    const bool is_accept = kind_of(step) == PML_ACCEPT;
     const uint64_t fields[] = {announced, is_accept ? announced : step.slot, step.option & 32};
     const size_t length = step.option & 64 ? size : step.number;
     /* An exact fit, so that a sanitizer sees a read past the end. */
@@ -223,6 +232,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         REQUIRE(!world.slots[i].memory);
     }
     REQUIRE(world.peer.sends_in_flight == 0 && world.peer.offers_kept == 0);
+    opal_list_for_each (link, &world.engine.matcher.arrivals)
+        pml_discard_message(&world.engine, opal_container_of(link, struct pml_message, order));
+    REQUIRE(world.engine.credit_pool.lent == 0 && world.engine.credit_pool.orphaned == 0);
     free(world.peer.failure_reason);
     opal_pool_drain(&world.engine.bulks);
     pml_ids_destroy(&world.engine.peer_ids);

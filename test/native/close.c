@@ -313,6 +313,34 @@ static void a_failure_ends_a_flush_close(void **state)
     expect_nothing(a);
 }
 
+static void a_force_close_cuts_a_flush_close_short(void **state)
+{
+    (void)state;
+    struct side *a = side_create(), *b = side_create();
+    const struct victim stopped = victim_start(a, 0);
+    uint8_t *large = send_large(a, stopped.endpoint, 2);
+    flush_close(a, stopped.endpoint);
+    expect_nothing(a);
+    assert_int_equal(weft_close(a->worker, stopped.endpoint, WEFT_CLOSE_FLUSH, NULL),
+                     WEFT_ERR_NOT_CONNECTED);
+    force_close(a, stopped.endpoint);
+    expect_sent(a, large, WEFT_ERR_CANCELED);
+    const weft_completion closed = next(a, WEFT_CLOSED);
+    assert_true(closed.status == WEFT_ERR_CANCELED && closed.context == CONTEXT(9));
+    expect_stale(a, stopped.endpoint);
+    victim_kill(stopped);
+
+    const struct link link = join(a, b, WEFT_ERRORS_NONE);
+    large = send_large(a, link.dialled, 2);
+    flush_close(a, link.dialled);
+    assert_int_equal(weft_close(a->worker, link.dialled, WEFT_CLOSE_FORCE, NULL),
+                     WEFT_ERR_NOT_CONNECTED);
+    receive(b, 2, LARGE);
+    expect_sent(a, large, WEFT_OK);
+    assert_int_equal(next(a, WEFT_CLOSED).status, WEFT_OK);
+    next(b, WEFT_PEER_CLOSED);
+}
+
 static void a_worker_flush_survives_a_force_close(void **state)
 {
     (void)state;
@@ -376,6 +404,68 @@ static void only_matched_receives_end_with_their_peer(void **state)
     check_pattern(waiting, SMALL, 1);
 }
 
+static size_t receive_into(struct side *side, uint64_t tag, void *buffer, size_t length)
+{
+    assert_int_equal(weft_recv(side->worker, tag, ALL, buffer, length, NULL, NULL),
+                     WEFT_IN_PROGRESS);
+    const weft_completion done = await(side, WEFT_RECEIVED);
+    assert_int_equal(done.status, WEFT_OK);
+    return done.length;
+}
+
+/* Sends its address, and once it has been called there, the id of a child that outlives it. */
+int forker_main(void)
+{
+    struct side *side = side_create();
+    const weft_endpoint endpoint = connect_to_parent(side->worker, WEFT_ERRORS_PEER);
+    const void *address;
+    size_t length;
+    weft_worker_address(side->worker, &address, &length);
+    weft_send(side->worker, endpoint, 1, address, length, NULL, NULL);
+    receive(side, 2, SMALL);
+    const pid_t child = fork();
+    if (child == 0) {
+        sleep(300);
+        _exit(0);
+    }
+    weft_send(side->worker, endpoint, 3, &child, sizeof child, NULL, NULL);
+    for (;;)
+        settle();
+}
+
+static pid_t orphan;
+
+static int end_orphan(void **state)
+{
+    if (orphan > 0)
+        kill(orphan, SIGKILL);
+    return end_case(state);
+}
+
+static void a_forked_child_does_not_hide_its_parents_death(void **state)
+{
+    (void)state;
+    struct side *a = side_create();
+    const pid_t pid = start_role(a->worker, "forker", 0);
+    const struct victim parent = {pid, await(a, WEFT_ACCEPTED).peer};
+    char address[4096];
+    const size_t length = receive_into(a, 1, address, sizeof address);
+    weft_endpoint dialled;
+    weft_connect(a->worker, address, length, WEFT_ERRORS_PEER, NULL, &dialled);
+    send_small(a, dialled, 2, SMALL);
+    receive_into(a, 3, &orphan, sizeof orphan);
+    expect_nothing(a); /* the fork itself harms no connection */
+
+    victim_kill(parent);
+    const weft_endpoint first = next(a, WEFT_FAILED).peer;
+    assert_int_equal(first + next(a, WEFT_FAILED).peer, parent.endpoint + dialled);
+    weft_connect(a->worker, address, length, WEFT_ERRORS_PEER, NULL, &dialled);
+    weft_flush(a->worker, dialled, NULL);
+    assert_int_not_equal(await(a, WEFT_FLUSHED).status, WEFT_OK);
+    next(a, WEFT_FAILED);
+    assert_int_equal(kill(orphan, 0), 0);
+}
+
 int run_close_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -392,9 +482,11 @@ int run_close_tests(void)
         cmocka_unit_test_teardown(after_close_only_the_close_tells_of_a_failure, end_case),
         cmocka_unit_test_teardown(an_unseen_endpoint_is_just_destroyed, end_case),
         cmocka_unit_test_teardown(a_failure_ends_a_flush_close, end_case),
+        cmocka_unit_test_teardown(a_force_close_cuts_a_flush_close_short, end_case),
         cmocka_unit_test_teardown(a_worker_flush_survives_a_force_close, end_case),
         cmocka_unit_test_teardown(destroying_a_busy_worker_leaks_nothing, end_case),
         cmocka_unit_test_teardown(only_matched_receives_end_with_their_peer, end_case),
+        cmocka_unit_test_teardown(a_forked_child_does_not_hide_its_parents_death, end_orphan),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -82,9 +82,11 @@ void synchronise(struct side *from, weft_endpoint endpoint, struct side *to);
 struct victim victim_start(struct side *to, uint64_t offer);
 void victim_kill(struct victim victim);
 int victim_main(uint64_t offer);
+int forker_main(void);
 
 int run_api_tests(void);
 int run_close_tests(void);
+int run_credit_tests(void);
 int run_multi_tests(void);
 int run_stranger_tests(void);
 int run_liveness_tests(void);

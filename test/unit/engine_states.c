@@ -37,7 +37,9 @@ static void walk_endpoint(enum pml_life life, unsigned done, bool is_closed, int
         const unsigned actions = step.actions;
         const unsigned all = done | actions;
         assert_int_equal(actions & done, 0);
-        if (closes)
+        if (event == PML_ON_FORCE_CLOSE && pml_life_is_closing(life))
+            assert_int_equal(step.next, PML_DISCARDING);
+        else if (closes)
             assert_int_equal(actions == 0 && step.next == life, is_closed);
         assert_int_equal(!(all & PML_DO_PURGE), pml_life_is_live(step.next));
         assert_int_equal(!(all & PML_DO_PURGE), !(all & PML_DO_DISCARD));

@@ -270,7 +270,9 @@ static weft_status close_locked(weft_worker *worker, weft_endpoint endpoint, wef
 {
     struct pml_peer *peer;
     const weft_status status = native_peer_of(worker, endpoint, &peer);
-    if (status != WEFT_OK)
+    const bool cuts_flush_short = status == WEFT_ERR_NOT_CONNECTED && mode == WEFT_CLOSE_FORCE &&
+                                  (peer->flags & BTL_PEER_MODE) && pml_life_is_closing(peer->life);
+    if (status != WEFT_OK && !cuts_flush_short)
         return status;
     if (mode == WEFT_CLOSE_FORCE && !(peer->flags & BTL_PEER_MODE))
         return WEFT_ERR_INVALID;

@@ -1,4 +1,4 @@
-/* weft.h: sends, receives, multi-receive buffers and cancel. */
+/* weft.h: sends, receives, multi-receive buffers, cancel and discard. */
 #include "mca/pml/native/native.h"
 #include "mca/pml/receive.h"
 #include "mca/pml/send.h"
@@ -203,4 +203,38 @@ weft_status weft_cancel(weft_worker *worker, weft_request request)
         pml_cancel(&worker->engine.worker, &operation->request);
     pml_leave(&worker->engine.worker);
     return operation ? WEFT_OK : WEFT_ERR_INVALID;
+}
+
+static bool is_gone(const struct pml_engine *engine, weft_endpoint endpoint)
+{
+    const struct pml_peer *peer = pml_id_find(&engine->peer_ids, endpoint);
+    return !peer || peer->credit.has_ended;
+}
+
+static size_t discard_locked(struct pml_engine *engine, weft_endpoint endpoint)
+{
+    size_t count = 0;
+    opal_list_for_each (link, &engine->matcher.arrivals) {
+        if (engine->credit_pool.orphaned == 0)
+            break;
+        struct pml_message *message = opal_container_of(link, struct pml_message, order);
+        if (endpoint ? message->sender == endpoint : is_gone(engine, message->sender)) {
+            pml_discard_message(engine, message);
+            count++;
+        }
+    }
+    return count;
+}
+
+weft_status weft_discard(weft_worker *worker, weft_endpoint endpoint, size_t *count)
+{
+    if (!worker)
+        return WEFT_ERR_INVALID;
+    pml_enter(&worker->engine.worker);
+    const bool may_discard = is_gone(&worker->engine, endpoint);
+    const size_t discarded = may_discard ? discard_locked(&worker->engine, endpoint) : 0;
+    pml_leave(&worker->engine.worker);
+    if (may_discard && count)
+        *count = discarded;
+    return may_discard ? WEFT_OK : WEFT_ERR_INVALID;
 }

@@ -1,0 +1,193 @@
+/* Eager credit at a receiver with more senders than a test could start. The test plays the senders,
+ * and hands their frames straight to the receiver's accounts. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "mca/pml/send.h"
+
+#include <cmocka.h>
+
+enum { SHARE = 4 << 20, TOTAL = 256 << 20, LENGTH = 1000, COST = LENGTH + PML_CREDIT_OVERHEAD };
+
+struct sender {
+    struct pml_peer peer; /* the receiver's record of it */
+    size_t available, kept;
+    bool may_request, is_reclaimed;
+};
+
+static struct pml_engine engine;
+static struct sender *senders;
+static size_t sender_count, all_kept;
+
+/* `endpoint` is the sender. */
+static weft_status take_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope,
+                              const void *body)
+{
+    (void)body;
+    struct sender *sender = (struct sender *)(void *)endpoint;
+    if (btl_kind(envelope) == PML_CREDIT_RECLAIM) {
+        sender->is_reclaimed = true;
+    } else {
+        sender->available += envelope.word;
+        sender->may_request = btl_kind(envelope) == PML_CREDIT;
+    }
+    return WEFT_OK;
+}
+
+static void start(uint32_t job_size, size_t count)
+{
+    pml_settings.eager_credit = SHARE;
+    engine = (struct pml_engine){.owner.job_size = job_size, .is_mpi = true};
+    opal_list_init(&engine.credit_pool.borrowers);
+    senders = calloc(count, sizeof *senders);
+    assert_non_null(senders);
+    sender_count = count;
+    all_kept = 0;
+    for (struct sender *sender = senders; sender < senders + count; sender++) {
+        pml_peer_build(&engine.owner.procs, &sender->peer.proc);
+        sender->peer.endpoint = (struct btl_endpoint *)(void *)sender;
+        sender->peer.send = take_frame;
+        sender->peer.direct_below = 1;
+        sender->available = sender->peer.credit.available;
+        sender->may_request = sender->peer.credit.may_request;
+    }
+}
+
+static int finish(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < sender_count; i++)
+        pml_credit_end(&senders[i].peer);
+    free(senders);
+    return engine.credit_pool.lent != 0 || engine.credit_pool.orphaned != all_kept ||
+           !opal_list_is_empty(&engine.credit_pool.borrowers);
+}
+
+/* Sends until one has to go as an offer, and returns the bytes that the receiver then keeps. */
+static size_t flood(struct sender *sender, size_t most)
+{
+    for (size_t i = 0; i < most; i++) {
+        while (sender->available < COST && sender->may_request)
+            pml_credit_on_frame(&sender->peer, PML_CREDIT_REQUEST, 0);
+        if (sender->available < COST) {
+            pml_credit_on_offer(&sender->peer);
+            break;
+        }
+        sender->available -= COST;
+        sender->kept += COST;
+        all_kept += COST;
+        assert_true(pml_credit_keep(&sender->peer.credit, LENGTH));
+    }
+    return sender->kept;
+}
+
+static void match(struct sender *sender, size_t most)
+{
+    for (size_t i = 0; i < most && sender->kept > 0; i++) {
+        sender->kept -= COST;
+        all_kept -= COST;
+        pml_credit_unkeep(&engine.credit_pool, &sender->peer.credit, LENGTH);
+    }
+}
+
+static void answer_reclaim(struct sender *sender)
+{
+    const size_t first = sender->peer.credit.first_window;
+    if (sender->is_reclaimed && sender->available > first) {
+        const size_t amount = sender->available - first;
+        sender->available = first;
+        sender->may_request = true;
+        pml_credit_on_frame(&sender->peer, PML_CREDIT_RELEASE, amount);
+    }
+    sender->is_reclaimed = false;
+}
+
+static void a_small_job_starts_with_whole_shares(void **state)
+{
+    (void)state;
+    start(32, 32);
+    for (size_t i = 0; i < sender_count; i++) {
+        assert_true(senders[i].available == SHARE && !senders[i].may_request);
+        assert_in_range(flood(&senders[i], SIZE_MAX), SHARE - COST, SHARE);
+    }
+}
+
+static void the_total_holds_up_to_16384_ranks(void **state)
+{
+    (void)state;
+    start(16384, 16384);
+    for (size_t i = 0; i < sender_count; i++)
+        flood(&senders[i], SIZE_MAX);
+    assert_in_range(all_kept, TOTAL - TOTAL / 8, TOTAL);
+}
+
+static void beyond_that_a_connected_peer_adds_its_first_window(void **state)
+{
+    (void)state;
+    start(1000000, getenv("WEFT_TEST_FULL") ? 1000000 : 50000);
+    for (size_t i = 0; i < sender_count; i++)
+        assert_true(flood(&senders[i], SIZE_MAX) > PML_FIRST_WINDOW_MIN - COST);
+    assert_true(all_kept <= TOTAL / 2 + sender_count * PML_FIRST_WINDOW_MIN);
+}
+
+static void idle_senders_do_not_starve_a_busy_one(void **state)
+{
+    enum { STOPPED = 16 }; /* they never answer */
+    (void)state;
+    start(1000000, 500);
+    for (size_t i = 0; i < sender_count; i++) {
+        assert_in_range(flood(&senders[i], SIZE_MAX), SHARE - COST, SHARE);
+        match(&senders[i], SIZE_MAX);
+        for (size_t idle = STOPPED; idle < i; idle++)
+            answer_reclaim(&senders[idle]);
+    }
+}
+
+static void releasing_spent_credit_gains_nothing(void **state)
+{
+    (void)state;
+    start(1000000, 1);
+    const size_t kept = flood(senders, SIZE_MAX);
+    pml_credit_on_frame(&senders->peer, PML_CREDIT_RELEASE, UINT64_MAX);
+    assert_int_equal(engine.credit_pool.lent, kept - PML_FIRST_WINDOW_MIN);
+}
+
+static size_t below(size_t bound)
+{
+    static uint64_t seed = 1;
+    seed = seed * 6364136223846793005U + 1442695040888963407U;
+    return (size_t)(seed >> 33) % bound;
+}
+
+static void the_accounts_balance_in_any_order(void **state)
+{
+    (void)state;
+    start(1000000, 200);
+    for (int step = 0; step < 30000; step++) {
+        struct sender *sender = &senders[below(sender_count)];
+        const size_t choice = below(3);
+        if (choice == 0)
+            flood(sender, below((size_t)1 << below(13)));
+        else if (choice == 1)
+            match(sender, below((size_t)1 << below(13)));
+        else
+            answer_reclaim(sender);
+        const struct pml_credit *credit = &sender->peer.credit;
+        assert_int_equal(credit->window, sender->available + sender->kept + credit->owed);
+        assert_true(credit->window <= SHARE && engine.credit_pool.lent <= TOTAL / 2);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(a_small_job_starts_with_whole_shares, finish),
+        cmocka_unit_test_teardown(the_total_holds_up_to_16384_ranks, finish),
+        cmocka_unit_test_teardown(beyond_that_a_connected_peer_adds_its_first_window, finish),
+        cmocka_unit_test_teardown(idle_senders_do_not_starve_a_busy_one, finish),
+        cmocka_unit_test_teardown(releasing_spent_credit_gains_nothing, finish),
+        cmocka_unit_test_teardown(the_accounts_balance_in_any_order, finish),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
