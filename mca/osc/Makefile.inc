@@ -1,9 +1,10 @@
 nobase_framework_HEADERS += mca/osc/osc.h
-libweft_core_la_SOURCES += mca/osc/base/apply.c mca/osc/base/window.c
+libweft_core_la_SOURCES += mca/osc/base/apply.c mca/osc/base/fairness.c mca/osc/base/rank_map.c \
+    mca/osc/base/window.c
 
 component_LTLIBRARIES += mca_osc_sm.la mca_osc_rdma.la
 
-mca_osc_sm_la_SOURCES = mca/osc/sm/sm.c
+mca_osc_sm_la_SOURCES = mca/osc/sm/lock.c mca/osc/sm/sm.c mca/osc/sm/sm.h mca/osc/sm/sync.c
 mca_osc_sm_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_osc_sm_la_LIBADD = libweft.la
 
@@ -12,6 +13,8 @@ mca_osc_rdma_la_SOURCES = mca/osc/rdma/origin.c mca/osc/rdma/peer.c mca/osc/rdma
     mca/osc/rdma/target.c
 mca_osc_rdma_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_osc_rdma_la_LIBADD = libweft.la
+
+EXTRA_DIST += test/mpi/windows.h
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/osc_record

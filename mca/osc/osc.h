@@ -1,7 +1,8 @@
 /* One-sided communication: windows, and the contract of an osc component.
  *
  * Every call needs the worker's lock, and those that wait may drop it for a while. The caller keeps
- * the epochs in order and checks the arguments. */
+ * the epochs in order and checks the arguments. A call that waits ends with the error of the
+ * window's team, if that fails; such a window can only be destroyed. */
 #ifndef MCA_OSC_OSC_H
 #define MCA_OSC_OSC_H
 
@@ -17,12 +18,11 @@ struct osc_offer {
     bool allows_gaps; /* in OSC_SHARED, between the members' parts */
 };
 
-/* One member's part. In a dynamic window it is all of the address space. */
-struct osc_target {
-    void *base; /* in this process if `is_mapped`, otherwise in the member's */
-    size_t size, unit;
-    bool is_mapped; /* so the caller does puts and gets itself, by load and store */
-    bool allows_gaps;
+/* One member's memory. In a dynamic window it is all of the address space. */
+struct osc_part {
+    void *base;        /* only if `is_mapped` */
+    size_t size, unit; /* both 0 if only the member knows them; it then checks accesses itself */
+    bool is_mapped;    /* so the caller does puts and gets itself, by load and store */
 };
 
 struct osc_range {
@@ -34,10 +34,19 @@ struct osc_window {
     const struct osc_ops *ops;
     enum osc_flavor flavor;
     struct pml_team *team;
-    struct osc_target *targets;
+    struct osc_part own, others;
+    struct osc_part *parts; /* of every member, or NULL if `own` and `others` tell all we know */
     struct osc_range *attached; /* of a dynamic window, in order */
     size_t attached_count, attached_capacity;
+    size_t empty_attachments;
 };
+
+static inline const struct osc_part *osc_part_of(const struct osc_window *window, int rank)
+{
+    if (opal_likely(window->parts))
+        return &window->parts[rank];
+    return rank == window->team->rank ? &window->own : &window->others;
+}
 
 enum osc_action { OSC_PUT, OSC_GET, OSC_ACCUMULATE, OSC_FETCH, OSC_COMPARE_SWAP };
 
@@ -45,6 +54,8 @@ enum osc_action { OSC_PUT, OSC_GET, OSC_ACCUMULATE, OSC_FETCH, OSC_COMPARE_SWAP 
 struct osc_access {
     enum osc_action action;
     int rank;
+    /* Unless the part is mapped, the addresses of `target` count from this many units into it. */
+    ptrdiff_t displacement;
     struct opal_buffer target, operand, result;
     enum opal_op_kind op;          /* OPAL_REPLACE for a put, OPAL_NO_OP for a get */
     enum opal_primitive primitive; /* OPAL_BYTE for both */
@@ -73,12 +84,14 @@ struct osc_group {
 };
 
 /* A call that completes accesses gives WEFT_ERR_NOT_FOUND if a target refused one, since it lay
- * outside the memory attached there. */
+ * outside the window there. A call that need not wait need not make progress either, so the caller
+ * does that now and then. */
 struct osc_ops {
-    /* Collective. `draft` is copied; the component retains its team or puts
-     * in another, and fills in the bases that it allocates or maps. All members get the same
+    /* Collective. `draft` has all but `others` and `parts`, and is copied. The component retains
+     * its team or puts in another, and sets `own.base` if it allocates. All members get the same
      * result, which is WEFT_ERR_UNSUPPORTED to leave the window to the next component. */
-    weft_status (*create)(const struct osc_window *draft, struct osc_window **window);
+    weft_status (*create)(const struct osc_window *draft, const struct osc_offer *offer,
+                          struct osc_window **window);
     /* Collective. Frees what the component made, and so `window`, whatever the result. */
     weft_status (*destroy)(struct osc_window *window);
 
@@ -91,15 +104,15 @@ struct osc_ops {
     weft_status (*post)(struct osc_window *window, const struct osc_group *origins);
     weft_status (*start)(struct osc_window *window, const struct osc_group *targets);
     weft_status (*complete)(struct osc_window *window, const struct osc_group *targets);
-    /* Whether so many origins have completed, which it then forgets. */
-    bool (*collect)(struct osc_window *window, int origins, bool waits);
+    /* WEFT_OK once so many origins have completed, which it then forgets; else WEFT_IN_PROGRESS. */
+    weft_status (*collect)(struct osc_window *window, int origins, bool waits);
 
     /* These take OSC_ALL_RANKS too. Unlocking includes a flush. */
     weft_status (*lock)(struct osc_window *window, int rank, enum osc_lock lock);
     weft_status (*unlock)(struct osc_window *window, int rank, enum osc_lock lock);
     weft_status (*flush)(struct osc_window *window, int rank, bool is_local);
 
-    /* A memory barrier. Like `flush`, it keeps the engine going for a caller that polls. */
+    /* A memory barrier. */
     void (*sync)(struct osc_window *window);
 };
 
@@ -113,7 +126,43 @@ OPAL_API weft_status osc_window_destroy(struct osc_window *window);
 OPAL_API weft_status osc_window_attach(struct osc_window *window, const void *base, size_t size);
 OPAL_API weft_status osc_window_detach(struct osc_window *window, const void *base);
 
+/* A pointer for each rank that has been given one, in memory that grows with their number rather
+ * than with the team's size. Ready when zeroed; its user frees `slots`. */
+struct osc_rank_map {
+    struct osc_rank_slot {
+        int rank;
+        bool is_used;
+        void *value;
+    } * slots;
+    uint32_t count, capacity; /* the second is a power of two, and larger unless both are 0 */
+};
+
+/* The slot that holds `rank`, or the free one where it would go. The map is not empty. */
+static inline struct osc_rank_slot *osc_rank_map_slot(const struct osc_rank_map *map, int rank)
+{
+    /* Fibonacci hashing, since a stencil's neighbours are often powers of two apart. */
+    size_t at = (uint64_t)((uint32_t)rank * 0x9e3779b9U) * map->capacity >> 32;
+    while (opal_unlikely(map->slots[at].rank != rank) && map->slots[at].is_used)
+        at = (at + 1) & (map->capacity - 1);
+    return &map->slots[at];
+}
+
+static inline void *osc_rank_map_get(const struct osc_rank_map *map, int rank)
+{
+    return opal_likely(map->slots) ? osc_rank_map_slot(map, rank)->value : NULL;
+}
+
+/* False without memory, which a rank that was set before does not need. */
+OPAL_API bool osc_rank_map_set(struct osc_rank_map *map, int rank, void *value);
+
 /* For components */
+
+/* Whether a shared lock may be granted ahead of an exclusive one that has waited so long for other
+ * shared locks to go. */
+OPAL_API bool osc_reader_may_pass(uint64_t writer_wait_ns);
+
+/* The shortest and the longest time for which that answer stays the same. */
+enum { OSC_TURN_MIN_NS = 1000000, OSC_TURN_MAX_NS = OSC_TURN_MIN_NS << 10 };
 
 /* Whether the own part holds every piece of `run`, whose offset is an address. */
 OPAL_API bool osc_window_holds(const struct osc_window *window, const struct opal_run *run);

@@ -42,7 +42,7 @@ static bool is_attached_here(const struct osc_window *window, struct opal_buffer
                             &(struct attachment_check){window, target.base});
 }
 
-OPAL_INLINE bool lies_within(const struct osc_target *part, opal_int128 offset, MPI_Count count,
+OPAL_INLINE bool lies_within(const struct osc_part *part, opal_int128 offset, MPI_Count count,
                              const struct opal_datatype *layout)
 {
     const opal_int128 reach = (opal_int128)(count - 1) * layout->extent,
@@ -60,19 +60,20 @@ OPAL_INLINE int locate(struct ompi_win *window, struct place place,
     if (opal_unlikely(target_rank == MPI_PROC_NULL))
         return MPI_SUCCESS;
     OMPI_REQUIRE_BELOW(target_rank, window->size, MPI_ERR_RANK);
-    OMPI_REQUIRE(window->claims[target_rank].is_open || window->epoch >= OMPI_EPOCH_FENCE,
+    OMPI_REQUIRE(window->epoch >= OMPI_EPOCH_FENCE ||
+                     osc_rank_map_get(&window->open_ranks, target_rank),
                  MPI_ERR_RMA_SYNC, "no access epoch is open on rank %d", target_rank);
     if (opal_unlikely(place.count == 0 || layout->size == 0))
         return MPI_SUCCESS;
     const struct osc_window *osc = window->osc;
-    const struct osc_target *part = &osc->targets[target_rank];
+    const struct osc_part *part = osc_part_of(osc, target_rank);
     const opal_int128 offset = (opal_int128)place.disp * (MPI_Aint)part->unit;
-    OMPI_REQUIRE(lies_within(part, offset, place.count, layout),
+    OMPI_REQUIRE(lies_within(part, offset, place.count, layout) || !part->unit,
                  place.disp < 0 ? MPI_ERR_DISP : MPI_ERR_RMA_RANGE,
                  "at target_disp %lld the data does not lie within the %zu bytes of rank %d",
                  (long long)place.disp, part->size, target_rank);
-    *target =
-        opal_buffer_of(opal_displace(part->base, (ptrdiff_t)offset), (size_t)place.count, layout);
+    *target = opal_buffer_of(part->is_mapped ? opal_displace(part->base, (ptrdiff_t)offset) : NULL,
+                             (size_t)place.count, layout);
     OMPI_REQUIRE(osc->flavor != OSC_DYNAMIC || !part->is_mapped || is_attached_here(osc, *target),
                  MPI_ERR_RMA_RANGE, "the data does not lie in attached memory");
     window->has_accesses = true;
@@ -100,8 +101,11 @@ static int submit(struct ompi_win *window, struct osc_access *access, MPI_Reques
     struct osc_window *osc = window->osc;
     if (access->target.bytes == 0)
         return succeed(request);
-    if (request == &no_request || osc->targets[access->rank].is_mapped) {
+    const bool is_mapped = osc_part_of(osc, access->rank)->is_mapped;
+    if (request == &no_request || is_mapped) {
         OMPI_TRY(ompi_error_of(osc->ops->access(osc, access)));
+        if (is_mapped && osc_access_reads(access))
+            ompi_win_progress(window);
         return succeed(request);
     }
     struct ompi_request *made = ompi_request_create(sizeof *made, &plain, &window->object);
@@ -130,14 +134,17 @@ OPAL_INLINE int move(enum osc_action action, struct data origin, struct place pl
         return succeed(request);
     OMPI_TRY(is_put ? check_fit(local.bytes, target.bytes) : check_fit(target.bytes, local.bytes));
     target.bytes = opal_min(target.bytes, local.bytes);
-    const bool is_mapped = window->osc->targets[place.rank].is_mapped;
+    const bool is_mapped = osc_part_of(window->osc, place.rank)->is_mapped;
     if (opal_likely(is_mapped && !local.type && !target.type && target.bytes)) {
         opal_move(is_put ? target.base : local.base, is_put ? local.base : target.base,
                   target.bytes);
+        if (!is_put)
+            ompi_win_progress(window);
         return succeed(request);
     }
     struct osc_access access = {.action = action,
                                 .rank = place.rank,
+                                .displacement = place.disp,
                                 .target = target,
                                 .op = is_put ? OPAL_REPLACE : OPAL_NO_OP,
                                 .primitive = OPAL_BYTE};
@@ -145,34 +152,50 @@ OPAL_INLINE int move(enum osc_action action, struct data origin, struct place pl
     if (!is_mapped)
         return submit(window, &access, request);
     osc_apply(&access);
+    if (!is_put)
+        ompi_win_progress(window);
     return succeed(request);
 }
 
-/* Every buffer of an accumulate is made of the same predefined type. */
-OPAL_INLINE int check_alike(struct data data, const struct ompi_datatype *target,
+/* Every buffer of an accumulate is made of the same predefined type. Where values are only copied,
+ * plain bytes may stand for them on either side. */
+OPAL_INLINE int check_alike(struct data data, const struct ompi_datatype *target, bool is_copy,
                             struct opal_buffer *buffer)
 {
     data.datatype = ompi_datatype_for(data.count, data.datatype);
     OMPI_TRY(ompi_buffer_check(data.address, data.count, data.datatype, buffer));
     OMPI_RESOLVE_DATATYPE(type, data.datatype);
-    OMPI_REQUIRE(type->layout.primitive == target->layout.primitive || !buffer->bytes ||
-                     !target->layout.size,
+    const enum opal_primitive here = type->layout.primitive, there = target->layout.primitive;
+    OMPI_REQUIRE(here == there || !buffer->bytes || !target->layout.size ||
+                     (is_copy && (here == OPAL_BYTE || there == OPAL_BYTE)),
                  MPI_ERR_TYPE, "the datatypes are not made of the same predefined type");
     return MPI_SUCCESS;
 }
 
-OPAL_INLINE int check_op(MPI_Op op, const struct ompi_datatype *target, struct osc_access *access)
+/* Beyond the standard, other libraries take any operation on no data, and treat MPI_BYTE as
+ * MPI_UNSIGNED_CHAR. */
+static bool is_tolerated(const struct opal_op *op, const struct ompi_datatype *target,
+                         MPI_Count count)
+{
+    return op->kind < OPAL_REPLACE && (count == 0 || target->layout.size == 0 ||
+                                       (target->element && target->element->handle == MPI_BYTE &&
+                                        opal_op_supports(op, &target->layout)));
+}
+
+OPAL_INLINE int check_op(MPI_Op op, const struct ompi_datatype *target, MPI_Count count,
+                         struct osc_access *access)
 {
     const struct opal_op *found = ompi_op_find(op);
-    OMPI_REQUIRE(target->layout.primitive != OPAL_MIXED, MPI_ERR_TYPE,
-                 "target_datatype mixes predefined types");
+    const bool is_mixed = target->layout.primitive == OPAL_MIXED;
     if (opal_unlikely(!found || !(target->ops >> found->kind & 1 || found->kind == OPAL_REPLACE ||
-                                  (found->kind == OPAL_NO_OP && access->action == OSC_FETCH)))) {
+                                  (found->kind == OPAL_NO_OP && access->action == OSC_FETCH) ||
+                                  is_tolerated(found, target, count)))) {
+        OMPI_REQUIRE(!is_mixed, MPI_ERR_TYPE, "target_datatype mixes predefined types");
         ompi_op_explain(op, target);
         return MPI_ERR_OP;
     }
     access->op = found->kind;
-    access->primitive = target->layout.primitive;
+    access->primitive = is_mixed ? OPAL_BYTE : target->layout.primitive;
     return MPI_SUCCESS;
 }
 
@@ -181,15 +204,18 @@ static int accumulate(const struct data *origin, const struct data *result,
                       const struct place *place, MPI_Op op, MPI_Win win, MPI_Request *request)
 {
     const struct opal_datatype *layout;
-    struct osc_access access = {.action = result ? OSC_FETCH : OSC_ACCUMULATE, .rank = place->rank};
+    struct osc_access access = {.action = result ? OSC_FETCH : OSC_ACCUMULATE,
+                                .rank = place->rank,
+                                .displacement = place->disp};
     OMPI_RESOLVE_WIN(window, win);
     OMPI_REQUIRE_POINTER(request);
     OMPI_TRY(ompi_datatype_check(place->count, place->datatype, &layout));
-    OMPI_TRY(check_op(op, ompi_datatype_of(layout), &access));
+    OMPI_TRY(check_op(op, ompi_datatype_of(layout), place->count, &access));
     if (access.op != OPAL_NO_OP)
-        OMPI_TRY(check_alike(*origin, ompi_datatype_of(layout), &access.operand));
+        OMPI_TRY(check_alike(*origin, ompi_datatype_of(layout), access.op == OPAL_REPLACE,
+                             &access.operand));
     if (result)
-        OMPI_TRY(check_alike(*result, ompi_datatype_of(layout), &access.result));
+        OMPI_TRY(check_alike(*result, ompi_datatype_of(layout), true, &access.result));
     OMPI_TRY(locate(window, *place, layout, &access.target));
     if (place->rank == MPI_PROC_NULL)
         return succeed(request);
@@ -208,14 +234,15 @@ static int compare_and_swap(const void *origin_addr, const void *compare_addr, v
 {
     struct osc_access access = {.action = OSC_COMPARE_SWAP,
                                 .rank = place.rank,
+                                .displacement = place.disp,
                                 .op = OPAL_REPLACE,
                                 .primitive = OPAL_BYTE,
                                 .expected = compare_addr};
     OMPI_RESOLVE_WIN(window, win);
     MPI_Datatype datatype = place.datatype;
     OMPI_RESOLVE_DATATYPE(type, datatype);
-    OMPI_REQUIRE(type->layout.is_predefined && type->ops & (1 << OPAL_BAND | 1 << OPAL_LAND),
-                 MPI_ERR_TYPE, "datatype must be a predefined integer, logical or byte type");
+    OMPI_REQUIRE(type->layout.is_predefined && type->layout.primitive <= OPAL_UINT64, MPI_ERR_TYPE,
+                 "datatype must be a predefined integer, logical or byte type");
     OMPI_REQUIRE(origin_addr && compare_addr && result_addr, MPI_ERR_BUFFER, "a buffer is NULL");
     access.operand = opal_buffer_of_bytes(origin_addr, type->layout.size);
     access.result = opal_buffer_of_bytes(result_addr, type->layout.size);

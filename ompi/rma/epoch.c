@@ -31,6 +31,7 @@ static int fence(int modes, MPI_Win win)
         OMPI_TRY(ompi_win_check_idle(window));
     window->epoch = modes & MPI_MODE_NOSUCCEED ? OMPI_EPOCH_NONE : OMPI_EPOCH_FENCE;
     window->has_accesses = false;
+    ompi_win_progress(window);
     return ompi_win_error_of(window->osc->ops->fence(window->osc));
 }
 
@@ -61,15 +62,32 @@ static int post(MPI_Group group, int modes, MPI_Win win)
     window->exposed_to = origins.size;
     const weft_status status =
         modes & MPI_MODE_NOCHECK ? WEFT_OK : window->osc->ops->post(window->osc, &origins);
+    if (status != WEFT_OK)
+        window->exposed_to = -1;
     free(origins.ranks);
     return ompi_error_of(status);
 }
 
-static void open_started(struct ompi_win *window, bool is_open)
+/* False without memory. */
+static bool open_rank(struct ompi_win *window, int rank, enum osc_lock held)
 {
-    window->epoch = is_open ? OMPI_EPOCH_START : OMPI_EPOCH_NONE;
+    static enum osc_lock locks[] = {OSC_UNLOCKED, OSC_LOCK_SHARED, OSC_LOCK_EXCLUSIVE};
+    return osc_rank_map_set(&window->open_ranks, rank, &locks[held]);
+}
+
+static void close_rank(struct ompi_win *window, int rank)
+{
+    if (osc_rank_map_get(&window->open_ranks, rank))
+        osc_rank_map_set(&window->open_ranks, rank, NULL);
+}
+
+/* Gives the epoch's targets, whose `ranks` the caller frees. */
+static struct osc_group close_started(struct ompi_win *window)
+{
+    window->epoch = OMPI_EPOCH_NONE;
     for (int i = 0; i < window->started.size; i++)
-        window->claims[window->started.ranks[i]].is_open = is_open;
+        close_rank(window, window->started.ranks[i]);
+    return window->started;
 }
 
 static int start(MPI_Group group, int modes, MPI_Win win)
@@ -78,9 +96,16 @@ static int start(MPI_Group group, int modes, MPI_Win win)
     REQUIRE_MODES(MPI_MODE_NOCHECK);
     OMPI_TRY(ompi_win_check_idle(window));
     OMPI_TRY(translate(window, group, &window->started));
-    open_started(window, true);
-    return modes ? MPI_SUCCESS
-                 : ompi_error_of(window->osc->ops->start(window->osc, &window->started));
+    window->epoch = OMPI_EPOCH_START;
+    weft_status status = WEFT_OK;
+    for (int i = 0; i < window->started.size && status == WEFT_OK; i++)
+        if (!open_rank(window, window->started.ranks[i], OSC_UNLOCKED))
+            status = WEFT_ERR_NO_MEMORY;
+    if (status == WEFT_OK && !modes)
+        status = window->osc->ops->start(window->osc, &window->started);
+    if (status != WEFT_OK)
+        free(close_started(window).ranks);
+    return ompi_error_of(status);
 }
 
 static int complete(MPI_Win win)
@@ -88,10 +113,10 @@ static int complete(MPI_Win win)
     OMPI_RESOLVE_WIN(window, win);
     OMPI_REQUIRE(window->epoch == OMPI_EPOCH_START, MPI_ERR_RMA_SYNC,
                  "MPI_Win_start has opened no epoch");
-    const struct osc_group targets = window->started;
-    open_started(window, false);
+    const struct osc_group targets = close_started(window);
     const weft_status status = window->osc->ops->complete(window->osc, &targets);
     free(targets.ranks);
+    ompi_win_progress(window);
     return ompi_win_error_of(status);
 }
 
@@ -100,26 +125,36 @@ static int collect(MPI_Win win, bool waits, int *flag)
     OMPI_RESOLVE_WIN(window, win);
     OMPI_REQUIRE_POINTER(flag);
     OMPI_REQUIRE(window->exposed_to >= 0, MPI_ERR_RMA_SYNC, "MPI_Win_post has opened no epoch");
-    *flag = window->osc->ops->collect(window->osc, window->exposed_to, waits);
-    if (*flag)
-        window->exposed_to = -1;
-    return MPI_SUCCESS;
+    const weft_status status = window->osc->ops->collect(window->osc, window->exposed_to, waits);
+    *flag = status == WEFT_OK;
+    if (status == WEFT_IN_PROGRESS)
+        return MPI_SUCCESS;
+    window->exposed_to = -1;
+    ompi_win_progress(window);
+    return ompi_error_of(status);
 }
 
-static int claim(struct ompi_win *window, struct ompi_claim *claimed, int rank, enum osc_lock kind,
-                 int modes)
+/* Completes the accesses of a passive epoch that held `held` on `rank`. */
+static int release(struct ompi_win *window, int rank, enum osc_lock held)
 {
-    *claimed = (struct ompi_claim){true, modes ? OSC_UNLOCKED : kind};
-    return modes ? MPI_SUCCESS : ompi_error_of(window->osc->ops->lock(window->osc, rank, kind));
-}
-
-static int give_up(struct ompi_win *window, struct ompi_claim *claimed, int rank)
-{
-    const enum osc_lock kind = claimed->lock;
     struct osc_window *osc = window->osc;
-    *claimed = (struct ompi_claim){false, OSC_UNLOCKED};
-    return ompi_win_error_of(kind ? osc->ops->unlock(osc, rank, kind)
-                                  : osc->ops->flush(osc, rank, false));
+    const weft_status status =
+        held ? osc->ops->unlock(osc, rank, held) : osc->ops->flush(osc, rank, false);
+    ompi_win_progress(window);
+    return ompi_win_error_of(status);
+}
+
+static void close_locked(struct ompi_win *window, int rank)
+{
+    close_rank(window, rank);
+    if (--window->locked_ranks == 0)
+        window->epoch = OMPI_EPOCH_NONE;
+}
+
+/* What MPI_Win_lock holds on `rank`, or NULL. */
+OPAL_INLINE const enum osc_lock *lock_on(const struct ompi_win *window, int rank)
+{
+    return window->epoch == OMPI_EPOCH_LOCK ? osc_rank_map_get(&window->open_ranks, rank) : NULL;
 }
 
 static int lock(int lock_type, int rank, int modes, MPI_Win win)
@@ -133,12 +168,16 @@ static int lock(int lock_type, int rank, int modes, MPI_Win win)
     OMPI_REQUIRE_BELOW(rank, window->size, MPI_ERR_RANK);
     if (window->epoch != OMPI_EPOCH_LOCK)
         OMPI_TRY(ompi_win_check_idle(window));
-    OMPI_REQUIRE(!window->claims[rank].is_open, MPI_ERR_RMA_SYNC, "rank %d is locked already",
-                 rank);
+    OMPI_REQUIRE(!lock_on(window, rank), MPI_ERR_RMA_SYNC, "rank %d is locked already", rank);
+    const enum osc_lock kind = lock_type == MPI_LOCK_SHARED ? OSC_LOCK_SHARED : OSC_LOCK_EXCLUSIVE;
+    if (!open_rank(window, rank, modes ? OSC_UNLOCKED : kind))
+        return ompi_no_memory();
     window->epoch = OMPI_EPOCH_LOCK;
     window->locked_ranks++;
-    return claim(window, &window->claims[rank], rank,
-                 lock_type == MPI_LOCK_SHARED ? OSC_LOCK_SHARED : OSC_LOCK_EXCLUSIVE, modes);
+    const weft_status status = modes ? WEFT_OK : window->osc->ops->lock(window->osc, rank, kind);
+    if (status != WEFT_OK)
+        close_locked(window, rank);
+    return ompi_error_of(status);
 }
 
 static int unlock(int rank, MPI_Win win)
@@ -147,11 +186,10 @@ static int unlock(int rank, MPI_Win win)
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     OMPI_REQUIRE_BELOW(rank, window->size, MPI_ERR_RANK);
-    OMPI_REQUIRE(window->epoch == OMPI_EPOCH_LOCK && window->claims[rank].is_open, MPI_ERR_RMA_SYNC,
-                 "MPI_Win_lock has not locked rank %d", rank);
-    if (--window->locked_ranks == 0)
-        window->epoch = OMPI_EPOCH_NONE;
-    return give_up(window, &window->claims[rank], rank);
+    const enum osc_lock *held = lock_on(window, rank);
+    OMPI_REQUIRE(held, MPI_ERR_RMA_SYNC, "MPI_Win_lock has not locked rank %d", rank);
+    close_locked(window, rank);
+    return release(window, rank, *held);
 }
 
 static int lock_all(int modes, MPI_Win win)
@@ -160,15 +198,21 @@ static int lock_all(int modes, MPI_Win win)
     REQUIRE_MODES(MPI_MODE_NOCHECK);
     OMPI_TRY(ompi_win_check_idle(window));
     window->epoch = OMPI_EPOCH_LOCK_ALL;
-    return claim(window, &window->all, OSC_ALL_RANKS, OSC_LOCK_SHARED, modes);
+    window->lock_of_all = modes ? OSC_UNLOCKED : OSC_LOCK_SHARED;
+    const weft_status status =
+        modes ? WEFT_OK : window->osc->ops->lock(window->osc, OSC_ALL_RANKS, OSC_LOCK_SHARED);
+    if (status != WEFT_OK)
+        window->epoch = OMPI_EPOCH_NONE;
+    return ompi_error_of(status);
 }
 
 static int unlock_all(MPI_Win win)
 {
     OMPI_RESOLVE_WIN(window, win);
-    OMPI_REQUIRE(window->all.is_open, MPI_ERR_RMA_SYNC, "MPI_Win_lock_all has opened no epoch");
+    OMPI_REQUIRE(window->epoch == OMPI_EPOCH_LOCK_ALL, MPI_ERR_RMA_SYNC,
+                 "MPI_Win_lock_all has opened no epoch");
     window->epoch = OMPI_EPOCH_NONE;
-    return give_up(window, &window->all, OSC_ALL_RANKS);
+    return release(window, OSC_ALL_RANKS, window->lock_of_all);
 }
 
 OPAL_INLINE int flush(int rank, MPI_Win win, bool is_local)
@@ -177,23 +221,25 @@ OPAL_INLINE int flush(int rank, MPI_Win win, bool is_local)
     if (opal_unlikely(rank == MPI_PROC_NULL))
         return MPI_SUCCESS;
     OMPI_REQUIRE_BELOW(rank, window->size, MPI_ERR_RANK);
-    OMPI_REQUIRE(window->all.is_open ||
-                     (window->epoch == OMPI_EPOCH_LOCK && window->claims[rank].is_open),
-                 MPI_ERR_RMA_SYNC, "rank %d is not locked", rank);
+    OMPI_REQUIRE(window->epoch == OMPI_EPOCH_LOCK_ALL || lock_on(window, rank), MPI_ERR_RMA_SYNC,
+                 "rank %d is not locked", rank);
+    ompi_win_progress(window);
     return ompi_win_error_of(window->osc->ops->flush(window->osc, rank, is_local));
 }
 
 static int flush_all(MPI_Win win, bool is_local)
 {
     OMPI_RESOLVE_WIN(window, win);
-    OMPI_REQUIRE(window->all.is_open || window->epoch == OMPI_EPOCH_LOCK, MPI_ERR_RMA_SYNC,
-                 "no rank is locked");
+    OMPI_REQUIRE(window->epoch == OMPI_EPOCH_LOCK_ALL || window->epoch == OMPI_EPOCH_LOCK,
+                 MPI_ERR_RMA_SYNC, "no rank is locked");
+    ompi_win_progress(window);
     return ompi_win_error_of(window->osc->ops->flush(window->osc, OSC_ALL_RANKS, is_local));
 }
 
 static int sync_window(MPI_Win win)
 {
     OMPI_RESOLVE_WIN(window, win);
+    ompi_win_progress(window);
     window->osc->ops->sync(window->osc);
     return MPI_SUCCESS;
 }

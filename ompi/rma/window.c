@@ -34,6 +34,7 @@ static void destroy(struct ompi_object *object)
 {
     struct ompi_win *window = opal_container_of(object, struct ompi_win, object);
     ompi_info_clear(&window->hints);
+    free(window->open_ranks.slots);
     free(window);
 }
 
@@ -55,7 +56,7 @@ static int open_window(struct ompi_win *window, struct pml_team *team, enum osc_
     const weft_status status = osc_window_create(team, flavor, &offer, &window->osc);
     OMPI_REQUIRE(status != WEFT_ERR_UNSUPPORTED || flavor != OSC_SHARED, MPI_ERR_RMA_SHARED,
                  "the ranks of comm cannot share this memory; they must be on one host, with "
-                 "btl/sm and osc/sm allowed");
+                 "osc/sm allowed");
     OMPI_REQUIRE(status != WEFT_ERR_UNSUPPORTED, MPI_ERR_RMA_FLAVOR,
                  "this window needs osc/rdma, which the parameter osc leaves out");
     return ompi_error_of(status);
@@ -74,8 +75,7 @@ static int create(enum osc_flavor flavor, void *memory, MPI_Aint size, MPI_Aint 
                  (long long)disp_unit);
     OMPI_REQUIRE(memory || !allocates, MPI_ERR_ARG, "baseptr is NULL");
     struct pml_team *team = communicator->team;
-    struct ompi_win *window =
-        calloc(1, sizeof *window + (size_t)team->size * sizeof *window->claims);
+    struct ompi_win *window = calloc(1, sizeof *window);
     int error = window ? ompi_object_init(&window->object, OMPI_WIN, NULL, destroy) : MPI_SUCCESS;
     if (!window || error) {
         coll_fall_out(team->size);
@@ -91,7 +91,7 @@ static int create(enum osc_flavor flavor, void *memory, MPI_Aint size, MPI_Aint 
         return error;
     }
     if (allocates)
-        *(void **)memory = window->osc->targets[team->rank].base;
+        *(void **)memory = window->osc->own.base;
     *win = window->object.handle;
     return MPI_SUCCESS;
 }
@@ -158,23 +158,33 @@ static int detach(MPI_Win win, const void *base)
 OMPI_CALL(Win_attach, (MPI_Win win, void *base, MPI_Aint size), win, attach(win, base, size));
 OMPI_CALL(Win_detach, (MPI_Win win, const void *base), win, detach(win, base));
 
+/* The lowest rank whose part is not empty. One that is not mapped may be that rank. */
+static int first_with_memory(const struct ompi_win *window)
+{
+    for (int rank = 0; rank < window->size; rank++) {
+        const struct osc_part *part = osc_part_of(window->osc, rank);
+        if (part->size || !part->is_mapped)
+            return rank;
+    }
+    return window->size - 1;
+}
+
 /* A part that this process cannot reach by load and store has size 0. */
 static int shared_query(MPI_Win win, int rank, MPI_Aint *size, struct ompi_counts disp_unit,
                         void *baseptr)
 {
     OMPI_RESOLVE_WIN(window, win);
-    const struct osc_target *targets = window->osc->targets;
     OMPI_REQUIRE(window->osc->flavor != OSC_DYNAMIC, MPI_ERR_RMA_FLAVOR, "win is a dynamic window");
     OMPI_REQUIRE_POINTER(size);
     OMPI_REQUIRE_POINTER(baseptr);
     OMPI_REQUIRE(disp_unit.values, MPI_ERR_ARG, "disp_unit is NULL");
     if (rank == MPI_PROC_NULL)
-        for (rank = 0; rank < window->size - 1 && !(targets[rank].is_mapped && targets[rank].size);)
-            rank++;
+        rank = first_with_memory(window);
     OMPI_REQUIRE_BELOW(rank, window->size, MPI_ERR_RANK);
-    *size = targets[rank].is_mapped ? (MPI_Aint)targets[rank].size : 0;
-    *(void **)baseptr = targets[rank].is_mapped ? targets[rank].base : NULL;
-    ompi_count_store(disp_unit, 0, (MPI_Count)targets[rank].unit);
+    const struct osc_part *part = osc_part_of(window->osc, rank);
+    *size = part->is_mapped ? (MPI_Aint)part->size : 0;
+    *(void **)baseptr = part->is_mapped ? part->base : NULL;
+    ompi_count_store(disp_unit, 0, (MPI_Count)part->unit);
     return MPI_SUCCESS;
 }
 
@@ -189,7 +199,7 @@ static int get_attr(MPI_Win win, int keyval, void *attribute_val, int *flag)
     void *value;
     switch (keyval) {
     case MPI_WIN_BASE:
-        value = window->osc->targets[window->osc->team->rank].base;
+        value = window->osc->own.base;
         break;
     case MPI_WIN_SIZE:
         value = &window->predefined.size;

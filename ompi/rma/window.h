@@ -16,12 +16,6 @@ enum ompi_epoch {
     OMPI_EPOCH_LOCK_ALL
 };
 
-/* What the epoch allows on one rank, or on all. */
-struct ompi_claim {
-    bool is_open;
-    uint8_t lock; /* an osc_lock; OSC_UNLOCKED also if the user vouched that none is needed */
-};
-
 struct ompi_win {
     struct ompi_object object;
     struct osc_window *osc;
@@ -30,7 +24,10 @@ struct ompi_win {
     enum ompi_epoch epoch;
     bool has_accesses; /* since the last fence */
     int locked_ranks;
-    struct ompi_claim all;
+    /* What the epoch holds, of all ranks or of each one that it is open on (a `const enum osc_lock
+     * *`). That is OSC_UNLOCKED if there is no lock, or the user vouched that none is needed. */
+    enum osc_lock lock_of_all;
+    struct osc_rank_map open_ranks;
     struct osc_group started;
     int exposed_to; /* the origins of the exposure epoch, or -1 outside one */
 
@@ -41,7 +38,6 @@ struct ompi_win {
     struct ompi_attributes attributes;
     struct ompi_info hints;
     char name[MPI_MAX_OBJECT_NAME];
-    struct ompi_claim claims[];
 };
 
 /* Declares `variable`, or returns MPI_ERR_WIN. */
@@ -51,11 +47,17 @@ struct ompi_win {
 /* MPI_ERR_RMA_SYNC if an access epoch is open. */
 int ompi_win_check_idle(const struct ompi_win *window);
 
+/* For calls that a program may poll with. What it waits for may need this rank's progress. */
+OPAL_INLINE void ompi_win_progress(const struct ompi_win *window)
+{
+    pml_progress_sometimes(window->osc->team->worker);
+}
+
 /* As ompi_error_of, for a call that completes accesses. */
 OPAL_INLINE int ompi_win_error_of(weft_status status)
 {
     OMPI_REQUIRE(status != WEFT_ERR_NOT_FOUND, MPI_ERR_RMA_RANGE,
-                 "an earlier access lay outside the memory attached at its target");
+                 "an earlier access lay outside the window's memory at its target");
     return ompi_error_of(status);
 }
 

@@ -1,5 +1,5 @@
 /* Input: frames that reach a window of osc/rdma, each after a byte for its sender and one for its
- * length. Addresses count from the window's start. The window lies between forbidden pages.
+ * length. The window lies between forbidden pages.
  *
  * The build renames the three calls by which target.c and peer.c leave the component. */
 #include <setjmp.h>
@@ -49,7 +49,7 @@ void pml_isend(struct pml_request *request, const struct pml_route *to,
 
 bool rdma_take_values(struct rdma_peer *peer, const void *values, size_t length)
 {
-    const char *inbox = peer->window->inbox;
+    const char *inbox = rdma_inbox(peer->window);
     REQUIRE((const char *)values + length <= inbox + peer->window->receive.received);
     return true;
 }
@@ -62,27 +62,18 @@ static void complete_started(void)
     }
 }
 
-static struct osc_target fenced_page(void)
+static struct osc_part fenced_page(void)
 {
-    static struct osc_target page;
+    static struct osc_part page;
     if (page.base)
         return page;
     page.size = (size_t)getpagesize();
+    page.unit = 4;
     char *pages = mmap(NULL, 3 * page.size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(pages != MAP_FAILED);
     page.base = pages + page.size;
     REQUIRE(mprotect(page.base, page.size, PROT_READ | PROT_WRITE) == 0);
     return page;
-}
-
-static void relocate(char *frame, size_t length, const void *base)
-{
-    struct record record;
-    for (size_t size; (size = record_parse(frame, length, &record)); frame += size) {
-        record.address = (int64_t)((uint64_t)record.address + (uintptr_t)base);
-        memcpy(frame, &record, sizeof record);
-        length -= size;
-    }
 }
 
 static void deliver_frames(struct rdma_window *window, const uint8_t *bytes, size_t length)
@@ -92,8 +83,7 @@ static void deliver_frames(struct rdma_window *window, const uint8_t *bytes, siz
     for (size_t at = 0; at + 2 <= length; at += 2 + window->receive.received) {
         window->receive.word = (uint64_t)(bytes[at] % (RANKS + 1)) << 32;
         window->receive.received = opal_min(bytes[at + 1], length - at - 2);
-        memcpy(window->inbox, bytes + at + 2, window->receive.received);
-        relocate(window->inbox, window->receive.received, window->base.targets->base);
+        memcpy(rdma_inbox(window), bytes + at + 2, window->receive.received);
         window->receive.callback(&window->receive);
         complete_started();
         REQUIRE(window->readers <= RANKS && !(window->has_writer && window->readers));
@@ -102,22 +92,20 @@ static void deliver_frames(struct rdma_window *window, const uint8_t *bytes, siz
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
-    struct osc_target own = fenced_page();
-    struct rdma_peer *peers[RANKS] = {0};
-    struct rdma_window window = {
-        .base = {.team = &(struct pml_team){.size = RANKS}, .targets = &own},
-        .peers = peers,
-        .frames.block_size = sizeof(struct rdma_frame)};
+    struct osc_part own = fenced_page();
+    struct rdma_window window = {.base = {.team = &(struct pml_team){.size = RANKS}, .own = own}};
     memset(own.base, 0, own.size);
     opal_list_init(&window.lock_queue);
     opal_list_init(&started);
     rdma_serve_frames(&window);
     deliver_frames(&window, bytes, length);
     complete_started();
-    for (size_t rank = 0; rank < RANKS; rank++) {
-        free(peers[rank] ? peers[rank]->frame : NULL);
-        free(peers[rank]);
+    for (struct rdma_peer *peer = window.first_peer, *next; peer; peer = next) {
+        next = peer->next;
+        free(peer->frame);
+        free(peer);
     }
-    opal_pool_drain(&window.frames);
+    free(window.peers.slots);
+    free(window.long_inbox);
     return 0;
 }

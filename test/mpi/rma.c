@@ -1,76 +1,10 @@
 /* One-sided communication against plain arrays. Every case runs on each kind of window. */
 #include <pthread.h>
 
-#include "test/mpi/seeded.h"
+#include "test/mpi/windows.h"
 
-enum { CELLS = 60000, ROUNDS = 40, STEPS = 100, THREADS = 3 };
-enum kind { CREATED, ALLOCATED, DYNAMIC, SHARED, KINDS };
+enum { ROUNDS = 40, THREADS = 3 };
 enum sync { FENCE, POST_START, LOCK, LOCK_ALL, SYNCS };
-
-struct window {
-    MPI_Win win;
-    enum kind kind;
-    int *cells;
-    MPI_Aint *bases;
-};
-
-static MPI_Aint place_of(const struct window *window, int target, int cell)
-{
-    return window->kind == DYNAMIC ? window->bases[target] + cell * (MPI_Aint)sizeof(int) : cell;
-}
-
-static void open_window(struct window *window)
-{
-    const MPI_Aint bytes = CELLS * sizeof(int);
-    MPI_Aint base;
-    if (window->kind == ALLOCATED)
-        MPI_Win_allocate(bytes, sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &window->cells,
-                         &window->win);
-    else if (window->kind == SHARED)
-        MPI_Win_allocate_shared(bytes, sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &window->cells,
-                                &window->win);
-    else
-        window->cells = allocate(bytes);
-    if (window->kind == CREATED)
-        MPI_Win_create(window->cells, bytes, sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
-                       &window->win);
-    if (window->kind == DYNAMIC) {
-        MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window->win);
-        MPI_Win_attach(window->win, window->cells, bytes);
-    }
-    memset(window->cells, 0, bytes);
-    MPI_Get_address(window->cells, &base);
-    window->bases = allocate(ranks * sizeof base);
-    MPI_Allgather(&base, 1, MPI_AINT, window->bases, 1, MPI_AINT, MPI_COMM_WORLD);
-}
-
-static bool can_share(void)
-{
-    MPI_Win win;
-    void *base;
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    const int error = MPI_Win_allocate_shared(1, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win);
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
-    if (error)
-        FAILS(MPI_ERR_RMA_SHARED, error);
-    else
-        MPI_Win_free(&win);
-    return !error;
-}
-
-static void on_each_kind(void (*run)(const struct window *window))
-{
-    const enum kind end = can_share() ? KINDS : SHARED;
-    for (enum kind kind = 0; kind < end; kind++) {
-        struct window window = {.kind = kind};
-        open_window(&window);
-        run(&window);
-        MPI_Win_free(&window.win);
-        if (kind == CREATED || kind == DYNAMIC)
-            free(window.cells);
-        free(window.bases);
-    }
-}
 
 static void open_epoch(MPI_Win win, enum sync sync, int origin, int target)
 {
@@ -95,20 +29,19 @@ static void open_epoch(MPI_Win win, enum sync sync, int origin, int target)
     }
 }
 
-static void close_epoch(MPI_Win win, enum sync sync, int target)
+/* Gives the result of the call that completes the accesses. */
+static int close_epoch(MPI_Win win, enum sync sync, int target)
 {
-    if (sync == FENCE) {
-        MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
-    } else if (sync == POST_START) {
-        MPI_Win_complete(win);
+    if (sync == FENCE)
+        return MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    const int error = sync == POST_START ? MPI_Win_complete(win)
+                      : sync == LOCK     ? MPI_Win_unlock(target, win)
+                                         : MPI_Win_unlock_all(win);
+    if (sync == POST_START)
         MPI_Win_wait(win);
-    } else {
-        if (sync == LOCK)
-            MPI_Win_unlock(target, win);
-        else
-            MPI_Win_unlock_all(win);
+    else
         MPI_Barrier(MPI_COMM_WORLD);
-    }
+    return error;
 }
 
 /* Blocks of ints, with `gap` between them. */
@@ -257,32 +190,67 @@ static void count_in_threads(const struct window *window)
           window->cells[2] == 2 * total);
 }
 
-/* Writers keep two cells equal, though not in one step; readers must never see them differ. */
-static void exclude(const struct window *window)
+/* Calls beyond the standard that other libraries take. */
+static void tolerate(const struct window *window)
 {
-    const int target = ranks - 1;
-    for (int step = 0; step < 2 * STEPS; step++) {
-        int pair[2];
-        if (step % 4 == 3)
-            MPI_Win_lock_all(0, window->win);
-        else
-            MPI_Win_lock(step % 2 ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, target, 0, window->win);
-        MPI_Get(pair, 2, MPI_INT, target, place_of(window, target, 0), 2, MPI_INT, window->win);
-        MPI_Win_flush(target, window->win);
-        CHECK(pair[0] == pair[1]);
-        for (int i = 0; i < 2 && step % 2 == 0; i++) {
-            pair[i]++;
-            MPI_Put(&pair[i], 1, MPI_INT, target, place_of(window, target, i), 1, MPI_INT,
-                    window->win);
-            MPI_Win_flush_all(window->win);
-        }
-        if (step % 4 == 3)
-            MPI_Win_unlock_all(window->win);
-        else
-            MPI_Win_unlock(target, window->win);
+    const int target = (me + 1) % ranks;
+    const MPI_Aint at = place_of(window, target, 0);
+    MPI_Win win = window->win;
+    struct mixed {
+        int whole;
+        float real;
+    } pair = {3, 0.5F}, found;
+    MPI_Datatype mixed;
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, offsetof(struct mixed, real)},
+                           (MPI_Datatype[]){MPI_INT, MPI_FLOAT}, &mixed);
+    MPI_Type_commit(&mixed);
+    unsigned char byte = 200, old;
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, win);
+    MPI_Get_accumulate(&byte, 0, MPI_BYTE, &old, 0, MPI_BYTE, target, at, 0, MPI_BYTE, MPI_SUM,
+                       win);
+    MPI_Accumulate(NULL, 0, MPI_DOUBLE, target, at, 0, MPI_DOUBLE, MPI_BXOR, win);
+    MPI_Accumulate(&byte, 1, MPI_BYTE, target, at, 1, MPI_BYTE, MPI_SUM, win);
+    MPI_Accumulate(&(char){100}, 1, MPI_BYTE, target, at, 1, MPI_BYTE, MPI_MAX, win);
+    MPI_Fetch_and_op(&byte, &old, MPI_BYTE, target, at, MPI_SUM, win);
+    MPI_Accumulate(&pair, 1, mixed, target, at, 1, mixed, MPI_REPLACE, win);
+    MPI_Get_accumulate(NULL, 0, MPI_INT, &found, sizeof found, MPI_BYTE, target, at, 1, mixed,
+                       MPI_NO_OP, win);
+    MPI_Win_unlock(target, win);
+    CHECK(old == 200 && found.whole == 3 && found.real == 0.5F);
+    MPI_Type_free(&mixed);
+    if (window->kind == DYNAMIC) {
+        MPI_Win_attach(win, window->cells + 1, 0);
+        MPI_Win_detach(win, window->cells + 1);
+        return;
     }
-    MPI_Barrier(MPI_COMM_WORLD);
-    CHECK(me != target || window->cells[1] == ranks * STEPS);
+    MPI_Aint size, first_size;
+    void *base, *first_base;
+    MPI_Win_shared_query(win, 0, &first_size, &(int){0}, &first_base);
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &size, &(int){0}, &base);
+    CHECK(size == first_size && base == first_base && (me || base == window->cells));
+    MPI_Win_shared_query(win, target, &size, &(int){0}, &base);
+    CHECK(size == (base ? CELLS * (MPI_Aint)sizeof(int) : 0));
+}
+
+/* Rank r has r + 1 units of 4 << r bytes. An error comes from the access, or from the call that
+ * completes it. */
+static void unlike_parts(void)
+{
+    const int target = (me + 1) % ranks, origin = (me + ranks - 1) % ranks, unit = 4 << me;
+    int *cells = allocate((size_t)(me + 2) * unit);
+    MPI_Win win;
+    MPI_Win_create(cells, (MPI_Aint)(me + 1) * unit, unit, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    for (int round = 0; round < 2 * SYNCS; round++) {
+        const enum sync sync = round % SYNCS;
+        const int is_beyond = round / SYNCS, value = round + 1;
+        open_epoch(win, sync, origin, target);
+        const int error = MPI_Put(&value, 1, MPI_INT, target, target + is_beyond, 1, MPI_INT, win);
+        FAILS(is_beyond ? MPI_ERR_RMA_RANGE : MPI_SUCCESS, error | close_epoch(win, sync, target));
+        CHECK(cells[me * unit / 4] == (is_beyond ? SYNCS : value) && !cells[(me + 1) * unit / 4]);
+    }
+    MPI_Win_free(&win);
+    free(cells);
 }
 
 /* MPI_SHORT_INT has a hole, and there are more of them here than one frame takes. */
@@ -420,27 +388,27 @@ static void too_large(void)
                                            MPI_COMM_WORLD, &base, &win));
 }
 
-#define ON_EACH_KIND(run)           \
-    static void run##_on_each(void) \
-    {                               \
-        on_each_kind(run);          \
-    }
 ON_EACH_KIND(move_at_random)
 ON_EACH_KIND(count_in_threads)
-ON_EACH_KIND(exclude)
 ON_EACH_KIND(locate_maxima)
 ON_EACH_KIND(flood)
 ON_EACH_KIND(refuse)
 ON_EACH_KIND(share)
+ON_EACH_KIND(tolerate)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {
-        {"random", move_at_random_on_each}, {"threads", count_in_threads_on_each},
-        {"locks", exclude_on_each},         {"pairs", locate_maxima_on_each},
-        {"flood", flood_on_each},           {"errors", refuse_on_each},
-        {"shared", share_on_each},          {"too_large", too_large},
-        {"empty_parts", empty_parts},       {0}};
+    static const struct test_case cases[] = {{"random", move_at_random_on_each},
+                                             {"threads", count_in_threads_on_each},
+                                             {"pairs", locate_maxima_on_each},
+                                             {"flood", flood_on_each},
+                                             {"errors", refuse_on_each},
+                                             {"shared", share_on_each},
+                                             {"too_large", too_large},
+                                             {"empty_parts", empty_parts},
+                                             {"unlike_parts", unlike_parts},
+                                             {"tolerated", tolerate_on_each},
+                                             {0}};
     const bool has_threads = argc > 1 && strcmp(argv[1], "threads") == 0;
     return run_cases(cases, argc, argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
 }

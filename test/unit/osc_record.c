@@ -18,7 +18,7 @@ static size_t parse(struct record record, size_t length)
 static void impossible_records_are_refused(void **state)
 {
     (void)state;
-    const struct record sound = {RECORD_UPDATE, OPAL_SUM, OPAL_INT32, 0, 3, 8, 4096, 16};
+    const struct record sound = {RECORD_UPDATE, OPAL_SUM, OPAL_INT32, 0, 3, 8, 0, 4096, 16};
     const struct record unsound[] = {
         {.kind = RECORD_KINDS},
         {.kind = RECORD_LOCK, .lock = OSC_UNLOCKED},
@@ -50,9 +50,7 @@ static bool holds(const struct osc_window *window, ptrdiff_t address, size_t len
 static void only_attached_memory_is_held(void **state)
 {
     (void)state;
-    struct osc_window window = {.flavor = OSC_DYNAMIC,
-                                .team = &(struct pml_team){.size = 1},
-                                .targets = &(struct osc_target){.size = PTRDIFF_MAX}};
+    struct osc_window window = {.flavor = OSC_DYNAMIC, .own.size = PTRDIFF_MAX};
     assert_false(holds(&window, 100, 1, 1, 0));
     for (ptrdiff_t start = 2000; start >= 100; start -= 100)
         assert_int_equal(osc_window_attach(&window, opal_displace(NULL, start), 50), WEFT_OK);
@@ -70,11 +68,44 @@ static void only_attached_memory_is_held(void **state)
     free(window.attached);
 }
 
+static void the_map_grows_with_use(void **state)
+{
+    (void)state;
+    enum { RANKS = 1000, STRIDE = 1024 };
+    static char values[RANKS];
+    struct osc_rank_map map = {0};
+    assert_null(osc_rank_map_get(&map, 0));
+    for (int round = 0; round < 2; round++)
+        for (int i = 0; i < RANKS; i++)
+            assert_true(osc_rank_map_set(&map, i * STRIDE, round && i % 2 ? NULL : &values[i]));
+    for (int i = 0; i < RANKS; i++) {
+        assert_ptr_equal(osc_rank_map_get(&map, i * STRIDE), i % 2 ? NULL : &values[i]);
+        assert_null(osc_rank_map_get(&map, i * STRIDE + 1));
+    }
+    assert_in_range(map.capacity, 2 * RANKS, 4 * RANKS);
+    free(map.slots);
+}
+
+static void readers_and_a_writer_take_growing_turns(void **state)
+{
+    (void)state;
+    uint64_t waited = 0;
+    for (uint64_t round = 0, turn = OSC_TURN_MIN_NS; round < 20; round++) {
+        assert_false(osc_reader_may_pass(waited) || osc_reader_may_pass(waited + turn - 1));
+        assert_true(osc_reader_may_pass(waited + turn) &&
+                    osc_reader_may_pass(waited + 2 * turn - 1));
+        waited += 2 * turn;
+        turn = opal_min(2 * turn, OSC_TURN_MAX_NS);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(impossible_records_are_refused),
         cmocka_unit_test(only_attached_memory_is_held),
+        cmocka_unit_test(the_map_grows_with_use),
+        cmocka_unit_test(readers_and_a_writer_take_growing_turns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,53 +9,36 @@
 /* Loaded with the first window, so that other programs do not pay for it. */
 static struct mca_selection selection;
 
-static weft_status offer_to_components(struct osc_window *draft, struct osc_window **window)
-{
-    weft_status status = WEFT_ERR_UNSUPPORTED;
-    for (size_t i = 0; i < selection.count && status == WEFT_ERR_UNSUPPORTED; i++) {
-        const struct mca_component *component = selection.components[i];
-        draft->ops = component->ops;
-        status = draft->ops->create(draft, window);
-        if (status == WEFT_OK)
-            opal_trace(mca_verbosity("osc"), 1, "a window of %d ranks uses osc/%s",
-                       draft->team->size, component->name);
-    }
-    return status;
-}
-
 weft_status osc_window_create(struct pml_team *team, enum osc_flavor flavor,
                               const struct osc_offer *offer, struct osc_window **window)
 {
     weft_status status = selection.count ? WEFT_OK : mca_select("osc", NULL, &selection);
     if (status != WEFT_OK)
         return status;
-    struct osc_target *targets = calloc((size_t)team->size, sizeof *targets);
-    if (!targets) {
-        coll_fall_out(team->size);
-        return WEFT_ERR_NO_MEMORY;
+    struct osc_window draft = {.flavor = flavor,
+                               .team = team,
+                               .own = {.base = offer->base,
+                                       .size = flavor == OSC_DYNAMIC ? PTRDIFF_MAX : offer->size,
+                                       .unit = offer->unit,
+                                       .is_mapped = true}};
+    status = WEFT_ERR_UNSUPPORTED;
+    for (size_t i = 0; i < selection.count && status == WEFT_ERR_UNSUPPORTED; i++) {
+        const struct mca_component *component = selection.components[i];
+        draft.ops = component->ops;
+        status = draft.ops->create(&draft, offer, window);
+        if (status == WEFT_OK)
+            opal_trace(mca_verbosity("osc"), 1, "a window of %d ranks uses osc/%s", team->size,
+                       component->name);
     }
-    struct osc_target *own = &targets[team->rank];
-    own->base = offer->base;
-    own->size = flavor == OSC_DYNAMIC ? PTRDIFF_MAX : offer->size;
-    own->unit = offer->unit;
-    own->allows_gaps = offer->allows_gaps;
-    status = coll_allgather_bytes(team, own, targets, sizeof *own);
-    if (status == WEFT_OK)
-        status = offer_to_components(
-            &(struct osc_window){.flavor = flavor, .team = team, .targets = targets}, window);
-    if (status != WEFT_OK)
-        free(targets);
     return status;
 }
 
 weft_status osc_window_destroy(struct osc_window *window)
 {
     /* Late accesses of other members are checked against these until the component is done. */
-    struct osc_target *targets = window->targets;
     struct osc_range *attached = window->attached;
     const weft_status status = window->ops->destroy(window);
     free(attached);
-    free(targets);
     return status;
 }
 
@@ -75,6 +58,11 @@ static size_t ranges_up_to(const struct osc_window *window, uintptr_t address)
 
 weft_status osc_window_attach(struct osc_window *window, const void *base, size_t size)
 {
+    /* No bytes overlap nothing, wherever they start. */
+    if (size == 0) {
+        window->empty_attachments++;
+        return WEFT_OK;
+    }
     const struct osc_range range = {(uintptr_t)base, (uintptr_t)base + size};
     const size_t at = ranges_up_to(window, range.start), count = window->attached_count;
     if (range.end < range.start || (at > 0 && window->attached[at - 1].end > range.start) ||
@@ -97,8 +85,12 @@ weft_status osc_window_attach(struct osc_window *window, const void *base, size_
 weft_status osc_window_detach(struct osc_window *window, const void *base)
 {
     const size_t after = ranges_up_to(window, (uintptr_t)base);
-    if (after == 0 || window->attached[after - 1].start != (uintptr_t)base)
-        return WEFT_ERR_NOT_FOUND;
+    if (after == 0 || window->attached[after - 1].start != (uintptr_t)base) {
+        if (window->empty_attachments == 0)
+            return WEFT_ERR_NOT_FOUND;
+        window->empty_attachments--;
+        return WEFT_OK;
+    }
     memmove(&window->attached[after - 1], &window->attached[after],
             (window->attached_count - after) * sizeof *window->attached);
     window->attached_count--;
@@ -107,7 +99,7 @@ weft_status osc_window_detach(struct osc_window *window, const void *base)
 
 static bool holds_bytes(const struct osc_window *window, opal_int128 start, opal_int128 end)
 {
-    const struct osc_target *own = &window->targets[window->team->rank];
+    const struct osc_part *own = &window->own;
     if (start < (uintptr_t)own->base || end > (uintptr_t)own->base + own->size)
         return false;
     if (window->flavor != OSC_DYNAMIC)

@@ -8,57 +8,58 @@ enum {
     BULK_BYTES_MIN = 8192,
     /* An access waits while a target has so much to catch up on. A transfer copies nothing, but
      * counts as a little so that their number is bounded too. */
-    BURDEN_MAX = 1 << 20,
-    TRANSFER_BURDEN = 4096
+    BACKLOG_MAX = 1 << 20,
+    TRANSFER_BACKLOG = 4096
 };
 
 /* An access that outlasts its call. */
 struct operation {
     struct rdma_peer *peer;
-    size_t parts;
+    size_t pieces;
     struct opal_buffer local;
     struct pml_request *request;
 };
 
-struct part {
+/* What one record or one transfer does of an operation. */
+struct piece {
     struct operation *operation;
-    size_t offset, length; /* in `local` */
+    size_t start, length;  /* in `local` */
     struct opal_list link; /* of a fetch */
     bool is_put;           /* the rest is a transfer's */
-    int64_t address;
+    int64_t displacement, offset;
     struct pml_request request;
 };
 
-size_t rdma_part_size(void)
+size_t rdma_piece_size(void)
 {
-    return opal_max(sizeof(struct part), sizeof(struct operation));
+    return opal_max(sizeof(struct piece), sizeof(struct operation));
 }
 
 static void release_operation(struct operation *operation)
 {
     struct rdma_peer *peer = operation->peer;
     struct pml_request *request = operation->request;
-    if (--operation->parts)
+    if (--operation->pieces)
         return;
     opal_datatype_release(operation->local.type);
-    opal_pool_put(&peer->window->parts, operation);
+    opal_pool_put(&rdma_pools.pieces, operation);
     tally_drop(&peer->unfinished);
     tally_drop(&peer->unconfirmed);
     if (request)
         pml_defer(peer->window->worker, request);
 }
 
-static void finish_part(struct part *part, size_t burden)
+static void finish_piece(struct piece *piece, size_t backlog)
 {
-    struct operation *operation = part->operation;
-    operation->peer->burden -= burden;
-    opal_pool_put(&operation->peer->window->parts, part);
+    struct operation *operation = piece->operation;
+    operation->peer->backlog -= backlog;
+    opal_pool_put(&rdma_pools.pieces, piece);
     release_operation(operation);
 }
 
-static size_t fetch_burden(const struct part *part)
+static size_t fetch_backlog(const struct piece *piece)
 {
-    return sizeof *part + part->length;
+    return sizeof *piece + piece->length;
 }
 
 bool rdma_take_values(struct rdma_peer *peer, const void *values, size_t length)
@@ -66,11 +67,11 @@ bool rdma_take_values(struct rdma_peer *peer, const void *values, size_t length)
     struct opal_list *link = opal_list_pop(&peer->fetches);
     if (!link)
         return false;
-    struct part *part = opal_container_of(link, struct part, link);
-    if (length && length != part->length)
+    struct piece *piece = opal_container_of(link, struct piece, link);
+    if (length && length != piece->length)
         return false;
-    opal_buffer_unpack(&part->operation->local, part->offset, values, length);
-    finish_part(part, fetch_burden(part));
+    opal_buffer_unpack(&piece->operation->local, piece->start, values, length);
+    finish_piece(piece, fetch_backlog(piece));
     return true;
 }
 
@@ -81,34 +82,47 @@ void rdma_ask(struct rdma_peer *peer, const struct record *record)
     peer->unconfirmed.count++;
 }
 
+void rdma_describe(struct rdma_peer *peer)
+{
+    if (opal_likely(peer->is_described))
+        return;
+    const struct rdma_window *window = peer->window;
+    peer->is_described = true;
+    if (window->gathered)
+        peer->description = window->gathered[peer->rank];
+    else if (window->has_keys && peer->rank != window->base.team->rank)
+        rdma_ask(peer, &(struct record){.kind = RECORD_DESCRIBE});
+}
+
 static void transfer_done(struct pml_request *request)
 {
-    struct part *part = opal_container_of(request, struct part, request);
+    struct piece *piece = opal_container_of(request, struct piece, request);
     if (request->status != WEFT_OK)
-        part->operation->peer->window->error = request->status;
-    rdma_send(part->operation->peer); /* a thread that flushes also waits for others' fetches */
-    finish_part(part, TRANSFER_BURDEN);
+        piece->operation->peer->window->error = request->status;
+    rdma_send(piece->operation->peer); /* a thread that flushes also waits for others' fetches */
+    finish_piece(piece, TRANSFER_BACKLOG);
 }
 
 /* A local buffer with gaps is only ever transferred whole. */
-static void transfer_by_message(struct part *part)
+static void transfer_by_message(struct piece *piece)
 {
-    struct rdma_peer *peer = part->operation->peer;
-    struct opal_buffer local = part->operation->local;
-    const struct pml_route route = rdma_route(peer, part->is_put ? TAG_BULK_PUT : TAG_BULK_GET);
-    const struct record record = {.kind = part->is_put ? RECORD_BULK_PUT : RECORD_BULK_GET,
+    struct rdma_peer *peer = piece->operation->peer;
+    struct opal_buffer local = piece->operation->local;
+    const struct pml_route route = rdma_route(peer, piece->is_put ? TAG_BULK_PUT : TAG_BULK_GET);
+    const struct record record = {.kind = piece->is_put ? RECORD_BULK_PUT : RECORD_BULK_GET,
                                   .count = 1,
-                                  .length = part->length,
-                                  .address = part->address};
-    local.base = opal_displace(local.base, (ptrdiff_t)part->offset);
-    local.bytes = part->length;
-    part->request.callback = transfer_done;
-    if (part->is_put) {
+                                  .length = piece->length,
+                                  .displacement = piece->displacement,
+                                  .offset = piece->offset};
+    local.base = opal_displace(local.base, (ptrdiff_t)piece->start);
+    local.bytes = piece->length;
+    piece->request.callback = transfer_done;
+    if (piece->is_put) {
         rdma_ask(peer, &record);
         rdma_send(peer);
-        pml_isend(&part->request, &route, &local, PML_STANDARD);
+        pml_isend(&piece->request, &route, &local, PML_STANDARD);
     } else {
-        pml_irecv(&part->request, &route, &local);
+        pml_irecv(&piece->request, &route, &local);
         rdma_write(peer, &record);
         rdma_send(peer);
     }
@@ -117,22 +131,30 @@ static void transfer_by_message(struct part *part)
 static void adapter_done(struct pml_request *request)
 {
     if (request->status == WEFT_ERR_UNSUPPORTED)
-        transfer_by_message(opal_container_of(request, struct part, request));
+        transfer_by_message(opal_container_of(request, struct piece, request));
     else
         transfer_done(request);
 }
 
-static void transfer_by_adapter(struct part *part)
+/* What lies outside the part goes by message, so that the target refuses it. */
+static void transfer_by_adapter(struct piece *piece)
 {
-    const struct rdma_peer *peer = part->operation->peer;
-    const struct pml_remote remote = {peer->window->base.team, peer->rank, (uint64_t)part->address,
-                                      &peer->window->keys[peer->rank].remote};
-    void *local = opal_displace(part->operation->local.base, (ptrdiff_t)part->offset);
-    part->request.callback = adapter_done;
-    if (part->is_put)
-        pml_put(&part->request, &remote, local, part->length);
+    const struct rdma_peer *peer = piece->operation->peer;
+    const struct record_description *part = &peer->description;
+    ptrdiff_t distance;
+    if (!record_distance(piece->displacement, piece->offset, part->unit, &distance) ||
+        distance < 0 || (size_t)distance + piece->length > part->size) {
+        transfer_by_message(piece);
+        return;
+    }
+    const struct pml_remote remote = {peer->window->base.team, peer->rank,
+                                      part->base + (size_t)distance, &part->key};
+    void *local = opal_displace(piece->operation->local.base, (ptrdiff_t)piece->start);
+    piece->request.callback = adapter_done;
+    if (piece->is_put)
+        pml_put(&piece->request, &remote, local, piece->length);
     else
-        pml_get(&part->request, &remote, local, part->length);
+        pml_get(&piece->request, &remote, local, piece->length);
 }
 
 /* One call's way through its access. */
@@ -140,61 +162,65 @@ struct issue {
     const struct osc_access *access;
     const struct opal_buffer *local;
     struct rdma_peer *peer;
-    struct operation *operation; /* NULL until a part needs one */
-    size_t offset;               /* the packed bytes issued so far */
+    struct operation *operation; /* NULL until a piece needs one */
+    size_t issued;               /* packed bytes */
     size_t transfer_bytes_min;
     bool has_adapter;
+    weft_status status;
 };
 
-static struct part *add_part(struct issue *issue, size_t length)
+static struct piece *add_piece(struct issue *issue, size_t length)
 {
     struct rdma_peer *peer = issue->peer;
-    struct rdma_window *window = peer->window;
     if (!issue->operation) {
-        issue->operation = rdma_require(opal_pool_get(&window->parts));
+        issue->operation = rdma_require(opal_pool_get(&rdma_pools.pieces));
         *issue->operation = (struct operation){peer, 1, *issue->local, issue->access->request};
         opal_datatype_retain(issue->local->type);
         peer->unfinished.count++;
         peer->unconfirmed.count++;
     }
-    struct part *part = rdma_require(opal_pool_get(&window->parts));
-    part->operation = issue->operation;
-    part->offset = issue->offset;
-    part->length = length;
-    issue->operation->parts++;
-    return part;
+    struct piece *piece = rdma_require(opal_pool_get(&rdma_pools.pieces));
+    piece->operation = issue->operation;
+    piece->start = issue->issued;
+    piece->length = length;
+    issue->operation->pieces++;
+    return piece;
 }
 
 static bool has_caught_up(void *argument)
 {
     const struct rdma_peer *peer = argument;
-    return peer->burden <= BURDEN_MAX / 2;
+    return peer->backlog <= BACKLOG_MAX / 2;
 }
 
-static void make_room(struct rdma_peer *peer)
+/* False if the wait failed. */
+static bool make_room(struct issue *issue)
 {
-    if (opal_unlikely(peer->burden > BURDEN_MAX)) {
-        rdma_send(peer);
-        rdma_wait_on(peer, has_caught_up);
+    if (opal_unlikely(issue->peer->backlog > BACKLOG_MAX)) {
+        rdma_send(issue->peer);
+        issue->status = rdma_wait_on(issue->peer, has_caught_up);
     }
+    return issue->status == WEFT_OK;
 }
 
-static void issue_transfer(struct issue *issue, int64_t address, size_t length)
+static void issue_transfer(struct issue *issue, int64_t offset, size_t length)
 {
-    make_room(issue->peer);
-    struct part *part = add_part(issue, length);
-    part->is_put = issue->access->action == OSC_PUT;
-    part->address = address;
-    issue->offset += length;
-    issue->peer->burden += TRANSFER_BURDEN;
+    if (!make_room(issue))
+        return;
+    struct piece *piece = add_piece(issue, length);
+    piece->is_put = issue->access->action == OSC_PUT;
+    piece->displacement = issue->access->displacement;
+    piece->offset = offset;
+    issue->issued += length;
+    issue->peer->backlog += TRANSFER_BACKLOG;
     issue->peer->has_unordered = true;
     if (issue->has_adapter)
-        transfer_by_adapter(part);
+        transfer_by_adapter(piece);
     else
-        transfer_by_message(part);
+        transfer_by_message(piece);
 }
 
-static void issue_record(struct issue *issue, int64_t address, ptrdiff_t stride, size_t length,
+static void issue_record(struct issue *issue, int64_t offset, ptrdiff_t stride, size_t length,
                          size_t count)
 {
     const struct osc_access *access = issue->access;
@@ -202,57 +228,59 @@ static void issue_record(struct issue *issue, int64_t address, ptrdiff_t stride,
     const enum record_kind kind = access->action == OSC_COMPARE_SWAP ? RECORD_COMPARE_SWAP
                                   : osc_access_reads(access)         ? RECORD_FETCH
                                                                      : RECORD_UPDATE;
-    make_room(peer);
-    char *payload = rdma_write(peer, &(struct record){kind, access->op, access->primitive, 0,
-                                                      (uint32_t)count, length, address, stride});
+    if (!make_room(issue))
+        return;
+    char *payload =
+        rdma_write(peer, &(struct record){kind, access->op, access->primitive, 0, (uint32_t)count,
+                                          length, access->displacement, offset, stride});
     if (access->op != OPAL_NO_OP)
-        opal_buffer_pack(&access->operand, issue->offset, payload, length * count);
+        opal_buffer_pack(&access->operand, issue->issued, payload, length * count);
     if (kind == RECORD_COMPARE_SWAP)
         memcpy(payload + length, access->expected, length);
     if (kind == RECORD_UPDATE) {
         peer->needs_flush = true;
     } else {
-        struct part *part = add_part(issue, length * count);
-        opal_list_append(&peer->fetches, &part->link);
-        peer->burden += fetch_burden(part);
+        struct piece *piece = add_piece(issue, length * count);
+        opal_list_append(&peer->fetches, &piece->link);
+        peer->backlog += fetch_backlog(piece);
     }
-    issue->offset += length * count;
+    issue->issued += length * count;
 }
 
-static int64_t address_of(const struct issue *issue, const struct opal_run *run, size_t piece)
+static int64_t offset_of(const struct issue *issue, const struct opal_run *run, size_t index)
 {
     return (int64_t)((uintptr_t)issue->access->target.base + (size_t)run->offset +
-                     piece * (size_t)run->stride);
+                     index * (size_t)run->stride);
 }
 
 static bool issue_run(void *argument, const struct opal_run *run)
 {
     struct issue *issue = argument;
-    for (size_t piece = 0; piece < run->count;) {
-        const int64_t address = address_of(issue, run, piece);
-        size_t pieces = 1;
+    for (size_t index = 0; index < run->count && issue->status == WEFT_OK;) {
+        const int64_t offset = offset_of(issue, run, index);
+        size_t taken = 1;
         if (run->length >= issue->transfer_bytes_min) {
-            issue_transfer(issue, address, run->length);
+            issue_transfer(issue, offset, run->length);
         } else if (run->length <= PAYLOAD_MAX) {
-            pieces = opal_min(run->count - piece, PAYLOAD_MAX / run->length);
-            issue_record(issue, address, run->stride, run->length, pieces);
+            taken = opal_min(run->count - index, PAYLOAD_MAX / run->length);
+            issue_record(issue, offset, run->stride, run->length, taken);
         } else {
             const size_t most =
                 PAYLOAD_MAX - PAYLOAD_MAX % opal_datatype_of(issue->access->primitive)->size;
-            for (size_t done = 0; done < run->length; done += most)
-                issue_record(issue, address + (int64_t)done, 0, opal_min(run->length - done, most),
+            for (size_t done = 0; done < run->length && issue->status == WEFT_OK; done += most)
+                issue_record(issue, offset + (int64_t)done, 0, opal_min(run->length - done, most),
                              1);
         }
-        piece += pieces;
+        index += taken;
     }
-    return true;
+    return issue->status == WEFT_OK;
 }
 
 /* `run` is the first byte of an element. */
 static bool issue_split_element(void *argument, const struct opal_run *run)
 {
     struct issue *issue = argument;
-    issue_record(issue, address_of(issue, run, 0), 0,
+    issue_record(issue, offset_of(issue, run, 0), 0,
                  opal_datatype_of(issue->access->primitive)->size, 1);
     return true;
 }
@@ -267,7 +295,7 @@ static void choose_transfers(struct issue *issue)
         (issue->local->type && access->target.type))
         return;
     issue->transfer_bytes_min = BULK_BYTES_MIN;
-    issue->has_adapter = !issue->local->type && window->keys[access->rank].is_valid &&
+    issue->has_adapter = !issue->local->type && issue->peer->description.has_key &&
                          pml_can_access(window->base.team, access->rank);
     if (issue->has_adapter && !access->target.type)
         issue->transfer_bytes_min = 0;
@@ -283,18 +311,25 @@ weft_status rdma_access(struct osc_window *base, const struct osc_access *access
     struct issue issue = {.access = access,
                           .local = osc_access_reads(access) ? &access->result : &access->operand,
                           .peer = rdma_peer(window, access->rank)};
+    rdma_describe(issue.peer);
     if (window->locks_all && issue.peer->lock != LOCK_HELD)
-        rdma_lock_part(issue.peer);
+        issue.status = rdma_acquire(issue.peer, OSC_LOCK_SHARED);
+    if (issue.status != WEFT_OK)
+        return issue.status;
     choose_transfers(&issue);
     if (record_primitive_is_split(access->primitive))
-        while (issue.offset < access->target.bytes)
-            opal_buffer_walk(&access->target, issue.offset, 1, issue_split_element, &issue);
+        while (issue.issued < access->target.bytes && issue.status == WEFT_OK)
+            opal_buffer_walk(&access->target, issue.issued, 1, issue_split_element, &issue);
     else
         opal_buffer_walk(&access->target, 0, access->target.bytes, issue_run, &issue);
     if (!issue.operation)
-        return WEFT_OK;
-    if (access->request)
+        return issue.status;
+    /* A failure is this call's result, so the request must not complete as well. */
+    if (issue.status != WEFT_OK)
+        issue.operation->request = NULL;
+    const bool has_request = issue.operation->request;
+    if (has_request)
         rdma_send(issue.peer);
     release_operation(issue.operation);
-    return access->request ? WEFT_IN_PROGRESS : WEFT_OK;
+    return has_request ? WEFT_IN_PROGRESS : issue.status;
 }

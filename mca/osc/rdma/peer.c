@@ -5,6 +5,10 @@
 
 #include "opal/log.h"
 
+struct rdma_pools rdma_pools = {.short_frames.block_size =
+                                    sizeof(struct rdma_frame) + SHORT_FRAME_BYTES,
+                                .long_frames.block_size = sizeof(struct rdma_frame) + FRAME_BYTES};
+
 void rdma_give_up(weft_status status)
 {
     struct opal_reason reason;
@@ -15,14 +19,22 @@ void rdma_give_up(weft_status status)
 
 struct rdma_peer *rdma_peer(struct rdma_window *window, int rank)
 {
-    if (opal_likely(window->peers[rank]))
-        return window->peers[rank];
-    struct rdma_peer *peer = rdma_require(malloc(sizeof *peer));
+    struct rdma_peer *peer = osc_rank_map_get(&window->peers, rank);
+    if (opal_likely(peer))
+        return peer;
+    peer = malloc(sizeof *peer);
+    if (!peer || !osc_rank_map_set(&window->peers, rank, peer))
+        rdma_give_up(WEFT_ERR_NO_MEMORY);
     *peer = (struct rdma_peer){.window = window, .next = window->first_peer, .rank = rank};
     opal_list_init(&peer->fetches);
     opal_list_init(&peer->waiting);
-    window->first_peer = window->peers[rank] = peer;
+    window->first_peer = peer;
     return peer;
+}
+
+static struct opal_pool *pool_of(bool is_long)
+{
+    return is_long ? &rdma_pools.long_frames : &rdma_pools.short_frames;
 }
 
 static void frame_sent(struct pml_request *request)
@@ -31,9 +43,9 @@ static void frame_sent(struct pml_request *request)
     struct rdma_peer *peer = frame->peer;
     if (request->status != WEFT_OK)
         rdma_give_up(request->status);
-    peer->burden -= sizeof *frame;
+    peer->backlog -= pool_of(frame->is_long)->block_size;
     tally_drop(&peer->unsent);
-    opal_pool_put(&peer->window->frames, frame);
+    opal_pool_put(pool_of(frame->is_long), frame);
 }
 
 void rdma_send(struct rdma_peer *peer)
@@ -45,25 +57,39 @@ void rdma_send(struct rdma_peer *peer)
     const struct opal_buffer bytes = opal_buffer_of_bytes(frame->bytes, frame->used);
     peer->frame = NULL;
     peer->unsent.count++;
-    peer->burden += sizeof *frame;
+    peer->backlog += pool_of(frame->is_long)->block_size;
     frame->request.callback = frame_sent;
     pml_isend(&frame->request, &route, &bytes, PML_STANDARD);
 }
 
-char *rdma_write(struct rdma_peer *peer, const struct record *record)
+/* The record fits in the peer's frame, if there is one. */
+static char *append(struct rdma_peer *peer, const struct record *record, size_t size)
 {
-    const size_t size = sizeof *record + record_payload_bytes(record);
-    if (peer->frame && peer->frame->used + size > FRAME_BYTES)
-        rdma_send(peer);
     if (!peer->frame) {
-        peer->frame = rdma_require(opal_pool_get(&peer->window->frames));
+        peer->frame = rdma_require(opal_pool_get(pool_of(peer->sends_long_frames)));
         peer->frame->peer = peer;
         peer->frame->used = 0;
+        peer->frame->is_long = peer->sends_long_frames;
     }
     char *place = peer->frame->bytes + peer->frame->used;
     peer->frame->used += size;
     memcpy(place, record, sizeof *record);
     return place + sizeof *record;
+}
+
+char *rdma_write(struct rdma_peer *peer, const struct record *record)
+{
+    const size_t size = sizeof *record + record_payload_bytes(record);
+    const size_t end = (peer->frame ? peer->frame->used : 0) + size;
+    if (peer->sends_long_frames) {
+        if (end > FRAME_BYTES)
+            rdma_send(peer);
+    } else if (end > SHORT_FRAME_BYTES - sizeof *record) {
+        append(peer, &(struct record){.kind = RECORD_LONG_FRAMES}, sizeof *record);
+        rdma_send(peer);
+        peer->sends_long_frames = true;
+    }
+    return append(peer, record, size);
 }
 
 struct watch {
@@ -77,8 +103,9 @@ static bool has_been_zero(void *argument)
     return watch->tally->zeros != watch->zeros;
 }
 
-void rdma_await(struct rdma_window *window, const struct tally *tally)
+weft_status rdma_await(struct rdma_window *window, const struct tally *tally)
 {
     if (tally->count)
         pml_wait_until(window->worker, has_been_zero, &(struct watch){tally, tally->zeros});
+    return WEFT_OK;
 }

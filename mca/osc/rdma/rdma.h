@@ -1,5 +1,8 @@
 /* Windows over any transport. Puts and gets use the adapter where there is one; all else goes by
- * message, and is served whenever the target calls the library. Needs the worker's lock. */
+ * message, and is served whenever the target calls the library. Needs the worker's lock.
+ *
+ * A member keeps state only for the peers that it has had traffic with. An idle window is one
+ * posted receive in its own team. */
 #ifndef MCA_OSC_RDMA_RDMA_H
 #define MCA_OSC_RDMA_RDMA_H
 
@@ -25,8 +28,16 @@ struct rdma_frame {
     struct pml_request request;
     struct rdma_peer *peer;
     size_t used;
-    char bytes[FRAME_BYTES];
+    bool is_long;
+    char bytes[]; /* FRAME_BYTES or SHORT_FRAME_BYTES */
 };
+
+/* All windows share these, so that an idle one keeps no spare blocks. */
+struct rdma_pools {
+    struct opal_pool short_frames, long_frames, pieces;
+};
+
+extern struct rdma_pools rdma_pools;
 
 /* Made with the first traffic either way, and kept as long as the window. */
 struct rdma_peer {
@@ -34,37 +45,38 @@ struct rdma_peer {
     struct rdma_peer *next;
     int rank;
     struct rdma_frame *frame; /* being filled; may be NULL */
-    struct tally unsent;      /* frames that the engine still has */
-    size_t burden;            /* bytes that our traffic ties up, here or there */
+    bool sends_long_frames;
+    struct tally unsent; /* frames that the engine still has */
+    size_t backlog;      /* bytes that our traffic ties up, here or there */
 
     /* As a target of ours */
     struct tally unfinished;  /* operations that still use the user's buffers */
     struct tally unconfirmed; /* those, and acknowledgements to come */
     size_t acks_due;
-    struct opal_list fetches; /* parts that await their values, oldest first */
+    struct opal_list fetches; /* pieces that await their values, oldest first */
     bool needs_flush;         /* it has updates that nothing will answer */
-    bool has_unordered;       /* it has parts that a later record could overtake */
+    bool has_unordered;       /* it has transfers that a later record could overtake */
     enum { LOCK_NONE, LOCK_ASKED, LOCK_HELD } lock;
     unsigned posts;
+    bool is_described; /* or has been asked to be */
+    struct record_description description;
 
     /* As an origin */
     enum osc_lock wanted, granted;
     struct opal_list waiting; /* in the window's queue for the lock */
 };
 
-struct rdma_key {
-    bool is_valid;
-    struct pml_remote_key remote;
-};
-
 struct rdma_window {
     struct osc_window base;
     struct pml_worker *worker;
     void *allocation;
-    struct pml_region *region; /* NULL unless the own part is exposed */
-    struct rdma_key *keys;
-    struct rdma_peer **peers, *first_peer;
-    struct opal_pool frames, parts;
+    struct pml_region *region;             /* NULL unless the own part is exposed */
+    struct record_description description; /* of the own part */
+    struct record_description *gathered;   /* of all parts, or NULL; see rdma.c */
+    bool has_keys;                         /* some member's part is exposed */
+    bool may_refuse; /* a target may refuse an access that passed the origin's checks */
+    struct osc_rank_map peers;
+    struct rdma_peer *first_peer;
     weft_status error; /* for the next call that completes accesses */
     bool locks_all, is_closing;
 
@@ -73,9 +85,12 @@ struct rdma_window {
     unsigned readers;
     bool has_writer;
     struct opal_list lock_queue;
+    uint64_t writer_since; /* when the first writer in it began to wait for readers, or 0 */
     int completions;
     struct pml_request receive;
-    char inbox[FRAME_BYTES];
+    bool gets_long_frames;
+    char *long_inbox; /* NULL until then */
+    char short_inbox[SHORT_FRAME_BYTES];
 };
 
 static inline struct rdma_window *rdma_window_of(struct osc_window *base)
@@ -88,10 +103,16 @@ static inline struct pml_route rdma_route(const struct rdma_peer *peer, enum rdm
     return (struct pml_route){peer->window->base.team, PML_CHANNEL_WINDOW, peer->rank, (int)tag};
 }
 
-static inline void rdma_wait_on(struct rdma_peer *peer, pml_condition *is_met)
+static inline weft_status rdma_wait_on(struct rdma_peer *peer, pml_condition *is_met)
 {
     const struct pml_route awaited = rdma_route(peer, TAG_FRAME);
     pml_wait_on(&awaited, is_met, peer, NULL);
+    return WEFT_OK;
+}
+
+static inline char *rdma_inbox(struct rdma_window *window)
+{
+    return window->long_inbox ? window->long_inbox : window->short_inbox;
 }
 
 /* peer.c. Only the last of these waits. */
@@ -112,7 +133,7 @@ struct rdma_peer *rdma_peer(struct rdma_window *window, int rank);
 /* Adds a record to the peer's frame, and gives the place for its payload. */
 char *rdma_write(struct rdma_peer *peer, const struct record *record);
 void rdma_send(struct rdma_peer *peer);
-void rdma_await(struct rdma_window *window, const struct tally *tally);
+weft_status rdma_await(struct rdma_window *window, const struct tally *tally);
 
 /* origin.c */
 
@@ -124,8 +145,11 @@ void rdma_ask(struct rdma_peer *peer, const struct record *record);
 /* Takes a target's answer; false if none such is due. */
 bool rdma_take_values(struct rdma_peer *peer, const void *values, size_t length);
 
-/* The size of the blocks in the window's pool of parts. */
-size_t rdma_part_size(void);
+/* The size of the blocks in the pool of pieces. */
+size_t rdma_piece_size(void);
+
+/* Finds out, without waiting, how the adapter reaches the peer's part. */
+void rdma_describe(struct rdma_peer *peer);
 
 /* target.c: serves frames until the receive is cancelled. */
 void rdma_serve_frames(struct rdma_window *window);
@@ -136,13 +160,13 @@ weft_status rdma_fence(struct osc_window *base);
 weft_status rdma_post(struct osc_window *base, const struct osc_group *origins);
 weft_status rdma_start(struct osc_window *base, const struct osc_group *targets);
 weft_status rdma_complete(struct osc_window *base, const struct osc_group *targets);
-bool rdma_collect(struct osc_window *base, int origins, bool waits);
+weft_status rdma_collect(struct osc_window *base, int origins, bool waits);
 weft_status rdma_lock(struct osc_window *base, int rank, enum osc_lock lock);
 weft_status rdma_unlock(struct osc_window *base, int rank, enum osc_lock lock);
 weft_status rdma_flush(struct osc_window *base, int rank, bool is_local);
 void rdma_sync(struct osc_window *base);
 
-/* Under a lock on all ranks, gets this one's part of it. */
-void rdma_lock_part(struct rdma_peer *peer);
+/* Gets the lock on one peer, unless another thread has. */
+weft_status rdma_acquire(struct rdma_peer *peer, enum osc_lock lock);
 
 #endif

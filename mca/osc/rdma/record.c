@@ -12,6 +12,8 @@ size_t record_payload_bytes(const struct record *record)
         return 2 * record->length;
     case RECORD_VALUES:
         return record->length;
+    case RECORD_DESCRIPTION:
+        return sizeof(struct record_description);
     default:
         return 0;
     }
@@ -45,7 +47,6 @@ static bool is_sound(const struct record *record)
     case RECORD_VALUES:
         return record->length <= PAYLOAD_MAX;
     case RECORD_LOCK:
-    case RECORD_LOCK_PART:
     case RECORD_UNLOCK:
         return record->lock == OSC_LOCK_SHARED || record->lock == OSC_LOCK_EXCLUSIVE;
     default:

@@ -15,26 +15,50 @@ enum record_kind {
     RECORD_REFUSAL,      /* an access lay outside the window */
     RECORD_FLUSH,        /* acknowledged */
     RECORD_ACK,
-    RECORD_LOCK,      /* queues behind earlier ones */
-    RECORD_LOCK_PART, /* of a lock on all ranks; see target.c */
+    RECORD_LOCK,
+    RECORD_REMINDER, /* a shared lock has not been granted yet; acknowledged */
     RECORD_GRANT,
     RECORD_UNLOCK, /* acknowledged */
     RECORD_POST,
     RECORD_COMPLETE,
+    RECORD_DESCRIBE,    /* answered by the next kind, and acknowledged */
+    RECORD_DESCRIPTION, /* the payload is a struct record_description */
+    RECORD_LONG_FRAMES, /* the sender's later frames may exceed SHORT_FRAME_BYTES */
     RECORD_KINDS
 };
 
-/* An access names `count` pieces of `length` bytes, `stride` apart from `address`. */
+/* An access names `count` pieces of `length` bytes, `stride` apart. The first starts `displacement`
+ * units and `offset` bytes into the target's part, so the origin need not know where that lies. */
 struct record {
     uint8_t kind, op, primitive, lock;
     uint32_t count;
     uint64_t length;
-    int64_t address, stride;
+    int64_t displacement, offset, stride;
 };
 
-_Static_assert(sizeof(struct record) == 32, "a record has no padding");
+_Static_assert(sizeof(struct record) == 40, "a record has no padding");
 
-enum { FRAME_BYTES = 16000, PAYLOAD_MAX = FRAME_BYTES - sizeof(struct record) };
+/* What an origin needs to reach a member's part by adapter. */
+struct record_description {
+    uint64_t base, size, unit;
+    uint64_t has_key;
+    struct pml_remote_key key;
+};
+
+/* Frames start out short, so that a window that is little used needs little memory. */
+enum {
+    SHORT_FRAME_BYTES = 512,
+    FRAME_BYTES = 16000,
+    PAYLOAD_MAX = FRAME_BYTES - sizeof(struct record)
+};
+
+/* Where `offset` bytes beyond `displacement` units lies in a part. False if that overflows. */
+static inline bool record_distance(int64_t displacement, int64_t offset, size_t unit,
+                                   ptrdiff_t *distance)
+{
+    return !__builtin_mul_overflow(displacement, unit, distance) &&
+           !__builtin_add_overflow(*distance, offset, distance);
+}
 
 /* Such an element has a hole in the middle. It travels in a record of its own. */
 static inline bool record_primitive_is_split(enum opal_primitive primitive)

@@ -1,20 +1,32 @@
-/* The three ways to synchronise. A call first tells all its targets, and then waits for each. */
+/* The three ways to synchronise. A call first tells all its targets, and then waits for each.
+ *
+ * A target serves one origin's records in order, so a record that ends an epoch comes after the
+ * accesses in frames. Transfers go their own way, perhaps over other rails, and are awaited first:
+ * a put's ends only when its bytes are in the target's memory. */
 #include "mca/osc/rdma/rdma.h"
 
+#include "opal/clock.h"
 #include "opal/shm/bell.h"
 
-static weft_status take_error(struct rdma_window *window)
+/* What a call that completes accesses returns, after waits that gave `status`. */
+static weft_status take_error(struct rdma_window *window, weft_status status)
 {
     const weft_status error = window->error;
     window->error = WEFT_OK;
-    return error;
+    return status != WEFT_OK ? status : error;
 }
 
-/* Peers are only ever added at the front, so the walk survives a wait. */
-#define FOR_PEERS(peer, window, rank)                                                 \
-    for (struct rdma_peer * (peer) = (rank) == OSC_ALL_RANKS ? (window)->first_peer   \
-                                                             : (window)->peers[rank]; \
-         (peer); (peer) = (rank) == OSC_ALL_RANKS ? (peer)->next : NULL)
+/* These two walk the peers that `rank` names. Peers are only ever added at the front, so the walk
+ * survives a wait. */
+static struct rdma_peer *first_peer(const struct rdma_window *window, int rank)
+{
+    return rank == OSC_ALL_RANKS ? window->first_peer : osc_rank_map_get(&window->peers, rank);
+}
+
+static struct rdma_peer *next_peer(const struct rdma_peer *peer, int rank)
+{
+    return rank == OSC_ALL_RANKS ? peer->next : NULL;
+}
 
 void rdma_sync(struct osc_window *base)
 {
@@ -22,33 +34,39 @@ void rdma_sync(struct osc_window *base)
     opal_full_fence();
 }
 
+static void ask_for_flush(struct rdma_peer *peer)
+{
+    if (peer->needs_flush)
+        rdma_ask(peer, &(struct record){.kind = RECORD_FLUSH});
+    peer->needs_flush = false;
+}
+
 weft_status rdma_flush(struct osc_window *base, int rank, bool is_local)
 {
     struct rdma_window *window = rdma_window_of(base);
-    bool has_waited = false;
-    FOR_PEERS(peer, window, rank)
-    {
-        if (peer->needs_flush && !is_local) {
-            peer->needs_flush = false;
-            rdma_ask(peer, &(struct record){.kind = RECORD_FLUSH});
-        }
+    struct rdma_peer *const first = first_peer(window, rank);
+    for (struct rdma_peer *peer = first; peer; peer = next_peer(peer, rank)) {
+        if (!is_local)
+            ask_for_flush(peer);
         if (!is_local || peer->unfinished.count)
             rdma_send(peer);
     }
-    FOR_PEERS(peer, window, rank)
-    {
+    bool has_waited = false;
+    weft_status status = WEFT_OK;
+    for (struct rdma_peer *peer = first; peer && status == WEFT_OK; peer = next_peer(peer, rank)) {
         const struct tally *tally = is_local ? &peer->unfinished : &peer->unconfirmed;
-        has_waited |= tally->count > 0;
-        /* Another thread may have added to the frame while this one waited. */
-        if (tally->count)
-            rdma_send(peer);
-        rdma_await(window, tally);
+        if (tally->count == 0)
+            continue;
+        has_waited = true;
+        rdma_send(peer); /* another thread may have added to the frame while this one waited */
+        status = rdma_await(window, tally);
     }
     if (!has_waited)
         rdma_sync(base);
-    return take_error(window);
+    return take_error(window, status);
 }
 
+/* A refusal does not excuse a member from the barrier. */
 weft_status rdma_fence(struct osc_window *base)
 {
     const weft_status error = rdma_flush(base, OSC_ALL_RANKS, false);
@@ -56,34 +74,34 @@ weft_status rdma_fence(struct osc_window *base)
     return status != WEFT_OK ? status : error;
 }
 
-/* Before a record that ends an epoch. What is in frames comes before it anyway. */
-static void await_unordered(struct rdma_peer *peer)
+/* Before a record that ends an epoch. */
+static weft_status await_transfers(struct rdma_peer *peer)
 {
     if (!peer->has_unordered)
-        return;
+        return WEFT_OK;
     peer->has_unordered = false;
     rdma_send(peer);
-    rdma_await(peer->window, &peer->unconfirmed);
+    return rdma_await(peer->window, &peer->unconfirmed);
 }
 
-/* Waits until the record has left, since the caller may now compute for a long time. */
-static void tell(struct rdma_window *window, const struct osc_group *group, enum record_kind kind)
+/* Waits until the records have left, since the caller may now compute for a long time. */
+static weft_status await_sent(struct rdma_window *window, const struct osc_group *group)
 {
-    for (int i = 0; i < group->size; i++) {
-        struct rdma_peer *peer = rdma_peer(window, group->ranks[i]);
-        if (kind == RECORD_COMPLETE)
-            await_unordered(peer);
-        rdma_write(peer, &(struct record){.kind = kind});
-        rdma_send(peer);
-    }
-    for (int i = 0; i < group->size; i++)
-        rdma_await(window, &window->peers[group->ranks[i]]->unsent);
+    weft_status status = WEFT_OK;
+    for (int i = 0; i < group->size && status == WEFT_OK; i++)
+        status = rdma_await(window, &rdma_peer(window, group->ranks[i])->unsent);
+    return status;
 }
 
 weft_status rdma_post(struct osc_window *base, const struct osc_group *origins)
 {
-    tell(rdma_window_of(base), origins, RECORD_POST);
-    return WEFT_OK;
+    struct rdma_window *window = rdma_window_of(base);
+    for (int i = 0; i < origins->size; i++) {
+        struct rdma_peer *peer = rdma_peer(window, origins->ranks[i]);
+        rdma_write(peer, &(struct record){.kind = RECORD_POST});
+        rdma_send(peer);
+    }
+    return await_sent(window, origins);
 }
 
 static bool has_posted(void *argument)
@@ -96,25 +114,35 @@ weft_status rdma_start(struct osc_window *base, const struct osc_group *targets)
 {
     for (int i = 0; i < targets->size; i++) {
         struct rdma_peer *peer = rdma_peer(rdma_window_of(base), targets->ranks[i]);
-        rdma_wait_on(peer, has_posted);
+        const weft_status status = rdma_wait_on(peer, has_posted);
+        if (status != WEFT_OK)
+            return status;
         peer->posts--;
     }
     return WEFT_OK;
 }
 
+/* It waits for the targets to apply the updates only if it may have a refusal to report. */
 weft_status rdma_complete(struct osc_window *base, const struct osc_group *targets)
 {
     struct rdma_window *window = rdma_window_of(base);
-    tell(window, targets, RECORD_COMPLETE);
     for (int i = 0; i < targets->size; i++) {
-        struct rdma_peer *peer = window->peers[targets->ranks[i]];
-        /* Only in a dynamic window can a target refuse, and this call has to report that. */
-        if (base->flavor == OSC_DYNAMIC && peer->needs_flush)
-            window->error = rdma_flush(base, peer->rank, false);
+        struct rdma_peer *peer = rdma_peer(window, targets->ranks[i]);
+        const weft_status status = await_transfers(peer);
+        if (status != WEFT_OK)
+            return status;
+        if (window->may_refuse)
+            ask_for_flush(peer);
         peer->needs_flush = false;
-        rdma_await(window, &peer->unfinished);
+        rdma_write(peer, &(struct record){.kind = RECORD_COMPLETE});
+        rdma_send(peer);
     }
-    return take_error(window);
+    weft_status status = await_sent(window, targets);
+    for (int i = 0; i < targets->size && status == WEFT_OK; i++) {
+        const struct rdma_peer *peer = rdma_peer(window, targets->ranks[i]);
+        status = rdma_await(window, window->may_refuse ? &peer->unconfirmed : &peer->unfinished);
+    }
+    return take_error(window, status);
 }
 
 struct collection {
@@ -128,7 +156,7 @@ static bool have_completed(void *argument)
     return collection->window->completions >= collection->origins;
 }
 
-bool rdma_collect(struct osc_window *base, int origins, bool waits)
+weft_status rdma_collect(struct osc_window *base, int origins, bool waits)
 {
     struct rdma_window *window = rdma_window_of(base);
     struct collection collection = {window, origins};
@@ -137,9 +165,9 @@ bool rdma_collect(struct osc_window *base, int origins, bool waits)
     else
         pml_progress_or_yield(window->worker);
     if (!have_completed(&collection))
-        return false;
+        return WEFT_IN_PROGRESS;
     window->completions -= origins;
-    return true;
+    return WEFT_OK;
 }
 
 static bool is_granted(void *argument)
@@ -148,19 +176,47 @@ static bool is_granted(void *argument)
     return peer->lock != LOCK_ASKED;
 }
 
-static void acquire(struct rdma_peer *peer, enum record_kind kind, enum osc_lock lock)
+struct patience {
+    struct rdma_peer *peer;
+    uint64_t deadline;
+};
+
+static bool is_granted_or_late(void *argument)
+{
+    const struct patience *patience = argument;
+    return is_granted(patience->peer) || opal_now_ns() >= patience->deadline;
+}
+
+/* A target lets a reader pass a writer only while it handles a record, so the reader reminds it:
+ * several times in each of the turns that osc_reader_may_pass gives, but one reminder at a time. */
+static weft_status await_shared_lock(struct rdma_peer *peer)
+{
+    enum { REMINDERS_PER_TURN = 8 };
+    const struct pml_route awaited = rdma_route(peer, TAG_FRAME);
+    const uint64_t start = opal_now_ns();
+    for (uint64_t now = start;; now = opal_now_ns()) {
+        const uint64_t pause = opal_min(now - start, OSC_TURN_MAX_NS) / REMINDERS_PER_TURN;
+        _Atomic uint32_t sleepers = 0;
+        pml_wait_on(&awaited, is_granted_or_late,
+                    &(struct patience){peer, now + opal_max(pause, OSC_TURN_MIN_NS)}, &sleepers);
+        if (is_granted(peer))
+            return WEFT_OK;
+        if (peer->acks_due == 0) {
+            rdma_ask(peer, &(struct record){.kind = RECORD_REMINDER});
+            rdma_send(peer);
+        }
+    }
+}
+
+weft_status rdma_acquire(struct rdma_peer *peer, enum osc_lock lock)
 {
     if (peer->lock == LOCK_NONE) {
         peer->lock = LOCK_ASKED;
-        rdma_write(peer, &(struct record){.kind = kind, .lock = lock});
+        rdma_describe(peer); /* so that the answer comes with the grant */
+        rdma_write(peer, &(struct record){.kind = RECORD_LOCK, .lock = lock});
         rdma_send(peer);
     }
-    rdma_wait_on(peer, is_granted);
-}
-
-void rdma_lock_part(struct rdma_peer *peer)
-{
-    acquire(peer, RECORD_LOCK_PART, OSC_LOCK_SHARED);
+    return lock == OSC_LOCK_SHARED ? await_shared_lock(peer) : rdma_wait_on(peer, is_granted);
 }
 
 /* A lock on all ranks costs nothing for those that are never accessed. The own part is open to
@@ -169,19 +225,19 @@ weft_status rdma_lock(struct osc_window *base, int rank, enum osc_lock lock)
 {
     struct rdma_window *window = rdma_window_of(base);
     window->locks_all = rank == OSC_ALL_RANKS;
-    acquire(rdma_peer(window, window->locks_all ? base->team->rank : rank), RECORD_LOCK, lock);
-    return WEFT_OK;
+    return rdma_acquire(rdma_peer(window, window->locks_all ? base->team->rank : rank), lock);
 }
 
 weft_status rdma_unlock(struct osc_window *base, int rank, enum osc_lock lock)
 {
     struct rdma_window *window = rdma_window_of(base);
     window->locks_all = false;
-    FOR_PEERS(peer, window, rank)
-    {
+    for (struct rdma_peer *peer = first_peer(window, rank); peer; peer = next_peer(peer, rank)) {
         if (peer->lock != LOCK_HELD)
             continue;
-        await_unordered(peer);
+        const weft_status status = await_transfers(peer);
+        if (status != WEFT_OK)
+            return status;
         peer->lock = LOCK_NONE;
         peer->needs_flush = false;
         rdma_ask(peer, &(struct record){.kind = RECORD_UNLOCK, .lock = lock});

@@ -4,25 +4,33 @@
 
 #include <string.h>
 
+#include "opal/clock.h"
+
 static void answer(struct rdma_peer *peer, enum record_kind kind)
 {
     rdma_write(peer, &(struct record){.kind = kind});
 }
 
-static struct opal_run run_of(const struct record *record)
+/* Gives the record's run, with an address for its offset; or refuses the record, unless the window
+ * holds `touched` bytes from the start of each piece. */
+static bool admit(struct rdma_peer *peer, const struct record *record, size_t touched,
+                  struct opal_run *run)
 {
-    return (struct opal_run){record->address, record->stride, record->length, record->count};
-}
-
-static bool admit(struct rdma_peer *peer, struct opal_run run)
-{
-    const bool is_held = osc_window_holds(&peer->window->base, &run);
+    const struct osc_window *window = &peer->window->base;
+    *run = (struct opal_run){0, record->stride, touched, record->count};
+    ptrdiff_t distance;
+    const bool is_held =
+        record_distance(record->displacement, record->offset, window->own.unit, &distance) &&
+        !__builtin_add_overflow(distance, (uintptr_t)window->own.base, &run->offset) &&
+        osc_window_holds(window, run);
+    run->length = record->length;
     if (!is_held)
         answer(peer, RECORD_REFUSAL);
     return is_held;
 }
 
-static void apply_to_element(const struct record *record, const char *payload, char *values)
+static void apply_to_element(const struct record *record, ptrdiff_t address, const char *payload,
+                             char *values)
 {
     static const enum osc_action actions[] = {[RECORD_UPDATE] = OSC_ACCUMULATE,
                                               [RECORD_FETCH] = OSC_FETCH,
@@ -30,8 +38,8 @@ static void apply_to_element(const struct record *record, const char *payload, c
     const struct opal_datatype *element = opal_datatype_of(record->primitive);
     osc_apply(&(struct osc_access){
         .action = actions[record->kind],
-        .target = opal_buffer_of(opal_displace(NULL, record->address),
-                                 record->length / element->size, element),
+        .target =
+            opal_buffer_of(opal_displace(NULL, address), record->length / element->size, element),
         .operand = opal_buffer_of_bytes(payload, record->length),
         .result = opal_buffer_of_bytes(values, record->length),
         .op = record->op,
@@ -39,9 +47,9 @@ static void apply_to_element(const struct record *record, const char *payload, c
         .expected = record->kind == RECORD_COMPARE_SWAP ? payload + record->length : NULL});
 }
 
-static void apply_to_run(const struct record *record, const char *payload, char *values)
+static void apply_to_run(const struct record *record, struct opal_run run, const char *payload,
+                         char *values)
 {
-    const struct opal_run run = run_of(record);
     if (values)
         opal_run_pack(&run, NULL, values);
     if (record->op == OPAL_REPLACE)
@@ -56,19 +64,19 @@ static void apply_to_run(const struct record *record, const char *payload, char 
 static void serve_access(struct rdma_peer *peer, const struct record *record, const char *payload)
 {
     const bool is_split = record_primitive_is_split(record->primitive);
-    struct opal_run touched = run_of(record);
-    if (is_split)
-        touched.length = (size_t)opal_datatype_of(record->primitive)->true_extent;
-    const size_t bytes = admit(peer, touched) ? record->length * record->count : 0;
+    const size_t touched =
+        is_split ? (size_t)opal_datatype_of(record->primitive)->true_extent : record->length;
+    struct opal_run run;
+    const size_t bytes = admit(peer, record, touched, &run) ? record->length * record->count : 0;
     char *values = record->kind == RECORD_UPDATE
                        ? NULL
                        : rdma_write(peer, &(struct record){.kind = RECORD_VALUES, .length = bytes});
     if (bytes == 0)
         return;
     if (is_split || record->kind == RECORD_COMPARE_SWAP)
-        apply_to_element(record, payload, values);
+        apply_to_element(record, run.offset, payload, values);
     else
-        apply_to_run(record, payload, values);
+        apply_to_run(record, run, payload, values);
 }
 
 struct bulk {
@@ -94,9 +102,10 @@ static void bulk_done(struct pml_request *request)
 /* A refused transfer still has its message, without the bytes, so that later ones match. */
 static void serve_bulk(struct rdma_peer *peer, const struct record *record)
 {
-    const bool is_admitted = admit(peer, run_of(record));
-    const struct opal_buffer memory = opal_buffer_of_bytes(opal_displace(NULL, record->address),
-                                                           is_admitted ? record->length : 0);
+    struct opal_run run;
+    const bool is_admitted = admit(peer, record, record->length, &run);
+    const struct opal_buffer memory =
+        opal_buffer_of_bytes(opal_displace(NULL, run.offset), is_admitted ? record->length : 0);
     struct bulk *bulk = rdma_require(malloc(sizeof *bulk));
     bulk->request.callback = bulk_done;
     bulk->peer = peer;
@@ -111,40 +120,55 @@ static void serve_bulk(struct rdma_peer *peer, const struct record *record)
         pml_isend(&bulk->request, &route, &memory, PML_STANDARD);
 }
 
-static bool try_to_grant(struct rdma_peer *peer)
+static void grant(struct rdma_peer *peer)
 {
     struct rdma_window *window = peer->window;
-    if (window->has_writer || (peer->wanted == OSC_LOCK_EXCLUSIVE && window->readers))
-        return false;
-    window->has_writer = peer->wanted == OSC_LOCK_EXCLUSIVE;
-    window->readers += peer->wanted == OSC_LOCK_SHARED;
+    if (peer->wanted == OSC_LOCK_EXCLUSIVE) {
+        window->has_writer = true;
+        window->writer_since = 0;
+    } else {
+        window->readers++;
+    }
     peer->granted = peer->wanted;
     peer->wanted = OSC_UNLOCKED;
     opal_list_remove(&peer->waiting);
     answer(peer, RECORD_GRANT);
     rdma_send(peer);
-    return true;
 }
 
-static void grant_in_order(struct rdma_window *window)
+static bool may_readers_pass(struct rdma_window *window)
 {
-    opal_list_for_each (link, &window->lock_queue)
-        if (!try_to_grant(opal_container_of(link, struct rdma_peer, waiting)))
-            return;
+    const uint64_t now = opal_now_ns();
+    if (!window->writer_since)
+        window->writer_since = now;
+    return osc_reader_may_pass(now - window->writer_since);
 }
 
-/* The parts of a lock on all ranks are taken as they are needed, in any order. If they queued
- * behind writers, two holders of such locks could each wait for the other. */
+/* In the queue's order, but readers may pass writers that wait for other readers. Nothing here
+ * notices when that time has come: the readers send reminders. */
+static void grant_locks(struct rdma_window *window)
+{
+    bool is_passing = false;
+    opal_list_for_each (link, &window->lock_queue) {
+        struct rdma_peer *peer = opal_container_of(link, struct rdma_peer, waiting);
+        if (window->has_writer)
+            return;
+        if (peer->wanted == OSC_LOCK_SHARED || window->readers == 0)
+            grant(peer);
+        else if (is_passing || may_readers_pass(window))
+            is_passing = true;
+        else
+            return;
+    }
+}
+
 static bool serve_lock(struct rdma_peer *peer, const struct record *record)
 {
     if (peer->wanted || peer->granted)
         return false;
     peer->wanted = record->lock;
-    if (record->kind == RECORD_LOCK_PART)
-        opal_list_prepend(&peer->window->lock_queue, &peer->waiting);
-    else
-        opal_list_append(&peer->window->lock_queue, &peer->waiting);
-    grant_in_order(peer->window);
+    opal_list_append(&peer->window->lock_queue, &peer->waiting);
+    grant_locks(peer->window);
     return true;
 }
 
@@ -156,7 +180,7 @@ static bool serve_unlock(struct rdma_peer *peer, const struct record *record)
     peer->window->readers -= peer->granted == OSC_LOCK_SHARED;
     peer->granted = OSC_UNLOCKED;
     answer(peer, RECORD_ACK);
-    grant_in_order(peer->window);
+    grant_locks(peer->window);
     return true;
 }
 
@@ -180,8 +204,11 @@ static bool serve(struct rdma_peer *peer, const struct record *record, const cha
         tally_drop(&peer->unconfirmed);
         return peer->acks_due-- > 0;
     case RECORD_LOCK:
-    case RECORD_LOCK_PART:
         return serve_lock(peer, record);
+    case RECORD_REMINDER:
+        answer(peer, RECORD_ACK);
+        grant_locks(peer->window);
+        return true;
     case RECORD_GRANT:
         if (peer->lock != LOCK_ASKED)
             return false;
@@ -194,6 +221,17 @@ static bool serve(struct rdma_peer *peer, const struct record *record, const cha
         return true;
     case RECORD_COMPLETE:
         peer->window->completions++;
+        return true;
+    case RECORD_DESCRIBE:
+        memcpy(rdma_write(peer, &(struct record){.kind = RECORD_DESCRIPTION}),
+               &peer->window->description, sizeof peer->description);
+        answer(peer, RECORD_ACK);
+        return true;
+    case RECORD_DESCRIPTION:
+        memcpy(&peer->description, payload, sizeof peer->description);
+        return peer->is_described;
+    case RECORD_LONG_FRAMES:
+        peer->window->gets_long_frames = true;
         return true;
     default:
         serve_access(peer, record, payload);
@@ -211,10 +249,11 @@ static void frame_arrived(struct pml_request *request)
     if (request->status != WEFT_OK || source < 0 || source >= window->base.team->size)
         rdma_give_up(request->status != WEFT_OK ? request->status : WEFT_ERR_PROTOCOL);
     struct rdma_peer *peer = rdma_peer(window, source);
+    const char *inbox = rdma_inbox(window);
     for (size_t at = 0, size; at < request->received; at += size) {
         struct record record;
-        size = record_parse(window->inbox + at, request->received - at, &record);
-        if (size == 0 || !serve(peer, &record, window->inbox + at + sizeof record))
+        size = record_parse(inbox + at, request->received - at, &record);
+        if (size == 0 || !serve(peer, &record, inbox + at + sizeof record))
             rdma_give_up(WEFT_ERR_PROTOCOL);
     }
     rdma_send(peer);
@@ -226,7 +265,10 @@ void rdma_serve_frames(struct rdma_window *window)
 {
     const struct pml_route anyone = {window->base.team, PML_CHANNEL_WINDOW, PML_ANY_SOURCE,
                                      TAG_FRAME};
-    const struct opal_buffer inbox = opal_buffer_of_bytes(window->inbox, sizeof window->inbox);
+    if (window->gets_long_frames && !window->long_inbox)
+        window->long_inbox = rdma_require(malloc(FRAME_BYTES));
+    const struct opal_buffer inbox = opal_buffer_of_bytes(
+        rdma_inbox(window), window->long_inbox ? FRAME_BYTES : SHORT_FRAME_BYTES);
     window->serving.count++;
     window->receive.callback = frame_arrived;
     pml_irecv(&window->receive, &anyone, &inbox);
