@@ -1,7 +1,7 @@
-nobase_framework_HEADERS += mca/coll/coll.h
+nobase_framework_HEADERS += mca/coll/coll.h mca/coll/pool.h
 libweft_core_la_SOURCES += mca/coll/base/base.h mca/coll/base/bytes.c mca/coll/base/meet.c \
     mca/coll/base/plan.c mca/coll/base/run.c mca/coll/base/select.c mca/coll/base/team.c
-libweft_core_la_SOURCES += mca/coll/base/share.c
+libweft_core_la_SOURCES += mca/coll/base/pool.c mca/coll/base/share.c mca/coll/base/share.h
 
 component_LTLIBRARIES += mca_coll_han.la mca_coll_sm.la mca_coll_tuned.la
 
@@ -9,8 +9,8 @@ mca_coll_han_la_SOURCES = mca/coll/han/han.c
 mca_coll_han_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_coll_han_la_LIBADD = libweft.la
 
-mca_coll_sm_la_SOURCES = mca/coll/sm/board.c mca/coll/sm/board.h mca/coll/sm/component.c \
-    mca/coll/sm/move.c mca/coll/sm/reduce.c
+mca_coll_sm_la_SOURCES = mca/coll/sm/component.c mca/coll/sm/message.c mca/coll/sm/move.c \
+    mca/coll/sm/reduce.c mca/coll/sm/ring.c mca/coll/sm/team.c mca/coll/sm/team.h
 mca_coll_sm_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_coll_sm_la_LIBADD = libweft.la
 

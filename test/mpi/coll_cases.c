@@ -3,7 +3,6 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -357,58 +356,6 @@ static void sum_ranks(MPI_Comm comm)
     CHECK(sum == ranks * (ranks - 1) / 2);
 }
 
-/* Each rank in turn can open no descriptor when a communicator wants its shared block. */
-static void no_descriptors(void)
-{
-    int ones[RANKS_MAX], starts[RANKS_MAX], in[RANKS_MAX];
-    for (int i = 0; i < ranks; i++) {
-        ones[i] = 1;
-        starts[i] = i;
-    }
-    MPI_Alltoallv(ones, ones, starts, MPI_INT, in, ones, starts, MPI_INT, WORLD);
-    sum_ranks(WORLD);
-    struct rlimit limit;
-    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
-    for (int victim = 0; victim < ranks; victim++) {
-        MPI_Comm comm;
-        MPI_Comm_dup(WORLD, &comm);
-        if (me == victim)
-            CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0);
-        sum_ranks(comm);
-        CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
-        sum_ranks(comm);
-        MPI_Comm_free(&comm);
-    }
-}
-
-static int count_shared_mappings(void)
-{
-    FILE *maps = fopen("/proc/self/maps", "re");
-    CHECK(maps != NULL);
-    int count = 0;
-    for (char line[512]; fgets(line, sizeof line, maps);)
-        count += strstr(line, "memfd:") != NULL;
-    fclose(maps);
-    return count;
-}
-
-/* A block comes with real use, and goes with its communicator. */
-static void lazy_blocks(void)
-{
-    MPI_Comm comm;
-    int in[RANKS_MAX] = {0}, out[RANKS_MAX] = {0};
-    MPI_Alltoall(out, 1, MPI_INT, in, 1, MPI_INT, WORLD);
-    sum_ranks(WORLD);
-    const int before = count_shared_mappings();
-    MPI_Comm_dup(WORLD, &comm);
-    MPI_Barrier(comm);
-    CHECK(count_shared_mappings() == before);
-    sum_ranks(comm);
-    CHECK(count_shared_mappings() == before + 1);
-    MPI_Comm_free(&comm);
-    CHECK(count_shared_mappings() == before);
-}
-
 static void fill_words(uint64_t *words, size_t count, uint64_t start)
 {
     for (size_t i = 0; i < count; i++)
@@ -462,8 +409,6 @@ int main(int argc, char **argv)
                                              {"graph", graph},
                                              {"errors", errors},
                                              {"fatal", fatal},
-                                             {"no_descriptors", no_descriptors},
-                                             {"lazy_blocks", lazy_blocks},
                                              {"huge", huge},
                                              {0}};
     const bool has_threads = argc > 1 && strcmp(argv[1], "threads") == 0;

@@ -1,9 +1,10 @@
 /* Loads the components, and gives each team the module that suits it once it has shown some use. */
 #include "mca/base/mca.h"
 #include "mca/coll/base/base.h"
+#include "mca/coll/base/share.h"
 
-/* Attaching costs as much as some hundred small messages, and many teams are made, used once or
- * twice, and freed. */
+/* Attaching costs at least one more collective, and many teams are made, used once or twice, and
+ * freed. */
 enum { CALLS_BEFORE_ATTACH = 3 };
 
 static struct mca_selection selection;
@@ -40,6 +41,7 @@ void coll_close(void)
             ops_of(i)->close();
     selection.count = 0;
     planner = NULL;
+    coll_base_close_pools();
     coll_base_free_spares();
 }
 

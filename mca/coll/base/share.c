@@ -1,7 +1,7 @@
 /* Maps one segment into all members of a team on one host. */
 #include <errno.h>
 
-#include "mca/coll/coll.h"
+#include "mca/coll/base/share.h"
 #include "opal/shm/handover.h"
 
 struct sharing {
@@ -61,7 +61,7 @@ static weft_status vote(struct pml_team *team, int giver, struct sharing *sharin
     return status == WEFT_OK && has_failed ? WEFT_ERR_UNSUPPORTED : status;
 }
 
-static void warn(int error)
+void coll_base_warn_of_sharing(int error)
 {
     opal_log_once("shared-segment",
                   "cannot share memory with the other ranks of this host: %s. Collectives and "
@@ -70,8 +70,8 @@ static void warn(int error)
                   strerror(error));
 }
 
-static weft_status hand_over(struct pml_team *team, int giver, struct opal_segment *segment,
-                             size_t size)
+weft_status coll_base_hand_over(struct pml_team *team, int giver, struct opal_segment *segment,
+                                size_t size)
 {
     struct sharing sharing = {.handover.socket = -1, .segment = segment};
     struct opal_ticket ticket = {0};
@@ -84,15 +84,16 @@ static weft_status hand_over(struct pml_team *team, int giver, struct opal_segme
     if (status == WEFT_OK && ticket.size == 0)
         status = WEFT_ERR_UNSUPPORTED;
     if (status == WEFT_OK && team->rank != giver && !segment->base) {
-        sharing.error =
-            size == ticket.size ? opal_handover_connect(&sharing.handover, &ticket) : ENOMEM;
+        sharing.error = size == COLL_ANY_SIZE || size == ticket.size
+                            ? opal_handover_connect(&sharing.handover, &ticket)
+                            : ENOMEM;
         if (sharing.error == 0) {
             sharing.error = EAGAIN;
             poll_until(team, giver, has_taken, &sharing);
         }
     }
     if (sharing.error != 0 && sharing.error != EAGAIN)
-        warn(sharing.error);
+        coll_base_warn_of_sharing(sharing.error);
     if (status == WEFT_OK)
         status = vote(team, giver, &sharing);
     opal_handover_close(&sharing.handover);
@@ -102,10 +103,10 @@ static weft_status hand_over(struct pml_team *team, int giver, struct opal_segme
 weft_status coll_share_segment(struct pml_team *team, struct opal_segment *segment, size_t size)
 {
     if (team->rank == 0 && size > 0 && opal_segment_create(segment, size) != WEFT_OK)
-        warn(errno);
+        coll_base_warn_of_sharing(errno);
     weft_status status = segment->base ? WEFT_OK : WEFT_ERR_UNSUPPORTED;
     if (team->size > 1)
-        status = hand_over(team, 0, segment, size);
+        status = coll_base_hand_over(team, 0, segment, size);
     opal_segment_close_fd(segment);
     return status;
 }

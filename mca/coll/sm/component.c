@@ -1,11 +1,11 @@
 /* coll/sm: the blocking collectives of a team on one host, straight in shared memory. */
 #include "mca/base/mca.h"
-#include "mca/coll/sm/board.h"
+#include "mca/coll/sm/team.h"
 #include "opal/shm/single_copy.h"
 
 enum { KIB = 1024, RADIX = 16 };
 
-static struct board_settings chosen;
+static struct sm_tuning chosen;
 
 static const struct mca_param params[] = {
     {"coll_sm_radix", MCA_INT, 6, &chosen.radix, "0",
@@ -25,38 +25,44 @@ static const struct mca_param params[] = {
          "once instead of twice; a gather's never do. 0 means 512k, or never on AMD processors"},
     {0}};
 
-static struct board_settings settings_for(const struct pml_team *team)
+static struct sm_tuning tuning_for(const struct pml_team *team)
 {
-    struct board_settings settings = chosen;
+    struct sm_tuning tuning = chosen;
     /* With every hand-over a context switch, fewer of them count for more than less traffic. */
-    settings.crowded = team->worker->job->crowded;
-    if (settings.radix == 0)
-        settings.radix = settings.crowded ? SM_MEMBERS_MAX : RADIX;
-    settings.radix = settings.radix < 2 ? 2 : settings.radix;
-    if (settings.chunk_size == 0)
-        settings.chunk_size = settings.crowded ? SM_POST_MAX : 64 * KIB;
-    settings.chunk_size = opal_max(settings.chunk_size, OPAL_CACHE_LINE);
-    if (settings.slice_min == 0 && team->size == 2)
-        settings.slice_min = SIZE_MAX;
-    else if (settings.slice_min == 0)
-        settings.slice_min = opal_max(KIB, (settings.crowded ? 64 : 16) * KIB / (size_t)team->size);
-    if (settings.direct_min == 0)
-        settings.direct_min = opal_single_copy_is_slow() ? SIZE_MAX : (size_t)512 * KIB;
+    tuning.crowded = team->worker->job->crowded;
+    if (tuning.radix == 0)
+        tuning.radix = tuning.crowded ? SM_MEMBERS_MAX : RADIX;
+    tuning.radix = tuning.radix < 2 ? 2 : tuning.radix;
+    if (tuning.chunk_size == 0)
+        tuning.chunk_size = tuning.crowded ? SM_POST_MAX : 64 * KIB;
+    tuning.chunk_size = opal_max(tuning.chunk_size, OPAL_CACHE_LINE);
+    if (tuning.slice_min == 0 && team->size == 2)
+        tuning.slice_min = SIZE_MAX;
+    else if (tuning.slice_min == 0)
+        tuning.slice_min = opal_max(KIB, (tuning.crowded ? 64 : 16) * KIB / (size_t)team->size);
+    if (tuning.direct_min == 0)
+        tuning.direct_min = opal_single_copy_is_slow() ? SIZE_MAX : (size_t)512 * KIB;
     /* A tree takes its operands in one post. */
-    if (team->size > settings.radix)
-        settings.slice_min = opal_min(settings.slice_min, SM_POST_MAX);
-    return settings;
+    if (team->size > tuning.radix)
+        tuning.slice_min = opal_min(tuning.slice_min, SM_POST_MAX);
+    return tuning;
 }
 
-static struct coll_module *attach(struct pml_team *team)
+static struct coll_module *attach(struct pml_team *members)
 {
-    if (team->size > SM_MEMBERS_MAX || !pml_team_shares_memory(team))
+    if (members->size > SM_MEMBERS_MAX || !pml_team_shares_memory(members))
         return NULL;
-    const struct board_settings settings = settings_for(team);
-    struct sm_board *board = sm_board_create(team, &settings);
-    if (!board)
+    const struct sm_tuning tuning = tuning_for(members);
+    struct sm_team *team = sm_team_create(members, &tuning);
+    if (!team)
         return NULL;
-    coll_function **run = board->module.run;
+    coll_function **run = team->module.run;
+    run[COLL_REDUCE] = sm_reduce;
+    run[COLL_ALLREDUCE] = sm_allreduce;
+    run[COLL_REDUCE_SCATTER] = run[COLL_REDUCE_SCATTER_BLOCK] = sm_reduce_scatter;
+    /* With messages only, schedules do better. The reductions stay, for the sake of their bits. */
+    if (!team->block)
+        return &team->module;
     run[COLL_BARRIER] = sm_barrier;
     run[COLL_BCAST] = sm_bcast;
     run[COLL_GATHER] = sm_gather;
@@ -64,13 +70,10 @@ static struct coll_module *attach(struct pml_team *team)
     run[COLL_ALLGATHER] = sm_allgather;
     run[COLL_ALLGATHERV] = sm_allgatherv;
     run[COLL_ALLTOALL] = sm_alltoall;
-    run[COLL_REDUCE] = sm_reduce;
-    run[COLL_ALLREDUCE] = sm_allreduce;
-    run[COLL_REDUCE_SCATTER] = run[COLL_REDUCE_SCATTER_BLOCK] = sm_reduce_scatter;
-    return &board->module;
+    return &team->module;
 }
 
-static const struct coll_ops ops = {.attach = attach};
+static const struct coll_ops ops = {.close = sm_rings_close, .attach = attach};
 
 MCA_DECLARE_REACH(MCA_REACH_HOST);
 MCA_COMPONENT(coll, sm, .priority = 50, .params = params, .ops = &ops);

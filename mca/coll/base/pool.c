@@ -1,0 +1,300 @@
+/* The host's pool. Its segment holds a header with two bitmaps, the blocks, and then the regions.
+ * Allocation takes no lock, so a process that stops or dies holds up no other. */
+#include "mca/coll/pool.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "mca/coll/base/share.h"
+#include "opal/fd.h"
+
+enum {
+    GRANULE = OPAL_FALSE_SHARING,
+    SHARE_SIZE = COLL_POOL_BLOCK_BYTES + COLL_POOL_REGION_SIZE,
+    WORD_BITS = 64,
+    MEMBER_BITS = 20 /* a vote has a member below a pool's id */
+};
+
+struct header {
+    uint64_t id; /* random, above 0; of two pools the higher one wins */
+    _Alignas(GRANULE) _Atomic uint64_t bitmaps[]; /* a bit for each granule, then for each region */
+};
+
+/* In the granule before a block. */
+struct prefix {
+    _Atomic uint32_t holders;
+    size_t granules;
+};
+
+struct bitmap {
+    _Atomic uint64_t *words;
+    size_t bits;
+};
+
+struct coll_pool {
+    struct coll_pool *next;
+    struct opal_segment segment;
+    uint64_t id;
+    struct bitmap granules, regions;
+};
+
+static struct coll_pool *pools; /* by falling id */
+
+/* Bitmaps */
+
+/* The bits of the word at `at` that lie from there up to `end`. */
+static uint64_t mask_of(size_t at, size_t end)
+{
+    const size_t count = opal_min(end - at, WORD_BITS - at % WORD_BITS);
+    return UINT64_MAX >> (WORD_BITS - count) << at % WORD_BITS;
+}
+
+static size_t next_word(size_t at)
+{
+    return (at / WORD_BITS + 1) * WORD_BITS;
+}
+
+/* The release pairs with the acquire in set_bits. */
+static void clear_bits(struct bitmap map, size_t start, size_t end)
+{
+    for (size_t at = start; at < end; at = next_word(at))
+        atomic_fetch_and_explicit(&map.words[at / WORD_BITS], ~mask_of(at, end),
+                                  memory_order_release);
+}
+
+/* All or none: false if another process got to one of them first. */
+static bool set_bits(struct bitmap map, size_t start, size_t end)
+{
+    for (size_t at = start; at < end; at = next_word(at)) {
+        const uint64_t mask = mask_of(at, end);
+        const uint64_t before =
+            atomic_fetch_or_explicit(&map.words[at / WORD_BITS], mask, memory_order_acquire);
+        if (before & mask) {
+            atomic_fetch_and_explicit(&map.words[at / WORD_BITS], ~(mask & ~before),
+                                      memory_order_relaxed);
+            clear_bits(map, start, at);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Sets the first run of `count` clear bits, so that the pages in use stay few. Returns where it
+ * starts, or `map.bits`. */
+static size_t claim(struct bitmap map, size_t count)
+{
+    for (size_t start = 0, at = 0; start + count <= map.bits;) {
+        if (at >= start + count) {
+            if (set_bits(map, start, start + count))
+                return start;
+            at = start;
+        }
+        const uint64_t word =
+            atomic_load_explicit(&map.words[at / WORD_BITS], memory_order_relaxed);
+        const uint64_t taken = word == UINT64_MAX ? word : word & mask_of(at, start + count);
+        if (taken)
+            start = next_word(at) - (size_t)__builtin_clzll(taken);
+        at = taken ? start : opal_min(next_word(at), start + count);
+    }
+    return map.bits;
+}
+
+/* Mappings */
+
+static struct coll_pool *find(uint64_t id)
+{
+    struct coll_pool *pool = pools;
+    while (pool && pool->id != id)
+        pool = pool->next;
+    return pool;
+}
+
+/* Takes over the segment. It keeps the descriptor, to pass the pool on. */
+static struct coll_pool *adopt(struct opal_segment *segment)
+{
+    struct header *header = segment->base;
+    struct coll_pool *pool = find(header->id); /* another thread's team may have brought it */
+    if (pool || !(pool = malloc(sizeof *pool))) {
+        opal_segment_destroy(segment);
+        return pool;
+    }
+    const size_t shares = segment->size / SHARE_SIZE;
+    const size_t granules = shares * (COLL_POOL_BLOCK_BYTES / GRANULE);
+    struct coll_pool **place = &pools;
+    while (*place && (*place)->id > header->id)
+        place = &(*place)->next;
+    *pool = (struct coll_pool){.next = *place,
+                               .segment = *segment,
+                               .id = header->id,
+                               .granules = {header->bitmaps, granules},
+                               .regions = {header->bitmaps + granules / WORD_BITS, shares}};
+    pool->segment.fd = opal_fd_move_up(segment->fd);
+    *place = pool;
+    return pool;
+}
+
+static struct coll_pool *create(const struct pml_team *team)
+{
+    const size_t shares = opal_max(team->worker->job->local_size, (size_t)team->size);
+    struct opal_segment segment;
+    if (opal_segment_create(&segment, shares * SHARE_SIZE) != WEFT_OK) {
+        coll_base_warn_of_sharing(errno);
+        return NULL;
+    }
+    struct header *header = segment.base;
+    opal_random(&header->id, sizeof header->id);
+    header->id = header->id >> MEMBER_BITS | 1;
+    struct coll_pool *pool = adopt(&segment);
+    if (pool) {
+        const char *end = (const char *)(pool->regions.words + shares / WORD_BITS + 1);
+        claim(pool->granules, (size_t)(end - coll_pool_base(pool)) / GRANULE + 1);
+    }
+    return pool;
+}
+
+void coll_base_close_pools(void)
+{
+    while (pools) {
+        struct coll_pool *pool = pools;
+        pools = pool->next;
+        opal_segment_destroy(&pool->segment);
+        free(pool);
+    }
+}
+
+char *coll_pool_base(const struct coll_pool *pool)
+{
+    return pool->segment.base;
+}
+
+/* Regions */
+
+static char *first_region(const struct coll_pool *pool)
+{
+    return coll_pool_base(pool) + pool->granules.bits * GRANULE;
+}
+
+char *coll_pool_take_region(struct coll_pool *pool)
+{
+    const size_t index = claim(pool->regions, 1);
+    return index < pool->regions.bits ? first_region(pool) + index * COLL_POOL_REGION_SIZE : NULL;
+}
+
+void coll_pool_return_region(struct coll_pool *pool, const char *region)
+{
+    const size_t index = (size_t)(region - first_region(pool)) / COLL_POOL_REGION_SIZE;
+    clear_bits(pool->regions, index, index + 1);
+}
+
+/* Blocks */
+
+struct request {
+    size_t size;
+    const void *initial;
+    size_t initial_size;
+};
+
+static struct prefix *prefix_at(const struct coll_pool *pool, size_t offset)
+{
+    return (void *)(coll_pool_base(pool) + offset - GRANULE);
+}
+
+/* Returns the block's offset, or 0 if the pool is full. */
+static size_t reserve(struct coll_pool *pool, int holders, const struct request *request)
+{
+    const size_t granules = 1 + opal_align_up(request->size, GRANULE) / GRANULE;
+    const size_t first = claim(pool->granules, granules);
+    if (first == pool->granules.bits)
+        return 0;
+    const size_t offset = (first + 1) * GRANULE;
+    struct prefix *prefix = prefix_at(pool, offset);
+    atomic_store_explicit(&prefix->holders, (uint32_t)holders, memory_order_relaxed);
+    prefix->granules = granules;
+    memset(coll_pool_base(pool) + offset, 0, request->size);
+    opal_copy(coll_pool_base(pool) + offset, request->initial, request->initial_size);
+    return offset;
+}
+
+static void let_go(struct coll_pool *pool, size_t offset, int holders)
+{
+    struct prefix *prefix = prefix_at(pool, offset);
+    const size_t first = offset / GRANULE - 1;
+    if (atomic_fetch_sub_explicit(&prefix->holders, (uint32_t)holders, memory_order_acq_rel) ==
+        (uint32_t)holders)
+        clear_bits(pool->granules, first, first + prefix->granules);
+}
+
+/* After the allreduce, each word is the largest of all members'. */
+struct vote {
+    uint64_t id_and_member; /* the best pool, and a member that has it */
+    uint64_t inverse_id;    /* and so the worst */
+    uint64_t offset;        /* from member 0 */
+};
+
+/* Allocates from `pool`, which may be NULL. WEFT_ERR_UNSUPPORTED unless all named the same one. */
+static weft_status try_pool(struct pml_team *team, struct coll_pool *pool,
+                            const struct request *request, struct vote *vote,
+                            struct coll_pool_block *block)
+{
+    const uint64_t id = pool ? pool->id : 0;
+    const size_t reserved = pool && team->rank == 0 ? reserve(pool, team->size, request) : 0;
+    *vote = (struct vote){id ? id << MEMBER_BITS | (uint64_t)team->rank : 0, ~id, reserved};
+    const struct coll_args args = {.kind = COLL_ALLREDUCE,
+                                   .in_place = true,
+                                   .reduction = {.input = vote,
+                                                 .output = vote,
+                                                 .count = sizeof *vote / sizeof(uint64_t),
+                                                 .type = opal_datatype_of(OPAL_UINT64),
+                                                 .op = opal_op_of(OPAL_MAX)}};
+    /* After a failure other members may be using the block, so it stays reserved. */
+    const weft_status status = coll_run(team, &args);
+    if (status == WEFT_ERR_NO_MEMORY)
+        coll_fall_out(team->size);
+    if (status != WEFT_OK)
+        return status;
+    if (!pool || vote->id_and_member >> MEMBER_BITS != ~vote->inverse_id) {
+        if (reserved)
+            let_go(pool, reserved, team->size);
+        return WEFT_ERR_UNSUPPORTED;
+    }
+    if (vote->offset == 0)
+        return WEFT_ERR_LIMIT;
+    *block = (struct coll_pool_block){pool, coll_pool_base(pool) + vote->offset};
+    return WEFT_OK;
+}
+
+/* Gives all members the pool that won the vote, or else one that member 0 makes. */
+static weft_status spread(struct pml_team *team, const struct vote *vote, struct coll_pool **pool)
+{
+    const uint64_t id = vote->id_and_member >> MEMBER_BITS;
+    const int giver = (int)(vote->id_and_member % (1 << MEMBER_BITS));
+    *pool = find(id);
+    if (id == 0 && team->rank == giver)
+        *pool = pools ? pools : create(team); /* another thread may have one by now */
+    struct opal_segment segment = *pool ? (*pool)->segment : (struct opal_segment){0};
+    const weft_status status = coll_base_hand_over(team, giver, &segment, COLL_ANY_SIZE);
+    if (!*pool && segment.base)
+        *pool = adopt(&segment);
+    return status;
+}
+
+weft_status coll_pool_allocate(struct pml_team *team, size_t size, const void *initial,
+                               size_t initial_size, struct coll_pool_block *block)
+{
+    const struct request request = {size, initial, initial_size};
+    *block = (struct coll_pool_block){0};
+    struct vote vote;
+    weft_status status = try_pool(team, pools, &request, &vote, block);
+    if (status != WEFT_ERR_UNSUPPORTED)
+        return status;
+    struct coll_pool *pool;
+    status = spread(team, &vote, &pool);
+    return status == WEFT_OK ? try_pool(team, pool, &request, &vote, block) : status;
+}
+
+void coll_pool_release(struct coll_pool_block *block)
+{
+    if (block->base)
+        let_go(block->pool, (size_t)((char *)block->base - coll_pool_base(block->pool)), 1);
+    block->base = NULL;
+}

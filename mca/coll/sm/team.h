@@ -1,0 +1,252 @@
+/* coll/sm's state for one team, whose members post data for each other to read.
+ *
+ * All members count the same steps, from 1. In a step a member posts once or not at all, reads the
+ * posts that are meant for it, and then says that it is done. Each cache line has one writer. A
+ * post stays until its room is needed again, and only then does its writer look who is done; so no
+ * call ends with a barrier, and a root can run ahead of its readers.
+ *
+ * A post is announced in a slot of the team's block in the host's pool. Its data is in the slot if
+ * it is short, and otherwise in a ring that the writer lends to the team (ring.c). If the pool has
+ * no room for the block, or the writer no ring to spare, the post goes as messages (message.c). The
+ * algorithms cannot tell, so a reduction has the same bits either way. */
+#ifndef MCA_COLL_SM_TEAM_H
+#define MCA_COLL_SM_TEAM_H
+
+#include "mca/coll/pool.h"
+
+enum {
+    SM_SLOTS = 32,
+    SM_INLINE_MAX = 48,
+    SM_POST_MAX = 128 << 10,
+    SM_MEMBERS_MAX = SM_POST_MAX / OPAL_CACHE_LINE,
+    SM_EVERYBODY = -1,
+    SM_PLACE_BITS = 2
+};
+
+/* Where a post's data is. */
+enum sm_place { SM_IN_SLOT, SM_IN_RING, SM_IN_MESSAGE };
+
+/* Flag, header and a small payload in one line. */
+struct sm_post_slot {
+    _Alignas(OPAL_CACHE_LINE) _Atomic uint64_t step;
+    uint64_t header; /* the post's `total` << SM_PLACE_BITS | its place */
+    union {
+        char payload[SM_INLINE_MAX];
+        uint64_t offset; /* in the pool, of data in a ring */
+    };
+};
+
+struct sm_member {
+    _Alignas(OPAL_FALSE_SHARING) _Atomic uint64_t done; /* has read all it will up to this step */
+    _Alignas(OPAL_FALSE_SHARING) struct sm_post_slot slots[SM_SLOTS];
+};
+
+/* Member 0's, so that all choose alike. */
+struct sm_tuning {
+    bool crowded;
+    int radix;
+    size_t chunk_size, slice_min, direct_min;
+};
+
+struct sm_block {
+    struct sm_tuning tuning;
+    _Alignas(OPAL_FALSE_SHARING) _Atomic uint32_t sleepers;
+    struct sm_member members[];
+};
+
+struct sm_post_ring;
+
+struct sm_team {
+    struct coll_module module;
+    struct sm_block *block; /* NULL if the pool was full */
+    struct sm_member *own;
+    int rank, size;
+    uint64_t step;     /* the last that this member has finished */
+    uint64_t consumed; /* all the others are known to be done with this one */
+    uint64_t slots;    /* how far this member may post beyond that; 0 if it cannot use slots */
+    bool is_irregular; /* there is no block, or there are messages, or an error */
+    weft_status error; /* of a wait; the members are then out of step for good */
+    struct sm_tuning tuning;
+
+    struct coll_pool *pool;
+    char *pool_base;
+    struct sm_post_ring *ring; /* for the next long post, unless another team has taken it */
+    struct opal_list messages;
+    unsigned references; /* the communicator's, and one for each ring with posts of this team */
+};
+
+static inline struct sm_team *sm_team_of(struct coll_module *module)
+{
+    return opal_container_of(module, struct sm_team, module);
+}
+
+/* A post that is being written. */
+struct sm_draft {
+    uint64_t step;
+    enum sm_place place;
+    char *data;
+};
+
+/* Who reads a post. If `part` is not 0, the post starts with that many bytes for each of the other
+ * members, in the order of sm_place_in_post, and only the rest is for all its readers. */
+struct sm_readers {
+    int member; /* or SM_EVERYBODY */
+    size_t part;
+};
+
+struct sm_post {
+    const char *data;
+    size_t total; /* the length of the writer's whole buffer, of which the post may be a piece */
+};
+
+/* team.c */
+
+/* Collective. NULL, on all members, if one of them cannot map the pool. */
+struct sm_team *sm_team_create(struct pml_team *members, const struct sm_tuning *tuning);
+void sm_team_release(struct sm_team *team);
+
+/* Notes the first error, and returns whether there has been none. */
+bool sm_check(struct sm_team *team, weft_status status);
+
+/* The waits return false after an error. This one is until `member` raises its `word` to `value`.
+ */
+bool sm_wait(struct sm_team *team, int member, const _Atomic uint64_t *word, uint64_t value);
+bool sm_wait_consumed(struct sm_team *team, uint64_t step);
+bool sm_wait_until(struct sm_team *team, int member, pml_condition *is_met, void *argument);
+
+/* The slow half of sm_finish. */
+OPAL_COLD weft_status sm_finish_irregular(struct sm_team *team);
+
+/* ring.c */
+
+struct sm_room {
+    enum sm_place place;
+    char *data;
+};
+
+/* The slow half of sm_begin. */
+struct sm_room sm_find_room(struct sm_team *team, uint64_t step, size_t bytes);
+void sm_rings_close(void);
+
+/* message.c */
+
+OPAL_COLD char *sm_message_begin(struct sm_team *team, uint64_t step, size_t bytes);
+OPAL_COLD void sm_message_publish(struct sm_team *team, uint64_t step, size_t total,
+                                  struct sm_readers readers);
+OPAL_COLD struct sm_post sm_message_read(struct sm_team *team, int member, uint64_t step);
+
+/* Drops the posts up to `step`. With `waits`, only once the own ones have left. */
+void sm_messages_drop(struct sm_team *team, uint64_t step, bool waits);
+
+/* Posting and reading. After an error they wait for nothing: drafts go nowhere and posts are empty,
+ * until sm_finish returns the error. */
+
+#define SM_NO_POST ((struct sm_post){"", 0})
+
+/* Waits for room for up to SM_POST_MAX bytes. The data lasts until sm_finish of that step. */
+OPAL_INLINE struct sm_draft sm_begin(struct sm_team *team, uint64_t step, size_t bytes)
+{
+    if (opal_likely(bytes <= SM_INLINE_MAX && step <= team->consumed + team->slots))
+        return (struct sm_draft){step, SM_IN_SLOT, team->own->slots[step % SM_SLOTS].payload};
+    const struct sm_room room = sm_find_room(team, step, bytes);
+    return (struct sm_draft){step, room.place, room.data};
+}
+
+OPAL_INLINE void sm_announce(struct sm_team *team, const struct sm_draft *draft, size_t total)
+{
+    struct sm_post_slot *slot = &team->own->slots[draft->step % SM_SLOTS];
+    if (draft->place == SM_IN_RING)
+        slot->offset = (uint64_t)(draft->data - team->pool_base);
+    slot->header = (uint64_t)total << SM_PLACE_BITS | draft->place;
+    /* Pairs with the acquire loads in sm_read and sm_wait. */
+    atomic_store_explicit(&slot->step, draft->step, memory_order_release);
+    pml_notify_shared(team->module.team, &team->block->sleepers);
+}
+
+OPAL_INLINE void sm_publish(struct sm_team *team, const struct sm_draft *draft, size_t total,
+                            struct sm_readers readers)
+{
+    if (opal_unlikely(draft->place == SM_IN_MESSAGE))
+        sm_message_publish(team, draft->step, total, readers);
+    else
+        sm_announce(team, draft, total);
+}
+
+/* Waits for the member's post, which lasts until sm_finish of that step. */
+OPAL_INLINE struct sm_post sm_read(struct sm_team *team, int member, uint64_t step)
+{
+    if (opal_unlikely(!team->block))
+        return sm_message_read(team, member, step);
+    const struct sm_post_slot *slot = &team->block->members[member].slots[step % SM_SLOTS];
+    if (atomic_load_explicit(&slot->step, memory_order_acquire) < step &&
+        !sm_wait(team, member, &slot->step, step))
+        return SM_NO_POST;
+    const enum sm_place place = slot->header % (1 << SM_PLACE_BITS);
+    const size_t total = slot->header >> SM_PLACE_BITS;
+    if (opal_likely(place == SM_IN_SLOT))
+        return (struct sm_post){slot->payload, total};
+    if (opal_likely(place == SM_IN_RING))
+        return (struct sm_post){team->pool_base + slot->offset, total};
+    return sm_message_read(team, member, step);
+}
+
+OPAL_INLINE void sm_announce_done(struct sm_team *team)
+{
+    /* Pairs with the acquire loads of `done` in team.c and ring.c. */
+    atomic_store_explicit(&team->own->done, team->step, memory_order_release);
+    pml_notify_shared(team->module.team, &team->block->sleepers);
+}
+
+/* Also for steps in which this member reads nothing. */
+OPAL_INLINE weft_status sm_finish(struct sm_team *team, uint64_t step)
+{
+    team->step = step;
+    if (opal_unlikely(team->is_irregular))
+        return sm_finish_irregular(team);
+    sm_announce_done(team);
+    return WEFT_OK;
+}
+
+/* After seeing that every member has entered the call that begins with step `first`. This spares a
+ * writer from ever asking, as long as the calls are of that sort. */
+OPAL_INLINE void sm_all_have_entered(struct sm_team *team, uint64_t first)
+{
+    team->consumed = first - 1;
+}
+
+/* How much of a block of `total` bytes goes into one step, if a post has `parts` such pieces. */
+OPAL_INLINE size_t sm_piece_size(const struct sm_team *team, size_t total, size_t parts)
+{
+    enum { PIECE_MIN = 4096, PIECES_WANTED = 4 };
+    if (opal_likely(total * parts <= PIECE_MIN))
+        return PIECE_MIN;
+    /* Readers start early on a small piece, unless they need the writer's CPU to do so. */
+    size_t piece = team->tuning.chunk_size;
+    if (!team->tuning.crowded)
+        piece = opal_min(piece, opal_max(PIECE_MIN, total / PIECES_WANTED));
+    return opal_min(piece, SM_POST_MAX / parts) & -(size_t)OPAL_CACHE_LINE;
+}
+
+/* How much of the piece at `offset` lies within `total`. */
+OPAL_INLINE size_t sm_clip(size_t total, size_t offset, size_t piece)
+{
+    return offset < total ? opal_min(piece, total - offset) : 0;
+}
+
+/* For a distance below the size. */
+OPAL_INLINE int sm_after(const struct sm_team *team, int member, int distance)
+{
+    return member + distance - (member + distance >= team->size ? team->size : 0);
+}
+
+/* A post with a piece for each of the others starts with that for the member after its writer. */
+OPAL_INLINE size_t sm_place_in_post(const struct sm_team *team, int writer)
+{
+    const int place = team->rank - writer - 1 + (team->rank > writer ? 0 : team->size);
+    return (size_t)place;
+}
+
+coll_function sm_bcast, sm_gather, sm_scatter, sm_allgather, sm_allgatherv, sm_alltoall;
+coll_function sm_barrier, sm_reduce, sm_allreduce, sm_reduce_scatter;
+
+#endif
