@@ -66,7 +66,9 @@ OPAL_API bool opal_op_supports(const struct opal_op *op, const struct opal_datat
 
 /* out = left op right, on `count` items laid out as `type` says; gaps are left alone. `out` may be
  * `right`, and `left` too unless the operation is the user's. Predefined operations need no
- * alignment, and give the same bits however the items are split over calls. */
+ * alignment, and give the same bits however the items are split over calls. In the minimum and
+ * the maximum, with a location or without, a NaN wins and -0 is below +0; their results do not
+ * depend on the order of the operands. */
 OPAL_API void opal_op_reduce3(const struct opal_op *op, const void *left, const void *right,
                               void *out, size_t count, const struct opal_datatype *type);
 

@@ -1,4 +1,6 @@
 /* Layouts against a list of every byte's offset, and reductions against plain C. */
+#include <float.h>
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -319,6 +321,129 @@ static void every_kernel_agrees_with_c(void **state)
     assert_int_equal(checked, 2 * (9 * 10 + (4 + OPAL_HAVE_HALF) * (4 + 2)));
 }
 
+/* In rising order, and then NaNs that differ in sign and payload. */
+enum { NUMBERS = 6, SPECIALS = 9 };
+
+static void put_special(enum opal_primitive primitive, unsigned char *at, size_t which)
+{
+    const double specials[SPECIALS] = {
+        -INFINITY, -1.5, -0.0, 0.0, 3, INFINITY, NAN, -NAN, __builtin_nan("0x5000000000000")};
+    const size_t size = opal_datatype_of(primitive)->size;
+    memset(at, 0, size);
+#define SPECIAL(name, type)                    \
+    if (primitive == (name))                   \
+    memcpy(at, &(type){(type)specials[which]}, \
+           (name) == OPAL_LONG_DOUBLE && LDBL_MANT_DIG == 64 ? 10 : size)
+    SPECIAL(OPAL_HALF, opal_half);
+    SPECIAL(OPAL_FLOAT, float);
+    SPECIAL(OPAL_DOUBLE, double);
+    SPECIAL(OPAL_LONG_DOUBLE, long double);
+    SPECIAL(OPAL_QUAD, opal_quad);
+}
+
+static bool holds_nan(enum opal_primitive primitive, const unsigned char *at)
+{
+#define IS_NAN(name, type)   \
+    if (primitive == (name)) \
+    return isnan((double)*(type *)memcpy(&(type){0}, at, sizeof(type)))
+    IS_NAN(OPAL_HALF, opal_half);
+    IS_NAN(OPAL_FLOAT, float);
+    IS_NAN(OPAL_DOUBLE, double);
+    IS_NAN(OPAL_LONG_DOUBLE, long double);
+    IS_NAN(OPAL_QUAD, opal_quad);
+    return false;
+}
+
+/* `nan` is the NaN that the type's kernels have given so far; it starts as zeros. */
+static void check_extreme(enum opal_primitive primitive, const unsigned char *at, bool is_max,
+                          size_t a, size_t b, unsigned char *nan)
+{
+    unsigned char number[16];
+    const size_t size = opal_datatype_of(primitive)->size;
+    if (a < NUMBERS && b < NUMBERS) {
+        put_special(primitive, number, is_max ? opal_max(a, b) : opal_min(a, b));
+        assert_memory_equal(at, number, size);
+        return;
+    }
+    assert_true(holds_nan(primitive, at));
+    if (!holds_nan(primitive, nan))
+        memcpy(nan, at, size);
+    assert_memory_equal(at, nan, size);
+}
+
+/* Every pair comes at every place, in vectors and after them. */
+static void check_extremes(opal_kernel *kernel, enum opal_primitive primitive, bool is_max,
+                           unsigned char *nan)
+{
+    enum { LONGEST = 19 };
+    const size_t size = opal_datatype_of(primitive)->size;
+    unsigned char left[LONGEST * 16 + 1], right[LONGEST * 16 + 1];
+    for (size_t count = 1; count <= LONGEST; count++)
+        for (size_t first = 0; first < (size_t)SPECIALS * SPECIALS; first++) {
+            for (size_t i = 0; i < count; i++) {
+                put_special(primitive, left + 1 + i * size, (first + i) / SPECIALS % SPECIALS);
+                put_special(primitive, right + 1 + i * size, (first + i) % SPECIALS);
+            }
+            kernel(left + 1, right + 1, right + 1, count);
+            for (size_t i = 0; i < count; i++)
+                check_extreme(primitive, right + 1 + i * size, is_max,
+                              (first + i) / SPECIALS % SPECIALS, (first + i) % SPECIALS, nan);
+        }
+}
+
+static void a_nan_wins_and_zeros_have_an_order(void **state)
+{
+    (void)state;
+    const struct opal_kernels *const sets[] = {&opal_baseline_kernels, opal_best_kernels()};
+    for (enum opal_primitive primitive = OPAL_FLOAT - OPAL_HAVE_HALF; primitive <= OPAL_QUAD;
+         primitive++) {
+        unsigned char nan[16] = {0};
+        for (size_t i = 0; i < 4; i++)
+            check_extremes(sets[i / 2]->of[primitive][i % 2 ? OPAL_MAX : OPAL_MIN], primitive,
+                           i % 2, nan);
+    }
+}
+
+/* Specials that tie have the same grade, and a higher grade wins. */
+static int grade_of(size_t which, bool is_max)
+{
+    static const int values[NUMBERS] = {-2, -1, 0, 0, 1, 2};
+    return which >= NUMBERS ? 3 : is_max ? values[which] : -values[which];
+}
+
+static void check_locations(enum opal_primitive pair, enum opal_primitive value,
+                            enum opal_primitive index, bool is_max)
+{
+    const size_t index_at = opal_datatype_of(value)->size;
+    unsigned char nan[16] = {0}, left[32], right[32];
+    for (size_t i = 0; i < (size_t)SPECIALS * SPECIALS * 3; i++) {
+        const size_t a = i / 3 / SPECIALS, b = i / 3 % SPECIALS;
+        const int here = 4 + (int)(i % 3), there = 5;
+        put_special(value, left, a);
+        put_number(index, left + index_at, here);
+        put_special(value, right, b);
+        put_number(index, right + index_at, there);
+        opal_op_reduce(opal_op_of(is_max ? OPAL_MAXLOC : OPAL_MINLOC), left, right, 1,
+                       opal_datatype_of(pair));
+        check_extreme(value, right, is_max, a, b, nan);
+        const int lead = grade_of(a, is_max) - grade_of(b, is_max);
+        assert_true(holds_number(index, right + index_at,
+                                 lead > 0 || (lead == 0 && here < there) ? here : there));
+    }
+}
+
+static void the_first_nan_is_the_location(void **state)
+{
+    (void)state;
+    for (int is_max = 0; is_max < 2; is_max++) {
+        check_locations(OPAL_FLOAT_INT, OPAL_FLOAT, OPAL_INT32, is_max);
+        check_locations(OPAL_DOUBLE_INT, OPAL_DOUBLE, OPAL_INT32, is_max);
+        check_locations(OPAL_LONG_DOUBLE_INT, OPAL_LONG_DOUBLE, OPAL_INT32, is_max);
+        check_locations(OPAL_FLOAT_FLOAT, OPAL_FLOAT, OPAL_FLOAT, is_max);
+        check_locations(OPAL_DOUBLE_DOUBLE, OPAL_DOUBLE, OPAL_DOUBLE, is_max);
+    }
+}
+
 static void locations_take_the_lower_index_and_spare_the_padding(void **state)
 {
     (void)state;
@@ -350,6 +475,8 @@ int main(void)
         cmocka_unit_test(regular_parts_merge),
         cmocka_unit_test(limits_are_errors),
         cmocka_unit_test(every_kernel_agrees_with_c),
+        cmocka_unit_test(a_nan_wins_and_zeros_have_an_order),
+        cmocka_unit_test(the_first_nan_is_the_location),
         cmocka_unit_test(locations_take_the_lower_index_and_spare_the_padding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
