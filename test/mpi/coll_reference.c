@@ -335,15 +335,6 @@ static void verify(const struct trial *trial, const struct buffer *buffer, const
     }
 }
 
-/* In place, what follows a rank's share is undefined afterwards. */
-static void forgive_leftovers(const struct trial *trial)
-{
-    const struct buffer *recv = &trial->recv;
-    if (has_shares(trial->kind) && trial->in_place)
-        for (int i = trial->send.counts[trial->team->rank]; i < recv->counts[0]; i++)
-            recv->wanted[at(recv, 0, i)] = recv->words[at(recv, 0, i)];
-}
-
 #define FORMS(name, iname, width, ...)                        \
     (trial->form == BLOCKING ? MPI_##name##width(__VA_ARGS__) \
      : trial->form == IMMEDIATE                               \
@@ -467,7 +458,6 @@ static void run_trial(struct trial *trial)
             call(trial);
         if (trial->form != BLOCKING)
             MPI_Wait(&trial->request, MPI_STATUS_IGNORE);
-        forgive_leftovers(trial);
         verify(trial, &trial->send, "send");
         verify(trial, &trial->recv, "receive");
     }
