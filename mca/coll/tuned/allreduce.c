@@ -14,7 +14,10 @@ struct work {
     int corners, pairs;
     int corner; /* -1 if this member is not */
 
-    size_t *bounds; /* part i is the items from bounds[i] up to bounds[i + 1] */
+    /* The operand is cut into `part_count` nearly equal parts, unless there are `bounds`: then part
+     * i is the items from bounds[i] up to bounds[i + 1]. */
+    int part_count;
+    size_t *bounds;
 };
 
 /* With `is_in_output`, the sums are built where the result goes. */
@@ -38,27 +41,30 @@ static bool begin(struct work *work, struct coll_plan *plan, const struct coll_a
         work->corner = rank - work->pairs;
     else
         work->corner = rank % 2 ? rank / 2 : -1;
-    work->bounds = coll_plan_scratch(plan, ((size_t)size + 1) * sizeof *work->bounds);
-    return work->bounds && coll_plan_operand(plan, work->count, &work->spare) &&
+    return coll_plan_operand(plan, work->count, &work->spare) &&
            (is_in_output || coll_plan_operand(plan, work->count, &work->sum));
 }
 
-static void cut_evenly(struct work *work, int parts)
+static bool cut_into_shares(struct work *work)
 {
-    for (int i = 0; i <= parts; i++)
-        work->bounds[i] = coll_cut(work->count, parts, i);
+    const int size = work->plan->team->size;
+    work->bounds = coll_plan_scratch(work->plan, ((size_t)size + 1) * sizeof *work->bounds);
+    if (!work->bounds)
+        return false;
+    work->bounds[0] = 0;
+    for (int i = 0; i < size; i++)
+        work->bounds[i + 1] = work->bounds[i] + coll_share(work->reduction, i);
+    return true;
 }
 
-static void cut_into_shares(struct work *work)
+static size_t start_of(const struct work *work, int part)
 {
-    work->bounds[0] = 0;
-    for (int i = 0; i < work->plan->team->size; i++)
-        work->bounds[i + 1] = work->bounds[i] + coll_share(work->reduction, i);
+    return work->bounds ? work->bounds[part] : coll_cut(work->count, work->part_count, part);
 }
 
 static struct opal_buffer parts(const struct work *work, const void *base, int first, int count)
 {
-    return tuned_items(work->reduction, base, work->bounds[first], work->bounds[first + count]);
+    return tuned_items(work->reduction, base, start_of(work, first), start_of(work, first + count));
 }
 
 static struct opal_buffer everything(const struct work *work, const void *base)
@@ -135,7 +141,7 @@ static void halve(struct work *work)
     for (int bit = work->corners / 2; work->corner >= 0 && bit > 0; bit /= 2) {
         const int kept = work->corner & -bit, peer = rank_at(work, work->corner ^ bit);
         coll_plan_send(work->plan, parts(work, work->partial, kept ^ bit, bit), peer);
-        absorb(work, work->partial, work->bounds[kept], work->bounds[kept + bit], peer);
+        absorb(work, work->partial, start_of(work, kept), start_of(work, kept + bit), peer);
         work->partial = work->sum;
     }
 }
@@ -145,7 +151,7 @@ void tuned_allreduce_rabenseifner(struct coll_plan *plan, const struct coll_args
     struct work work;
     if (!begin(&work, plan, args, true))
         return;
-    cut_evenly(&work, work.corners);
+    work.part_count = work.corners;
     halve(&work);
     for (int bit = 1; work.corner >= 0 && bit < work.corners; bit *= 2) {
         const int held = work.corner & -bit, peer = rank_at(&work, work.corner ^ bit);
@@ -162,7 +168,7 @@ void tuned_reduce_rabenseifner(struct coll_plan *plan, const struct coll_args *a
     struct work work;
     if (!begin(&work, plan, args, is_root))
         return;
-    cut_evenly(&work, work.corners);
+    work.part_count = work.corners;
     halve(&work);
     if (!is_root && work.corner >= 0)
         coll_plan_send(plan, parts(&work, work.sum, work.corner, 1), args->root);
@@ -182,10 +188,9 @@ void tuned_reduce_scatter_halving(struct coll_plan *plan, const struct coll_args
 {
     const int rank = plan->team->rank;
     struct work work;
-    if (!begin(&work, plan, args, false))
+    if (!begin(&work, plan, args, false) || !cut_into_shares(&work))
         return;
     /* A corner's part is its own share, after that of any partner. */
-    cut_into_shares(&work);
     for (int corner = 0; corner < work.corners; corner++)
         work.bounds[corner + 1] = work.bounds[rank_at(&work, corner) + 1];
     halve(&work);
@@ -210,7 +215,7 @@ static void circulate(const struct work *work)
         const int out = tuned_wrap(rank - step, size), in = tuned_wrap(out - 1, size);
         coll_plan_send(work->plan, parts(work, step == 1 ? input : work->sum, out, 1),
                        tuned_wrap(rank + 1, size));
-        absorb(work, input, work->bounds[in], work->bounds[in + 1], tuned_wrap(rank - 1, size));
+        absorb(work, input, start_of(work, in), start_of(work, in + 1), tuned_wrap(rank - 1, size));
     }
 }
 
@@ -223,7 +228,7 @@ void tuned_allreduce_ring(struct coll_plan *plan, const struct coll_args *args)
     struct opal_buffer *blocks = coll_plan_scratch(plan, (size_t)size * sizeof *blocks);
     if (!blocks)
         return;
-    cut_evenly(&work, size);
+    work.part_count = size;
     circulate(&work);
     for (int i = 0; i < size; i++)
         blocks[i] = parts(&work, work.sum, i, 1);
@@ -236,9 +241,8 @@ void tuned_allreduce_ring(struct coll_plan *plan, const struct coll_args *args)
 void tuned_reduce_scatter_ring(struct coll_plan *plan, const struct coll_args *args)
 {
     struct work work;
-    if (!begin(&work, plan, args, false))
+    if (!begin(&work, plan, args, false) || !cut_into_shares(&work))
         return;
-    cut_into_shares(&work);
     circulate(&work);
     coll_plan_copy(plan, own_share(&work), parts(&work, work.sum, plan->team->rank, 1));
 }
