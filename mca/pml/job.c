@@ -1,13 +1,20 @@
-/* MPI's worker: it talks to the ranks of its job, and the loss of any of them ends the job. */
+/* MPI's worker. The loss of a peer ends the job, unless that peer has said that it may exit. */
 #include <stdlib.h>
 
 #include "mca/pml/connect.h"
 #include "mca/pml/inquiry.h"
+#include "mca/pml/match.h"
+#include "mca/pml/progress.h"
+#include "mca/pml/receive.h"
+#include "mca/pml/send.h"
 #include "mca/pml/wireup.h"
+#include "opal/service.h"
 
 struct job_engine {
     struct pml_engine engine;
-    bool is_leaving; /* peers may now hang up at any moment */
+    bool may_exit;   /* as the peers have been told */
+    bool is_paused;  /* as the launcher has */
+    bool is_closing; /* nothing more is expected of any peer */
 };
 
 static struct job_engine *job_engine_of(struct pml_engine *engine)
@@ -15,11 +22,8 @@ static struct job_engine *job_engine_of(struct pml_engine *engine)
     return opal_container_of(engine, struct job_engine, engine);
 }
 
-static void on_event(struct pml_peer *peer, enum pml_peer_event event)
+static void end_job_for(const struct pml_peer *peer)
 {
-    if (event != PML_PEER_FAILED || peer->proc.name.link != 0 ||
-        job_engine_of(peer->engine)->is_leaving)
-        return;
     const uint32_t rank = peer->proc.name.rank;
     char host[256];
     char message[OPAL_MESSAGE_MAX];
@@ -31,6 +35,17 @@ static void on_event(struct pml_peer *peer, enum pml_peer_event event)
     if (peer->failure == WEFT_ERR_NO_MEMORY || peer->failure == WEFT_ERR_SYSTEM)
         opal_job_abort(1, message);
     opal_job_abort_for_peer(rank, message);
+}
+
+static void on_event(struct pml_peer *peer, enum pml_peer_event event)
+{
+    const struct job_engine *job_engine = job_engine_of(peer->engine);
+    if (peer->proc.name.link != 0 || job_engine->is_closing)
+        return;
+    if (event == PML_PEER_ACCEPTED && job_engine->may_exit)
+        pml_send_word(peer, PML_MAY_EXIT, true);
+    if (event == PML_PEER_FAILED && !peer->may_exit)
+        end_job_for(peer);
 }
 
 static const struct pml_front_end front_end = {.on_event = on_event};
@@ -51,7 +66,7 @@ static void connect_all(struct pml_engine *engine)
     pml_leave(&engine->worker);
 }
 
-weft_status pml_worker_join(bool threads, struct pml_worker **worker)
+weft_status pml_worker_open(bool threads, struct pml_worker **worker)
 {
     struct job_engine *made = calloc(1, sizeof *made);
     if (!made) {
@@ -60,32 +75,148 @@ weft_status pml_worker_join(bool threads, struct pml_worker **worker)
     }
     const struct pml_engine_config config = {
         .front_end = &front_end, .threads = threads, .joins_job = true, .is_mpi = true};
-    weft_status status = pml_engine_start(&made->engine, &config);
-    if (status == WEFT_OK && (status = pml_wire_up(&made->engine)) != WEFT_OK) {
-        pml_engine_disconnect(&made->engine);
-        pml_engine_destroy(&made->engine);
-    }
+    const weft_status status = pml_engine_start(&made->engine, &config);
     if (status != WEFT_OK) {
         free(made);
         return status;
     }
-    pml_inquiry_listen(&made->engine);
-    if (pml_settings.preconnect)
-        connect_all(&made->engine);
     *worker = &made->engine.worker;
     return WEFT_OK;
 }
 
+static void tell_peers(struct pml_engine *engine, bool may_exit)
+{
+    if (job_engine_of(engine)->may_exit == may_exit)
+        return;
+    job_engine_of(engine)->may_exit = may_exit;
+    opal_list_for_each (link, &engine->peers) {
+        struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
+        if ((peer->endpoint || peer->is_connecting) && pml_life_is_live(peer->life) &&
+            !opal_name_equal(peer->proc.name, engine->owner.self))
+            pml_send_word(peer, PML_MAY_EXIT, may_exit);
+    }
+}
+
+static void end_pause(struct pml_engine *engine)
+{
+    if (!job_engine_of(engine)->is_paused)
+        return;
+    job_engine_of(engine)->is_paused = false;
+    opal_job_pause(false);
+    pml_enter(&engine->worker);
+    tell_peers(engine, false);
+    pml_leave(&engine->worker);
+}
+
+weft_status pml_worker_begin_session(struct pml_worker *worker)
+{
+    struct pml_engine *engine = pml_engine_of(worker);
+    const bool is_new = !job_engine_of(engine)->is_paused;
+    end_pause(engine);
+    pml_inquiry_listen(engine);
+    return is_new ? pml_wire_up_locally(engine, &engine->wireup) : WEFT_OK;
+}
+
+weft_status pml_worker_begin_world(struct pml_worker *worker)
+{
+    struct pml_engine *engine = pml_engine_of(worker);
+    end_pause(engine);
+    const weft_status status = pml_wire_up(engine);
+    if (status != WEFT_OK)
+        return status;
+    pml_inquiry_listen(engine);
+    if (pml_settings.preconnect)
+        connect_all(engine);
+    return WEFT_OK;
+}
+
+static bool is_users(uint32_t context)
+{
+    return context % PML_CHANNELS == PML_CHANNEL_USER;
+}
+
+/* Whether every frame so far would still arrive were we to exit. */
 static bool is_flushed(void *argument)
 {
     const struct pml_engine *engine = argument;
     opal_list_for_each (link, &engine->peers) {
         const struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
         if (!opal_list_is_empty(&peer->backlog) || !opal_list_is_empty(&peer->data) ||
-            !opal_list_is_empty(&peer->staged))
+            !opal_list_is_empty(&peer->staged) || !opal_list_is_empty(&peer->replies))
             return false;
     }
-    return true;
+    bool is_safe = true;
+    opal_list_for_each (link, &engine->peers) {
+        const struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
+        const struct btl_ops *ops = peer->endpoint ? peer->endpoint->module->ops : NULL;
+        if (ops && ops->flush && pml_life_is_live(peer->life))
+            is_safe &= ops->flush(peer->endpoint) == WEFT_OK;
+    }
+    return is_safe;
+}
+
+/* And no send of the program's still waits for its receive. */
+static bool has_sent_all(void *argument)
+{
+    const struct pml_engine *engine = argument;
+    opal_list_for_each (link, &engine->peers) {
+        const struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
+        opal_list_for_each (waiting, &peer->waiting) {
+            const struct pml_request *request =
+                opal_container_of(waiting, struct pml_request, link);
+            if (request->is_send && is_users(request->context))
+                return false;
+        }
+    }
+    return is_flushed(argument);
+}
+
+static void free_request(struct pml_request *request)
+{
+    free(request);
+}
+
+/* Once the program can post no further receive, the sender of an unmatched offer would wait for
+ * ever. An empty receive lets it go on. */
+static void decline_offers(struct pml_engine *engine)
+{
+    for (struct opal_list *link = engine->matcher.arrivals.next;
+         link != &engine->matcher.arrivals;) {
+        struct pml_message *message = opal_container_of(link, struct pml_message, order);
+        if (!message->is_offer || !is_users(message->context)) {
+            link = link->next;
+            continue;
+        }
+        struct pml_request *receive = calloc(1, sizeof *receive);
+        if (!receive)
+            opal_job_abort(1, "out of memory in MPI_Finalize");
+        receive->callback = free_request;
+        pml_take_message(engine, receive, message);
+        link = engine->matcher.arrivals.next; /* a failure to answer drops other messages */
+    }
+}
+
+static bool declines_until_sent(void *engine)
+{
+    decline_offers(engine);
+    return has_sent_all(engine);
+}
+
+static void do_nothing(void *unused)
+{
+    (void)unused;
+}
+
+/* Takes in what the transports hold, for the receives that the program has freed. */
+static void drain(struct pml_engine *engine)
+{
+    /* Between two calls the service thread looks at its sockets, and so announces every peer. */
+    for (int i = 0; i < 2 && pml_match_has_receives(&engine->matcher); i++)
+        opal_service_call(do_nothing, NULL);
+    /* Unlike a pass of progress, this leaves out no transport. */
+    while (!pml_arm(engine))
+        continue;
+    pml_disarm(engine);
 }
 
 static void report_traffic(const struct pml_engine *engine)
@@ -108,16 +239,50 @@ static void report_traffic(const struct pml_engine *engine)
         opal_job_report_traffic(batch, count);
 }
 
-weft_status pml_worker_leave(struct pml_worker *worker)
+weft_status pml_worker_end_world(struct pml_worker *worker, enum pml_sequel sequel)
+{
+    struct pml_engine *engine = pml_engine_of(worker);
+    /* Ranks that close now will look for this key if they begin a session later. */
+    struct pml_wireup next = engine->wireup;
+    weft_status status = sequel == PML_SEQUEL_CLOSE ? WEFT_OK : pml_wire_up_locally(engine, &next);
+    if (status != WEFT_OK)
+        return status;
+    const bool is_last_use = sequel != PML_SEQUEL_SESSIONS;
+    pml_enter(worker);
+    tell_peers(engine, is_last_use);
+    pml_wait_until(worker, is_last_use ? declines_until_sent : is_flushed, engine);
+    if (sequel == PML_SEQUEL_CLOSE) {
+        report_traffic(engine);
+        job_engine_of(engine)->is_closing = true;
+    }
+    status = pml_engine_fence(engine, false, is_last_use ? decline_offers : NULL);
+    if (is_last_use)
+        drain(engine);
+    engine->wireup = next;
+    pml_leave(worker);
+    return status;
+}
+
+void pml_worker_pause(struct pml_worker *worker)
 {
     struct pml_engine *engine = pml_engine_of(worker);
     pml_enter(worker);
-    pml_wait_until(worker, is_flushed, engine);
-    report_traffic(engine);
-    job_engine_of(engine)->is_leaving = true;
-    const weft_status status = worker->job->size > 1 ? pml_engine_fence(engine, false) : WEFT_OK;
+    tell_peers(engine, true);
+    pml_wait_until(worker, has_sent_all, engine);
     pml_leave(worker);
+    pml_inquiry_listen(NULL);
+    job_engine_of(engine)->is_paused = true;
+    opal_job_pause(true);
+}
 
+void pml_worker_close(struct pml_worker *worker)
+{
+    struct pml_engine *engine = pml_engine_of(worker);
+    if (job_engine_of(engine)->is_paused) {
+        opal_job_pause(false);
+        report_traffic(engine);
+    }
+    job_engine_of(engine)->is_closing = true;
     pml_inquiry_listen(NULL);
     pml_engine_disconnect(engine);
     /* Requests that the program freed in flight go with their callbacks. */
@@ -126,5 +291,4 @@ weft_status pml_worker_leave(struct pml_worker *worker)
     pml_leave(worker);
     pml_engine_destroy(engine);
     free(job_engine_of(engine));
-    return status;
 }

@@ -2,21 +2,27 @@
 #ifndef MCA_PML_WIREUP_H
 #define MCA_PML_WIREUP_H
 
-#include "opal/pmix/meeting.h"
+#include "opal/pmix/wireup.h"
 
 struct pml_engine;
 
 struct pml_wireup {
-    char key[OPAL_MEETING_KEY_SIZE]; /* under which the peers publish their addresses */
+    char key[OPAL_WIREUP_KEY_SIZE]; /* under which the peers publish their addresses */
+    bool is_fenced;                 /* and all have done so */
 };
 
-/* Publishes the worker's address and fences. Without the lock. Logs its errors. */
+/* Publishes the worker's address, and fences. Without the lock. Logs its errors. */
 weft_status pml_wire_up(struct pml_engine *engine);
 
-/* A barrier over the job that keeps progressing; needs the lock. */
-weft_status pml_engine_fence(struct pml_engine *engine, bool collect);
+/* The same without the fence, for MPI's sessions. The caller gives the result to the engine. */
+weft_status pml_wire_up_locally(const struct pml_engine *engine, struct pml_wireup *wireup);
 
-/* Asks the launcher for a peer's address, as opal_job_fetch does. Needs the lock. */
+/* A barrier over the job that keeps progressing, and calls `meanwhile`, if given, after each pass.
+ * Needs the lock. */
+weft_status pml_engine_fence(struct pml_engine *engine, bool collect,
+                             void (*meanwhile)(struct pml_engine *engine));
+
+/* Asks the launcher for a peer's address. Needs the lock. */
 void pml_wireup_fetch(const struct pml_engine *engine, struct opal_name peer,
                       opal_job_fetched *fetched, void *context);
 

@@ -12,6 +12,7 @@
 #include "ompi/core/environment.h"
 #include "ompi/core/error.h"
 #include "ompi/core/request.h"
+#include "ompi/core/session.h"
 #include "ompi/datatype/datatype.h"
 #include "ompi/p2p/buffered.h"
 #include "opal/lock.h"
@@ -22,7 +23,7 @@ struct ompi_engine ompi_engine = {.call = &call_without_worker};
 /* Guards the engine's start and end, and the four variables after it. */
 static struct opal_mutex life_lock = OPAL_MUTEX_INIT;
 static unsigned users;
-static bool had_sessions;
+static bool had_sessions; /* so the engine outlasts its uses, until the process exits */
 static bool is_half_open; /* the engine runs, but the layers above it could not start */
 static pid_t owner;       /* a forked child must not leave the job in its parent's name */
 
@@ -84,12 +85,19 @@ static int open_layers(struct pml_worker *worker)
     return ompi_groups_open();
 }
 
-static int open_engine(bool threads)
+static weft_status begin_in_worker(struct pml_worker *worker, bool is_session)
+{
+    return is_session ? pml_worker_begin_session(worker) : pml_worker_begin_world(worker);
+}
+
+static int open_engine(bool threads, bool is_session)
 {
     struct pml_worker *worker = NULL;
     weft_status status = mca_init();
     if (status == WEFT_OK)
-        status = pml_worker_join(threads, &worker);
+        status = pml_worker_open(threads, &worker);
+    if (status == WEFT_OK && (status = begin_in_worker(worker, is_session)) != WEFT_OK)
+        pml_worker_close(worker);
     if (status != WEFT_OK)
         return fail_to_start(status);
     ompi_engine = (struct ompi_engine){worker, &worker->call, threads};
@@ -101,53 +109,46 @@ static int open_engine(bool threads)
     return error;
 }
 
-static int close_engine(void)
+static void close_engine(void)
 {
-    const weft_status status = pml_worker_leave(ompi_engine.worker);
+    pml_worker_close(ompi_engine.worker);
     ompi_engine = (struct ompi_engine){.call = &call_without_worker};
     ompi_handles_revoke();
     coll_close();
     ompi_requests_close();
-    return ompi_error_of(status);
 }
 
-static void close_engine_at_exit(int status, void *unused)
+static void close_engine_at_exit(void)
 {
-    (void)unused;
     if (!ompi_engine.worker || getpid() != owner)
         return;
     /* One of the program's own exit handlers may yet end the last use. */
     had_sessions = false;
-    /* Leaving waits for the other ranks, so it would hide a failure from the launcher. */
-    if (users == 0 && status == 0)
+    if (users == 0)
         close_engine();
 }
 
-/* Joining a job is collective and a session is not, so with sessions the engine stays until the
- * process exits, and serves threads from the start. */
+/* Peers cannot tell when a rank's sessions begin and end, so its address and its connections stay
+ * until the process exits. That engine serves threads from the start. */
 static int begin_use(int *thread_level, bool is_session)
 {
     int error = MPI_SUCCESS;
     opal_lock(&life_lock);
-    if (!ompi_engine.worker)
-        error = open_engine(is_session || *thread_level == MPI_THREAD_MULTIPLE);
-    else if (is_half_open)
+    if (!ompi_engine.worker) {
+        error = open_engine(is_session || *thread_level == MPI_THREAD_MULTIPLE, is_session);
+    } else if (is_half_open) {
         error = ompi_fail(MPI_ERR_OTHER, "MPI could not start earlier, and cannot start again");
+    } else if (users == 0 || !is_session) {
+        const weft_status status = begin_in_worker(ompi_engine.worker, is_session);
+        error = status == WEFT_OK ? MPI_SUCCESS : fail_to_start(status);
+    }
     if (!error && is_session && !had_sessions) {
-        had_sessions = on_exit(close_engine_at_exit, NULL) == 0;
+        had_sessions = atexit(close_engine_at_exit) == 0;
         error = had_sessions ? MPI_SUCCESS : ompi_no_memory();
     }
     if (!ompi_engine.is_threaded && *thread_level == MPI_THREAD_MULTIPLE)
         *thread_level = MPI_THREAD_SERIALIZED;
     users += !error;
-    opal_unlock(&life_lock);
-    return error;
-}
-
-static int end_use(void)
-{
-    opal_lock(&life_lock);
-    const int error = --users == 0 && !had_sessions ? close_engine() : MPI_SUCCESS;
     opal_unlock(&life_lock);
     return error;
 }
@@ -159,7 +160,33 @@ int ompi_session_begin(int *thread_level)
 
 void ompi_session_end(void)
 {
-    end_use();
+    opal_lock(&life_lock);
+    if (--users == 0) {
+        pml_worker_pause(ompi_engine.worker);
+        if (!had_sessions)
+            close_engine();
+    }
+    opal_unlock(&life_lock);
+}
+
+static int end_world(void)
+{
+    opal_lock(&life_lock);
+    const enum pml_sequel sequel = --users > 0    ? PML_SEQUEL_SESSIONS
+                                   : had_sessions ? PML_SEQUEL_PAUSE
+                                                  : PML_SEQUEL_CLOSE;
+    if (sequel == PML_SEQUEL_SESSIONS) {
+        ompi_enter_call("MPI_Finalize");
+        ompi_finish_freed_requests(MPI_SESSION_NULL);
+        ompi_leave();
+    }
+    const weft_status status = pml_worker_end_world(ompi_engine.worker, sequel);
+    if (sequel == PML_SEQUEL_PAUSE)
+        pml_worker_pause(ompi_engine.worker);
+    else if (sequel == PML_SEQUEL_CLOSE)
+        close_engine();
+    opal_unlock(&life_lock);
+    return ompi_error_of(status);
 }
 
 /* The world model */
@@ -206,7 +233,7 @@ static int finalize(void)
         return error;
     }
     world_state = FINALIZED;
-    return end_use();
+    return end_world();
 }
 
 static int answer(int *flag, bool value)

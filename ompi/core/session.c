@@ -3,10 +3,14 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "mca/coll/coll.h"
+#include "ompi/comm/comm.h"
 #include "ompi/comm/group.h"
 #include "ompi/core/environment.h"
 #include "ompi/core/error.h"
+#include "ompi/core/request.h"
 #include "ompi/p2p/buffered.h"
+#include "ompi/rma/window.h"
 
 enum { WORLD_SET, SELF_SET, PROCESS_SETS };
 static const char *const set_names[PROCESS_SETS] = {"mpi://WORLD", "mpi://SELF"};
@@ -45,11 +49,109 @@ static int begin(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *session)
     return error;
 }
 
+/* The end of a session. A table of handles may be replaced during any wait, so these go by index.
+ */
+
+static const struct ompi_slot *slot_at(struct ompi_table *table, uint32_t index)
+{
+    return ompi_table_slot(table, ompi_handle_from_int((int)index));
+}
+
+static bool is_reaped(void *handle)
+{
+    return !ompi_table_find(&ompi_request_handles, OMPI_FREED_REQUEST, handle);
+}
+
+static void finish_freed(bool (*is_chosen)(const struct ompi_object *subject, const void *choice),
+                         const void *choice)
+{
+    for (uint32_t index = 0; index < ompi_request_handles.used; index++) {
+        const struct ompi_slot *slot = slot_at(&ompi_request_handles, index);
+        const struct ompi_request *request = slot->kind == OMPI_FREED_REQUEST ? slot->object : NULL;
+        if (request && request->subject && is_chosen(request->subject, choice))
+            pml_wait_until(ompi_engine.worker, is_reaped, request->handle);
+    }
+}
+
+static bool derives_from(const struct ompi_object *subject, const void *session)
+{
+    if (subject->kind == OMPI_COMM)
+        return ((const struct ompi_comm *)subject)->session == session;
+    return subject->kind == OMPI_WIN && ((const struct ompi_win *)subject)->session == session;
+}
+
+static bool is_same(const struct ompi_object *subject, const void *other)
+{
+    return subject == other;
+}
+
+void ompi_finish_freed_requests(MPI_Session session)
+{
+    finish_freed(derives_from, session);
+}
+
+void ompi_finish_freed_requests_of(const struct ompi_object *subject)
+{
+    finish_freed(is_same, subject);
+}
+
+struct window_barrier {
+    struct opal_list link;
+    struct coll_schedule *schedule;
+    struct pml_request done;
+};
+
+static weft_status start_barrier(struct pml_team *team, struct opal_list *barriers)
+{
+    struct window_barrier *barrier = calloc(1, sizeof *barrier);
+    if (!barrier)
+        return WEFT_ERR_NO_MEMORY;
+    const weft_status status = coll_prepare(team, &(struct coll_args){.kind = COLL_BARRIER},
+                                            COLL_ONCE, &barrier->schedule);
+    if (status != WEFT_OK) {
+        free(barrier);
+        return status;
+    }
+    opal_list_append(barriers, &barrier->link);
+    coll_start(barrier->schedule, &barrier->done);
+    return WEFT_OK;
+}
+
+/* Other ranks may still be accessing a window that the program has not freed. The barriers run at
+ * once, since the ranks find their windows in different orders. */
+static weft_status finish_objects(MPI_Session session)
+{
+    struct opal_list barriers;
+    opal_list_init(&barriers);
+    weft_status status = WEFT_OK;
+    for (uint32_t index = 0; index <= ompi_handles.slots->mask; index++) {
+        const struct ompi_slot *slot = slot_at(&ompi_handles, index);
+        struct ompi_object *object =
+            slot->kind == OMPI_COMM || slot->kind == OMPI_WIN ? slot->object : NULL;
+        if (!object || !derives_from(object, session))
+            continue;
+        if (object->kind == OMPI_COMM)
+            ompi_send_buffer_close(&((struct ompi_comm *)object)->send_buffer);
+        else if (status == WEFT_OK)
+            status = start_barrier(((struct ompi_win *)object)->osc->team, &barriers);
+    }
+    for (struct opal_list *link; (link = opal_list_pop(&barriers));) {
+        struct window_barrier *barrier = opal_container_of(link, struct window_barrier, link);
+        const weft_status ended = pml_wait(ompi_engine.worker, &barrier->done);
+        status = status == WEFT_OK ? ended : status;
+        coll_free(barrier->schedule);
+        free(barrier);
+    }
+    return status;
+}
+
 static int close_session(MPI_Session *session)
 {
     OMPI_REQUIRE_POINTER(session);
     OMPI_RESOLVE_SESSION(object, *session);
     ompi_send_buffer_close(&object->send_buffer);
+    ompi_finish_freed_requests(*session);
+    OMPI_TRY(ompi_error_of(finish_objects(*session)));
     ompi_object_close(&object->object);
     *session = MPI_SESSION_NULL;
     return MPI_SUCCESS;

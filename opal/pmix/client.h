@@ -27,14 +27,30 @@ static inline pmix_proc_t opal_client_proc(pmix_rank_t rank)
     return proc;
 }
 
+weft_status opal_client_status(pmix_status_t status);
+
+/* The directives of a PMIx_Get that takes only what this host's server has now. Without the scope,
+ * PMIx's shared-memory stores miss what a rank published before it connected again. */
+extern const pmix_info_t opal_client_at_once[2];
+
+/* How many keys are being asked for again and again. */
+extern atomic_uint opal_client_pollers;
+
+/* False if another process is the rank that our variables name: we are then its descendant. */
+bool opal_client_claim_rank(void);
+
 /* Starts to send notices to, and to take inquiries from, Weft's own launcher. */
 void opal_client_start_reports(void);
 
-/* Tells Weft's own launcher which meeting, counted from 1, the rank has come to. */
-bool opal_client_report_meeting(uint32_t number);
+/* Sends Weft's own launcher a directive of launcher.h, without blocking. PMIx keeps them in order.
+ * `answered` is called exactly once, unless the last leave comes first. */
+void opal_client_ask(const char *key, const void *bytes, size_t length, pmix_op_cbfunc_t answered,
+                     void *context);
+
+/* Tells it whether we may exit without a further word. It blocks until the launcher knows. */
+void opal_client_report_idle(bool is_idle);
 
 bool opal_client_is_in_fence(void);
-bool opal_client_awaits_host(void);
 
 /* Frees what was published and the fetches that PMIx, now finalized, never answered. */
 void opal_client_forget_data(void);

@@ -8,6 +8,7 @@
 #include "opal/headroom.h"
 #include "opal/lock.h"
 #include "opal/pmix/client.h"
+#include "opal/pmix/home.h"
 #include "opal/pmix/launcher.h"
 #include "opal/service.h"
 #include "opal/system.h"
@@ -15,7 +16,7 @@
 struct opal_client opal_client;
 
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
-static unsigned users;
+static unsigned users, paused_users;
 static uint32_t *local_ranks;
 
 /* The variables in which launchers without PMIx give the number of tasks. */
@@ -171,24 +172,13 @@ static pmix_status_t start_pmix(void)
     /* Unless it is handed a topology, PMIx 5 has every rank search the machine's devices. */
     pmix_topology_t none = {.source = (char[]){"hwloc"}};
     pmix_info_t topology = {.key = PMIX_TOPOLOGY2, .value = {PMIX_TOPO, .data.topo = &none}};
+    const bool has_lent_home = opal_lend_home();
     const sigset_t mask = opal_block_signals(); /* PMIx starts a thread */
     const pmix_status_t status = PMIx_Init(&opal_client.self, &topology, 1);
     opal_restore_signals(&mask);
+    if (has_lent_home)
+        unsetenv("HOME");
     return status;
-}
-
-/* Other launchers' servers fail such a rank, or mix up its fences. Staying connected is no cure:
- * they would then take an _exit or exec after MPI_Finalize for a crash. */
-static void warn_of_return(void)
-{
-    static bool was_connected;
-    if (was_connected && !opal_client.own_launcher)
-        opal_log_once(
-            "return",
-            "this process has left its job and joins it again, which may fail or hang under "
-            "this launcher. Use Weft's mpirun, or stay: begin a session before MPI_Finalize, or "
-            "keep a worker.");
-    was_connected = true;
 }
 
 static void stop_pmix(void)
@@ -220,7 +210,6 @@ static weft_status connect_to_launcher(void)
     }
     opal_log_set_speaker("weft: rank %u on %s", opal_client.self.rank, opal_hostname());
     opal_client.own_launcher = is_own_launcher();
-    warn_of_return();
     weft_status status = read_job(&opal_client.job);
     if (status == WEFT_OK)
         status = opal_service_retain(); /* it keeps the deadlines of fetches */
@@ -239,10 +228,21 @@ static weft_status connect_to_launcher(void)
 
 static weft_status first_join(const struct opal_job_settings *settings)
 {
-    if (getenv("PMIX_NAMESPACE"))
+    const bool has_launcher = getenv("PMIX_NAMESPACE");
+    if (has_launcher && opal_client_claim_rank())
         return connect_to_launcher();
     become_singleton();
-    return settings->ignore_foreign_launcher ? WEFT_OK : refuse_foreign_launcher();
+    return has_launcher || settings->ignore_foreign_launcher ? WEFT_OK : refuse_foreign_launcher();
+}
+
+/* Needs the lock. */
+static void report_idleness(void)
+{
+    static bool was_idle;
+    const bool is_idle = users > 0 && paused_users == users;
+    if (is_idle != was_idle && opal_client.own_launcher)
+        opal_client_report_idle(is_idle);
+    was_idle = is_idle;
 }
 
 weft_status opal_job_join(const struct opal_job_settings *settings, const struct opal_job **job)
@@ -252,9 +252,18 @@ weft_status opal_job_join(const struct opal_job_settings *settings, const struct
     if (status == WEFT_OK) {
         users++;
         *job = &opal_client.job;
+        report_idleness();
     }
     opal_unlock(&lock);
     return status;
+}
+
+void opal_job_pause(bool pauses)
+{
+    opal_lock(&lock);
+    paused_users = pauses ? paused_users + 1 : paused_users - 1;
+    report_idleness();
+    opal_unlock(&lock);
 }
 
 static _Thread_local bool is_staying;
@@ -277,6 +286,7 @@ void opal_job_leave(void)
             opal_service_release();
         opal_client = (struct opal_client){0};
     }
+    report_idleness();
     opal_unlock(&lock);
 }
 

@@ -3,6 +3,8 @@
 #ifndef OPAL_PMIX_JOB_H
 #define OPAL_PMIX_JOB_H
 
+#include <stdatomic.h>
+
 #include "opal/log.h"
 #include "opal/name.h"
 
@@ -21,8 +23,8 @@ struct opal_job_settings {
     bool ignore_foreign_launcher;
 };
 
-/* Counted. `*job` is constant until the last leave. Sets the log's speaker. Logs its errors.
- * Neither is for the service thread. */
+/* Counted. `*job` is constant until the last leave. Waits for no other rank. Sets the log's
+ * speaker. Logs its errors. Neither is for the service thread. */
 OPAL_API weft_status opal_job_join(const struct opal_job_settings *settings,
                                    const struct opal_job **job);
 OPAL_API void opal_job_leave(void);
@@ -30,6 +32,10 @@ OPAL_API void opal_job_leave(void);
 /* While set, this thread's leaves are ignored. For a start whose failure ends the process: it can
  * then abort the job, and the launcher reports the first failure rather than every rank its own. */
 OPAL_API void opal_job_stay(bool stays);
+
+/* One of those that have joined starts or ends a pause. While all pause, Weft's mpirun lets the
+ * process exit without leaving. End the pause before a leave. Not for the service thread. */
+OPAL_API void opal_job_pause(bool pauses);
 
 OPAL_API bool opal_job_is_local(uint32_t rank);
 
@@ -42,7 +48,13 @@ OPAL_API weft_status opal_job_publish(const char *key, const void *data, size_t 
 /* Calls back exactly once, within `timeout` seconds, unless the last leave comes first. `data`
  * lasts only for the call. */
 typedef void opal_job_fetched(void *context, weft_status status, const void *data, size_t length);
-OPAL_API void opal_job_fetch(uint32_t rank, const char *key, double timeout,
+OPAL_API void opal_job_fetch(struct opal_name process, const char *key, double timeout,
+                             opal_job_fetched *fetched, void *context);
+
+/* The same for a key that no fence vouches for. It waits without a limit until the process has
+ * published it. WEFT_ERR_NOT_FOUND says that the process has exited instead, which only Weft's
+ * mpirun tells, and WEFT_ERR_CANCELED that `*gives_up` has been set. */
+OPAL_API void opal_job_await(struct opal_name process, const char *key, const atomic_bool *gives_up,
                              opal_job_fetched *fetched, void *context);
 
 /* A barrier over the job that calls back exactly once. `collect` also spreads published data. */

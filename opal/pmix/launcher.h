@@ -10,13 +10,27 @@
 #define OPAL_PMIX_FLAGS "weft.flags"     /* uint32: these bits, for the rank's host */
 enum { OPAL_PMIX_CROWDED = 1, OPAL_PMIX_WANTS_TRAFFIC = 2 };
 
-/* Directives of PMIx_Job_control, each a byte object, for mpirun. */
+/* Directives of PMIx_Job_control, each a byte object. These are for mpirun to print. */
 #define OPAL_PMIX_NOTICE "weft.notice"   /* a topic, a zero byte, then a line */
 #define OPAL_PMIX_TRAFFIC "weft.traffic" /* an array of struct opal_job_traffic */
 #define OPAL_PMIX_STATE "weft.state"     /* text: the answer to an inquiry */
-#define OPAL_PMIX_MEETING "weft.meeting" /* uint32: the rank comes to its second, third... */
 
-/* The event that asks a rank what it is waiting for. */
-enum { OPAL_PMIX_INQUIRY = PMIX_EXTERNAL_ERR_BASE - 87 };
+/* uint32: whether the rank may exit without PMIx_Finalize. A client says 0 before it publishes
+ * anything, which also tells the launcher that it fences with the next directive. */
+#define OPAL_PMIX_IDLE "weft.idle"
+
+/* Answered when every rank of the job has asked. PMIx's own fence miscounts the ranks once one has
+ * disconnected, as it does between two programs of a script. */
+#define OPAL_PMIX_FENCE "weft.fence"
+
+/* pmix_proc_t: answered with PMIX_SUCCESS if that process has exited. */
+#define OPAL_PMIX_HAS_EXITED "weft.exited"
+
+enum {
+    /* The event that asks a rank what it is waiting for. */
+    OPAL_PMIX_INQUIRY = PMIX_EXTERNAL_ERR_BASE - 87,
+    /* The fence is complete, but no PMIx_Fence of this job would be. */
+    OPAL_PMIX_CANNOT_COLLECT = PMIX_EXTERNAL_ERR_BASE - 88
+};
 
 #endif

@@ -1,5 +1,6 @@
 /* What a rank tells its launcher: notices, traffic, its state, and that the job must end. */
 #include <errno.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,35 +14,55 @@
 static _Atomic(void (*)(void)) inquiry_hook;
 
 /* PMIx may read a request's arguments until it calls back. */
-struct telling {
+struct request {
     pmix_info_t directive;
+    pmix_op_cbfunc_t answered;
+    void *context;
     char bytes[];
 };
 
-static void on_told(pmix_status_t status, pmix_info_t *results, size_t count, void *telling,
-                    pmix_release_cbfunc_t release, void *release_context)
+static void on_answer(pmix_status_t status, pmix_info_t *results, size_t count, void *argument,
+                      pmix_release_cbfunc_t release, void *release_context)
 {
-    (void)status, (void)results, (void)count;
-    free(telling);
+    (void)results, (void)count;
+    struct request *request = argument;
+    if (request->answered)
+        request->answered(status, request->context);
+    free(request);
     if (release)
         release(release_context);
 }
 
-/* Does not block, so any thread may call it. PMIx keeps requests in order. */
+static pmix_status_t send_directive(const char *key, const void *bytes, size_t length,
+                                    pmix_op_cbfunc_t answered, void *context)
+{
+    struct request *request = malloc(sizeof *request + length);
+    if (!request)
+        return PMIX_ERR_NOMEM;
+    *request = (struct request){
+        .directive.value = {.type = PMIX_BYTE_OBJECT, .data.bo = {request->bytes, length}},
+        .answered = answered,
+        .context = context};
+    opal_copy(request->bytes, bytes, length);
+    pmix_info_t *directive = &request->directive;
+    snprintf(directive->key, sizeof directive->key, "%s", key);
+    const pmix_status_t status = PMIx_Job_control_nb(NULL, 0, directive, 1, on_answer, request);
+    if (status != PMIX_SUCCESS)
+        free(request);
+    return status;
+}
+
+void opal_client_ask(const char *key, const void *bytes, size_t length, pmix_op_cbfunc_t answered,
+                     void *context)
+{
+    const pmix_status_t status = send_directive(key, bytes, length, answered, context);
+    if (status != PMIX_SUCCESS)
+        answered(status, context);
+}
+
 static bool tell_launcher(const char *key, const void *bytes, size_t length)
 {
-    struct telling *telling = malloc(sizeof *telling + length);
-    if (!telling)
-        return false;
-    opal_copy(telling->bytes, bytes, length);
-    pmix_info_t *directive = &telling->directive;
-    *directive =
-        (pmix_info_t){.value = {.type = PMIX_BYTE_OBJECT, .data.bo = {telling->bytes, length}}};
-    snprintf(directive->key, sizeof directive->key, "%s", key);
-    const pmix_status_t status = PMIx_Job_control_nb(NULL, 0, directive, 1, on_told, telling);
-    if (status != PMIX_SUCCESS)
-        free(telling);
-    return status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED;
+    return send_directive(key, bytes, length, NULL, NULL) == PMIX_SUCCESS;
 }
 
 static bool forward_notice(const char *topic, const char *line)
@@ -58,9 +79,21 @@ void opal_job_report_traffic(const struct opal_job_traffic *peers, size_t count)
         tell_launcher(OPAL_PMIX_TRAFFIC, peers, count * sizeof *peers);
 }
 
-bool opal_client_report_meeting(uint32_t number)
+static void post_semaphore(pmix_status_t status, void *semaphore)
 {
-    return tell_launcher(OPAL_PMIX_MEETING, &number, sizeof number);
+    (void)status;
+    sem_post(semaphore);
+}
+
+void opal_client_report_idle(bool is_idle)
+{
+    const uint32_t word = is_idle;
+    sem_t answered;
+    sem_init(&answered, 0, 0);
+    opal_client_ask(OPAL_PMIX_IDLE, &word, sizeof word, post_semaphore, &answered);
+    while (sem_wait(&answered) != 0)
+        continue;
+    sem_destroy(&answered);
 }
 
 void opal_job_on_inquiry(void (*asked)(void))
@@ -84,7 +117,7 @@ static void on_inquiry(size_t handler, pmix_status_t event, const pmix_proc_t *s
     void (*asked)(void) = atomic_load_explicit(&inquiry_hook, memory_order_acquire);
     if (asked)
         asked();
-    else if (opal_client_is_in_fence() || opal_client_awaits_host())
+    else if (opal_client_is_in_fence())
         opal_job_answer_inquiry("in MPI_Init, waiting for the other ranks to call it");
     if (done)
         done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
@@ -101,6 +134,7 @@ void opal_client_start_reports(void)
     static pmix_status_t inquiry = OPAL_PMIX_INQUIRY;
     PMIx_Register_event_handler(&inquiry, 1, NULL, 0, on_inquiry, on_registered, NULL);
     opal_log_set_forwarder(forward_notice);
+    tell_launcher(OPAL_PMIX_IDLE, &(uint32_t){0}, sizeof(uint32_t));
 }
 
 static void wait_seconds(time_t seconds)

@@ -1,6 +1,6 @@
 # The daemon, which both orted and mpirun contain, and what mpirun adds to it.
 noinst_LTLIBRARIES += liborte_daemon.la
-liborte_daemon_la_SOURCES = orte/daemon/attendance.c orte/daemon/attendance.h \
+liborte_daemon_la_SOURCES = orte/daemon/client.c orte/daemon/client.h \
     orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/daemon.c \
     orte/daemon/daemon.h orte/daemon/environment.c orte/daemon/environment.h \
     orte/daemon/exchange.h orte/daemon/feed.c orte/daemon/fence.c orte/daemon/gate.c \

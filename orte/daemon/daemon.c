@@ -40,10 +40,15 @@ static struct opal_list postings = {&postings, &postings};
 static struct event *postings_wake;
 
 static orte_handler *const handlers[ORTE_TAGS] = {
-    [ORTE_END] = orte_ranks_on_end,         [ORTE_SIGNAL] = orte_ranks_on_signal,
-    [ORTE_INQUIRE] = orte_ranks_on_inquire, [ORTE_INPUT] = orte_feed_on_input,
-    [ORTE_CREDIT] = orte_streams_on_credit, [ORTE_FENCE] = orte_fence_on_arrival,
-    [ORTE_RELEASE] = orte_fence_on_release, [ORTE_ASK] = orte_modex_on_ask,
+    [ORTE_END] = orte_ranks_on_end,
+    [ORTE_SIGNAL] = orte_ranks_on_signal,
+    [ORTE_INQUIRE] = orte_ranks_on_inquire,
+    [ORTE_INPUT] = orte_feed_on_input,
+    [ORTE_CREDIT] = orte_streams_on_credit,
+    [ORTE_FENCE] = orte_fence_on_arrival,
+    [ORTE_RELEASE] = orte_fence_on_release,
+    [ORTE_ASK] = orte_modex_on_ask,
+    [ORTE_ASK_EXITED] = orte_modex_on_ask_exited,
     [ORTE_ANSWER] = orte_modex_on_answer,
 };
 

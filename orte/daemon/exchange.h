@@ -22,9 +22,13 @@ void orte_waiter_answer(struct orte_waiter waiter, pmix_status_t status, const v
 orte_handler orte_fence_on_local;
 orte_handler orte_fence_on_arrival, orte_fence_on_release;
 
-/* Posted with the wanted rank as the number, and a waiter. */
-orte_handler orte_modex_on_local;
-orte_handler orte_modex_on_ask, orte_modex_on_answer;
+/* All of this host's ranks have come to a fence of the whole job. */
+void orte_fence_whole_job(struct orte_waiter waiter, const void *data, size_t length);
+
+/* Posted with the wanted rank as the number, and a waiter. The second answers PMIX_SUCCESS if the
+ * rank has exited. */
+orte_handler orte_modex_on_local, orte_modex_on_local_exited;
+orte_handler orte_modex_on_ask, orte_modex_on_ask_exited, orte_modex_on_answer;
 
 /* Takes up the questions that came before the job did. */
 void orte_modex_start(void);

@@ -103,6 +103,15 @@ void orte_fence_on_local(uint32_t unused, struct orte_reader *message)
     arrive(message, waiter);
 }
 
+void orte_fence_whole_job(struct orte_waiter waiter, const void *data, size_t length)
+{
+    struct orte_bytes fence = {0};
+    orte_put_number(&fence, 0);
+    orte_put(&fence, data, length);
+    arrive(&(struct orte_reader){.at = fence.data, .left = fence.length}, waiter);
+    orte_bytes_free(&fence);
+}
+
 void orte_fence_on_arrival(uint32_t host, struct orte_reader *message)
 {
     (void)host;

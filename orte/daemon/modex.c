@@ -37,7 +37,7 @@ static void settle(struct question *question, pmix_status_t status, const void *
     forget(question);
 }
 
-void orte_modex_on_local(uint32_t rank, struct orte_reader *message)
+static void ask(enum orte_tag tag, uint32_t rank, struct orte_reader *message)
 {
     static uint32_t last_number;
     struct question *question = orte_new(1, sizeof *question);
@@ -46,13 +46,34 @@ void orte_modex_on_local(uint32_t rank, struct orte_reader *message)
     orte_take(message, &question->waiter, sizeof question->waiter);
     opal_list_init(&question->link);
 
-    struct orte_bytes ask = orte_message();
-    orte_put_number(&ask, question->number);
-    orte_put_number(&ask, rank);
-    if (orte_send_direct(question->host, ORTE_ASK, &ask))
+    struct orte_bytes request = orte_message();
+    orte_put_number(&request, question->number);
+    orte_put_number(&request, rank);
+    if (orte_send_direct(question->host, tag, &request))
         opal_list_append(&asked, &question->link);
     else
         settle(question, PMIX_ERR_UNREACH, NULL, 0);
+}
+
+void orte_modex_on_local(uint32_t rank, struct orte_reader *message)
+{
+    ask(ORTE_ASK, rank, message);
+}
+
+static pmix_status_t has_exited(uint32_t rank)
+{
+    return orte_daemon.job && orte_rank_is_gone(rank) ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND;
+}
+
+void orte_modex_on_local_exited(uint32_t rank, struct orte_reader *message)
+{
+    if (orte_plan()->ranks[rank].host != orte_daemon.host) {
+        ask(ORTE_ASK_EXITED, rank, message);
+        return;
+    }
+    struct orte_waiter waiter;
+    orte_take(message, &waiter, sizeof waiter);
+    orte_waiter_answer(waiter, has_exited(rank), NULL, 0);
 }
 
 void orte_modex_on_answer(uint32_t host, struct orte_reader *message)
@@ -134,17 +155,31 @@ static void take_up(struct question *question)
         set_deadline(question);
 }
 
-void orte_modex_on_ask(uint32_t host, struct orte_reader *message)
+/* NULL if the message is damaged. */
+static struct question *take_question(uint32_t host, struct orte_reader *message)
 {
     const uint32_t number = orte_take_number(message);
     const uint32_t rank = orte_take_number(message);
     if (message->damaged)
-        return;
+        return NULL;
     struct question *question = orte_new(1, sizeof *question);
     *question = (struct question){.number = number, .host = host, .rank = rank};
     opal_list_append(&owed, &question->link);
-    if (orte_daemon.job)
+    return question;
+}
+
+void orte_modex_on_ask(uint32_t host, struct orte_reader *message)
+{
+    struct question *question = take_question(host, message);
+    if (question && orte_daemon.job)
         take_up(question);
+}
+
+void orte_modex_on_ask_exited(uint32_t host, struct orte_reader *message)
+{
+    struct question *question = take_question(host, message);
+    if (question)
+        answer(question, has_exited(question->rank), NULL, 0);
 }
 
 void orte_modex_start(void)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "orte/daemon/attendance.h"
+#include "orte/daemon/client.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/guardian.h"
@@ -30,7 +30,7 @@ struct rank {
     pid_t process; /* 0 unless it runs */
     pid_t group;   /* 0 unless that has members */
     bool has_aborted;
-    struct orte_attendance attendance;
+    struct orte_client client;
 };
 
 enum phase { IDLE, RUNNING, LINGERING, ENDING, FINISHED };
@@ -63,7 +63,7 @@ static struct rank *find(uint32_t number)
 
 static bool is_joined(const struct rank *rank)
 {
-    return rank->attendance.connections > 0;
+    return orte_client_is_in_job(&rank->client);
 }
 
 bool orte_rank_is_gone(uint32_t rank)
@@ -177,7 +177,7 @@ static void judge(const struct rank *rank, int wait_status)
                crashed || is_joined(rank) || orte_daemon.terms.abort_on_non_zero_status, text.data);
         orte_bytes_free(&text);
     }
-    orte_attendance_exit(&rank->attendance, rank->number);
+    orte_client_exit(&rank->client, rank->number);
 }
 
 static void on_no_late_leave(evutil_socket_t fd, short what, void *rank)
@@ -205,27 +205,56 @@ bool orte_ranks_reaped(pid_t child, int wait_status)
     return true;
 }
 
-void orte_rank_on_join(uint32_t number, struct orte_reader *message)
+static void on_commit_posted(uint32_t number, struct orte_reader *message)
+{
+    (void)message;
+    orte_client_commit(&find(number)->client);
+}
+
+/* On PMIx's thread. */
+static void on_commit(pmix_status_t status, char *data, size_t length, void *rank)
+{
+    (void)status, (void)data, (void)length;
+    orte_post(on_commit_posted, ((const struct rank *)rank)->number, NULL);
+}
+
+void orte_rank_on_connect(uint32_t number, struct orte_reader *message)
+{
+    (void)message;
+    struct rank *rank = find(number);
+    if (!rank)
+        return;
+    /* PMIx answers this when the rank first commits, and has no other way to tell of that. */
+    const pmix_proc_t proc = orte_server_proc(number);
+    if (!rank->client.has_connected)
+        PMIx_server_dmodex_request(&proc, on_commit, rank);
+    orte_client_connect(&rank->client);
+}
+
+void orte_rank_on_finalize(uint32_t number, struct orte_reader *message)
 {
     (void)message;
     struct rank *rank = find(number);
     if (rank)
-        orte_attendance_connect(&rank->attendance);
+        orte_client_finalize(&rank->client);
 }
 
-void orte_rank_on_meeting(uint32_t number, struct orte_reader *message)
+void orte_rank_on_idle(uint32_t number, struct orte_reader *message)
 {
     struct rank *rank = find(number);
-    if (rank)
-        orte_attendance_meet(&rank->attendance, number, orte_take_number(message));
+    if (!rank)
+        return;
+    rank->client.is_weft = true;
+    rank->client.is_idle = orte_take_number(message) != 0;
 }
 
-void orte_rank_on_leave(uint32_t number, struct orte_reader *message)
+void orte_rank_on_fence(uint32_t number, struct orte_reader *message)
 {
-    (void)message;
     struct rank *rank = find(number);
+    struct orte_waiter waiter;
+    orte_take(message, &waiter, sizeof waiter);
     if (rank)
-        orte_attendance_finalize(&rank->attendance);
+        orte_client_fence(&rank->client, number, waiter);
 }
 
 void orte_rank_on_abort(uint32_t number, struct orte_reader *message)
@@ -379,7 +408,7 @@ void orte_ranks_on_inquire(uint32_t host, struct orte_reader *message)
         if (!rank->process)
             state = i < started ? "has exited" : "has not been started";
         else if (!is_joined(rank))
-            state = rank->attendance.stage > 0 ? "is past MPI_Finalize" : "has not called MPI_Init";
+            state = rank->client.has_connected ? "is past MPI_Finalize" : "has not called MPI_Init";
         if (!state)
             continue;
         struct orte_bytes answer = orte_message();

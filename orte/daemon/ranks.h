@@ -22,8 +22,9 @@ bool orte_rank_is_gone(uint32_t rank);
 
 orte_handler orte_ranks_on_end, orte_ranks_on_signal, orte_ranks_on_inquire;
 
-/* Posted by the PMIx server, with the rank as the number. A meeting has its own number, and an
- * abort a status and a message. */
-orte_handler orte_rank_on_join, orte_rank_on_meeting, orte_rank_on_leave, orte_rank_on_abort;
+/* Posted by the PMIx server, with the rank as the number. `idle` has the directive's word, `fence`
+ * a waiter, and `abort` a status and a message. */
+orte_handler orte_rank_on_connect, orte_rank_on_finalize, orte_rank_on_idle, orte_rank_on_fence,
+    orte_rank_on_abort;
 
 #endif

@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "opal/pmix/home.h"
 #include "opal/pmix/launcher.h"
-#include "orte/daemon/attendance.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/gate.h"
 #include "orte/map/bind.h"
@@ -88,7 +88,12 @@ static pmix_status_t start_server(void)
         {.key = PMIX_SERVER_RANK, .value = {PMIX_PROC_RANK, .data.rank = orte_daemon.host}},
     };
     orte_gate_start();
-    return PMIx_server_init(&orte_server_upcalls, settings, opal_count_of(settings));
+    const bool has_lent_home = opal_lend_home();
+    const pmix_status_t status =
+        PMIx_server_init(&orte_server_upcalls, settings, opal_count_of(settings));
+    if (has_lent_home)
+        unsetenv("HOME");
+    return status;
 }
 
 static void add(void *list, const char *key, const void *value, pmix_data_type_t type)
@@ -205,29 +210,6 @@ static pmix_status_t register_ranks(void)
     return status;
 }
 
-/* PMIx gathers the losses of a second into one event, whose source is the first. */
-static void on_loss(size_t handler, pmix_status_t event, const pmix_proc_t *source,
-                    pmix_info_t info[], size_t info_count, pmix_info_t results[],
-                    size_t result_count, pmix_event_notification_cbfunc_fn_t done, void *context)
-{
-    (void)handler, (void)event, (void)info, (void)info_count, (void)results, (void)result_count;
-    orte_post(orte_attendance_on_loss, source->rank, NULL);
-    if (done)
-        done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
-}
-
-/* Giving PMIx this callback keeps the registration from blocking. */
-static void on_watching(pmix_status_t status, size_t handler, void *context)
-{
-    (void)status, (void)handler, (void)context;
-}
-
-static pmix_status_t watch_for_losses(void)
-{
-    static pmix_status_t loss = PMIX_ERR_LOST_CONNECTION;
-    return PMIx_Register_event_handler(&loss, 1, NULL, 0, on_loss, on_watching, NULL);
-}
-
 weft_status orte_server_open(struct opal_reason *reason)
 {
     const int lent = lend_stderr();
@@ -238,9 +220,7 @@ weft_status orte_server_open(struct opal_reason *reason)
                          "be up, a thread and a few free descriptors (ulimit -a).",
                          PMIx_Error_string(status));
     is_open = true;
-    status = watch_for_losses();
-    if (succeeded(status))
-        status = register_job();
+    status = register_job();
     if (succeeded(status))
         status = register_ranks();
     if (!succeeded(status))

@@ -155,7 +155,8 @@ static bool is_acceptable(uint32_t peer, uint32_t tag, struct orte_reader messag
         return false;
     /* Another host may be ahead of us, and ask before we have the job. */
     if (!orte_daemon.job)
-        return (tag == ORTE_JOB && host == ORTE_EVERY_HOST) || (tag == ORTE_ASK && host == peer);
+        return (tag == ORTE_JOB && host == ORTE_EVERY_HOST) ||
+               ((tag == ORTE_ASK || tag == ORTE_ASK_EXITED) && host == peer);
     const bool is_known = host < orte_plan()->host_count;
     if (tag < ORTE_OUTPUT)
         return tag != ORTE_JOB && neighbour_at(peer) == &parent &&

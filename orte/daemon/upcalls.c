@@ -14,7 +14,7 @@ static pmix_status_t on_connected(const pmix_proc_t *proc, void *object, pmix_op
                                   void *context)
 {
     (void)object, (void)done, (void)context;
-    orte_post(orte_rank_on_join, proc->rank, NULL);
+    orte_post(orte_rank_on_connect, proc->rank, NULL);
     return PMIX_OPERATION_SUCCEEDED;
 }
 
@@ -22,7 +22,7 @@ static pmix_status_t on_finalized(const pmix_proc_t *proc, void *object, pmix_op
                                   void *context)
 {
     (void)object, (void)done, (void)context;
-    orte_post(orte_rank_on_leave, proc->rank, NULL);
+    orte_post(orte_rank_on_finalize, proc->rank, NULL);
     return PMIX_OPERATION_SUCCEEDED;
 }
 
@@ -166,6 +166,58 @@ static void send_report(enum orte_tag tag, uint32_t rank, const pmix_byte_object
     orte_bytes_free(&text);
 }
 
+/* A directive that the daemon's loop answers. */
+struct reply {
+    pmix_info_cbfunc_t done;
+    void *context;
+    pmix_status_t status;
+};
+
+static void send_reply(pmix_status_t unused, void *argument)
+{
+    (void)unused;
+    struct reply *reply = argument;
+    reply->done(reply->status, NULL, 0, reply->context, NULL, NULL);
+    free(reply);
+}
+
+/* Any thread. Unlike the callbacks of fences, that of a directive is safe only on PMIx's own
+ * thread. A request to deregister nothing gets us there. */
+static void on_reply(pmix_status_t status, const char *data, size_t length, void *argument,
+                     pmix_release_cbfunc_t free_data, void *data_context)
+{
+    (void)data, (void)length;
+    struct reply *reply = argument;
+    reply->status = status;
+    free_data(data_context);
+    orte_must(PMIx_server_deregister_resources(NULL, 0, send_reply, reply) == PMIX_SUCCESS ? reply
+                                                                                           : NULL);
+}
+
+static pmix_status_t post_with_waiter(orte_handler *handler, uint32_t rank, pmix_info_cbfunc_t done,
+                                      void *context)
+{
+    struct reply *reply = orte_new(1, sizeof *reply);
+    *reply = (struct reply){.done = done, .context = context};
+    struct orte_bytes waiter = {0};
+    orte_put(&waiter, &(struct orte_waiter){on_reply, reply}, sizeof(struct orte_waiter));
+    orte_post(handler, rank, &waiter);
+    return PMIX_SUCCESS;
+}
+
+static pmix_status_t ask_whether_exited(const pmix_byte_object_t *bytes, pmix_info_cbfunc_t done,
+                                        void *context)
+{
+    pmix_proc_t proc;
+    if (bytes->size != sizeof proc)
+        return PMIX_ERR_BAD_PARAM;
+    memcpy(&proc, bytes->bytes, sizeof proc);
+    proc.nspace[PMIX_MAX_NSLEN] = '\0';
+    if (!is_ours(&proc) || proc.rank >= orte_plan()->rank_count)
+        return PMIX_ERR_BAD_PARAM;
+    return post_with_waiter(orte_modex_on_local_exited, proc.rank, done, context);
+}
+
 /* That there is such a function also lets clients register files for PMIx to remove. */
 static pmix_status_t on_job_control(const pmix_proc_t *proc, const pmix_proc_t targets[],
                                     size_t target_count, const pmix_info_t directives[],
@@ -181,17 +233,22 @@ static pmix_status_t on_job_control(const pmix_proc_t *proc, const pmix_proc_t t
     if (count != 1 || directives->value.type != PMIX_BYTE_OBJECT ||
         !directives->value.data.bo.bytes)
         return PMIX_ERR_NOT_SUPPORTED;
-    if (strcmp(directives->key, OPAL_PMIX_MEETING) == 0) {
-        struct orte_bytes number = {0};
-        orte_put(&number, directives->value.data.bo.bytes, directives->value.data.bo.size);
-        orte_post(orte_rank_on_meeting, proc->rank, &number);
+    const pmix_byte_object_t *bytes = &directives->value.data.bo;
+    if (strcmp(directives->key, OPAL_PMIX_FENCE) == 0)
+        return post_with_waiter(orte_rank_on_fence, proc->rank, done, context);
+    if (strcmp(directives->key, OPAL_PMIX_HAS_EXITED) == 0)
+        return ask_whether_exited(bytes, done, context);
+    if (strcmp(directives->key, OPAL_PMIX_IDLE) == 0) {
+        struct orte_bytes word = {0};
+        orte_put(&word, bytes->bytes, bytes->size);
+        orte_post(orte_rank_on_idle, proc->rank, &word);
         done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
         return PMIX_SUCCESS;
     }
     for (size_t i = 0; i < opal_count_of(reports); i++) {
         if (strcmp(directives->key, reports[i].key) != 0)
             continue;
-        send_report(reports[i].tag, proc->rank, &directives->value.data.bo);
+        send_report(reports[i].tag, proc->rank, bytes);
         done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
         return PMIX_SUCCESS;
     }

@@ -23,25 +23,22 @@ enum orte_tag {
     ORTE_INPUT_TAKEN, /* whether a rank here still reads */
     ORTE_FAILURE,     /* an exit status, whether the job must end, and a message */
     ORTE_NOTICE,      /* a topic, and a line to print once for it; every line, if the topic is "" */
-    ORTE_JOINED,      /* the furthest stage that a rank here has reached */
-    ORTE_ABSENT,      /* a rank that has exited, and its stage */
+    ORTE_FENCING,     /* the most fences that a rank here has come to */
+    ORTE_ABSENT,      /* a rank that has exited, and how many fences it came to */
     ORTE_STATE,       /* a rank, and its answer to the inquiry */
     ORTE_TRAFFIC,     /* a rank, and lines that say what it sent */
     ORTE_LOST,        /* a host that will not be heard from again, nor will those below it */
     ORTE_DONE,        /* every rank here has ended, and all of its output has been sent */
     /* Over one link. */
     ORTE_BEAT,
-    ORTE_FENCE,  /* to the parent: a fence's members, and the data of our subtree */
-    ORTE_ASK,    /* a number for the answer, and the rank whose data is wanted */
-    ORTE_ANSWER, /* that number, a PMIx status, and the data */
+    ORTE_FENCE,      /* to the parent: a fence's members, and the data of our subtree */
+    ORTE_ASK,        /* a number for the answer, and the rank whose data is wanted */
+    ORTE_ASK_EXITED, /* the same, for whether the rank has exited */
+    ORTE_ANSWER,     /* that number, a PMIx status, and the data */
     ORTE_TAGS
 };
 
 #define ORTE_EVERY_HOST UINT32_MAX
-
-/* A rank's stage is 0 at first, this once it has connected to PMIx, and one more for each meeting.
- */
-enum { ORTE_STAGE_CONNECTED = 1 };
 
 enum {
     ORTE_CHUNK = 64 * 1024,              /* the most input or output in one message */

@@ -33,9 +33,9 @@ static bool has_status;
 
 static bool *host_is_done;
 static uint32_t hosts_done;
-static uint32_t furthest_stage;
-static uint32_t absent_rank; /* the one that exited at the earliest stage */
-static uint32_t absent_stage = UINT32_MAX;
+static uint32_t most_fences; /* that any rank has come to */
+static uint32_t absent_rank; /* the one that came to the fewest before it exited */
+static uint32_t absent_fences = UINT32_MAX;
 
 static uint64_t interrupted_at;
 static bool waits_for_agents = true, waits_for_reader = true;
@@ -154,39 +154,37 @@ static void on_failure(uint32_t host, struct orte_reader *message)
         orte_output_say("mpirun: %s. The other ranks go on.\n", text);
 }
 
-/* The ranks that joined would wait for the absent one for ever. */
-static void check_attendance(void)
+/* The ranks in the next fence would wait for the absent one for ever. */
+static void check_absence(void)
 {
-    if (furthest_stage <= absent_stage)
-        return;
-    const char *when = "after leaving the job (MPI_Finalize), which other ranks have joined again";
-    if (absent_stage < ORTE_STAGE_CONNECTED)
-        when = "without calling MPI_Init, which other ranks have called";
-    else if (absent_stage == ORTE_STAGE_CONNECTED)
-        when = "after failing to join the job (MPI_Init), where other ranks wait for it";
-    orte_head_fail(ORTE_EXIT_FAILURE, "rank %" PRIu32 " on %s exited %s", absent_rank,
-                   orte_host_name(plan->ranks[absent_rank].host), when);
+    if (most_fences > absent_fences)
+        orte_head_fail(ORTE_EXIT_FAILURE, "rank %" PRIu32 " on %s exited %s", absent_rank,
+                       orte_host_name(plan->ranks[absent_rank].host),
+                       absent_fences == 0
+                           ? "without calling MPI_Init, which other ranks have called"
+                           : "after leaving the job (MPI_Finalize), which other ranks have joined "
+                             "again");
 }
 
-static void on_joined(uint32_t host, struct orte_reader *message)
+static void on_fencing(uint32_t host, struct orte_reader *message)
 {
     (void)host;
-    const uint32_t stage = orte_take_number(message);
-    if (stage > furthest_stage)
-        furthest_stage = stage;
-    check_attendance();
+    const uint32_t fences = orte_take_number(message);
+    if (fences > most_fences)
+        most_fences = fences;
+    check_absence();
 }
 
 static void on_absent(uint32_t host, struct orte_reader *message)
 {
     (void)host;
     const uint32_t rank = orte_take_below(message, plan->rank_count);
-    const uint32_t stage = orte_take_number(message);
-    if (stage < absent_stage && !message->damaged) {
+    const uint32_t fences = orte_take_number(message);
+    if (fences < absent_fences && !message->damaged) {
         absent_rank = rank;
-        absent_stage = stage;
+        absent_fences = fences;
     }
-    check_attendance();
+    check_absence();
 }
 
 static void on_done(uint32_t host, struct orte_reader *message)
@@ -340,7 +338,7 @@ int orte_launch(struct orte_plan *launched)
                                                        [ORTE_INPUT_TAKEN] = orte_input_on_taken,
                                                        [ORTE_FAILURE] = on_failure,
                                                        [ORTE_NOTICE] = orte_reports_on_notice,
-                                                       [ORTE_JOINED] = on_joined,
+                                                       [ORTE_FENCING] = on_fencing,
                                                        [ORTE_ABSENT] = on_absent,
                                                        [ORTE_STATE] = orte_reports_on_state,
                                                        [ORTE_TRAFFIC] = orte_reports_on_traffic,

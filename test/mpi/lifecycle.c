@@ -200,18 +200,54 @@ static void last_words(void)
     MPI_Finalize();
 }
 
-/* Each rank runs the shell command in $CHILD from inside the job. */
+/* Runs the shell command in $CHILD. */
+static void run_child(char **variables)
+{
+    char *const shell[] = {"sh", "-c", "eval \"$CHILD\"", NULL};
+    pid_t child;
+    int status;
+    CHECK(posix_spawnp(&child, shell[0], NULL, NULL, shell, variables) == 0);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
 static void runs_a_child(void)
 {
     MPI_Init(NULL, NULL);
     me = rank_in(WORLD);
-    char *const shell[] = {"sh", "-c", "eval \"$CHILD\"", NULL};
-    pid_t child;
-    int status;
-    CHECK(posix_spawnp(&child, shell[0], NULL, NULL, shell, environ) == 0);
-    CHECK(waitpid(child, &status, 0) == child && status == 0);
-    MPI_Barrier(WORLD);
+    run_child(environ);
+    CHECK(sum_over(WORLD, 1) == size_of(WORLD));
     MPI_Finalize();
+}
+
+static void runs_a_child_last(void)
+{
+    size_t count = 1;
+    while (environ[count - 1])
+        count++;
+    char **variables = memcpy(allocate(count * sizeof *environ), environ, count * sizeof *environ);
+    MPI_Init(NULL, NULL);
+    me = rank_in(WORLD);
+    MPI_Finalize();
+    run_child(variables);
+    free(variables);
+}
+
+/* The child lasts until mpirun kills it. */
+static void leaves_a_fork(void)
+{
+    int ready[2];
+    MPI_Init(NULL, NULL);
+    me = rank_in(WORLD);
+    MPI_Finalize();
+    CHECK(pipe(ready) == 0);
+    if (fork() == 0) {
+        close_range(STDOUT_FILENO, STDERR_FILENO, 0);
+        close(ready[1]);
+        for (;;)
+            pause();
+    }
+    close(ready[1]);
+    CHECK(read(ready[0], &(char){0}, 1) == 0);
 }
 
 /* For a job without the components that MPI needs. */
@@ -291,6 +327,8 @@ int main(int argc, char **argv)
                                              {"quits_unfinalized", quits_unfinalized},
                                              {"one_quits_unfinalized", one_quits_unfinalized},
                                              {"runs_a_child", runs_a_child},
+                                             {"runs_a_child_last", runs_a_child_last},
+                                             {"leaves_a_fork", leaves_a_fork},
                                              {"too_early", too_early},
                                              {"too_late", too_late},
                                              {"twice", twice},

@@ -55,11 +55,16 @@ static void publish(void)
     require(opal_job_publish("test", text, (size_t)length) == WEFT_OK, "cannot publish");
 }
 
+static struct opal_name id_of(uint32_t rank)
+{
+    return (struct opal_name){.world = job->self.world, .rank = rank};
+}
+
 static void fetch_and_check(uint32_t rank)
 {
     char expected[32];
     snprintf(expected, sizeof expected, "from %u", rank);
-    opal_job_fetch(rank, "test", 60, on_fetched, NULL);
+    opal_job_fetch(id_of(rank), "test", 60, on_fetched, NULL);
     require(await() == WEFT_OK && strcmp(fetched_text, expected) == 0, "fetched the wrong data");
 }
 
@@ -124,7 +129,7 @@ static void fetch_nothing(const char *last_rank)
 {
     const bool stays = strcmp(last_rank, "stays") == 0;
     if (job->self.rank == 0) {
-        opal_job_fetch(job->size - 1, "test", stays ? 0.2 : 600, on_fetched, NULL);
+        opal_job_fetch(id_of(job->size - 1), "test", stays ? 0.2 : 600, on_fetched, NULL);
         const weft_status status = await();
         printf("%s\n", status == WEFT_ERR_TIMEOUT     ? "timeout"
                        : status == WEFT_ERR_NOT_FOUND ? "not found"
@@ -139,7 +144,7 @@ static void fetch_awaited(const char *file)
 {
     fence(false);
     if (job->self.rank == 0) {
-        opal_job_fetch(1, "test", 3, on_fetched, NULL);
+        opal_job_fetch(id_of(1), "test", 3, on_fetched, NULL);
         printf("asked %d\n", (int)getpid());
         require(await() == WEFT_OK, "the fetch gave up");
     } else {
@@ -209,8 +214,21 @@ static const struct {
              {"fail", fail_in_fence},    {"late", come_late},        {"awaited", fetch_awaited},
              {"asking", die_asking}};
 
+/* As another MPI library starts. */
+static int start_with_pmix_alone(void)
+{
+    pmix_proc_t self;
+    return PMIx_Init(&self, NULL, 0) != PMIX_SUCCESS ||
+           PMIx_Put(PMIX_GLOBAL, "test", &(pmix_value_t){PMIX_BOOL, .data.flag = true}) !=
+               PMIX_SUCCESS ||
+           PMIx_Commit() != PMIX_SUCCESS || PMIx_Fence(NULL, 0, NULL, 0) != PMIX_SUCCESS ||
+           PMIx_Finalize(NULL, 0) != PMIX_SUCCESS;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "plain") == 0)
+        return start_with_pmix_alone();
     const struct opal_job_settings settings = {0};
     if (argc < 2 || sem_init(&finished, 0, 0) != 0 || opal_job_join(&settings, &job) != WEFT_OK)
         return 2;

@@ -1,0 +1,95 @@
+#include "opal/pmix/wireup.h"
+
+#include <poll.h>
+#include <stdio.h>
+
+#include "opal/lock.h"
+#include "opal/pmix/client.h"
+
+enum { PAUSE_MS = 2 };
+
+/* Says that the rank has published an address, in this program or in an earlier one. */
+static const char joined_key[] = "weft.joined";
+
+static struct opal_mutex lock = OPAL_MUTEX_INIT;
+static uint32_t worlds, workers; /* no more than the rank has had */
+
+static pmix_status_t look_for(uint32_t rank, const char *key)
+{
+    const pmix_proc_t proc = opal_client_proc(rank);
+    pmix_value_t *value = NULL;
+    const pmix_status_t status =
+        PMIx_Get(&proc, key, opal_client_at_once, opal_count_of(opal_client_at_once), &value);
+    if (value)
+        PMIX_VALUE_RELEASE(value);
+    return status;
+}
+
+static bool has_published(const char *key)
+{
+    return look_for(opal_client.job.self.rank, key) == PMIX_SUCCESS;
+}
+
+/* Finds the first unused key of a series, from number `*used` on. */
+static void find_unused(char key[OPAL_WIREUP_KEY_SIZE], const char *series, uint32_t *used,
+                        bool may_be_used)
+{
+    for (;; ++*used) {
+        snprintf(key, OPAL_WIREUP_KEY_SIZE, "weft.%s.%u", series, *used);
+        if (!may_be_used || !has_published(key))
+            return;
+    }
+}
+
+static void choose_key(enum opal_wireup_kind kind, char key[OPAL_WIREUP_KEY_SIZE], bool may_be_used)
+{
+    uint32_t *used = kind == OPAL_WIREUP_WORKER ? &workers : &worlds;
+    find_unused(key, kind == OPAL_WIREUP_WORKER ? "worker" : "world", used, may_be_used);
+    if (kind != OPAL_WIREUP_SESSION) {
+        ++*used;
+        return;
+    }
+    /* Ranks may differ in whether they have had sessions, so the count starts again after each
+     * MPI_Init. */
+    char series[24];
+    snprintf(series, sizeof series, "session.%u", worlds);
+    find_unused(key, series, &(uint32_t){0}, may_be_used);
+}
+
+/* A PMIx server miscounts its open fences whenever a client disconnects, even one that has
+ * finalized and will be back. A rank that has published under `key` will not disconnect before the
+ * fence. */
+static weft_status await_local_ranks(const char *key)
+{
+    const struct opal_job *job = &opal_client.job;
+    pmix_status_t status = PMIX_SUCCESS;
+    atomic_fetch_add(&opal_client_pollers, 1);
+    for (uint32_t i = 0; i < job->local_size && status == PMIX_SUCCESS; i++)
+        while ((status = look_for(job->local_ranks[i], key)) == PMIX_ERR_NOT_FOUND)
+            poll(NULL, 0, PAUSE_MS);
+    atomic_fetch_sub(&opal_client_pollers, 1);
+    return opal_client_status(status);
+}
+
+weft_status opal_wireup_publish(enum opal_wireup_kind kind, char key[OPAL_WIREUP_KEY_SIZE],
+                                const void *address, size_t length)
+{
+    static bool has_joined, is_rejoining, has_fenced;
+    opal_lock(&lock);
+    if (!has_joined)
+        is_rejoining = has_published(joined_key);
+    choose_key(kind, key, has_joined || is_rejoining);
+    has_joined = true;
+    const bool others_may_disconnect = is_rejoining || has_fenced;
+    has_fenced |= kind != OPAL_WIREUP_SESSION;
+    opal_unlock(&lock);
+
+    /* Committed with the address. */
+    PMIx_Put(PMIX_GLOBAL, joined_key, &(pmix_value_t){PMIX_BOOL, .data.flag = true});
+    const weft_status status = opal_job_publish(key, address, length);
+    /* Weft's mpirun counts the ranks of a fence itself. */
+    if (status != WEFT_OK || kind == OPAL_WIREUP_SESSION || opal_client.own_launcher ||
+        !others_may_disconnect)
+        return status;
+    return await_local_ranks(key);
+}
