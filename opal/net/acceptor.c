@@ -85,7 +85,7 @@ static bool converse(struct caller *caller)
         return false;
     }
     if (exchange->last.type == HANDSHAKE_HELLO) {
-        enter_stage(caller, &acceptor->greeted, ACCEPTOR_GREETED_MAX);
+        enter_stage(caller, &acceptor->challenged, ACCEPTOR_CHALLENGED_MAX);
         opal_random(exchange->last.listener_nonce, sizeof exchange->last.listener_nonce);
         return exchange_send(exchange, HANDSHAKE_CHALLENGE, key);
     }
@@ -209,13 +209,13 @@ void acceptor_init(struct acceptor *acceptor, const struct opal_connector_config
     *acceptor = (struct acceptor){.config = config, .identified = identified};
     opal_list_init(&acceptor->listeners);
     opal_list_init(&acceptor->silent.callers);
-    opal_list_init(&acceptor->greeted.callers);
+    opal_list_init(&acceptor->challenged.callers);
 }
 
 void acceptor_close(struct acceptor *acceptor)
 {
     opal_list_for_each (link, &acceptor->listeners)
         free_listener(opal_container_of(link, struct listener, link));
-    while (drop_oldest(&acceptor->silent) || drop_oldest(&acceptor->greeted))
+    while (drop_oldest(&acceptor->silent) || drop_oldest(&acceptor->challenged))
         continue;
 }

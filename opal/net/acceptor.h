@@ -9,7 +9,7 @@
 #include "opal/net/exchange.h"
 
 /* A newcomer to a full stage pushes out the oldest. A real dialler that is hit dials again. */
-enum { ACCEPTOR_SILENT_MAX = 64, ACCEPTOR_GREETED_MAX = 256 };
+enum { ACCEPTOR_SILENT_MAX = 64, ACCEPTOR_CHALLENGED_MAX = 256 };
 
 struct acceptor_stage {
     struct opal_list callers;
@@ -22,7 +22,7 @@ struct acceptor {
     void (*identified)(struct acceptor *acceptor, struct exchange *rival);
     struct opal_list listeners;
     /* Before and after a valid HELLO. Kept apart, so that no stranger displaces a key holder. */
-    struct acceptor_stage silent, greeted;
+    struct acceptor_stage silent, challenged;
 };
 
 void acceptor_init(struct acceptor *acceptor, const struct opal_connector_config *config,

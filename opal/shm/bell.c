@@ -7,8 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Either the sender sees the flag or the sleeper sees the work. That takes a full barrier on both
- * sides; membarrier lets the sleeper pay for the sender's, if the sender has registered. */
+/* A sender publishes work and then loads `sleeping`; a sleeper sets it and then looks for work. For
+ * one to see the other, each needs a full barrier between its two steps. With membarrier the
+ * sleeper makes the sender's barrier too, provided that the sender's process has registered. */
 struct shared {
     _Atomic uint32_t sleeping;
     uint32_t sender_fences;

@@ -196,7 +196,7 @@ static unsigned hear(int fd, struct handshake_message *message)
     return count > 0 ? message->type : HANDSHAKE_NOTHING;
 }
 
-static struct handshake_message greeting(uint32_t rank)
+static struct handshake_message hello_from(uint32_t rank)
 {
     return (struct handshake_message){.dialler = {1, rank, 0}, .listener = server->config.self};
 }
@@ -383,7 +383,7 @@ static void a_replayed_handshake_gets_nowhere(void **unused)
 {
     (void)unused;
     start_usual();
-    struct handshake_message message = greeting(9);
+    struct handshake_message message = hello_from(9);
     int fd = call(&server->address);
     say(fd, &message, HANDSHAKE_HELLO);
     assert_int_equal(hear(fd, &message), HANDSHAKE_CHALLENGE);
@@ -392,7 +392,7 @@ static void a_replayed_handshake_gets_nowhere(void **unused)
     assert_int_equal(hear(fd, &message), HANDSHAKE_ACCEPT);
     opal_connector_forget(server->connector, recorded.dialler);
 
-    message = greeting(9);
+    message = hello_from(9);
     fd = call(&server->address);
     say(fd, &message, HANDSHAKE_HELLO);
     assert_int_equal(hear(fd, &message), HANDSHAKE_CHALLENGE);
@@ -407,7 +407,7 @@ static void garbage_costs_only_its_own_socket(void **unused)
     start_usual();
     dial_at(&server->address, 1);
     for (unsigned type = HANDSHAKE_CHALLENGE; type <= HANDSHAKE_STRANGER; type++) {
-        struct handshake_message message = greeting(0);
+        struct handshake_message message = hello_from(0);
         const int fd = call(&server->address);
         say(fd, &message, type);
         assert_int_equal(hear(fd, &message), HANDSHAKE_NOTHING);
@@ -432,7 +432,7 @@ static void a_thousand_idle_strangers_lock_nobody_out(void **unused)
     limit.rlim_cur = limit.rlim_max;
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
     start_usual();
-    struct handshake_message message = greeting(9);
+    struct handshake_message message = hello_from(9);
     const int slow = call(&server->address);
     say(slow, &message, HANDSHAKE_HELLO);
     assert_int_equal(hear(slow, &message), HANDSHAKE_CHALLENGE);
@@ -451,20 +451,21 @@ static void a_thousand_idle_strangers_lock_nobody_out(void **unused)
     assert_int_equal(hear(slow, &message), HANDSHAKE_ACCEPT);
 }
 
-static void nor_do_replayed_greetings(void **unused)
+static void nor_do_replayed_hellos(void **unused)
 {
     (void)unused;
     start_usual();
     const size_t descriptors = count_descriptors();
-    enum { REPLAYS = ACCEPTOR_GREETED_MAX + 50 };
+    enum { REPLAYS = ACCEPTOR_CHALLENGED_MAX + 50 };
     for (int i = 0; i < REPLAYS; i++) {
-        struct handshake_message message = greeting(0);
+        struct handshake_message message = hello_from(0);
         say(call(&server->address), &message, HANDSHAKE_HELLO);
         turn();
     }
     dial_at(&server->address, 1);
     expect_link();
-    assert_in_range(count_descriptors() - descriptors, REPLAYS, REPLAYS + ACCEPTOR_GREETED_MAX + 2);
+    assert_in_range(count_descriptors() - descriptors, REPLAYS,
+                    REPLAYS + ACCEPTOR_CHALLENGED_MAX + 2);
 }
 
 static void strangers_give_up_the_last_descriptors(void **unused)
@@ -507,7 +508,7 @@ int main(void)
         TEST(a_replayed_handshake_gets_nowhere),
         TEST(garbage_costs_only_its_own_socket),
         TEST(a_thousand_idle_strangers_lock_nobody_out),
-        TEST(nor_do_replayed_greetings),
+        TEST(nor_do_replayed_hellos),
         TEST(strangers_give_up_the_last_descriptors),
     };
     opal_digest("", 0); /* libsodium may keep a descriptor */

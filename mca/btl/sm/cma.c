@@ -1,21 +1,39 @@
 /* Single copy, from both ends. The receiver reads chunks from the front of a message, and the
  * sender, if it happens to be in the library, writes chunks from the back. Both claim them from one
  * counter, so an absent sender delays nothing. */
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "mca/btl/sm/sm.h"
+#include "opal/system.h"
 
 enum { CHUNK_MIN = 32 * 1024, CHUNK_MAX = 512 * 1024, PAGE = 4096, ROOMY_RING = 128 * 1024 };
 
 #define FIRST_CHUNK (UINT64_C(1) << 32)
 
-void sm_cma_allow_job(void)
+/* 0 if it is unknown, or outside our PID namespace. */
+static pid_t parent_of(pid_t pid)
 {
-    /* This admits the launcher's descendants and nobody else. Without Yama it just fails. */
-    if (getppid() > 1)
-        prctl(PR_SET_PTRACER, (unsigned long)getppid(), 0, 0, 0);
+    /* The file reads "PID (NAME) STATE PARENT ...", and a name can hold any character. */
+    char text[128];
+    opal_read_small_file(text, sizeof text, "/proc/%d/stat", (int)pid);
+    const char *name_end = strrchr(text, ')');
+    return name_end && strlen(name_end) > 3 ? (pid_t)strtol(name_end + 3, NULL, 10) : 0;
+}
+
+void sm_cma_admit_relatives(pid_t rank)
+{
+    for (pid_t ours = getppid(); ours > 1; ours = parent_of(ours)) {
+        pid_t theirs = parent_of(rank);
+        while (theirs > 1 && theirs != ours)
+            theirs = parent_of(theirs);
+        if (theirs == ours) {
+            prctl(PR_SET_PTRACER, (unsigned long)ours, 0, 0, 0); /* fails without Yama */
+            return;
+        }
+    }
 }
 
 typedef ssize_t copy_call(pid_t pid, const struct iovec *local, unsigned long local_count,
@@ -57,7 +75,7 @@ static bool claim(struct sm_shared_read *shared, bool from_front, uint32_t *chun
 
 void sm_cma_help(struct sm_endpoint *endpoint)
 {
-    /* A claim holds the read open, so its description is stable from then on. */
+    /* The receiver cannot finish while we hold a chunk, so `shared` is stable after a claim. */
     struct sm_shared_read *shared = &endpoint->in.ring->read;
     uint32_t chunk;
     while ((endpoint->base.capabilities & BTL_CAN_READ) && claim(shared, false, &chunk)) {
@@ -89,13 +107,15 @@ static void share(struct sm_endpoint *endpoint, const struct btl_transfer *read)
     atomic_store_explicit(&shared->has_failed, 0, memory_order_relaxed);
     atomic_store(&shared->unclaimed, chunk_count(shared));
     endpoint->is_sharing = true;
-    /* Where CPUs are short, waiting for a helper that has lost its own costs more than it gives. */
+    /* On a crowded host a helper may lose its CPU in mid-chunk, and we would have to wait for it.
+     */
     if (chunk_count(shared) > 1 && !endpoint->base.module->owner->crowded &&
         sm_has_room(&endpoint->out, 0))
         sm_send(&endpoint->base, (struct btl_envelope){.head = btl_head(SM_HELP, 0)}, NULL);
 }
 
-/* Gives up the unclaimed chunks. False while the helper is still at one of its own. */
+/* Claims what is left, so that the sender starts no more chunks. False while it still copies one.
+ */
 static bool stop_sharing(struct sm_endpoint *endpoint)
 {
     struct sm_shared_read *shared = &endpoint->out.ring->read;

@@ -43,8 +43,7 @@ static const struct mca_param params[] = {
              "this."},
     {"btl_sm_wide_ring_size", MCA_SIZE, 5, &sm_settings.wide_ring_size, "2m",
      "A ring that carries long messages grows to this, rounded down to a power of two. It should "
-     "be "
-     "larger than a core's own cache. By default no ring grows on a crowded host.",
+     "be larger than a core's own cache. By default no ring grows on a crowded host.",
      .max = 1 << 28},
     {"btl_sm_wide_rings", MCA_INT, 5, &sm_settings.wide_rings, "2",
      "How many of the rings that a rank writes may grow.", .max = 1 << 16},
@@ -56,6 +55,7 @@ static uint32_t power_of_two_below(size_t size)
     return UINT32_C(1) << (63 - __builtin_clzll(size));
 }
 
+/* The ranks of the own world give only an estimate: a ring serves any peer. */
 static struct sm_geometry choose_geometry(const struct btl_owner *owner)
 {
     const uint32_t peers = owner->local_size > 1 ? owner->local_size - 1 : PEERS_OUTSIDE_JOB;
@@ -104,8 +104,6 @@ static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
     module->base.wait_fd = -1;
     module->base.address_length = sizeof module->address;
     memcpy(module->base.address, &module->address, sizeof module->address);
-    if (owner->local_size > 1 && sm_settings.single_copy == SM_SINGLE_COPY_CMA)
-        sm_cma_allow_job();
 
     const weft_status status = opal_service_try(sm_listen, module, reason);
     if (status != WEFT_OK) {
@@ -153,8 +151,8 @@ static weft_status sm_create(struct btl_module *module, struct btl_endpoint **cr
 static bool is_single_copy_permitted(void)
 {
     static const uint64_t sample = 0x5745465453414d50;
-    sm_cma_allow_job();
     const pid_t parent = getpid();
+    sm_cma_admit_relatives(parent);
     const pid_t child = fork();
     if (child == 0)
         _exit(!sm_cma_probe(parent, (uintptr_t)&sample, sample));

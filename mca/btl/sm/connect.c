@@ -92,15 +92,20 @@ static bool is_sound(struct sm_geometry size)
 }
 
 /* The kernel gives the peer's PID as it is in our own namespace, or 0 if it has none there. */
-static bool can_single_copy(struct sm_endpoint *endpoint, const struct hello *hello)
+static void prepare_single_copy(struct sm_endpoint *endpoint)
 {
+    struct sm_module *module = sm_module_of(endpoint->base.module);
     struct ucred peer;
     socklen_t length = sizeof peer;
-    if (!wants_single_copy(endpoint) || !hello->probe_address ||
+    if (!wants_single_copy(endpoint) ||
         getsockopt(endpoint->socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
-        return false;
+        return;
     endpoint->pid = peer.pid;
-    return sm_cma_probe(peer.pid, hello->probe_address, hello->probe_value);
+    if (!module->has_admitted_ranks && peer.pid > 0 && peer.pid != getpid() &&
+        endpoint->base.proc->name.world == module->address.owner.world) {
+        module->has_admitted_ranks = true;
+        sm_cma_admit_relatives(peer.pid);
+    }
 }
 
 /* Takes over the descriptors. Returns 0 or an errno. */
@@ -123,7 +128,11 @@ static int adopt(struct sm_endpoint *endpoint, const struct hello *hello, const 
         return ring_error;
     opal_segment_close_fd(&endpoint->in_segment);
     endpoint->in = sm_cursor_of(endpoint->in_segment.base, hello->geometry);
-    endpoint->base.capabilities = can_single_copy(endpoint, hello) ? BTL_CAN_READ : 0;
+    const bool can_read = hello->probe_address &&
+                          sm_cma_probe(endpoint->pid, hello->probe_address, hello->probe_value);
+    endpoint->base.capabilities = can_read ? BTL_CAN_READ : 0;
+    opal_trace(mca_verbosity("btl"), 10, "long messages from rank %u are copied %s",
+               (unsigned)endpoint->base.proc->name.rank, can_read ? "once" : "twice");
     return 0;
 }
 
@@ -221,6 +230,7 @@ static void on_established(void *context, struct opal_name peer, uint32_t flags,
         return;
     }
     endpoint->socket = fd;
+    prepare_single_copy(endpoint);
     endpoint->readable =
         event_new(opal_service_base(), fd, EV_READ | EV_PERSIST, on_readable, endpoint);
     endpoint->retry = evtimer_new(opal_service_base(), offer_hello, endpoint);

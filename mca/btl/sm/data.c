@@ -11,7 +11,7 @@ static void mark_busy(struct sm_endpoint *endpoint)
         opal_list_append(&sm_module_of(endpoint->base.module)->busy, &endpoint->in_busy);
 }
 
-OPAL_COLD static weft_status block(struct sm_endpoint *endpoint, size_t length)
+OPAL_COLD static weft_status note_blocked(struct sm_endpoint *endpoint, size_t length)
 {
     endpoint->is_blocked = true;
     endpoint->blocked_length = length;
@@ -65,7 +65,7 @@ OPAL_APART static weft_status send_any(struct sm_endpoint *endpoint, struct btl_
 {
     const size_t length = btl_length(envelope);
     if (opal_unlikely(!make_room(endpoint, length)))
-        return block(endpoint, length);
+        return note_blocked(endpoint, length);
     opal_copy(place_body(endpoint, length), body, length);
     return publish(endpoint, envelope);
 }
@@ -84,7 +84,7 @@ weft_status sm_reserve(struct btl_endpoint *base, size_t length, void **body)
 {
     struct sm_endpoint *endpoint = sm_endpoint_of(base);
     if (!make_room(endpoint, length))
-        return block(endpoint, length);
+        return note_blocked(endpoint, length);
     *body = place_body(endpoint, length);
     return WEFT_OK;
 }
@@ -110,7 +110,8 @@ void sm_attach(struct btl_endpoint *base)
         atomic_store(&module->has_hang_ups, true);
 }
 
-OPAL_APART static void obey(struct sm_endpoint *endpoint, struct btl_envelope envelope)
+OPAL_APART static void handle_private_frame(struct sm_endpoint *endpoint,
+                                            struct btl_envelope envelope)
 {
     if (btl_kind(envelope) == SM_HELP) {
         sm_cma_help(endpoint);
@@ -138,7 +139,7 @@ static unsigned receive(struct sm_endpoint *endpoint, struct btl_envelope envelo
         }
         sm_read_ahead(in);
         if (opal_unlikely(btl_kind(envelope) >= BTL_KIND_PRIVATE))
-            obey(endpoint, envelope);
+            handle_private_frame(endpoint, envelope);
         else
             go_on = up->deliver(&endpoint->base, envelope, sm_body(in, length));
         if (sm_consume(in, length))
@@ -158,7 +159,7 @@ static bool finish_disconnect(struct sm_endpoint *endpoint)
     return true;
 }
 
-OPAL_APART static unsigned tend(struct sm_endpoint *endpoint)
+OPAL_APART static unsigned progress_busy(struct sm_endpoint *endpoint)
 {
     if (endpoint->is_disconnecting)
         return finish_disconnect(endpoint);
@@ -175,6 +176,7 @@ OPAL_APART static unsigned tend(struct sm_endpoint *endpoint)
     return work;
 }
 
+/* A peer counts as failed only once the frames that it left behind have been delivered. */
 OPAL_COLD static void report_hang_ups(struct sm_module *module)
 {
     atomic_store(&module->has_hang_ups, false);
@@ -203,7 +205,7 @@ unsigned sm_progress(struct btl_module *base)
             work += receive(endpoint, envelope);
     }
     opal_list_for_each (link, &module->busy)
-        work += tend(opal_container_of(link, struct sm_endpoint, in_busy));
+        work += progress_busy(opal_container_of(link, struct sm_endpoint, in_busy));
     if (opal_unlikely(atomic_load_explicit(&module->has_hang_ups, memory_order_relaxed)))
         report_hang_ups(module);
     return work;

@@ -17,10 +17,11 @@ struct sm_slot {
 };
 _Static_assert(sizeof(struct sm_slot) == OPAL_CACHE_LINE, "one line");
 
-/* A read by the ring's writer, in which its reader may help; see cma.c. */
+/* A single copy into the process that writes the ring. The other process, whose message it is, may
+ * copy some of the chunks; see cma.c. */
 struct sm_shared_read {
     _Atomic uint64_t unclaimed; /* first chunk << 32 | end */
-    _Atomic uint32_t helped;    /* chunks that the helper is through with */
+    _Atomic uint32_t helped;    /* chunks that the sender has finished */
     _Atomic uint32_t has_failed;
     uint64_t from, to, length, chunk;
 };
@@ -43,7 +44,7 @@ struct sm_cursor {
     struct sm_ring *ring;
     char *data;
     struct sm_geometry size;
-    uint32_t slots, bytes; /* so far */
+    uint32_t slots, bytes; /* written, or read, so far */
     /* The writer may go this far without looking; the reader publishes when it gets here. */
     uint32_t slot_mark, byte_mark;
 };
@@ -58,7 +59,8 @@ static inline size_t sm_ring_bytes(struct sm_geometry size)
     return sm_data_offset(size) + size.data_size + size.wide_size;
 }
 
-/* With a quarter unpublished and a quarter skipped at the end, such a body still fits. */
+/* A writer must find room once the reader has read everything. But the reader may not yet have
+ * reported up to a quarter of the area, and wrapping round can skip up to a body's length. */
 static inline size_t sm_body_max(struct sm_geometry size)
 {
     return size.data_size / 4;
@@ -70,8 +72,8 @@ static inline struct sm_cursor sm_cursor_of(void *memory, struct sm_geometry siz
         .ring = memory, .data = (char *)memory + sm_data_offset(size), .size = size};
 }
 
-/* Both sides call this after the same frame. The counters run on, so until the reader has caught up
- * the writer only underrates its room. */
+/* Moves to the wide data area. Both sides call this after the same frame. The byte counters keep
+ * their values, so unread bodies in the old area count against the new one, which is safe. */
 static inline void sm_widen(struct sm_cursor *cursor)
 {
     cursor->data += cursor->size.data_size;
@@ -89,7 +91,7 @@ OPAL_INLINE uint32_t sm_lap(const struct sm_cursor *cursor)
     return cursor->slots & cursor->size.slot_count ? 0 : SM_LAP;
 }
 
-/* Where a body starts: in one piece, so perhaps on the next lap. */
+/* A body is never split, so one that would pass the area's end starts on the next lap. */
 OPAL_INLINE uint32_t sm_body_start(const struct sm_cursor *cursor, size_t length)
 {
     const uint32_t to_end = cursor->size.data_size - (cursor->bytes & (cursor->size.data_size - 1));
@@ -138,7 +140,7 @@ OPAL_INLINE void sm_publish(struct sm_cursor *out, struct btl_envelope envelope)
     atomic_store_explicit(&slot->tag, tag, memory_order_release);
     out->bytes = sm_body_end(out, btl_length(envelope));
     out->slots++;
-    /* Stores leave in order, so each would otherwise wait for its line in turn. */
+    /* Stores retire in order, so without this each frame of a burst would wait for its own miss. */
     opal_prefetch_to_write(sm_slot_at(out, out->slots + SM_WRITE_AHEAD));
 }
 
@@ -155,14 +157,14 @@ OPAL_INLINE bool sm_peek(const struct sm_cursor *in, struct btl_envelope *envelo
     return true;
 }
 
-/* In a burst, this overlaps the misses. A slot that is not written yet is still in our cache from
- * the last lap, so asking for it costs the writer nothing. */
+/* In a burst, this overlaps the cache misses. A slot that is not written yet is still in our cache
+ * from the last lap, so asking for it costs the writer nothing. */
 OPAL_INLINE void sm_read_ahead(const struct sm_cursor *in)
 {
     __builtin_prefetch(sm_slot_at(in, in->slots + SM_READ_AHEAD));
 }
 
-/* True if the writer has been told of the room. */
+/* Frees the frame's room. True if that was reported to the writer, who may need waking. */
 OPAL_INLINE bool sm_consume(struct sm_cursor *in, size_t length)
 {
     in->bytes = sm_body_end(in, length);

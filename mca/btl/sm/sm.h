@@ -20,7 +20,7 @@ struct sm_settings {
 extern struct sm_settings sm_settings;
 
 enum {
-    SM_HELP = BTL_KIND_PRIVATE, /* the frame that points the peer to a shared read */
+    SM_HELP = BTL_KIND_PRIVATE, /* asks the peer to help with the copy in our ring's `read` */
     SM_WIDEN                    /* later bodies are in the ring's wide data area */
 };
 
@@ -36,14 +36,15 @@ struct sm_module {
     /* The engine's. */
     struct opal_list attached;
     struct opal_list busy; /* those that are blocked, reading or disconnecting */
-    int wide_rings;        /* that we write */
+    int wide_rings;        /* how many of the rings that we write have been widened */
 
     atomic_bool has_hang_ups;
 
     /* The service thread's, or constant. */
     struct opal_connector *connector;
     struct sm_address address;
-    int direct_bells; /* peers whose eventfd we hold */
+    int direct_bells;        /* peers whose eventfd we hold */
+    bool has_admitted_ranks; /* see sm_cma_admit_relatives */
     size_t double_copy_limit;
     struct sm_geometry geometry; /* of the rings that we write */
 };
@@ -58,9 +59,9 @@ struct sm_endpoint {
     struct opal_list in_busy;
     size_t blocked_length, bulk_bytes;
     bool is_blocked, is_disconnecting, is_populated, is_wide;
-    struct opal_list reads; /* the first is under way */
-    bool is_sharing;        /* the first is described in our ring */
-    pid_t pid;
+    struct opal_list reads; /* single-copy reads, of which the first is under way */
+    bool is_sharing;        /* that one is described in our ring, so the peer may help */
+    pid_t pid;              /* in our PID namespace; 0 if the peer has none there */
     struct opal_segment in_segment, out_segment;
 
     atomic_bool has_hung_up;
@@ -103,18 +104,20 @@ void sm_disconnect(struct btl_endpoint *base);
 /* cma.c: single copy, straight between the two processes. The first two serve any thread; the rest
  * are the engine's. */
 
-/* Lets the other ranks of the job at our memory, where Yama would not. */
-void sm_cma_allow_job(void);
+/* Where Yama would forbid it, opens our memory to the descendants of the nearest ancestor that we
+ * share with another `rank`. That is the launcher, also if each rank has a wrapper for a parent. */
+void sm_cma_admit_relatives(pid_t rank);
 
 /* Whether we may read `pid`, and it is the process that holds `expected` at `address`. */
 bool sm_cma_probe(pid_t pid, uint64_t address, uint64_t expected);
 
-/* Works on the first read; false if it has to wait for the helper. */
+/* Works on the first read; false if it has to wait for a chunk that the sender copies. */
 bool sm_cma_advance(struct sm_endpoint *endpoint);
 
-/* Ends every read; false while the helper may still write. */
+/* Ends every read; false while the sender may still write to our buffer. */
 bool sm_cma_cancel(struct sm_endpoint *endpoint);
 
+/* The sender's side: copies chunks of the peer's read until none is left. */
 void sm_cma_help(struct sm_endpoint *endpoint);
 
 #endif
