@@ -55,7 +55,9 @@ void opal_run_unpack(const struct opal_run *run, void *base, const void *from)
                 run->length, run->count);
 }
 
-/* Offsets are unsigned here, so that sums of extreme ones wrap instead of overflowing. */
+/* What to do with each run, and how far `packed` has got. In the functions below, `origin` and `at`
+ * are offsets in memory, while `skip` and `length` count packed bytes. Offsets are unsigned, so
+ * that sums of extreme ones wrap instead of overflowing. */
 struct walk {
     enum { PACK, UNPACK, VISIT } action;
     void *base;
@@ -74,11 +76,12 @@ OPAL_INLINE void move(const struct walk *walk, const struct opal_run *run, char 
         move_pieces(memory, run->stride, packed, (ptrdiff_t)packed_stride, run->length, run->count);
 }
 
-OPAL_INLINE bool take(struct walk *walk, size_t offset, ptrdiff_t stride, size_t length,
-                      size_t count)
+OPAL_INLINE bool handle_run(struct walk *walk, size_t offset, ptrdiff_t stride, size_t length,
+                            size_t count)
 {
     const struct opal_run run = {(ptrdiff_t)offset, stride, length, count};
     if (walk->action == VISIT) {
+        /* A copy, so that `run` can stay in registers for the other actions. */
         const struct opal_run escaping = run;
         return walk->visit(walk->argument, &escaping);
     }
@@ -115,7 +118,7 @@ static bool walk_within_piece(struct walk *walk, const struct opal_step *step, s
                               size_t skip, size_t length)
 {
     return step->inner ? walk_item(walk, step->inner, at, skip, length)
-                       : take(walk, at + skip, 0, length, 1);
+                       : handle_run(walk, at + skip, 0, length, 1);
 }
 
 OPAL_INLINE bool walk_pieces(struct walk *walk, const struct opal_step *step, size_t at,
@@ -123,7 +126,7 @@ OPAL_INLINE bool walk_pieces(struct walk *walk, const struct opal_step *step, si
 {
     const struct opal_datatype *inner = step->inner;
     if (!inner)
-        return take(walk, at, step->run.stride, step->run.length, count);
+        return handle_run(walk, at, step->run.stride, step->run.length, count);
     if (walk->action != VISIT && count > 3 && !inner->depth &&
         inner->size <= BATCH_ITEM_BYTES_MAX) {
         move_by_field(walk, inner, at, step->run.stride, count);
@@ -230,8 +233,8 @@ bool opal_buffer_walk(const struct opal_buffer *buffer, size_t offset, size_t le
                       buffer->type, offset, length);
 }
 
-__attribute__((noinline)) static void
-copy_through_stack(const struct opal_buffer *to, const struct opal_buffer *from, size_t bytes)
+OPAL_APART static void copy_through_stack(const struct opal_buffer *to,
+                                          const struct opal_buffer *from, size_t bytes)
 {
     char bounce[BOUNCE_BYTES];
     for (size_t done = 0; done < bytes; done += sizeof bounce) {

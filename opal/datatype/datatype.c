@@ -81,8 +81,8 @@ static bool fits(opal_int128 value)
     return value >= PTRDIFF_MIN && value <= PTRDIFF_MAX;
 }
 
-/* Sets the bounds to `added`, or with `merge` widens them. */
-static bool cover(ptrdiff_t *lb, ptrdiff_t *extent, struct bounds added, bool merge)
+/* Sets the bounds to `added`, or with `merge` widens them. False if they overflow. */
+static bool set_bounds(ptrdiff_t *lb, ptrdiff_t *extent, struct bounds added, bool merge)
 {
     opal_int128 ub = (opal_int128)*lb + *extent;
     if (merge && *lb < added.low)
@@ -103,19 +103,20 @@ static struct bounds repeat_bounds(const struct opal_run *repeat, ptrdiff_t lb, 
     return (struct bounds){low + (reach < 0 ? reach : 0), low + extent + (reach > 0 ? reach : 0)};
 }
 
-/* Bounds that were set outright overrule those that come from data. */
+/* As MPI requires, bounds that came from a resize overrule those that come from data. */
 static bool add_bounds(struct opal_datatype *type, const struct opal_datatype *part,
                        const struct opal_run *repeat)
 {
     if (part->is_resized || (part->size && !type->is_resized)) {
         bool merge = part->is_resized ? type->is_resized : type->size > 0;
-        if (!cover(&type->lb, &type->extent, repeat_bounds(repeat, part->lb, part->extent), merge))
+        if (!set_bounds(&type->lb, &type->extent, repeat_bounds(repeat, part->lb, part->extent),
+                        merge))
             return false;
         type->is_resized = part->is_resized;
     }
     return part->size == 0 ||
-           cover(&type->true_lb, &type->true_extent,
-                 repeat_bounds(repeat, part->true_lb, part->true_extent), type->size > 0);
+           set_bounds(&type->true_lb, &type->true_extent,
+                      repeat_bounds(repeat, part->true_lb, part->true_extent), type->size > 0);
 }
 
 static ptrdiff_t wrapping_sum(ptrdiff_t a, ptrdiff_t b)
@@ -123,7 +124,8 @@ static ptrdiff_t wrapping_sum(ptrdiff_t a, ptrdiff_t b)
     return (ptrdiff_t)((size_t)a + (size_t)b);
 }
 
-static bool absorb(struct opal_step *into, const struct opal_step *step)
+/* Makes `into` set_bounds `step` too, if that continues its bytes or its stride. */
+static bool merge_step(struct opal_step *into, const struct opal_step *step)
 {
     struct opal_run *last = &into->run;
     const struct opal_run *next = &step->run;
@@ -144,13 +146,13 @@ static bool absorb(struct opal_step *into, const struct opal_step *step)
     return true;
 }
 
-static weft_status push(struct opal_datatype *type, struct opal_step step)
+static weft_status append_step(struct opal_datatype *type, struct opal_step step)
 {
     if (!step.inner && step.run.stride == (ptrdiff_t)step.run.length)
         step.run = (struct opal_run){step.run.offset, 0, step.run.length * step.run.count, 1};
     step.start = type->size;
     type->size += step.run.length * step.run.count;
-    if (type->step_count && absorb(&type->steps[type->step_count - 1], &step))
+    if (type->step_count && merge_step(&type->steps[type->step_count - 1], &step))
         return WEFT_OK;
     if (step.inner && step.inner->depth >= OPAL_DATATYPE_DEPTH_MAX)
         return WEFT_ERR_LIMIT;
@@ -169,24 +171,25 @@ static weft_status push(struct opal_datatype *type, struct opal_step step)
     return WEFT_OK;
 }
 
+/* Copies the part's steps where that needs no loop; otherwise adds one step that refers to it. */
 static weft_status add_steps(struct opal_datatype *type, const struct opal_datatype *part,
                              struct opal_run repeat)
 {
     if (part->is_contiguous) {
         repeat.offset = wrapping_sum(repeat.offset, part->true_lb);
-        return push(type, (struct opal_step){.run = repeat});
+        return append_step(type, (struct opal_step){.run = repeat});
     }
     const struct opal_run *first = &part->steps[0].run;
     bool continues =
         part->step_count == 1 && (opal_int128)first->count * first->stride == repeat.stride;
     if (!continues && (repeat.count > 1 || part->step_count > COPIED_STEPS_MAX))
-        return push(type, (struct opal_step){.run = repeat, .inner = part});
+        return append_step(type, (struct opal_step){.run = repeat, .inner = part});
     weft_status status = WEFT_OK;
     for (size_t i = 0; i < part->step_count && status == WEFT_OK; i++) {
         struct opal_step step = part->steps[i];
         step.run.offset = wrapping_sum(step.run.offset, repeat.offset);
         step.run.count *= repeat.count;
-        status = push(type, step);
+        status = append_step(type, step);
     }
     return status;
 }
@@ -213,7 +216,7 @@ weft_status opal_datatype_resize(struct opal_datatype *type, ptrdiff_t lb, ptrdi
 {
     type->is_resized = true;
     struct bounds bounds = {lb, (opal_int128)lb + extent};
-    return cover(&type->lb, &type->extent, bounds, false) ? WEFT_OK : WEFT_ERR_LIMIT;
+    return set_bounds(&type->lb, &type->extent, bounds, false) ? WEFT_OK : WEFT_ERR_LIMIT;
 }
 
 weft_status opal_datatype_pad(struct opal_datatype *type)
@@ -222,7 +225,7 @@ weft_status opal_datatype_pad(struct opal_datatype *type)
         return WEFT_OK;
     opal_int128 padded = opal_align_up((size_t)type->extent, type->alignment);
     struct bounds bounds = {type->lb, type->lb + padded};
-    return cover(&type->lb, &type->extent, bounds, false) ? WEFT_OK : WEFT_ERR_LIMIT;
+    return set_bounds(&type->lb, &type->extent, bounds, false) ? WEFT_OK : WEFT_ERR_LIMIT;
 }
 
 void opal_datatype_commit(struct opal_datatype *type)

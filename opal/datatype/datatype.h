@@ -19,6 +19,7 @@ struct opal_run {
     size_t length, count;
 };
 
+/* An item is a list of these, in packed order. */
 struct opal_step {
     struct opal_run run;
     size_t start;                      /* the packed bytes of all earlier steps */
@@ -32,7 +33,7 @@ struct opal_datatype {
     bool is_contiguous;             /* one item is `size` bytes in order, from `true_lb` */
     bool is_dense;                  /* and so is any number of items */
     bool is_predefined;             /* static, and so not counted */
-    bool is_resized;                /* its bounds, or those of a part, were set outright */
+    bool is_resized;                /* its bounds, or those of a part, came from a resize */
     enum opal_primitive primitive;  /* of all its elements, or OPAL_MIXED */
     unsigned alignment, depth;
     size_t step_count, step_capacity;

@@ -1,5 +1,6 @@
 /* The network algorithms. Each writes the steps of one member, for an intra-team unless it says
- * otherwise. They need not end with a wait, so one that follows another begins with its own. */
+ * otherwise. They may leave sends and receives open, so put a coll_plan_wait between two of them.
+ */
 #ifndef MCA_COLL_TUNED_ALGORITHMS_H
 #define MCA_COLL_TUNED_ALGORITHMS_H
 
@@ -37,7 +38,7 @@ coll_planner tuned_reduce_scatter_ring, tuned_reduce_scatter_halving;
 /* Every call on an inter-team. */
 coll_planner tuned_inter;
 
-/* Parts that several algorithms use. */
+/* Steps that several algorithms use. */
 
 void tuned_plan_bcast(struct coll_plan *plan, struct opal_buffer buffer, int root);
 
@@ -51,13 +52,13 @@ void tuned_plan_shares(struct coll_plan *plan, const struct coll_reduction *redu
 
 size_t tuned_total_count(const struct coll_reduction *reduction, int members);
 
-/* The packed size of `count` blocks from that of `first` on, going round. */
+/* The packed size of `count` blocks from that of member `first` on, wrapping at `size`. */
 size_t tuned_bytes_of_blocks(const struct coll_data *data, int size, int first, int count);
 
 /* Into how many pieces a pipeline cuts `bytes`. */
 int tuned_segments(size_t bytes);
 
-/* For a number from -size to 2 * size - 1. */
+/* `rank` modulo `size`, for a number from -size to 2 * size - 1. */
 static inline int tuned_wrap(int rank, int size)
 {
     if (rank < 0)

@@ -8,11 +8,13 @@ struct work {
     const struct coll_reduction *reduction;
     size_t count;
     const void *partial; /* the input at first, then `sum` */
-    void *sum, *spare;
+    void *sum;           /* what has been combined so far */
+    void *spare;         /* for an operand that arrives */
 
-    /* The hypercube. Of the first 2 * `pairs` members only the odd ones are on it. */
+    /* The hypercube has a member at each corner, and a power of two of them. To get down to that
+     * number, the first 2 * `pairs` members form pairs, of which the odd partner acts for both. */
     int corners, pairs;
-    int corner; /* -1 if this member is not */
+    int corner; /* this member's, or -1 if its partner acts for it */
 
     /* The operand is cut into `part_count` nearly equal parts, unless there are `bounds`: then part
      * i is the items from bounds[i] up to bounds[i + 1]. */
@@ -26,11 +28,11 @@ static bool begin(struct work *work, struct coll_plan *plan, const struct coll_a
 {
     const struct coll_reduction *reduction = &args->reduction;
     const int rank = plan->team->rank, size = plan->team->size;
-    const bool is_shared = args->kind != COLL_REDUCE && args->kind != COLL_ALLREDUCE;
+    const bool is_scatter = args->kind != COLL_REDUCE && args->kind != COLL_ALLREDUCE;
     *work =
         (struct work){.plan = plan,
                       .reduction = reduction,
-                      .count = is_shared ? tuned_total_count(reduction, size) : reduction->count,
+                      .count = is_scatter ? tuned_total_count(reduction, size) : reduction->count,
                       .partial = reduction->input,
                       .sum = reduction->output,
                       .corners = 1};
@@ -73,7 +75,8 @@ static struct opal_buffer everything(const struct work *work, const void *base)
 }
 
 /* Receives the peer's items `from` up to `to`, and combines them with those of `own` into `sum`. */
-static void absorb(const struct work *work, const void *own, size_t from, size_t to, int peer)
+static void receive_and_combine(const struct work *work, const void *own, size_t from, size_t to,
+                                int peer)
 {
     const struct coll_reduction *reduction = work->reduction;
     void *sum = coll_item(reduction, work->sum, from);
@@ -105,11 +108,12 @@ static void fold(struct work *work)
         coll_plan_send(work->plan, everything(work, work->partial), rank + 1);
         coll_plan_wait(work->plan);
     } else if (has_partner(work)) {
-        absorb(work, work->partial, 0, work->count, rank - 1);
+        receive_and_combine(work, work->partial, 0, work->count, rank - 1);
         work->partial = work->sum;
     }
 }
 
+/* They get the result back from it. */
 static void unfold(const struct work *work)
 {
     const int rank = work->plan->team->rank;
@@ -128,20 +132,21 @@ void tuned_allreduce_doubling(struct coll_plan *plan, const struct coll_args *ar
     for (int bit = 1; work.corner >= 0 && bit < work.corners; bit *= 2) {
         const int peer = rank_at(&work, work.corner ^ bit);
         coll_plan_send(plan, everything(&work, work.partial), peer);
-        absorb(&work, work.partial, 0, work.count, peer);
+        receive_and_combine(&work, work.partial, 0, work.count, peer);
         work.partial = work.sum;
     }
     unfold(&work);
 }
 
 /* Leaves corner i with part i of the result. */
-static void halve(struct work *work)
+static void reduce_scatter_on_hypercube(struct work *work)
 {
     fold(work);
     for (int bit = work->corners / 2; work->corner >= 0 && bit > 0; bit /= 2) {
         const int kept = work->corner & -bit, peer = rank_at(work, work->corner ^ bit);
         coll_plan_send(work->plan, parts(work, work->partial, kept ^ bit, bit), peer);
-        absorb(work, work->partial, start_of(work, kept), start_of(work, kept + bit), peer);
+        receive_and_combine(work, work->partial, start_of(work, kept), start_of(work, kept + bit),
+                            peer);
         work->partial = work->sum;
     }
 }
@@ -152,7 +157,7 @@ void tuned_allreduce_rabenseifner(struct coll_plan *plan, const struct coll_args
     if (!begin(&work, plan, args, true))
         return;
     work.part_count = work.corners;
-    halve(&work);
+    reduce_scatter_on_hypercube(&work);
     for (int bit = 1; work.corner >= 0 && bit < work.corners; bit *= 2) {
         const int held = work.corner & -bit, peer = rank_at(&work, work.corner ^ bit);
         coll_plan_send(plan, parts(&work, work.sum, held, bit), peer);
@@ -169,7 +174,7 @@ void tuned_reduce_rabenseifner(struct coll_plan *plan, const struct coll_args *a
     if (!begin(&work, plan, args, is_root))
         return;
     work.part_count = work.corners;
-    halve(&work);
+    reduce_scatter_on_hypercube(&work);
     if (!is_root && work.corner >= 0)
         coll_plan_send(plan, parts(&work, work.sum, work.corner, 1), args->root);
     for (int corner = 0; is_root && corner < work.corners; corner++)
@@ -193,7 +198,7 @@ void tuned_reduce_scatter_halving(struct coll_plan *plan, const struct coll_args
     /* A corner's part is its own share, after that of any partner. */
     for (int corner = 0; corner < work.corners; corner++)
         work.bounds[corner + 1] = work.bounds[rank_at(&work, corner) + 1];
-    halve(&work);
+    reduce_scatter_on_hypercube(&work);
     if (work.corner < 0) {
         coll_plan_recv(plan, own_share(&work), rank + 1);
         return;
@@ -207,7 +212,7 @@ void tuned_reduce_scatter_halving(struct coll_plan *plan, const struct coll_args
 }
 
 /* Leaves member i with part i of the result. */
-static void circulate(const struct work *work)
+static void reduce_scatter_on_ring(const struct work *work)
 {
     const int rank = work->plan->team->rank, size = work->plan->team->size;
     const void *input = work->reduction->input;
@@ -215,7 +220,8 @@ static void circulate(const struct work *work)
         const int out = tuned_wrap(rank - step, size), in = tuned_wrap(out - 1, size);
         coll_plan_send(work->plan, parts(work, step == 1 ? input : work->sum, out, 1),
                        tuned_wrap(rank + 1, size));
-        absorb(work, input, start_of(work, in), start_of(work, in + 1), tuned_wrap(rank - 1, size));
+        receive_and_combine(work, input, start_of(work, in), start_of(work, in + 1),
+                            tuned_wrap(rank - 1, size));
     }
 }
 
@@ -229,7 +235,7 @@ void tuned_allreduce_ring(struct coll_plan *plan, const struct coll_args *args)
     if (!blocks)
         return;
     work.part_count = size;
-    circulate(&work);
+    reduce_scatter_on_ring(&work);
     for (int i = 0; i < size; i++)
         blocks[i] = parts(&work, work.sum, i, 1);
     tuned_allgather_ring(plan, &(struct coll_args){.kind = COLL_ALLGATHERV,
@@ -243,6 +249,6 @@ void tuned_reduce_scatter_ring(struct coll_plan *plan, const struct coll_args *a
     struct work work;
     if (!begin(&work, plan, args, false) || !cut_into_shares(&work))
         return;
-    circulate(&work);
+    reduce_scatter_on_ring(&work);
     coll_plan_copy(plan, own_share(&work), parts(&work, work.sum, plan->team->rank, 1));
 }

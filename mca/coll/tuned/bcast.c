@@ -12,13 +12,14 @@ int tuned_segments(size_t bytes)
     return (int)opal_min(SEGMENTS_MAX, opal_max(1, bytes / tuned_segment_size));
 }
 
-static void descend(struct coll_plan *plan, const struct tree *tree, struct opal_buffer buffer)
+static void send_down_tree(struct coll_plan *plan, const struct tree *tree,
+                           struct opal_buffer buffer)
 {
     if (tree->self != 0) {
         coll_plan_recv(plan, buffer, tree_parent_rank(tree));
         coll_plan_wait(plan);
     }
-    /* The deepest subtree has furthest to go. */
+    /* The last child has the deepest subtree, and so gets the data first. */
     for (int child = tree_end(tree, tree->self); child > tree->self + 1;) {
         child = tree_child_before(tree, child);
         coll_plan_send(plan, buffer, tree_rank(tree, child));
@@ -34,7 +35,7 @@ static void barrier_on_tree(struct coll_plan *plan, int radix)
     coll_plan_wait(plan);
     if (tree.self != 0)
         coll_plan_send(plan, nothing, tree_parent_rank(&tree));
-    descend(plan, &tree, nothing);
+    send_down_tree(plan, &tree, nothing);
 }
 
 void tuned_barrier_linear(struct coll_plan *plan, const struct coll_args *args)
@@ -63,7 +64,7 @@ void tuned_barrier_bruck(struct coll_plan *plan, const struct coll_args *args)
 static void bcast_on_tree(struct coll_plan *plan, const struct coll_args *args, int radix)
 {
     const struct tree tree = tree_of(plan->team, args->root, radix);
-    descend(plan, &tree, args->recv.first);
+    send_down_tree(plan, &tree, args->recv.first);
 }
 
 void tuned_bcast_linear(struct coll_plan *plan, const struct coll_args *args)
@@ -81,12 +82,10 @@ void tuned_bcast_knomial(struct coll_plan *plan, const struct coll_args *args)
     bcast_on_tree(plan, args, KNOMIAL_RADIX);
 }
 
-typedef void byte_spreader(struct coll_plan *plan, const struct tree *tree, void *data,
-                           size_t bytes);
+typedef void byte_bcast(struct coll_plan *plan, const struct tree *tree, void *data, size_t bytes);
 
 /* Members may describe the data by different types, so only its packed bytes can be cut up. */
-static void bcast_packed(struct coll_plan *plan, const struct coll_args *args,
-                         byte_spreader *spread)
+static void bcast_packed(struct coll_plan *plan, const struct coll_args *args, byte_bcast *bcast)
 {
     const struct tree tree = tree_of(plan->team, args->root, 2);
     const struct opal_buffer buffer = args->recv.first;
@@ -98,7 +97,7 @@ static void bcast_packed(struct coll_plan *plan, const struct coll_args *args,
     }
     if (tree.self == 0)
         coll_plan_copy(plan, packed, buffer);
-    spread(plan, &tree, packed.base, packed.bytes);
+    bcast(plan, &tree, packed.base, packed.bytes);
     coll_plan_wait(plan);
     if (tree.self != 0)
         coll_plan_copy(plan, buffer, packed);
@@ -109,7 +108,8 @@ static struct opal_buffer pieces(void *data, size_t bytes, int count, int from, 
     return tuned_bytes(data, coll_cut(bytes, count, from), coll_cut(bytes, count, to));
 }
 
-static void pass_along(struct coll_plan *plan, const struct tree *tree, void *data, size_t bytes)
+static void pipeline_bytes(struct coll_plan *plan, const struct tree *tree, void *data,
+                           size_t bytes)
 {
     const int count = tuned_segments(bytes);
     for (int i = 0; i < count; i++) {
@@ -125,7 +125,7 @@ static void pass_along(struct coll_plan *plan, const struct tree *tree, void *da
 
 void tuned_bcast_pipeline(struct coll_plan *plan, const struct coll_args *args)
 {
-    bcast_packed(plan, args, pass_along);
+    bcast_packed(plan, args, pipeline_bytes);
 }
 
 static bool is_below(const struct tree *tree, int node, int ancestor)
@@ -134,8 +134,8 @@ static bool is_below(const struct tree *tree, int node, int ancestor)
 }
 
 /* Piece i goes down the tree to node i, and then round a ring to those who did not see it pass. */
-static void scatter_and_circulate(struct coll_plan *plan, const struct tree *tree, void *data,
-                                  size_t bytes)
+static void scatter_allgather_bytes(struct coll_plan *plan, const struct tree *tree, void *data,
+                                    size_t bytes)
 {
     const int self = tree->self, size = tree->size;
     if (self != 0) {
@@ -161,7 +161,7 @@ static void scatter_and_circulate(struct coll_plan *plan, const struct tree *tre
 
 void tuned_bcast_scatter_allgather(struct coll_plan *plan, const struct coll_args *args)
 {
-    bcast_packed(plan, args, scatter_and_circulate);
+    bcast_packed(plan, args, scatter_allgather_bytes);
 }
 
 void tuned_plan_bcast(struct coll_plan *plan, struct opal_buffer buffer, int root)

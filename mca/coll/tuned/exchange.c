@@ -2,7 +2,7 @@
 #include "mca/coll/tuned/tree.h"
 
 enum {
-    WINDOW = 32,             /* peers with transfers in flight at once */
+    BATCH_MAX = 32,          /* peers with transfers in flight at once */
     SWAP_BYTES_MAX = 1 << 20 /* set aside at once by an alltoall in place */
 };
 
@@ -68,7 +68,7 @@ void tuned_scatter_linear(struct coll_plan *plan, const struct coll_args *args)
         coll_plan_copy(plan, args->recv.first, coll_block(&args->send, self));
 }
 
-/* Equal packed blocks, in scratch memory. */
+/* An array of packed blocks of `block` bytes each, in scratch memory. */
 struct row {
     void *base;
     size_t block;
@@ -137,38 +137,40 @@ void tuned_scatter_binomial(struct coll_plan *plan, const struct coll_args *args
                    self == 0 ? coll_block(&args->send, args->root) : row_part(&row, 0, 1));
 }
 
-/* Sends to everybody and receives from everybody. Each member starts with another peer. */
+/* Sends to everybody and receives from everybody, `batch` peers at a time. Each member starts with
+ * a different peer, so that no one is flooded. */
 static void exchange_directly(struct coll_plan *plan, const struct coll_args *args,
-                              const struct coll_data *send, int window)
+                              const struct coll_data *send, int batch)
 {
     const int peers = plan->team->targets->size, self = own_peer(plan->team);
     const int start = plan->team->rank % peers;
     int distance = self < 0 ? 0 : 1;
-    bool owes_copy = self >= 0;
+    bool needs_own_copy = self >= 0;
     do {
-        for (int open = 0; open < window && distance < peers; open++, distance++) {
+        for (int open = 0; open < batch && distance < peers; open++, distance++) {
             const int to = tuned_wrap(start + distance, peers);
             const int from = tuned_wrap(start - distance, peers);
             send_block(plan, args, coll_block(send, to), to);
             recv_block(plan, args, coll_block(&args->recv, from), from);
         }
-        if (owes_copy)
+        if (needs_own_copy)
             coll_plan_copy(plan, coll_block(&args->recv, self), coll_block(send, self));
-        owes_copy = false;
+        needs_own_copy = false;
         coll_plan_wait(plan);
     } while (distance < peers);
 }
 
-/* Two groups of different sizes do not go round in step, and so cannot wait in between. */
-static int widest_window(const struct pml_team *team)
+/* The two groups of an inter-team may differ in size. A send and its receive could then fall into
+ * different batches and deadlock, so all peers make one batch. */
+static int largest_batch(const struct pml_team *team)
 {
-    return pml_team_is_inter(team) ? team->targets->size : WINDOW;
+    return pml_team_is_inter(team) ? team->targets->size : BATCH_MAX;
 }
 
 void tuned_allgather_linear(struct coll_plan *plan, const struct coll_args *args)
 {
     const struct coll_data same_to_all = {.first = args->send.first};
-    exchange_directly(plan, args, &same_to_all, widest_window(plan->team));
+    exchange_directly(plan, args, &same_to_all, largest_batch(plan->team));
 }
 
 void tuned_allgather_ring(struct coll_plan *plan, const struct coll_args *args)
@@ -227,14 +229,14 @@ void tuned_allgather_bruck(struct coll_plan *plan, const struct coll_args *args)
 }
 
 /* In step s, members whose ranks add up to s swap their blocks. */
-static void swap_in_place(struct coll_plan *plan, const struct coll_args *args, int window)
+static void swap_in_place(struct coll_plan *plan, const struct coll_args *args, int batch)
 {
     const int rank = plan->team->rank, size = plan->team->size;
     size_t largest = 1;
     for (int peer = 0; peer < size; peer++)
         largest = opal_max(largest, coll_block(&args->recv, peer).bytes);
-    window = (int)opal_min((size_t)window, opal_max(1, SWAP_BYTES_MAX / largest));
-    const struct row row = row_create(plan, window, largest);
+    batch = (int)opal_min((size_t)batch, opal_max(1, SWAP_BYTES_MAX / largest));
+    const struct row row = row_create(plan, batch, largest);
     for (int step = 0, open = 0; row.base && step < size; step++) {
         const int peer = tuned_wrap(step - rank, size);
         if (peer == rank)
@@ -245,46 +247,46 @@ static void swap_in_place(struct coll_plan *plan, const struct coll_args *args, 
         coll_plan_copy(plan, saved, block);
         send_block(plan, args, saved, peer);
         recv_block(plan, args, block, peer);
-        if (++open == window) {
+        if (++open == batch) {
             coll_plan_wait(plan);
             open = 0;
         }
     }
 }
 
-static void alltoall_in_windows(struct coll_plan *plan, const struct coll_args *args, int window)
+static void alltoall_in_batches(struct coll_plan *plan, const struct coll_args *args, int batch)
 {
     if (args->in_place)
-        swap_in_place(plan, args, window);
+        swap_in_place(plan, args, batch);
     else
-        exchange_directly(plan, args, &args->send, window);
+        exchange_directly(plan, args, &args->send, batch);
 }
 
 void tuned_alltoall_linear(struct coll_plan *plan, const struct coll_args *args)
 {
-    alltoall_in_windows(plan, args, widest_window(plan->team));
+    alltoall_in_batches(plan, args, largest_batch(plan->team));
 }
 
 void tuned_alltoall_pairwise(struct coll_plan *plan, const struct coll_args *args)
 {
-    alltoall_in_windows(plan, args, 1);
+    alltoall_in_batches(plan, args, 1);
 }
 
-/* Copies the blocks whose index has the bit `distance` to the parcel, or back. Returns the part of
- * the parcel that they take. */
-static struct opal_buffer sort_parcel(struct coll_plan *plan, const struct row *all,
-                                      const struct row *parcel, int distance, bool is_leaving)
+/* Packs the blocks whose index has the bit `distance` into `message`, or unpacks them from it.
+ * Returns the part of `message` that they take. */
+static struct opal_buffer move_blocks(struct coll_plan *plan, const struct row *all,
+                                      const struct row *message, int distance, bool packs)
 {
     const int size = plan->team->size;
     int count = 0;
     for (int first = distance; first < size; first += 2 * distance) {
         const int run = distance < size - first ? distance : size - first;
-        const struct opal_buffer home = row_part(all, first, first + run);
-        const struct opal_buffer away = row_part(parcel, count, count + run);
-        coll_plan_copy(plan, is_leaving ? away : home, is_leaving ? home : away);
+        const struct opal_buffer blocks = row_part(all, first, first + run);
+        const struct opal_buffer packed = row_part(message, count, count + run);
+        coll_plan_copy(plan, packs ? packed : blocks, packs ? blocks : packed);
         count += run;
     }
-    return row_part(parcel, 0, count);
+    return row_part(message, 0, count);
 }
 
 /* Block i has i ranks to travel, and makes one hop for each bit of i. */
@@ -301,12 +303,12 @@ void tuned_alltoall_bruck(struct coll_plan *plan, const struct coll_args *args)
         coll_plan_copy(plan, row_part(&all, i, i + 1),
                        coll_block(&args->send, tuned_wrap(rank + i, size)));
     for (int distance = 1; distance < size; distance *= 2) {
-        const struct opal_buffer parcel = sort_parcel(plan, &all, &out, distance, true);
-        coll_plan_send(plan, parcel, tuned_wrap(rank + distance, size));
-        coll_plan_recv(plan, opal_buffer_of_bytes(in.base, parcel.bytes),
+        const struct opal_buffer message = move_blocks(plan, &all, &out, distance, true);
+        coll_plan_send(plan, message, tuned_wrap(rank + distance, size));
+        coll_plan_recv(plan, opal_buffer_of_bytes(in.base, message.bytes),
                        tuned_wrap(rank - distance, size));
         coll_plan_wait(plan);
-        sort_parcel(plan, &all, &in, distance, false);
+        move_blocks(plan, &all, &in, distance, false);
     }
     for (int i = 0; i < size; i++)
         coll_plan_copy(plan, coll_block(&args->recv, tuned_wrap(rank - i, size)),

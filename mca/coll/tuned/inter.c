@@ -1,10 +1,10 @@
 /* Collectives between two groups. Blocks go straight to their owners; what a whole group shares
- * goes through its member 0. */
+ * goes through its leader, member 0. */
 #include "mca/coll/tuned/algorithms.h"
 
-/* Swaps buffers between the two members 0. */
-static void cross(struct coll_plan *plan, struct pml_team *inter, struct opal_buffer out,
-                  struct opal_buffer in)
+/* Leaves the plan on the local team. */
+static void swap_between_leaders(struct coll_plan *plan, struct pml_team *inter,
+                                 struct opal_buffer out, struct opal_buffer in)
 {
     if (inter->rank != 0)
         return;
@@ -22,7 +22,7 @@ static void barrier(struct coll_plan *plan, const struct coll_args *args)
     plan->team = inter->coll->local;
     tuned_plan(plan, args);
     coll_plan_wait(plan);
-    cross(plan, inter, nothing, nothing);
+    swap_between_leaders(plan, inter, nothing, nothing);
     tuned_plan_bcast(plan, nothing, 0);
 }
 
@@ -73,7 +73,7 @@ static void allreduce(struct coll_plan *plan, const struct coll_args *args)
     struct opal_buffer sum;
     if (!reduce_locally(plan, reduction, reduction->count, &sum))
         return;
-    cross(plan, inter, sum, output);
+    swap_between_leaders(plan, inter, sum, output);
     tuned_plan_bcast(plan, output, 0);
 }
 
@@ -87,7 +87,7 @@ static void reduce_scatter(struct coll_plan *plan, const struct coll_args *args)
     if (!reduce_locally(plan, reduction, total, &sum) ||
         (inter->rank == 0 && !coll_plan_operand(plan, total, &theirs)))
         return;
-    cross(plan, inter, sum, tuned_items(reduction, theirs, 0, total));
+    swap_between_leaders(plan, inter, sum, tuned_items(reduction, theirs, 0, total));
     tuned_plan_shares(plan, reduction, theirs);
 }
 

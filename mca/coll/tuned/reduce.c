@@ -1,4 +1,4 @@
-/* Reductions that pass whole operands along a tree or a chain. */
+/* Reductions and scans that pass whole operands along a tree or a chain. */
 #include "mca/coll/tuned/tree.h"
 
 static struct opal_buffer whole(const struct coll_reduction *reduction, const void *base)
