@@ -70,6 +70,7 @@ include mca/plm/Makefile.inc
 include mca/pml/Makefile.inc
 include mca/ras/Makefile.inc
 include mca/rcache/Makefile.inc
+include mca/team/Makefile.inc
 include orte/Makefile.inc
 include orte/daemon/Makefile.inc
 include ompi/Makefile.inc

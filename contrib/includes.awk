@@ -1,11 +1,11 @@
 # Checks that the includes of the given C files point only downwards:
-#   ompi, orte -> mca -> opal;  osc -> coll -> pml -> btl -> rcache -> base;  oob, plm, ras -> base
-# and that nothing outside a component includes that component's headers.
+#   ompi, orte -> mca -> opal;  osc -> team -> coll -> pml -> btl -> rcache -> base;  oob, plm, ras -> base
+# where a coll component may make teams too; and that nothing outside a component includes that component's headers.
 
 BEGIN {
     levels("opal mca ompi", layer)
     layer["orte"] = layer["ompi"]
-    levels("base rcache btl pml coll osc", data_path)
+    levels("base rcache btl pml coll team osc", data_path)
 }
 
 function levels(names, table,    list, i) {
@@ -36,6 +36,8 @@ function fault(file, header,    from, to) {
     if (component_of(header) != "" && component_of(header) != component_of(file))
         return "the headers of " component_of(header) " are its own"
     if (from[1] != "mca" || to[1] != "mca" || from[2] == to[2] || to[2] == "base")
+        return ""
+    if (component_of(file) ~ /^coll\// && to[2] == "team")
         return ""
     if (!(from[2] in data_path) || !(to[2] in data_path) || data_path[from[2]] < data_path[to[2]])
         return from[2] " may not include " to[2]

@@ -1,5 +1,5 @@
 nobase_framework_HEADERS += mca/coll/coll.h mca/coll/pool.h
-libweft_core_la_SOURCES += mca/coll/base/base.h mca/coll/base/bytes.c mca/coll/base/meet.c \
+libweft_core_la_SOURCES += mca/coll/base/base.h mca/coll/base/bytes.c \
     mca/coll/base/plan.c mca/coll/base/run.c mca/coll/base/select.c mca/coll/base/team.c
 libweft_core_la_SOURCES += mca/coll/base/pool.c mca/coll/base/share.c mca/coll/base/share.h
 

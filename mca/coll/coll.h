@@ -1,4 +1,4 @@
-/* Collectives on a pml_team, the making of teams, and the contract of a coll component.
+/* Collectives on a pml_team, and the contract of a coll component.
  *
  * Every call that takes a worker or a team needs the worker's lock. Those that wait may drop it for
  * a while, and a user's reduction runs without it. The members of a team make their collective
@@ -15,51 +15,9 @@ OPAL_API weft_status coll_open(struct pml_worker *worker);
 /* Frees what is kept between calls. */
 OPAL_API void coll_close(void);
 
-/* Teams. All that are used for collectives come from here, with one reference. A constructor is
- * collective over the members of its first argument, unless it says otherwise, and gives NULL to
- * those who are left out. It makes no shared memory: that comes with use. */
-
-/* Local: for a context that every member already has, such as PML_CONTEXT_WORLD. */
-OPAL_API weft_status coll_team_create_predefined(struct pml_worker *worker, struct pml_group *group,
-                                                 uint32_t context, struct pml_team **team);
-
-/* These four take inter-teams too. */
-OPAL_API weft_status coll_team_dup(struct pml_team *parent, struct pml_team **team);
-
-/* If it returns WEFT_OK, `done` completes as with coll_start, and `*team` is set just before. */
-OPAL_API weft_status coll_team_idup(struct pml_team *parent, struct pml_team **team,
-                                    struct pml_request *done);
-
-/* A negative colour stays out. */
-OPAL_API weft_status coll_team_split(struct pml_team *parent, int color, int key,
-                                     struct pml_team **team);
-
-/* As MPI_Comm_create: `group` is part of the parent's, and the groups given are equal or disjoint.
- */
-OPAL_API weft_status coll_team_subset(struct pml_team *parent, const struct pml_group *group,
-                                      struct pml_team **team);
-
-/* Collective over `group` alone, which is part of the parent's. */
-OPAL_API weft_status coll_team_create_tagged(struct pml_team *parent, struct pml_group *group,
-                                             int tag, struct pml_team **team);
-
-/* Collective over `group`; it needs no parent. */
-OPAL_API weft_status coll_team_create_named(struct pml_worker *worker, struct pml_group *group,
-                                            const char *name, struct pml_team **team);
-
-/* Collective over both sides. `bridge`, `remote_leader` (a rank there) and `tag` count only at the
- * leader. WEFT_ERR_INVALID, on all, if the sides share a member. */
-OPAL_API weft_status coll_team_create_inter(struct pml_team *local, int leader,
-                                            const struct pml_team *bridge, int remote_leader,
-                                            int tag, struct pml_team **team);
-
-/* The same from groups. `remote_leader` is a rank of the job, and counts only at the leader. */
-OPAL_API weft_status coll_team_create_inter_named(struct pml_worker *worker,
-                                                  struct pml_group *group, int leader,
-                                                  uint32_t remote_leader, const char *name,
-                                                  struct pml_team **team);
-
-OPAL_API weft_status coll_team_merge(struct pml_team *inter, bool high, struct pml_team **team);
+/* Readies a new team for collectives, with one reference; a failure destroys it. For the
+ * constructors of mca/team/team.h. */
+OPAL_API weft_status coll_team_adopt(struct pml_team *team);
 
 /* Both are local. A schedule holds a reference, so a team may be released while it is in use. */
 OPAL_API struct pml_team *coll_team_retain(struct pml_team *team);
@@ -187,8 +145,11 @@ OPAL_API weft_status coll_bcast_bytes(struct pml_team *team, void *bytes, size_t
 OPAL_API weft_status coll_allgather_bytes(struct pml_team *team, const void *mine, void *all,
                                           size_t length);
 
-/* On an intra-team: leaves `*vote` true only if it was true on every member. */
+/* Leaves `*vote` true only if it was true on every member; on an inter-team, on every remote one.
+ */
 OPAL_API weft_status coll_allreduce_and(struct pml_team *team, bool *vote);
+OPAL_API weft_status coll_allreduce_in_place(struct pml_team *team, void *values, size_t count,
+                                             enum opal_primitive type, enum opal_op_kind op);
 
 /* On a team of one host: maps one new segment of `size` bytes into all members, or gives
  * WEFT_ERR_UNSUPPORTED on all. A member that cannot go on takes part with a size of 0. `segment` is
@@ -236,6 +197,20 @@ OPAL_API void coll_plan_copy(struct coll_plan *plan, struct opal_buffer to,
 OPAL_API void coll_plan_combine(struct coll_plan *plan, void *out, const void *left,
                                 const void *right, size_t count);
 
+/* A step that calls a function, with the lock held. WEFT_IN_PROGRESS asks to be called again, from
+ * every pass of progress (see pml_alert); like a transfer, the step then ends at the next wait. */
+typedef weft_status coll_step_function(void *argument);
+OPAL_API void coll_plan_call(struct coll_plan *plan, coll_step_function *function, void *argument);
+
+/* A whole collective call, and a wait. `team` is the schedule's, or the own side of that. */
+OPAL_API void coll_plan_collective(struct coll_plan *plan, struct pml_team *team,
+                                   const struct coll_args *args);
+
+/* A schedule of the caller's own, which counts as a collective call; NULL without memory. If
+ * coll_plan_end fails, it has freed the plan. */
+OPAL_API struct coll_plan *coll_plan_begin(struct pml_team *team, enum coll_use use);
+OPAL_API weft_status coll_plan_end(struct coll_plan *plan, struct coll_schedule **schedule);
+
 /* Memory that lasts as long as the schedule. On NULL, stop writing. */
 OPAL_API void *coll_plan_scratch(struct coll_plan *plan, size_t bytes);
 
@@ -270,6 +245,6 @@ struct coll_ops {
 
 /* For a member without the memory for one of the library's own exchanges. The others would wait for
  * it for ever, or take its next call for this one, so it ends the job if there are any. */
-OPAL_API void coll_fall_out(int member_count);
+OPAL_API void coll_abort_for_memory(int member_count);
 
 #endif

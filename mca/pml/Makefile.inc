@@ -1,4 +1,4 @@
-nobase_framework_HEADERS += mca/pml/job.h mca/pml/pml.h
+nobase_framework_HEADERS += mca/pml/group.h mca/pml/job.h mca/pml/layout.h mca/pml/pml.h
 libweft_core_la_SOURCES += \
     mca/pml/address.c mca/pml/address.h \
     mca/pml/bulk.c mca/pml/bulk.h \
@@ -8,6 +8,7 @@ libweft_core_la_SOURCES += \
     mca/pml/engine.c mca/pml/engine.h \
     mca/pml/flush.c mca/pml/flush.h \
     mca/pml/frame.h \
+    mca/pml/group.c \
     mca/pml/ids.c mca/pml/ids.h \
     mca/pml/index.c mca/pml/index.h \
     mca/pml/inquiry.c mca/pml/inquiry.h \

@@ -150,14 +150,9 @@ void pml_withdraw(struct pml_region *region)
     free(region);
 }
 
-static struct pml_peer *target_of(const struct pml_team *team, int rank)
-{
-    return pml_peer_of_rank(pml_engine_of(team->worker), pml_group_job_rank(team->targets, rank));
-}
-
 bool pml_can_access(const struct pml_team *team, int rank)
 {
-    struct pml_peer *peer = target_of(team, rank);
+    struct pml_peer *peer = pml_peer_of_target(team, rank);
     pml_peer_connect(peer);
     return peer->endpoint && (peer->endpoint->capabilities & BTL_ONE_SIDED) &&
            peer->endpoint->module == exposing_module(peer->engine);
@@ -166,7 +161,7 @@ bool pml_can_access(const struct pml_team *team, int rank)
 static void access_remote(struct pml_request *request, enum btl_transfer_kind kind,
                           const struct pml_remote *remote, struct opal_buffer local)
 {
-    struct pml_peer *peer = target_of(remote->team, remote->rank);
+    struct pml_peer *peer = pml_peer_of_target(remote->team, remote->rank);
     pml_request_bind(request, peer);
     request->is_send = false;
     request->status = WEFT_OK;

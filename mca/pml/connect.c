@@ -1,9 +1,9 @@
 /* From a peer's name to an attached endpoint: its address, the choice of BTL, and what the service
  * thread announces. */
 #include <stdlib.h>
-#include <sys/epoll.h>
 
 #include "mca/pml/connect.h"
+#include "mca/pml/progress.h"
 #include "mca/pml/send.h"
 
 struct fetch {
@@ -181,28 +181,6 @@ static bool take_fetched(struct pml_engine *engine)
     return true;
 }
 
-/* Only transports with live peers are polled. */
-static void count_attached(struct pml_engine *engine, const struct btl_module *module, int change)
-{
-    engine->polled_count = 0;
-    engine->polls_memory = false;
-    for (size_t i = 0; i < engine->transport_count; i++) {
-        struct pml_transport *transport = &engine->transports[i];
-        if (transport->module == module) {
-            transport->attached += (unsigned)change;
-            /* Only `arm` quiets the descriptor, and a transport without peers is not armed. */
-            struct epoll_event event = {.events = transport->attached > 0 ? EPOLLIN : 0};
-            if (module->wait_fd >= 0 && transport->attached <= 1)
-                epoll_ctl(engine->epoll_fd, EPOLL_CTL_MOD, module->wait_fd, &event);
-        }
-        if (transport->attached > 0) {
-            engine->polled[engine->polled_count++] = transport;
-            engine->polls_memory |= transport->reach != MCA_REACH_PROCESS &&
-                                    !(transport->module->ops->properties & BTL_POLL_IS_SYSTEM_CALL);
-        }
-    }
-}
-
 static void end_attempts(struct pml_peer *peer)
 {
     if (peer->failed_attempts)
@@ -227,7 +205,7 @@ static void attach(struct pml_peer *peer, struct btl_endpoint *endpoint)
     peer->transport = module->component->name;
     peer->totals = engine->is_mpi && module->ops->sent ? module->ops->sent : &engine->uncounted;
     end_attempts(peer);
-    count_attached(engine, module, 1);
+    pml_transport_attach(engine, module);
     if (module->ops->attach)
         module->ops->attach(endpoint);
     opal_trace(mca_verbosity("btl"), 10, "connected to rank %u over %s",
@@ -239,7 +217,7 @@ static void attach(struct pml_peer *peer, struct btl_endpoint *endpoint)
 
 void pml_peer_detach(struct pml_peer *peer)
 {
-    count_attached(peer->engine, peer->endpoint->module, -1);
+    pml_transport_detach(peer->engine, peer->endpoint->module);
     peer->endpoint = NULL;
 }
 

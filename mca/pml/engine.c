@@ -177,11 +177,21 @@ static weft_status make_poller(struct pml_engine *engine)
     return status;
 }
 
+static weft_status make_queues(struct pml_engine *engine)
+{
+    const weft_status status = pml_matcher_init(&engine->matcher);
+    if (status != WEFT_OK || engine->is_mpi)
+        return status;
+    engine->only_queue = pml_queue_get(&engine->matcher, PML_CONTEXT_NO_TEAM);
+    return engine->only_queue ? WEFT_OK : WEFT_ERR_NO_MEMORY;
+}
+
 /* On failure it says why, and leaves nothing behind. */
 static weft_status make_parts(struct pml_engine *engine)
 {
-    struct opal_list *const lists[] = {&engine->ready, &engine->deferred, &engine->peers,
-                                       &engine->teams, &engine->fetched,  &engine->waiting_threads};
+    struct opal_list *const lists[] = {&engine->ready,   &engine->deferred,
+                                       &engine->peers,   &engine->sources,
+                                       &engine->fetched, &engine->waiting_threads};
     for (size_t i = 0; i < opal_count_of(lists); i++)
         opal_list_init(lists[i]);
     opal_list_init(&engine->credit_pool.borrowers);
@@ -195,7 +205,7 @@ static weft_status make_parts(struct pml_engine *engine)
         return status;
     status = btl_owner_init(&engine->owner);
     if (status == WEFT_OK) {
-        status = pml_matcher_init(&engine->matcher);
+        status = make_queues(engine);
         status = status == WEFT_OK ? make_poller(engine) : fail_to_make("queues", status, "");
         if (status == WEFT_OK)
             return WEFT_OK;

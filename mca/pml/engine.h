@@ -18,6 +18,8 @@
 
 struct pml_engine;
 
+enum { PML_CONTEXT_NO_TEAM = 0 };
+
 enum pml_peer_event { PML_PEER_ACCEPTED, PML_PEER_CLOSED, PML_PEER_FAILED, PML_PEER_DESTROYED };
 
 /* Where MPI's worker and that of weft.h differ. Both may be called inside a BTL's upcall. */
@@ -32,6 +34,7 @@ struct pml_front_end {
 struct pml_transport {
     struct btl_module *module;
     unsigned (*progress)(struct btl_module *module);
+    struct pml_source source; /* started while it has attached endpoints */
     enum mca_reach reach;
     unsigned attached;
     unsigned idle_passes;
@@ -41,14 +44,15 @@ struct pml_engine {
     struct pml_worker worker;
     uint64_t sequence; /* stamps receives and flushes, and sends that take a request */
     struct pml_matcher matcher;
+    struct pml_queue *only_queue; /* of a worker without teams; otherwise NULL */
     struct pml_index index;
     struct opal_list ready; /* done requests whose callbacks are due */
     struct opal_list deferred;
     struct pml_request *awaited; /* by the only waiter; draining stops when it is done */
 
-    struct pml_transport *polled[PML_BTLS_MAX]; /* those with attached endpoints */
-    size_t polled_count;
-    bool polls_memory; /* some of them reach other processes without a system call */
+    struct opal_list sources;
+    struct pml_transport *only_source; /* if there is just one, and it is a transport */
+    unsigned memory_pollers; /* transports that reach other processes without a system call */
 
     struct btl_owner owner;
     const struct pml_front_end *front_end;
@@ -58,10 +62,10 @@ struct pml_engine {
     struct pml_ids peer_ids, request_ids;
     struct opal_pool bulks;
     struct pml_credit_pool credit_pool;
-    struct opal_list peers, teams;
+    struct opal_list peers;
     struct btl_totals uncounted;
-    uint32_t last_context, last_link;
-    bool contexts_wrapped, is_mpi;
+    uint32_t last_link;
+    bool is_mpi;
 
     unsigned connecting;      /* peers that we dial */
     unsigned fetches;         /* addresses asked of the launcher */

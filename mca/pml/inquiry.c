@@ -12,7 +12,7 @@ static struct opal_mutex listener_lock = OPAL_MUTEX_INIT;
 static struct pml_engine *listener;
 
 struct answer {
-    const struct pml_engine *engine;
+    struct pml_engine *engine;
     char text[OPAL_MESSAGE_MAX];
     size_t length, lines;
 };
@@ -75,14 +75,11 @@ static void say_tag_and_team(struct answer *answer, uint32_t context, int tag)
 static void say_source(struct answer *answer, int rank, uint32_t context, int tag)
 {
     const uint32_t channel = context % PML_CHANNELS;
-    opal_list_for_each (link, &answer->engine->teams) {
-        const struct pml_team *team = opal_container_of(link, struct pml_team, link);
-        if (team->context + channel != context || !team->whole)
-            continue;
+    const struct pml_team *team = pml_team_of(&answer->engine->worker, context);
+    for (; team && team->whole; team = team->whole) {
         if (rank >= 0 && rank < team->size)
-            rank = pml_group_find(team->whole->group, pml_group_job_rank(team->group, rank));
+            rank = pml_group_find(team->whole->group, pml_group_member(team->group, rank));
         context = team->whole->context + channel;
-        break;
     }
     if (rank == PML_ANY_SOURCE)
         say(answer, "any rank");
@@ -138,6 +135,16 @@ static void say_sends(struct answer *answer, const struct pml_peer *peer,
     }
 }
 
+static void say_message(struct pml_message *message, void *argument)
+{
+    struct answer *answer = argument;
+    if (!has_room(answer))
+        return;
+    say(answer, "unmatched message of %zu bytes from ", message->length);
+    say_source(answer, pml_source_of(message->word), message->queue->context,
+               pml_tag_of(message->word));
+}
+
 void pml_inquiry_answer(struct pml_engine *engine)
 {
     if (!atomic_exchange(&engine->is_asked, false))
@@ -153,13 +160,6 @@ void pml_inquiry_answer(struct pml_engine *engine)
         say_sends(&answer, peer, &peer->backlog);
     }
     answer.lines = 0;
-    opal_list_for_each (link, &engine->matcher.arrivals) {
-        const struct pml_message *message = opal_container_of(link, struct pml_message, order);
-        if (!has_room(&answer))
-            break;
-        say(&answer, "unmatched message of %zu bytes from ", message->length);
-        say_source(&answer, pml_source_of(message->word), message->context,
-                   pml_tag_of(message->word));
-    }
+    pml_match_each_message(&engine->matcher, say_message, &answer);
     opal_job_answer_inquiry(answer.text);
 }

@@ -61,7 +61,8 @@ static void connect_all(struct pml_engine *engine)
     const struct opal_job *job = engine->worker.job;
     pml_enter(&engine->worker);
     for (uint32_t step = 1; step < job->size; step++)
-        pml_peer_connect(pml_peer_of_rank(engine, (job->self.rank + step) % job->size));
+        pml_peer_connect(pml_peer_with_id(
+            engine, (struct opal_name){job->self.world, (job->self.rank + step) % job->size, 0}));
     pml_wait_until(&engine->worker, is_connected, engine);
     pml_leave(&engine->worker);
 }

@@ -1,5 +1,6 @@
-/* Who gets a message. Exact receives and unexpected messages are hashed on (context, word), masked
- * receives sit on one list, and the order of posting picks between the two. Engine only. */
+/* Who gets a message. Each channel of a team has a queue of its own, so a backlog on one costs the
+ * others nothing. In a queue, exact receives and unexpected messages are hashed on the match word,
+ * masked receives sit on a list, and the order of posting picks between the two. Engine only. */
 #ifndef MCA_PML_MATCH_H
 #define MCA_PML_MATCH_H
 
@@ -10,8 +11,8 @@
 /* A message that no receive has taken yet. */
 struct pml_message {
     struct opal_list bucket, order; /* on neither once it has been claimed */
+    struct pml_queue *queue;        /* NULL from then on */
     uint64_t word;
-    uint32_t context;
     bool is_offer; /* `data` is a struct pml_offer rather than the bytes */
     uint64_t sender;
     size_t length;
@@ -19,94 +20,135 @@ struct pml_message {
     _Alignas(uint64_t) char data[];
 };
 
+enum { PML_FIRST_BUCKET_BITS = 2 };
+
 struct pml_buckets {
     struct opal_list *lists;
     size_t count;
     unsigned shift; /* 64 less the bits of an index */
+    struct opal_list first_lists[1 << PML_FIRST_BUCKET_BITS];
 };
 
-struct pml_matcher {
-    struct pml_buckets exact, unexpected;
+struct pml_queue {
+    uint32_t context;
+    struct pml_queue *chain; /* in the matcher's table */
     struct opal_list masked, arrivals;
+    struct pml_buckets exact, unexpected;
+};
+
+/* The queues of one team. They exist without it while they hold something: messages that came
+ * before it was made, or what was left when it was destroyed. */
+struct pml_queues {
+    struct pml_queue channels[PML_CHANNELS];
+    struct pml_team *team; /* or NULL */
+    struct opal_list link;
+};
+
+/* Finds the queue for the context of a frame. */
+struct pml_matcher {
+    struct pml_queue **table;
+    uint32_t mask;
+    size_t count;
+    struct opal_list all; /* of pml_queues */
 };
 
 weft_status pml_matcher_init(struct pml_matcher *matcher);
 
-/* Frees the unexpected messages. Harmless after a failed init. */
+/* Frees the queues and the unexpected messages. Harmless after a failed init. */
 void pml_matcher_destroy(struct pml_matcher *matcher);
+
+/* NULL if there is none. */
+OPAL_INLINE struct pml_queue *pml_queue_find(const struct pml_matcher *matcher, uint32_t context)
+{
+    struct pml_queue *queue = matcher->table[context & matcher->mask];
+    while (opal_likely(queue) && opal_unlikely(queue->context != context))
+        queue = queue->chain;
+    return queue;
+}
+
+/* Finds or makes it, with those of the other channels. NULL without memory. */
+struct pml_queue *pml_queue_get(struct pml_matcher *matcher, uint32_t context);
+
+static inline struct pml_queues *pml_queues_of(struct pml_queue *queue)
+{
+    return (struct pml_queues *)(queue - queue->context % PML_CHANNELS);
+}
+
+/* Parts them from their team, and frees them if they are empty. */
+void pml_queues_release(struct pml_matcher *matcher, struct pml_queues *queues);
 
 static inline size_t pml_bucket_count(const struct pml_buckets *buckets)
 {
     return (size_t)1 << (64 - buckets->shift);
 }
 
-static inline struct opal_list *pml_bucket_of(const struct pml_buckets *buckets, uint32_t context,
-                                              uint64_t word)
+static inline struct opal_list *pml_bucket_of(const struct pml_buckets *buckets, uint64_t word)
 {
-    return &buckets->lists[((word + ((uint64_t)context << 20)) * 0x9e3779b97f4a7c15U) >>
-                           buckets->shift];
+    return &buckets->lists[word * 0x9e3779b97f4a7c15U >> buckets->shift];
 }
 
-void pml_match_grow_exact(struct pml_matcher *matcher);
+void pml_match_grow_exact(struct pml_queue *queue);
 
-/* The receive has its context, word, mask and sequence. */
-static inline void pml_match_post(struct pml_matcher *matcher, struct pml_request *receive)
+/* The receive has its word, mask and sequence. */
+static inline void pml_match_post(struct pml_queue *queue, struct pml_request *receive)
 {
     if (opal_unlikely(receive->mask != PML_EXACT)) {
-        opal_list_append(&matcher->masked, &receive->link);
+        opal_list_append(&queue->masked, &receive->link);
         return;
     }
-    opal_list_append(pml_bucket_of(&matcher->exact, receive->context, receive->word),
-                     &receive->link);
-    if (opal_unlikely(++matcher->exact.count > 2 * pml_bucket_count(&matcher->exact)))
-        pml_match_grow_exact(matcher);
+    opal_list_append(pml_bucket_of(&queue->exact, receive->word), &receive->link);
+    if (opal_unlikely(++queue->exact.count >> (65 - queue->exact.shift)))
+        pml_match_grow_exact(queue);
 }
 
-static inline void pml_match_unpost(struct pml_matcher *matcher, struct pml_request *receive)
+static inline void pml_match_unpost(struct pml_queue *queue, struct pml_request *receive)
 {
     opal_list_remove(&receive->link);
-    matcher->exact.count -= receive->mask == PML_EXACT;
+    queue->exact.count -= receive->mask == PML_EXACT;
 }
 
-static inline bool pml_match_has_receives(const struct pml_matcher *matcher)
+static inline bool pml_match_has_receives(const struct pml_queue *queue)
 {
-    return matcher->exact.count > 0 || !opal_list_is_empty(&matcher->masked);
+    return queue->exact.count > 0 || !opal_list_is_empty(&queue->masked);
 }
 
 /* The oldest masked receive that matches and was posted before `rival`, or else `rival`. */
-struct pml_request *pml_match_masked(const struct pml_matcher *matcher, uint32_t context,
-                                     uint64_t word, struct pml_request *rival);
+struct pml_request *pml_match_masked(const struct pml_queue *queue, uint64_t word,
+                                     struct pml_request *rival);
 
 /* The oldest posted receive that takes this message, still posted; or NULL. */
-OPAL_INLINE struct pml_request *pml_match_receive(const struct pml_matcher *matcher,
-                                                  uint32_t context, uint64_t word)
+OPAL_INLINE struct pml_request *pml_match_receive(const struct pml_queue *queue, uint64_t word)
 {
     struct pml_request *found = NULL;
-    const struct opal_list *bucket = pml_bucket_of(&matcher->exact, context, word);
+    const struct opal_list *bucket = pml_bucket_of(&queue->exact, word);
     for (struct opal_list *link = bucket->next; link != bucket; link = link->next) {
         struct pml_request *receive = opal_container_of(link, struct pml_request, link);
-        if (opal_likely(receive->word == word && receive->context == context)) {
+        if (opal_likely(receive->word == word)) {
             found = receive;
             break;
         }
     }
-    if (opal_unlikely(!opal_list_is_empty(&matcher->masked)))
-        return pml_match_masked(matcher, context, word, found);
+    if (opal_unlikely(!opal_list_is_empty(&queue->masked)))
+        return pml_match_masked(queue, word, found);
     return found;
 }
 
-void pml_match_keep(struct pml_matcher *matcher, struct pml_message *message);
+void pml_match_keep(struct pml_queue *queue, struct pml_message *message);
 
 /* Harmless on a claimed message. */
-void pml_match_drop(struct pml_matcher *matcher, struct pml_message *message);
+void pml_match_drop(struct pml_message *message);
 
 /* The oldest unexpected message that such a receive takes, still kept; or NULL. */
-struct pml_message *pml_match_message(const struct pml_matcher *matcher, uint32_t context,
-                                      uint64_t word, uint64_t mask);
+struct pml_message *pml_match_message(const struct pml_queue *queue, uint64_t word, uint64_t mask);
 
-/* Calls `visit` for each posted receive; it may unpost that one. */
-void pml_match_each_receive(const struct pml_matcher *matcher,
-                            void (*visit)(struct pml_request *receive, void *argument),
+/* Each calls `visit`, which may unpost or drop what it is given. */
+typedef void pml_receive_visitor(struct pml_request *receive, void *argument);
+typedef void pml_message_visitor(struct pml_message *message, void *argument);
+
+void pml_queues_each_receive(struct pml_queues *queues, pml_receive_visitor *visit, void *argument);
+void pml_match_each_receive(const struct pml_matcher *matcher, pml_receive_visitor *visit,
+                            void *argument);
+void pml_match_each_message(const struct pml_matcher *matcher, pml_message_visitor *visit,
                             void *argument);
 
 #endif

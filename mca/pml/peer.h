@@ -94,9 +94,9 @@ OPAL_INLINE struct pml_peer *pml_peer_with_id(struct pml_engine *engine, struct 
     return opal_likely(peer) ? peer : pml_peer_add(engine, id);
 }
 
-static inline struct pml_peer *pml_peer_of_rank(struct pml_engine *engine, uint32_t rank)
+OPAL_INLINE struct pml_peer *pml_peer_of_target(const struct pml_team *team, int rank)
 {
-    return pml_peer_with_id(engine, (struct opal_name){engine->owner.self.world, rank, 0});
+    return pml_peer_with_id(pml_engine_of(team->worker), pml_group_member(team->targets, rank));
 }
 
 #endif

@@ -6,7 +6,9 @@
 #define MCA_PML_PML_H
 
 #include "mca/btl/btl.h"
+#include "mca/pml/group.h"
 #include "mca/pml/job.h"
+#include "mca/pml/layout.h"
 #include "opal/datatype/buffer.h"
 #include "opal/pmix/job.h"
 
@@ -45,33 +47,10 @@ static inline void pml_leave(struct pml_worker *worker)
         pml_lock_release(&worker->lock);
 }
 
-/* Groups: ordered sets of ranks of the job. Constant and counted; they need no lock. */
+/* Teams: a group with a matching space, an error state and a layout of hosts of its own.
+ * mca/team/team.h has the constructors that agree on a context. */
 
-struct pml_group {
-    atomic_uint references;
-    int size;
-    const uint32_t *ranks; /* NULL if member i is rank first + i * stride */
-    int64_t first, stride;
-};
-
-/* Copies `ranks`; NULL stands for 0 to size - 1. Returns NULL without memory. */
-OPAL_API struct pml_group *pml_group_create(const uint32_t *ranks, int size);
-OPAL_API struct pml_group *pml_group_retain(struct pml_group *group);
-OPAL_API void pml_group_release(struct pml_group *group);
-
-/* The member that is `job_rank`, or -1. Linear in the size, unless the group is strided. */
-OPAL_API int pml_group_find(const struct pml_group *group, uint32_t job_rank);
-
-static inline uint32_t pml_group_job_rank(const struct pml_group *group, int member)
-{
-    return group->ranks ? group->ranks[member] : (uint32_t)(group->first + member * group->stride);
-}
-
-/* Teams: a group with a matching space of its own.
- *
- * Each member picks the context in which it receives, and a sender uses the receiver's. So making
- * a team takes one allgather and no agreement, and threads cannot contend for an id. */
-
+/* A team's matching space has these parts, whose contexts follow each other. */
 enum pml_channel {
     PML_CHANNEL_USER,
     PML_CHANNEL_COLL,
@@ -81,48 +60,58 @@ enum pml_channel {
 };
 
 struct coll_team;
+struct pml_queues;
 
 struct pml_team {
     struct pml_worker *worker;
     struct pml_group *group;
     struct pml_group *targets; /* whom ranks name: `group`, or an inter-team's remote group */
     int rank, size;            /* in `group` */
-    uint32_t context;
-    uint32_t *target_contexts;    /* NULL if every target uses `context` too */
+    uint32_t context;          /* of its first channel; the same on all members */
+    weft_status error;         /* see pml_team_fail */
+    struct pml_queues *queues;
     struct coll_team *coll;       /* coll/base's; it releases that before the team is destroyed */
-    const struct pml_team *whole; /* if a collective made this team of a part of that one */
-    struct opal_list link;
+    struct pml_layout *layout;    /* of `group`; NULL until a collective needs it */
+    bool is_on_one_host;          /* `group` is, by the launcher's word, so all members agree */
+    uint32_t children;            /* how many constructors have run on it */
+    const struct pml_team *whole; /* if this team only serves that one's collectives */
 };
 
-/* The same in every process, for the teams that exist from the start. */
+/* The contexts of the teams that exist from the start. */
 enum { PML_CONTEXT_WORLD = PML_CHANNELS, PML_CONTEXT_SELF = 2 * PML_CHANNELS };
 
-/* A context that no team of this worker has. */
-OPAL_API uint32_t pml_context_reserve(struct pml_worker *worker);
-
-/* A context that everyone derives from the same bytes, and that pml_context_reserve never gives:
- * for a short-lived team that has no parent to exchange contexts over. */
-OPAL_API uint32_t pml_context_derive(const void *bytes, size_t length);
-
-/* Local. Retains the groups; `remote` is NULL but for an inter-team. `target_contexts` has one
- * entry per target and is copied; NULL means that all use `context`. */
+/* Local. Retains the groups; `remote` is NULL but for an inter-team. WEFT_BUSY if another team has
+ * that context. */
 OPAL_API weft_status pml_team_create(struct pml_worker *worker, struct pml_group *group,
                                      struct pml_group *remote, uint32_t context,
-                                     const uint32_t *target_contexts, struct pml_team **team);
+                                     struct pml_team **team);
 
-/* Requests in flight do not refer to their team, and finish as usual. */
+/* The same, with the groups and the layout of another team. */
+OPAL_API weft_status pml_team_copy(const struct pml_team *original, uint32_t context,
+                                   struct pml_team **team);
+OPAL_API void pml_team_inherit_layout(struct pml_team *copy, const struct pml_team *original);
+
+/* Requests in flight finish as usual. */
 OPAL_API void pml_team_destroy(struct pml_team *team);
+
+/* The team that a context, such as a request's, belongs to; NULL if it has been destroyed. */
+OPAL_API struct pml_team *pml_team_of(struct pml_worker *worker, uint32_t context);
+
+/* Local, and final; the first error stands. It ends the waits on the team and on those that serve
+ * it, their unmatched receives and sends, and all that are started later. An offer that the peer
+ * has seen ends when the peer gives it back, and matched messages finish as usual. */
+OPAL_API void pml_team_fail(struct pml_team *team, weft_status error);
 
 static inline bool pml_team_is_inter(const struct pml_team *team)
 {
     return team->targets != team->group;
 }
 
-/* By the launcher's word, so all members agree. */
-OPAL_API bool pml_team_is_on_one_host(const struct pml_team *team);
-
-/* True, on all members alike, if all of `group` is on this host and a BTL of host reach is open. */
-OPAL_API bool pml_team_shares_memory(const struct pml_team *team);
+/* True, on all members alike, if they are on one host and a BTL of host reach is open. */
+static inline bool pml_team_shares_memory(const struct pml_team *team)
+{
+    return team->is_on_one_host && team->worker->shares_memory;
+}
 
 /* Requests */
 
@@ -157,7 +146,7 @@ struct pml_request {
     /* The rest is the engine's. */
     uint8_t state, frame;
     bool is_send, is_synchronous;
-    uint32_t context;
+    uint32_t context; /* see pml_team_of */
     struct opal_list link;
     struct opal_buffer buffer;
     uint64_t mask, sequence;
@@ -208,6 +197,17 @@ OPAL_API void pml_imrecv(struct pml_worker *worker, struct pml_request *request,
  * returns true. A send that waits for its receive may still end so, when the peer has answered. */
 OPAL_API bool pml_cancel(struct pml_worker *worker, struct pml_request *request);
 
+/* For a request that stands for work of the caller's own: the first readies it for pml_wait, and
+ * the second completes it as the engine does. */
+static inline void pml_begin(struct pml_request *request)
+{
+    request->is_done = false;
+    request->state = 0;
+}
+
+OPAL_API void pml_finish(struct pml_worker *worker, struct pml_request *request,
+                         weft_status status);
+
 /* Has `request->callback` run from a later pass, as if an operation had succeeded. */
 OPAL_API void pml_defer(struct pml_worker *worker, struct pml_request *request);
 
@@ -241,6 +241,25 @@ OPAL_API void pml_put(struct pml_request *request, const struct pml_remote *to, 
 OPAL_API void pml_get(struct pml_request *request, const struct pml_remote *from, void *local,
                       size_t length);
 
+/* Progress sources: what the engine polls. A transport is one while it has peers; other work
+ * registers while it has something that no frame or callback would drive. */
+
+struct pml_source {
+    /* Does bounded work, and returns how much. It may stop its own source and finish requests, but
+     * must not wait or drop the lock. */
+    unsigned (*progress)(struct pml_source *source);
+    /* Optional. The engine is about to sleep; false if it should not. One more `progress` follows,
+     * and after that none until pml_alert or other work wakes the engine. */
+    bool (*arm)(struct pml_source *source);
+    struct opal_list link; /* the engine's */
+};
+
+OPAL_API void pml_source_start(struct pml_worker *worker, struct pml_source *source);
+OPAL_API void pml_source_stop(struct pml_worker *worker, struct pml_source *source);
+
+/* Any thread, without the lock: has a sleeping engine poll its sources again. */
+OPAL_API void pml_alert(struct pml_worker *worker);
+
 /* Waiting. It spins, then yields, then sleeps on the bell, and progresses throughout. */
 
 /* One pass; returns how much it did. */
@@ -265,6 +284,7 @@ OPAL_API void pml_look_for(const struct pml_route *awaited);
 /* Runs with the lock held. */
 typedef bool pml_condition(void *argument);
 
+/* For a condition on requests, each of which brings its own status. */
 OPAL_API void pml_wait_until(struct pml_worker *worker, pml_condition *is_met, void *argument);
 
 /* For a request without a callback; returns its status. */
@@ -273,11 +293,16 @@ OPAL_API weft_status pml_wait(struct pml_worker *worker, struct pml_request *req
 /* Has waiters in other threads look again, after a change that the engine did not make. */
 OPAL_API void pml_wake_waiters(struct pml_worker *worker);
 
-/* pml_wait_until, with `awaited` as in pml_look_for. `sleepers` is NULL unless other ranks make the
- * condition true through shared memory. Then it lives there too and starts at zero, and whoever
- * changes that memory calls pml_notify_shared afterwards. */
-OPAL_API void pml_wait_on(const struct pml_route *awaited, pml_condition *is_met, void *argument,
-                          _Atomic uint32_t *sleepers);
+/* For any other condition. Returns WEFT_OK once it is met, or else the error of the team in
+ * `awaited`, which is as in pml_look_for. `sleepers` is NULL unless other ranks make the condition
+ * true through shared memory. Then it lives there too and starts at zero, whoever changes that
+ * memory calls pml_notify_shared afterwards, and the condition is asked every millisecond. */
+OPAL_API weft_status pml_wait_on(const struct pml_route *awaited, pml_condition *is_met,
+                                 void *argument, _Atomic uint32_t *sleepers);
+
+/* The same; WEFT_ERR_TIMEOUT once opal_now_ns has passed `deadline`. */
+OPAL_API weft_status pml_wait_on_until(const struct pml_route *awaited, pml_condition *is_met,
+                                       void *argument, uint64_t deadline);
 
 OPAL_API void pml_wake_team(const struct pml_team *team);
 

@@ -1,17 +1,32 @@
-/* One pass of progress, and getting ready to sleep. */
-#include "mca/pml/progress.h"
+/* The sources of progress, one pass over them, and getting ready to sleep. */
+#include <sys/epoll.h>
+
 #include "mca/pml/connect.h"
 #include "mca/pml/inquiry.h"
+#include "mca/pml/progress.h"
 
 /* Beside a BTL that polls memory, one whose poll is a system call is visited on every
  * QUIET_STRIDE-th pass only, once it has been quiet for QUIET_AFTER passes. */
 enum { QUIET_AFTER = 256, QUIET_STRIDE = 16 };
 
-static unsigned poll_beside_memory(struct pml_transport *transport)
+static struct pml_transport *transport_of(struct pml_source *source)
 {
-    if (!(transport->module->ops->properties & BTL_POLL_IS_SYSTEM_CALL))
-        return transport->progress(transport->module);
-    if (++transport->idle_passes > QUIET_AFTER && transport->idle_passes % QUIET_STRIDE != 0)
+    return opal_container_of(source, struct pml_transport, source);
+}
+
+static unsigned poll_transport(struct pml_source *source)
+{
+    const struct pml_transport *transport = transport_of(source);
+    return transport->progress(transport->module);
+}
+
+static unsigned poll_costly_transport(struct pml_source *source)
+{
+    struct pml_transport *transport = transport_of(source);
+    const struct pml_engine *engine =
+        opal_container_of(transport->module->owner, struct pml_engine, owner);
+    if (engine->memory_pollers > 0 && ++transport->idle_passes > QUIET_AFTER &&
+        transport->idle_passes % QUIET_STRIDE != 0)
         return 0;
     const unsigned work = transport->progress(transport->module);
     if (work > 0)
@@ -19,16 +34,78 @@ static unsigned poll_beside_memory(struct pml_transport *transport)
     return work;
 }
 
+static bool arm_transport(struct pml_source *source)
+{
+    struct pml_transport *transport = transport_of(source);
+    const struct btl_ops *ops = transport->module->ops;
+    transport->idle_passes = 0;
+    return !ops->arm || ops->arm(transport->module);
+}
+
+static void note_only_source(struct pml_engine *engine)
+{
+    struct opal_list *first = engine->sources.next;
+    struct pml_source *source = opal_container_of(first, struct pml_source, link);
+    const bool is_alone = first != &engine->sources && first->next == &engine->sources;
+    engine->only_source = is_alone && source->arm == arm_transport ? transport_of(source) : NULL;
+}
+
+void pml_source_start(struct pml_worker *worker, struct pml_source *source)
+{
+    opal_list_append(&pml_engine_of(worker)->sources, &source->link);
+    note_only_source(pml_engine_of(worker));
+}
+
+void pml_source_stop(struct pml_worker *worker, struct pml_source *source)
+{
+    opal_list_remove(&source->link);
+    note_only_source(pml_engine_of(worker));
+}
+
+void pml_alert(struct pml_worker *worker)
+{
+    btl_alert_engine(&pml_engine_of(worker)->owner);
+}
+
+static void set_polled(struct pml_engine *engine, struct pml_transport *transport, bool is_polled)
+{
+    const struct btl_module *module = transport->module;
+    const bool is_costly = module->ops->properties & BTL_POLL_IS_SYSTEM_CALL;
+    /* Only `arm` quiets the descriptor, and a transport without peers is not armed. */
+    struct epoll_event event = {.events = is_polled ? EPOLLIN : 0};
+    if (module->wait_fd >= 0)
+        epoll_ctl(engine->epoll_fd, EPOLL_CTL_MOD, module->wait_fd, &event);
+    if (!is_costly && transport->reach != MCA_REACH_PROCESS)
+        engine->memory_pollers += is_polled ? 1 : -1;
+    transport->source.progress = is_costly ? poll_costly_transport : poll_transport;
+    transport->source.arm = arm_transport;
+    if (is_polled)
+        pml_source_start(&engine->worker, &transport->source);
+    else
+        pml_source_stop(&engine->worker, &transport->source);
+}
+
+void pml_transport_attach(struct pml_engine *engine, const struct btl_module *module)
+{
+    if (engine->transports[module->order].attached++ == 0)
+        set_polled(engine, &engine->transports[module->order], true);
+}
+
+void pml_transport_detach(struct pml_engine *engine, const struct btl_module *module)
+{
+    if (--engine->transports[module->order].attached == 0)
+        set_polled(engine, &engine->transports[module->order], false);
+}
+
 unsigned pml_poll(struct pml_engine *engine)
 {
     unsigned work = 0;
-    if (opal_likely(engine->polled_count == 1)) {
-        work = engine->polled[0]->progress(engine->polled[0]->module);
+    if (opal_likely(engine->only_source)) {
+        work = engine->only_source->progress(engine->only_source->module);
     } else {
-        for (size_t i = 0; i < engine->polled_count; i++) {
-            struct pml_transport *transport = engine->polled[i];
-            work += engine->polls_memory ? poll_beside_memory(transport)
-                                         : transport->progress(transport->module);
+        opal_list_for_each (link, &engine->sources) {
+            struct pml_source *source = opal_container_of(link, struct pml_source, link);
+            work += source->progress(source);
         }
     }
     if (opal_unlikely(atomic_load_explicit(&engine->owner.has_notices, memory_order_relaxed))) {
@@ -56,10 +133,9 @@ bool pml_arm(struct pml_engine *engine)
     bool is_idle = true;
     engine->is_armed = true;
     opal_bell_arm(&engine->owner.bell);
-    for (size_t i = 0; i < engine->polled_count; i++) {
-        struct btl_module *module = engine->polled[i]->module;
-        engine->polled[i]->idle_passes = 0;
-        if (module->ops->arm && !module->ops->arm(module))
+    opal_list_for_each (link, &engine->sources) {
+        struct pml_source *source = opal_container_of(link, struct pml_source, link);
+        if (source->arm && !source->arm(source))
             is_idle = false;
     }
     if (pml_poll(engine) == 0 && is_idle)
@@ -72,6 +148,6 @@ void pml_disarm(struct pml_engine *engine)
 {
     engine->is_armed = false;
     opal_bell_disarm(&engine->owner.bell);
-    for (size_t i = 0; i < engine->polled_count; i++)
-        engine->polled[i]->idle_passes = 0;
+    for (size_t i = 0; i < engine->transport_count; i++)
+        engine->transports[i].idle_passes = 0;
 }

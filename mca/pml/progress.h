@@ -4,7 +4,11 @@
 
 #include "mca/pml/engine.h"
 
-/* One pass over the notices, the BTLs and the deferred. Runs no callbacks. */
+/* Count a module's attached endpoints; it is polled only while it has some. */
+void pml_transport_attach(struct pml_engine *engine, const struct btl_module *module);
+void pml_transport_detach(struct pml_engine *engine, const struct btl_module *module);
+
+/* One pass over the sources, the notices and the deferred actions. Runs no callbacks. */
 unsigned pml_poll(struct pml_engine *engine);
 
 /* Whether a pass has more to do than to poll the BTLs. */

@@ -1,4 +1,4 @@
-/* The way in: each frame that a BTL delivers, and the meeting of messages and receives. */
+/* The way in: each frame that a BTL delivers, and the pairing of messages with receives. */
 #include <stdlib.h>
 
 #include "mca/pml/bulk.h"
@@ -34,20 +34,25 @@ OPAL_INLINE void place(const struct pml_request *receive, size_t offset, const v
         opal_buffer_unpack(&receive->buffer, offset, bytes, length);
 }
 
+static inline struct pml_queue *queue_for(const struct pml_peer *peer, struct btl_envelope envelope)
+{
+    return pml_queue_find(&peer->engine->matcher, envelope.context);
+}
+
 /* The receive for a message that has just arrived, taken out of matching; or NULL. */
-OPAL_INLINE struct pml_request *claim_receive(struct pml_peer *peer, struct btl_envelope envelope,
-                                              size_t length)
+OPAL_INLINE struct pml_request *claim_receive(struct pml_peer *peer, struct pml_queue *queue,
+                                              struct btl_envelope envelope, size_t length)
 {
     struct pml_engine *engine = peer->engine;
     struct pml_request *receive =
-        pml_match_receive(&engine->matcher, envelope.context, envelope.word);
+        opal_likely(queue) ? pml_match_receive(queue, envelope.word) : NULL;
     peer->has_delivered = true;
     if (opal_unlikely(!receive))
         return NULL;
     if (opal_unlikely(receive->state == PML_POSTED_MULTI))
         receive = engine->front_end->cut(engine, receive, PML_MULTI_CUT, length);
     else
-        pml_match_unpost(&engine->matcher, receive);
+        pml_match_unpost(queue, receive);
     pair(receive, peer->id, envelope.word, length);
     return receive;
 }
@@ -59,23 +64,26 @@ static struct pml_message *keep(struct pml_peer *peer, struct btl_envelope envel
         violation(peer, "a message after its close");
         return NULL;
     }
+    if (peer->engine->only_queue && envelope.context != PML_CONTEXT_NO_TEAM) {
+        violation(peer, "a message in an unknown context");
+        return NULL;
+    }
     if (is_offer ? !pml_credit_admit_envelope(peer) : !pml_credit_keep(&peer->credit, length))
         return NULL;
+    /* A team's first message can come before this member has made the team. */
+    struct pml_queue *queue = pml_queue_get(&peer->engine->matcher, envelope.context);
     struct pml_message *message =
-        malloc(sizeof *message + (is_offer ? sizeof(struct pml_offer) : length));
+        queue ? malloc(sizeof *message + (is_offer ? sizeof(struct pml_offer) : length)) : NULL;
     if (!message) {
         pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "no memory is left for its unexpected messages");
         if (!is_offer)
             pml_credit_unkeep(&peer->engine->credit_pool, &peer->credit, length);
         return NULL;
     }
-    *message = (struct pml_message){.word = envelope.word,
-                                    .context = envelope.context,
-                                    .is_offer = is_offer,
-                                    .sender = peer->id,
-                                    .length = length};
+    *message = (struct pml_message){
+        .word = envelope.word, .is_offer = is_offer, .sender = peer->id, .length = length};
     peer->offers_kept += is_offer;
-    pml_match_keep(&peer->engine->matcher, message);
+    pml_match_keep(queue, message);
     return message;
 }
 
@@ -86,12 +94,11 @@ static void wait_for_peer(struct pml_request *receive, struct pml_peer *peer)
     pml_request_move(receive, PML_WAITING, &peer->waiting);
 }
 
-/* Whether to take further frames now. Once a waiter has what it wanted and no receive is left, the
- * next message would only be copied twice. */
+/* Whether to take further frames now. Once a waiter has what it wanted, the next message would
+ * probably only be copied twice. */
 static bool wants_more(const struct pml_engine *engine)
 {
-    return !engine->awaited || !engine->awaited->is_done ||
-           pml_match_has_receives(&engine->matcher);
+    return !engine->awaited || !engine->awaited->is_done;
 }
 
 OPAL_APART static bool keep_eager(struct pml_peer *peer, struct btl_envelope envelope,
@@ -115,7 +122,7 @@ static void on_first(struct pml_peer *peer, struct btl_envelope envelope, const 
         violation(peer, "a malformed start of a message");
         return;
     }
-    peer->filling = claim_receive(peer, envelope, length);
+    peer->filling = claim_receive(peer, queue_for(peer, envelope), envelope, length);
     if (peer->filling) {
         wait_for_peer(peer->filling, peer);
         pml_credit_matched(&peer->credit, length);
@@ -153,7 +160,8 @@ static void on_offer(struct pml_peer *peer, struct btl_envelope envelope, const 
         return;
     }
     opal_copy(&offer, body, btl_length(envelope));
-    struct pml_request *receive = claim_receive(peer, envelope, offer.length);
+    struct pml_request *receive =
+        claim_receive(peer, queue_for(peer, envelope), envelope, offer.length);
     if (receive) {
         wait_for_peer(receive, peer);
         pml_fetch_offer(receive, &offer);
@@ -188,7 +196,7 @@ static const struct pml_offer *offer_in(const struct pml_message *message)
 void pml_discard_message(struct pml_engine *engine, struct pml_message *message)
 {
     struct pml_peer *peer = pml_id_find(&engine->peer_ids, message->sender);
-    pml_match_drop(&engine->matcher, message);
+    pml_match_drop(message);
     if (message->is_offer)
         peer->offers_kept--;
     else
@@ -196,25 +204,37 @@ void pml_discard_message(struct pml_engine *engine, struct pml_message *message)
     free(message);
 }
 
+struct recall {
+    struct pml_peer *peer;
+    uint64_t send_id;
+    struct pml_message *offer;
+};
+
+static void find_recalled(struct pml_message *message, void *argument)
+{
+    struct recall *recall = argument;
+    if (message->is_offer && message->sender == recall->peer->id &&
+        offer_in(message)->send_id == recall->send_id)
+        recall->offer = message;
+}
+
 /* An offer that has been matched meanwhile gets its usual answer. */
 static void on_recall(struct pml_peer *peer, uint64_t send_id)
 {
-    opal_list_for_each (link, &peer->engine->matcher.arrivals) {
-        struct pml_message *message = opal_container_of(link, struct pml_message, order);
-        if (message->is_offer && message->sender == peer->id &&
-            offer_in(message)->send_id == send_id) {
-            pml_discard_message(peer->engine, message);
-            pml_send_word(peer, PML_RECALLED, send_id);
-            return;
-        }
+    struct recall recall = {peer, send_id, NULL};
+    pml_match_each_message(&peer->engine->matcher, find_recalled, &recall);
+    if (recall.offer) {
+        pml_discard_message(peer->engine, recall.offer);
+        pml_send_word(peer, PML_RECALLED, send_id);
     }
 }
 
-static void end_send(struct pml_peer *peer, uint64_t id, weft_status status)
+static void end_send(struct pml_peer *peer, uint64_t id, bool is_recalled)
 {
     struct pml_request *send = pml_request_named(peer, id, true);
     if (send) {
-        pml_complete(peer->engine, send, status);
+        pml_complete(peer->engine, send,
+                     is_recalled ? pml_cancel_status(peer->engine, send) : WEFT_OK);
         pml_flush_advance(peer);
     }
 }
@@ -253,10 +273,10 @@ OPAL_APART static bool on_other_frame(struct pml_peer *peer, struct btl_envelope
         on_data(peer, envelope.word, body, length);
         break;
     case PML_FINISHED:
-        end_send(peer, envelope.word, WEFT_OK);
+        end_send(peer, envelope.word, false);
         break;
     case PML_RECALLED:
-        end_send(peer, envelope.word, WEFT_ERR_CANCELED);
+        end_send(peer, envelope.word, true);
         break;
     case PML_RECALL:
         on_recall(peer, envelope.word);
@@ -290,13 +310,14 @@ bool pml_on_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope, c
     if (opal_unlikely(btl_kind(envelope) != PML_EAGER))
         return on_other_frame(peer, envelope, body);
     const size_t length = btl_length(envelope);
-    struct pml_request *receive = claim_receive(peer, envelope, length);
+    struct pml_queue *queue = queue_for(peer, envelope);
+    struct pml_request *receive = claim_receive(peer, queue, envelope, length);
     if (opal_unlikely(!receive))
         return keep_eager(peer, envelope, body);
     place(receive, 0, body, length);
     pml_report(engine, receive, receive->status);
     pml_credit_matched(&peer->credit, length);
-    return pml_match_has_receives(&engine->matcher);
+    return pml_match_has_receives(queue);
 }
 
 void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
@@ -304,7 +325,7 @@ void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
 {
     /* A whole message outlives its sender; pml_drop_partial_messages has taken the others. */
     struct pml_peer *peer = pml_id_find(&engine->peer_ids, message->sender);
-    pml_match_drop(&engine->matcher, message);
+    pml_match_drop(message);
     receive->is_done = false;
     pair(receive, message->sender, message->word, message->length);
     if (message->is_offer) {
@@ -326,16 +347,15 @@ void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
     free(message);
 }
 
-void pml_take_unexpected(struct pml_engine *engine, struct pml_request *receive)
+void pml_take_unexpected(struct pml_engine *engine, struct pml_queue *queue,
+                         struct pml_request *receive)
 {
-    struct pml_matcher *matcher = &engine->matcher;
     for (;;) {
-        struct pml_message *message =
-            pml_match_message(matcher, receive->context, receive->word, receive->mask);
+        struct pml_message *message = pml_match_message(queue, receive->word, receive->mask);
         if (!message)
             return;
         if (receive->state == PML_POSTED) {
-            pml_match_unpost(matcher, receive);
+            pml_match_unpost(queue, receive);
             pml_take_message(engine, receive, message);
             return;
         }
@@ -347,17 +367,19 @@ void pml_take_unexpected(struct pml_engine *engine, struct pml_request *receive)
     }
 }
 
+static void drop_offer(struct pml_message *message, void *argument)
+{
+    const struct pml_peer *peer = argument;
+    if (message->is_offer && message->sender == peer->id)
+        pml_discard_message(peer->engine, message);
+}
+
 void pml_drop_partial_messages(struct pml_peer *peer)
 {
     if (peer->filling_message)
         pml_discard_message(peer->engine, peer->filling_message);
     peer->filling_message = NULL;
     peer->filling = NULL;
-    opal_list_for_each (link, &peer->engine->matcher.arrivals) {
-        if (peer->offers_kept == 0)
-            return;
-        struct pml_message *message = opal_container_of(link, struct pml_message, order);
-        if (message->is_offer && message->sender == peer->id)
-            pml_discard_message(peer->engine, message);
-    }
+    if (peer->offers_kept > 0)
+        pml_match_each_message(&peer->engine->matcher, drop_offer, peer);
 }

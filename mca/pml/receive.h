@@ -5,18 +5,19 @@
 #include "mca/pml/request.h"
 
 /* Gives a receive that has just been posted what has arrived for it. */
-void pml_take_unexpected(struct pml_engine *engine, struct pml_request *receive);
+void pml_take_unexpected(struct pml_engine *engine, struct pml_queue *queue,
+                         struct pml_request *receive);
 
 /* The request has its callback, context, word, mask and buffer. `state` is one of the posted. */
-OPAL_INLINE void pml_post(struct pml_engine *engine, struct pml_request *receive,
-                          enum pml_request_state state)
+OPAL_INLINE void pml_post(struct pml_engine *engine, struct pml_queue *queue,
+                          struct pml_request *receive, enum pml_request_state state)
 {
     receive->is_done = false;
     receive->state = (uint8_t)state;
     receive->sequence = ++engine->sequence;
-    pml_match_post(&engine->matcher, receive);
-    if (opal_unlikely(engine->matcher.unexpected.count > 0))
-        pml_take_unexpected(engine, receive);
+    pml_match_post(queue, receive);
+    if (opal_unlikely(queue->unexpected.count > 0))
+        pml_take_unexpected(engine, queue, receive);
 }
 
 /* Gives an unexpected message to a receive that is on no list, and frees the message. */

@@ -88,6 +88,19 @@ void pml_complete(struct pml_engine *engine, struct pml_request *request, weft_s
     }
 }
 
+void pml_finish(struct pml_worker *worker, struct pml_request *request, weft_status status)
+{
+    pml_report(pml_engine_of(worker), request, status);
+    if (worker->lock.is_needed)
+        pml_wake_waiters(worker);
+}
+
+weft_status pml_cancel_status(struct pml_engine *engine, const struct pml_request *request)
+{
+    const struct pml_team *team = pml_team_of(&engine->worker, request->context);
+    return team && team->error != WEFT_OK ? team->error : WEFT_ERR_CANCELED;
+}
+
 void pml_defer(struct pml_worker *worker, struct pml_request *request)
 {
     request->is_done = false;
@@ -97,7 +110,7 @@ void pml_defer(struct pml_worker *worker, struct pml_request *request)
 static bool cancel_send(struct pml_engine *engine, struct pml_request *send)
 {
     if (send->state == PML_QUEUED && (send->frame == PML_EAGER || send->frame == PML_OFFER)) {
-        pml_complete(engine, send, WEFT_ERR_CANCELED);
+        pml_complete(engine, send, pml_cancel_status(engine, send));
         pml_flush_advance(send->peer);
         return true;
     }
@@ -115,11 +128,11 @@ bool pml_cancel(struct pml_worker *worker, struct pml_request *request)
     if (request->state == PML_POSTED_MULTI)
         request = engine->front_end->cut(engine, request, PML_MULTI_LAST_CUT, 0);
     else if (request->state == PML_POSTED)
-        pml_match_unpost(&engine->matcher, request);
+        pml_match_unpost(pml_queue_find(&engine->matcher, request->context), request);
     else
         return request->is_send && cancel_send(engine, request);
     request->received = request->length = 0;
     request->sender = 0;
-    pml_report(engine, request, WEFT_ERR_CANCELED);
+    pml_report(engine, request, pml_cancel_status(engine, request));
     return true;
 }

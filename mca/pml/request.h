@@ -38,6 +38,9 @@ static inline void pml_report(struct pml_engine *engine, struct pml_request *req
         request->is_done = true;
 }
 
+/* What a cancelled request ends with: the error of its team, if that is why. */
+weft_status pml_cancel_status(struct pml_engine *engine, const struct pml_request *request);
+
 /* Ties a request, which is on no list, to a peer. */
 void pml_request_bind(struct pml_request *request, struct pml_peer *peer);
 void pml_request_move(struct pml_request *request, enum pml_request_state state,

@@ -20,15 +20,30 @@ OPAL_INLINE void set_buffer(struct pml_request *request, const volatile struct o
     request->buffer = (struct opal_buffer){buffer->base, buffer->bytes, buffer->type};
 }
 
+static struct pml_queue *queue_of(const struct pml_route *route)
+{
+    return &route->team->queues->channels[route->channel];
+}
+
+OPAL_COLD static void refuse(struct pml_request *request, const struct pml_route *route)
+{
+    request->word = word_of(route->rank, route->tag);
+    request->received = 0;
+    pml_begin(request);
+    pml_finish(route->team->worker, request, route->team->error);
+}
+
 /* True if it has been sent, and the request is untouched. */
 OPAL_INLINE bool start_send(struct pml_request *request, const struct pml_route *to,
                             const struct opal_buffer *buffer, enum pml_send_mode mode)
 {
     const struct pml_team *team = to->team;
-    struct pml_peer *peer =
-        pml_peer_of_rank(pml_engine_of(team->worker), pml_group_job_rank(team->targets, to->rank));
-    const uint32_t context =
-        (team->target_contexts ? team->target_contexts[to->rank] : team->context) + to->channel;
+    if (opal_unlikely(team->error != WEFT_OK)) {
+        refuse(request, to);
+        return false;
+    }
+    struct pml_peer *peer = pml_peer_of_target(team, to->rank);
+    const uint32_t context = team->context + to->channel;
     const uint64_t word = word_of(team->rank, to->tag);
     const weft_status direct = opal_likely(mode == PML_STANDARD)
                                    ? pml_send_direct(peer, context, word, buffer)
@@ -65,11 +80,16 @@ weft_status pml_send(const struct pml_route *to, const struct opal_buffer *buffe
 OPAL_INLINE void start_receive(struct pml_request *request, const struct pml_route *from,
                                const struct opal_buffer *buffer)
 {
-    request->context = from->team->context + from->channel;
+    if (opal_unlikely(from->team->error != WEFT_OK)) {
+        refuse(request, from);
+        return;
+    }
+    struct pml_queue *queue = queue_of(from);
+    request->context = queue->context;
     request->word = word_of(from->rank, from->tag);
     request->mask = mask_of(from);
     set_buffer(request, buffer);
-    pml_post(pml_engine_of(from->team->worker), request, PML_POSTED);
+    pml_post(pml_engine_of(from->team->worker), queue, request, PML_POSTED);
 }
 
 void pml_irecv(struct pml_request *request, const struct pml_route *from,
@@ -93,15 +113,14 @@ weft_status pml_recv(const struct pml_route *from, const struct opal_buffer *buf
 bool pml_probe(const struct pml_route *from, struct pml_result *result,
                struct pml_message **claimed)
 {
-    struct pml_matcher *matcher = &pml_engine_of(from->team->worker)->matcher;
-    struct pml_message *message = pml_match_message(matcher, from->team->context + from->channel,
-                                                    word_of(from->rank, from->tag), mask_of(from));
+    struct pml_message *message =
+        pml_match_message(queue_of(from), word_of(from->rank, from->tag), mask_of(from));
     if (!message)
         return false;
     if (result)
         *result = (struct pml_result){message->word, message->length};
     if (claimed) {
-        pml_match_drop(matcher, message);
+        pml_match_drop(message);
         *claimed = message;
     }
     return true;

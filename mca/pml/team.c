@@ -1,130 +1,120 @@
-/* Groups, contexts and teams. */
+/* A team's life, and its error state. */
 #include <stdlib.h>
 
-#include "mca/pml/engine.h"
+#include "mca/pml/request.h"
 
-/* Derived contexts have this bit; reserved ones count up below it, after the fixed ones. */
-#define DERIVED (UINT32_C(1) << 31)
-
-static bool is_strided(const uint32_t *ranks, int size)
+static weft_status create(struct pml_team shape, struct pml_team **team)
 {
-    for (int i = 2; i < size; i++)
-        if ((int64_t)ranks[i] - ranks[i - 1] != (int64_t)ranks[1] - ranks[0])
-            return false;
-    return true;
-}
-
-struct pml_group *pml_group_create(const uint32_t *ranks, int size)
-{
-    const size_t listed = ranks && !is_strided(ranks, size) ? (size_t)size * sizeof *ranks : 0;
-    struct pml_group *group = malloc(sizeof *group + listed);
-    if (!group)
-        return NULL;
-    atomic_init(&group->references, 1);
-    group->size = size;
-    group->ranks = listed ? memcpy(group + 1, ranks, listed) : NULL;
-    group->first = ranks && size > 0 ? ranks[0] : 0;
-    group->stride = ranks && size > 1 ? (int64_t)ranks[1] - ranks[0] : 1;
-    return group;
-}
-
-struct pml_group *pml_group_retain(struct pml_group *group)
-{
-    atomic_fetch_add_explicit(&group->references, 1, memory_order_relaxed);
-    return group;
-}
-
-void pml_group_release(struct pml_group *group)
-{
-    if (group && atomic_fetch_sub_explicit(&group->references, 1, memory_order_acq_rel) == 1)
-        free(group);
-}
-
-int pml_group_find(const struct pml_group *group, uint32_t job_rank)
-{
-    if (!group->ranks && group->stride != 0) {
-        const int64_t distance = job_rank - group->first;
-        const int64_t member = distance / group->stride;
-        return distance % group->stride == 0 && member >= 0 && member < group->size ? (int)member
-                                                                                    : -1;
+    struct pml_matcher *matcher = &pml_engine_of(shape.worker)->matcher;
+    struct pml_team *made = malloc(sizeof *made);
+    struct pml_queue *queue = made ? pml_queue_get(matcher, shape.context) : NULL;
+    if (!queue || pml_queues_of(queue)->team) {
+        free(made);
+        return queue ? WEFT_BUSY : WEFT_ERR_NO_MEMORY;
     }
-    for (int member = 0; member < group->size; member++)
-        if (pml_group_job_rank(group, member) == job_rank)
-            return member;
-    return -1;
-}
-
-static bool is_in_use(const struct pml_engine *engine, uint32_t context)
-{
-    opal_list_for_each (link, &engine->teams)
-        if (opal_container_of(link, struct pml_team, link)->context == context)
-            return true;
-    return false;
-}
-
-/* Counting on, rather than reusing, keeps a freed team's stray messages away from its successor. */
-uint32_t pml_context_reserve(struct pml_worker *worker)
-{
-    struct pml_engine *engine = pml_engine_of(worker);
-    do {
-        engine->last_context =
-            (uint32_t)opal_max(engine->last_context, PML_CONTEXT_SELF) + PML_CHANNELS;
-        if (engine->last_context >= DERIVED) {
-            engine->last_context = PML_CONTEXT_SELF + PML_CHANNELS;
-            engine->contexts_wrapped = true;
-        }
-    } while (engine->contexts_wrapped && is_in_use(engine, engine->last_context));
-    return engine->last_context;
-}
-
-uint32_t pml_context_derive(const void *bytes, size_t length)
-{
-    return ((uint32_t)opal_digest(bytes, length) | DERIVED) / PML_CHANNELS * PML_CHANNELS;
-}
-
-weft_status pml_team_create(struct pml_worker *worker, struct pml_group *group,
-                            struct pml_group *remote, uint32_t context,
-                            const uint32_t *target_contexts, struct pml_team **team)
-{
-    struct pml_group *targets = remote ? remote : group;
-    size_t listed = 0;
-    for (int i = 0; target_contexts && i < targets->size && !listed; i++)
-        if (target_contexts[i] != context)
-            listed = (size_t)targets->size * sizeof *target_contexts;
-    struct pml_team *made = malloc(sizeof *made + listed);
-    if (!made)
-        return WEFT_ERR_NO_MEMORY;
-    *made = (struct pml_team){
-        .worker = worker,
-        .group = pml_group_retain(group),
-        .targets = pml_group_retain(targets),
-        .rank = pml_group_find(group, worker->job->self.rank),
-        .size = group->size,
-        .context = context,
-        .target_contexts = listed ? memcpy(made + 1, target_contexts, listed) : NULL,
-    };
-    opal_list_append(&pml_engine_of(worker)->teams, &made->link);
+    *made = shape;
+    made->queues = pml_queues_of(queue);
+    made->queues->team = made;
+    pml_group_retain(made->group);
+    pml_group_retain(made->targets);
     *team = made;
     return WEFT_OK;
 }
 
+/* It stops at the first member elsewhere, so it looks at no more than this host holds. */
+static bool is_on_this_host(const struct pml_group *group)
+{
+    for (int member = 0; member < group->size; member++)
+        if (!opal_job_is_local(pml_group_member(group, member).rank))
+            return false;
+    return true;
+}
+
+weft_status pml_team_create(struct pml_worker *worker, struct pml_group *group,
+                            struct pml_group *remote, uint32_t context, struct pml_team **team)
+{
+    return create((struct pml_team){.worker = worker,
+                                    .group = group,
+                                    .targets = remote ? remote : group,
+                                    .rank = pml_group_find(group, worker->job->self),
+                                    .size = group->size,
+                                    .context = context,
+                                    .is_on_one_host = is_on_this_host(group)},
+                  team);
+}
+
+void pml_team_inherit_layout(struct pml_team *copy, const struct pml_team *original)
+{
+    if (!copy->layout && original->layout) {
+        copy->layout = original->layout;
+        copy->layout->references++;
+    }
+}
+
+weft_status pml_team_copy(const struct pml_team *original, uint32_t context, struct pml_team **team)
+{
+    const weft_status status = create((struct pml_team){.worker = original->worker,
+                                                        .group = original->group,
+                                                        .targets = original->targets,
+                                                        .rank = original->rank,
+                                                        .size = original->size,
+                                                        .context = context,
+                                                        .is_on_one_host = original->is_on_one_host},
+                                      team);
+    if (status == WEFT_OK)
+        pml_team_inherit_layout(*team, original);
+    return status;
+}
+
 void pml_team_destroy(struct pml_team *team)
 {
-    opal_list_remove(&team->link);
+    pml_queues_release(&pml_engine_of(team->worker)->matcher, team->queues);
+    if (team->layout && --team->layout->references == 0)
+        free(team->layout);
     pml_group_release(team->targets);
     pml_group_release(team->group);
     free(team);
 }
 
-bool pml_team_is_on_one_host(const struct pml_team *team)
+struct pml_team *pml_team_of(struct pml_worker *worker, uint32_t context)
 {
-    for (int member = 0; member < team->size; member++)
-        if (!opal_job_is_local(pml_group_job_rank(team->group, member)))
-            return false;
-    return true;
+    struct pml_queue *queue = pml_queue_find(&pml_engine_of(worker)->matcher, context);
+    return queue ? pml_queues_of(queue)->team : NULL;
 }
 
-bool pml_team_shares_memory(const struct pml_team *team)
+static void end_receive(struct pml_request *receive, void *argument)
 {
-    return team->worker->shares_memory && pml_team_is_on_one_host(team);
+    const struct pml_team *team = argument;
+    pml_cancel(team->worker, receive);
+}
+
+/* Cancelling may move a send to another list of its peer, but no other request. */
+static void end_sends(const struct pml_team *team, const struct opal_list *list)
+{
+    opal_list_for_each (link, list) {
+        struct pml_request *send = opal_container_of(link, struct pml_request, link);
+        if (send->is_send && send->context - send->context % PML_CHANNELS == team->context)
+            pml_cancel(team->worker, send);
+    }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): parts of parts are two deep at most */
+void pml_team_fail(struct pml_team *team, weft_status error)
+{
+    struct pml_engine *engine = pml_engine_of(team->worker);
+    if (team->error != WEFT_OK)
+        return;
+    team->error = error;
+    pml_queues_each_receive(team->queues, end_receive, team);
+    opal_list_for_each (link, &engine->peers) {
+        const struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
+        end_sends(team, &peer->backlog);
+        end_sends(team, &peer->waiting);
+    }
+    opal_list_for_each (link, &engine->matcher.all) {
+        struct pml_team *part = opal_container_of(link, struct pml_queues, link)->team;
+        if (part && part->whole == team)
+            pml_team_fail(part, error);
+    }
+    pml_wake_waiters(team->worker);
 }

@@ -180,7 +180,7 @@ static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct 
     idleness->yields = seconds >= pml_settings.spin_time;
     /* With nothing attached, only the service thread can bring work, and it rings. */
     if (seconds >= engine->sleep_after || wait->sleeps_at_once ||
-        (engine->polled_count == 0 && !wait->sleepers))
+        (opal_list_is_empty(&engine->sources) && !wait->sleepers))
         sleep_until_work(engine, wait);
     else
         rest(engine, yields);
@@ -220,15 +220,44 @@ void pml_wait_until(struct pml_worker *worker, pml_condition *is_met, void *argu
     pml_wait_for(pml_engine_of(worker), &wait);
 }
 
-void pml_wait_on(const struct pml_route *awaited, pml_condition *is_met, void *argument,
-                 _Atomic uint32_t *sleepers)
+struct team_wait {
+    const struct pml_team *team;
+    pml_condition *is_met;
+    void *argument;
+    bool was_met; /* a condition may take something, so it is not asked again after that */
+};
+
+static bool is_met_or_failed(void *argument)
 {
-    const struct pml_wait wait = {.is_met = is_met,
-                                  .argument = argument,
-                                  .runs_callbacks = true,
-                                  .sleepers = sleepers,
-                                  .awaited = awaited};
-    pml_wait_for(pml_engine_of(awaited->team->worker), &wait);
+    struct team_wait *wait = argument;
+    wait->was_met = wait->was_met || wait->is_met(wait->argument);
+    return wait->was_met || wait->team->error != WEFT_OK;
+}
+
+static weft_status wait_on_team(struct pml_wait wait)
+{
+    const struct pml_team *team = wait.awaited->team;
+    struct team_wait inner = {team, wait.is_met, wait.argument, false};
+    wait.is_met = is_met_or_failed;
+    wait.argument = &inner;
+    wait.runs_callbacks = true;
+    if (!pml_wait_for(pml_engine_of(team->worker), &wait))
+        return WEFT_ERR_TIMEOUT;
+    return inner.was_met ? WEFT_OK : team->error;
+}
+
+weft_status pml_wait_on(const struct pml_route *awaited, pml_condition *is_met, void *argument,
+                        _Atomic uint32_t *sleepers)
+{
+    return wait_on_team((struct pml_wait){
+        .is_met = is_met, .argument = argument, .sleepers = sleepers, .awaited = awaited});
+}
+
+weft_status pml_wait_on_until(const struct pml_route *awaited, pml_condition *is_met,
+                              void *argument, uint64_t deadline)
+{
+    return wait_on_team((struct pml_wait){
+        .is_met = is_met, .argument = argument, .deadline = deadline, .awaited = awaited});
 }
 
 static bool is_done(void *request)
@@ -239,9 +268,9 @@ static bool is_done(void *request)
 /* The usual receive waits briefly, for one transport, with no other thread or work to think of. */
 OPAL_INLINE void spin_on_transport(struct pml_engine *engine, const struct pml_request *request)
 {
-    if (opal_unlikely(engine->polled_count != 1 || engine->worker.lock.is_needed || engine->yields))
+    if (opal_unlikely(!engine->only_source || engine->worker.lock.is_needed || engine->yields))
         return;
-    const struct pml_transport *transport = engine->polled[0];
+    const struct pml_transport *transport = engine->only_source;
     for (unsigned pass = 0; pass < PASSES_PER_CLOCK && !pml_has_other_work(engine); pass++) {
         transport->progress(transport->module);
         if (request->is_done)
@@ -270,9 +299,7 @@ void pml_wake_team(const struct pml_team *team)
 {
     const struct pml_engine *engine = pml_engine_of(team->worker);
     for (int member = 0; member < team->size; member++) {
-        const struct pml_peer *peer =
-            pml_peer_find(engine, (struct opal_name){engine->owner.self.world,
-                                                     pml_group_job_rank(team->group, member), 0});
+        const struct pml_peer *peer = pml_peer_find(engine, pml_group_member(team->group, member));
         const struct btl_endpoint *endpoint = peer ? peer->endpoint : NULL;
         if (endpoint && endpoint->bell)
             opal_bell_notify(endpoint->bell);

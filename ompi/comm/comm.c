@@ -82,8 +82,7 @@ static int predefine(MPI_Comm handle, const char *name, struct pml_group *group,
     struct ompi_comm *comm;
     if (!group)
         return ompi_no_memory();
-    const weft_status status =
-        coll_team_create_predefined(ompi_engine.worker, group, context, &team);
+    const weft_status status = team_create_predefined(ompi_engine.worker, group, context, &team);
     pml_group_release(group);
     OMPI_TRY(ompi_error_of(status));
     const int error = ompi_comm_allocate(NULL, team, handle, &comm);
@@ -104,9 +103,11 @@ int ompi_world_open(void)
     const struct opal_job *job = ompi_engine.worker->job;
     app_number = (int)job->app_number;
     universe_size = (int)opal_max(job->universe_size, job->size);
-    OMPI_TRY(predefine(MPI_COMM_WORLD, "MPI_COMM_WORLD", pml_group_create(NULL, (int)job->size),
-                       PML_CONTEXT_WORLD));
-    return predefine(MPI_COMM_SELF, "MPI_COMM_SELF", pml_group_create(&job->self.rank, 1),
+    OMPI_TRY(predefine(
+        MPI_COMM_WORLD, "MPI_COMM_WORLD",
+        pml_group_create_strided((struct opal_name){.world = job->self.world}, 1, (int)job->size),
+        PML_CONTEXT_WORLD));
+    return predefine(MPI_COMM_SELF, "MPI_COMM_SELF", pml_group_create(&job->self, 1),
                      PML_CONTEXT_SELF);
 }
 

@@ -3,6 +3,7 @@
 #ifndef OMPI_COMM_COMM_H
 #define OMPI_COMM_COMM_H
 
+#include "mca/team/team.h"
 #include "ompi/core/attribute.h"
 #include "ompi/core/info.h"
 #include "ompi/core/object.h"

@@ -44,7 +44,7 @@ static int duplicate(MPI_Comm comm, MPI_Info info, MPI_Comm *newcomm)
     struct pml_team *team;
     OMPI_RESOLVE_COMM(parent, comm);
     OMPI_TRY(prepare_copy(parent, info, newcomm, &copy));
-    const int error = ompi_error_of(coll_team_dup(parent->team, &team));
+    const int error = ompi_error_of(team_dup(parent->team, &team));
     if (!error)
         ompi_comm_adopt(copy, team);
     return finish_copy(parent, copy, error, newcomm);
@@ -81,7 +81,7 @@ static int start_duplicate(MPI_Comm comm, MPI_Info info, MPI_Comm *newcomm, MPI_
         return finish_copy(parent, copy, MPI_ERR_NO_MEM, newcomm);
     work->copy = copy;
     work->team_made.callback = on_team_made;
-    int error = ompi_error_of(coll_team_idup(parent->team, &work->team, &work->team_made));
+    int error = ompi_error_of(team_idup(parent->team, &work->team, &work->team_made));
     if (error) {
         ompi_request_destroy(&work->request);
         return finish_copy(parent, copy, error, newcomm);
@@ -100,7 +100,7 @@ int ompi_comm_split(const struct ompi_comm *parent, int color, int key, MPI_Comm
                     struct ompi_comm **comm)
 {
     struct pml_team *team;
-    OMPI_TRY(ompi_error_of(coll_team_split(parent->team, color, key, &team)));
+    OMPI_TRY(ompi_error_of(team_split(parent->team, color, key, &team)));
     return ompi_comm_create(team, parent, handle, comm);
 }
 
@@ -122,7 +122,7 @@ static int check_part(const struct pml_group *members, const struct ompi_comm *p
 
 static bool is_member(const struct pml_group *members)
 {
-    return pml_group_find(members, ompi_engine.worker->job->self.rank) >= 0;
+    return pml_group_find(members, ompi_engine.worker->job->self) >= 0;
 }
 
 static int create(MPI_Comm comm, MPI_Group group, MPI_Comm *newcomm)
@@ -132,7 +132,7 @@ static int create(MPI_Comm comm, MPI_Group group, MPI_Comm *newcomm)
     OMPI_REQUIRE_NEW_COMM(newcomm);
     OMPI_RESOLVE_GROUP(members, group);
     OMPI_TRY(check_part(members, parent));
-    OMPI_TRY(ompi_error_of(coll_team_subset(parent->team, members, &team)));
+    OMPI_TRY(ompi_error_of(team_subset(parent->team, members, &team)));
     return ompi_comm_create(team, parent, newcomm, NULL);
 }
 
@@ -146,7 +146,7 @@ static int create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *newco
     OMPI_REQUIRE_NATURAL(tag, MPI_ERR_TAG);
     OMPI_TRY(check_part(members, parent));
     if (is_member(members))
-        OMPI_TRY(ompi_error_of(coll_team_create_tagged(parent->team, members, tag, &team)));
+        OMPI_TRY(ompi_error_of(team_create_tagged(parent->team, members, tag, &team)));
     return ompi_comm_create(team, parent, newcomm, NULL);
 }
 
@@ -174,7 +174,7 @@ static int create_inter(MPI_Comm local_comm, int local_leader, MPI_Comm peer_com
         bridge = peer->team;
     }
     OMPI_TRY(inter_error(
-        coll_team_create_inter(local->team, local_leader, bridge, remote_leader, tag, &team)));
+        team_create_inter(local->team, local_leader, bridge, remote_leader, tag, &team)));
     return ompi_comm_create(team, local, newintercomm, NULL);
 }
 
@@ -184,7 +184,7 @@ static int merge(MPI_Comm intercomm, int high, MPI_Comm *newintracomm)
     OMPI_RESOLVE_COMM(parent, intercomm);
     OMPI_REQUIRE_NEW_COMM(newintracomm);
     OMPI_REQUIRE_INTER(parent);
-    OMPI_TRY(ompi_error_of(coll_team_merge(parent->team, high, &team)));
+    OMPI_TRY(ompi_error_of(team_merge(parent->team, high, &team)));
     return ompi_comm_create(team, parent, newintracomm, NULL);
 }
 
@@ -229,7 +229,7 @@ static int from_group(MPI_Group group, const struct origin *origin)
     OMPI_RESOLVE_GROUP(members, group);
     if (is_member(members))
         OMPI_TRY(ompi_error_of(
-            coll_team_create_named(ompi_engine.worker, members, origin->stringtag, &team)));
+            team_create_named(ompi_engine.worker, members, origin->stringtag, &team)));
     return found(team, members_object->session, origin);
 }
 
@@ -237,19 +237,19 @@ static int from_groups(MPI_Group local_group, int local_leader, MPI_Group remote
                        int remote_leader, const struct origin *origin)
 {
     struct pml_team *team = NULL;
-    uint32_t remote_job_rank = 0;
+    struct opal_name remote_id = {0};
     OMPI_TRY(check_origin(origin));
     OMPI_RESOLVE_GROUP(local, local_group);
     if (!is_member(local) || remote_group == MPI_GROUP_EMPTY)
         return found(NULL, MPI_SESSION_NULL, origin);
     OMPI_REQUIRE_BELOW(local_leader, local->size, MPI_ERR_RANK);
-    if (pml_group_job_rank(local, local_leader) == ompi_engine.worker->job->self.rank) {
+    if (pml_group_find(local, ompi_engine.worker->job->self) == local_leader) {
         OMPI_RESOLVE_GROUP(remote, remote_group);
         OMPI_REQUIRE_BELOW(remote_leader, remote->size, MPI_ERR_RANK);
-        remote_job_rank = pml_group_job_rank(remote, remote_leader);
+        remote_id = pml_group_member(remote, remote_leader);
     }
-    OMPI_TRY(inter_error(coll_team_create_inter_named(ompi_engine.worker, local, local_leader,
-                                                      remote_job_rank, origin->stringtag, &team)));
+    OMPI_TRY(inter_error(team_create_inter_named(ompi_engine.worker, local, local_leader, remote_id,
+                                                 origin->stringtag, &team)));
     return found(team, local_object->session, origin);
 }
 

@@ -32,15 +32,13 @@ int ompi_group_publish(MPI_Session session, struct pml_group *group, MPI_Group *
 /* Finding members */
 
 struct place {
-    uint32_t job_rank;
+    struct opal_name id;
     int member;
 };
 
 static int compare_places(const void *a, const void *b)
 {
-    const uint32_t left = ((const struct place *)a)->job_rank;
-    const uint32_t right = ((const struct place *)b)->job_rank;
-    return (left > right) - (left < right);
+    return opal_name_compare(((const struct place *)a)->id, ((const struct place *)b)->id);
 }
 
 /* Answers many lookups in an irregular group without a scan for each. */
@@ -53,25 +51,25 @@ static struct directory directory_for(const struct pml_group *group, int lookups
 {
     enum { FEW_LOOKUPS = 16 };
     struct directory directory = {group, NULL};
-    if (group->ranks && lookups > FEW_LOOKUPS)
+    if (!group->is_strided && lookups > FEW_LOOKUPS)
         directory.sorted = calloc((size_t)group->size, sizeof *directory.sorted);
     if (directory.sorted) {
         for (int i = 0; i < group->size; i++)
-            directory.sorted[i] = (struct place){group->ranks[i], i};
+            directory.sorted[i] = (struct place){pml_group_member(group, i), i};
         qsort(directory.sorted, (size_t)group->size, sizeof *directory.sorted, compare_places);
     }
     return directory;
 }
 
-static int look_up(const struct directory *directory, uint32_t job_rank)
+static int look_up(const struct directory *directory, struct opal_name id)
 {
     if (!directory->sorted) {
-        const int member = pml_group_find(directory->group, job_rank);
+        const int member = pml_group_find(directory->group, id);
         return member < 0 ? MPI_UNDEFINED : member;
     }
     const struct place *found =
-        bsearch(&(struct place){.job_rank = job_rank}, directory->sorted,
-                (size_t)directory->group->size, sizeof *found, compare_places);
+        bsearch(&(struct place){.id = id}, directory->sorted, (size_t)directory->group->size,
+                sizeof *found, compare_places);
     return found ? found->member : MPI_UNDEFINED;
 }
 
@@ -80,7 +78,7 @@ static int count_shared(const struct pml_group *from, const struct pml_group *to
     const struct directory directory = directory_for(to, from->size);
     int shared = 0;
     for (int i = 0; i < from->size; i++) {
-        const int place = look_up(&directory, pml_group_job_rank(from, i));
+        const int place = look_up(&directory, pml_group_member(from, i));
         shared += place != MPI_UNDEFINED;
         if (places)
             places[i] = place;
@@ -107,7 +105,7 @@ int ompi_group_compare(const struct pml_group *a, const struct pml_group *b)
     if (a->size != b->size)
         return MPI_UNEQUAL;
     for (int i = 0; a != b && i < a->size; i++)
-        if (pml_group_job_rank(a, i) != pml_group_job_rank(b, i))
+        if (!opal_name_equal(pml_group_member(a, i), pml_group_member(b, i)))
             return ompi_group_count_shared(a, b) == a->size ? MPI_SIMILAR : MPI_UNEQUAL;
     return MPI_IDENT;
 }
@@ -127,7 +125,7 @@ static int rank_in(MPI_Group group, int *rank)
     OMPI_REQUIRE_INITIALIZED();
     OMPI_RESOLVE_GROUP(members, group);
     OMPI_REQUIRE_POINTER(rank);
-    *rank = look_up(&(struct directory){members, NULL}, ompi_engine.worker->job->self.rank);
+    *rank = look_up(&(struct directory){members, NULL}, ompi_engine.worker->job->self);
     return MPI_SUCCESS;
 }
 
@@ -153,18 +151,18 @@ static int translate(MPI_Group group1, int n, const int ranks1[], MPI_Group grou
     for (int i = 0; i < n; i++)
         ranks2[i] = ranks1[i] == MPI_PROC_NULL
                         ? MPI_PROC_NULL
-                        : look_up(&directory, pml_group_job_rank(from, ranks1[i]));
+                        : look_up(&directory, pml_group_member(from, ranks1[i]));
     free(directory.sorted);
     return MPI_SUCCESS;
 }
 
 /* Constructors */
 
-/* Frees `job_ranks`. */
-static int build(MPI_Session session, uint32_t *job_ranks, int size, MPI_Group *newgroup)
+/* Frees `ids`. */
+static int build(MPI_Session session, struct opal_name *ids, int size, MPI_Group *newgroup)
 {
-    struct pml_group *members = pml_group_create(job_ranks, size);
-    free(job_ranks);
+    struct pml_group *members = pml_group_create(ids, size);
+    free(ids);
     if (!members)
         return ompi_no_memory();
     const int error = ompi_group_publish(session, members, newgroup);
@@ -174,14 +172,14 @@ static int build(MPI_Session session, uint32_t *job_ranks, int size, MPI_Group *
 
 /* Appends the members of `from` that are in `other`, or those that are not; gives how many. */
 static int filter(const struct pml_group *from, const struct pml_group *other, bool wants_shared,
-                  uint32_t *job_ranks)
+                  struct opal_name *ids)
 {
     const struct directory directory = directory_for(other, from->size);
     int size = 0;
     for (int i = 0; i < from->size; i++) {
-        const uint32_t job_rank = pml_group_job_rank(from, i);
-        if ((look_up(&directory, job_rank) != MPI_UNDEFINED) == wants_shared)
-            job_ranks[size++] = job_rank;
+        const struct opal_name id = pml_group_member(from, i);
+        if ((look_up(&directory, id) != MPI_UNDEFINED) == wants_shared)
+            ids[size++] = id;
     }
     free(directory.sorted);
     return size;
@@ -194,21 +192,21 @@ static int combine(MPI_Group group1, MPI_Group group2, enum set_operation operat
 {
     OMPI_RESOLVE_GROUP(first, group1);
     OMPI_RESOLVE_GROUP(second, group2);
-    uint32_t *job_ranks = calloc((size_t)first->size + (size_t)second->size + 1, sizeof *job_ranks);
-    if (!job_ranks)
+    struct opal_name *ids = calloc((size_t)first->size + (size_t)second->size + 1, sizeof *ids);
+    if (!ids)
         return ompi_no_memory();
-    int size = filter(first, operation == UNION ? empty.members : second, operation == INTERSECTION,
-                      job_ranks);
+    int size =
+        filter(first, operation == UNION ? empty.members : second, operation == INTERSECTION, ids);
     if (operation == UNION)
-        size += filter(second, first, false, job_ranks + size);
-    return build((first->size ? first_object : second_object)->session, job_ranks, size, newgroup);
+        size += filter(second, first, false, ids + size);
+    return build((first->size ? first_object : second_object)->session, ids, size, newgroup);
 }
 
 /* Members that are named one by one or in ranges, each at most once. */
 struct choice {
     const struct pml_group *group;
     bool *is_chosen;
-    uint32_t *job_ranks;
+    struct opal_name *ids;
     int size;
 };
 
@@ -217,7 +215,7 @@ static int choose(struct choice *choice, int rank, int repeat_error)
     OMPI_REQUIRE_BELOW(rank, choice->group->size, MPI_ERR_RANK);
     OMPI_REQUIRE(!choice->is_chosen[rank], repeat_error, "rank %d is named twice", rank);
     choice->is_chosen[rank] = true;
-    choice->job_ranks[choice->size++] = pml_group_job_rank(choice->group, rank);
+    choice->ids[choice->size++] = pml_group_member(choice->group, rank);
     return MPI_SUCCESS;
 }
 
@@ -242,8 +240,8 @@ static int subset(MPI_Group group, int n, const int ranks[], int ranges[][3],
     OMPI_REQUIRE(n == 0 || ranks || ranges, MPI_ERR_ARG, "the list of ranks is NULL");
     struct choice choice = {.group = members,
                             .is_chosen = calloc((size_t)members->size + 1, sizeof(bool)),
-                            .job_ranks = calloc((size_t)members->size + 1, sizeof(uint32_t))};
-    int error = choice.is_chosen && choice.job_ranks ? MPI_SUCCESS : ompi_no_memory();
+                            .ids = calloc((size_t)members->size + 1, sizeof(struct opal_name))};
+    int error = choice.is_chosen && choice.ids ? MPI_SUCCESS : ompi_no_memory();
     for (int i = 0; i < n && !error; i++)
         error = ranks ? choose(&choice, ranks[i], MPI_ERR_RANK)
                       : choose_range(&choice, ranges[i][0], ranges[i][1], ranges[i][2]);
@@ -251,12 +249,12 @@ static int subset(MPI_Group group, int n, const int ranks[], int ranges[][3],
         choice.size = 0;
         for (int i = 0; i < members->size; i++)
             if (!choice.is_chosen[i])
-                choice.job_ranks[choice.size++] = pml_group_job_rank(members, i);
+                choice.ids[choice.size++] = pml_group_member(members, i);
     }
     free(choice.is_chosen);
     if (!error)
-        return build(members_object->session, choice.job_ranks, choice.size, newgroup);
-    free(choice.job_ranks);
+        return build(members_object->session, choice.ids, choice.size, newgroup);
+    free(choice.ids);
     return error;
 }
 

@@ -64,7 +64,7 @@ static weft_status narrow(struct pml_team **team, int part)
 {
     struct pml_team *whole = *team;
     *team = NULL;
-    const weft_status status = coll_team_split(whole, part, 0, team);
+    const weft_status status = team_split(whole, part, 0, team);
     coll_team_release(whole);
     return status;
 }
@@ -88,7 +88,7 @@ static int split_hardware(const struct ompi_comm *parent, int split_type, int ke
 {
     const int host = (int)ompi_engine.worker->job->local_ranks[0];
     const bool is_in = *level != NO_LEVEL || split_type == MPI_COMM_TYPE_HW_UNGUIDED;
-    OMPI_TRY(ompi_error_of(coll_team_split(parent->team, is_in ? host : OUTSIDE, key, team)));
+    OMPI_TRY(ompi_error_of(team_split(parent->team, is_in ? host : OUTSIDE, key, team)));
     if (!*team || split_type == MPI_COMM_TYPE_SHARED)
         return MPI_SUCCESS;
     if (split_type == MPI_COMM_TYPE_HW_UNGUIDED)

@@ -208,9 +208,10 @@ static int find_set(MPI_Session session, const char *pset_name, struct pml_group
     OMPI_REQUIRE_POINTER(pset_name);
     const struct opal_job *job = ompi_engine.worker->job;
     if (strcasecmp(pset_name, set_names[WORLD_SET]) == 0)
-        *members = pml_group_create(NULL, (int)job->size);
+        *members = pml_group_create_strided((struct opal_name){.world = job->self.world}, 1,
+                                            (int)job->size);
     else if (strcasecmp(pset_name, set_names[SELF_SET]) == 0)
-        *members = pml_group_create(&job->self.rank, 1);
+        *members = pml_group_create(&job->self, 1);
     else
         return ompi_fail(MPI_ERR_ARG, "pset_name \"%s\" is no process set", pset_name);
     return *members ? MPI_SUCCESS : ompi_no_memory();

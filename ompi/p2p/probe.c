@@ -12,6 +12,7 @@ struct search {
     struct pml_result result;
     struct pml_message **claimed;
     bool is_found;
+    weft_status status;
 };
 
 static bool is_found(void *argument)
@@ -29,7 +30,7 @@ static bool seek(struct search *search, enum patience patience)
     if (is_found(search))
         return true;
     if (patience == UNTIL_FOUND)
-        pml_wait_on(&search->route, is_found, search, NULL);
+        search->status = pml_wait_on(&search->route, is_found, search, NULL);
     else
         pml_look_for(&search->route);
     return is_found(search);
@@ -75,6 +76,7 @@ static int probe(int source, int tag, MPI_Comm comm, enum patience patience, int
         error = seek_and_claim(&search, patience, object, message);
     ompi_object_release(&object->object);
     OMPI_TRY(error);
+    OMPI_TRY(ompi_error_of(search.status));
     *flag = search.is_found;
     if (search.is_found)
         ompi_receive_outcome(WEFT_OK, search.result.word, search.result.bytes, status);

@@ -78,7 +78,7 @@ static int create(enum osc_flavor flavor, void *memory, MPI_Aint size, MPI_Aint 
     struct ompi_win *window = calloc(1, sizeof *window);
     int error = window ? ompi_object_init(&window->object, OMPI_WIN, NULL, destroy) : MPI_SUCCESS;
     if (!window || error) {
-        coll_fall_out(team->size);
+        coll_abort_for_memory(team->size);
         free(window);
         return ompi_no_memory();
     }

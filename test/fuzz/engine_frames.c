@@ -104,6 +104,8 @@ static void make_world(void)
     opal_list_init(&engine->deferred);
     opal_list_init(&world.transfers);
     REQUIRE(pml_matcher_init(&engine->matcher) == WEFT_OK);
+    engine->only_queue = pml_queue_get(&engine->matcher, PML_CONTEXT_NO_TEAM);
+    REQUIRE(engine->only_queue);
     world.endpoint = (struct btl_endpoint){.module = &module,
                                            .proc = &peer->proc,
                                            .send = take_frame,
@@ -140,7 +142,7 @@ static void start_request(struct slot *slot, struct step step)
                                                   ? opal_buffer_of(slot->memory, step.size, holed)
                                                   : opal_buffer_of_bytes(slot->memory, bytes)};
     if (step.action == RECEIVE)
-        pml_post(&world.engine, request, PML_POSTED);
+        pml_post(&world.engine, world.engine.only_queue, request, PML_POSTED);
     else if (step.action == SEND)
         pml_send_continue(request, &world.peer, WEFT_BUSY);
     else
@@ -232,7 +234,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         REQUIRE(!world.slots[i].memory);
     }
     REQUIRE(world.peer.sends_in_flight == 0 && world.peer.offers_kept == 0);
-    opal_list_for_each (link, &world.engine.matcher.arrivals)
+    opal_list_for_each (link, &world.engine.only_queue->arrivals)
         pml_discard_message(&world.engine, opal_container_of(link, struct pml_message, order));
     REQUIRE(world.engine.credit_pool.lent == 0 && world.engine.credit_pool.orphaned == 0);
     free(world.peer.failure_reason);

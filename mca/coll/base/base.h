@@ -22,42 +22,9 @@ static inline struct coll_base_team *coll_base_of(const struct pml_team *team)
 /* Gives a new team its first module. */
 void coll_base_select(struct pml_team *team);
 
-/* What each member tells the others when a team is made. */
-struct coll_member {
-    uint32_t job_rank;
-    uint32_t context;       /* in its own group */
-    uint32_t inter_context; /* towards the remote group */
-    int32_t color, key;
-};
-
-/* One group of a team that is being made. */
-struct coll_side {
-    struct coll_member *members;
-    int size;
-    struct pml_group *group; /* if the members are known to be this group; otherwise NULL */
-};
-
-struct coll_member coll_base_enrol(const struct pml_team *parent, bool for_inter);
-
-/* Local. `remote` is NULL but for an inter-team. */
-weft_status coll_base_assemble(struct pml_worker *worker, const struct coll_member *self,
-                               const struct coll_side *own, const struct coll_side *remote,
-                               struct pml_team **team);
-
-/* A team's members as they described themselves: the own group, then any remote one. */
-struct coll_census {
-    struct coll_member self;
-    struct coll_side own, remote;
-    struct coll_member members[];
-};
-
-/* Collective. The caller frees `*result`. */
-weft_status coll_base_census(struct pml_team *team, const struct coll_member *self,
-                             struct coll_census **result);
-
 /* Schedules */
 
-enum coll_step_kind { STEP_SEND, STEP_RECV, STEP_WAIT, STEP_COPY, STEP_COMBINE };
+enum coll_step_kind { STEP_SEND, STEP_RECV, STEP_WAIT, STEP_COPY, STEP_COMBINE, STEP_CALL };
 
 struct coll_step {
     enum coll_step_kind kind;
@@ -75,12 +42,19 @@ struct coll_step {
             const void *left, *right;
             size_t count;
         } combine;
+        struct {
+            coll_step_function *function;
+            void *argument;
+        } call;
     };
 };
 
+/* A step that has begun: a send, a receive, or a call that has yet to finish. */
 struct coll_transfer {
     struct pml_request request;
     struct coll_schedule *schedule;
+    struct pml_source source; /* these two are a call's */
+    const struct coll_step *step;
 };
 
 struct coll_scratch;
@@ -105,6 +79,11 @@ struct coll_schedule {
     struct pml_request *done;
 };
 
+static inline struct coll_schedule *coll_schedule_of(struct coll_plan *plan)
+{
+    return opal_container_of(plan, struct coll_schedule, plan);
+}
+
 /* Blocking calls end in order, so they can all share a tag. */
 enum { COLL_BLOCKING_TAG = 0 };
 
@@ -113,21 +92,12 @@ int coll_base_next_tag(struct pml_team *team, enum coll_use use);
 /* An empty schedule, or NULL. */
 struct coll_schedule *coll_base_begin(struct pml_team *team, int tag);
 
-/* Appends a call on `team`, which is the schedule's or the local part of that. */
-void coll_base_append(struct coll_schedule *schedule, struct pml_team *team,
-                      const struct coll_args *args);
-
 /* Makes it ready to run, or frees it. */
 weft_status coll_base_seal(struct coll_schedule *schedule);
 
 /* Runs it to the end and frees it. */
 weft_status coll_base_execute(struct coll_schedule *schedule);
 
-/* Ends a request that the engine never saw. Only from a callback, if `done` has one. */
-void coll_base_complete(struct pml_worker *worker, struct pml_request *done, weft_status status);
-
 void coll_base_free_spares(void);
-
-struct coll_args coll_base_allgather_args(const void *mine, void *all, size_t length);
 
 #endif

@@ -1,7 +1,7 @@
 /* Collectives on plain bytes, for the library's own use. */
 #include "mca/coll/base/base.h"
 
-void coll_fall_out(int member_count)
+void coll_abort_for_memory(int member_count)
 {
     if (member_count > 1)
         opal_job_abort(1, "out of memory in a step that all ranks of a communicator must take");
@@ -11,7 +11,7 @@ static weft_status run(struct pml_team *team, const struct coll_args *args)
 {
     const weft_status status = coll_run(team, args);
     if (status == WEFT_ERR_NO_MEMORY)
-        coll_fall_out(team->size + pml_team_is_inter(team));
+        coll_abort_for_memory(team->size + pml_team_is_inter(team));
     return status;
 }
 
@@ -28,32 +28,40 @@ weft_status coll_bcast_bytes(struct pml_team *team, void *bytes, size_t length, 
     return run(team, &args);
 }
 
-struct coll_args coll_base_allgather_args(const void *mine, void *all, size_t length)
+weft_status coll_allgather_bytes(struct pml_team *team, const void *mine, void *all, size_t length)
 {
-    return (struct coll_args){
+    struct coll_args args = {
         .kind = COLL_ALLGATHER,
         .send.first = opal_buffer_of_bytes(mine, length),
         .recv = {.first = opal_buffer_of_bytes(all, length), .stride = (ptrdiff_t)length}};
-}
-
-weft_status coll_allgather_bytes(struct pml_team *team, const void *mine, void *all, size_t length)
-{
-    struct coll_args args = coll_base_allgather_args(mine, all, length);
     args.in_place = !pml_team_is_inter(team) && coll_block(&args.recv, team->rank).base == mine;
     return run(team, &args);
 }
 
+static weft_status allreduce(struct pml_team *team, const void *input, void *output, size_t count,
+                             enum opal_primitive type, enum opal_op_kind op)
+{
+    const struct coll_args args = {.kind = COLL_ALLREDUCE,
+                                   .in_place = input == output,
+                                   .reduction = {.input = input,
+                                                 .output = output,
+                                                 .count = count,
+                                                 .type = opal_datatype_of(type),
+                                                 .op = opal_op_of(op)}};
+    return run(team, &args);
+}
+
+weft_status coll_allreduce_in_place(struct pml_team *team, void *values, size_t count,
+                                    enum opal_primitive type, enum opal_op_kind op)
+{
+    return allreduce(team, values, values, count, type, op);
+}
+
 weft_status coll_allreduce_and(struct pml_team *team, bool *vote)
 {
-    uint8_t all = *vote;
-    const struct coll_args args = {.kind = COLL_ALLREDUCE,
-                                   .in_place = true,
-                                   .reduction = {.input = &all,
-                                                 .output = &all,
-                                                 .count = 1,
-                                                 .type = opal_datatype_of(OPAL_UINT8),
-                                                 .op = opal_op_of(OPAL_MIN)}};
-    const weft_status status = run(team, &args);
+    const uint8_t own = *vote;
+    uint8_t all = 0;
+    const weft_status status = allreduce(team, &own, &all, 1, OPAL_UINT8, OPAL_MIN);
     *vote = status == WEFT_OK && all;
     return status;
 }

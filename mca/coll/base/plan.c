@@ -19,11 +19,6 @@ struct coll_scratch {
 static struct coll_schedule *spares[SPARES_MAX];
 static size_t spare_count;
 
-static struct coll_schedule *schedule_of(struct coll_plan *plan)
-{
-    return opal_container_of(plan, struct coll_schedule, plan);
-}
-
 /* A persistent schedule can outlast any number of others, so the two kinds never share a tag. */
 int coll_base_next_tag(struct pml_team *team, enum coll_use use)
 {
@@ -95,9 +90,26 @@ weft_status coll_base_seal(struct coll_schedule *schedule)
     return status;
 }
 
+struct coll_plan *coll_plan_begin(struct pml_team *team, enum coll_use use)
+{
+    struct coll_schedule *schedule = coll_base_begin(team, coll_base_next_tag(team, use));
+    if (!schedule)
+        return NULL;
+    schedule->plan.team = team;
+    return &schedule->plan;
+}
+
+weft_status coll_plan_end(struct coll_plan *plan, struct coll_schedule **schedule)
+{
+    const weft_status status = coll_base_seal(coll_schedule_of(plan));
+    if (status == WEFT_OK)
+        *schedule = coll_schedule_of(plan);
+    return status;
+}
+
 static struct coll_step *add_step(struct coll_plan *plan, enum coll_step_kind kind)
 {
-    struct coll_schedule *schedule = schedule_of(plan);
+    struct coll_schedule *schedule = coll_schedule_of(plan);
     if (opal_unlikely(schedule->step_count == schedule->step_capacity)) {
         const size_t capacity = opal_max(8, 2 * schedule->step_capacity);
         struct coll_step *steps = reallocarray(schedule->steps, capacity, sizeof *steps);
@@ -116,7 +128,7 @@ static struct coll_step *add_step(struct coll_plan *plan, enum coll_step_kind ki
 static void add_transfer(struct coll_plan *plan, enum coll_step_kind kind,
                          const struct opal_buffer *buffer, int peer)
 {
-    struct coll_schedule *schedule = schedule_of(plan);
+    struct coll_schedule *schedule = coll_schedule_of(plan);
     struct coll_step *step = add_step(plan, kind);
     if (!step)
         return;
@@ -136,9 +148,20 @@ void coll_plan_recv(struct coll_plan *plan, struct opal_buffer buffer, int peer)
     add_transfer(plan, STEP_RECV, &buffer, peer);
 }
 
+void coll_plan_call(struct coll_plan *plan, coll_step_function *function, void *argument)
+{
+    struct coll_schedule *schedule = coll_schedule_of(plan);
+    struct coll_step *step = add_step(plan, STEP_CALL);
+    if (!step)
+        return;
+    step->call.function = function;
+    step->call.argument = argument;
+    schedule->widest = opal_max(schedule->widest, ++schedule->width);
+}
+
 void coll_plan_wait(struct coll_plan *plan)
 {
-    struct coll_schedule *schedule = schedule_of(plan);
+    struct coll_schedule *schedule = coll_schedule_of(plan);
     if (schedule->width > 0)
         add_step(plan, STEP_WAIT);
     schedule->width = 0;
@@ -169,7 +192,7 @@ void coll_plan_combine(struct coll_plan *plan, void *out, const void *left, cons
 
 void *coll_plan_scratch(struct coll_plan *plan, size_t bytes)
 {
-    struct coll_schedule *schedule = schedule_of(plan);
+    struct coll_schedule *schedule = coll_schedule_of(plan);
     struct coll_scratch *scratch = *schedule->unused_scratch;
     if (!scratch || scratch->size < bytes) {
         const size_t size = opal_align_up(bytes, OPAL_CACHE_LINE);
@@ -203,7 +226,8 @@ static size_t operand_size(const struct opal_datatype *type, size_t count, ptrdi
 bool coll_plan_operand(struct coll_plan *plan, size_t count, void **base)
 {
     ptrdiff_t offset;
-    void *memory = coll_plan_scratch(plan, operand_size(schedule_of(plan)->type, count, &offset));
+    void *memory =
+        coll_plan_scratch(plan, operand_size(coll_schedule_of(plan)->type, count, &offset));
     *base = opal_displace(memory, offset);
     return memory != NULL;
 }

@@ -249,7 +249,7 @@ static weft_status try_pool(struct pml_team *team, struct coll_pool *pool,
     /* After a failure other members may be using the block, so it stays reserved. */
     const weft_status status = coll_run(team, &args);
     if (status == WEFT_ERR_NO_MEMORY)
-        coll_fall_out(team->size);
+        coll_abort_for_memory(team->size);
     if (status != WEFT_OK)
         return status;
     if (!pool || vote->id_and_member >> MEMBER_BITS != ~vote->inverse_id) {

@@ -1,11 +1,16 @@
 /* Runs schedules: to the end for a blocking call, or from callbacks for the others. After an error
- * the remaining steps still run, so that no other member is left waiting. */
+ * the remaining steps still run, so that no other member is left waiting, unless the team itself
+ * has failed. */
 #include "mca/coll/base/base.h"
 
 static void note(struct coll_schedule *schedule, weft_status status)
 {
-    if (opal_unlikely(status != WEFT_OK) && schedule->status == WEFT_OK)
+    if (opal_likely(status == WEFT_OK))
+        return;
+    if (schedule->status == WEFT_OK)
         schedule->status = status;
+    if (schedule->team->error != WEFT_OK)
+        schedule->next = schedule->step_count;
 }
 
 static void begin_transfer(struct coll_schedule *schedule, const struct coll_step *step,
@@ -19,6 +24,34 @@ static void begin_transfer(struct coll_schedule *schedule, const struct coll_ste
         pml_isend(&transfer->request, &route, &step->transfer.buffer, PML_STANDARD);
     else
         pml_irecv(&transfer->request, &route, &step->transfer.buffer);
+}
+
+static unsigned call_again(struct pml_source *source)
+{
+    struct coll_transfer *transfer = opal_container_of(source, struct coll_transfer, source);
+    const weft_status status = transfer->step->call.function(transfer->step->call.argument);
+    if (status == WEFT_IN_PROGRESS)
+        return 0;
+    pml_source_stop(transfer->schedule->team->worker, source);
+    pml_finish(transfer->schedule->team->worker, &transfer->request, status);
+    return 1;
+}
+
+/* True if the call goes on as a source of progress. */
+static bool begin_call(struct coll_schedule *schedule, const struct coll_step *step,
+                       struct coll_transfer *transfer, pml_callback *callback)
+{
+    const weft_status status = step->call.function(step->call.argument);
+    if (status != WEFT_IN_PROGRESS) {
+        note(schedule, status);
+        return false;
+    }
+    *transfer = (struct coll_transfer){.request.callback = callback,
+                                       .schedule = schedule,
+                                       .source.progress = call_again,
+                                       .step = step};
+    pml_source_start(schedule->team->worker, &transfer->source);
+    return true;
 }
 
 static void combine(const struct coll_schedule *schedule, const struct coll_step *step)
@@ -55,6 +88,12 @@ static size_t run_round(struct coll_schedule *schedule, pml_callback *callback)
         case STEP_RECV:
             schedule->unfinished++;
             begin_transfer(schedule, step, &schedule->transfers[begun++], callback);
+            break;
+        case STEP_CALL:
+            if (begin_call(schedule, step, &schedule->transfers[begun], callback)) {
+                schedule->unfinished++;
+                begun++;
+            }
             break;
         case STEP_WAIT:
             return begun;
@@ -96,7 +135,7 @@ static weft_status write_schedule(struct pml_team *team, const struct coll_args 
     struct coll_schedule *schedule = coll_base_begin(team, tag);
     if (!schedule)
         return WEFT_ERR_NO_MEMORY;
-    coll_base_append(schedule, team, args);
+    coll_plan_collective(&schedule->plan, team, args);
     const weft_status status = coll_base_seal(schedule);
     if (status == WEFT_OK)
         *result = schedule;
@@ -116,7 +155,8 @@ weft_status coll_prepare(struct pml_team *team, const struct coll_args *args, en
     return write_schedule(team, args, coll_base_next_tag(team, use), schedule);
 }
 
-void coll_base_complete(struct pml_worker *worker, struct pml_request *done, weft_status status)
+/* Only from a callback, if `done` has one. It spares the turn through the engine's queue. */
+static void complete(struct pml_worker *worker, struct pml_request *done, weft_status status)
 {
     done->status = status;
     done->is_done = true;
@@ -149,18 +189,14 @@ static void on_transfer(struct pml_request *request)
     note(schedule, request->status);
     schedule->unfinished--;
     if (advance(schedule))
-        coll_base_complete(schedule->team->worker, schedule->done, schedule->status);
+        complete(schedule->team->worker, schedule->done, schedule->status);
 }
 
 void coll_start(struct coll_schedule *schedule, struct pml_request *done)
 {
     rewind_schedule(schedule);
     schedule->done = done;
-    done->is_done = false;
-    if (!advance(schedule))
-        return;
-    if (done->callback)
-        pml_defer(schedule->team->worker, done);
-    else
-        coll_base_complete(schedule->team->worker, done, schedule->status);
+    pml_begin(done);
+    if (advance(schedule))
+        pml_finish(schedule->team->worker, done, schedule->status);
 }

@@ -45,16 +45,17 @@ void coll_close(void)
     coll_base_free_spares();
 }
 
-void coll_base_append(struct coll_schedule *schedule, struct pml_team *team,
-                      const struct coll_args *args)
+void coll_plan_collective(struct coll_plan *plan, struct pml_team *team,
+                          const struct coll_args *args)
 {
+    struct coll_schedule *schedule = coll_schedule_of(plan);
     if (args->kind >= COLL_REDUCE) {
         schedule->type = args->reduction.type;
         schedule->op = args->reduction.op;
     }
-    schedule->plan.team = team;
-    planner->plan(&schedule->plan, args);
-    coll_plan_wait(&schedule->plan);
+    plan->team = team;
+    planner->plan(plan, args);
+    coll_plan_wait(plan);
 }
 
 static void fill(struct coll_module *module, coll_function *function)

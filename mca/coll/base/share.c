@@ -50,7 +50,7 @@ static weft_status vote(struct pml_team *team, int giver, struct sharing *sharin
     struct coll_schedule *schedule;
     weft_status status = coll_prepare(team, &args, COLL_ONCE, &schedule);
     if (status == WEFT_ERR_NO_MEMORY)
-        coll_fall_out(team->size);
+        coll_abort_for_memory(team->size);
     if (status != WEFT_OK)
         return status;
     coll_start(schedule, &sharing->vote);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "mca/base/mca.h"
-#include "mca/coll/coll.h"
+#include "mca/team/team.h"
 
 enum { SHARE_MIN = 16 << 10 }; /* for each member of a host, before all of them use the network */
 
@@ -17,21 +17,13 @@ static const struct mca_param params[] = {
      .min = 1, .max = INT64_MAX},
     {0}};
 
-struct place {
-    int host;  /* numbered by their first members */
-    int index; /* among the members on that host */
-};
-
 struct han {
     struct coll_module module;
+    const struct pml_layout *layout;
+    struct pml_place own;
     struct pml_team *host;
-    struct pml_team *across; /* NULL unless this member leads its host, or all hosts are alike */
-    int host_count;
-    bool is_even;     /* all hosts have the same number of members */
-    bool is_in_order; /* each host's members are a range of ranks */
-    struct place *places;
-    int *firsts; /* how many members the earlier hosts have; one entry more than there are hosts */
-    struct opal_buffer *blocks; /* room for one for each member */
+    struct pml_team *across;    /* NULL unless this member leads its host, or all hosts are alike */
+    struct opal_buffer *blocks; /* room for one for each host, from a leader's first allgather on */
 };
 
 static struct han *han_of(struct coll_module *module)
@@ -83,15 +75,15 @@ static weft_status barrier(struct coll_module *module, const struct coll_args *a
 /* Which of the teams across hosts serves a root: its own, if it has one. */
 static int index_across(const struct han *han, int root)
 {
-    return han->is_even ? han->places[root].index : 0;
+    return han->layout->is_even ? pml_layout_place(han->layout, root).index : 0;
 }
 
 static void bcast_piece(weft_status *status, const struct han *han, struct opal_buffer piece,
                         int root)
 {
-    const struct place from = han->places[root];
+    const struct pml_place from = pml_layout_place(han->layout, root);
     const int index = index_across(han, root);
-    const bool is_root_host = han->places[han->module.team->rank].host == from.host;
+    const bool is_root_host = han->own.host == from.host;
     const bool host_goes_first = is_root_host && from.index != index;
     if (host_goes_first)
         bcast_step(status, han->host, piece, from.index);
@@ -144,7 +136,7 @@ static struct coll_reduction part_of(const struct coll_reduction *whole, size_t 
 
 static bool can_regroup(const struct han *han, const struct coll_reduction *reduction)
 {
-    return han->is_in_order || reduction->op->commutes;
+    return han->layout->is_in_order || reduction->op->commutes;
 }
 
 /* A root without a team across hosts gets the result from its leader. */
@@ -162,10 +154,10 @@ static weft_status reduce(struct coll_module *module, const struct coll_args *ar
     const struct coll_reduction *whole = &args->reduction;
     if (!can_regroup(han, whole))
         return coll_run_planned(module, args);
-    const struct place to = han->places[args->root];
+    const struct pml_place to = pml_layout_place(han->layout, args->root);
     const int index = index_across(han, args->root);
     const bool is_root = module->team->rank == args->root, collects = han->host->rank == index;
-    const bool hands_over = to.index != index && han->places[module->team->rank].host == to.host;
+    const bool hands_over = to.index != index && han->own.host == to.host;
     const size_t most = opal_min(items_per_segment(whole), whole->count);
     void *sum = NULL, *memory = NULL;
     if (collects && !is_root && !(memory = coll_operand_alloc(whole, most, &sum)))
@@ -229,7 +221,7 @@ static weft_status allreduce(struct coll_module *module, const struct coll_args 
     const size_t most = items_per_segment(whole), members = (size_t)han->host->size;
     weft_status status = WEFT_OK;
     size_t first = 0;
-    if (han->is_even && whole->count / members * whole->type->size >= SHARE_MIN) {
+    if (han->layout->is_even && whole->count / members * whole->type->size >= SHARE_MIN) {
         const size_t shared = whole->count - whole->count % members;
         void *sum = NULL, *memory = NULL;
         if (args->in_place &&
@@ -247,15 +239,24 @@ static weft_status allreduce(struct coll_module *module, const struct coll_args 
     return status;
 }
 
+static struct opal_buffer blocks_of_host(const struct han *han, char *packed, size_t block,
+                                         int host)
+{
+    const size_t start = (size_t)pml_layout_start(han->layout, host);
+    const size_t end = (size_t)pml_layout_start(han->layout, host + 1);
+    return opal_buffer_of_bytes(packed + start * block, (end - start) * block);
+}
+
 /* `packed` has room for all blocks, host by host. */
-static weft_status allgather_packed(const struct han *han, struct opal_buffer own, char *packed,
+static weft_status allgather_packed(struct han *han, struct opal_buffer own, char *packed,
                                     size_t block)
 {
-    for (int host = 0; host < han->host_count; host++)
-        han->blocks[host] =
-            opal_buffer_of_bytes(packed + (size_t)han->firsts[host] * block,
-                                 (size_t)(han->firsts[host + 1] - han->firsts[host]) * block);
-    const struct opal_buffer ours = han->blocks[han->places[han->module.team->rank].host];
+    if (leads(han) && !han->blocks &&
+        !(han->blocks = calloc((size_t)han->layout->host_count, sizeof *han->blocks)))
+        return WEFT_ERR_NO_MEMORY;
+    for (int host = 0; leads(han) && host < han->layout->host_count; host++)
+        han->blocks[host] = blocks_of_host(han, packed, block, host);
+    const struct opal_buffer ours = blocks_of_host(han, packed, block, han->own.host);
     weft_status status = WEFT_OK;
     step(&status, han->host,
          &(struct coll_args){.kind = COLL_GATHER,
@@ -276,23 +277,25 @@ static weft_status allgather_packed(const struct han *han, struct opal_buffer ow
 
 static weft_status allgather(struct coll_module *module, const struct coll_args *args)
 {
-    const struct han *han = han_of(module);
+    struct han *han = han_of(module);
     const struct coll_data *recv = &args->recv;
     const size_t block = recv->first.bytes;
     /* A ring over ranks in order is as thrifty with the network, and keeps every core busy. */
-    if (block == 0 || (block >= SHARE_MIN && han->is_in_order) || block > segment_size)
+    if (block == 0 || (block >= SHARE_MIN && han->layout->is_in_order) || block > segment_size)
         return coll_run_planned(module, args);
-    if (han->is_in_order && !recv->first.type && recv->stride == (ptrdiff_t)block)
+    if (han->layout->is_in_order && !recv->first.type && recv->stride == (ptrdiff_t)block)
         return allgather_packed(han, args->send.first, recv->first.base, block);
     char *packed = malloc((size_t)module->team->size * block);
     if (!packed)
         return WEFT_ERR_NO_MEMORY;
     const weft_status status = allgather_packed(han, args->send.first, packed, block);
     for (int member = 0; status == WEFT_OK && member < module->team->size; member++) {
-        const struct place place = han->places[member];
+        const struct pml_place place = pml_layout_place(han->layout, member);
         const struct opal_buffer to = coll_block(recv, member);
-        opal_buffer_unpack(&to, 0, packed + (size_t)(han->firsts[place.host] + place.index) * block,
-                           block);
+        opal_buffer_unpack(
+            &to, 0,
+            packed + (size_t)(pml_layout_start(han->layout, place.host) + place.index) * block,
+            block);
     }
     free(packed);
     return status;
@@ -303,96 +306,31 @@ static void destroy(struct coll_module *module)
     struct han *han = han_of(module);
     coll_team_release(han->host);
     coll_team_release(han->across);
-    free(han->places);
-    free(han->firsts);
     free(han->blocks);
     free(han);
 }
 
-static struct han *create(size_t members)
-{
-    struct han *han = calloc(1, sizeof *han);
-    if (!han)
-        return NULL;
-    han->module = (struct coll_module){.run = {[COLL_BARRIER] = barrier,
-                                               [COLL_BCAST] = bcast,
-                                               [COLL_ALLGATHER] = allgather,
-                                               [COLL_REDUCE] = reduce,
-                                               [COLL_ALLREDUCE] = allreduce},
-                                       .destroy = destroy};
-    han->places = calloc(members, sizeof *han->places);
-    han->firsts = calloc(members + 1, sizeof *han->firsts);
-    han->blocks = calloc(members, sizeof *han->blocks);
-    if (han->places && han->firsts && han->blocks)
-        return han;
-    destroy(&han->module);
-    return NULL;
-}
-
-/* The first member on this host, and this member's index there. */
-static struct place own_place(const struct pml_team *team, int *neighbors)
-{
-    struct place place = {team->rank, 0};
-    *neighbors = 0;
-    for (int member = team->size - 1; member >= 0; member--) {
-        if (!opal_job_is_local(pml_group_job_rank(team->group, member)))
-            continue;
-        ++*neighbors;
-        if (member < team->rank)
-            place = (struct place){member, place.index + 1};
-    }
-    return place;
-}
-
-/* Turns the first members in `places` into the numbers of their hosts. */
-static void survey(struct han *han, int members)
-{
-    int *sizes = han->firsts + 1;
-    han->is_in_order = han->is_even = true;
-    for (int member = 0; member < members; member++) {
-        struct place *place = &han->places[member];
-        place->host = place->index == 0 ? han->host_count++ : han->places[place->host].host;
-        sizes[place->host]++;
-        han->is_in_order &= place->host == han->host_count - 1;
-    }
-    for (int host = 0; host < han->host_count; host++)
-        han->is_even &= sizes[host] == sizes[0];
-    for (int host = 0; host < han->host_count; host++)
-        han->firsts[host + 1] += han->firsts[host];
-}
-
-static bool divide(struct han *han, struct pml_team *team, struct place own)
-{
-    if (coll_allgather_bytes(team, &own, han->places, sizeof own) != WEFT_OK)
-        return false;
-    survey(han, team->size);
-    if (han->host_count == team->size)
-        return false;
-    const int host = han->places[team->rank].host;
-    const int color = han->is_even || own.index == 0 ? own.index : -1;
-    bool is_divided = coll_team_split(team, host, 0, &han->host) == WEFT_OK;
-    is_divided &= coll_team_split(team, color, host, &han->across) == WEFT_OK;
-    if (han->host)
-        han->host->whole = team;
-    if (han->across)
-        han->across->whole = team;
-    coll_allreduce_and(team, &is_divided);
-    return is_divided;
-}
-
 static struct coll_module *attach(struct pml_team *team)
 {
-    int neighbors;
-    const struct place own = own_place(team, &neighbors);
-    if (neighbors == team->size || team->size == 2)
+    if (team->is_on_one_host || team->size == 2 || team_find_layout(team) != WEFT_OK ||
+        team->layout->host_count == team->size)
         return NULL;
-    struct han *han = create((size_t)team->size);
-    bool is_ready = han != NULL;
-    coll_allreduce_and(team, &is_ready);
-    if (han && is_ready && divide(han, team, own))
+    struct han *han = malloc(sizeof *han);
+    if (!han) {
+        coll_abort_for_memory(team->size);
+        return NULL;
+    }
+    *han = (struct han){.module = {.run = {[COLL_BARRIER] = barrier,
+                                           [COLL_BCAST] = bcast,
+                                           [COLL_ALLGATHER] = allgather,
+                                           [COLL_REDUCE] = reduce,
+                                           [COLL_ALLREDUCE] = allreduce},
+                                   .destroy = destroy},
+                        .layout = team->layout,
+                        .own = pml_layout_place(team->layout, team->rank)};
+    if (team_divide(team, &han->host, &han->across) == WEFT_OK)
         return &han->module;
-    if (han)
-        destroy(&han->module);
+    free(han);
     return NULL;
 }
 

@@ -32,7 +32,7 @@ static void *allocate(const struct sm_team *team, size_t bytes)
 {
     void *memory = malloc(bytes);
     if (!memory) {
-        coll_fall_out(team->size);
+        coll_abort_for_memory(team->size);
         abort(); /* not reached: the team has other members */
     }
     return memory;

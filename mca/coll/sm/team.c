@@ -31,7 +31,7 @@ struct sm_team *sm_team_create(struct pml_team *members, const struct sm_tuning 
 {
     struct sm_team *team = malloc(sizeof *team);
     if (!team) {
-        coll_fall_out(members->size);
+        coll_abort_for_memory(members->size);
         return NULL;
     }
     *team = (struct sm_team){.module.destroy = destroy,

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "mca/base/mca.h"
+#include "mca/team/team.h"
 
 static int gather_limit;
 static size_t window_count;
@@ -100,7 +101,7 @@ static weft_status take_survey(struct pml_team *team, const struct rdma_window *
                                                  .op = opal_op_of(OPAL_MAX)}};
     const weft_status status = coll_run(team, &args);
     if (status == WEFT_ERR_NO_MEMORY)
-        coll_fall_out(team->size);
+        coll_abort_for_memory(team->size);
     return status == WEFT_OK && survey->lacks_memory ? WEFT_ERR_NO_MEMORY : status;
 }
 
@@ -109,7 +110,7 @@ static weft_status gather_parts(struct pml_team *team, struct rdma_window *windo
     window->gathered = malloc((size_t)team->size * sizeof *window->gathered);
     window->base.parts = malloc((size_t)team->size * sizeof *window->base.parts);
     if (!window->gathered || !window->base.parts) {
-        coll_fall_out(team->size);
+        coll_abort_for_memory(team->size);
         return WEFT_ERR_NO_MEMORY;
     }
     const weft_status status = coll_allgather_bytes(team, &window->description, window->gathered,
@@ -142,7 +143,7 @@ static weft_status create(const struct osc_window *draft, const struct osc_offer
     if (draft->flavor == OSC_SHARED && draft->team->size > 1)
         return WEFT_ERR_UNSUPPORTED;
     struct pml_team *team;
-    weft_status status = coll_team_dup(draft->team, &team);
+    weft_status status = team_dup(draft->team, &team);
     if (status != WEFT_OK)
         return status;
     struct rdma_window *window = allocate_window(draft, team);

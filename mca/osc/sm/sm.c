@@ -95,7 +95,7 @@ static void free_window(struct sm_window *window)
 static bool suits(const struct osc_window *draft)
 {
     if (draft->flavor == OSC_SHARED)
-        return pml_team_is_on_one_host(draft->team);
+        return draft->team->is_on_one_host;
     return draft->flavor == OSC_ALLOCATE &&
            (draft->team->size == 1 || pml_team_shares_memory(draft->team));
 }
@@ -109,7 +109,7 @@ static weft_status create(const struct osc_window *draft, const struct osc_offer
     struct sm_window *window = calloc(1, sizeof *window + members * sizeof *window->parts);
     struct osc_offer *offers = malloc(members * sizeof *offers);
     if (!window || !offers) {
-        coll_fall_out(draft->team->size);
+        coll_abort_for_memory(draft->team->size);
         free(window);
         free(offers);
         return WEFT_ERR_NO_MEMORY;

@@ -35,7 +35,7 @@ OPAL_INLINE weft_status send_locked(weft_worker *worker, weft_endpoint endpoint,
     const weft_status status = native_peer_of(worker, endpoint, &peer);
     if (opal_unlikely(status != WEFT_OK))
         return status;
-    const weft_status direct = pml_send_direct(peer, NATIVE_CONTEXT, tag, &buffer);
+    const weft_status direct = pml_send_direct(peer, PML_CONTEXT_NO_TEAM, tag, &buffer);
     if (opal_likely(direct == WEFT_OK))
         return WEFT_OK;
     if (!pml_life_is_live(peer->life))
@@ -49,7 +49,7 @@ OPAL_INLINE weft_status send_locked(weft_worker *worker, weft_endpoint endpoint,
         return direct == WEFT_IN_PROGRESS ? WEFT_OK : WEFT_ERR_NO_MEMORY;
     }
     send->peer = endpoint;
-    send->request.context = NATIVE_CONTEXT;
+    send->request.context = PML_CONTEXT_NO_TEAM;
     send->request.word = tag;
     send->request.buffer = buffer;
     send->request.is_synchronous = false;
@@ -97,11 +97,12 @@ static void report_receive(struct pml_request *request)
 static void post(struct native_operation *receive, uint64_t tag, uint64_t mask,
                  struct opal_buffer buffer, enum pml_request_state state)
 {
-    receive->request.context = NATIVE_CONTEXT;
+    receive->request.context = PML_CONTEXT_NO_TEAM;
     receive->request.word = tag;
     receive->request.mask = mask;
     receive->request.buffer = buffer;
-    pml_post(&receive->worker->engine, &receive->request, state);
+    pml_post(&receive->worker->engine, receive->worker->engine.only_queue, &receive->request,
+             state);
 }
 
 weft_status weft_recv(weft_worker *worker, uint64_t tag, uint64_t mask, void *buffer, size_t length,
@@ -160,7 +161,7 @@ struct pml_request *native_cut(struct pml_engine *engine, struct pml_request *po
     }
     const struct pml_slice place = pml_multi_step(&multi->life, event, length);
     if (multi->life.life != PML_MULTI_POSTED) {
-        pml_match_unpost(&engine->matcher, posted);
+        pml_match_unpost(engine->only_queue, posted);
         posted->state = PML_IDLE;
     }
     slice->parent = multi;
@@ -214,7 +215,7 @@ static bool is_gone(const struct pml_engine *engine, weft_endpoint endpoint)
 static size_t discard_locked(struct pml_engine *engine, weft_endpoint endpoint)
 {
     size_t count = 0;
-    opal_list_for_each (link, &engine->matcher.arrivals) {
+    opal_list_for_each (link, &engine->only_queue->arrivals) {
         if (engine->credit_pool.orphaned == 0)
             break;
         struct pml_message *message = opal_container_of(link, struct pml_message, order);

@@ -7,8 +7,6 @@
 #include "mca/pml/request.h"
 #include "weft.h"
 
-enum { NATIVE_CONTEXT = 1 };
-
 struct weft_worker {
     struct pml_engine engine;
     struct opal_pool operations;

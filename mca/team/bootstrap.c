@@ -1,0 +1,200 @@
+/* The constructors whose members have no team in common. They make a short-lived one, with a
+ * context that each derives from what they all know, and use it only to agree on a proper one. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "mca/team/context.h"
+
+enum purpose { FOR_GROUP, FOR_LEADERS };
+
+/* What tells apart the constructors that run on one group at the same time. */
+struct bootstrap_key {
+    enum purpose purpose;
+    uint32_t parent; /* its context, or 0 */
+    int tag;
+    const char *name;
+};
+
+/* What a leader learns of the other side, and passes on to its own. */
+struct introduction {
+    int32_t size;     /* or the leader's failure, which is negative */
+    uint32_t context; /* of the short-lived inter-team */
+};
+
+static uint32_t context_for(const struct pml_group *group, const struct bootstrap_key *key)
+{
+    const uint64_t words[] = {key->purpose, key->parent, (uint64_t)key->tag,
+                              opal_digest(key->name, strlen(key->name)), pml_group_hash(group)};
+    return team_bootstrap_context(words, sizeof words);
+}
+
+/* Makes the short-lived team of this shape, and then the proper one. */
+static weft_status bootstrap(struct pml_worker *worker, const struct team_shape *shape,
+                             uint32_t context, struct pml_team **team)
+{
+    struct pml_team *temporary;
+    weft_status status = team_assemble(worker, shape, context, &temporary);
+    if (status == WEFT_ERR_NO_MEMORY)
+        coll_abort_for_memory(shape->group->size + (shape->remote != NULL));
+    if (status != WEFT_OK)
+        return status == WEFT_BUSY ? WEFT_ERR_INVALID : status; /* two threads gave one tag */
+    status = team_agree_once(temporary, shape, team);
+    coll_team_release(temporary);
+    return status;
+}
+
+static weft_status create_for_group(struct pml_worker *worker, struct pml_group *group,
+                                    const struct bootstrap_key *key, struct pml_team **team)
+{
+    *team = NULL;
+    if (pml_group_find(group, worker->job->self) < 0)
+        return WEFT_OK;
+    return bootstrap(worker, &(struct team_shape){.group = group}, context_for(group, key), team);
+}
+
+weft_status team_create_tagged(struct pml_team *parent, struct pml_group *group, int tag,
+                               struct pml_team **team)
+{
+    const struct bootstrap_key key = {FOR_GROUP, parent->context, tag, ""};
+    *team = NULL;
+    if (group->size > 0 && pml_group_find(parent->group, pml_group_member(group, 0)) < 0)
+        return WEFT_ERR_INVALID;
+    return create_for_group(parent->worker, group, &key, team);
+}
+
+weft_status team_create_named(struct pml_worker *worker, struct pml_group *group, const char *name,
+                              struct pml_team **team)
+{
+    return create_for_group(worker, group, &(struct bootstrap_key){FOR_GROUP, 0, 0, name}, team);
+}
+
+static weft_status swap(struct pml_team *leaders, const void *ours, size_t our_length, void *theirs,
+                        size_t their_length)
+{
+    const struct pml_route other = {leaders, PML_CHANNEL_COLL, 1 - leaders->rank, 0};
+    const struct opal_buffer out = opal_buffer_of_bytes(ours, our_length);
+    const struct opal_buffer in = opal_buffer_of_bytes(theirs, their_length);
+    struct pml_request send = {.callback = NULL};
+    pml_isend(&send, &other, &out, PML_STANDARD);
+    const weft_status received = pml_recv(&other, &in, NULL);
+    const weft_status sent = pml_wait(leaders->worker, &send);
+    return sent != WEFT_OK ? sent : received;
+}
+
+/* The caller frees `*theirs`. */
+static weft_status swap_members(struct pml_team *leaders, const struct pml_group *group,
+                                int32_t *their_size, struct opal_name **theirs)
+{
+    weft_status status =
+        swap(leaders, &group->size, sizeof group->size, their_size, sizeof *their_size);
+    if (status != WEFT_OK || *their_size < 1)
+        return status != WEFT_OK ? status : WEFT_ERR_PROTOCOL;
+    struct opal_name *ours = calloc((size_t)group->size, sizeof *ours);
+    *theirs = calloc((size_t)*their_size, sizeof **theirs);
+    for (int i = 0; ours && i < group->size; i++)
+        ours[i] = pml_group_member(group, i);
+    status = ours && *theirs ? swap(leaders, ours, (size_t)group->size * sizeof *ours, *theirs,
+                                    (size_t)*their_size * sizeof **theirs)
+                             : WEFT_ERR_NO_MEMORY;
+    free(ours);
+    return status;
+}
+
+/* The leader's part. The caller frees `*members`. */
+static weft_status ask_other_leader(const struct pml_team *local, struct opal_name other,
+                                    const struct bootstrap_key *key,
+                                    struct introduction *introduction, struct opal_name **members)
+{
+    const struct opal_name self = local->worker->job->self;
+    const int order = opal_name_compare(self, other);
+    if (order == 0)
+        return WEFT_ERR_INVALID;
+    struct pml_group *pair = pml_group_create(
+        (struct opal_name[]){order < 0 ? self : other, order < 0 ? other : self}, 2);
+    if (!pair)
+        return WEFT_ERR_NO_MEMORY;
+    const uint32_t context = context_for(pair, key);
+    struct pml_team *leaders;
+    weft_status status = team_create_predefined(local->worker, pair, context, &leaders);
+    pml_group_release(pair);
+    if (status != WEFT_OK)
+        return status == WEFT_BUSY ? WEFT_ERR_INVALID : status;
+    introduction->context = team_bootstrap_context(&context, sizeof context);
+    status = swap_members(leaders, local->group, &introduction->size, members);
+    coll_team_release(leaders);
+    return status;
+}
+
+/* Passes on what the leader has learnt, or its failure. The caller frees `*members`. */
+static weft_status introduce(struct pml_team *local, int leader, struct introduction *introduction,
+                             struct opal_name **members)
+{
+    const weft_status status = coll_bcast_bytes(local, introduction, sizeof *introduction, leader);
+    if (status != WEFT_OK || introduction->size < 0)
+        return status != WEFT_OK ? status : introduction->size;
+    const size_t bytes = (size_t)introduction->size * sizeof **members;
+    if (!*members && !(*members = malloc(bytes)))
+        return WEFT_ERR_NO_MEMORY;
+    return coll_bcast_bytes(local, *members, bytes, leader);
+}
+
+/* Each member looks only for itself, so that nobody compares all with all. */
+static weft_status check_disjoint(struct pml_team *local, const struct pml_group *remote)
+{
+    bool is_disjoint = pml_group_find(remote, local->worker->job->self) < 0;
+    const weft_status status = coll_allreduce_and(local, &is_disjoint);
+    return status == WEFT_OK && !is_disjoint ? WEFT_ERR_INVALID : status;
+}
+
+static weft_status create_inter(struct pml_team *local, int leader, struct opal_name remote_leader,
+                                const struct bootstrap_key *key, struct pml_team **team)
+{
+    struct introduction introduction = {0};
+    struct opal_name *members = NULL;
+    struct team_shape shape = {.group = local->group};
+    weft_status status = local->rank == leader
+                             ? ask_other_leader(local, remote_leader, key, &introduction, &members)
+                             : WEFT_OK;
+    if (status != WEFT_OK)
+        introduction.size = status;
+    if (status != WEFT_ERR_NO_MEMORY)
+        status = introduce(local, leader, &introduction, &members);
+    if (status == WEFT_OK && !(shape.remote = pml_group_create(members, introduction.size)))
+        status = WEFT_ERR_NO_MEMORY;
+    free(members);
+    if (status == WEFT_ERR_NO_MEMORY)
+        coll_abort_for_memory(local->size + 1);
+    if (status == WEFT_OK)
+        status = check_disjoint(local, shape.remote);
+    if (status == WEFT_OK)
+        status = bootstrap(local->worker, &shape, introduction.context, team);
+    pml_group_release(shape.remote);
+    return status;
+}
+
+weft_status team_create_inter(struct pml_team *local, int leader, const struct pml_team *bridge,
+                              int remote_leader, int tag, struct pml_team **team)
+{
+    struct bootstrap_key key = {FOR_LEADERS, 0, tag, ""};
+    struct opal_name other = {0};
+    if (local->rank == leader) {
+        other = pml_group_member(bridge->targets, remote_leader);
+        key.parent = bridge->context;
+    }
+    return create_inter(local, leader, other, &key, team);
+}
+
+weft_status team_create_inter_named(struct pml_worker *worker, struct pml_group *group, int leader,
+                                    struct opal_name remote_leader, const char *name,
+                                    struct pml_team **team)
+{
+    struct pml_team *local;
+    weft_status status = team_create_named(worker, group, name, &local);
+    *team = NULL;
+    if (status != WEFT_OK || !local)
+        return status;
+    const struct bootstrap_key key = {FOR_LEADERS, 0, 0, name};
+    status = create_inter(local, leader, remote_leader, &key, team);
+    coll_team_release(local);
+    return status;
+}

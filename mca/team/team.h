@@ -1,0 +1,64 @@
+/* The making of teams. Each has one reference, which coll_team_release gives back.
+ *
+ * A constructor is collective over the members of its first argument, unless it says otherwise, and
+ * gives NULL to those who are left out. It takes O(log N) messages and O(1) memory, unless it says
+ * otherwise, and makes no shared memory: that comes with use. The rules of coll.h hold. */
+#ifndef MCA_TEAM_TEAM_H
+#define MCA_TEAM_TEAM_H
+
+#include "mca/coll/coll.h"
+
+/* Local: for a context that every member already has, such as PML_CONTEXT_WORLD. */
+OPAL_API weft_status team_create_predefined(struct pml_worker *worker, struct pml_group *group,
+                                            uint32_t context, struct pml_team **team);
+
+/* These four take inter-teams too. */
+OPAL_API weft_status team_dup(struct pml_team *parent, struct pml_team **team);
+
+/* If it returns WEFT_OK, `done` completes as with coll_start, and `*team` is set just before. */
+OPAL_API weft_status team_idup(struct pml_team *parent, struct pml_team **team,
+                               struct pml_request *done);
+
+/* A negative colour stays out. It allgathers the colours and keys. */
+OPAL_API weft_status team_split(struct pml_team *parent, int color, int key,
+                                struct pml_team **team);
+
+/* As MPI_Comm_create: `group` is NULL or part of the parent's, and the groups given are equal or
+ * disjoint. On an inter-team this is a split. */
+OPAL_API weft_status team_subset(struct pml_team *parent, struct pml_group *group,
+                                 struct pml_team **team);
+
+/* Collective over `group` alone, which is part of the parent's. */
+OPAL_API weft_status team_create_tagged(struct pml_team *parent, struct pml_group *group, int tag,
+                                        struct pml_team **team);
+
+/* Collective over `group`; it needs no parent. */
+OPAL_API weft_status team_create_named(struct pml_worker *worker, struct pml_group *group,
+                                       const char *name, struct pml_team **team);
+
+/* Collective over both sides, which send each other their lists of members. `bridge`,
+ * `remote_leader` (a rank there) and `tag` count only at the leader. WEFT_ERR_INVALID, on all, if
+ * the sides share a member. */
+OPAL_API weft_status team_create_inter(struct pml_team *local, int leader,
+                                       const struct pml_team *bridge, int remote_leader, int tag,
+                                       struct pml_team **team);
+
+/* The same from groups. `remote_leader` counts only at the leader. */
+OPAL_API weft_status team_create_inter_named(struct pml_worker *worker, struct pml_group *group,
+                                             int leader, struct opal_name remote_leader,
+                                             const char *name, struct pml_team **team);
+
+/* It lists the members for a moment. */
+OPAL_API weft_status team_merge(struct pml_team *inter, bool high, struct pml_team **team);
+
+/* Collective, on an intra-team: sets `team->layout`, unless it is known. A table takes an
+ * allgather. */
+OPAL_API weft_status team_find_layout(struct pml_team *team);
+
+/* Two teams for the levels of a collective, from a team whose layout is known: this host's members,
+ * and those that have this member's index on their hosts. Unless the layout is even, only the first
+ * of each host gets the second. */
+OPAL_API weft_status team_divide(struct pml_team *team, struct pml_team **host,
+                                 struct pml_team **across);
+
+#endif
