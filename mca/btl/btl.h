@@ -78,7 +78,10 @@ enum btl_endpoint_flags {
     /* The peer may die and we go on: notice that within `peer_timeout` also when idle, and give the
      * peer no access to our memory that we cannot revoke. The dialler's flags hold for both ends.
      */
-    BTL_PEER_MODE = 1
+    BTL_PEER_MODE = 1,
+    /* The listener's engine has no room for messages that it did not grant. A listener adds its
+     * `listener_flags` to the dialler's, and both ends have the sum before btl_announce_up. */
+    BTL_LISTENER_IS_FULL = 2
 };
 
 enum btl_capabilities {
@@ -160,6 +163,7 @@ struct btl_owner {
     struct opal_list notices;
     atomic_bool has_notices;
     atomic_bool is_closing;
+    _Atomic uint32_t listener_flags; /* of enum btl_endpoint_flags; the engine changes them */
 };
 
 /* One worker's instance of a BTL: the head of the BTL's own struct. */

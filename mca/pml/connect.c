@@ -204,6 +204,7 @@ static void attach(struct pml_peer *peer, struct btl_endpoint *endpoint)
     peer->flags = endpoint->flags;
     peer->transport = module->component->name;
     peer->totals = engine->is_mpi && module->ops->sent ? module->ops->sent : &engine->uncounted;
+    pml_credit_attach(peer);
     end_attempts(peer);
     pml_transport_attach(engine, module);
     if (module->ops->attach)

@@ -48,6 +48,25 @@ static size_t return_threshold(const struct pml_credit *credit)
     return opal_min(credit->window, pml_settings.eager_credit) / 4;
 }
 
+/* The service thread reads the flag at each call, so callers that come between two passes of
+ * progress all get the same answer. */
+static void update_listener(struct pml_engine *engine)
+{
+    const struct pml_credit_pool *pool = &engine->credit_pool;
+    const bool is_full =
+        pool->first_windows + pool->orphaned + PML_FIRST_WINDOW > half_of_total() ||
+        pml_settings.eager_credit < PML_FIRST_WINDOW;
+    atomic_store_explicit(&engine->owner.listener_flags,
+                          is_full && !engine->is_mpi ? BTL_LISTENER_IS_FULL : 0,
+                          memory_order_relaxed);
+}
+
+void pml_credit_start(struct pml_engine *engine)
+{
+    opal_list_init(&engine->credit_pool.borrowers);
+    update_listener(engine);
+}
+
 void pml_credit_init(struct pml_peer *peer)
 {
     const struct btl_owner *owner = &peer->engine->owner;
@@ -62,12 +81,25 @@ void pml_credit_init(struct pml_peer *peer)
     const bool is_final = is_fellow_rank && first == share;
     struct pml_credit *credit = &peer->credit;
     *credit = (struct pml_credit){.available = first,
+                                  .first_available = first,
                                   .may_request = !is_final,
                                   .was_told_final = is_final,
                                   .window = first,
                                   .first_window = first};
     credit->return_at = return_threshold(credit);
     opal_list_init(&credit->in_pool);
+}
+
+void pml_credit_attach(struct pml_peer *peer)
+{
+    struct pml_credit *credit = &peer->credit;
+    if ((peer->flags & BTL_LISTENER_IS_FULL) && peer->is_dialled)
+        credit->available = credit->first_available = 0;
+    else if (peer->flags & BTL_LISTENER_IS_FULL)
+        credit->window = credit->first_window = 0;
+    credit->is_counted = true;
+    pool_of(peer)->first_windows += credit->first_window;
+    update_listener(peer->engine);
 }
 
 static void resize(struct pml_peer *peer, size_t window)
@@ -145,8 +177,8 @@ static void on_request(struct pml_peer *peer)
 {
     struct pml_credit *credit = &peer->credit;
     reclaim_for(peer);
-    const size_t growth =
-        excess(opal_min(GROWTH * credit->window, window_limit(peer)), credit->window);
+    const size_t wanted = GROWTH * opal_max(credit->window, PML_FIRST_WINDOW_MIN);
+    const size_t growth = excess(opal_min(wanted, window_limit(peer)), credit->window);
     credit->owed += growth;
     resize(peer, credit->window + growth);
     grant(peer);
@@ -156,7 +188,7 @@ static void on_request(struct pml_peer *peer)
 static void on_reclaim(struct pml_peer *peer)
 {
     struct pml_credit *credit = &peer->credit;
-    const size_t amount = excess(credit->available, credit->first_window);
+    const size_t amount = excess(credit->available, credit->first_available);
     if (amount == 0 || peer->has_sent_close)
         return;
     credit->available -= amount;
@@ -208,6 +240,15 @@ void pml_credit_end(struct pml_peer *peer)
     credit->kept = 0;
     credit->has_ended = true;
     resize(peer, credit->first_window);
+    pool_of(peer)->first_windows -= credit->is_counted ? credit->first_window : 0;
+    credit->is_counted = false;
+    update_listener(peer->engine);
+}
+
+OPAL_COLD void pml_credit_unkeep_orphan(struct pml_engine *engine, size_t length)
+{
+    engine->credit_pool.orphaned -= pml_credit_cost(length);
+    update_listener(engine);
 }
 
 /* MPI's worker lets an overdraft pass: ranks that were given different parameters could cause one,

@@ -194,11 +194,11 @@ static weft_status make_parts(struct pml_engine *engine)
                                        &engine->fetched, &engine->waiting_threads};
     for (size_t i = 0; i < opal_count_of(lists); i++)
         opal_list_init(lists[i]);
-    opal_list_init(&engine->credit_pool.borrowers);
     engine->bulks.block_size = sizeof(struct pml_bulk);
     engine->worker.bell = &engine->owner.bell;
     pml_index_init(&engine->index);
     describe_owner(engine);
+    pml_credit_start(engine);
 
     weft_status status = opal_service_retain();
     if (status != WEFT_OK)

@@ -77,7 +77,7 @@ static struct pml_message *keep(struct pml_peer *peer, struct btl_envelope envel
     if (!message) {
         pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "no memory is left for its unexpected messages");
         if (!is_offer)
-            pml_credit_unkeep(&peer->engine->credit_pool, &peer->credit, length);
+            pml_credit_unkeep(peer->engine, &peer->credit, length);
         return NULL;
     }
     *message = (struct pml_message){
@@ -200,7 +200,7 @@ void pml_discard_message(struct pml_engine *engine, struct pml_message *message)
     if (message->is_offer)
         peer->offers_kept--;
     else
-        pml_credit_unkeep(&engine->credit_pool, peer ? &peer->credit : NULL, message->length);
+        pml_credit_unkeep(engine, peer ? &peer->credit : NULL, message->length);
     free(message);
 }
 
@@ -342,7 +342,7 @@ void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
             peer->filling = receive;
             peer->filling_message = NULL;
         }
-        pml_credit_unkeep(&engine->credit_pool, peer ? &peer->credit : NULL, message->length);
+        pml_credit_unkeep(engine, peer ? &peer->credit : NULL, message->length);
     }
     free(message);
 }

@@ -1,6 +1,7 @@
 #include "opal/net/acceptor.h"
 
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -87,6 +88,8 @@ static bool converse(struct caller *caller)
     if (exchange->last.type == HANDSHAKE_HELLO) {
         enter_stage(caller, &acceptor->challenged, ACCEPTOR_CHALLENGED_MAX);
         opal_random(exchange->last.listener_nonce, sizeof exchange->last.listener_nonce);
+        if (acceptor->config->listener_flags)
+            exchange->last.flags |= atomic_load(acceptor->config->listener_flags);
         return exchange_send(exchange, HANDSHAKE_CHALLENGE, key);
     }
     if (awaits_answer(exchange))

@@ -22,9 +22,10 @@ struct opal_connector_config {
     /* A peer whose kernel has taken the connection may just be stopped, and gets this many seconds
      * more. 0 means an hour. */
     double patience;
+    const _Atomic uint32_t *listener_flags; /* added to each caller's; may be NULL */
     void *context;
     /* Once per peer, whoever dialled. The callee owns `fd`, which is non-blocking and holds no
-     * unread handshake bytes. `flags` are the dialler's. */
+     * unread handshake bytes. `flags` are the dialler's and the listener's together. */
     void (*established)(void *context, struct opal_name peer, uint32_t flags, int fd);
     /* A dial gave up; the peer is forgotten. `reason` names each address and what happened. */
     void (*failed)(void *context, struct opal_name peer, weft_status status, const char *reason);

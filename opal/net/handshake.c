@@ -26,9 +26,11 @@ static bool continues(const struct handshake_message *last, const struct handsha
         return opal_name_compare(next->listener, last->listener) == 0 &&
                opal_name_compare(next->dialler, last->listener) != 0 &&
                next->dialler.link == next->listener.link;
-    const size_t end = next->type == HANDSHAKE_CHALLENGE ? AT(listener_nonce) : AT(mac);
-    return memcmp((const char *)last + AT(flags), (const char *)next + AT(flags),
-                  end - AT(flags)) == 0;
+    const bool is_challenge = next->type == HANDSHAKE_CHALLENGE;
+    const size_t end = is_challenge ? AT(listener_nonce) : AT(mac);
+    return (is_challenge ? last->flags & next->flags : next->flags) == last->flags &&
+           memcmp((const char *)last + AT(dialler), (const char *)next + AT(dialler),
+                  end - AT(dialler)) == 0;
 }
 
 enum handshake_verdict handshake_parse(const void *bytes, size_t length, const struct opal_key *key,

@@ -10,7 +10,7 @@ enum { HANDSHAKE_MAGIC = 0x74666557, HANDSHAKE_VERSION = 1, HANDSHAKE_NONCE_BYTE
 enum handshake_type {
     HANDSHAKE_NOTHING,   /* never sent: where a listener starts */
     HANDSHAKE_HELLO,     /* dialler: both names, its flags and its nonce */
-    HANDSHAKE_CHALLENGE, /* listener: adds its nonce, and proves the key */
+    HANDSHAKE_CHALLENGE, /* listener: adds its nonce and its flags, and proves the key */
     HANDSHAKE_IDENT,     /* dialler: proves the key, and claims the link for this socket */
     HANDSHAKE_ACCEPT,
     HANDSHAKE_NACK,    /* another socket serves this pair, or is about to */

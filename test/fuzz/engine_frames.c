@@ -97,7 +97,7 @@ static void make_world(void)
     pml_settings.eager_credit_total = 4 * PML_FIRST_WINDOW_MIN;
     pml_settings.envelope_limit = 8;
     engine->owner.job_size = 1000;
-    opal_list_init(&engine->credit_pool.borrowers);
+    pml_credit_start(engine);
     engine->front_end = &front_end;
     engine->bulks.block_size = sizeof(struct pml_bulk);
     opal_list_init(&engine->ready);

@@ -125,11 +125,44 @@ static void the_total_holds_and_nothing_is_lost_or_stalled(void **state)
     struct side *other = side_create();
     const struct link link = join(other, server, WEFT_ERRORS_PEER);
     for (size_t i = 0; i < 4 * FIRST_PIECES; i++) {
-        send_small(other, link.dialled, 1, PIECE);
+        uint8_t *bytes = patterned(PIECE, 1);
+        const weft_status status =
+            weft_send(other->worker, link.dialled, 1, bytes, PIECE, NULL, NULL);
         receive(server, 1, PIECE);
+        assert_int_equal(status == WEFT_IN_PROGRESS ? next(other, WEFT_SENT).status : status,
+                         WEFT_OK);
+        release(bytes, PIECE);
     }
     receive_pieces(SENDERS * SHARE_PIECES);
     await_sent(SENDERS * SHARE_PIECES);
+}
+
+/* Returns how many pieces a client can leave behind before it goes. */
+static size_t visit(void)
+{
+    const struct link link = join(client, server, WEFT_ERRORS_PEER);
+    const size_t count = flood(link.dialled, FIRST_PIECES);
+    weft_close(client->worker, link.dialled, WEFT_CLOSE_FORCE, NULL);
+    for (size_t i = count; i < FIRST_PIECES; i++)
+        assert_int_equal(next(client, WEFT_SENT).status, WEFT_ERR_CANCELED);
+    next(server, WEFT_FAILED);
+    weft_close(server->worker, link.accepted, WEFT_CLOSE_FORCE, NULL);
+    return count;
+}
+
+static void it_also_holds_for_clients_that_come_and_go(void **state)
+{
+    (void)state;
+    size_t left = 0, discarded;
+    for (size_t i = 0; i < 3 * SENDERS; i++)
+        left += visit();
+    assert_in_range(left * COST, TOTAL / 4, TOTAL);
+    assert_int_equal(visit(), 0);
+    assert_int_equal(weft_discard(server->worker, 0, &discarded), WEFT_OK);
+    assert_int_equal(discarded, left);
+
+    server->is_stalled = true;
+    send_small(client, dial(client, server, WEFT_ERRORS_PEER), STRAY, SMALL);
 }
 
 static void idle_senders_give_their_credit_back(void **state)
@@ -138,7 +171,7 @@ static void idle_senders_give_their_credit_back(void **state)
     for (size_t i = 0; i < 2 * SENDERS; i++) {
         const size_t total = sent + SHARE_PIECES;
         const weft_endpoint endpoint = join(client, server, WEFT_ERRORS_PEER).dialled;
-        assert_true(flood(endpoint, SHARE_PIECES) > 2 * FIRST_PIECES);
+        assert_true(flood(endpoint, SHARE_PIECES) > FIRST_PIECES);
         receive_pieces(SHARE_PIECES);
         await_sent(total);
     }
@@ -157,7 +190,7 @@ static void a_refused_sender_gets_credit_when_there_is_some_again(void **state)
     client->is_stalled = true;
     struct side *const first = client;
     client = other;
-    assert_true(flood(late, 2 * FIRST_PIECES) < 2 * FIRST_PIECES);
+    assert_true(flood(late, FIRST_PIECES) < FIRST_PIECES);
 
     side_destroy(first);
     for (size_t i = 0; i < SENDERS; i++)
@@ -289,6 +322,7 @@ int run_credit_tests(void)
         TEST(a_first_burst_needs_no_help),
         TEST(a_lone_sender_gets_its_whole_share),
         TEST(the_total_holds_and_nothing_is_lost_or_stalled),
+        TEST(it_also_holds_for_clients_that_come_and_go),
         TEST(idle_senders_give_their_credit_back),
         TEST(a_refused_sender_gets_credit_when_there_is_some_again),
         TEST(a_send_that_waits_for_credit_can_be_canceled),

@@ -19,6 +19,7 @@ struct node {
     struct opal_connector_config config;
     struct opal_connector *connector;
     struct opal_sockaddr address;
+    _Atomic uint32_t listener_flags;
     bool is_stopped;
     unsigned links, failures;
     struct opal_name peer; /* this and the rest are from the last callback */
@@ -105,6 +106,7 @@ static void start(double timeout, double patience, sa_family_t family, int backl
                                          {{(uint8_t)i}},
                                          timeout,
                                          patience,
+                                         &node->listener_flags,
                                          node,
                                          established,
                                          failed}};
@@ -210,12 +212,13 @@ static int answer(int listener)
 
 /* The tests */
 
-static void each_link_number_gets_a_socket_and_the_diallers_flags(void **unused)
+static void each_link_number_gets_a_socket_and_both_sides_flags(void **unused)
 {
     (void)unused;
     start(60, 0, AF_UNIX, SOMAXCONN);
     for (uint32_t link = 1; link <= 3; link++) {
         const struct opal_name name = {1, 1, link};
+        server->listener_flags = (link - 1) << 8;
         for (int twice = 0; twice < 2; twice++)
             assert_int_equal(opal_connector_dial(client->connector, name, &server->config.key,
                                                  10 + link, &server->address, 1),
@@ -223,8 +226,8 @@ static void each_link_number_gets_a_socket_and_the_diallers_flags(void **unused)
         RUN_UNTIL(client->links == link && server->links == link);
         assert_true(opal_name_equal(client->peer, name));
         assert_true(opal_name_equal(server->peer, (struct opal_name){1, 0, link}));
-        assert_int_equal(client->flags, 10 + link);
-        assert_int_equal(server->flags, 10 + link);
+        assert_int_equal(client->flags, 10 + link + server->listener_flags);
+        assert_int_equal(server->flags, client->flags);
     }
 }
 
@@ -493,7 +496,7 @@ static void strangers_give_up_the_last_descriptors(void **unused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(each_link_number_gets_a_socket_and_the_diallers_flags),
+        TEST(each_link_number_gets_a_socket_and_both_sides_flags),
         TEST(bad_addresses_do_not_hide_a_good_one),
         TEST(a_failure_names_each_address),
         TEST(a_dead_peer_fails_without_waiting_for_the_timeout),

@@ -39,7 +39,7 @@ static void start(uint32_t job_size, size_t count)
 {
     pml_settings.eager_credit = SHARE;
     engine = (struct pml_engine){.owner.job_size = job_size, .is_mpi = true};
-    opal_list_init(&engine.credit_pool.borrowers);
+    pml_credit_start(&engine);
     senders = calloc(count, sizeof *senders);
     assert_non_null(senders);
     sender_count = count;
@@ -87,7 +87,7 @@ static void match(struct sender *sender, size_t most)
     for (size_t i = 0; i < most && sender->kept > 0; i++) {
         sender->kept -= COST;
         all_kept -= COST;
-        pml_credit_unkeep(&engine.credit_pool, &sender->peer.credit, LENGTH);
+        pml_credit_unkeep(&engine, &sender->peer.credit, LENGTH);
     }
 }
 

@@ -231,6 +231,7 @@ static void on_established(void *context, struct opal_name peer, uint32_t flags,
     }
     endpoint->socket = fd;
     prepare_single_copy(endpoint);
+    base->flags |= flags;
     endpoint->readable =
         event_new(opal_service_base(), fd, EV_READ | EV_PERSIST, on_readable, endpoint);
     endpoint->retry = evtimer_new(opal_service_base(), offer_hello, endpoint);
@@ -264,6 +265,8 @@ weft_status sm_listen(void *sm_module, struct opal_reason *reason)
                                                  .self = module->base.owner->self,
                                                  .key = module->base.owner->key,
                                                  .timeout = module->base.owner->connect_timeout,
+                                                 .listener_flags =
+                                                     &module->base.owner->listener_flags,
                                                  .context = module,
                                                  .established = on_established,
                                                  .failed = on_failed};

@@ -87,6 +87,7 @@ static weft_status start_listening(void *argument, struct opal_reason *reason)
                                                  .self = owner->self,
                                                  .key = owner->key,
                                                  .timeout = owner->connect_timeout,
+                                                 .listener_flags = &owner->listener_flags,
                                                  .context = &module->base,
                                                  .established = tcp_on_established,
                                                  .failed = tcp_on_failed};

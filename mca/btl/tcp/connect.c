@@ -23,6 +23,7 @@ weft_status tcp_create(struct btl_module *module, struct btl_endpoint **endpoint
     made->base.eager_limit = tcp_settings.eager_limit;
     made->base.read_threshold = SIZE_MAX;
     opal_list_init(&made->streams);
+    opal_list_init(&made->written_streams);
     opal_list_init(&made->open);
     opal_list_init(&made->sending);
     opal_list_init(&made->unparsed);
@@ -94,9 +95,10 @@ void tcp_on_established(void *module, struct opal_name peer, uint32_t flags, int
     }
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     endpoint->fd = fd;
+    base->flags |= flags;
     endpoint->address = opal_socket_peer_text(fd);
-    endpoint->timeout = (base->flags | flags) & BTL_PEER_MODE ? base->module->owner->peer_timeout
-                                                              : tcp_settings.link_timeout;
+    endpoint->timeout =
+        base->flags & BTL_PEER_MODE ? base->module->owner->peer_timeout : tcp_settings.link_timeout;
     opal_socket_no_delay(fd);
     if (tcp_settings.avoid_bbr)
         avoid_bbr(fd);

@@ -105,7 +105,6 @@ void tcp_attach(struct btl_endpoint *base)
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     struct tcp_module *module = tcp_module_of(base->module);
     endpoint->read_ahead = TCP_BATCH;
-    opal_list_init(&endpoint->written_streams);
     watch_all(module);
     if (!watch(endpoint, EPOLL_CTL_ADD)) {
         tcp_fail(endpoint, errno);
