@@ -27,18 +27,21 @@ AS_IF([test -z "$PYTHON" && test ! -f "$srcdir/include/mpi.h"],
 
 WEFT_REQUIRE([HWLOC], [hwloc >= 2.0], [libhwloc-dev], [hwloc-devel])
 WEFT_REQUIRE([EVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent-dev], [libevent-devel])
-WEFT_REQUIRE([PMIX], [pmix >= 4.1], [libpmix-dev], [pmix-devel])
+# PMIx_Info_list_start came with 4.1.3.
+WEFT_REQUIRE([PMIX], [pmix >= 4.1.3], [libpmix-dev], [pmix-devel])
 WEFT_REQUIRE([SODIUM], [libsodium], [libsodium-dev], [libsodium-devel])
 WEFT_REQUIRE([JANSSON], [jansson >= 2.11], [libjansson-dev], [jansson-devel])
 WEFT_OPTIONAL([CMOCKA], [cmocka], [libcmocka-dev], [libcmocka-devel])
 
 AC_ARG_WITH([verbs], [AS_HELP_STRING([--without-verbs], [leave out btl/openib])])
+# ibv_is_fork_initialized came with libibverbs 1.13, which is that of rdma-core 35.
 AS_IF([test "$with_verbs" = no],
     [have_VERBS=no summary_VERBS="no: --without-verbs"],
-    [WEFT_OPTIONAL([VERBS], [libibverbs librdmacm],
-        [libibverbs-dev and librdmacm-dev], [rdma-core-devel])])
+    [WEFT_OPTIONAL([VERBS], [libibverbs >= 1.13 librdmacm],
+        [libibverbs-dev and librdmacm-dev], [rdma-core-devel])
+     test "$have_VERBS" = yes || summary_VERBS="$summary_VERBS, version 35 or later"])
 AS_IF([test "$with_verbs" = yes && test "$have_VERBS" = no],
-    [AC_MSG_ERROR([--with-verbs was given, but rdma-core was not found. Install libibverbs-dev and librdmacm-dev (Debian) or rdma-core-devel (Fedora).])])
+    [AC_MSG_ERROR([--with-verbs was given, but rdma-core 35 or later was not found. Install libibverbs-dev and librdmacm-dev (Debian) or rdma-core-devel (Fedora).])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
