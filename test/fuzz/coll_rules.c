@@ -22,6 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         return 0;
     }
     REQUIRE(rules.count <= TUNED_RULES_MAX);
+    rules.adds_up_blocks = false;
     for (size_t i = 0; i < rules.count; i++) {
         const struct tuned_rule *rule = &rules.rules[i];
         REQUIRE(rule->kind < COLL_KINDS && rule->ranks >= 0);

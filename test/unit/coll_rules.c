@@ -99,7 +99,7 @@ static void errors_name_the_line_and_the_cure(void **state)
 {
     (void)state;
     refuses("# nothing\n", "f is empty");
-    refuses("1\n2\n1\n", "f:1: a rules file starts with \"weft-coll-rules 1\"");
+    refuses("allreduce 4 0 ring\n", "f:1: a rules file starts with \"weft-coll-rules 1\"");
     refuses("weft-coll-rules 2\n", "version 2");
     refuses(HEADING "\nallreduce 4 ring\n", "f:3: a rule is four words");
     refuses(HEADING "allreduce 4 64 k ring\n", "four words");
@@ -108,6 +108,56 @@ static void errors_name_the_line_and_the_cure(void **state)
     refuses(HEADING "allreduce 4 99999999999999999999 ring\n", "the size");
     refuses(HEADING "allreduce 4 0 chain\n", "rabenseifner");
     refuses(HEADING "allreduce 4 0 7\n", "the algorithm is \"7\"");
+}
+
+static coll_planner *chosen(const char *text, enum coll_kind kind, int ranks, size_t bytes)
+{
+    struct tuned_rules rules = parse(text, strlen(text));
+    coll_planner *planner = tuned_rules_find(&rules, kind, ranks, bytes);
+    tuned_rules_free(&rules);
+    return planner;
+}
+
+static void open_mpi_files_choose_as_open_mpi_does(void **state)
+{
+    (void)state;
+    static const char text[] = "3 # collectives\n"
+                               "2 # allreduce\n2\n"
+                               "4 # ranks\n2\n0 3 0 0\n0x1000 4 0 0\n"
+                               "16\n2\n0 0 0 0\n65536 6 2 8192\n"
+                               "10 gatherv has no choice\n1\n1\n1\n0 9 0 0\n"
+                               "3 1 8 2 0 3 0 0 8192 2 0 0\n"
+                               "7 1 1 1 0 1 0 0 # beyond the count\n";
+    assert_true(chosen(text, COLL_ALLREDUCE, 2, 4095) == tuned_allreduce_doubling);
+    assert_true(chosen(text, COLL_ALLREDUCE, 15, 4096) == tuned_allreduce_ring);
+    assert_false(chosen(text, COLL_ALLREDUCE, 16, 65535));
+    assert_true(chosen(text, COLL_ALLREDUCE, 16, 65536) == tuned_allreduce_rabenseifner);
+    assert_true(chosen(text, COLL_ALLTOALL, 8, 1023) == tuned_alltoall_bruck);
+    assert_true(chosen(text, COLL_ALLTOALL, 8, 1024) == tuned_alltoall_pairwise);
+    assert_true(chosen(text, COLL_ALLTOALL, 8, SIZE_MAX / 4 + 1) == tuned_alltoall_pairwise);
+    assert_false(chosen(text, COLL_GATHERV, 8, 0));
+    assert_false(chosen(text, COLL_BCAST, 8, 0));
+
+    static const char limits[] = "rule-file-version-2\n1\n3\n1\n2\n2\n0 4 0 0 20\n64 2 0 0\n";
+    assert_true(chosen(limits, COLL_ALLTOALL, 2, 31) == tuned_alltoall_linear);
+    assert_true(chosen(limits, COLL_ALLTOALL, 2, 32) == tuned_alltoall_pairwise);
+
+    static const char unsorted[] = "1 7 3  8 1 0 1 0 0  16 2 0 3 0 0 100 6 0 0  4 1 0 7 0 0";
+    assert_true(chosen(unsorted, COLL_BCAST, 15, 100) == tuned_bcast_linear);
+    assert_true(chosen(unsorted, COLL_BCAST, 16, 100) == tuned_bcast_knomial);
+    assert_false(chosen("2  7 1 1 1 0 1 0 0  7 1 1 0", COLL_BCAST, 2, 0));
+    assert_true(chosen("1 0 1 1 1 0 7 0 0", COLL_ALLGATHER, 2, 0) == tuned_allgather_bruck);
+    assert_false(chosen("0", COLL_BCAST, 2, 0));
+}
+
+static void open_mpi_files_with_mistakes(void **state)
+{
+    (void)state;
+    refuses("1\n2\n1\n", "f ends before the communicator size");
+    refuses("1\n22\n", "f:2: the collective's number is 22");
+    refuses("1 2 1 4 1\n0 9 0 0\n", "f:2: the algorithm is \"9\"");
+    refuses("1 2 1 4 1\n1.5 3 0 0\n", "f:2: the message size is \"1.5\"");
+    refuses("1 2 1 -4\n", "the communicator size is \"-4\"");
 }
 
 static void there_is_a_limit(void **state)
@@ -121,7 +171,7 @@ static void there_is_a_limit(void **state)
     assert_int_equal(rules.count, TUNED_RULES_MAX);
     tuned_rules_free(&rules);
     snprintf(text + length, sizeof text - length, "scan 3 0 linear\n");
-    refuses(text, "at most 1024 rules");
+    refuses(text, "at most 16384 rules");
 }
 
 int main(void)
@@ -130,6 +180,8 @@ int main(void)
                                        cmocka_unit_test(the_closest_rule_wins_in_any_order),
                                        cmocka_unit_test(files_as_people_save_them),
                                        cmocka_unit_test(errors_name_the_line_and_the_cure),
+                                       cmocka_unit_test(open_mpi_files_choose_as_open_mpi_does),
+                                       cmocka_unit_test(open_mpi_files_with_mistakes),
                                        cmocka_unit_test(there_is_a_limit)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,13 +7,15 @@
     X("recursive_doubling", allgather_bruck) \
     X("ring", allgather_ring) \
     X("neighbor", allgather_ring) \
-    X("two_proc", allgather_linear)
+    X("two_proc", allgather_linear) \
+    X("sparbit", allgather_bruck)
 #define ALGORITHMS_allgatherv(X) \
     X("default", allgather_linear) \
     X("bruck", allgather_bruck) \
     X("ring", allgather_ring) \
     X("neighbor", allgather_ring) \
-    X("two_proc", allgather_linear)
+    X("two_proc", allgather_linear) \
+    X("sparbit", allgather_bruck)
 #define ALGORITHMS_allreduce(X) \
     X("basic_linear", allreduce_nonoverlapping) \
     X("nonoverlapping", allreduce_nonoverlapping) \

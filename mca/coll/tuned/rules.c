@@ -1,5 +1,7 @@
 #include "mca/coll/tuned/rules.h"
 
+#include <ctype.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -9,6 +11,9 @@
 #include "mca/coll/tuned/catalog.h"
 
 #define HEADING "weft-coll-rules"
+#define OPEN_MPI_HEADING "rule-file-version-"
+/* Commas, semicolons and quotes are what a spreadsheet adds. */
+#define SEPARATORS " \t,;\""
 
 enum { KIB = 1 << 10, MIB = 1 << 20, FIELDS = 4 };
 
@@ -65,7 +70,8 @@ static const struct tuned_rule built_in[] = {
     {COLL_EXSCAN, 0, 0, tuned_scan_doubling},
 };
 
-const struct tuned_rules tuned_built_in_rules = {built_in, opal_count_of(built_in)};
+const struct tuned_rules tuned_built_in_rules = {.rules = built_in,
+                                                 .count = opal_count_of(built_in)};
 
 static bool is_after(const struct tuned_rule *a, const struct tuned_rule *b)
 {
@@ -91,6 +97,11 @@ static size_t place_of(const struct tuned_rule *rules, size_t count, const struc
 coll_planner *tuned_rules_find(const struct tuned_rules *rules, enum coll_kind kind, int ranks,
                                size_t bytes)
 {
+    if (rules->adds_up_blocks &&
+        (kind == COLL_GATHER || kind == COLL_SCATTER || kind == COLL_ALLGATHER ||
+         kind == COLL_ALLTOALL) &&
+        __builtin_mul_overflow(bytes, (size_t)ranks, &bytes))
+        bytes = SIZE_MAX;
     const struct tuned_rule call = {kind, ranks, bytes, NULL};
     for (size_t i = place_of(rules->rules, rules->count, &call);
          i > 0 && rules->rules[i - 1].kind == kind; i--)
@@ -99,8 +110,43 @@ coll_planner *tuned_rules_find(const struct tuned_rules *rules, enum coll_kind k
     return NULL;
 }
 
+/* The numbers of an Open MPI file, in their order. Each count is followed by that many lists. */
+enum number {
+    COLLECTIVE_COUNT,
+    COLLECTIVE,
+    RANKS_COUNT,
+    RANKS,
+    SIZE_COUNT,
+    SIZE,
+    ALGORITHM,
+    FAN_OUT,
+    SEGMENT_SIZE,
+    NO_MORE
+};
+
+static const char *const number_names[] = {"the number of collectives",
+                                           "the collective's number",
+                                           "the number of communicator sizes",
+                                           "the communicator size",
+                                           "the number of message sizes",
+                                           "the message size",
+                                           "the algorithm",
+                                           "the fan-out",
+                                           "the segment size"};
+
+/* How far an Open MPI file has been read. */
+struct position {
+    enum number next;
+    size_t collectives_left, ranks_left, sizes_left;
+    bool is_first_ranks;
+    size_t most_ranks;
+    bool has_request_limits; /* in version 2, a rule's line may end with one more number */
+    struct tuned_rule rule;  /* its kind is COLL_KINDS for a collective that has no choice here */
+};
+
 struct reader {
-    bool has_heading;
+    enum { UNKNOWN_FORMAT, WEFT_FORMAT, OPEN_MPI_FORMAT } format;
+    struct position at;
     struct tuned_rule *rules;
     size_t count;
 };
@@ -112,7 +158,7 @@ static weft_status read_heading(char *const *words, size_t count, struct opal_re
         !mca_text_to_count(words[1], UINT32_MAX, &version))
         return opal_fail(reason, WEFT_ERR_INVALID,
                          "a rules file starts with \"" HEADING " %d\", and then has lines such as "
-                         "\"allreduce 4 64k ring\"; Open MPI's lists of numbers are not read",
+                         "\"allreduce 4 64k ring\"; or it is one of Open MPI's lists of numbers",
                          TUNED_RULES_VERSION);
     if (version != TUNED_RULES_VERSION)
         return opal_fail(reason, WEFT_ERR_UNSUPPORTED,
@@ -146,25 +192,30 @@ static weft_status read_field(const struct mca_param *field, const char *word,
     return opal_fail(reason, status, "%s is \"%s\": %s", field->name, word, why.text);
 }
 
+static weft_status read_algorithm(const char *word, struct tuned_rule *rule,
+                                  struct opal_reason *reason)
+{
+    const struct tuned_collective *collective = &tuned_catalog[rule->kind];
+    int algorithm = 0;
+    const struct mca_param field = {.name = "the algorithm",
+                                    .type = MCA_ENUM,
+                                    .value = &algorithm,
+                                    .choices = collective->algorithms};
+    const weft_status status = read_field(&field, word, reason);
+    rule->planner = collective->planners[algorithm];
+    return status;
+}
+
 static weft_status read_rule(char *const *words, struct tuned_rule *rule,
                              struct opal_reason *reason)
 {
-    weft_status status = read_kind(words[0], &rule->kind, reason);
-    if (status != WEFT_OK)
-        return status;
-    const struct tuned_collective *collective = &tuned_catalog[rule->kind];
-    int algorithm = 0;
-    const struct mca_param fields[FIELDS - 1] = {
+    const struct mca_param numbers[] = {
         {.name = "the number of ranks", .type = MCA_INT, .value = &rule->ranks},
-        {.name = "the size", .type = MCA_SIZE, .value = &rule->bytes},
-        {.name = "the algorithm",
-         .type = MCA_ENUM,
-         .value = &algorithm,
-         .choices = collective->algorithms}};
-    for (size_t i = 0; status == WEFT_OK && i < opal_count_of(fields); i++)
-        status = read_field(&fields[i], words[i + 1], reason);
-    rule->planner = collective->planners[algorithm];
-    return status;
+        {.name = "the size", .type = MCA_SIZE, .value = &rule->bytes}};
+    weft_status status = read_kind(words[0], &rule->kind, reason);
+    for (size_t i = 0; status == WEFT_OK && i < opal_count_of(numbers); i++)
+        status = read_field(&numbers[i], words[i + 1], reason);
+    return status == WEFT_OK ? read_algorithm(words[3], rule, reason) : status;
 }
 
 static weft_status insert(struct reader *reader, const struct tuned_rule *rule,
@@ -184,22 +235,15 @@ static weft_status insert(struct reader *reader, const struct tuned_rule *rule,
     return WEFT_OK;
 }
 
-static weft_status read_line(void *context, char *line, unsigned number, struct opal_reason *reason)
+static weft_status read_weft_line(struct reader *reader, char *line, struct opal_reason *reason)
 {
-    (void)number;
-    struct reader *reader = context;
     char *words[FIELDS + 1], *rest = NULL;
     size_t count = 0;
-    line[strcspn(line, "#")] = '\0';
-    /* Commas, semicolons and quotes are what a spreadsheet adds. */
-    static const char separators[] = " \t,;\"";
-    for (char *word = strtok_r(line, separators, &rest); word && count < opal_count_of(words);
-         word = strtok_r(NULL, separators, &rest))
+    for (char *word = strtok_r(line, SEPARATORS, &rest); word && count < opal_count_of(words);
+         word = strtok_r(NULL, SEPARATORS, &rest))
         words[count++] = word;
-    if (count == 0)
-        return WEFT_OK;
-    if (!reader->has_heading) {
-        reader->has_heading = true;
+    if (reader->format == UNKNOWN_FORMAT) {
+        reader->format = WEFT_FORMAT;
         return read_heading(words, count, reason);
     }
     if (count != FIELDS)
@@ -211,6 +255,165 @@ static weft_status read_line(void *context, char *line, unsigned number, struct 
     return status == WEFT_OK ? insert(reader, &rule, reason) : status;
 }
 
+/* Drops the rules of `kind` for `ranks` or more, which a later list replaces. */
+static void forget(struct reader *reader, enum coll_kind kind, int ranks)
+{
+    size_t end =
+        place_of(reader->rules, reader->count, &(struct tuned_rule){kind, INT_MAX, SIZE_MAX, NULL});
+    size_t start = end;
+    while (start > 0 && reader->rules[start - 1].kind == kind &&
+           reader->rules[start - 1].ranks >= ranks)
+        start--;
+    memmove(&reader->rules[start], &reader->rules[end],
+            (reader->count - end) * sizeof *reader->rules);
+    reader->count -= end - start;
+}
+
+static weft_status begin_collective(struct reader *reader, size_t number,
+                                    struct opal_reason *reason)
+{
+    enum { NUMBERS = 22 };
+    /* After these come scatterv and the neighbourhood collectives. */
+    static const enum coll_kind kinds[] = {COLL_ALLGATHER,
+                                           COLL_ALLGATHERV,
+                                           COLL_ALLREDUCE,
+                                           COLL_ALLTOALL,
+                                           COLL_ALLTOALLV,
+                                           COLL_KINDS /* alltoallw */,
+                                           COLL_BARRIER,
+                                           COLL_BCAST,
+                                           COLL_EXSCAN,
+                                           COLL_GATHER,
+                                           COLL_KINDS /* gatherv */,
+                                           COLL_REDUCE,
+                                           COLL_REDUCE_SCATTER,
+                                           COLL_REDUCE_SCATTER_BLOCK,
+                                           COLL_SCAN,
+                                           COLL_SCATTER};
+    if (number >= NUMBERS)
+        return opal_fail(reason, WEFT_ERR_INVALID,
+                         "the collective's number is %zu: expected 0 to %d", number, NUMBERS - 1);
+    reader->at.rule.kind = number < opal_count_of(kinds) ? kinds[number] : COLL_KINDS;
+    reader->at.is_first_ranks = true;
+    reader->at.most_ranks = 0;
+    return WEFT_OK;
+}
+
+/* Open MPI takes the last list before the first one that is for more ranks, and the first list if
+ * there is none. It never falls back on an earlier list, so each starts with a rule for size 0. */
+static weft_status begin_ranks(struct reader *reader, size_t ranks, struct opal_reason *reason)
+{
+    struct position *at = &reader->at;
+    at->most_ranks = opal_min(opal_max(at->most_ranks, ranks), INT_MAX);
+    at->rule =
+        (struct tuned_rule){at->rule.kind, at->is_first_ranks ? 0 : (int)at->most_ranks, 0, NULL};
+    at->is_first_ranks = false;
+    if (at->rule.kind == COLL_KINDS)
+        return WEFT_OK;
+    forget(reader, at->rule.kind, at->rule.ranks);
+    return insert(reader, &at->rule, reason);
+}
+
+static weft_status take_algorithm(struct reader *reader, const char *word,
+                                  struct opal_reason *reason)
+{
+    struct tuned_rule *rule = &reader->at.rule;
+    if (rule->kind == COLL_KINDS)
+        return WEFT_OK;
+    const weft_status status = read_algorithm(word, rule, reason);
+    return status == WEFT_OK ? insert(reader, rule, reason) : status;
+}
+
+/* The first number of the innermost list that has entries left. */
+static enum number next_list(struct position *at)
+{
+    size_t *const left[] = {&at->sizes_left, &at->ranks_left, &at->collectives_left};
+    static const enum number firsts[] = {SIZE, RANKS, COLLECTIVE};
+    for (size_t i = 0; i < opal_count_of(left); i++)
+        if (*left[i] > 0) {
+            --*left[i];
+            return firsts[i];
+        }
+    return NO_MORE;
+}
+
+static weft_status take_number(struct reader *reader, const char *word, struct opal_reason *reason)
+{
+    struct position *at = &reader->at;
+    const enum number which = at->next++;
+    size_t number = 0;
+    const weft_status status = read_field(
+        &(struct mca_param){.name = number_names[which], .type = MCA_SIZE, .value = &number}, word,
+        reason);
+    if (status != WEFT_OK)
+        return status;
+    switch (which) {
+    case COLLECTIVE:
+        return begin_collective(reader, number, reason);
+    case RANKS:
+        return begin_ranks(reader, number, reason);
+    case SIZE:
+        /* Sizes are searched in the same way as ranks. */
+        at->rule.bytes = opal_max(at->rule.bytes, number);
+        return WEFT_OK;
+    case ALGORITHM:
+        return take_algorithm(reader, word, reason);
+    case FAN_OUT:
+        return WEFT_OK;
+    case COLLECTIVE_COUNT:
+        at->collectives_left = number;
+        break;
+    case RANKS_COUNT:
+        at->ranks_left = number;
+        break;
+    case SIZE_COUNT:
+        at->sizes_left = number;
+        break;
+    default:
+        break;
+    }
+    at->next = next_list(at);
+    return WEFT_OK;
+}
+
+/* Like Open MPI, passes over words without a digit, and over whatever follows the last list. */
+static weft_status read_open_mpi_line(struct reader *reader, char *line, struct opal_reason *reason)
+{
+    struct position *at = &reader->at;
+    weft_status status = WEFT_OK;
+    char *rest = NULL;
+    bool may_be_limit = false;
+    for (const char *word = strtok_r(line, SEPARATORS, &rest);
+         status == WEFT_OK && word && at->next != NO_MORE;
+         word = strtok_r(NULL, SEPARATORS, &rest)) {
+        const bool is_number = !may_be_limit && strpbrk(word, "0123456789");
+        may_be_limit = is_number && at->next == SEGMENT_SIZE && at->has_request_limits;
+        if (is_number)
+            status = take_number(reader, word, reason);
+    }
+    return status;
+}
+
+static weft_status read_line(void *context, char *line, unsigned number, struct opal_reason *reason)
+{
+    (void)number;
+    struct reader *reader = context;
+    line[strcspn(line, "#")] = '\0';
+    line += strspn(line, SEPARATORS);
+    if (!*line)
+        return WEFT_OK;
+    if (reader->format == UNKNOWN_FORMAT &&
+        !strncasecmp(line, OPEN_MPI_HEADING, strlen(OPEN_MPI_HEADING))) {
+        char *version = line + strlen(OPEN_MPI_HEADING);
+        reader->format = OPEN_MPI_FORMAT;
+        reader->at.has_request_limits = strtol(version, &line, 10) > 1;
+    } else if (reader->format == UNKNOWN_FORMAT && isdigit((unsigned char)*line)) {
+        reader->format = OPEN_MPI_FORMAT;
+    }
+    return reader->format == OPEN_MPI_FORMAT ? read_open_mpi_line(reader, line, reason)
+                                             : read_weft_line(reader, line, reason);
+}
+
 weft_status tuned_rules_parse(const struct mca_text *text, struct tuned_rules *rules,
                               struct opal_reason *reason)
 {
@@ -218,12 +421,16 @@ weft_status tuned_rules_parse(const struct mca_text *text, struct tuned_rules *r
     if (!reader.rules)
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "%s: out of memory", text->name);
     weft_status status = mca_text_each_line(text, read_line, &reader, reason);
-    if (status == WEFT_OK && !reader.has_heading)
+    if (status == WEFT_OK && reader.format == UNKNOWN_FORMAT)
         status = opal_fail(reason, WEFT_ERR_INVALID,
                            "%s is empty; a rules file starts with \"" HEADING " %d\"", text->name,
                            TUNED_RULES_VERSION);
+    if (status == WEFT_OK && reader.format == OPEN_MPI_FORMAT && reader.at.next != NO_MORE)
+        status = opal_fail(reason, WEFT_ERR_INVALID,
+                           "%s ends before %s; check each count against the lists that follow it",
+                           text->name, number_names[reader.at.next]);
     if (status == WEFT_OK)
-        *rules = (struct tuned_rules){reader.rules, reader.count};
+        *rules = (struct tuned_rules){reader.rules, reader.count, reader.format == OPEN_MPI_FORMAT};
     else
         free(reader.rules);
     return status;
