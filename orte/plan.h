@@ -29,6 +29,7 @@ struct orte_host {
     const char *name;  /* as the user wrote it, without brackets; never starts with '-' */
     const char *login; /* NULL for the agent's default */
     uint16_t port;     /* 0 for the agent's default */
+    uint32_t part;     /* as in struct ras_host; not sent to the daemons */
     struct orte_shape shape;
     uint32_t slots;      /* set with the ranks */
     uint32_t rank_count; /* likewise; it may be 0 */
@@ -36,7 +37,7 @@ struct orte_host {
 
 struct orte_app {
     char **argv;      /* argv[0] as typed: each host looks for it in `path`, PATH, then `wdir` */
-    char **env;       /* "NAME=value" for every host, from -x and the like; a later one wins */
+    char **env;       /* "NAME=value" for every host, or "NAME" to remove one; a later one wins */
     const char *wdir; /* absolute */
     bool wdir_given;  /* if not, a host that lacks `wdir` uses the home directory */
     const char *path; /* --path: directories separated by colons, or NULL */
@@ -53,6 +54,7 @@ enum { ORTE_STDIN_NONE = -1, ORTE_STDIN_ALL = -2 };
 
 struct orte_output {
     bool tag;              /* "[1,RANK]<stdout>:" before each line */
+    bool rank;             /* "[RANK] " before each line, and after any other prefix */
     bool timestamp;        /* the time before each line */
     bool merge_stderr;     /* the ranks' standard error goes to standard output */
     const char *directory; /* absolute, or NULL: D/1/rank.N/stdout and stderr */

@@ -2,9 +2,11 @@
 #include <string.h>
 
 #include "mca/base/compat.h"
+#include "mca/base/foreign.h"
 #include "mca/base/globals.h"
 #include "mca/base/help.h"
 #include "mca/base/private.h"
+#include "mca/base/value.h"
 
 /* Whether the parameter's name starts with the component's, by any alias. */
 static bool belongs_to(const char *name, const struct mca_component_info *info)
@@ -47,37 +49,67 @@ static void warn_unknown(const struct mca_setting *setting)
                   guess.nearest ? "?" : ".");
 }
 
-static weft_status audit_setting(const struct mca_setting *setting)
+static void note_if_ignored(const struct mca_setting *setting, const struct mca_foreign *foreign)
+{
+    if (foreign->reason && !mca_value_asks_nothing(setting->value, foreign->harmless) &&
+        mca_setting_for(&(struct mca_param){.name = setting->name}) == setting)
+        opal_log_once(setting->name, "ignoring %s=%.100s, from %s: %s", setting->name,
+                      setting->value, setting->origin, foreign->reason);
+}
+
+static weft_status audit_setting(const struct mca_setting *setting, bool is_launcher)
 {
     struct mca_param_info info;
     if (!strcmp(setting->name, MCA_EXPORT_SETTING) || mca_param_find(setting->name, &info))
         return WEFT_OK;
     bool unavailable = false;
-    /* The one alias that is also on the list of foreign names, for builds without its owner. */
-    const bool is_pinning = !strcmp(setting->name, "mpi_leave_pinned");
-    weft_status status = load_owner(is_pinning ? "btl_openib_" : setting->name, &unavailable);
-    if (status != WEFT_OK || unavailable || mca_param_find(setting->name, &info) ||
-        mca_compat_is_foreign(setting->name))
+    weft_status status = load_owner(setting->name, &unavailable);
+    if (status != WEFT_OK || unavailable || mca_param_find(setting->name, &info))
         return status;
-    /* It may be an alias that does not tell its component. If not, we need all names to guess. */
-    status = mca_load_all();
-    if (status == WEFT_OK && mca_globals.warn_unknown_params &&
-        !mca_param_find(setting->name, &info))
+    const struct mca_foreign *foreign = mca_foreign_find(setting->name);
+    /* An alias need not start with its component's name, and a guess needs every real name. */
+    if (!foreign || foreign->kind == MCA_FOREIGN_ALIAS)
+        status = mca_load_all();
+    if (status != WEFT_OK || !mca_globals.warn_unknown_params ||
+        mca_param_find(setting->name, &info))
+        return status;
+    if (!foreign)
         warn_unknown(setting);
-    return status;
+    else if (is_launcher || foreign->kind != MCA_FOREIGN_LAUNCHER)
+        note_if_ignored(setting, foreign);
+    return WEFT_OK;
 }
 
-weft_status mca_audit(void)
+/* The loader tells of the other components as it opens them. */
+static void trace_linked_components(void)
+{
+    struct mca_component_info info;
+    for (size_t i = 0; mca_component_at(i, &info) && !info.path; i++)
+        if (strcmp(info.name, "base") != 0 && mca_is_allowed(info.framework, info.name))
+            opal_trace(mca_verbosity(info.framework), 1, "%s %s is selected; it is part of libweft",
+                       info.framework, info.name);
+}
+
+static weft_status audit(bool is_launcher)
 {
     weft_status status = mca_init();
-    /* The loader, which speaks for other components, never sees the engine. */
-    opal_trace(mca_verbosity("pml"), 1, "pml ob1 is selected; it is part of libweft");
+    trace_linked_components();
     for (const char *const *name = mca_frameworks; status == WEFT_OK && *name; name++) {
         status = mca_check_selection(*name);
         mca_explain_stand_ins(*name);
     }
     for (const struct mca_setting *setting = mca_settings(); status == WEFT_OK && setting;
          setting = setting->next)
-        status = audit_setting(setting);
+        status = audit_setting(setting, is_launcher);
     return status;
+}
+
+weft_status mca_audit(void)
+{
+    return audit(false);
+}
+
+weft_status mca_audit_launcher(void)
+{
+    return audit(true);
 }

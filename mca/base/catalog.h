@@ -37,9 +37,13 @@ struct mca_param_info {
 OPAL_API bool mca_param_at(size_t index, struct mca_param_info *info);
 OPAL_API bool mca_param_find(const char *name, struct mca_param_info *info);
 
-/* Refuses bad values and unknown components, and warns of unknown names. Opens only the components
- * that the settings concern. Logs its errors. */
+/* Refuses bad values and unknown components, and warns of names that are unknown or have no
+ * effect. Opens only the components that the settings concern. Logs its errors. */
 OPAL_API weft_status mca_audit(void);
+
+/* The same for mpirun, which also answers for the parameters of Open MPI's launcher. A rank does
+ * not, as its launcher may be Open MPI's. */
+OPAL_API weft_status mca_audit_launcher(void);
 
 /* mpirun sets this variable for its ranks, which then need not audit. */
 #define MCA_AUDITED_VARIABLE "WEFT_PARAMETERS_CHECKED"

@@ -24,7 +24,4 @@ const char *mca_compat_vital(const char *framework);
 /* Whether two parameters' names are the same, given the aliases of components. */
 bool mca_compat_same_name(const char *name, const char *other, size_t other_length);
 
-/* Whether this is a parameter of Open MPI's that can mean nothing here. */
-bool mca_compat_is_foreign(const char *name);
-
 #endif

@@ -41,6 +41,10 @@ static weft_status check_list(const char *text, struct opal_reason *reason)
     return WEFT_OK;
 }
 
+static const char *const verbosity_words[] = {"none=-1",  "error=0", "component=10",
+                                              "warn=20",  "info=40", "trace=60",
+                                              "debug=80", "max=100", NULL};
+
 #define ROWS(framework, what)                                          \
     {#framework,                                                       \
      MCA_STRING,                                                       \
@@ -55,6 +59,7 @@ static weft_status check_list(const char *text, struct opal_reason *reason)
          &frameworks[FRAMEWORK_##framework].verbosity,                 \
          "0",                                                          \
          "How much to log about the " what,                            \
+         .choices = verbosity_words,                                   \
          .min = -1,                                                    \
          .max = 1000},
 const struct mca_param mca_framework_params[] = {FRAMEWORKS(ROWS){0}};

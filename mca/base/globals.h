@@ -8,7 +8,7 @@
 struct mca_globals {
     /* The loader and the registry. */
     const char *component_path;
-    bool show_load_errors;
+    const char *show_load_errors;
     const char *param_files;
     bool warn_unknown_params;
 
@@ -20,12 +20,20 @@ struct mca_globals {
     const char *ranking_policy;
     const char *binding_policy;
     const char *cpu_list;
+    const char *rankfile;
+    const char *default_slots;
+    bool no_local;
     bool use_hwthreads;
     bool oversubscribe;
     bool no_oversubscribe;
     bool report_bindings;
     bool tag_output;
     bool timestamp_output;
+    bool merge_stderr;
+    bool display_map;
+    bool display_allocation;
+    bool dry_run;
+    bool quiet;
 
     /* The daemons. */
     double heartbeat_timeout;

@@ -8,6 +8,7 @@
 
 #include "mca/base/globals.h"
 #include "mca/base/private.h"
+#include "mca/base/value.h"
 #include "opal/lock.h"
 
 /* The linker gathers what MCA_LINKED declares between these two. */
@@ -111,6 +112,11 @@ static void scan_own_directory(void)
                       strerror(errno));
 }
 
+static bool shows_load_errors(void)
+{
+    return !mca_value_asks_nothing(mca_globals.show_load_errors, NULL);
+}
+
 static void discover(void)
 {
     mca_init();
@@ -118,7 +124,7 @@ static void discover(void)
         char directory[PATH_MAX];
         const size_t length = strcspn(at, ":");
         snprintf(directory, sizeof directory, "%.*s", (int)length, at);
-        if (length > 0 && !scan(directory) && mca_globals.show_load_errors)
+        if (length > 0 && !scan(directory) && shows_load_errors())
             opal_log_once(directory, "skipping %s in mca_base_component_path: %s", directory,
                           strerror(errno));
         at += length;
@@ -218,13 +224,17 @@ static void try_entry(struct entry *entry)
     info->lacks_library = status == WEFT_ERR_NOT_FOUND;
     /* A host without rdma-core is in good order. */
     const bool is_routine = entry->is_ours && info->lacks_library;
-    if (verbosity > 0 || (mca_globals.show_load_errors && !is_routine))
+    if (verbosity > 0 || (shows_load_errors() && !is_routine))
         opal_log_once(info->path, "skipping %s: %s", info->path, info->failure);
 }
 
-/* The same name in an earlier directory hides this one, unless it is broken. */
+/* The same name hides this one if it is part of libweft, or loaded from an earlier directory. */
 static bool is_hidden(const struct entry *entry)
 {
+    for (size_t i = 0; i < linked_count(); i++)
+        if (!strcmp(linked_start[i]->framework, entry->info.framework) &&
+            !strcmp(linked_start[i]->name, entry->info.name))
+            return true;
     for (const struct entry *other = entries; other != entry; other = other->next)
         if (other->info.component && other->info.framework == entry->info.framework &&
             !strcmp(other->info.name, entry->info.name))

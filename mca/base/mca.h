@@ -25,7 +25,7 @@ struct mca_param {
     const char *default_text; /* as a user would write it */
     const char *help;
     int64_t min, max;           /* for numbers; both 0 means from 0 to the type's largest */
-    const char *const *choices; /* ends with NULL */
+    const char *const *choices; /* ends with NULL; for MCA_INT, optional words as "max=100" */
     const char *aliases;        /* other full names, separated by commas */
     /* Optional: refuses text that the type alone would accept. It must not call the registry. */
     weft_status (*check)(const char *text, struct opal_reason *reason);

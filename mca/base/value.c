@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -89,6 +90,16 @@ static weft_status parse_choice(const struct mca_param *param, const char *text,
     return opal_fail(reason, WEFT_ERR_INVALID, "expected one of %s", list.text);
 }
 
+/* The number that `text` stands for if it is one of the parameter's words; otherwise `text`. */
+static const char *spell_out(const struct mca_param *param, const char *text)
+{
+    const size_t length = strlen(text);
+    for (const char *const *word = param->choices; word && *word; word++)
+        if (!strncasecmp(*word, text, length) && (*word)[length] == '=')
+            return *word + length + 1;
+    return text;
+}
+
 static weft_status parse_number(const struct mca_param *param, const char *text,
                                 struct opal_reason *reason)
 {
@@ -98,7 +109,7 @@ static weft_status parse_number(const struct mca_param *param, const char *text,
     int64_t number = 0;
     double seconds = 0;
     const char *kind;
-    /* Open MPI's switches with three positions. */
+    /* Open MPI's switches with three positions: on, off and auto. */
     if (param->type == MCA_INT && min == -1 && max == 1 &&
         (truth_of(text) >= 0 || !strcasecmp(text, "auto"))) {
         *(int *)param->value = truth_of(text);
@@ -139,8 +150,17 @@ weft_status mca_value_parse(const struct mca_param *param, const char *text,
         *(const char **)param->value = text;
         return WEFT_OK;
     default:
-        return parse_number(param, text, reason);
+        return parse_number(param, spell_out(param, text), reason);
     }
+}
+
+bool mca_value_asks_nothing(const char *text, const char *harmless)
+{
+    int64_t number;
+    if (harmless)
+        return !*text || fnmatch(harmless, text, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+    return !*text || !strcasecmp(text, "none") || truth_of(text) == 0 ||
+           (to_integer(text, &number) && number == 0);
 }
 
 static void format_seconds(double seconds, char buffer[MCA_NUMBER_TEXT_MAX])

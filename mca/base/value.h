@@ -13,4 +13,8 @@ enum { MCA_NUMBER_TEXT_MAX = 32 };
 OPAL_API const char *mca_value_text(const struct mca_param *param,
                                     char buffer[MCA_NUMBER_TEXT_MAX]);
 
+/* Whether `text` is empty or fits the extended shell pattern `harmless`. If that is NULL, whether
+ * it is empty, false, 0 or none. */
+OPAL_API bool mca_value_asks_nothing(const char *text, const char *harmless);
+
 #endif

@@ -10,6 +10,7 @@ struct plm_host {
     const char *name;  /* never starts with '-' */
     const char *login; /* NULL for the default */
     uint16_t port;     /* 0 for the default */
+    uint32_t part;     /* of an allocation that has several, counted from 1; otherwise 0 */
 };
 
 /* Gathers the command. Strings are copied. */

@@ -29,6 +29,7 @@ struct ras_host {
     bool has_slots; /* one of them gave a count */
     bool every_core;
     uint32_t max_slots;
+    uint32_t part;          /* of an allocation that has several, counted from 1; otherwise 0 */
     bool shares_short_name; /* with a later host */
 };
 
@@ -60,17 +61,22 @@ OPAL_API weft_status ras_parse_hostfile(const struct mca_text *text, struct ras_
 OPAL_API weft_status ras_read_hostfile(const char *path, struct ras_hosts *hosts,
                                        struct opal_reason *reason);
 
+/* The same for a scheduler's file with one line for each slot, where a host that is named once has
+ * one slot, not one for each core. */
+OPAL_API weft_status ras_read_slot_file(const char *path, struct ras_hosts *hosts,
+                                        struct opal_reason *reason);
+
 /* A component's `ops`. */
 struct ras_ops {
     /* A scheduler granted these hosts, so the user can only choose among them. Otherwise they are
      * a default, for when the user names none. */
-    bool is_binding;
+    bool is_scheduler;
     /* Adds the hosts, or none if this source has nothing to say. */
     weft_status (*allocate)(struct ras_hosts *hosts, struct opal_reason *reason);
 };
 
-/* Takes the hosts of the first component that has any; with `binding_only`, of a scheduler. Logs
+/* Takes the hosts of the first component that has any; with `schedulers_only`, no default. Logs
  * its errors. */
-OPAL_API weft_status ras_allocate(bool binding_only, struct ras_hosts *hosts);
+OPAL_API weft_status ras_allocate(bool schedulers_only, struct ras_hosts *hosts);
 
 #endif

@@ -14,14 +14,13 @@ static weft_status add_settings(const struct orte_request *request, struct opal_
     for (size_t i = 0; status == WEFT_OK && i < request->parameters.count; i += 2)
         status =
             mca_settings_add(pairs[i], pairs[i + 1], MCA_FROM_COMMAND_LINE, "command line", reason);
-    if (status == WEFT_OK && request->default_hostfile)
-        status = mca_settings_add("orte_default_hostfile", request->default_hostfile,
-                                  MCA_FROM_COMMAND_LINE, "command line", reason);
     /* "-x OMPI_MCA_btl=tcp" is a setting too, where it covers every program. */
     struct orte_strings exports = {0};
     orte_strings_add_all(&exports, &request->exports);
     if (!request->appfile)
         orte_strings_add_all(&exports, &request->sections[0].exports);
+    if (!request->appfile && request->section_count == 1)
+        orte_strings_add_all(&exports, &request->sections[0].own_exports);
     for (size_t i = exports.count; status == WEFT_OK && i > 0; i--)
         status = mca_settings_add_variable(exports.items[i - 1], reason);
     for (size_t i = request->tune_files.count; status == WEFT_OK && i > 0; i--)
@@ -37,7 +36,7 @@ weft_status orte_load_parameters(const struct orte_request *request)
         opal_log("%s", reason.text);
         return status;
     }
-    return mca_audit();
+    return mca_audit_launcher();
 }
 
 static bool has_prefix(const char *text, const char *prefix)
@@ -172,12 +171,12 @@ static weft_status export(const char *entry, const char *source, struct orte_str
     return WEFT_OK;
 }
 
-static weft_status export_all(const struct orte_strings *entries, struct orte_strings *env,
-                              struct opal_reason *reason)
+static weft_status export_all(const struct orte_strings *entries, const char *source,
+                              struct orte_strings *env, struct opal_reason *reason)
 {
     weft_status status = WEFT_OK;
     for (size_t i = 0; status == WEFT_OK && i < entries->count; i++)
-        status = export(entries->items[i], "-x", env, reason);
+        status = export(entries->items[i], source, env, reason);
     return status;
 }
 
@@ -197,24 +196,42 @@ static weft_status export_from_parameters(struct orte_strings *env, struct opal_
     return status;
 }
 
+/* Adds the variables that are for this program alone. A bare name removes one. */
+static weft_status export_own(const struct orte_section *section, struct orte_strings *env,
+                              struct opal_reason *reason)
+{
+    for (size_t i = 0; i < section->unset.count; i++) {
+        char *name = section->unset.items[i];
+        if (!*name || strchr(name, '='))
+            return opal_fail(reason, WEFT_ERR_INVALID, "--unset-env needs a name, not \"%.100s\"",
+                             name);
+        orte_strings_add(env, name);
+    }
+    return export_all(&section->own_exports, "--envlist", env, reason);
+}
+
 weft_status orte_plan_environment(const struct orte_request *request, struct orte_plan *plan,
                                   struct opal_reason *reason)
 {
-    plan->forwarded =
-        list_forwarded(request->forward_environment || mca_globals.forward_environment);
+    plan->forwarded = list_forwarded(request->forward_environment);
     struct orte_strings common = {0};
     weft_status status = list_settings(request, plan, reason);
     if (status == WEFT_OK)
         status = export_from_parameters(&common, reason);
     if (status == WEFT_OK)
-        status = export_all(&request->exports, &common, reason);
+        status = export_all(&request->listed_exports, "--genvlist", &common, reason);
+    if (status == WEFT_OK)
+        status = export_all(&request->exports, "-x", &common, reason);
     for (size_t i = 0, total = 0; status == WEFT_OK && i < request->section_count; i++) {
         struct orte_strings env = {0};
         orte_strings_add_all(&env, &common);
-        status = export_all(&request->sections[i].exports, &env, reason);
+        const size_t inherited = env.count;
+        status = export_all(&request->sections[i].exports, "-x", &env, reason);
+        for (size_t k = inherited; !request->appfile && k < env.count; k++)
+            orte_strings_add(&common, env.items[k]);
+        if (status == WEFT_OK)
+            status = export_own(&request->sections[i], &env, reason);
         plan->apps[i].env = orte_strings_list(&env);
-        if (!request->appfile)
-            common = env;
         total += env.count;
         if (total > ORTE_EXPORTS_MAX)
             status = refuse_exports(reason);

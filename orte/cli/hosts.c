@@ -188,12 +188,14 @@ static void list_hosts(struct gathering *g)
             plan->hosts[plan->host_count++] =
                 (struct orte_host){.name = orte_text("%s", host->name),
                                    .login = host->login ? orte_text("%s", host->login) : NULL,
-                                   .port = host->port};
+                                   .port = host->port,
+                                   .part = host->part};
         }
         struct orte_capacity *capacity = &g->mapping->capacities[g->plan_index[i]];
         capacity->slots = (uint32_t)opal_min((size_t)capacity->slots + host->slots, RAS_SLOTS_MAX);
         capacity->max_slots = (uint32_t)opal_max(capacity->max_slots, host->max_slots);
-        capacity->by_cores |= host->every_core || (!g->pool_is_from_lists && !declares_slots(host));
+        capacity->is_undeclared |=
+            host->every_core || (!g->pool_is_from_lists && !declares_slots(host));
         capacity->is_implied |= g->pool_is_from_lists && !host->has_slots && !host->every_core;
     }
 }
@@ -261,8 +263,8 @@ static void declare(const struct gathering *g, const struct ras_hosts *hosts,
 {
     for (size_t i = 0; g->request->section_count == 1 && i < hosts->count; i++) {
         struct orte_capacity *capacity = &g->mapping->capacities[indexes[i]];
-        if (capacity->by_cores && declares_slots(hosts->hosts[i])) {
-            capacity->by_cores = false;
+        if (capacity->is_undeclared && declares_slots(hosts->hosts[i])) {
+            capacity->is_undeclared = false;
             capacity->slots = hosts->hosts[i]->slots;
         }
     }

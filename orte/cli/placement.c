@@ -19,30 +19,39 @@ static weft_status choose_map(const struct orte_request *request, struct orte_po
     if (mca_globals.oversubscribe || mca_globals.no_oversubscribe)
         policy->oversubscription =
             mca_globals.no_oversubscribe ? ORTE_NO_OVERSUBSCRIBE : ORTE_OVERSUBSCRIBE;
-    /* An option replaces the parameter's policy, but not its leave to oversubscribe. */
-    if (request->map_by || request->per_socket || request->rankfile) {
+    /* An option replaces the parameter's policy, but not what that says about oversubscription. */
+    const bool is_replaced = request->map_by || request->pattern || request->per_socket;
+    const char *rankfile = request->rankfile;
+    if (!rankfile && !is_replaced && *mca_globals.rankfile)
+        rankfile = mca_globals.rankfile;
+    if (is_replaced || rankfile) {
         const enum orte_oversubscription kept = policy->oversubscription;
         *policy = (struct orte_policy)ORTE_POLICY_INIT;
         policy->oversubscription = kept;
     }
     if (status == WEFT_OK && request->map_by)
         status = parse(orte_parse_map_by, "--map-by", request->map_by, policy, reason);
+    if (status == WEFT_OK && request->pattern)
+        status = parse(orte_parse_map_by, "--ppr as", orte_text("ppr:%s", request->pattern), policy,
+                       reason);
     if (status == WEFT_OK && request->per_socket)
         status = parse(orte_parse_map_by, "--npersocket as",
                        orte_text("ppr:%s:socket", request->per_socket), policy, reason);
     if (status == WEFT_OK && request->cpus_per_rank)
         status = parse(orte_parse_map_by, "--cpus-per-proc as",
                        orte_text(":PE=%s", request->cpus_per_rank), policy, reason);
-    if (request->rankfile) {
+    if (rankfile) {
         policy->map_by = ORTE_BY_RANKFILE;
         policy->per_object = 0;
-        policy->file = request->rankfile;
+        policy->file = rankfile;
     }
     if (request->oversubscribe || request->no_oversubscribe)
         policy->oversubscription =
             request->oversubscribe ? ORTE_OVERSUBSCRIBE : ORTE_NO_OVERSUBSCRIBE;
     policy->no_local |= request->no_local;
-    policy->hwthreads |= request->use_hwthreads || mca_globals.use_hwthreads;
+    policy->hwthreads |= request->use_hwthreads;
+    if (policy->near_device && !request->quiet)
+        opal_log("dist maps as numa does: Weft does not look for the nearest device");
     return status;
 }
 
@@ -81,6 +90,14 @@ static weft_status list_demands(const struct orte_request *request, struct orte_
     return WEFT_OK;
 }
 
+static weft_status choose_default_slots(struct orte_default_slots *slots,
+                                        struct opal_reason *reason)
+{
+    return orte_parse_default_slots(mca_globals.default_slots, slots, reason) == WEFT_OK
+               ? WEFT_OK
+               : opal_fail(reason, WEFT_ERR_INVALID, "orte_set_default_slots: %s", reason->text);
+}
+
 weft_status orte_choose_placement(const struct orte_request *request, struct orte_mapping *mapping,
                                   struct opal_reason *reason)
 {
@@ -99,6 +116,8 @@ weft_status orte_choose_placement(const struct orte_request *request, struct ort
         policy->cpu_list = request->cpu_list;
     else if (!policy->cpu_list && *mca_globals.cpu_list)
         policy->cpu_list = mca_globals.cpu_list;
+    if (status == WEFT_OK)
+        status = choose_default_slots(&mapping->default_slots, reason);
     if (status == WEFT_OK)
         status = check_together(request, policy, reason);
     return status == WEFT_OK ? list_demands(request, mapping, reason) : status;

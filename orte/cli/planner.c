@@ -75,14 +75,14 @@ static weft_status plan_output(struct planner *planner)
 {
     const struct orte_request *request = planner->request;
     struct orte_plan *plan = &planner->plan;
-    plan->output =
-        (struct orte_output){.tag = request->tag_output || mca_globals.tag_output,
-                             .timestamp = request->timestamp_output || mca_globals.timestamp_output,
-                             .merge_stderr = request->merge_stderr,
-                             .directory = absolute(request->output_directory),
-                             .file = absolute(request->output_file),
-                             .files_only = request->files_only};
-    plan->report_bindings = request->report_bindings || mca_globals.report_bindings;
+    plan->output = (struct orte_output){.tag = request->tag_output,
+                                        .rank = request->prepend_rank,
+                                        .timestamp = request->timestamp_output,
+                                        .merge_stderr = request->merge_stderr,
+                                        .directory = absolute(request->output_directory),
+                                        .file = absolute(request->output_file),
+                                        .files_only = request->files_only};
+    plan->report_bindings = request->report_bindings;
     plan->report_transports = request->report_transports;
     plan->quiet = request->quiet;
     if (request->output_directory && request->output_file)
@@ -203,7 +203,23 @@ static void drop_idle_hosts(struct orte_mapping *mapping, struct orte_plan *plan
             mapping->demands[app].offers[i].host = moved[mapping->demands[app].offers[i].host];
 }
 
-struct orte_plan *orte_make_plan(const struct orte_request *request)
+/* The flags that a parameter can turn on as well as an option. */
+static void take_flags_from_parameters(struct orte_request *request)
+{
+    request->tag_output |= mca_globals.tag_output;
+    request->timestamp_output |= mca_globals.timestamp_output;
+    request->merge_stderr |= mca_globals.merge_stderr;
+    request->report_bindings |= mca_globals.report_bindings;
+    request->display_map |= mca_globals.display_map;
+    request->display_allocation |= mca_globals.display_allocation;
+    request->dry_run |= mca_globals.dry_run;
+    request->quiet |= mca_globals.quiet;
+    request->no_local |= mca_globals.no_local;
+    request->use_hwthreads |= mca_globals.use_hwthreads;
+    request->forward_environment |= mca_globals.forward_environment;
+}
+
+struct orte_plan *orte_make_plan(struct orte_request *request)
 {
     struct planner *planner = orte_alloc(1, sizeof *planner);
     struct orte_plan *plan = &planner->plan;
@@ -211,6 +227,9 @@ struct orte_plan *orte_make_plan(const struct orte_request *request)
     plan->place = place;
     if (orte_load_parameters(request) != WEFT_OK)
         return NULL;
+    take_flags_from_parameters(request);
+    for (size_t i = 0; !request->quiet && i < request->notices.count; i++)
+        opal_log_once(request->notices.items[i], "%s", request->notices.items[i]);
     if (read_request(planner) != WEFT_OK) {
         opal_log("%s", planner->reason.text);
         return NULL;
@@ -222,10 +241,5 @@ struct orte_plan *orte_make_plan(const struct orte_request *request)
         place(plan) != WEFT_OK)
         return NULL;
     drop_idle_hosts(&planner->mapping, plan);
-    if (plan->host_count > 1 && mca_is_requested("plm", "isolated")) {
-        opal_log("plm is set to isolated, which keeps a job on this host, but %s is another",
-                 plan->hosts[1].name);
-        return NULL;
-    }
     return plan;
 }

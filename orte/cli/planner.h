@@ -7,7 +7,8 @@
 #include "orte/plan.h"
 
 /* Also prints the map if that was asked for, now or when the ranks are placed. The plan is in the
- * arena, and needs the request for as long. Returns NULL after logging an error. */
-struct orte_plan *orte_make_plan(const struct orte_request *request);
+ * arena, and needs the request for as long. Parameters may turn on flags in the request. Returns
+ * NULL after logging an error. */
+struct orte_plan *orte_make_plan(struct orte_request *request);
 
 #endif

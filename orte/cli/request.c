@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "mca/base/help.h"
+#include "mca/base/value.h"
 #include "orte/cli/options.h"
 #include "orte/map/policy.h"
 
@@ -60,6 +61,46 @@ static weft_status set_text(const struct parser *parser, const struct orte_optio
     return WEFT_OK;
 }
 
+static weft_status set_flag(const struct parser *parser, const char *typed, bool *flag,
+                            const char *value)
+{
+    const struct mca_param truth = {.type = MCA_BOOL, .value = flag};
+    if (mca_value_parse(&truth, value ? value : "true", parser->reason) == WEFT_OK)
+        return WEFT_OK;
+    return opal_fail(parser->reason, WEFT_ERR_INVALID, "%s cannot take \"%.100s\": %s", typed,
+                     value, parser->reason->text);
+}
+
+static bool is_variable_name(const char *text, size_t length)
+{
+    return length > 0 && *text != '-' && strcspn(text, "= \t") >= length;
+}
+
+static weft_status add_variable(const struct parser *parser, const char *typed,
+                                struct orte_strings *list, char *first, const char *second)
+{
+    if (!is_variable_name(first, strcspn(first, "=")))
+        return opal_fail(parser->reason, WEFT_ERR_INVALID,
+                         "%s needs NAME VALUE or NAME=VALUE, not \"%.100s\"", typed, first);
+    orte_strings_add(list, second ? orte_text("%s=%s", first, second) : first);
+    return WEFT_OK;
+}
+
+static weft_status add_names(const struct parser *parser, const char *typed,
+                             struct orte_strings *list, const char *names)
+{
+    char *rest = orte_text("%s", names);
+    for (char *name; (name = strsep(&rest, ", "));) {
+        if (!*name)
+            continue;
+        if (!is_variable_name(name, strlen(name)))
+            return opal_fail(parser->reason, WEFT_ERR_INVALID,
+                             "%s needs names separated by commas, not \"%.100s\"", typed, names);
+        orte_strings_add(list, name);
+    }
+    return WEFT_OK;
+}
+
 /* `first` and `second` are the arguments, as far as the option has any. */
 static weft_status apply(const struct parser *parser, const struct orte_option *option,
                          const char *typed, char *first, char *second)
@@ -70,8 +111,7 @@ static weft_status apply(const struct parser *parser, const struct orte_option *
     void *member = (char *)base + option->offset;
     switch (option->kind) {
     case ORTE_OPTION_FLAG:
-        *(bool *)member = true;
-        break;
+        return set_flag(parser, typed, member, first);
     case ORTE_OPTION_TEXT:
     case ORTE_OPTION_COUNT:
         return set_text(parser, option, typed, (const char **)member,
@@ -82,7 +122,17 @@ static weft_status apply(const struct parser *parser, const struct orte_option *
             orte_strings_add(member, second);
         break;
     case ORTE_OPTION_VARIABLE:
-        orte_strings_add(member, orte_text("%s=%s", first, second));
+        return add_variable(parser, typed, member, first, second);
+    case ORTE_OPTION_NAMES:
+        return add_names(parser, typed, member, first);
+    case ORTE_OPTION_PARAMETER:
+        orte_strings_add(&request->parameters, orte_text("%s", option->parameter));
+        orte_strings_add(&request->parameters, orte_text("%s", first ? first : option->implied));
+        break;
+    case ORTE_OPTION_NOTICE:
+        if (!first || !mca_value_asks_nothing(first, option->harmless))
+            orte_strings_add(&request->notices,
+                             orte_text("%s has no effect. %s", typed, option->help));
         break;
     default:
         break;
@@ -90,31 +140,44 @@ static weft_status apply(const struct parser *parser, const struct orte_option *
     return WEFT_OK;
 }
 
-/* A colon may stand for a comma before these two, even after a path. */
-static void split_off_copy(char *list)
+/* Open MPI 5 puts a colon before its qualifiers, even after a path. Each becomes a comma. */
+static void separate_qualifiers(char *list)
 {
-    for (char *colon = list; (colon = strchr(colon, ':')); colon++) {
-        const char *word = orte_text("%.*s", (int)opal_min(strcspn(colon + 1, ":,"), 8), colon + 1);
-        if (!strcasecmp(word, "nocopy") || !strcasecmp(word, "copy"))
-            *colon = ',';
-    }
+    static const char *const qualifiers[] = {"copy", "nocopy", "raw", "parsable", "parseable"};
+    for (char *colon = list; (colon = strchr(colon, ':')); colon++)
+        for (size_t i = 0; i < opal_count_of(qualifiers); i++) {
+            const size_t length = strlen(qualifiers[i]);
+            if (!strncasecmp(colon + 1, qualifiers[i], length) && strchr(":,", colon[1 + length]))
+                *colon = ',';
+        }
 }
 
 static weft_status apply_keywords(const struct parser *parser, const struct orte_option *option,
                                   const char *typed, const char *argument)
 {
     char *list = orte_text("%s", argument);
-    split_off_copy(list);
+    separate_qualifiers(list);
     weft_status status = WEFT_OK;
     for (char *value; status == WEFT_OK && (value = strsep(&list, ","));) {
         const char *name = strsep(&value, "=");
         const struct orte_option *keyword = find(option->keywords, name, strncasecmp);
-        if (!keyword || (*keyword->arguments != '\0') != (value != NULL))
+        if (!keyword ||
+            (!orte_value_is_optional(keyword) && (*keyword->arguments != '\0') != (value != NULL)))
             return opal_fail(parser->reason, WEFT_ERR_INVALID, "%s cannot take \"%.100s\". %s",
                              typed, name, option->help);
-        status = apply(parser, keyword, typed, value, NULL);
+        status = apply(parser, keyword, orte_text("%s %s", typed, name), value, NULL);
     }
     return status;
+}
+
+/* Whether the next word belongs to an option that has `taken` arguments so far. */
+static bool wants_argument(const struct orte_option *option, size_t taken, const char *first)
+{
+    if (taken == 0)
+        return *option->arguments && !orte_value_is_optional(option);
+    if (option->kind == ORTE_OPTION_VARIABLE && strchr(first, '='))
+        return false;
+    return taken == 1 && strchr(option->arguments, ' ');
 }
 
 static weft_status parse_option(struct parser *parser)
@@ -125,11 +188,10 @@ static weft_status parse_option(struct parser *parser)
     const struct orte_option *option = find(orte_options, name, strncmp);
     if (!option)
         return refuse_unknown(parser, typed, name);
-    const size_t count = !*option->arguments ? 0 : 1 + (strchr(option->arguments, ' ') != NULL);
-    if (value && count == 0)
+    if (value && !*option->arguments)
         return opal_fail(parser->reason, WEFT_ERR_INVALID, "%s takes no value", typed);
     char *arguments[2] = {value, NULL};
-    for (size_t i = value != NULL; i < count; i++) {
+    for (size_t i = value != NULL; wants_argument(option, i, arguments[0]); i++) {
         if (!*parser->words)
             return opal_fail(parser->reason, WEFT_ERR_INVALID, "%s needs %s", typed,
                              option->arguments);
@@ -221,6 +283,7 @@ weft_status orte_parse_appfile(const struct mca_text *text, struct orte_request 
     request->sections = NULL;
     request->section_count = 0;
     orte_strings_add_all(&request->exports, &common.exports);
+    orte_strings_add_all(&request->exports, &common.own_exports);
     const weft_status status = mca_text_each_line(text, read_app_line, request, reason);
     if (status == WEFT_OK && request->section_count == 0)
         return opal_fail(reason, WEFT_ERR_INVALID, "%s names no program", text->name);
@@ -231,6 +294,7 @@ weft_status orte_parse_appfile(const struct mca_text *text, struct orte_request 
         section->hostfiles = section->hostfiles.count ? section->hostfiles : common.hostfiles;
         section->rank_count = section->rank_count ? section->rank_count : common.rank_count;
         section->per_host = section->per_host ? section->per_host : common.per_host;
+        section->unset = section->unset.count ? section->unset : common.unset;
         section->wdir = section->wdir ? section->wdir : common.wdir;
         section->path = section->path ? section->path : common.path;
     }

@@ -13,7 +13,9 @@ enum { ORTE_PROGRAMS_MAX = 1 << 14, ORTE_MENTIONS_MAX = 1 << 22, ORTE_EXPORTS_MA
 /* One program, with the options that apply to it alone. */
 struct orte_section {
     struct orte_strings argv;
-    struct orte_strings exports; /* as after -x */
+    struct orte_strings exports;     /* as after -x, for later programs too */
+    struct orte_strings own_exports; /* the same, for this program alone */
+    struct orte_strings unset;       /* names of variables */
     struct orte_strings host_lists;
     struct orte_strings hostfiles;
     const char *rank_count, *per_host;
@@ -29,16 +31,17 @@ struct orte_request {
     struct orte_strings parameters; /* a name, then its value */
     struct orte_strings pmix_parameters;
     struct orte_strings tune_files;
-    struct orte_strings exports;
-    const char *appfile, *rankfile, *default_hostfile;
+    struct orte_strings exports, listed_exports; /* of -genv, and of -genvlist */
+    struct orte_strings notices;                 /* about options that have no effect */
+    const char *appfile, *rankfile;
 
     const char *map_by, *rank_by, *bind_to;
-    const char *per_socket, *cpus_per_rank, *cpu_list;
+    const char *pattern, *per_socket, *cpus_per_rank, *cpu_list;
     bool oversubscribe, no_oversubscribe, no_local, use_hwthreads;
 
-    const char *stdin_target, *timeout, *prefix;
+    const char *stdin_target, *timeout, *prefix, *pid_file;
     const char *output_directory, *output_file;
-    bool tag_output, timestamp_output, merge_stderr, files_only;
+    bool tag_output, prepend_rank, timestamp_output, merge_stderr, files_only;
     bool forward_environment;
 
     bool display_map, display_allocation, report_bindings, report_transports;

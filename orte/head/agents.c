@@ -342,8 +342,8 @@ void orte_agents_start(struct orte_job *starting)
     }
     hosts = orte_new(plan->host_count, sizeof *hosts);
     for (uint32_t i = 0; i < plan->host_count; i++)
-        hosts[i] =
-            (struct plm_host){plan->hosts[i].name, plan->hosts[i].login, plan->hosts[i].port};
+        hosts[i] = (struct plm_host){plan->hosts[i].name, plan->hosts[i].login, plan->hosts[i].port,
+                                     plan->hosts[i].part};
     agents = orte_new(plan->host_count, sizeof *agents);
     daemon_path = orte_format("%s/" WEFT_BINDIR_IN_PREFIX "/orted", plan->prefix);
     tick = orte_timer(on_tick, NULL);

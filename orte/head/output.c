@@ -55,7 +55,8 @@ static bool is_congested(const struct sink *sink)
 
 static bool has_prefixes(void)
 {
-    return orte_plan()->output.tag || orte_plan()->output.timestamp;
+    const struct orte_output *options = &orte_plan()->output;
+    return options->tag || options->timestamp || options->rank;
 }
 
 static void put_prefix(struct orte_bytes *text, const struct source *source)
@@ -69,7 +70,10 @@ static void put_prefix(struct orte_bytes *text, const struct source *source)
     }
     if (options->tag)
         orte_print(text, "[1,%zu]", index / 2);
-    orte_print(text, "<std%s>:", index % 2 ? "err" : "out");
+    if (options->tag || options->timestamp)
+        orte_print(text, "<std%s>:", index % 2 ? "err" : "out");
+    if (options->rank)
+        orte_print(text, "[%zu] ", index / 2);
 }
 
 /* Without prefixes not a byte is added, as the output need not be text. */

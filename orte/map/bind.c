@@ -133,6 +133,24 @@ static void bind_to_objects(struct layout *layout, int map_by, int bind_to)
     layout->overloaded |= width > targets->count;
 }
 
+static bool goes_in_order(const struct orte_policy *policy)
+{
+    return policy->ordered && (policy->bind_to == ORTE_BY_CPU_LIST ||
+                               (policy->bind_to == ORTE_CORE && policy->cpu_list));
+}
+
+/* Each rank takes the next CPU of the list, or the next PE=N of them. */
+static void bind_in_order(struct layout *layout)
+{
+    const struct orte_objects *cpus =
+        layout->policy->cpu_list ? &layout->machine->listed : layout->cpus;
+    const uint64_t width = opal_max(layout->policy->cpus_per_rank, 1);
+    layout->overloaded = layout->count * width > cpus->count;
+    for (uint32_t i = 0; i < layout->count; i++)
+        for (uint64_t taken = 0; taken < opal_min(width, cpus->count); taken++)
+            add(layout, &layout->places[i], cpus->sets[(i * width + taken) % cpus->count]);
+}
+
 static int compare_places(const void *a, const void *b)
 {
     const struct place *left = a, *right = b;
@@ -189,7 +207,14 @@ static weft_status lay_out(struct layout *layout, struct opal_reason *reason)
     const struct orte_policy *policy = layout->policy;
     const bool is_asked_for = orte_is_level(policy->bind_to) || policy->cpus_per_rank;
     int map_by = policy->map_by;
-    if (policy->bind_to == ORTE_BY_NONE)
+    if (goes_in_order(policy)) {
+        bind_in_order(layout);
+        return layout->overloaded && !policy->overload_allowed ? refuse_overload(layout, reason)
+                                                               : WEFT_OK;
+    }
+    /* A rank that is not bound still keeps to the CPUs of the list. */
+    if (policy->bind_to == ORTE_BY_NONE ||
+        (policy->bind_to == ORTE_BY_CPU_LIST && !policy->cpus_per_rank))
         return WEFT_OK;
     if (map_by == ORTE_BY_DEFAULT && orte_is_level(policy->bind_to) && !policy->cpus_per_rank)
         map_by = layout->count <= 2 ? ORTE_CORE : ORTE_NUMA;
@@ -270,7 +295,7 @@ static weft_status place_ranks(struct layout *layout, struct orte_binding *ranks
     for (uint32_t i = 0; status == WEFT_OK && i < layout->count; i++) {
         hwloc_bitmap_t set = layout->places[i].set;
         if (ranks[i].cpus && layout->policy->bind_to != ORTE_BY_NONE)
-            status = orte_machine_resolve(layout->machine, ranks[i].cpus, set, reason);
+            status = orte_machine_resolve(layout->machine, ranks[i].cpus, set, NULL, reason);
         if (status != WEFT_OK)
             return opal_fail(reason, status, "rank %u has slot=%s", ranks[i].rank, reason->text);
         layout->out_of_memory |= !finish(layout->machine, set, &ranks[i]);

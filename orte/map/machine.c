@@ -26,15 +26,18 @@ static weft_status shared_topology(hwloc_topology_t *topology, struct opal_reaso
     return status;
 }
 
+static void release_objects(struct orte_objects *objects)
+{
+    for (uint32_t i = 0; i < objects->count; i++)
+        hwloc_bitmap_free(objects->sets[i]);
+    free((void *)objects->sets);
+    *objects = (struct orte_objects){0};
+}
+
 static void release_levels(struct orte_machine *machine)
 {
-    for (int level = 0; level < ORTE_LEVELS; level++) {
-        struct orte_objects *objects = &machine->levels[level];
-        for (uint32_t i = 0; i < objects->count; i++)
-            hwloc_bitmap_free(objects->sets[i]);
-        free((void *)objects->sets);
-        *objects = (struct orte_objects){0};
-    }
+    for (int level = 0; level < ORTE_LEVELS; level++)
+        release_objects(&machine->levels[level]);
 }
 
 static int depth_of(hwloc_topology_t topology, int level)
@@ -102,7 +105,12 @@ static weft_status find_usable(struct orte_machine *machine, struct opal_reason 
     if (status != WEFT_OK || !machine->policy.cpu_list)
         return status;
     hwloc_bitmap_zero(machine->usable);
-    status = orte_machine_resolve(machine, machine->policy.cpu_list, machine->usable, reason);
+    machine->listed.sets =
+        (hwloc_bitmap_t *)calloc(orte_machine_cpus(machine)->count, sizeof(hwloc_bitmap_t));
+    if (!machine->listed.sets)
+        return out_of_memory(reason);
+    status = orte_machine_resolve(machine, machine->policy.cpu_list, machine->usable,
+                                  &machine->listed, reason);
     if (status != WEFT_OK)
         return opal_fail(reason, status, "--cpu-set %s", reason->text);
     return list_levels(machine, reason);
@@ -134,6 +142,7 @@ void orte_machine_close(struct orte_machine *machine)
     if (!machine)
         return;
     release_levels(machine);
+    release_objects(&machine->listed);
     hwloc_bitmap_free(machine->inherited);
     hwloc_bitmap_free(machine->usable);
     free(machine->policy_text);
@@ -166,8 +175,20 @@ const struct orte_objects *orte_machine_cpus(const struct orte_machine *machine)
     return &machine->levels[machine->policy.hwthreads ? ORTE_HWTHREAD : ORTE_CORE];
 }
 
+/* False if memory ran out. */
+static bool add_cpu(hwloc_const_bitmap_t cpu, hwloc_bitmap_t set, struct orte_objects *order)
+{
+    if (order && !hwloc_bitmap_intersects(cpu, set)) {
+        order->sets[order->count] = hwloc_bitmap_dup(cpu);
+        if (!order->sets[order->count++])
+            return false;
+    }
+    return hwloc_bitmap_or(set, set, cpu) == 0;
+}
+
 weft_status orte_machine_resolve(const struct orte_machine *machine, const char *list,
-                                 hwloc_bitmap_t set, struct opal_reason *reason)
+                                 hwloc_bitmap_t set, struct orte_objects *order,
+                                 struct opal_reason *reason)
 {
     const struct orte_objects *cpus = orte_machine_cpus(machine);
     const struct orte_objects *packages = &machine->levels[ORTE_PACKAGE];
@@ -184,8 +205,7 @@ weft_status orte_machine_resolve(const struct orte_machine *machine, const char 
             if (range.in_package &&
                 !hwloc_bitmap_intersects(cpus->sets[i], packages->sets[range.package]))
                 continue;
-            if (seen >= range.first && seen <= range.last &&
-                hwloc_bitmap_or(set, set, cpus->sets[i]) != 0)
+            if (seen >= range.first && seen <= range.last && !add_cpu(cpus->sets[i], set, order))
                 return out_of_memory(reason);
             seen++;
         }

@@ -37,10 +37,12 @@ bool orte_map_needs_shapes(const struct orte_mapping *mapping, const struct orte
     const bool counts_objects =
         orte_is_level(spanned_level(policy)) ||
         (orte_is_level(policy->map_by) && (policy->per_object || policy->map_span));
+    const bool counts_slots = mapping->default_slots.by != ORTE_BY_SLOT;
     for (uint32_t app = 0; !mapping->listed && app < plan->app_count; app++)
         for (uint32_t i = 0; i < mapping->demands[app].offer_count; i++) {
             const uint32_t host = mapping->demands[app].offers[i].host;
-            if (host != 0 && (counts_objects || mapping->capacities[host].by_cores))
+            if (host != 0 &&
+                (counts_objects || (counts_slots && mapping->capacities[host].is_undeclared)))
                 return true;
         }
     return false;
@@ -101,10 +103,11 @@ static void gather_bins(struct mapper *mapper)
     }
 }
 
-/* A laptop's owner who asks for eight ranks means it. */
+/* A job on this host alone, where nobody has declared slots, may have more ranks than cores. */
 static bool may_overflow(const struct mapper *mapper, uint32_t host)
 {
-    return host == 0 && mapper->bin_count == 1 && mapper->mapping->capacities[0].by_cores &&
+    return host == 0 && mapper->bin_count == 1 && mapper->mapping->capacities[0].is_undeclared &&
+           mapper->mapping->default_slots.by == ORTE_BY_DEFAULT &&
            mapper->policy->oversubscription == ORTE_OVERSUBSCRIBE_UNSAID;
 }
 
@@ -290,7 +293,7 @@ static weft_status check_listed(const struct mapper *mapper)
     for (uint32_t i = 0; status == WEFT_OK && i < plan->host_count; i++) {
         bins[i].host = i;
         bins[i].room =
-            mapper->mapping->capacities[i].by_cores ? ORTE_NO_LIMIT : plan->hosts[i].slots;
+            mapper->mapping->capacities[i].is_undeclared ? ORTE_NO_LIMIT : plan->hosts[i].slots;
         status = check_room(mapper, &bins[i]);
         if (status == WEFT_OK)
             status = check_host_total(mapper, &bins[i]);
@@ -299,19 +302,28 @@ static weft_status check_listed(const struct mapper *mapper)
     return status;
 }
 
-static void count_slots(const struct orte_mapping *mapping, struct orte_plan *plan)
+static uint32_t count_default_slots(const struct orte_mapping *mapping,
+                                    const struct orte_shape *shape)
 {
     const struct orte_policy *policy = &mapping->policy;
+    if (mapping->default_slots.by == ORTE_BY_SLOT)
+        return mapping->default_slots.count;
+    if (orte_is_level(mapping->default_slots.by))
+        return (uint32_t)opal_max(shape->count[mapping->default_slots.by], 1);
     const bool by_thread =
         policy->hwthreads || policy->map_by == ORTE_HWTHREAD || policy->bind_to == ORTE_HWTHREAD;
+    const uint32_t cpus = shape->count[by_thread ? ORTE_HWTHREAD : ORTE_CORE];
+    return (uint32_t)opal_max(cpus / opal_max(policy->cpus_per_rank, 1), 1);
+}
+
+static void count_slots(const struct orte_mapping *mapping, struct orte_plan *plan)
+{
     uint64_t total = 0;
     for (uint32_t i = 0; i < plan->host_count; i++) {
         struct orte_host *host = &plan->hosts[i];
         const struct orte_capacity *capacity = &mapping->capacities[i];
-        const uint32_t cpus = host->shape.count[by_thread ? ORTE_HWTHREAD : ORTE_CORE];
-        host->slots = capacity->slots;
-        if (capacity->by_cores)
-            host->slots = (uint32_t)opal_max(cpus / opal_max(policy->cpus_per_rank, 1), 1);
+        host->slots =
+            capacity->is_undeclared ? count_default_slots(mapping, &host->shape) : capacity->slots;
         if (capacity->max_slots)
             host->slots = (uint32_t)opal_min(host->slots, capacity->max_slots);
         total += host->slots;

@@ -10,7 +10,7 @@
 struct orte_capacity {
     uint32_t slots;
     uint32_t max_slots; /* holds even under --oversubscribe; 0 for no limit */
-    bool by_cores;      /* nothing was declared: it has a slot for each core */
+    bool is_undeclared; /* nothing was declared: it has the default number of slots */
     bool is_implied;    /* only by naming it in --host, which a count for each host overrides */
 };
 
@@ -29,6 +29,7 @@ struct orte_demand {
 
 struct orte_mapping {
     struct orte_policy policy;
+    struct orte_default_slots default_slots;
     struct orte_capacity *capacities; /* one for each host of the plan */
     struct orte_demand *demands;      /* one for each app */
     struct orte_rank *listed;         /* every rank's place, from a rankfile or seq; or NULL */

@@ -6,21 +6,24 @@
 
 #include "mca/base/text.h"
 
-enum { MAP = 1, RANK = 2, BIND = 4, ANY = MAP | RANK | BIND };
+/* Where a word may be used. */
+enum { MAP = 1, RANK = 2, BIND = 4, SLOTS = 8, ANY = MAP | RANK | BIND | SLOTS };
 
 static const struct {
     const char *word;
     int by;
     int uses;
 } words[] = {
-    {"none", ORTE_BY_NONE, BIND},       {"slot", ORTE_BY_SLOT, MAP | RANK},
-    {"node", ORTE_BY_NODE, MAP | RANK}, {"package", ORTE_PACKAGE, ANY},
-    {"socket", ORTE_PACKAGE, ANY},      {"numa", ORTE_NUMA, ANY},
-    {"l3cache", ORTE_L3CACHE, ANY},     {"l2cache", ORTE_L2CACHE, ANY},
-    {"l1cache", ORTE_L1CACHE, ANY},     {"core", ORTE_CORE, ANY},
-    {"hwthread", ORTE_HWTHREAD, ANY},   {"cpu-list", ORTE_CORE, BIND},
-    {"seq", ORTE_BY_SEQUENCE, MAP},     {"rankfile", ORTE_BY_RANKFILE, MAP},
-    {"fill", ORTE_BY_FILL, RANK},       {"span", ORTE_BY_SPAN, RANK},
+    {"none", ORTE_BY_NONE, BIND},        {"slot", ORTE_BY_SLOT, MAP | RANK},
+    {"node", ORTE_BY_NODE, MAP | RANK},  {"package", ORTE_PACKAGE, ANY},
+    {"socket", ORTE_PACKAGE, ANY},       {"numa", ORTE_NUMA, ANY},
+    {"l3cache", ORTE_L3CACHE, ANY},      {"l2cache", ORTE_L2CACHE, ANY},
+    {"l1cache", ORTE_L1CACHE, ANY},      {"core", ORTE_CORE, ANY},
+    {"hwthread", ORTE_HWTHREAD, ANY},    {"cpu-list", ORTE_BY_CPU_LIST, BIND},
+    {"cpulist", ORTE_BY_CPU_LIST, BIND}, {"seq", ORTE_BY_SEQUENCE, MAP},
+    {"rankfile", ORTE_BY_RANKFILE, MAP}, {"fill", ORTE_BY_FILL, RANK},
+    {"span", ORTE_BY_SPAN, RANK},        {"board", ORTE_BY_SLOT, MAP | RANK},
+    {"board", ORTE_BY_NONE, BIND},       {"dist", ORTE_NUMA, MAP},
 };
 
 const char *orte_policy_word(int by)
@@ -31,25 +34,31 @@ const char *orte_policy_word(int by)
     return "";
 }
 
+static bool find_word(const char *word, int use, int *by)
+{
+    for (size_t i = 0; i < opal_count_of(words); i++) {
+        /* Open MPI takes plurals too. */
+        const size_t length = strlen(words[i].word);
+        if ((words[i].uses & use) && !strncasecmp(word, words[i].word, length) &&
+            (!word[length] || !strcasecmp(word + length, "s"))) {
+            *by = words[i].by;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Leaves `*by` alone if there is no word, as in ":oversubscribe". */
 static weft_status take_word(char **text, int use, int *by, struct opal_reason *reason)
 {
     const char *word = strsep(text, ":");
-    if (!word || !*word)
+    if (!word || !*word || find_word(word, use, by))
         return WEFT_OK;
     struct opal_reason known = {""};
-    for (size_t i = 0; i < opal_count_of(words); i++) {
-        if (!(words[i].uses & use))
-            continue;
-        /* Open MPI takes plurals too. */
-        const size_t length = strlen(words[i].word);
-        if (!strncasecmp(word, words[i].word, length) &&
-            (!word[length] || !strcasecmp(word + length, "s"))) {
-            *by = words[i].by;
-            return WEFT_OK;
-        }
-        opal_fail(&known, WEFT_OK, "%s%s%s", known.text, *known.text ? ", " : "", words[i].word);
-    }
+    for (size_t i = 0; i < opal_count_of(words); i++)
+        if (words[i].uses & use)
+            opal_fail(&known, WEFT_OK, "%s%s%s", known.text, *known.text ? ", " : "",
+                      words[i].word);
     return opal_fail(reason, WEFT_ERR_INVALID, "\"%.100s\" is not one of %s%s", word, known.text,
                      use == MAP ? ", ppr:N:OBJECT" : "");
 }
@@ -89,7 +98,11 @@ static weft_status take_map_suffix(char **text, struct orte_policy *policy,
         policy->oversubscription = ORTE_NO_OVERSUBSCRIBE;
     } else if (!strcasecmp(suffix, "ordered")) {
         policy->bind_to = policy->bind_to == ORTE_BY_DEFAULT ? ORTE_CORE : policy->bind_to;
-    } else if (*suffix) {
+        policy->ordered = true;
+    } else if (after(suffix, "device=")) {
+        policy->near_device = true;
+    } else if (*suffix && strcasecmp(suffix, "inherit") != 0 &&
+               strcasecmp(suffix, "noinherit") != 0) {
         return opal_fail(reason, WEFT_ERR_INVALID,
                          "\"%.100s\" is not one of PE=N, SPAN, NOLOCAL, HWTCPUS, CORECPUS, "
                          "OVERSUBSCRIBE, NOOVERSUBSCRIBE, PE-LIST=CPUS, ORDERED, FILE=PATH",
@@ -115,6 +128,7 @@ static weft_status take_pattern(char **text, struct orte_policy *policy, struct 
 weft_status orte_parse_map_by(char *text, struct orte_policy *policy, struct opal_reason *reason)
 {
     weft_status status = WEFT_OK;
+    policy->near_device |= after(text, "dist") != NULL;
     if (after(text, "ppr:"))
         status = take_pattern(&text, policy, reason);
     else if (!after(text, "pe=") && !after(text, "pe-list="))
@@ -146,11 +160,13 @@ weft_status orte_parse_bind_to(char *text, struct orte_policy *policy, struct op
             policy->overload_allowed = true;
         else if (!strcasecmp(suffix, "no-overload"))
             policy->overload_allowed = false;
-        /* Binding is always supported, and always in order. */
-        else if (strcasecmp(suffix, "if-supported") != 0 && strcasecmp(suffix, "ordered") != 0)
-            return opal_fail(reason, WEFT_ERR_INVALID,
-                             "\"%.100s\" is not overload-allowed, no-overload or if-supported",
-                             suffix);
+        else if (!strcasecmp(suffix, "ordered"))
+            policy->ordered = true;
+        /* Binding is always supported. */
+        else if (strcasecmp(suffix, "if-supported") != 0)
+            return opal_fail(
+                reason, WEFT_ERR_INVALID,
+                "\"%.100s\" is not overload-allowed, no-overload, ordered or if-supported", suffix);
     }
     return status;
 }
@@ -164,10 +180,10 @@ char *orte_policy_format(const struct orte_policy *policy)
         snprintf(width, sizeof width, ":PE=%u", policy->cpus_per_rank);
     char *line = NULL;
     const int length =
-        asprintf(&line, "%s%s%s%s/%s/%s%s/%s", pattern, orte_policy_word(policy->map_by), width,
+        asprintf(&line, "%s%s%s%s/%s/%s%s%s/%s", pattern, orte_policy_word(policy->map_by), width,
                  policy->hwthreads ? ":HWTCPUS" : "", orte_policy_word(policy->rank_by),
                  orte_policy_word(policy->bind_to), policy->overload_allowed ? ":overload" : "",
-                 policy->cpu_list ? policy->cpu_list : "");
+                 policy->ordered ? ":ordered" : "", policy->cpu_list ? policy->cpu_list : "");
     return length < 0 ? NULL : line;
 }
 
@@ -180,6 +196,24 @@ weft_status orte_parse_policy(char *text, struct orte_policy *policy, struct opa
         status = parsers[i](strsep(&text, "/"), policy, reason);
     policy->cpu_list = text && *text ? text : NULL;
     return status;
+}
+
+weft_status orte_parse_default_slots(const char *text, struct orte_default_slots *slots,
+                                     struct opal_reason *reason)
+{
+    *slots = (struct orte_default_slots){.by = ORTE_BY_SLOT, .count = 1};
+    if (!strcasecmp(text, "none") ||
+        (mca_text_to_count(text, ORTE_RANKS_MAX, &slots->count) && slots->count > 0))
+        return WEFT_OK;
+    slots->by = ORTE_BY_DEFAULT;
+    if (*text && !find_word(text, SLOTS, &slots->by))
+        return opal_fail(
+            reason, WEFT_ERR_INVALID,
+            "\"%.100s\" is not a number from 1 up, cores, hwthreads, numas, sockets or none", text);
+    /* It is Open MPI's default, which --use-hwthread-cpus and PE=N go on to change. */
+    if (slots->by == ORTE_CORE)
+        slots->by = ORTE_BY_DEFAULT;
+    return WEFT_OK;
 }
 
 bool orte_next_cpu_range(const char **text, struct orte_cpu_range *range)

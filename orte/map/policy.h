@@ -19,6 +19,7 @@ enum {
     ORTE_BY_RANKFILE,
     ORTE_BY_FILL,
     ORTE_BY_SPAN,
+    ORTE_BY_CPU_LIST,
     ORTE_BY_NONE
 };
 
@@ -32,6 +33,8 @@ struct orte_policy {
     bool no_local;
     bool hwthreads; /* they count as CPUs, in place of cores */
     bool overload_allowed;
+    bool ordered;     /* ranks take the CPUs of `cpu_list` one after another */
+    bool near_device; /* asked for, but not done */
     enum orte_oversubscription oversubscription;
     /* These point into the text that was parsed, or are NULL. */
     const char *file; /* of rankfile and seq */
@@ -59,6 +62,16 @@ orte_policy_parser orte_parse_map_by, orte_parse_rank_by, orte_parse_bind_to;
  * memory ran out. */
 char *orte_policy_format(const struct orte_policy *policy);
 orte_policy_parser orte_parse_policy;
+
+/* How many slots a host has if nothing declares them. */
+struct orte_default_slots {
+    int by; /* one for each object of a level; ORTE_BY_DEFAULT for each CPU; or ORTE_BY_SLOT */
+    uint32_t count; /* with ORTE_BY_SLOT */
+};
+
+/* Takes a number, an object such as "sockets", "none" for 1, or "" for the default. */
+weft_status orte_parse_default_slots(const char *text, struct orte_default_slots *slots,
+                                     struct opal_reason *reason);
 
 /* One part of a list of CPUs such as "2,3", "1:0-2" or "0:*;1:0". */
 struct orte_cpu_range {

@@ -9,6 +9,7 @@ HERE=$(hostname)
 # The settings and the allocation of whoever runs the tests stay out. Each case's own directory is
 # its home and holds its site files.
 unset "${!WEFT_MCA_@}" "${!OMPI_MCA_@}" "${!PRTE_MCA_@}" "${!SLURM_@}" "${!PBS_@}" "${!HWLOC_@}" \
+    "${!LSB_@}" "${!LSF_@}" PE_HOSTFILE JOB_ID \
     MPIEXEC_TIMEOUT OMPI_ALLOW_RUN_AS_ROOT OMPI_ALLOW_RUN_AS_ROOT_CONFIRM
 export HOME=. WEFT_SYSCONFDIR=.
 

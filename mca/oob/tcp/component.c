@@ -22,10 +22,10 @@ static const struct mca_param params[] = {
     {"oob_tcp_if_include", MCA_STRING, 2, &filter.include, "",
      .help = "The only interfaces or networks for the daemons' traffic, such as eth0,10.1.0.0/16. "
              "Without this and oob_tcp_if_exclude, the daemons try btl_tcp's first",
-     .aliases = "prte_if_include", .check = opal_interfaces_check},
+     .aliases = "prte_if_include,oob_tcp_include", .check = opal_interfaces_check},
     {"oob_tcp_if_exclude", MCA_STRING, 2, &filter.exclude, "",
-     .help = "Interfaces or networks that the daemons leave alone", .aliases = "prte_if_exclude",
-     .check = opal_interfaces_check},
+     .help = "Interfaces or networks that the daemons leave alone",
+     .aliases = "prte_if_exclude,oob_tcp_exclude", .check = opal_interfaces_check},
     {"oob_tcp_dynamic_ipv4_ports", MCA_STRING, 2, &port_list, "",
      .help = "Ports on which a daemon may listen, such as 5000-5100, for IPv4 and IPv6 alike; "
              "without it the kernel chooses",

@@ -1,18 +1,23 @@
-/* Inside a Slurm allocation, starts all daemons as one job step. */
+/* Inside a Slurm allocation, starts the daemons as one job step, or one for each group of a
+ * heterogeneous job. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "mca/base/text.h"
-#include "mca/plm/plm.h"
+#include "mca/base/settings.h"
+#include "mca/plm/base/command.h"
+
+enum { CONCURRENT_STEPS = 16 };
 
 static const char *arguments;
 static double timeout;
 
 static const struct mca_param params[] = {
-    {"plm_slurm_args", MCA_STRING, 4, &arguments, "", .help = "Further arguments for srun"},
-    {"plm_slurm_timeout", MCA_SECONDS, 3, &timeout, "120",
-     .help = "Give up when no further daemon has started for this long; 0 waits for ever"},
+    {"plm_slurm_args", MCA_STRING, 4, &arguments, "",
+     .help = "Further arguments for srun. They add to those in the OMPI_MCA_ and PRTE_MCA_ "
+             "variables, which Slurm sets"},
+    {"plm_slurm_timeout", MCA_SECONDS, 3, &timeout, "120", PLM_TIMEOUT_HELP,
+     .aliases = PLM_TIMEOUT_ALIAS},
     {0}};
 
 /* A daemon needs all of its node's share, whatever the job's own tasks were to get, and srun must
@@ -29,7 +34,7 @@ static const char *const options[] = {"srun",         "--ntasks-per-node=1", "--
 
 static bool applies(struct plm_limits *limits)
 {
-    *limits = (struct plm_limits){1, timeout, "plm_slurm_timeout"};
+    *limits = (struct plm_limits){CONCURRENT_STEPS, timeout, "plm_slurm_timeout"};
     return getenv("SLURM_JOB_ID") || getenv("SLURM_JOBID");
 }
 
@@ -56,6 +61,49 @@ static weft_status add_hosts(struct plm_command *command, const struct plm_host 
     return WEFT_OK;
 }
 
+/* A step runs in one group of a heterogeneous job. Returns how many hosts this one can take. */
+static size_t add_group(struct plm_command *command, const struct plm_host *hosts, size_t count)
+{
+    if (hosts->part == 0)
+        return count;
+    char option[32];
+    snprintf(option, sizeof option, "--het-group=%u", hosts->part - 1);
+    command->add_word(command, option);
+    size_t inside = 1;
+    while (inside < count && hosts[inside].part == hosts->part)
+        inside++;
+    return inside;
+}
+
+static bool is_set_by_slurm(enum mca_source source)
+{
+    return source == MCA_FROM_OMPI_ENVIRONMENT || source == MCA_FROM_PRTE_ENVIRONMENT;
+}
+
+/* Slurm 23.11 and later put --external-launcher into two variables of every job. These must neither
+ * hide the user's value nor be hidden by it, so srun gets all three, the strongest last. */
+static weft_status add_arguments(struct plm_command *command, struct opal_reason *reason)
+{
+    const char *values[MCA_FROM_OVERRIDE_FILE + 1] = {0};
+    enum mca_source users = MCA_FROM_FILE;
+    for (const struct mca_setting *setting = mca_settings(); setting; setting = setting->next) {
+        if (!mca_param_answers_to(&params[0], setting->name))
+            continue;
+        values[setting->source] = setting->value;
+        if (!is_set_by_slurm(setting->source) && setting->source > users)
+            users = setting->source;
+    }
+    weft_status status = WEFT_OK;
+    const char *previous = "";
+    for (enum mca_source source = 0; status == WEFT_OK && source < opal_count_of(values); source++)
+        if (values[source] && (source == users || is_set_by_slurm(source)) &&
+            strcmp(values[source], previous) != 0) {
+            previous = values[source];
+            status = plm_add_words(command, params[0].name, previous, reason);
+        }
+    return status;
+}
+
 static weft_status compose(const struct plm_host *hosts, size_t count, const char *const *daemon,
                            struct plm_command *command, struct opal_reason *reason)
 {
@@ -67,18 +115,12 @@ static weft_status compose(const struct plm_host *hosts, size_t count, const cha
         command->set_variable(command, variables[i]);
     for (size_t i = 0; i < opal_count_of(options); i++)
         command->add_word(command, options[i]);
-    char *copy = strdup(arguments);
-    if (!copy || add_hosts(command, hosts, count) != WEFT_OK) {
-        free(copy);
+    count = add_group(command, hosts, count);
+    if (add_hosts(command, hosts, count) != WEFT_OK)
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "out of memory");
-    }
-    weft_status status;
-    char *word;
-    for (char *at = copy; (status = mca_text_next_word(&at, &word, reason)) == WEFT_OK && word;)
-        command->add_word(command, word);
-    free(copy);
+    const weft_status status = add_arguments(command, reason);
     if (status != WEFT_OK)
-        return opal_fail(reason, status, "plm_slurm_args: %s", reason->text);
+        return status;
     for (; *daemon; daemon++)
         command->add_word(command, *daemon);
     command->add_word(command, "--host-variable");

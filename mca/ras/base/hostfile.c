@@ -201,3 +201,12 @@ weft_status ras_read_hostfile(const char *path, struct ras_hosts *hosts, struct 
     mca_text_unload(&text);
     return status;
 }
+
+weft_status ras_read_slot_file(const char *path, struct ras_hosts *hosts,
+                               struct opal_reason *reason)
+{
+    const weft_status status = ras_read_hostfile(path, hosts, reason);
+    for (size_t i = 0; i < hosts->count; i++)
+        hosts->hosts[i]->has_slots = true;
+    return status;
+}

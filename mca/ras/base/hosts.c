@@ -1,4 +1,4 @@
-/* A list of hosts that can be searched by name, and the choice of its source. */
+/* A list of hosts that can be searched by name. */
 #include <ctype.h>
 #include <search.h>
 #include <stdlib.h>
@@ -163,28 +163,4 @@ void ras_hosts_release(struct ras_hosts *hosts)
     free((void *)hosts->hosts);
     free((void *)hosts->mentions);
     *hosts = (struct ras_hosts){0};
-}
-
-weft_status ras_allocate(bool binding_only, struct ras_hosts *hosts)
-{
-    /* Most jobs have none of these, and need not open their files to learn that. */
-    char unneeded[32];
-    snprintf(unneeded, sizeof unneeded, "%s,%s,%s",
-             getenv("SLURM_JOBID") || getenv("SLURM_JOB_ID") ? "" : "slurm",
-             getenv("PBS_NODEFILE") ? "" : "pbs",
-             !binding_only && mca_param_is_set("orte_default_hostfile") ? "" : "hostfile");
-    struct mca_selection selection;
-    weft_status status = mca_select("ras", unneeded, &selection);
-    for (size_t i = 0; status == WEFT_OK && hosts->count == 0 && i < selection.count; i++) {
-        const struct mca_component *component = selection.components[i];
-        const struct ras_ops *ops = component->ops;
-        struct opal_reason reason = {""};
-        if (ops->is_binding || !binding_only)
-            status = ops->allocate(hosts, &reason);
-        if (status != WEFT_OK)
-            opal_log("%s (--mca ras ^%s ignores this source of hosts)", reason.text,
-                     component->name);
-        opal_trace(mca_verbosity("ras"), 1, "ras %s gave %zu hosts", component->name, hosts->count);
-    }
-    return status;
 }

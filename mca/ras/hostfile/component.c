@@ -17,4 +17,4 @@ static weft_status allocate(struct ras_hosts *hosts, struct opal_reason *reason)
 
 static const struct ras_ops ops = {.allocate = allocate};
 
-MCA_COMPONENT(ras, hostfile, .priority = 10, .params = params, .ops = &ops);
+MCA_LINKED(ras, hostfile, .priority = 10, .params = params, .ops = &ops);

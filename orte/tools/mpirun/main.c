@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "config.h"
 #include "orte/cli/options.h"
@@ -29,6 +30,20 @@ static int finish_output(void)
     return ORTE_EXIT_FAILURE;
 }
 
+static bool report_pid(const char *where)
+{
+    const bool is_file = strcmp(where, "-") != 0 && strcmp(where, "+") != 0;
+    FILE *out = *where == '-' ? stdout : stderr;
+    if (is_file)
+        out = fopen(where, "we");
+    bool is_written = out && fprintf(out, "%d\n", getpid()) > 0 && fflush(out) == 0;
+    if (is_file && out && fclose(out) != 0)
+        is_written = false;
+    if (!is_written)
+        opal_log("--report-pid cannot write to %s: %s", where, strerror(errno));
+    return is_written;
+}
+
 static int run(const char *program, char **words)
 {
     struct orte_request request = {0};
@@ -48,7 +63,11 @@ static int run(const char *program, char **words)
     struct orte_plan *plan = orte_make_plan(&request);
     if (!plan)
         return ORTE_EXIT_FAILURE;
-    return request.dry_run ? finish_output() : orte_launch(plan);
+    if (request.dry_run)
+        return finish_output();
+    if (request.pid_file && !report_pid(request.pid_file))
+        return ORTE_EXIT_FAILURE;
+    return orte_launch(plan);
 }
 
 int main(int argc, char **argv)
