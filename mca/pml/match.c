@@ -8,6 +8,7 @@ static void init_buckets(struct pml_buckets *buckets, struct opal_list *lists, u
 {
     buckets->lists = lists;
     buckets->shift = shift;
+    buckets->limit = 2 * pml_bucket_count(buckets);
     for (size_t i = 0; i < pml_bucket_count(buckets); i++)
         opal_list_init(&lists[i]);
 }
@@ -167,7 +168,7 @@ void pml_match_keep(struct pml_queue *queue, struct pml_message *message)
     message->queue = queue;
     opal_list_append(&queue->arrivals, &message->order);
     opal_list_append(pml_bucket_of(&queue->unexpected, message->word), &message->bucket);
-    if (++queue->unexpected.count > 2 * pml_bucket_count(&queue->unexpected))
+    if (++queue->unexpected.count > queue->unexpected.limit)
         grow(&queue->unexpected, word_of_message);
 }
 

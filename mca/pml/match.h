@@ -24,8 +24,8 @@ enum { PML_FIRST_BUCKET_BITS = 2 };
 
 struct pml_buckets {
     struct opal_list *lists;
-    size_t count;
-    unsigned shift; /* 64 less the bits of an index */
+    size_t count, limit; /* beyond the limit it grows */
+    unsigned shift;      /* 64 less the bits of an index */
     struct opal_list first_lists[1 << PML_FIRST_BUCKET_BITS];
 };
 
@@ -34,6 +34,7 @@ struct pml_queue {
     struct pml_queue *chain; /* in the matcher's table */
     struct opal_list masked, arrivals;
     struct pml_buckets exact, unexpected;
+    char padding[16]; /* to a power of two, which makes finding a channel a shift */
 };
 
 /* The queues of one team. They exist without it while they hold something: messages that came
@@ -97,7 +98,7 @@ static inline void pml_match_post(struct pml_queue *queue, struct pml_request *r
         return;
     }
     opal_list_append(pml_bucket_of(&queue->exact, receive->word), &receive->link);
-    if (opal_unlikely(++queue->exact.count >> (65 - queue->exact.shift)))
+    if (opal_unlikely(++queue->exact.count > queue->exact.limit))
         pml_match_grow_exact(queue);
 }
 

@@ -10,6 +10,8 @@ static uint64_t word_of(int source, int tag)
 
 static uint64_t mask_of(const struct pml_route *from)
 {
+    if (opal_likely(from->rank != PML_ANY_SOURCE && from->tag != PML_ANY_TAG))
+        return PML_EXACT;
     return word_of(from->rank == PML_ANY_SOURCE ? 0 : -1, from->tag == PML_ANY_TAG ? 0 : -1);
 }
 
@@ -33,48 +35,67 @@ OPAL_COLD static void refuse(struct pml_request *request, const struct pml_route
     pml_finish(route->team->worker, request, route->team->error);
 }
 
-/* True if it has been sent, and the request is untouched. */
-OPAL_INLINE bool start_send(struct pml_request *request, const struct pml_route *to,
-                            const struct opal_buffer *buffer, enum pml_send_mode mode)
+/* As pml_send_direct. */
+OPAL_INLINE weft_status send_direct(const struct pml_route *to, const struct opal_buffer *buffer)
+{
+    const struct pml_team *team = to->team;
+    struct pml_peer *peer =
+        pml_peer_find(pml_engine_of(team->worker), pml_group_member(team->targets, to->rank));
+    if (opal_unlikely(!peer || team->error != WEFT_OK))
+        return WEFT_BUSY;
+    return pml_send_direct(peer, team->context + to->channel, word_of(team->rank, to->tag), buffer);
+}
+
+OPAL_APART static void continue_send(struct pml_request *request, const struct pml_route *to,
+                                     const struct opal_buffer *buffer, enum pml_send_mode mode,
+                                     weft_status direct)
 {
     const struct pml_team *team = to->team;
     if (opal_unlikely(team->error != WEFT_OK)) {
         refuse(request, to);
-        return false;
+        return;
     }
-    struct pml_peer *peer = pml_peer_of_target(team, to->rank);
-    const uint32_t context = team->context + to->channel;
-    const uint64_t word = word_of(team->rank, to->tag);
-    const weft_status direct = opal_likely(mode == PML_STANDARD)
-                                   ? pml_send_direct(peer, context, word, buffer)
-                                   : WEFT_BUSY;
-    if (opal_likely(direct == WEFT_OK))
-        return true;
-    request->context = context;
-    request->word = word;
+    request->context = team->context + to->channel;
+    request->word = word_of(team->rank, to->tag);
     request->buffer = *buffer;
     request->is_synchronous = mode == PML_SYNCHRONOUS;
-    pml_send_continue(request, peer, direct);
-    return false;
+    pml_send_continue(request, pml_peer_of_target(team, to->rank), direct);
 }
 
 void pml_isend(struct pml_request *request, const struct pml_route *to,
                const struct opal_buffer *buffer, enum pml_send_mode mode)
 {
-    if (opal_likely(start_send(request, to, buffer, mode))) {
-        request->is_done = false;
-        pml_report(pml_engine_of(to->team->worker), request, WEFT_OK);
+    if (opal_unlikely(mode != PML_STANDARD)) {
+        continue_send(request, to, buffer, mode, WEFT_BUSY);
+        return;
     }
+    const weft_status direct = send_direct(to, buffer);
+    if (opal_unlikely(direct != WEFT_OK)) {
+        continue_send(request, to, buffer, PML_STANDARD, direct);
+        return;
+    }
+    request->is_done = false;
+    pml_report(pml_engine_of(to->team->worker), request, WEFT_OK);
+}
+
+OPAL_APART static weft_status send_and_wait(const struct pml_route *to,
+                                            const struct opal_buffer *buffer,
+                                            enum pml_send_mode mode, weft_status direct)
+{
+    struct pml_request request;
+    request.callback = NULL;
+    continue_send(&request, to, buffer, mode, direct);
+    return pml_wait(to->team->worker, &request);
 }
 
 weft_status pml_send(const struct pml_route *to, const struct opal_buffer *buffer,
                      enum pml_send_mode mode)
 {
-    struct pml_request request;
-    request.callback = NULL;
-    if (opal_likely(start_send(&request, to, buffer, mode)))
-        return WEFT_OK;
-    return pml_wait(to->team->worker, &request);
+    if (opal_unlikely(mode != PML_STANDARD))
+        return send_and_wait(to, buffer, mode, WEFT_BUSY);
+    const weft_status direct = send_direct(to, buffer);
+    return opal_likely(direct == WEFT_OK) ? WEFT_OK
+                                          : send_and_wait(to, buffer, PML_STANDARD, direct);
 }
 
 OPAL_INLINE void start_receive(struct pml_request *request, const struct pml_route *from,

@@ -284,7 +284,7 @@ weft_status pml_wait(struct pml_worker *worker, struct pml_request *request)
     struct pml_engine *engine = pml_engine_of(worker);
     if (request->is_done)
         return request->status;
-    if (!engine->awaited)
+    if (opal_likely(!engine->awaited))
         engine->awaited = request;
     if (request->state == PML_POSTED)
         spin_on_transport(engine, request);
