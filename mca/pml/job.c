@@ -177,23 +177,27 @@ static void free_request(struct pml_request *request)
     free(request);
 }
 
+static void find_users_offer(struct pml_message *message, void *found)
+{
+    if (message->is_offer && is_users(message->queue->context))
+        *(struct pml_message **)found = message;
+}
+
 /* Once the program can post no further receive, the sender of an unmatched offer would wait for
  * ever. An empty receive lets it go on. */
 static void decline_offers(struct pml_engine *engine)
 {
-    for (struct opal_list *link = engine->matcher.arrivals.next;
-         link != &engine->matcher.arrivals;) {
-        struct pml_message *message = opal_container_of(link, struct pml_message, order);
-        if (!message->is_offer || !is_users(message->context)) {
-            link = link->next;
-            continue;
-        }
+    /* Each search starts anew, as a failure to answer drops other messages. */
+    for (;;) {
+        struct pml_message *offer = NULL;
+        pml_match_each_message(&engine->matcher, find_users_offer, &offer);
+        if (!offer)
+            return;
         struct pml_request *receive = calloc(1, sizeof *receive);
         if (!receive)
             opal_job_abort(1, "out of memory in MPI_Finalize");
         receive->callback = free_request;
-        pml_take_message(engine, receive, message);
-        link = engine->matcher.arrivals.next; /* a failure to answer drops other messages */
+        pml_take_message(engine, receive, offer);
     }
 }
 
@@ -208,11 +212,19 @@ static void do_nothing(void *unused)
     (void)unused;
 }
 
+static void note_receive(struct pml_request *receive, void *has_receives)
+{
+    (void)receive;
+    *(bool *)has_receives = true;
+}
+
 /* Takes in what the transports hold, for the receives that the program has freed. */
 static void drain(struct pml_engine *engine)
 {
+    bool has_receives = false;
+    pml_match_each_receive(&engine->matcher, note_receive, &has_receives);
     /* Between two calls the service thread looks at its sockets, and so announces every peer. */
-    for (int i = 0; i < 2 && pml_match_has_receives(&engine->matcher); i++)
+    for (int i = 0; i < 2 && has_receives; i++)
         opal_service_call(do_nothing, NULL);
     /* Unlike a pass of progress, this leaves out no transport. */
     while (!pml_arm(engine))
