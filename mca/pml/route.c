@@ -124,8 +124,9 @@ weft_status pml_recv(const struct pml_route *from, const struct opal_buffer *buf
 {
     struct pml_request request;
     request.callback = NULL;
+    struct pml_engine *engine = pml_engine_of(from->team->worker);
     start_receive(&request, from, buffer);
-    const weft_status status = pml_wait(from->team->worker, &request);
+    const weft_status status = pml_await(engine, &request);
     if (result)
         *result = (struct pml_result){request.word, request.received};
     return status;

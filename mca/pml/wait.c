@@ -11,13 +11,10 @@
 #include <unistd.h>
 
 #include "mca/pml/peer.h"
-#include "mca/pml/progress.h"
-#include "mca/pml/request.h"
 #include "mca/pml/wait.h"
 #include "opal/clock.h"
 
 enum {
-    PASSES_PER_CLOCK = 32,
     LOCK_SPINS = 64,
     PATIENT_PASSES = 256, /* a few microseconds: time for a peer to switch threads and answer */
     /* A rank that changes shared memory can ring only the peers that it is connected to. */
@@ -167,7 +164,7 @@ static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct 
 {
     const bool is_patient = !idleness->follows_work && idleness->passes < PATIENT_PASSES;
     const bool yields = idleness->yields || must_yield(engine, is_patient);
-    if (++idleness->passes % (yields ? 4 : PASSES_PER_CLOCK) != 0) {
+    if (++idleness->passes % (yields ? 4 : PML_PASSES_PER_CLOCK) != 0) {
         rest(engine, yields);
         return true;
     }
@@ -260,39 +257,14 @@ weft_status pml_wait_on_until(const struct pml_route *awaited, pml_condition *is
         .is_met = is_met, .argument = argument, .deadline = deadline, .awaited = awaited});
 }
 
-static bool is_done(void *request)
+bool pml_is_done(void *request)
 {
     return ((const struct pml_request *)request)->is_done;
 }
 
-/* The usual receive waits briefly, for one transport, with no other thread or work to think of. */
-OPAL_INLINE void spin_on_transport(struct pml_engine *engine, const struct pml_request *request)
-{
-    if (opal_unlikely(!engine->only_source || engine->worker.lock.is_needed || engine->yields))
-        return;
-    const struct pml_transport *transport = engine->only_source;
-    for (unsigned pass = 0; pass < PASSES_PER_CLOCK && !pml_has_other_work(engine); pass++) {
-        transport->progress(transport->module);
-        if (request->is_done)
-            return;
-        opal_cpu_relax();
-    }
-}
-
 weft_status pml_wait(struct pml_worker *worker, struct pml_request *request)
 {
-    struct pml_engine *engine = pml_engine_of(worker);
-    if (request->is_done)
-        return request->status;
-    if (opal_likely(!engine->awaited))
-        engine->awaited = request;
-    if (request->state == PML_POSTED)
-        spin_on_transport(engine, request);
-    if (!request->is_done)
-        pml_wait_until(worker, is_done, request);
-    if (engine->awaited == request)
-        engine->awaited = NULL;
-    return request->status;
+    return pml_await(pml_engine_of(worker), request);
 }
 
 void pml_wake_team(const struct pml_team *team)

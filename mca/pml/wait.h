@@ -2,7 +2,8 @@
 #ifndef MCA_PML_WAIT_H
 #define MCA_PML_WAIT_H
 
-#include "mca/pml/engine.h"
+#include "mca/pml/progress.h"
+#include "mca/pml/request.h"
 
 struct pml_wait {
     pml_condition *is_met;
@@ -25,5 +26,39 @@ void pml_leave_quietly(struct pml_engine *engine);
 
 /* False if the deadline came first. */
 bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait);
+
+bool pml_is_done(void *request);
+
+enum { PML_PASSES_PER_CLOCK = 32 };
+
+/* The usual receive waits briefly, for one transport, with no other thread or work to think of. */
+OPAL_INLINE void pml_spin_on_transport(struct pml_engine *engine, const struct pml_request *request)
+{
+    if (opal_unlikely(!engine->only_source || engine->worker.lock.is_needed || engine->yields))
+        return;
+    const struct pml_transport *transport = engine->only_source;
+    for (unsigned pass = 0; pass < PML_PASSES_PER_CLOCK && !pml_has_other_work(engine); pass++) {
+        transport->progress(transport->module);
+        if (request->is_done)
+            return;
+        opal_cpu_relax();
+    }
+}
+
+/* pml_wait, for inlining. */
+OPAL_INLINE weft_status pml_await(struct pml_engine *engine, struct pml_request *request)
+{
+    if (request->is_done)
+        return request->status;
+    if (opal_likely(!engine->awaited))
+        engine->awaited = request;
+    if (request->state == PML_POSTED)
+        pml_spin_on_transport(engine, request);
+    if (!request->is_done)
+        pml_wait_until(&engine->worker, pml_is_done, request);
+    if (engine->awaited == request)
+        engine->awaited = NULL;
+    return request->status;
+}
 
 #endif
