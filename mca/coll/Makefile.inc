@@ -31,3 +31,7 @@ if HAVE_CMOCKA
 check_PROGRAMS += test/unit/coll_rules
 test_unit_coll_rules_LDADD = libcoll_tuned.la libweft_core.la $(CMOCKA_LIBS)
 endif
+
+check_PROGRAMS += test/engine/pool
+test_engine_pool_LDADD = libweft.la
+test_engine_pool_LDFLAGS = -no-install

@@ -239,17 +239,9 @@ static weft_status try_pool(struct pml_team *team, struct coll_pool *pool,
     const uint64_t id = pool ? pool->id : 0;
     const size_t reserved = pool && team->rank == 0 ? reserve(pool, team->size, request) : 0;
     *vote = (struct vote){id ? id << MEMBER_BITS | (uint64_t)team->rank : 0, ~id, reserved};
-    const struct coll_args args = {.kind = COLL_ALLREDUCE,
-                                   .in_place = true,
-                                   .reduction = {.input = vote,
-                                                 .output = vote,
-                                                 .count = sizeof *vote / sizeof(uint64_t),
-                                                 .type = opal_datatype_of(OPAL_UINT64),
-                                                 .op = opal_op_of(OPAL_MAX)}};
     /* After a failure other members may be using the block, so it stays reserved. */
-    const weft_status status = coll_run(team, &args);
-    if (status == WEFT_ERR_NO_MEMORY)
-        coll_abort_for_memory(team->size);
+    const weft_status status =
+        coll_allreduce_in_place(team, vote, sizeof *vote / sizeof(uint64_t), OPAL_UINT64, OPAL_MAX);
     if (status != WEFT_OK)
         return status;
     if (!pool || vote->id_and_member >> MEMBER_BITS != ~vote->inverse_id) {

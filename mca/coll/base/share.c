@@ -27,7 +27,8 @@ static bool has_served_all(void *argument)
     return sharing->vote.is_done;
 }
 
-/* The engine does not watch our socket, but it polls a condition that it thinks is shared. */
+/* The engine does not watch our socket, but with `sleepers` it asks the condition now and then. If
+ * the team fails, the vote that follows reports that. */
 static void poll_until(struct pml_team *team, int awaited, pml_condition *is_met,
                        struct sharing *sharing)
 {

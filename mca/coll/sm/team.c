@@ -76,8 +76,8 @@ bool sm_check(struct sm_team *team, weft_status status)
 bool sm_wait_until(struct sm_team *team, int member, pml_condition *is_met, void *argument)
 {
     const struct pml_route awaited = {team->module.team, PML_CHANNEL_COLL, member, 0};
-    pml_wait_on(&awaited, is_met, argument, team->block ? &team->block->sleepers : NULL);
-    return team->error == WEFT_OK;
+    _Atomic uint32_t *sleepers = team->block ? &team->block->sleepers : NULL;
+    return sm_check(team, pml_wait_on(&awaited, is_met, argument, sleepers));
 }
 
 struct goal {
@@ -122,6 +122,7 @@ bool sm_wait_consumed(struct sm_team *team, uint64_t step)
 
 weft_status sm_finish_irregular(struct sm_team *team)
 {
+    sm_check(team, team->module.team->error);
     if (team->block)
         sm_announce_done(team);
     sm_messages_drop(team, team->step, true);

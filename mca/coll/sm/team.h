@@ -201,7 +201,7 @@ OPAL_INLINE void sm_announce_done(struct sm_team *team)
 OPAL_INLINE weft_status sm_finish(struct sm_team *team, uint64_t step)
 {
     team->step = step;
-    if (opal_unlikely(team->is_irregular))
+    if (opal_unlikely(team->is_irregular || team->module.team->error != WEFT_OK))
         return sm_finish_irregular(team);
     sm_announce_done(team);
     return WEFT_OK;
