@@ -1,28 +1,60 @@
-include_HEADERS += include/mpi.h
-lib_LTLIBRARIES += libmpi_abi.la
-
-libmpi_abi_la_LIBADD = libweft.la $(HWLOC_LIBS)
-# Never unloaded, since sessions leave an exit handler.
-libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed -Wl,-z,nodelete
-libmpi_abi_la_SOURCES = \
+# The bodies of MPI's calls. They name no MPI_ function, so that any binding can be linked with them.
+noinst_LTLIBRARIES += libompi.la
+libompi_la_LIBADD = $(HWLOC_LIBS)
+libompi_la_SOURCES = ompi/api/bodies.h \
+    ompi/api/arguments.h \
     ompi/core/attribute.c ompi/core/attribute.h ompi/core/call.h ompi/core/environment.c \
     ompi/core/environment.h ompi/core/errhandler.c ompi/core/error.h ompi/core/error_code.c \
     ompi/core/generalized.c ompi/core/handle.c ompi/core/handle.h ompi/core/info.c \
     ompi/core/info.h ompi/core/init.c ompi/core/object.h ompi/core/request.c ompi/core/request.h \
-    ompi/core/session.c ompi/core/session.h ompi/core/status.c ompi/core/status.h ompi/core/text.c \
-    ompi/core/unsupported.c ompi/core/wait.c \
+    ompi/core/session.c ompi/core/session.h ompi/core/status.c ompi/core/status.h \
+    ompi/core/text.c ompi/core/unsupported.c ompi/core/wait.c \
     ompi/comm/comm.c ompi/comm/comm.h ompi/comm/construct.c ompi/comm/group.c ompi/comm/group.h \
     ompi/comm/hardware.c \
     ompi/p2p/buffered.c ompi/p2p/buffered.h ompi/p2p/exchange.c ompi/p2p/message.h \
-    ompi/p2p/pairing.c ompi/p2p/pairing.h \
-    ompi/p2p/partitioned.c ompi/p2p/persistent.c ompi/p2p/probe.c ompi/p2p/transfer.c \
+    ompi/p2p/pairing.c ompi/p2p/pairing.h ompi/p2p/partitioned.c ompi/p2p/persistent.c \
+    ompi/p2p/probe.c ompi/p2p/transfer.h \
     ompi/topo/cart.c ompi/topo/dims.c ompi/topo/distributed.c ompi/topo/graph.c \
     ompi/topo/topology.c ompi/topo/topology.h \
-    ompi/tool/control.c ompi/tool/performance.c ompi/tool/tool.c ompi/tool/tool.h \
-    ompi/coll/call.c ompi/coll/call.h ompi/coll/move.c ompi/coll/reduce.c \
+    ompi/coll/call.c ompi/coll/call.h ompi/coll/move.c ompi/coll/reduce.c ompi/coll/reduce.h \
     ompi/datatype/build.c ompi/datatype/create.c ompi/datatype/datatype.h ompi/datatype/pack.c \
     ompi/datatype/predefined.c ompi/datatype/query.c ompi/datatype/recipe.h \
     ompi/op/op.c ompi/op/op.h \
-    ompi/rma/access.c ompi/rma/epoch.c ompi/rma/window.c ompi/rma/window.h
+    ompi/rma/access.c ompi/rma/epoch.c ompi/rma/window.c ompi/rma/window.h \
+    ompi/mpi_t/control.c ompi/mpi_t/mpi_t.c ompi/mpi_t/mpi_t.h ompi/mpi_t/performance.c
+
+# The standard ABI, with one file of entry points for each file of the table.
+include_HEADERS += include/mpi.h
+lib_LTLIBRARIES += libmpi_abi.la
+C_ENTRY_POINTS = \
+    ompi/bindings/c/generated/abi.c ompi/bindings/c/generated/attribute.c \
+    ompi/bindings/c/generated/coll.c ompi/bindings/c/generated/comm.c \
+    ompi/bindings/c/generated/datatype.c ompi/bindings/c/generated/dynamic.c \
+    ompi/bindings/c/generated/environment.c ompi/bindings/c/generated/error.c \
+    ompi/bindings/c/generated/file.c ompi/bindings/c/generated/group.c \
+    ompi/bindings/c/generated/info.c ompi/bindings/c/generated/mpi_t.c \
+    ompi/bindings/c/generated/op.c ompi/bindings/c/generated/p2p.c \
+    ompi/bindings/c/generated/request.c ompi/bindings/c/generated/rma.c \
+    ompi/bindings/c/generated/session.c ompi/bindings/c/generated/topology.c
+libmpi_abi_la_SOURCES = $(C_ENTRY_POINTS) ompi/bindings/c/convert.c ompi/bindings/c/convert.h
+libmpi_abi_la_LIBADD = libompi.la libweft.la
+# Never unloaded, since sessions leave an exit handler.
+libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed -Wl,-z,nodelete
+
+# What comes from the table. The tarball carries it, so only a checkout needs Python.
+GENERATED = include/mpi.h ompi/api/bodies.h $(C_ENTRY_POINTS)
+GENERATOR_INPUTS = $(srcdir)/VERSION $(srcdir)/include/mpi.h.in \
+    $(wildcard $(srcdir)/ompi/api/*.api $(srcdir)/ompi/bindings/*.py)
+BUILT_SOURCES += include/mpi.h ompi/api/bodies.h
+MAINTAINERCLEANFILES = $(GENERATED)
+EXTRA_DIST += $(GENERATOR_INPUTS) ompi/api/README.md
+$(GENERATED): $(GENERATOR_INPUTS)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	    $(PYTHON) -B $(srcdir)/ompi/bindings/generate.py $@ >$@.part && mv $@.part $@
+
+if HAVE_CMOCKA
+check_PROGRAMS += test/unit/attribute
+test_unit_attribute_LDADD = libompi.la libweft.la $(CMOCKA_LIBS)
+endif
 
 include test/mpi/Makefile.inc

@@ -148,17 +148,21 @@ static int prepare(const struct ompi_collective *call, enum coll_use use, MPI_Re
     return use == COLL_ONCE ? start(&made->base) : MPI_SUCCESS;
 }
 
-int ompi_collective_start(const struct ompi_collective *call, int error, MPI_Request *request)
+int ompi_collective_make_request(const struct ompi_collective *call, const struct ompi_form *form)
 {
-    OMPI_TRY(error);
-    return prepare(call, COLL_ONCE, request);
+    const struct ompi_info *hints;
+    if (!form->is_persistent)
+        return prepare(call, COLL_ONCE, form->request);
+    OMPI_TRY(ompi_info_resolve(form->info, &hints));
+    return prepare(call, COLL_PERSISTENT, form->request);
 }
 
-int ompi_collective_init(const struct ompi_collective *call, int error, MPI_Info info,
-                         MPI_Request *request)
+int ompi_collective_run_and_free(struct ompi_collective *call, int error,
+                                 const struct ompi_form *form)
 {
-    OMPI_TRY(error);
-    const struct ompi_info *hints;
-    OMPI_TRY(ompi_info_resolve(info, &hints));
-    return prepare(call, COLL_PERSISTENT, request);
+    if (!error)
+        error = ompi_collective_run(call, form);
+    free(call->arrays[0]);
+    free(call->arrays[1]);
+    return error;
 }

@@ -1,6 +1,5 @@
-/* The one way to define a collective: a function that checks the arguments and describes the call,
- * and from it the blocking, non-blocking and persistent forms, each in both widths.
- * All from ompi_collective_enter to ompi_collective_leave holds the lock. */
+/* What the bodies of the collectives share. A body checks its arguments and describes the call,
+ * and then runs or starts it in the form that was asked for. Everything here needs the lock. */
 #ifndef OMPI_COLL_CALL_H
 #define OMPI_COLL_CALL_H
 
@@ -14,7 +13,7 @@ struct ompi_collective {
     struct ompi_comm *comm;
     struct coll_args args;
     struct coll_neighbors neighbors;
-    void *arrays[2];            /* what `args` points to on the heap, or NULL */
+    void *arrays[2]; /* of the v and w forms: what `args` points to on the heap, or NULL */
     int send_peers, recv_peers; /* how many `blocks` each side has, if it has any */
 };
 
@@ -22,7 +21,8 @@ struct ompi_collective {
 OPAL_INLINE int ompi_collective_on(struct ompi_collective *call, enum coll_kind kind, MPI_Comm comm)
 {
     ompi_progress_now_and_then();
-    OMPI_RESOLVE_COMM(communicator, comm);
+    struct ompi_comm *communicator;
+    OMPI_TRY(ompi_comm_resolve(comm, "comm", &communicator));
     call->comm = communicator;
     call->args.kind = kind;
     call->args.root = 0;
@@ -64,54 +64,25 @@ OPAL_COLD void ompi_collective_explain(int error, const struct ompi_argument_nam
     OMPI_REQUIRE(!(are_same), MPI_ERR_BUFFER, \
                  "sendbuf and recvbuf are the same memory; pass MPI_IN_PLACE for one of them")
 
-/* The endings. Each passes on an `error` of the description. */
-
 /* Holds the types and the operation, which another thread may free meanwhile. */
 int ompi_collective_run_holding(const struct ompi_collective *call);
 
-OPAL_INLINE int ompi_collective_run(const struct ompi_collective *call, int error)
+int ompi_collective_make_request(const struct ompi_collective *call, const struct ompi_form *form);
+
+/* Carries out a call that is described. */
+OPAL_INLINE int ompi_collective_run(const struct ompi_collective *call,
+                                    const struct ompi_form *form)
 {
-    if (opal_unlikely(error != MPI_SUCCESS))
-        return error;
+    if (form != OMPI_BLOCKING)
+        return ompi_collective_make_request(call, form);
     if (opal_unlikely(ompi_engine.is_threaded))
         return ompi_collective_run_holding(call);
     return ompi_error_of(coll_run(call->comm->team, &call->args));
 }
 
-int ompi_collective_start(const struct ompi_collective *call, int error, MPI_Request *request);
-int ompi_collective_init(const struct ompi_collective *call, int error, MPI_Info info,
-                         MPI_Request *request);
-
-OPAL_INLINE void ompi_collective_enter(struct ompi_collective *call, const char *name)
-{
-    call->arrays[0] = call->arrays[1] = NULL;
-    ompi_enter_call(name);
-}
-
-OPAL_INLINE void ompi_collective_leave(struct ompi_collective *call)
-{
-    ompi_leave();
-    if (call->arrays[0] || call->arrays[1]) {
-        free(call->arrays[0]);
-        free(call->arrays[1]);
-    }
-}
-
-#define OMPI_COLLECTIVE_FORM(name, parameters, body)                 \
-    OMPI_DEFINE(name, parameters, comm, struct ompi_collective call; \
-                ompi_collective_enter(&call, "MPI_" #name), body, ompi_collective_leave(&call))
-
-/* `describe` is an expression that fills `call` and gives an error code. */
-#define OMPI_COLLECTIVE_FORMS(name, iname, width, describe, ...)                                  \
-    OMPI_COLLECTIVE_FORM(name##width, (__VA_ARGS__), ompi_collective_run(&call, describe));       \
-    OMPI_COLLECTIVE_FORM(iname##width, (__VA_ARGS__, MPI_Request * request),                      \
-                         ompi_collective_start(&call, describe, request));                        \
-    OMPI_COLLECTIVE_FORM(name##_init##width, (__VA_ARGS__, MPI_Info info, MPI_Request * request), \
-                         ompi_collective_init(&call, describe, info, request))
-
-/* PARAMETERS(Count, Disp) is the blocking form's list, without brackets. */
-#define OMPI_COLLECTIVE(name, iname, PARAMETERS, describe)                \
-    OMPI_COLLECTIVE_FORMS(name, iname, , describe, PARAMETERS(int, int)); \
-    OMPI_COLLECTIVE_FORMS(name, iname, _c, describe, PARAMETERS(MPI_Count, MPI_Aint))
+/* The same for a call that started out zeroed and may have `arrays`, unless describing it gave an
+ * `error`. Frees them either way. */
+int ompi_collective_run_and_free(struct ompi_collective *call, int error,
+                                 const struct ompi_form *form);
 
 #endif

@@ -21,15 +21,15 @@ struct side {
     const struct vector *vector; /* NULL in the plain forms */
 };
 
-#define PLAIN(base, count, type) ((struct side){base, count, type, NULL})
-#define VECTOR(base, counts, displacements, type) \
-    ((struct side){                               \
-        base, 0, type,                            \
-        &(struct vector){ompi_counts(counts), ompi_counts(displacements), false, NULL}})
-#define TYPED(base, counts, displacements, types) \
-    ((struct side){                               \
-        base, 0, MPI_DATATYPE_NULL,               \
-        &(struct vector){ompi_counts(counts), ompi_counts(displacements), true, types}})
+static inline struct side plain(const void *base, MPI_Count count, MPI_Datatype type)
+{
+    return (struct side){base, count, type, NULL};
+}
+
+static inline struct side varying(const void *base, const struct vector *vector, MPI_Datatype type)
+{
+    return (struct side){base, 0, type, vector};
+}
 
 OPAL_INLINE int describe_plain(struct coll_data *data, struct side side,
                                const struct ompi_argument_names *names)
@@ -130,17 +130,27 @@ OPAL_INLINE struct opal_buffer own_block(const struct ompi_collective *call,
     return coll_block(data, call->comm->team->rank);
 }
 
-static inline int bcast(struct ompi_collective *call, struct side data, int root, MPI_Comm comm)
+int ompi_barrier(MPI_Comm comm, const struct ompi_form *form)
+{
+    struct ompi_collective call;
+    OMPI_TRY(ompi_collective_on(&call, COLL_BARRIER, comm));
+    return ompi_collective_run(&call, form);
+}
+
+int ompi_bcast(void *buffer, MPI_Count count, MPI_Datatype datatype, int root, MPI_Comm comm,
+               const struct ompi_form *form)
 {
     static const struct ompi_argument_names names = {"buffer", "count", "datatype"};
+    struct ompi_collective call;
     struct ompi_role role;
-    OMPI_TRY(ompi_collective_on(call, COLL_BCAST, comm));
-    OMPI_TRY(ompi_collective_root(call, root, &role));
-    call->args.send = (struct coll_data){0};
+    OMPI_TRY(ompi_collective_on(&call, COLL_BCAST, comm));
+    OMPI_TRY(ompi_collective_root(&call, root, &role));
+    call.args.send = (struct coll_data){0};
     if (role.is_root || role.is_peer)
-        return describe_plain(&call->args.recv, data, &names);
-    call->args.recv = (struct coll_data){0};
-    return MPI_SUCCESS;
+        OMPI_TRY(describe_plain(&call.args.recv, plain(buffer, count, datatype), &names));
+    else
+        call.args.recv = (struct coll_data){0};
+    return ompi_collective_run(&call, form);
 }
 
 /* The send side of a gather, once the receiving side is described. */
@@ -157,8 +167,8 @@ OPAL_INLINE int contribute(struct ompi_collective *call, struct side send, bool 
     return MPI_SUCCESS;
 }
 
-static inline int gather(struct ompi_collective *call, struct side send, struct side recv, int root,
-                         MPI_Comm comm)
+OPAL_INLINE int gather(struct ompi_collective *call, struct side send, struct side recv, int root,
+                       MPI_Comm comm)
 {
     struct ompi_role role;
     OMPI_TRY(ompi_collective_on(call, recv.vector ? COLL_GATHERV : COLL_GATHER, comm));
@@ -169,8 +179,29 @@ static inline int gather(struct ompi_collective *call, struct side send, struct 
     return role.is_peer ? contribute(call, send, role.is_root) : MPI_SUCCESS;
 }
 
-static inline int scatter(struct ompi_collective *call, struct side send, struct side recv,
-                          int root, MPI_Comm comm)
+int ompi_gather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                MPI_Count recvcount, MPI_Datatype recvtype, int root, MPI_Comm comm,
+                const struct ompi_form *form)
+{
+    struct ompi_collective call;
+    OMPI_TRY(gather(&call, plain(sendbuf, sendcount, sendtype), plain(recvbuf, recvcount, recvtype),
+                    root, comm));
+    return ompi_collective_run(&call, form);
+}
+
+int ompi_gatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                 struct ompi_counts recvcounts, struct ompi_counts displs, MPI_Datatype recvtype,
+                 int root, MPI_Comm comm, const struct ompi_form *form)
+{
+    const struct vector received = {recvcounts, displs, false, NULL};
+    struct ompi_collective call = {0};
+    const int error = gather(&call, plain(sendbuf, sendcount, sendtype),
+                             varying(recvbuf, &received, recvtype), root, comm);
+    return ompi_collective_run_and_free(&call, error, form);
+}
+
+OPAL_INLINE int scatter(struct ompi_collective *call, struct side send, struct side recv, int root,
+                        MPI_Comm comm)
 {
     struct coll_args *args = &call->args;
     struct ompi_role role;
@@ -191,12 +222,54 @@ static inline int scatter(struct ompi_collective *call, struct side send, struct
     return MPI_SUCCESS;
 }
 
-static inline int allgather(struct ompi_collective *call, struct side send, struct side recv,
-                            MPI_Comm comm)
+int ompi_scatter(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                 MPI_Count recvcount, MPI_Datatype recvtype, int root, MPI_Comm comm,
+                 const struct ompi_form *form)
+{
+    struct ompi_collective call;
+    OMPI_TRY(scatter(&call, plain(sendbuf, sendcount, sendtype),
+                     plain(recvbuf, recvcount, recvtype), root, comm));
+    return ompi_collective_run(&call, form);
+}
+
+int ompi_scatterv(const void *sendbuf, struct ompi_counts sendcounts, struct ompi_counts displs,
+                  MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                  int root, MPI_Comm comm, const struct ompi_form *form)
+{
+    const struct vector sent = {sendcounts, displs, false, NULL};
+    struct ompi_collective call = {0};
+    const int error = scatter(&call, varying(sendbuf, &sent, sendtype),
+                              plain(recvbuf, recvcount, recvtype), root, comm);
+    return ompi_collective_run_and_free(&call, error, form);
+}
+
+OPAL_INLINE int allgather(struct ompi_collective *call, struct side send, struct side recv,
+                          MPI_Comm comm)
 {
     OMPI_TRY(ompi_collective_on(call, recv.vector ? COLL_ALLGATHERV : COLL_ALLGATHER, comm));
     OMPI_TRY(describe_recv(call, recv, call->comm->peers));
     return contribute(call, send, is_intra(call));
+}
+
+int ompi_allgather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                   MPI_Count recvcount, MPI_Datatype recvtype, MPI_Comm comm,
+                   const struct ompi_form *form)
+{
+    struct ompi_collective call;
+    OMPI_TRY(allgather(&call, plain(sendbuf, sendcount, sendtype),
+                       plain(recvbuf, recvcount, recvtype), comm));
+    return ompi_collective_run(&call, form);
+}
+
+int ompi_allgatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                    struct ompi_counts recvcounts, struct ompi_counts displs, MPI_Datatype recvtype,
+                    MPI_Comm comm, const struct ompi_form *form)
+{
+    const struct vector received = {recvcounts, displs, false, NULL};
+    struct ompi_collective call = {0};
+    const int error = allgather(&call, plain(sendbuf, sendcount, sendtype),
+                                varying(recvbuf, &received, recvtype), comm);
+    return ompi_collective_run_and_free(&call, error, form);
 }
 
 /* In the v and w forms, one array may hold both what is sent and what is received. An own block
@@ -212,8 +285,8 @@ static int leave_own_block(struct ompi_collective *call)
     return MPI_SUCCESS;
 }
 
-static inline int alltoall(struct ompi_collective *call, struct side send, struct side recv,
-                           MPI_Comm comm)
+OPAL_INLINE int alltoall(struct ompi_collective *call, struct side send, struct side recv,
+                         MPI_Comm comm)
 {
     struct coll_args *args = &call->args;
     OMPI_TRY(ompi_collective_on(call, recv.vector ? COLL_ALLTOALLV : COLL_ALLTOALL, comm));
@@ -229,6 +302,42 @@ static inline int alltoall(struct ompi_collective *call, struct side send, struc
         return MPI_SUCCESS;
     OMPI_REQUIRE_APART(!recv.vector);
     return leave_own_block(call);
+}
+
+int ompi_alltoall(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                  MPI_Count recvcount, MPI_Datatype recvtype, MPI_Comm comm,
+                  const struct ompi_form *form)
+{
+    struct ompi_collective call;
+    OMPI_TRY(alltoall(&call, plain(sendbuf, sendcount, sendtype),
+                      plain(recvbuf, recvcount, recvtype), comm));
+    return ompi_collective_run(&call, form);
+}
+
+int ompi_alltoallv(const void *sendbuf, struct ompi_counts sendcounts, struct ompi_counts sdispls,
+                   MPI_Datatype sendtype, void *recvbuf, struct ompi_counts recvcounts,
+                   struct ompi_counts rdispls, MPI_Datatype recvtype, MPI_Comm comm,
+                   const struct ompi_form *form)
+{
+    const struct vector sent = {sendcounts, sdispls, false, NULL};
+    const struct vector received = {recvcounts, rdispls, false, NULL};
+    struct ompi_collective call = {0};
+    const int error = alltoall(&call, varying(sendbuf, &sent, sendtype),
+                               varying(recvbuf, &received, recvtype), comm);
+    return ompi_collective_run_and_free(&call, error, form);
+}
+
+int ompi_alltoallw(const void *sendbuf, struct ompi_counts sendcounts, struct ompi_counts sdispls,
+                   const MPI_Datatype sendtypes[], void *recvbuf, struct ompi_counts recvcounts,
+                   struct ompi_counts rdispls, const MPI_Datatype recvtypes[], MPI_Comm comm,
+                   const struct ompi_form *form)
+{
+    const struct vector sent = {sendcounts, sdispls, true, sendtypes};
+    const struct vector received = {recvcounts, rdispls, true, recvtypes};
+    struct ompi_collective call = {0};
+    const int error = alltoall(&call, varying(sendbuf, &sent, MPI_DATATYPE_NULL),
+                               varying(recvbuf, &received, MPI_DATATYPE_NULL), comm);
+    return ompi_collective_run_and_free(&call, error, form);
 }
 
 static int neighbor_alltoall(struct ompi_collective *call, struct side send, struct side recv,
@@ -250,6 +359,43 @@ static int neighbor_alltoall(struct ompi_collective *call, struct side send, str
     return describe_recv(call, recv, topology->indegree);
 }
 
+int ompi_neighbor_alltoall(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                           void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, MPI_Comm comm,
+                           const struct ompi_form *form)
+{
+    struct ompi_collective call;
+    OMPI_TRY(neighbor_alltoall(&call, plain(sendbuf, sendcount, sendtype),
+                               plain(recvbuf, recvcount, recvtype), comm));
+    return ompi_collective_run(&call, form);
+}
+
+int ompi_neighbor_alltoallv(const void *sendbuf, struct ompi_counts sendcounts,
+                            struct ompi_counts sdispls, MPI_Datatype sendtype, void *recvbuf,
+                            struct ompi_counts recvcounts, struct ompi_counts rdispls,
+                            MPI_Datatype recvtype, MPI_Comm comm, const struct ompi_form *form)
+{
+    const struct vector sent = {sendcounts, sdispls, false, NULL};
+    const struct vector received = {recvcounts, rdispls, false, NULL};
+    struct ompi_collective call = {0};
+    const int error = neighbor_alltoall(&call, varying(sendbuf, &sent, sendtype),
+                                        varying(recvbuf, &received, recvtype), comm);
+    return ompi_collective_run_and_free(&call, error, form);
+}
+
+int ompi_neighbor_alltoallw(const void *sendbuf, struct ompi_counts sendcounts,
+                            const MPI_Aint sdispls[], const MPI_Datatype sendtypes[], void *recvbuf,
+                            struct ompi_counts recvcounts, const MPI_Aint rdispls[],
+                            const MPI_Datatype recvtypes[], MPI_Comm comm,
+                            const struct ompi_form *form)
+{
+    const struct vector sent = {sendcounts, ompi_wide_counts(sdispls), true, sendtypes};
+    const struct vector received = {recvcounts, ompi_wide_counts(rdispls), true, recvtypes};
+    struct ompi_collective call = {0};
+    const int error = neighbor_alltoall(&call, varying(sendbuf, &sent, MPI_DATATYPE_NULL),
+                                        varying(recvbuf, &received, MPI_DATATYPE_NULL), comm);
+    return ompi_collective_run_and_free(&call, error, form);
+}
+
 static int neighbor_allgather(struct ompi_collective *call, struct side send, struct side recv,
                               MPI_Comm comm)
 {
@@ -258,55 +404,24 @@ static int neighbor_allgather(struct ompi_collective *call, struct side send, st
     return error;
 }
 
-/* clang-format off */
-#define SEND(Count) const void *sendbuf, Count sendcount, MPI_Datatype sendtype
-#define RECV(Count) void *recvbuf, Count recvcount, MPI_Datatype recvtype
-#define SENDV(Count, Disp) \
-    const void *sendbuf, const Count sendcounts[], const Disp sdispls[], MPI_Datatype sendtype
-#define RECVV(Count, Disp) \
-    void *recvbuf, const Count recvcounts[], const Disp rdispls[], MPI_Datatype recvtype
+int ompi_neighbor_allgather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                            void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                            MPI_Comm comm, const struct ompi_form *form)
+{
+    struct ompi_collective call;
+    OMPI_TRY(neighbor_allgather(&call, plain(sendbuf, sendcount, sendtype),
+                                plain(recvbuf, recvcount, recvtype), comm));
+    return ompi_collective_run(&call, form);
+}
 
-#define BCAST(Count, Disp) void *buffer, Count count, MPI_Datatype datatype, int root, MPI_Comm comm
-#define ROOTED(Count, Disp) SEND(Count), RECV(Count), int root, MPI_Comm comm
-#define GATHERV(Count, Disp) SEND(Count), RECVV(Count, Disp), int root, MPI_Comm comm
-#define SCATTERV(Count, Disp) SENDV(Count, Disp), RECV(Count), int root, MPI_Comm comm
-#define ALL(Count, Disp) SEND(Count), RECV(Count), MPI_Comm comm
-#define ALLGATHERV(Count, Disp) SEND(Count), RECVV(Count, Disp), MPI_Comm comm
-#define ALLTOALLV(Count, Disp) SENDV(Count, Disp), RECVV(Count, Disp), MPI_Comm comm
-#define ALLTOALLW(Count, Disp) \
-    const void *sendbuf, const Count sendcounts[], const Disp sdispls[], \
-    const MPI_Datatype sendtypes[], void *recvbuf, const Count recvcounts[], \
-    const Disp rdispls[], const MPI_Datatype recvtypes[], MPI_Comm comm
-#define NEIGHBOR_ALLTOALLW(Count, Disp) ALLTOALLW(Count, MPI_Aint)
-/* clang-format on */
-
-#define SENT PLAIN(sendbuf, sendcount, sendtype)
-#define RECEIVED PLAIN(recvbuf, recvcount, recvtype)
-#define SENT_V VECTOR(sendbuf, sendcounts, sdispls, sendtype)
-#define RECEIVED_V VECTOR(recvbuf, recvcounts, rdispls, recvtype)
-#define SENT_W TYPED(sendbuf, sendcounts, sdispls, sendtypes)
-#define RECEIVED_W TYPED(recvbuf, recvcounts, rdispls, recvtypes)
-
-OMPI_COLLECTIVE_FORMS(Barrier, Ibarrier, , ompi_collective_on(&call, COLL_BARRIER, comm),
-                      MPI_Comm comm);
-OMPI_COLLECTIVE(Bcast, Ibcast, BCAST, bcast(&call, PLAIN(buffer, count, datatype), root, comm));
-OMPI_COLLECTIVE(Gather, Igather, ROOTED, gather(&call, SENT, RECEIVED, root, comm));
-OMPI_COLLECTIVE(Gatherv, Igatherv, GATHERV, gather(&call, SENT, RECEIVED_V, root, comm));
-OMPI_COLLECTIVE(Scatter, Iscatter, ROOTED, scatter(&call, SENT, RECEIVED, root, comm));
-OMPI_COLLECTIVE(Scatterv, Iscatterv, SCATTERV, scatter(&call, SENT_V, RECEIVED, root, comm));
-OMPI_COLLECTIVE(Allgather, Iallgather, ALL, allgather(&call, SENT, RECEIVED, comm));
-OMPI_COLLECTIVE(Allgatherv, Iallgatherv, ALLGATHERV, allgather(&call, SENT, RECEIVED_V, comm));
-OMPI_COLLECTIVE(Alltoall, Ialltoall, ALL, alltoall(&call, SENT, RECEIVED, comm));
-OMPI_COLLECTIVE(Alltoallv, Ialltoallv, ALLTOALLV, alltoall(&call, SENT_V, RECEIVED_V, comm));
-OMPI_COLLECTIVE(Alltoallw, Ialltoallw, ALLTOALLW, alltoall(&call, SENT_W, RECEIVED_W, comm));
-
-OMPI_COLLECTIVE(Neighbor_allgather, Ineighbor_allgather, ALL,
-                neighbor_allgather(&call, SENT, RECEIVED, comm));
-OMPI_COLLECTIVE(Neighbor_allgatherv, Ineighbor_allgatherv, ALLGATHERV,
-                neighbor_allgather(&call, SENT, RECEIVED_V, comm));
-OMPI_COLLECTIVE(Neighbor_alltoall, Ineighbor_alltoall, ALL,
-                neighbor_alltoall(&call, SENT, RECEIVED, comm));
-OMPI_COLLECTIVE(Neighbor_alltoallv, Ineighbor_alltoallv, ALLTOALLV,
-                neighbor_alltoall(&call, SENT_V, RECEIVED_V, comm));
-OMPI_COLLECTIVE(Neighbor_alltoallw, Ineighbor_alltoallw, NEIGHBOR_ALLTOALLW,
-                neighbor_alltoall(&call, SENT_W, RECEIVED_W, comm));
+int ompi_neighbor_allgatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                             void *recvbuf, struct ompi_counts recvcounts,
+                             struct ompi_counts displs, MPI_Datatype recvtype, MPI_Comm comm,
+                             const struct ompi_form *form)
+{
+    const struct vector received = {recvcounts, displs, false, NULL};
+    struct ompi_collective call = {0};
+    const int error = neighbor_allgather(&call, plain(sendbuf, sendcount, sendtype),
+                                         varying(recvbuf, &received, recvtype), comm);
+    return ompi_collective_run_and_free(&call, error, form);
+}

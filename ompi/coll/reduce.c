@@ -1,104 +1,69 @@
 /* The collectives that combine data. */
-#include "ompi/coll/call.h"
-#include "ompi/op/op.h"
+#include "ompi/coll/reduce.h"
 
-static const struct ompi_argument_names send_names = {"sendbuf", "the count", "datatype"};
-static const struct ompi_argument_names recv_names = {"recvbuf", "the count", "datatype"};
+const struct ompi_argument_names ompi_send_operand = {"sendbuf", "the count", "datatype"};
+const struct ompi_argument_names ompi_recv_operand = {"recvbuf", "the count", "datatype"};
 
-struct operands {
-    const void *sendbuf;
-    void *recvbuf;
-    MPI_Datatype datatype;
-    MPI_Op op;
-};
-
-#define OPERANDS (&(struct operands){sendbuf, recvbuf, datatype, op})
-
-OPAL_INLINE int check_address(const void *base, MPI_Count count, const struct opal_datatype *type,
-                              const struct ompi_argument_names *names)
+int ompi_reduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype datatype,
+                MPI_Op op, int root, MPI_Comm comm, const struct ompi_form *form)
 {
-    if (opal_likely(ompi_address_is_valid(base, count, type)))
-        return MPI_SUCCESS;
-    ompi_collective_explain(MPI_ERR_BUFFER, names, base, count);
-    return MPI_ERR_BUFFER;
-}
-
-/* `count` is that of a whole operand, and `kept` that of this member's result. */
-OPAL_INLINE int describe(struct ompi_collective *call, const struct operands *operands,
-                         MPI_Count count, MPI_Count kept, struct ompi_role role)
-{
-    struct coll_reduction *reduction = &call->args.reduction;
-    const int error = ompi_datatype_check(count, operands->datatype, &reduction->type);
-    if (opal_unlikely(error != MPI_SUCCESS)) {
-        ompi_collective_explain(error, &send_names, operands->sendbuf, count);
-        return error;
-    }
-    OMPI_TRY(ompi_op_check(operands->op, reduction->type, &reduction->op));
-    reduction->input = operands->sendbuf;
-    reduction->output = operands->recvbuf;
-    reduction->count = (size_t)count;
-    reduction->counts = NULL;
-    if (operands->sendbuf == MPI_IN_PLACE && role.is_root && !pml_team_is_inter(call->comm->team)) {
-        call->args.in_place = true;
-        reduction->input = operands->recvbuf;
-        return check_address(operands->recvbuf, count, reduction->type, &recv_names);
-    }
-    if (role.is_peer)
-        OMPI_TRY(check_address(operands->sendbuf, count, reduction->type, &send_names));
-    if (role.is_root)
-        OMPI_TRY(check_address(operands->recvbuf, kept, reduction->type, &recv_names));
-    OMPI_REQUIRE_APART(operands->sendbuf == operands->recvbuf && role.is_root && role.is_peer &&
-                       kept > 0 && reduction->type->size > 0);
-    return MPI_SUCCESS;
-}
-
-static const struct ompi_role everybody = {.is_root = true, .is_peer = true};
-
-static inline int reduce(struct ompi_collective *call, const struct operands *operands,
-                         MPI_Count count, int root, MPI_Comm comm)
-{
+    const struct ompi_operands operands = {sendbuf, recvbuf, datatype, op};
+    struct ompi_collective call;
     struct ompi_role role;
-    OMPI_TRY(ompi_collective_on(call, COLL_REDUCE, comm));
-    OMPI_TRY(ompi_collective_root(call, root, &role));
+    OMPI_TRY(ompi_collective_on(&call, COLL_REDUCE, comm));
+    OMPI_TRY(ompi_collective_root(&call, root, &role));
     if (role.is_root || role.is_peer)
-        return describe(call, operands, count, count, role);
-    call->args.reduction = (struct coll_reduction){0};
-    return MPI_SUCCESS;
+        OMPI_TRY(ompi_reduction_describe(&call, &operands, count, count, role));
+    else
+        call.args.reduction = (struct coll_reduction){0};
+    return ompi_collective_run(&call, form);
 }
 
-static inline int allreduce(struct ompi_collective *call, const struct operands *operands,
-                            MPI_Count count, MPI_Comm comm)
+static int scan(enum coll_kind kind, const struct ompi_operands *operands, MPI_Count count,
+                MPI_Comm comm, const struct ompi_form *form)
 {
-    OMPI_TRY(ompi_collective_on(call, COLL_ALLREDUCE, comm));
-    return describe(call, operands, count, count, everybody);
-}
-
-static int scan(struct ompi_collective *call, enum coll_kind kind, const struct operands *operands,
-                MPI_Count count, MPI_Comm comm)
-{
-    OMPI_TRY(ompi_collective_on(call, kind, comm));
-    OMPI_REQUIRE_INTRA(call->comm);
+    struct ompi_collective call;
+    OMPI_TRY(ompi_collective_on(&call, kind, comm));
+    OMPI_REQUIRE_INTRA(call.comm);
     /* Rank 0 gets nothing from an exscan, and so needs no buffer. */
-    const bool has_no_result =
-        kind == COLL_EXSCAN && call->comm->team->rank == 0 && !operands->recvbuf;
-    return describe(call, operands, count, has_no_result ? 0 : count, everybody);
+    const bool has_no_result = kind == COLL_EXSCAN && call.comm->rank == 0 && !operands->recvbuf;
+    OMPI_TRY(ompi_reduction_describe(&call, operands, count, has_no_result ? 0 : count,
+                                     ompi_root_and_peer));
+    return ompi_collective_run(&call, form);
 }
 
-static int reduce_scatter_block(struct ompi_collective *call, const struct operands *operands,
-                                MPI_Count recvcount, MPI_Comm comm)
+int ompi_scan(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype datatype, MPI_Op op,
+              MPI_Comm comm, const struct ompi_form *form)
 {
-    OMPI_TRY(ompi_collective_on(call, COLL_REDUCE_SCATTER_BLOCK, comm));
+    const struct ompi_operands operands = {sendbuf, recvbuf, datatype, op};
+    return scan(COLL_SCAN, &operands, count, comm, form);
+}
+
+int ompi_exscan(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype datatype,
+                MPI_Op op, MPI_Comm comm, const struct ompi_form *form)
+{
+    const struct ompi_operands operands = {sendbuf, recvbuf, datatype, op};
+    return scan(COLL_EXSCAN, &operands, count, comm, form);
+}
+
+int ompi_reduce_scatter_block(const void *sendbuf, void *recvbuf, MPI_Count recvcount,
+                              MPI_Datatype datatype, MPI_Op op, MPI_Comm comm,
+                              const struct ompi_form *form)
+{
+    const struct ompi_operands operands = {sendbuf, recvbuf, datatype, op};
+    struct ompi_collective call;
+    OMPI_TRY(ompi_collective_on(&call, COLL_REDUCE_SCATTER_BLOCK, comm));
     OMPI_REQUIRE_NATURAL(recvcount, MPI_ERR_COUNT);
     MPI_Count total;
-    OMPI_REQUIRE(!__builtin_mul_overflow(recvcount, call->comm->team->size, &total), MPI_ERR_COUNT,
+    OMPI_REQUIRE(!__builtin_mul_overflow(recvcount, call.comm->group->size, &total), MPI_ERR_COUNT,
                  "recvcount times the number of ranks overflows");
-    OMPI_TRY(describe(call, operands, total, recvcount, everybody));
-    call->args.reduction.count = (size_t)recvcount;
-    return MPI_SUCCESS;
+    OMPI_TRY(ompi_reduction_describe(&call, &operands, total, recvcount, ompi_root_and_peer));
+    call.args.reduction.count = (size_t)recvcount;
+    return ompi_collective_run(&call, form);
 }
 
-static int reduce_scatter(struct ompi_collective *call, const struct operands *operands,
-                          struct ompi_counts recvcounts, MPI_Comm comm)
+static int describe_shares(struct ompi_collective *call, const struct ompi_operands *operands,
+                           struct ompi_counts recvcounts, MPI_Comm comm)
 {
     OMPI_TRY(ompi_collective_on(call, COLL_REDUCE_SCATTER, comm));
     OMPI_REQUIRE(recvcounts.values, MPI_ERR_ARG, "recvcounts is NULL");
@@ -115,26 +80,18 @@ static int reduce_scatter(struct ompi_collective *call, const struct operands *o
                      (long long)share);
         shares[i] = (size_t)share;
     }
-    OMPI_TRY(
-        describe(call, operands, total, ompi_count_at(recvcounts, (size_t)team->rank), everybody));
+    OMPI_TRY(ompi_reduction_describe(
+        call, operands, total, ompi_count_at(recvcounts, (size_t)team->rank), ompi_root_and_peer));
     call->args.reduction.counts = shares;
     return MPI_SUCCESS;
 }
 
-/* clang-format off */
-#define REDUCE(Count, Disp) const void *sendbuf, void *recvbuf, Count count, \
-    MPI_Datatype datatype, MPI_Op op, int root, MPI_Comm comm
-#define ALLREDUCE(Count, Disp) const void *sendbuf, void *recvbuf, Count count, \
-    MPI_Datatype datatype, MPI_Op op, MPI_Comm comm
-#define REDUCE_SCATTER(Count, Disp) const void *sendbuf, void *recvbuf, const Count recvcounts[], \
-    MPI_Datatype datatype, MPI_Op op, MPI_Comm comm
-/* clang-format on */
-
-OMPI_COLLECTIVE(Reduce, Ireduce, REDUCE, reduce(&call, OPERANDS, count, root, comm));
-OMPI_COLLECTIVE(Allreduce, Iallreduce, ALLREDUCE, allreduce(&call, OPERANDS, count, comm));
-OMPI_COLLECTIVE(Scan, Iscan, ALLREDUCE, scan(&call, COLL_SCAN, OPERANDS, count, comm));
-OMPI_COLLECTIVE(Exscan, Iexscan, ALLREDUCE, scan(&call, COLL_EXSCAN, OPERANDS, count, comm));
-OMPI_COLLECTIVE(Reduce_scatter_block, Ireduce_scatter_block, ALLREDUCE,
-                reduce_scatter_block(&call, OPERANDS, count, comm));
-OMPI_COLLECTIVE(Reduce_scatter, Ireduce_scatter, REDUCE_SCATTER,
-                reduce_scatter(&call, OPERANDS, ompi_counts(recvcounts), comm));
+int ompi_reduce_scatter(const void *sendbuf, void *recvbuf, struct ompi_counts recvcounts,
+                        MPI_Datatype datatype, MPI_Op op, MPI_Comm comm,
+                        const struct ompi_form *form)
+{
+    const struct ompi_operands operands = {sendbuf, recvbuf, datatype, op};
+    struct ompi_collective call = {0};
+    const int error = describe_shares(&call, &operands, recvcounts, comm);
+    return ompi_collective_run_and_free(&call, error, form);
+}

@@ -8,6 +8,7 @@
 #include "ompi/comm/group.h"
 #include "ompi/core/environment.h"
 #include "ompi/core/error.h"
+#include "ompi/core/session.h"
 #include "ompi/p2p/buffered.h"
 #include "ompi/p2p/pairing.h"
 
@@ -52,8 +53,8 @@ void ompi_comm_adopt(struct ompi_comm *comm, struct pml_team *team)
     ompi_handle_define(OMPI_COMM, comm->object.handle, comm);
 }
 
-int ompi_comm_create(struct pml_team *team, const struct ompi_comm *parent, MPI_Comm *handle,
-                     struct ompi_comm **comm)
+int ompi_comm_of_team(struct pml_team *team, const struct ompi_comm *parent, MPI_Comm *handle,
+                      struct ompi_comm **comm)
 {
     struct ompi_comm *created = NULL;
     const int error = team ? ompi_comm_allocate(parent, team, NULL, &created) : MPI_SUCCESS;
@@ -69,7 +70,7 @@ int ompi_comm_create(struct pml_team *team, const struct ompi_comm *parent, MPI_
 
 static int close_comm(struct ompi_comm *comm)
 {
-    OMPI_TRY(ompi_attributes_clear(ompi_comm_holder(comm)));
+    OMPI_TRY(ompi_attributes_clear(ompi_comm_attributes(comm)));
     ompi_send_buffer_close(&comm->send_buffer);
     ompi_object_close(&comm->object);
     return MPI_SUCCESS;
@@ -94,15 +95,19 @@ static int predefine(MPI_Comm handle, const char *name, struct pml_group *group,
     return ompi_name_set(comm->name, name);
 }
 
-/* The values of the predefined attributes. */
-static int tag_bound = INT_MAX, io_rank = MPI_ANY_SOURCE, host_rank = MPI_PROC_NULL;
-static int is_time_global, app_number, universe_size;
+/* The predefined attributes, which the standard has behave as if Fortran had set them. */
+static struct ompi_attribute_value tag_bound = {OMPI_LEGACY_FORTRAN, .integer = INT_MAX},
+                                   io_rank = {OMPI_LEGACY_FORTRAN, .integer = MPI_ANY_SOURCE},
+                                   host_rank = {OMPI_LEGACY_FORTRAN, .integer = MPI_PROC_NULL},
+                                   is_time_global = {OMPI_LEGACY_FORTRAN, .integer = false},
+                                   app_number = {.language = OMPI_LEGACY_FORTRAN},
+                                   universe_size = {.language = OMPI_LEGACY_FORTRAN};
 
 int ompi_world_open(void)
 {
     const struct opal_job *job = ompi_engine.worker->job;
-    app_number = (int)job->app_number;
-    universe_size = (int)opal_max(job->universe_size, job->size);
+    app_number.integer = (int)job->app_number;
+    universe_size.integer = (int)opal_max(job->universe_size, job->size);
     OMPI_TRY(predefine(
         MPI_COMM_WORLD, "MPI_COMM_WORLD",
         pml_group_create_strided((struct opal_name){.world = job->self.world}, 1, (int)job->size),
@@ -113,25 +118,29 @@ int ompi_world_open(void)
 
 int ompi_world_close(void)
 {
-    OMPI_RESOLVE_COMM(self, MPI_COMM_SELF);
-    OMPI_RESOLVE_COMM(world, MPI_COMM_WORLD);
+    struct ompi_comm *self;
+    OMPI_TRY(ompi_comm_resolve(MPI_COMM_SELF, "MPI_COMM_SELF", &self));
+    struct ompi_comm *world;
+    OMPI_TRY(ompi_comm_resolve(MPI_COMM_WORLD, "MPI_COMM_WORLD", &world));
     /* The callbacks of either may still use both. */
-    OMPI_TRY(ompi_attributes_clear(ompi_comm_holder(self)));
-    OMPI_TRY(ompi_attributes_clear(ompi_comm_holder(world)));
+    OMPI_TRY(ompi_attributes_clear(ompi_comm_attributes(self)));
+    OMPI_TRY(ompi_attributes_clear(ompi_comm_attributes(world)));
     OMPI_TRY(close_comm(self));
     return close_comm(world);
 }
 
-enum parting { FREE, DISCONNECT };
+enum ending { FREE, DISCONNECT };
 
-static int comm_free(MPI_Comm *comm, enum parting parting)
+static int free_comm(MPI_Comm *comm, enum ending ending)
 {
     OMPI_REQUIRE_POINTER(comm);
-    OMPI_RESOLVE_COMM(object, *comm);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve(*comm, "comm", &object));
     OMPI_REQUIRE(!ompi_handle_is_predefined(*comm), MPI_ERR_COMM,
                  "comm is predefined, and cannot be freed");
-    if (parting == DISCONNECT) {
+    if (ending == DISCONNECT) {
         ompi_send_buffer_close(&object->send_buffer);
+        ompi_finish_freed_requests_of(&object->object);
         OMPI_TRY(ompi_error_of(coll_barrier(object->team)));
     }
     OMPI_TRY(close_comm(object));
@@ -139,45 +148,85 @@ static int comm_free(MPI_Comm *comm, enum parting parting)
     return MPI_SUCCESS;
 }
 
+int ompi_comm_free(MPI_Comm *comm)
+{
+    return free_comm(comm, FREE);
+}
+
+int ompi_comm_disconnect(MPI_Comm *comm)
+{
+    return free_comm(comm, DISCONNECT);
+}
+
 /* Queries */
 
-enum property { RANK, SIZE, IS_INTER, REMOTE_SIZE };
-
-OPAL_INLINE int query(MPI_Comm comm, enum property property, int *result)
+int ompi_comm_rank(MPI_Comm comm, int *rank)
 {
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
-    OMPI_REQUIRE(result, MPI_ERR_ARG, "the pointer for the result is NULL");
-    if (property == REMOTE_SIZE)
-        OMPI_REQUIRE_INTER(object);
-    const int values[] = {[RANK] = object->rank,
-                          [SIZE] = object->group->size,
-                          [IS_INTER] = ompi_comm_is_inter(object),
-                          [REMOTE_SIZE] = object->peers};
-    *result = values[property];
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    OMPI_REQUIRE_POINTER(rank);
+    *rank = object->rank;
     return MPI_SUCCESS;
 }
 
-static int group_of(MPI_Comm comm, bool is_remote, MPI_Group *group)
+int ompi_comm_size(MPI_Comm comm, int *size)
 {
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
-    if (is_remote)
-        OMPI_REQUIRE_INTER(object);
-    return ompi_group_publish(object->session, is_remote ? object->targets : object->group, group);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    OMPI_REQUIRE_POINTER(size);
+    *size = object->group->size;
+    return MPI_SUCCESS;
 }
 
-static int compare(MPI_Comm comm1, MPI_Comm comm2, int *result)
+int ompi_comm_test_inter(MPI_Comm comm, int *flag)
 {
-    OMPI_RESOLVE_LOCAL_COMM(first, comm1);
-    OMPI_RESOLVE_LOCAL_COMM(second, comm2);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    OMPI_REQUIRE_POINTER(flag);
+    *flag = ompi_comm_is_inter(object);
+    return MPI_SUCCESS;
+}
+
+int ompi_comm_remote_size(MPI_Comm comm, int *size)
+{
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    OMPI_REQUIRE_POINTER(size);
+    OMPI_REQUIRE_INTER(object);
+    *size = object->peers;
+    return MPI_SUCCESS;
+}
+
+int ompi_comm_group(MPI_Comm comm, MPI_Group *group)
+{
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    return ompi_group_publish(object->session, object->group, group);
+}
+
+int ompi_comm_remote_group(MPI_Comm comm, MPI_Group *group)
+{
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    OMPI_REQUIRE_INTER(object);
+    return ompi_group_publish(object->session, object->targets, group);
+}
+
+int ompi_comm_compare(MPI_Comm comm1, MPI_Comm comm2, int *result)
+{
+    struct ompi_comm *first;
+    OMPI_TRY(ompi_comm_resolve_local(comm1, "comm1", &first));
+    struct ompi_comm *second;
+    OMPI_TRY(ompi_comm_resolve_local(comm2, "comm2", &second));
     OMPI_REQUIRE_POINTER(result);
-    const int local = ompi_group_compare(first->group, second->group);
-    const int remote = ompi_group_compare(first->targets, second->targets);
+    const int local = ompi_group_likeness(first->group, second->group);
+    const int remote = ompi_group_likeness(first->targets, second->targets);
     const int worse = local > remote ? local : remote;
     *result = first != second && worse == MPI_IDENT ? MPI_CONGRUENT : worse;
     return MPI_SUCCESS;
 }
 
-static int get_parent(MPI_Comm *parent)
+int ompi_comm_get_parent(MPI_Comm *parent)
 {
     OMPI_REQUIRE_POINTER(parent);
     *parent = MPI_COMM_NULL;
@@ -186,17 +235,19 @@ static int get_parent(MPI_Comm *parent)
 
 /* Names and hints */
 
-static int set_name(MPI_Comm comm, const char *comm_name)
+int ompi_comm_set_name(MPI_Comm comm, const char *comm_name)
 {
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
     return ompi_name_set(object->name, comm_name);
 }
 
-static int get_name(MPI_Comm comm, char *comm_name, int *resultlen)
+int ompi_comm_get_name(MPI_Comm comm, char *comm_name, int *resultlen)
 {
     if (comm == MPI_COMM_NULL)
         return ompi_name_get("MPI_COMM_NULL", comm_name, resultlen);
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
     return ompi_name_get(object->name, comm_name, resultlen);
 }
 
@@ -211,17 +262,18 @@ static const char *const assertions[] = {
 int ompi_comm_set_hints(struct ompi_comm *comm, const struct ompi_info *info)
 {
     for (size_t i = 0; comm && i < opal_count_of(assertions); i++) {
-        const char *value = ompi_info_get(info, assertions[i]);
+        const char *value = ompi_info_value(info, assertions[i]);
         if (value && (strcmp(value, "true") == 0 || strcmp(value, "false") == 0))
-            OMPI_TRY(ompi_info_set(&comm->hints, assertions[i], value));
+            OMPI_TRY(ompi_info_put(&comm->hints, assertions[i], value));
     }
     return MPI_SUCCESS;
 }
 
-static int set_info(MPI_Comm comm, MPI_Info info)
+int ompi_comm_set_info(MPI_Comm comm, MPI_Info info)
 {
     const struct ompi_info *hints;
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
     OMPI_TRY(ompi_info_resolve(info, &hints));
     return ompi_comm_set_hints(object, hints);
 }
@@ -229,74 +281,46 @@ static int set_info(MPI_Comm comm, MPI_Info info)
 static int describe(const struct ompi_comm *comm, struct ompi_info *info)
 {
     for (size_t i = 0; i < opal_count_of(assertions); i++)
-        OMPI_TRY(ompi_info_set(info, assertions[i], "false"));
-    OMPI_TRY(ompi_info_set(info, "mpi_memory_alloc_kinds", OMPI_MEMORY_KINDS));
+        OMPI_TRY(ompi_info_put(info, assertions[i], "false"));
+    OMPI_TRY(ompi_info_put(info, "mpi_memory_alloc_kinds", OMPI_MEMORY_KINDS));
     return ompi_info_merge(info, &comm->hints);
 }
 
-static int get_info(MPI_Comm comm, MPI_Info *info_used)
+int ompi_comm_get_info(MPI_Comm comm, MPI_Info *info_used)
 {
     struct ompi_info info = {0};
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
     return ompi_info_hand_over(&info, describe(object, &info), info_used);
 }
 
 /* Attributes */
 
-static int get_attr(MPI_Comm comm, int keyval, void *attribute_val, int *flag)
+int ompi_comm_get_attr(MPI_Comm comm, int comm_keyval, struct ompi_attribute_result attribute_val,
+                       int *flag)
 {
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
-    if (keyval < MPI_TAG_UB || keyval > MPI_UNIVERSE_SIZE)
-        return ompi_attribute_get(ompi_comm_holder(object), keyval, attribute_val, flag);
-    OMPI_REQUIRE_POINTER(attribute_val);
-    OMPI_REQUIRE_POINTER(flag);
-    int *const by_key[] = {&tag_bound,      &io_rank,    &host_rank,
-                           &is_time_global, &app_number, ompi_last_used_code(),
-                           &universe_size};
-    *flag = object->session == MPI_SESSION_NULL || keyval == MPI_TAG_UB;
-    if (*flag)
-        *(int **)attribute_val = by_key[keyval - MPI_TAG_UB];
-    return MPI_SUCCESS;
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    if (comm_keyval < MPI_TAG_UB || comm_keyval > MPI_UNIVERSE_SIZE)
+        return ompi_attribute_get(ompi_comm_attributes(object), comm_keyval, attribute_val, flag);
+    struct ompi_attribute_value *const by_key[] = {
+        &tag_bound,    &io_rank, &host_rank, &is_time_global, &app_number, ompi_last_used_code(),
+        &universe_size};
+    const bool is_set = object->session == MPI_SESSION_NULL || comm_keyval == MPI_TAG_UB;
+    return ompi_attribute_give(is_set ? by_key[comm_keyval - MPI_TAG_UB] : NULL, attribute_val,
+                               flag);
 }
 
-static int set_attr(MPI_Comm comm, int keyval, void *attribute_val)
+int ompi_comm_set_attr(MPI_Comm comm, int comm_keyval, struct ompi_attribute_value attribute_val)
 {
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
-    return ompi_attribute_set(ompi_comm_holder(object), keyval, attribute_val);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    return ompi_attribute_set(ompi_comm_attributes(object), comm_keyval, attribute_val);
 }
 
-static int delete_attr(MPI_Comm comm, int keyval)
+int ompi_comm_delete_attr(MPI_Comm comm, int comm_keyval)
 {
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
-    return ompi_attribute_delete(ompi_comm_holder(object), keyval);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    return ompi_attribute_delete(ompi_comm_attributes(object), comm_keyval);
 }
-
-#define ATTRIBUTE_CALLS(getter, setter, deleter)                                 \
-    OMPI_CALL(getter, (MPI_Comm comm, int keyval, void *value, int *flag), comm, \
-              get_attr(comm, keyval, value, flag));                              \
-    OMPI_CALL(setter, (MPI_Comm comm, int keyval, void *value), comm,            \
-              set_attr(comm, keyval, value));                                    \
-    OMPI_CALL(deleter, (MPI_Comm comm, int keyval), comm, delete_attr(comm, keyval))
-
-ATTRIBUTE_CALLS(Comm_get_attr, Comm_set_attr, Comm_delete_attr);
-ATTRIBUTE_CALLS(Attr_get, Attr_put, Attr_delete);
-
-OMPI_CALL(Comm_free, (MPI_Comm * comm), comm ? *comm : NULL, comm_free(comm, FREE));
-OMPI_CALL(Comm_disconnect, (MPI_Comm * comm), comm ? *comm : NULL, comm_free(comm, DISCONNECT));
-OMPI_UNLOCKED_CALL(Comm_rank, (MPI_Comm comm, int *rank), comm, query(comm, RANK, rank));
-OMPI_UNLOCKED_CALL(Comm_size, (MPI_Comm comm, int *size), comm, query(comm, SIZE, size));
-OMPI_UNLOCKED_CALL(Comm_test_inter, (MPI_Comm comm, int *flag), comm, query(comm, IS_INTER, flag));
-OMPI_UNLOCKED_CALL(Comm_remote_size, (MPI_Comm comm, int *size), comm,
-                   query(comm, REMOTE_SIZE, size));
-OMPI_UNLOCKED_CALL(Comm_group, (MPI_Comm comm, MPI_Group *group), comm,
-                   group_of(comm, false, group));
-OMPI_UNLOCKED_CALL(Comm_remote_group, (MPI_Comm comm, MPI_Group *group), comm,
-                   group_of(comm, true, group));
-OMPI_UNLOCKED_CALL(Comm_compare, (MPI_Comm comm1, MPI_Comm comm2, int *result), comm1,
-                   compare(comm1, comm2, result));
-OMPI_UNLOCKED_CALL(Comm_get_parent, (MPI_Comm * parent), NULL, get_parent(parent));
-OMPI_CALL(Comm_set_name, (MPI_Comm comm, const char *name), comm, set_name(comm, name));
-OMPI_CALL(Comm_get_name, (MPI_Comm comm, char *name, int *resultlen), comm,
-          get_name(comm, name, resultlen));
-OMPI_CALL(Comm_set_info, (MPI_Comm comm, MPI_Info info), comm, set_info(comm, info));
-OMPI_CALL(Comm_get_info, (MPI_Comm comm, MPI_Info *info_used), comm, get_info(comm, info_used));

@@ -11,7 +11,8 @@
 /* One allocation, shared by a communicator's duplicates. */
 struct ompi_topology {
     unsigned references;
-    int kind; /* MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH */
+    int kind;       /* MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH */
+    int rank, size; /* as in its communicators */
 
     /* This rank's neighbours, in the order of the neighbourhood collectives. A Cartesian topology
      * has two per dimension, the lower first, which may be MPI_PROC_NULL or the same rank. */
@@ -51,20 +52,19 @@ struct ompi_comm {
     char name[MPI_MAX_OBJECT_NAME];
 };
 
-/* Declares `variable`, or returns MPI_ERR_COMM. */
-#define OMPI_RESOLVE_COMM(variable, handle) \
-    OMPI_RESOLVE(struct ompi_comm, variable, OMPI_COMM, handle, MPI_ERR_COMM)
-
-/* Also the result of an MPI_Comm_idup that is not done, for a call that needs no team. */
-static inline struct ompi_comm *ompi_comm_find_local(MPI_Comm handle)
+/* `name` is the argument's, for the error. */
+OPAL_INLINE int ompi_comm_resolve(MPI_Comm handle, const char *name, struct ompi_comm **comm)
 {
-    return (struct ompi_comm *)ompi_object_find(OMPI_COMM, handle);
+    *comm = ompi_handle_find(OMPI_COMM, handle);
+    return ompi_handle_check(*comm, OMPI_COMM, handle, name, MPI_ERR_COMM);
 }
 
-#define OMPI_RESOLVE_LOCAL_COMM(variable, handle)                    \
-    struct ompi_comm *const variable = ompi_comm_find_local(handle); \
-    if (opal_unlikely(!(variable)))                                  \
-    return ompi_explain_handle(OMPI_COMM, handle, #handle), MPI_ERR_COMM
+/* For a call that needs no team: also takes the result of an MPI_Comm_idup that is not done. */
+OPAL_INLINE int ompi_comm_resolve_local(MPI_Comm handle, const char *name, struct ompi_comm **comm)
+{
+    *comm = (struct ompi_comm *)ompi_object_find(OMPI_COMM, handle);
+    return ompi_handle_check(*comm, OMPI_COMM, handle, name, MPI_ERR_COMM);
+}
 
 static inline bool ompi_comm_is_inter(const struct ompi_comm *comm)
 {
@@ -80,19 +80,22 @@ static inline bool ompi_comm_is_inter(const struct ompi_comm *comm)
                  "the communicator must be an intercommunicator")
 
 /* For a constructor's result, which stays MPI_COMM_NULL if the call fails. */
-#define OMPI_REQUIRE_NEW_COMM(argument) \
-    OMPI_REQUIRE_POINTER(argument);     \
-    *(argument) = MPI_COMM_NULL
+static inline int ompi_comm_clear_result(MPI_Comm *result, const char *name)
+{
+    OMPI_REQUIRE(result, MPI_ERR_ARG, "%s is NULL", name);
+    *result = MPI_COMM_NULL;
+    return MPI_SUCCESS;
+}
 
 /* Makes a communicator of `team`, whose reference it takes, with the error handler and the session
  * of `parent`, if there is one. No team gives MPI_COMM_NULL, and NULL in `*comm`, which is
  * optional. */
-int ompi_comm_create(struct pml_team *team, const struct ompi_comm *parent, MPI_Comm *handle,
-                     struct ompi_comm **comm);
+int ompi_comm_of_team(struct pml_team *team, const struct ompi_comm *parent, MPI_Comm *handle,
+                      struct ompi_comm **comm);
 
 /* The same for a part of `parent`; a negative colour stays out. Collective. */
-int ompi_comm_split(const struct ompi_comm *parent, int color, int key, MPI_Comm *handle,
-                    struct ompi_comm **comm);
+int ompi_comm_of_color(const struct ompi_comm *parent, int color, int key, MPI_Comm *handle,
+                       struct ompi_comm **comm);
 
 /* The two steps of making one, for a team that comes later and has the members of `model`. */
 int ompi_comm_allocate(const struct ompi_comm *parent, const struct pml_team *model,
@@ -102,9 +105,9 @@ void ompi_comm_adopt(struct ompi_comm *comm, struct pml_team *team);
 /* Takes the hints that a communicator knows from `info`. `comm` may be NULL. */
 int ompi_comm_set_hints(struct ompi_comm *comm, const struct ompi_info *info);
 
-static inline struct ompi_holder ompi_comm_holder(struct ompi_comm *comm)
+static inline struct ompi_attribute_owner ompi_comm_attributes(struct ompi_comm *comm)
 {
-    return (struct ompi_holder){OMPI_COMM, comm->object.handle, &comm->attributes};
+    return (struct ompi_attribute_owner){OMPI_COMM, comm->object.handle, &comm->attributes};
 }
 
 /* MPI_COMM_WORLD and MPI_COMM_SELF. Closing runs their attributes' callbacks first. */

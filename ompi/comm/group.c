@@ -29,6 +29,12 @@ int ompi_group_publish(MPI_Session session, struct pml_group *group, MPI_Group *
     return MPI_SUCCESS;
 }
 
+MPI_Session ompi_group_session(MPI_Group group)
+{
+    const struct ompi_group *object = ompi_handle_find(OMPI_GROUP, group);
+    return object ? object->session : MPI_SESSION_NULL;
+}
+
 /* Finding members */
 
 struct place {
@@ -100,7 +106,7 @@ int *ompi_group_translate(const struct pml_group *from, const struct pml_group *
     return places;
 }
 
-int ompi_group_compare(const struct pml_group *a, const struct pml_group *b)
+int ompi_group_likeness(const struct pml_group *a, const struct pml_group *b)
 {
     if (a->size != b->size)
         return MPI_UNEQUAL;
@@ -112,36 +118,43 @@ int ompi_group_compare(const struct pml_group *a, const struct pml_group *b)
 
 /* Queries */
 
-static int size_of(MPI_Group group, int *size)
+int ompi_group_size(MPI_Group group, int *size)
 {
-    OMPI_RESOLVE_GROUP(members, group);
+    struct pml_group *members;
+    OMPI_TRY(ompi_group_resolve(group, "group", &members));
     OMPI_REQUIRE_POINTER(size);
     *size = members->size;
     return MPI_SUCCESS;
 }
 
-static int rank_in(MPI_Group group, int *rank)
+int ompi_group_rank(MPI_Group group, int *rank)
 {
     OMPI_REQUIRE_INITIALIZED();
-    OMPI_RESOLVE_GROUP(members, group);
+    struct pml_group *members;
+    OMPI_TRY(ompi_group_resolve(group, "group", &members));
     OMPI_REQUIRE_POINTER(rank);
     *rank = look_up(&(struct directory){members, NULL}, ompi_engine.worker->job->self);
     return MPI_SUCCESS;
 }
 
-static int compare(MPI_Group group1, MPI_Group group2, int *result)
+int ompi_group_compare(MPI_Group group1, MPI_Group group2, int *result)
 {
-    OMPI_RESOLVE_GROUP(first, group1);
-    OMPI_RESOLVE_GROUP(second, group2);
+    struct pml_group *first;
+    OMPI_TRY(ompi_group_resolve(group1, "group1", &first));
+    struct pml_group *second;
+    OMPI_TRY(ompi_group_resolve(group2, "group2", &second));
     OMPI_REQUIRE_POINTER(result);
-    *result = ompi_group_compare(first, second);
+    *result = ompi_group_likeness(first, second);
     return MPI_SUCCESS;
 }
 
-static int translate(MPI_Group group1, int n, const int ranks1[], MPI_Group group2, int ranks2[])
+int ompi_group_translate_ranks(MPI_Group group1, int n, const int ranks1[], MPI_Group group2,
+                               int ranks2[])
 {
-    OMPI_RESOLVE_GROUP(from, group1);
-    OMPI_RESOLVE_GROUP(to, group2);
+    struct pml_group *from;
+    OMPI_TRY(ompi_group_resolve(group1, "group1", &from));
+    struct pml_group *to;
+    OMPI_TRY(ompi_group_resolve(group2, "group2", &to));
     OMPI_REQUIRE_NATURAL(n, MPI_ERR_ARG);
     OMPI_REQUIRE(n == 0 || (ranks1 && ranks2), MPI_ERR_ARG, "ranks1 or ranks2 is NULL");
     for (int i = 0; i < n; i++)
@@ -190,8 +203,10 @@ enum set_operation { UNION, INTERSECTION, DIFFERENCE };
 static int combine(MPI_Group group1, MPI_Group group2, enum set_operation operation,
                    MPI_Group *newgroup)
 {
-    OMPI_RESOLVE_GROUP(first, group1);
-    OMPI_RESOLVE_GROUP(second, group2);
+    struct pml_group *first;
+    OMPI_TRY(ompi_group_resolve(group1, "group1", &first));
+    struct pml_group *second;
+    OMPI_TRY(ompi_group_resolve(group2, "group2", &second));
     struct opal_name *ids = calloc((size_t)first->size + (size_t)second->size + 1, sizeof *ids);
     if (!ids)
         return ompi_no_memory();
@@ -199,7 +214,22 @@ static int combine(MPI_Group group1, MPI_Group group2, enum set_operation operat
         filter(first, operation == UNION ? empty.members : second, operation == INTERSECTION, ids);
     if (operation == UNION)
         size += filter(second, first, false, ids + size);
-    return build((first->size ? first_object : second_object)->session, ids, size, newgroup);
+    return build(ompi_group_session(first->size ? group1 : group2), ids, size, newgroup);
+}
+
+int ompi_group_union(MPI_Group group1, MPI_Group group2, MPI_Group *newgroup)
+{
+    return combine(group1, group2, UNION, newgroup);
+}
+
+int ompi_group_intersection(MPI_Group group1, MPI_Group group2, MPI_Group *newgroup)
+{
+    return combine(group1, group2, INTERSECTION, newgroup);
+}
+
+int ompi_group_difference(MPI_Group group1, MPI_Group group2, MPI_Group *newgroup)
+{
+    return combine(group1, group2, DIFFERENCE, newgroup);
 }
 
 /* Members that are named one by one or in ranges, each at most once. */
@@ -235,7 +265,8 @@ enum selection { INCLUDE, EXCLUDE };
 static int subset(MPI_Group group, int n, const int ranks[], int ranges[][3],
                   enum selection selection, MPI_Group *newgroup)
 {
-    OMPI_RESOLVE_GROUP(members, group);
+    struct pml_group *members;
+    OMPI_TRY(ompi_group_resolve(group, "group", &members));
     OMPI_REQUIRE_NATURAL(n, MPI_ERR_ARG);
     OMPI_REQUIRE(n == 0 || ranks || ranges, MPI_ERR_ARG, "the list of ranks is NULL");
     struct choice choice = {.group = members,
@@ -253,15 +284,36 @@ static int subset(MPI_Group group, int n, const int ranks[], int ranges[][3],
     }
     free(choice.is_chosen);
     if (!error)
-        return build(members_object->session, choice.ids, choice.size, newgroup);
+        return build(ompi_group_session(group), choice.ids, choice.size, newgroup);
     free(choice.ids);
     return error;
 }
 
-static int group_free(MPI_Group *group)
+int ompi_group_incl(MPI_Group group, int n, const int ranks[], MPI_Group *newgroup)
+{
+    return subset(group, n, ranks, NULL, INCLUDE, newgroup);
+}
+
+int ompi_group_excl(MPI_Group group, int n, const int ranks[], MPI_Group *newgroup)
+{
+    return subset(group, n, ranks, NULL, EXCLUDE, newgroup);
+}
+
+int ompi_group_range_incl(MPI_Group group, int n, int ranges[][3], MPI_Group *newgroup)
+{
+    return subset(group, n, NULL, ranges, INCLUDE, newgroup);
+}
+
+int ompi_group_range_excl(MPI_Group group, int n, int ranges[][3], MPI_Group *newgroup)
+{
+    return subset(group, n, NULL, ranges, EXCLUDE, newgroup);
+}
+
+int ompi_group_free(MPI_Group *group)
 {
     OMPI_REQUIRE_POINTER(group);
-    OMPI_RESOLVE(struct ompi_group, object, OMPI_GROUP, *group, MPI_ERR_GROUP);
+    struct ompi_group *object = ompi_handle_find(OMPI_GROUP, *group);
+    OMPI_TRY(ompi_handle_check(object, OMPI_GROUP, *group, "group", MPI_ERR_GROUP));
     if (*group != MPI_GROUP_EMPTY) {
         ompi_handle_destroy(*group);
         pml_group_release(object->members);
@@ -270,32 +322,3 @@ static int group_free(MPI_Group *group)
     *group = MPI_GROUP_NULL;
     return MPI_SUCCESS;
 }
-
-/* A group's errors go to its session, if it has one. */
-static MPI_Session session_of(MPI_Group group)
-{
-    const struct ompi_group *object = ompi_handle_find(OMPI_GROUP, group);
-    return object ? object->session : MPI_SESSION_NULL;
-}
-
-#define GROUP_CALL(name, parameters, body) \
-    OMPI_UNLOCKED_CALL(name, parameters, session_of(group), body)
-#define TWO_GROUPS (MPI_Group group, MPI_Group other, MPI_Group * newgroup)
-#define RANKS (MPI_Group group, int n, const int ranks[], MPI_Group *newgroup)
-#define RANGES (MPI_Group group, int n, int ranges[][3], MPI_Group *newgroup)
-
-GROUP_CALL(Group_size, (MPI_Group group, int *size), size_of(group, size));
-GROUP_CALL(Group_rank, (MPI_Group group, int *rank), rank_in(group, rank));
-GROUP_CALL(Group_compare, (MPI_Group group, MPI_Group other, int *result),
-           compare(group, other, result));
-GROUP_CALL(Group_translate_ranks,
-           (MPI_Group group, int n, const int ranks1[], MPI_Group other, int ranks2[]),
-           translate(group, n, ranks1, other, ranks2));
-GROUP_CALL(Group_union, TWO_GROUPS, combine(group, other, UNION, newgroup));
-GROUP_CALL(Group_intersection, TWO_GROUPS, combine(group, other, INTERSECTION, newgroup));
-GROUP_CALL(Group_difference, TWO_GROUPS, combine(group, other, DIFFERENCE, newgroup));
-GROUP_CALL(Group_incl, RANKS, subset(group, n, ranks, NULL, INCLUDE, newgroup));
-GROUP_CALL(Group_excl, RANKS, subset(group, n, ranks, NULL, EXCLUDE, newgroup));
-GROUP_CALL(Group_range_incl, RANGES, subset(group, n, NULL, ranges, INCLUDE, newgroup));
-GROUP_CALL(Group_range_excl, RANGES, subset(group, n, NULL, ranges, EXCLUDE, newgroup));
-OMPI_UNLOCKED_CALL(Group_free, (MPI_Group * group), NULL, group_free(group));

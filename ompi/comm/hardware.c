@@ -108,49 +108,45 @@ static int split_by_set(const struct ompi_comm *parent, const char *name, int ke
         color = 0;
     else if (parent->session != MPI_SESSION_NULL && strcasecmp(name, "mpi://SELF") == 0)
         color = parent->team->rank;
-    return ompi_comm_split(parent, color, key, newcomm, NULL);
+    return ompi_comm_of_color(parent, color, key, newcomm, NULL);
 }
 
-static int split_by_type(MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm *newcomm)
+int ompi_comm_split_type(MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm *newcomm)
 {
     const struct ompi_info *hints;
     struct pml_team *team;
     struct ompi_comm *created;
-    OMPI_RESOLVE_COMM(parent, comm);
-    OMPI_REQUIRE_NEW_COMM(newcomm);
+    struct ompi_comm *parent;
+    OMPI_TRY(ompi_comm_resolve(comm, "comm", &parent));
+    OMPI_TRY(ompi_comm_clear_result(newcomm, "newcomm"));
     OMPI_REQUIRE(split_type == MPI_UNDEFINED || (split_type >= MPI_COMM_TYPE_SHARED &&
                                                  split_type <= MPI_COMM_TYPE_RESOURCE_GUIDED),
                  MPI_ERR_ARG, "split_type is %d, which is no MPI_COMM_TYPE_", split_type);
     OMPI_TRY(ompi_info_resolve(info, &hints));
-    const char *set = ompi_info_get(hints, "mpi_pset_name");
+    const char *set = ompi_info_value(hints, "mpi_pset_name");
     if (split_type == MPI_COMM_TYPE_RESOURCE_GUIDED && set)
         return split_by_set(parent, set, key, newcomm);
 
     int level = split_type == MPI_COMM_TYPE_SHARED ? HOST_LEVEL : NO_LEVEL;
     if (split_type == MPI_COMM_TYPE_HW_GUIDED || split_type == MPI_COMM_TYPE_RESOURCE_GUIDED)
-        level = level_named(ompi_info_get(hints, RESOURCE_KEY));
+        level = level_named(ompi_info_value(hints, RESOURCE_KEY));
     OMPI_TRY(split_hardware(parent, split_type, key, &level, &team));
-    OMPI_TRY(ompi_comm_create(team, parent, newcomm, &created));
+    OMPI_TRY(ompi_comm_of_team(team, parent, newcomm, &created));
     OMPI_TRY(ompi_comm_set_hints(created, hints));
     if (!created || split_type == MPI_COMM_TYPE_SHARED)
         return MPI_SUCCESS;
     if (split_type == MPI_COMM_TYPE_HW_UNGUIDED)
         OMPI_TRY(ompi_info_write_back(info, RESOURCE_KEY, levels[level].name));
-    return ompi_info_set(&created->hints, RESOURCE_KEY, levels[level].name);
+    return ompi_info_put(&created->hints, RESOURCE_KEY, levels[level].name);
 }
 
-static int describe_binding(MPI_Info *hw_info)
+int ompi_get_hw_resource_info(MPI_Info *hw_info)
 {
     struct ompi_info info = {0};
     int parts[LEVELS], error = MPI_SUCCESS;
     locate(parts);
     for (int level = 0; level < LEVELS && !error; level++)
         error =
-            ompi_info_set(&info, levels[level].name, parts[level] == OUTSIDE ? "false" : "true");
+            ompi_info_put(&info, levels[level].name, parts[level] == OUTSIDE ? "false" : "true");
     return ompi_info_hand_over(&info, error, hw_info);
 }
-
-OMPI_CALL(Comm_split_type,
-          (MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm *newcomm), comm,
-          split_by_type(comm, split_type, key, info, newcomm));
-OMPI_UNLOCKED_CALL(Get_hw_resource_info, (MPI_Info * hw_info), NULL, describe_binding(hw_info));

@@ -7,24 +7,15 @@ struct keyval {
     enum ompi_kind kind;
     unsigned references; /* the user's, and one for each attribute */
     bool is_freed;
-    bool copies_value; /* the predefined duplicating callback */
-    union {
-        MPI_Comm_copy_attr_function *comm;
-        MPI_Type_copy_attr_function *type;
-        MPI_Win_copy_attr_function *win;
-    } copy;
-    union {
-        MPI_Comm_delete_attr_function *comm;
-        MPI_Type_delete_attr_function *type;
-        MPI_Win_delete_attr_function *win;
-    } delete;
+    struct ompi_copy_callback copy;
+    struct ompi_delete_callback delete;
     void *extra_state;
 };
 
 struct ompi_attribute {
     struct ompi_attribute *older;
     struct keyval *key;
-    void *value;
+    struct ompi_attribute_value value;
 };
 
 static void release(struct keyval *key)
@@ -45,57 +36,56 @@ static int resolve(enum ompi_kind kind, int keyval, struct keyval **key)
 }
 
 /* The link that points to the attribute, or the one at the end. */
-static struct ompi_attribute **link_of(struct ompi_holder holder, const struct keyval *key)
+static struct ompi_attribute **link_of(struct ompi_attribute_owner owner, const struct keyval *key)
 {
-    struct ompi_attribute **link = &holder.attributes->newest;
+    struct ompi_attribute **link = &owner.attributes->newest;
     while (*link && (*link)->key != key)
         link = &(*link)->older;
     return link;
 }
 
-static int add(struct ompi_holder holder, struct keyval *key, void *value)
+static int add(struct ompi_attribute_owner owner, struct keyval *key,
+               struct ompi_attribute_value value)
 {
     struct ompi_attribute *attribute = malloc(sizeof *attribute);
     if (!attribute)
         return ompi_no_memory();
-    *attribute = (struct ompi_attribute){holder.attributes->newest, key, value};
-    holder.attributes->newest = attribute;
+    *attribute = (struct ompi_attribute){owner.attributes->newest, key, value};
+    owner.attributes->newest = attribute;
     key->references++;
     return MPI_SUCCESS;
 }
 
-static int call_delete(const struct keyval *key, void *handle, void *value)
+static int call_delete(const struct keyval *key, void *handle, struct ompi_attribute_value *value)
 {
-    if (!key->delete.comm)
+    if (!key->delete.function)
         return MPI_SUCCESS;
-    int error;
+    const struct ompi_attribute_event event = {handle, key->id, key->extra_state, value};
     ompi_leave();
-    if (key->kind == OMPI_COMM)
-        error = key->delete.comm(handle, key->id, value, key->extra_state);
-    else if (key->kind == OMPI_DATATYPE)
-        error = key->delete.type(handle, key->id, value, key->extra_state);
-    else
-        error = key->delete.win(handle, key->id, value, key->extra_state);
+    const int error = key->delete.function(key->delete.context, &event);
     ompi_enter();
     return error ? ompi_fail(error, "an attribute's delete callback failed") : MPI_SUCCESS;
 }
 
-static int call_copy(const struct keyval *key, void *handle, void *value, void **copy, int *keep)
+static int call_copy(const struct keyval *key, void *handle, struct ompi_attribute_value *value,
+                     struct ompi_attribute_value *copy, int *keep)
 {
-    *copy = value;
-    *keep = key->copies_value;
-    if (key->copies_value || !key->copy.comm)
+    if (!key->copy.function)
         return MPI_SUCCESS;
-    int error;
+    const struct ompi_attribute_event event = {handle, key->id, key->extra_state, value};
     ompi_leave();
-    if (key->kind == OMPI_COMM)
-        error = key->copy.comm(handle, key->id, key->extra_state, value, copy, keep);
-    else if (key->kind == OMPI_DATATYPE)
-        error = key->copy.type(handle, key->id, key->extra_state, value, copy, keep);
-    else
-        error = key->copy.win(handle, key->id, key->extra_state, value, copy, keep);
+    const int error = key->copy.function(key->copy.context, &event, copy, keep);
     ompi_enter();
     return error ? ompi_fail(error, "an attribute's copy callback failed") : MPI_SUCCESS;
+}
+
+int ompi_attribute_duplicate(void *context, const struct ompi_attribute_event *event,
+                             struct ompi_attribute_value *copy, int *keep)
+{
+    (void)context;
+    *copy = *event->value;
+    *keep = true;
+    return MPI_SUCCESS;
 }
 
 static void unlink_attribute(struct ompi_attribute **link)
@@ -107,80 +97,108 @@ static void unlink_attribute(struct ompi_attribute **link)
 }
 
 /* The caller holds a reference to the key. A callback may change the list, so look again. */
-static int remove_held(struct ompi_holder holder, struct keyval *key, bool must_go)
+static int remove_held(struct ompi_attribute_owner owner, struct keyval *key, bool must_go)
 {
-    const struct ompi_attribute *attribute = *link_of(holder, key);
+    struct ompi_attribute *attribute = *link_of(owner, key);
     if (!attribute)
         return MPI_SUCCESS;
-    const int error = call_delete(key, holder.handle, attribute->value);
-    struct ompi_attribute **link = link_of(holder, key);
+    const int error = call_delete(key, owner.handle, &attribute->value);
+    struct ompi_attribute **link = link_of(owner, key);
     if (*link && (!error || must_go))
         unlink_attribute(link);
     return error;
 }
 
-static int remove_attribute(struct ompi_holder holder, struct keyval *key, bool must_go)
+static int remove_attribute(struct ompi_attribute_owner owner, struct keyval *key, bool must_go)
 {
     key->references++;
-    const int error = remove_held(holder, key, must_go);
+    const int error = remove_held(owner, key, must_go);
     release(key);
     return error;
 }
 
-int ompi_attribute_set(struct ompi_holder holder, int keyval, void *attribute_val)
+int ompi_attribute_set(struct ompi_attribute_owner owner, int keyval,
+                       struct ompi_attribute_value value)
 {
     struct keyval *key;
-    OMPI_TRY(resolve(holder.kind, keyval, &key));
+    OMPI_TRY(resolve(owner.kind, keyval, &key));
     key->references++;
-    int error = remove_held(holder, key, false);
+    int error = remove_held(owner, key, false);
     if (!error)
-        error = add(holder, key, attribute_val);
+        error = add(owner, key, value);
     release(key);
     return error;
 }
 
-int ompi_attribute_get(struct ompi_holder holder, int keyval, void *attribute_val, int *flag)
+void *ompi_attribute_in_c(struct ompi_attribute_value *value)
 {
-    struct keyval *key;
-    OMPI_TRY(resolve(holder.kind, keyval, &key));
-    OMPI_REQUIRE_POINTER(attribute_val);
+    if (value->language == OMPI_C)
+        return value->pointer;
+    return value->language == OMPI_FORTRAN ? (void *)&value->address : &value->integer;
+}
+
+static MPI_Aint in_fortran(const struct ompi_attribute_value *value)
+{
+    if (value->language == OMPI_C)
+        return (MPI_Aint)value->pointer;
+    return value->language == OMPI_FORTRAN ? value->address : value->integer;
+}
+
+int ompi_attribute_give(struct ompi_attribute_value *value, struct ompi_attribute_result result,
+                        int *flag)
+{
+    OMPI_REQUIRE(result.variable, MPI_ERR_ARG, "attribute_val is NULL");
     OMPI_REQUIRE_POINTER(flag);
-    const struct ompi_attribute *attribute = *link_of(holder, key);
-    *flag = attribute != NULL;
-    if (attribute)
-        *(void **)attribute_val = attribute->value;
+    *flag = value != NULL;
+    if (!value)
+        return MPI_SUCCESS;
+    if (result.language == OMPI_C)
+        *(void **)result.variable = ompi_attribute_in_c(value);
+    else if (result.language == OMPI_FORTRAN)
+        *(MPI_Aint *)result.variable = in_fortran(value);
+    else
+        *(int *)result.variable = (int)in_fortran(value);
     return MPI_SUCCESS;
 }
 
-int ompi_attribute_delete(struct ompi_holder holder, int keyval)
+int ompi_attribute_get(struct ompi_attribute_owner owner, int keyval,
+                       struct ompi_attribute_result result, int *flag)
 {
     struct keyval *key;
-    OMPI_TRY(resolve(holder.kind, keyval, &key));
-    return remove_attribute(holder, key, false);
+    OMPI_TRY(resolve(owner.kind, keyval, &key));
+    struct ompi_attribute *attribute = *link_of(owner, key);
+    return ompi_attribute_give(attribute ? &attribute->value : NULL, result, flag);
 }
 
-int ompi_attributes_clear(struct ompi_holder holder)
+int ompi_attribute_delete(struct ompi_attribute_owner owner, int keyval)
 {
-    while (holder.attributes->newest)
-        OMPI_TRY(remove_attribute(holder, holder.attributes->newest->key, false));
+    struct keyval *key;
+    OMPI_TRY(resolve(owner.kind, keyval, &key));
+    return remove_attribute(owner, key, false);
+}
+
+int ompi_attributes_clear(struct ompi_attribute_owner owner)
+{
+    while (owner.attributes->newest)
+        OMPI_TRY(remove_attribute(owner, owner.attributes->newest->key, false));
     return MPI_SUCCESS;
 }
 
-int ompi_attributes_copy(struct ompi_holder from, struct ompi_holder to)
+int ompi_attributes_copy(struct ompi_attribute_owner from, struct ompi_attribute_owner to)
 {
     /* The callbacks may change the original, so work from a copy, which runs oldest first. */
     struct ompi_attributes snapshot = {0};
-    const struct ompi_holder pending = {.attributes = &snapshot};
+    const struct ompi_attribute_owner pending = {.attributes = &snapshot};
     int error = MPI_SUCCESS;
     for (struct ompi_attribute *each = from.attributes->newest; each && !error; each = each->older)
         error = add(pending, each->key, each->value);
 
     while (snapshot.newest) {
         struct ompi_attribute *each = snapshot.newest;
-        void *copy = NULL;
+        struct ompi_attribute_value copy;
         int keep = false;
         if (!error)
-            error = call_copy(each->key, from.handle, each->value, &copy, &keep);
+            error = call_copy(each->key, from.handle, &each->value, &copy, &keep);
         if (!error && keep)
             error = add(to, each->key, copy);
         snapshot.newest = each->older;
@@ -192,17 +210,17 @@ int ompi_attributes_copy(struct ompi_holder from, struct ompi_holder to)
     return error;
 }
 
-static int create_keyval(struct keyval model, int *keyval)
+static int create_keyval(enum ompi_kind kind, struct ompi_copy_callback copy,
+                         struct ompi_delete_callback delete, void *extra_state, int *keyval)
 {
     OMPI_REQUIRE_POINTER(keyval);
     void *handle;
     struct keyval *key = ompi_handle_allocate(OMPI_KEYVAL, sizeof *key, &handle);
     if (!key)
         return ompi_no_memory();
-    *key = model;
-    key->references = 1;
-    key->copies_value = model.copy.comm == MPI_COMM_DUP_FN;
-    *keyval = key->id = ompi_handle_to_int(handle);
+    *keyval = ompi_handle_to_int(handle);
+    *key = (struct keyval){
+        *keyval, kind, .references = 1, .copy = copy, .delete = delete, .extra_state = extra_state};
     return MPI_SUCCESS;
 }
 
@@ -220,19 +238,40 @@ static int free_keyval(enum ompi_kind kind, int *keyval)
     return MPI_SUCCESS;
 }
 
-#define KEYVAL_CALLS(create_name, free_name, Kind, KIND, member)                         \
-    OMPI_CALL(create_name,                                                               \
-              (MPI_##Kind##_copy_attr_function * copy_fn,                                \
-               MPI_##Kind##_delete_attr_function * delete_fn, int *keyval, void *state), \
-              NULL,                                                                      \
-              create_keyval((struct keyval){.kind = (KIND),                              \
-                                            .copy.member = copy_fn,                      \
-                                            .delete.member = delete_fn,                  \
-                                            .extra_state = state},                       \
-                            keyval));                                                    \
-    OMPI_CALL(free_name, (int *keyval), NULL, free_keyval(KIND, keyval))
+int ompi_comm_create_keyval(struct ompi_copy_callback comm_copy_attr_fn,
+                            struct ompi_delete_callback comm_delete_attr_fn, int *comm_keyval,
+                            void *extra_state)
+{
+    return create_keyval(OMPI_COMM, comm_copy_attr_fn, comm_delete_attr_fn, extra_state,
+                         comm_keyval);
+}
 
-KEYVAL_CALLS(Comm_create_keyval, Comm_free_keyval, Comm, OMPI_COMM, comm);
-KEYVAL_CALLS(Keyval_create, Keyval_free, Comm, OMPI_COMM, comm);
-KEYVAL_CALLS(Type_create_keyval, Type_free_keyval, Type, OMPI_DATATYPE, type);
-KEYVAL_CALLS(Win_create_keyval, Win_free_keyval, Win, OMPI_WIN, win);
+int ompi_comm_free_keyval(int *comm_keyval)
+{
+    return free_keyval(OMPI_COMM, comm_keyval);
+}
+
+int ompi_type_create_keyval(struct ompi_copy_callback type_copy_attr_fn,
+                            struct ompi_delete_callback type_delete_attr_fn, int *type_keyval,
+                            void *extra_state)
+{
+    return create_keyval(OMPI_DATATYPE, type_copy_attr_fn, type_delete_attr_fn, extra_state,
+                         type_keyval);
+}
+
+int ompi_type_free_keyval(int *type_keyval)
+{
+    return free_keyval(OMPI_DATATYPE, type_keyval);
+}
+
+int ompi_win_create_keyval(struct ompi_copy_callback win_copy_attr_fn,
+                           struct ompi_delete_callback win_delete_attr_fn, int *win_keyval,
+                           void *extra_state)
+{
+    return create_keyval(OMPI_WIN, win_copy_attr_fn, win_delete_attr_fn, extra_state, win_keyval);
+}
+
+int ompi_win_free_keyval(int *win_keyval)
+{
+    return free_keyval(OMPI_WIN, win_keyval);
+}

@@ -1,14 +1,12 @@
-/* The one way to define an MPI call, to check its arguments and to raise its errors.
+/* What the bodies of MPI's calls and their entry points share: the lock, checks and errors.
  *
- * A call's body is an expression that gives an error code. It fails through ompi_fail, which keeps
- * the reason for this thread; the wrapper then invokes the error handler, outside the lock. */
+ * A body gives an error code. It fails through ompi_fail, which keeps the reason for this thread;
+ * the entry point then invokes the error handler, outside the lock. */
 #ifndef OMPI_CORE_CALL_H
 #define OMPI_CORE_CALL_H
 
-#include <limits.h>
-
 #include "mca/pml/pml.h"
-#include "mpi.h"
+#include "ompi/api/bodies.h"
 
 #define OMPI_HIDDEN __attribute__((visibility("hidden")))
 
@@ -41,7 +39,7 @@ OPAL_INLINE void ompi_enter_call(const char *name)
 
 /* For every call that a program can poll with, and that may find its work done at once: without
  * this, a loop of such calls would never serve the other ranks. It may drop the lock for a while,
- * so call it before looking up any handle. */
+ * during which another thread may free what the caller has not retained. */
 extern OMPI_HIDDEN int ompi_calls_until_progress;
 OPAL_COLD void ompi_progress_now(void);
 
@@ -72,8 +70,9 @@ OPAL_INLINE int ompi_error_of(weft_status status)
     return error;
 }
 
-/* Invokes the handler of `subject`: the handle of a communicator, window or session. Anything else
- * stands for MPI_COMM_SELF. Gives `code`, if the handler returns. Without the lock. */
+/* Invokes the handler of `subject`: the handle of a communicator, window, file or session, or of a
+ * session's group. Anything else stands for MPI_COMM_SELF. Gives `code`, if the handler returns.
+ * Without the lock. */
 OPAL_COLD int ompi_raise(const char *call, const void *subject, int code);
 
 /* Checking. Each of these returns from the function around it. */
@@ -109,72 +108,7 @@ OPAL_COLD int ompi_raise(const char *call, const void *subject, int code);
 #define OMPI_REQUIRE_INITIALIZED() \
     OMPI_REQUIRE(ompi_engine.worker, MPI_ERR_OTHER, "MPI is not initialized, or is finalized")
 
-/* Defining */
-
-/* Makes MPI_name a weak alias of PMPI_name, so that a profiler can replace it. */
-#define OMPI_ALIAS(name) \
-    extern __typeof__(PMPI_##name) MPI_##name __attribute__((weak, alias("PMPI_" #name)))
-
-/* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define OMPI_DEFINE(name, parameters, subject, enter, body, leave)                             \
-    int PMPI_##name parameters                                                                 \
-    {                                                                                          \
-        enter;                                                                                 \
-        const int raised = (body);                                                             \
-        leave;                                                                                 \
-        return opal_likely(raised == MPI_SUCCESS) ? MPI_SUCCESS                                \
-                                                  : ompi_raise("MPI_" #name, subject, raised); \
-    }                                                                                          \
-    OMPI_ALIAS(name)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-/* OMPI_CALL(Barrier, (MPI_Comm comm), comm, barrier(comm));
- * The body runs with the lock held. `subject` is evaluated only after a failure. */
-#define OMPI_CALL(name, parameters, subject, body) \
-    OMPI_DEFINE(name, parameters, subject, ompi_enter_call("MPI_" #name), body, ompi_leave())
-
-/* For a body that reads only what is constant, or that does its own locking. */
-#define OMPI_UNLOCKED_CALL(name, parameters, subject, body) \
-    OMPI_DEFINE(name, parameters, subject, (void)0, body, (void)0)
-
-/* Defines the int form and the _c form from one body:
- *     #define BCAST(Count, Disp) (void *buffer, Count count, ..., MPI_Comm comm)
- *     OMPI_CALL_C(Bcast, BCAST, comm, bcast(buffer, count, ..., comm));
- * Count and Disp are int in the first, and MPI_Count and MPI_Aint in the second. */
-#define OMPI_CALL_C(name, PARAMETERS, subject, body)      \
-    OMPI_CALL(name, PARAMETERS(int, int), subject, body); \
-    OMPI_CALL(name##_c, PARAMETERS(MPI_Count, MPI_Aint), subject, body)
-
-/* As OMPI_CALL_C, for a body that only computes on the user's memory and so needs no lock. */
-#define OMPI_PURE_CALL_C(name, PARAMETERS, subject, body)          \
-    OMPI_UNLOCKED_CALL(name, PARAMETERS(int, int), subject, body); \
-    OMPI_UNLOCKED_CALL(name##_c, PARAMETERS(MPI_Count, MPI_Aint), subject, body)
-
-/* Counts behind a pointer, of either width, so that one body serves both forms. */
-struct ompi_counts {
-    void *values;
-    bool is_wide;
-};
-
-_Static_assert(sizeof(MPI_Aint) == sizeof(MPI_Count), "addresses have 64 bits");
-
-#define ompi_counts(pointer) \
-    ((struct ompi_counts){(void *)(pointer), sizeof *(pointer) == sizeof(MPI_Count)})
-
-static inline MPI_Count ompi_count_at(struct ompi_counts counts, size_t index)
-{
-    return counts.is_wide ? ((const MPI_Count *)counts.values)[index]
-                          : ((const int *)counts.values)[index];
-}
-
-/* Stores MPI_UNDEFINED where the value does not fit. */
-static inline void ompi_count_store(struct ompi_counts counts, size_t index, MPI_Count value)
-{
-    if (counts.is_wide)
-        ((MPI_Count *)counts.values)[index] = value;
-    else
-        ((int *)counts.values)[index] = value > INT_MAX ? MPI_UNDEFINED : (int)value;
-}
+/* Text */
 
 /* Copies as much of `text` as fits in `size` bytes, terminated; gives the length copied. */
 int ompi_copy_text(char *to, size_t size, const char *text);

@@ -23,8 +23,8 @@ static int describe_command(int argc, char *argv[], struct ompi_info *info)
             length += (size_t)ompi_copy_text(arguments + length, sizeof arguments - length, " ");
         length += (size_t)ompi_copy_text(arguments + length, sizeof arguments - length, argv[i]);
     }
-    OMPI_TRY(ompi_info_set(info, "command", argv[0]));
-    return length ? ompi_info_set(info, "argv", arguments) : MPI_SUCCESS;
+    OMPI_TRY(ompi_info_put(info, "command", argv[0]));
+    return length ? ompi_info_put(info, "argv", arguments) : MPI_SUCCESS;
 }
 
 static int describe_own_command(struct ompi_info *info)
@@ -45,15 +45,15 @@ int ompi_describe_launch(int argc, char *argv[], struct ompi_info *info)
     OMPI_TRY(argc > 0 && argv && argv[0] ? describe_command(argc, argv, info)
                                          : describe_own_command(info));
     if (ompi_engine.worker)
-        OMPI_TRY(ompi_info_set_number(info, "maxprocs", ompi_engine.worker->job->size));
+        OMPI_TRY(ompi_info_put_number(info, "maxprocs", ompi_engine.worker->job->size));
     else
-        OMPI_TRY(ompi_info_set(info, "maxprocs", size ? size : "1"));
-    OMPI_TRY(ompi_info_set(info, "host", opal_hostname()));
+        OMPI_TRY(ompi_info_put(info, "maxprocs", size ? size : "1"));
+    OMPI_TRY(ompi_info_put(info, "host", opal_hostname()));
     if (uname(&system) == 0)
-        OMPI_TRY(ompi_info_set(info, "arch", system.machine));
+        OMPI_TRY(ompi_info_put(info, "arch", system.machine));
     if (getcwd(directory, sizeof directory))
-        OMPI_TRY(ompi_info_set(info, "wdir", directory));
-    return ompi_info_set(info, "mpi_memory_alloc_kinds", OMPI_MEMORY_KINDS);
+        OMPI_TRY(ompi_info_put(info, "wdir", directory));
+    return ompi_info_put(info, "mpi_memory_alloc_kinds", OMPI_MEMORY_KINDS);
 }
 
 /* Versions and names */
@@ -74,15 +74,26 @@ static int give_name(char *name, int *resultlen, size_t size, const char *text)
     return MPI_SUCCESS;
 }
 
-OMPI_UNLOCKED_CALL(Get_version, (int *version, int *subversion), NULL,
-                   give_version(version, subversion, MPI_VERSION, MPI_SUBVERSION));
-OMPI_UNLOCKED_CALL(Abi_get_version, (int *abi_major, int *abi_minor), NULL,
-                   give_version(abi_major, abi_minor, MPI_ABI_VERSION, MPI_ABI_SUBVERSION));
-OMPI_UNLOCKED_CALL(Get_library_version, (char *version, int *resultlen), NULL,
-                   give_name(version, resultlen, MPI_MAX_LIBRARY_VERSION_STRING,
-                             PACKAGE_STRING ", MPI 5.0, standard ABI 1.0"));
-OMPI_UNLOCKED_CALL(Get_processor_name, (char *name, int *resultlen), NULL,
-                   give_name(name, resultlen, MPI_MAX_PROCESSOR_NAME, opal_hostname()));
+int ompi_get_version(int *version, int *subversion)
+{
+    return give_version(version, subversion, MPI_VERSION, MPI_SUBVERSION);
+}
+
+int ompi_abi_get_version(int *abi_major, int *abi_minor)
+{
+    return give_version(abi_major, abi_minor, MPI_ABI_VERSION, MPI_ABI_SUBVERSION);
+}
+
+int ompi_get_library_version(char *version, int *resultlen)
+{
+    return give_name(version, resultlen, MPI_MAX_LIBRARY_VERSION_STRING,
+                     PACKAGE_STRING ", MPI 5.0, standard ABI 1.0");
+}
+
+int ompi_get_processor_name(char *name, int *resultlen)
+{
+    return give_name(name, resultlen, MPI_MAX_PROCESSOR_NAME, opal_hostname());
+}
 
 /* The ABI. Fortran's types have gfortran's default sizes, which cannot be changed. */
 
@@ -104,55 +115,56 @@ static const struct named_size fortran_sizes[] = {{"mpi_logical_size", 4},
 static int describe_sizes(const struct named_size *sizes, struct ompi_info *info)
 {
     for (; sizes->key; sizes++)
-        OMPI_TRY(ompi_info_set_number(info, sizes->key, sizes->value));
+        OMPI_TRY(ompi_info_put_number(info, sizes->key, sizes->value));
     return MPI_SUCCESS;
 }
 
 static int describe_fortran(struct ompi_info *info)
 {
-#define OPTIONAL(name, NAME)                  \
-    {                                         \
-        "mpi_" #name "_supported", MPI_##NAME \
-    }
     static const struct {
         const char *key;
         MPI_Datatype type;
     } optional[] = {
-        OPTIONAL(logical1, LOGICAL1),
-        OPTIONAL(logical2, LOGICAL2),
-        OPTIONAL(logical4, LOGICAL4),
-        OPTIONAL(logical8, LOGICAL8),
-        OPTIONAL(logical16, LOGICAL16),
-        OPTIONAL(integer1, INTEGER1),
-        OPTIONAL(integer2, INTEGER2),
-        OPTIONAL(integer4, INTEGER4),
-        OPTIONAL(integer8, INTEGER8),
-        OPTIONAL(integer16, INTEGER16),
-        OPTIONAL(real2, REAL2),
-        OPTIONAL(real4, REAL4),
-        OPTIONAL(real8, REAL8),
-        OPTIONAL(real16, REAL16),
-        OPTIONAL(complex4, COMPLEX4),
-        OPTIONAL(complex8, COMPLEX8),
-        OPTIONAL(complex16, COMPLEX16),
-        OPTIONAL(complex32, COMPLEX32),
-        OPTIONAL(double_complex, DOUBLE_COMPLEX),
+        {"mpi_logical1_supported", MPI_LOGICAL1},
+        {"mpi_logical2_supported", MPI_LOGICAL2},
+        {"mpi_logical4_supported", MPI_LOGICAL4},
+        {"mpi_logical8_supported", MPI_LOGICAL8},
+        {"mpi_logical16_supported", MPI_LOGICAL16},
+        {"mpi_integer1_supported", MPI_INTEGER1},
+        {"mpi_integer2_supported", MPI_INTEGER2},
+        {"mpi_integer4_supported", MPI_INTEGER4},
+        {"mpi_integer8_supported", MPI_INTEGER8},
+        {"mpi_integer16_supported", MPI_INTEGER16},
+        {"mpi_real2_supported", MPI_REAL2},
+        {"mpi_real4_supported", MPI_REAL4},
+        {"mpi_real8_supported", MPI_REAL8},
+        {"mpi_real16_supported", MPI_REAL16},
+        {"mpi_complex4_supported", MPI_COMPLEX4},
+        {"mpi_complex8_supported", MPI_COMPLEX8},
+        {"mpi_complex16_supported", MPI_COMPLEX16},
+        {"mpi_complex32_supported", MPI_COMPLEX32},
+        {"mpi_double_complex_supported", MPI_DOUBLE_COMPLEX},
     };
     for (size_t i = 0; i < opal_count_of(optional); i++)
-        OMPI_TRY(ompi_info_set(info, optional[i].key,
+        OMPI_TRY(ompi_info_put(info, optional[i].key,
                                ompi_datatype_find(optional[i].type) ? "true" : "false"));
     return describe_sizes(fortran_sizes, info);
 }
 
-static int get_abi_info(bool is_fortran, MPI_Info *handle)
+int ompi_abi_get_info(MPI_Info *info)
 {
-    struct ompi_info info = {0};
-    const int error = is_fortran ? describe_fortran(&info) : describe_sizes(c_sizes, &info);
-    return ompi_info_hand_over(&info, error, handle);
+    struct ompi_info sizes = {0};
+    return ompi_info_hand_over(&sizes, describe_sizes(c_sizes, &sizes), info);
 }
 
-static int get_fortran_booleans(int logical_size, void *logical_true, void *logical_false,
-                                int *is_set)
+int ompi_abi_get_fortran_info(MPI_Info *info)
+{
+    struct ompi_info types = {0};
+    return ompi_info_hand_over(&types, describe_fortran(&types), info);
+}
+
+int ompi_abi_get_fortran_booleans(int logical_size, void *logical_true, void *logical_false,
+                                  int *is_set)
 {
     OMPI_REQUIRE(logical_size > 0 && logical_size <= 16 && !(logical_size & (logical_size - 1)),
                  MPI_ERR_ARG, "logical_size is %d; it must be 1, 2, 4, 8 or 16", logical_size);
@@ -172,27 +184,27 @@ static int refuse_fortran_settings(void)
     return ompi_fail(MPI_ERR_ABI, "the properties of Fortran's types are already set");
 }
 
-OMPI_UNLOCKED_CALL(Abi_get_info, (MPI_Info * info), NULL, get_abi_info(false, info));
-OMPI_UNLOCKED_CALL(Abi_get_fortran_info, (MPI_Info * info), NULL, get_abi_info(true, info));
-OMPI_UNLOCKED_CALL(Abi_set_fortran_info, (MPI_Info info), NULL,
-                   ((void)info, refuse_fortran_settings()));
-OMPI_UNLOCKED_CALL(Abi_get_fortran_booleans,
-                   (int logical_size, void *logical_true, void *logical_false, int *is_set), NULL,
-                   get_fortran_booleans(logical_size, logical_true, logical_false, is_set));
-OMPI_UNLOCKED_CALL(Abi_set_fortran_booleans, (int size, void *logical_true, void *logical_false),
-                   NULL,
-                   ((void)size, (void)logical_true, (void)logical_false,
-                    refuse_fortran_settings()));
+int ompi_abi_set_fortran_info(MPI_Info info)
+{
+    (void)info;
+    return refuse_fortran_settings();
+}
+
+int ompi_abi_set_fortran_booleans(int logical_size, void *logical_true, void *logical_false)
+{
+    (void)logical_size, (void)logical_true, (void)logical_false;
+    return refuse_fortran_settings();
+}
 
 /* Memory */
 
-static int alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
+int ompi_alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
 {
     const struct ompi_info *hints;
     OMPI_REQUIRE_NATURAL(size, MPI_ERR_ARG);
     OMPI_TRY(ompi_info_resolve(info, &hints));
     OMPI_REQUIRE_POINTER(baseptr);
-    const char *text = ompi_info_get(hints, "mpi_minimum_memory_alignment");
+    const char *text = ompi_info_value(hints, "mpi_minimum_memory_alignment");
     size_t alignment = text ? strtoull(text, NULL, 10) : 0;
     if (alignment < OPAL_CACHE_LINE || alignment & (alignment - 1))
         alignment = OPAL_CACHE_LINE;
@@ -201,9 +213,11 @@ static int alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
     return MPI_SUCCESS;
 }
 
-OMPI_UNLOCKED_CALL(Alloc_mem, (MPI_Aint size, MPI_Info info, void *baseptr), NULL,
-                   alloc_mem(size, info, baseptr));
-OMPI_UNLOCKED_CALL(Free_mem, (void *base), NULL, (free(base), MPI_SUCCESS));
+int ompi_free_mem(void *base)
+{
+    free(base);
+    return MPI_SUCCESS;
+}
 
 /* Time, and the hook for profilers */
 
@@ -214,16 +228,18 @@ static double seconds_from(int (*read_clock)(clockid_t clock, struct timespec *t
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-double PMPI_Wtime(void)
+double ompi_wtime(void)
 {
     return seconds_from(clock_gettime);
 }
-OMPI_ALIAS(Wtime);
 
-double PMPI_Wtick(void)
+double ompi_wtick(void)
 {
     return seconds_from(clock_getres);
 }
-OMPI_ALIAS(Wtick);
 
-OMPI_UNLOCKED_CALL(Pcontrol, (const int level, ...), NULL, ((void)level, MPI_SUCCESS));
+int ompi_pcontrol(const int level)
+{
+    (void)level;
+    return MPI_SUCCESS;
+}

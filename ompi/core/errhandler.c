@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ompi/comm/group.h"
 #include "ompi/core/error.h"
 
 enum reaction { UNDECIDED, END_JOB, RETURN_CODE, CALL_FUNCTION };
@@ -12,12 +13,7 @@ enum reaction { UNDECIDED, END_JOB, RETURN_CODE, CALL_FUNCTION };
 struct response {
     enum reaction reaction;
     enum ompi_kind kind;
-    union {
-        MPI_Comm_errhandler_function *comm;
-        MPI_File_errhandler_function *file;
-        MPI_Session_errhandler_function *session;
-        MPI_Win_errhandler_function *win;
-    };
+    struct ompi_error_callback callback;
 };
 
 struct ompi_errhandler {
@@ -27,7 +23,7 @@ struct ompi_errhandler {
     atomic_int user_references; /* so that freeing too often cannot take an object's */
 };
 
-/* The first acts as the second, and marks an object whose handler was never set. */
+/* MPI_ERRORS_ARE_FATAL is here twice: the first marks an object whose handler was never set. */
 static struct ompi_errhandler predefined[] = {
     {.response.reaction = END_JOB, .handle = MPI_ERRORS_ARE_FATAL},
     {.response.reaction = END_JOB, .handle = MPI_ERRORS_ARE_FATAL},
@@ -170,18 +166,21 @@ void ompi_blame(const struct ompi_object *object)
     failure.subject = object->handle;
 }
 
-void *ompi_blame_errhandler(MPI_Errhandler errhandler, enum ompi_kind kind)
+int ompi_blame_errhandler(MPI_Errhandler errhandler, enum ompi_kind kind, int error)
 {
-    if (ompi_errhandler_check(errhandler, kind) != MPI_SUCCESS)
-        return NULL;
-    failure.response = find(errhandler)->response;
-    failure.subject = kind == OMPI_COMM ? (void *)MPI_COMM_NULL : (void *)MPI_SESSION_NULL;
-    return NULL;
+    if (error && ompi_errhandler_check(errhandler, kind) == MPI_SUCCESS) {
+        failure.response = find(errhandler)->response;
+        failure.subject = kind == OMPI_COMM ? (void *)MPI_COMM_NULL : (void *)MPI_SESSION_NULL;
+    }
+    return error;
 }
 
 static const struct ompi_object *object_for(const void *subject)
 {
     static const enum ompi_kind kinds[] = {OMPI_COMM, OMPI_WIN, OMPI_SESSION, OMPI_FILE};
+    const struct ompi_group *group = ompi_handle_find(OMPI_GROUP, subject);
+    if (group)
+        subject = group->session;
     for (size_t i = 0; i < opal_count_of(kinds); i++) {
         const struct ompi_object *object = ompi_object_find(kinds[i], subject);
         if (object)
@@ -192,7 +191,7 @@ static const struct ompi_object *object_for(const void *subject)
     return self && self->errhandler != initial ? self : ompi_handle_find(OMPI_COMM, MPI_COMM_WORLD);
 }
 
-void ompi_abort(int code, const char *message)
+void ompi_end_job(int code, const char *message)
 {
     opal_job_abort(code == 0 && !ompi_engine.worker ? 1 : code, message);
 }
@@ -206,19 +205,7 @@ static _Noreturn void end_job(const char *call, const char *reason, int code)
         snprintf(rank, sizeof rank, " on rank %u", ompi_engine.worker->job->self.rank);
     snprintf(message, sizeof message, "%s failed%s: %s (%s)", call, rank,
              *reason ? reason : "an error was raised", text);
-    ompi_abort(code, message);
-}
-
-static void call_function(const struct response *response, void *subject, int code)
-{
-    if (response->kind == OMPI_COMM)
-        response->comm(&(MPI_Comm){subject}, &code);
-    else if (response->kind == OMPI_WIN)
-        response->win(&(MPI_Win){subject}, &code);
-    else if (response->kind == OMPI_SESSION)
-        response->session(&(MPI_Session){subject}, &code);
-    else
-        response->file(&(MPI_File){subject}, &code);
+    ompi_end_job(code, message);
 }
 
 int ompi_raise(const char *call, const void *subject, int code)
@@ -232,7 +219,7 @@ int ompi_raise(const char *call, const void *subject, int code)
     memset(&failure, 0, sizeof failure);
     const int cause = raised.code_in_status ? raised.code_in_status : code;
     if (raised.response.reaction == CALL_FUNCTION)
-        call_function(&raised.response, raised.subject, cause);
+        raised.response.callback.function(raised.response.callback.context, raised.subject, cause);
     else if (raised.response.reaction != RETURN_CODE)
         end_job(call, raised.reason, cause);
     return code;
@@ -240,21 +227,22 @@ int ompi_raise(const char *call, const void *subject, int code)
 
 /* The calls */
 
-static int create(struct response response, bool has_function, MPI_Errhandler *errhandler)
+static int create(enum ompi_kind kind, struct ompi_error_callback callback,
+                  MPI_Errhandler *errhandler)
 {
-    OMPI_REQUIRE(has_function, MPI_ERR_ARG, "the handler's function is NULL");
+    OMPI_REQUIRE(callback.function, MPI_ERR_ARG, "the handler's function is NULL");
     OMPI_REQUIRE_POINTER(errhandler);
     void *handle;
     struct ompi_errhandler *handler =
         ompi_handle_allocate(OMPI_ERRHANDLER, sizeof *handler, &handle);
     if (!handler)
         return ompi_no_memory();
-    *handler = (struct ompi_errhandler){response, handle, 1, 1};
+    *handler = (struct ompi_errhandler){{CALL_FUNCTION, kind, callback}, handle, 1, 1};
     *errhandler = handle;
     return MPI_SUCCESS;
 }
 
-static int errhandler_free(MPI_Errhandler *errhandler)
+int ompi_errhandler_free(MPI_Errhandler *errhandler)
 {
     OMPI_REQUIRE_POINTER(errhandler);
     struct ompi_errhandler *handler = find(*errhandler);
@@ -315,22 +303,86 @@ static int call(const char *name, enum ompi_kind kind, const void *handle, int e
     return MPI_SUCCESS;
 }
 
-#define ERRHANDLER_CALLS(Kind, KIND, member)                                                    \
-    OMPI_UNLOCKED_CALL(Kind##_create_errhandler,                                                \
-                       (MPI_##Kind##_errhandler_function * function, MPI_Errhandler * handler), \
-                       NULL,                                                                    \
-                       create((struct response){CALL_FUNCTION, KIND, .member = function},       \
-                              function != NULL, handler));                                      \
-    OMPI_CALL(Kind##_set_errhandler, (MPI_##Kind subject, MPI_Errhandler handler), subject,     \
-              set(KIND, subject, handler));                                                     \
-    OMPI_CALL(Kind##_get_errhandler, (MPI_##Kind subject, MPI_Errhandler * handler), subject,   \
-              get(KIND, subject, handler));                                                     \
-    OMPI_UNLOCKED_CALL(Kind##_call_errhandler, (MPI_##Kind subject, int errorcode), subject,    \
-                       call("MPI_" #Kind "_call_errhandler", KIND, subject, errorcode))
+int ompi_comm_create_errhandler(struct ompi_error_callback comm_errhandler_fn,
+                                MPI_Errhandler *errhandler)
+{
+    return create(OMPI_COMM, comm_errhandler_fn, errhandler);
+}
 
-ERRHANDLER_CALLS(Comm, OMPI_COMM, comm);
-ERRHANDLER_CALLS(File, OMPI_FILE, file);
-ERRHANDLER_CALLS(Session, OMPI_SESSION, session);
-ERRHANDLER_CALLS(Win, OMPI_WIN, win);
-OMPI_UNLOCKED_CALL(Errhandler_free, (MPI_Errhandler * errhandler), NULL,
-                   errhandler_free(errhandler));
+int ompi_comm_set_errhandler(MPI_Comm comm, MPI_Errhandler errhandler)
+{
+    return set(OMPI_COMM, comm, errhandler);
+}
+
+int ompi_comm_get_errhandler(MPI_Comm comm, MPI_Errhandler *errhandler)
+{
+    return get(OMPI_COMM, comm, errhandler);
+}
+
+int ompi_comm_call_errhandler(MPI_Comm comm, int errorcode)
+{
+    return call("MPI_Comm_call_errhandler", OMPI_COMM, comm, errorcode);
+}
+
+int ompi_file_create_errhandler(struct ompi_error_callback file_errhandler_fn,
+                                MPI_Errhandler *errhandler)
+{
+    return create(OMPI_FILE, file_errhandler_fn, errhandler);
+}
+
+int ompi_file_set_errhandler(MPI_File file, MPI_Errhandler errhandler)
+{
+    return set(OMPI_FILE, file, errhandler);
+}
+
+int ompi_file_get_errhandler(MPI_File file, MPI_Errhandler *errhandler)
+{
+    return get(OMPI_FILE, file, errhandler);
+}
+
+int ompi_file_call_errhandler(MPI_File fh, int errorcode)
+{
+    return call("MPI_File_call_errhandler", OMPI_FILE, fh, errorcode);
+}
+
+int ompi_session_create_errhandler(struct ompi_error_callback session_errhandler_fn,
+                                   MPI_Errhandler *errhandler)
+{
+    return create(OMPI_SESSION, session_errhandler_fn, errhandler);
+}
+
+int ompi_session_set_errhandler(MPI_Session session, MPI_Errhandler errhandler)
+{
+    return set(OMPI_SESSION, session, errhandler);
+}
+
+int ompi_session_get_errhandler(MPI_Session session, MPI_Errhandler *errhandler)
+{
+    return get(OMPI_SESSION, session, errhandler);
+}
+
+int ompi_session_call_errhandler(MPI_Session session, int errorcode)
+{
+    return call("MPI_Session_call_errhandler", OMPI_SESSION, session, errorcode);
+}
+
+int ompi_win_create_errhandler(struct ompi_error_callback win_errhandler_fn,
+                               MPI_Errhandler *errhandler)
+{
+    return create(OMPI_WIN, win_errhandler_fn, errhandler);
+}
+
+int ompi_win_set_errhandler(MPI_Win win, MPI_Errhandler errhandler)
+{
+    return set(OMPI_WIN, win, errhandler);
+}
+
+int ompi_win_get_errhandler(MPI_Win win, MPI_Errhandler *errhandler)
+{
+    return get(OMPI_WIN, win, errhandler);
+}
+
+int ompi_win_call_errhandler(MPI_Win win, int errorcode)
+{
+    return call("MPI_Win_call_errhandler", OMPI_WIN, win, errorcode);
+}

@@ -8,16 +8,20 @@
 bool ompi_error_text(int code, char text[MPI_MAX_ERROR_STRING]);
 
 /* The value of the attribute MPI_LASTUSEDCODE. */
-int *ompi_last_used_code(void);
+struct ompi_attribute_value *ompi_last_used_code(void);
+
+/* The lock of the classes and codes that the program adds. */
+void ompi_error_codes_enter(void);
+void ompi_error_codes_leave(void);
 
 /* Gives MPI_ERR_IN_STATUS, and has the handler see `code`. */
 OPAL_COLD int ompi_fail_in_status(int code);
 
-/* Like ompi_blame, for a call that is given a handler for the object that it fails to make.
- * Gives NULL, so that it can stand as the subject in the call's definition. */
-OPAL_COLD void *ompi_blame_errhandler(MPI_Errhandler errhandler, enum ompi_kind kind);
+/* Gives `error`, which goes to `errhandler`: for a call that is given a handler for the object
+ * that it fails to make. */
+int ompi_blame_errhandler(MPI_Errhandler errhandler, enum ompi_kind kind, int error);
 
 /* Ends the job. */
-_Noreturn void ompi_abort(int code, const char *message);
+_Noreturn void ompi_end_job(int code, const char *message);
 
 #endif

@@ -105,7 +105,18 @@ struct added_code {
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
 static struct added_code *added;
 static int added_count;
-static int last_used_code = MPI_ERR_LASTCODE;
+static struct ompi_attribute_value last_used_code = {OMPI_LEGACY_FORTRAN,
+                                                     .integer = MPI_ERR_LASTCODE};
+
+void ompi_error_codes_enter(void)
+{
+    opal_lock(&lock);
+}
+
+void ompi_error_codes_leave(void)
+{
+    opal_unlock(&lock);
+}
 
 static const char *predefined_text(int code)
 {
@@ -123,7 +134,7 @@ static struct added_code *find_added(int code)
     return added[code - FIRST_ADDED].class ? &added[code - FIRST_ADDED] : NULL;
 }
 
-int *ompi_last_used_code(void)
+struct ompi_attribute_value *ompi_last_used_code(void)
 {
     return &last_used_code;
 }
@@ -138,7 +149,7 @@ bool ompi_error_text(int code, char text[MPI_MAX_ERROR_STRING])
     return entry || found;
 }
 
-static int error_string(int errorcode, char *string, int *resultlen)
+int ompi_error_string(int errorcode, char *string, int *resultlen)
 {
     OMPI_REQUIRE_POINTER(string);
     OMPI_REQUIRE_POINTER(resultlen);
@@ -148,7 +159,7 @@ static int error_string(int errorcode, char *string, int *resultlen)
     return MPI_SUCCESS;
 }
 
-static int error_class(int errorcode, int *errorclass)
+int ompi_error_class(int errorcode, int *errorclass)
 {
     OMPI_REQUIRE_POINTER(errorclass);
     const struct added_code *entry = find_added(errorcode);
@@ -169,20 +180,20 @@ static int add(int class, int *code)
         if (!grown)
             return ompi_no_memory();
         added = grown;
-        last_used_code = FIRST_ADDED + added_count++;
+        last_used_code.integer = FIRST_ADDED + added_count++;
     }
     *code = FIRST_ADDED + index;
     added[index] = (struct added_code){.class = class ? class : *code};
     return MPI_SUCCESS;
 }
 
-static int add_class(int *errorclass)
+int ompi_add_error_class(int *errorclass)
 {
     OMPI_REQUIRE_POINTER(errorclass);
     return add(0, errorclass);
 }
 
-static int add_code(int errorclass, int *errorcode)
+int ompi_add_error_code(int errorclass, int *errorcode)
 {
     OMPI_REQUIRE_POINTER(errorcode);
     const struct added_code *entry = find_added(errorclass);
@@ -191,13 +202,17 @@ static int add_code(int errorclass, int *errorcode)
     return add(errorclass, errorcode);
 }
 
-#define RESOLVE_ADDED(entry, code)                      \
-    struct added_code *const(entry) = find_added(code); \
-    OMPI_REQUIRE(entry, MPI_ERR_ARG, "%s %d is not one that the program added", #code, code)
-
-static int add_string(int errorcode, const char *string)
+static int resolve_added(int code, const char *name, struct added_code **entry)
 {
-    RESOLVE_ADDED(entry, errorcode);
+    *entry = find_added(code);
+    OMPI_REQUIRE(*entry, MPI_ERR_ARG, "%s %d is not one that the program added", name, code);
+    return MPI_SUCCESS;
+}
+
+int ompi_add_error_string(int errorcode, const char *string)
+{
+    struct added_code *entry;
+    OMPI_TRY(resolve_added(errorcode, "errorcode", &entry));
     OMPI_REQUIRE_POINTER(string);
     OMPI_REQUIRE(strlen(string) < MPI_MAX_ERROR_STRING, MPI_ERR_ARG,
                  "string is longer than MPI_MAX_ERROR_STRING allows");
@@ -209,18 +224,20 @@ static int add_string(int errorcode, const char *string)
     return MPI_SUCCESS;
 }
 
-static int remove_string(int errorcode)
+int ompi_remove_error_string(int errorcode)
 {
-    RESOLVE_ADDED(entry, errorcode);
+    struct added_code *entry;
+    OMPI_TRY(resolve_added(errorcode, "errorcode", &entry));
     OMPI_REQUIRE(entry->text, MPI_ERR_ARG, "errorcode %d has no string", errorcode);
     free(entry->text);
     entry->text = NULL;
     return MPI_SUCCESS;
 }
 
-static int remove_code(int code, bool is_class)
+static int remove_code(int code, const char *name, bool is_class)
 {
-    RESOLVE_ADDED(entry, code);
+    struct added_code *entry;
+    OMPI_TRY(resolve_added(code, name, &entry));
     OMPI_REQUIRE((entry->class == code) == is_class, MPI_ERR_ARG, "%d is %s error class", code,
                  is_class ? "not an" : "an");
     OMPI_REQUIRE(!entry->text, MPI_ERR_ARG, "%d still has a string; remove that first", code);
@@ -231,15 +248,12 @@ static int remove_code(int code, bool is_class)
     return MPI_SUCCESS;
 }
 
-#define CODE_CALL(name, parameters, body) \
-    OMPI_DEFINE(name, parameters, NULL, opal_lock(&lock), body, opal_unlock(&lock))
+int ompi_remove_error_class(int errorclass)
+{
+    return remove_code(errorclass, "errorclass", true);
+}
 
-OMPI_UNLOCKED_CALL(Error_string, (int errorcode, char *string, int *resultlen), NULL,
-                   error_string(errorcode, string, resultlen));
-CODE_CALL(Error_class, (int errorcode, int *errorclass), error_class(errorcode, errorclass));
-CODE_CALL(Add_error_class, (int *errorclass), add_class(errorclass));
-CODE_CALL(Add_error_code, (int errorclass, int *errorcode), add_code(errorclass, errorcode));
-CODE_CALL(Add_error_string, (int errorcode, const char *string), add_string(errorcode, string));
-CODE_CALL(Remove_error_class, (int errorclass), remove_code(errorclass, true));
-CODE_CALL(Remove_error_code, (int errorcode), remove_code(errorcode, false));
-CODE_CALL(Remove_error_string, (int errorcode), remove_string(errorcode));
+int ompi_remove_error_code(int errorcode)
+{
+    return remove_code(errorcode, "errorcode", false);
+}

@@ -117,11 +117,17 @@ void ompi_explain_handle(enum ompi_kind kind, const void *handle, const char *na
         const char *noun, *null_name;
         const void *null;
     } kinds[OMPI_WIN + 1] = {
-#define KIND(kind, noun) [OMPI_##kind] = {noun, "MPI_" #kind "_NULL", MPI_##kind##_NULL}
-        KIND(COMM, "communicator"), KIND(DATATYPE, "datatype"), KIND(ERRHANDLER, "error handler"),
-        KIND(FILE, "file"),         KIND(GROUP, "group"),       KIND(INFO, "info object"),
-        KIND(MESSAGE, "message"),   KIND(OP, "operation"),      KIND(REQUEST, "request"),
-        KIND(SESSION, "session"),   KIND(WIN, "window"),
+        [OMPI_COMM] = {"communicator", "MPI_COMM_NULL", MPI_COMM_NULL},
+        [OMPI_DATATYPE] = {"datatype", "MPI_DATATYPE_NULL", MPI_DATATYPE_NULL},
+        [OMPI_ERRHANDLER] = {"error handler", "MPI_ERRHANDLER_NULL", MPI_ERRHANDLER_NULL},
+        [OMPI_FILE] = {"file", "MPI_FILE_NULL", MPI_FILE_NULL},
+        [OMPI_GROUP] = {"group", "MPI_GROUP_NULL", MPI_GROUP_NULL},
+        [OMPI_INFO] = {"info object", "MPI_INFO_NULL", MPI_INFO_NULL},
+        [OMPI_MESSAGE] = {"message", "MPI_MESSAGE_NULL", MPI_MESSAGE_NULL},
+        [OMPI_OP] = {"operation", "MPI_OP_NULL", MPI_OP_NULL},
+        [OMPI_REQUEST] = {"request", "MPI_REQUEST_NULL", MPI_REQUEST_NULL},
+        [OMPI_SESSION] = {"session", "MPI_SESSION_NULL", MPI_SESSION_NULL},
+        [OMPI_WIN] = {"window", "MPI_WIN_NULL", MPI_WIN_NULL},
     };
     if (handle == kinds[kind].null)
         ompi_explain("%s is %s", name, kinds[kind].null_name);
@@ -136,27 +142,3 @@ void ompi_explain_handle(enum ompi_kind kind, const void *handle, const char *na
         ompi_explain("%s (%#lx) is not a valid %s; was it freed, or never set?", name,
                      (unsigned long)(uintptr_t)handle, kinds[kind].noun);
 }
-
-#define CONVERSIONS(Kind, Handle)           \
-    int PMPI_##Kind##_toint(Handle handle)  \
-    {                                       \
-        return ompi_handle_to_int(handle);  \
-    }                                       \
-    Handle PMPI_##Kind##_fromint(int value) \
-    {                                       \
-        return ompi_handle_from_int(value); \
-    }                                       \
-    OMPI_ALIAS(Kind##_toint);               \
-    OMPI_ALIAS(Kind##_fromint)
-
-CONVERSIONS(Comm, MPI_Comm);
-CONVERSIONS(Errhandler, MPI_Errhandler);
-CONVERSIONS(File, MPI_File);
-CONVERSIONS(Group, MPI_Group);
-CONVERSIONS(Info, MPI_Info);
-CONVERSIONS(Message, MPI_Message);
-CONVERSIONS(Op, MPI_Op);
-CONVERSIONS(Request, MPI_Request);
-CONVERSIONS(Session, MPI_Session);
-CONVERSIONS(Type, MPI_Datatype);
-CONVERSIONS(Win, MPI_Win);

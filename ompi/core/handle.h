@@ -140,13 +140,14 @@ static inline bool ompi_handle_is_predefined(const void *handle)
 /* Explains why the argument `name` is no handle of that kind. */
 OPAL_COLD void ompi_explain_handle(enum ompi_kind kind, const void *handle, const char *name);
 
-/* Declares `variable`, a pointer to `type`, as the object of the argument `handle`; or returns
- * `code` from the function around it. */
-/* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define OMPI_RESOLVE(type, variable, kind, handle, code)   \
-    type *const variable = ompi_handle_find(kind, handle); \
-    if (opal_unlikely(!variable))                          \
-    return ompi_explain_handle(kind, handle, #handle), code
-/* NOLINTEND(bugprone-macro-parentheses) */
+/* Gives `code`, with that explanation, if looking up `handle` found no `object`. */
+OPAL_INLINE int ompi_handle_check(const void *object, enum ompi_kind kind, const void *handle,
+                                  const char *name, int code)
+{
+    if (opal_likely(object))
+        return MPI_SUCCESS;
+    ompi_explain_handle(kind, handle, name);
+    return code;
+}
 
 #endif

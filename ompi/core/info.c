@@ -15,6 +15,16 @@ struct ompi_info_pair {
 /* Guards the objects that the user holds. */
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
 
+void ompi_info_enter(void)
+{
+    opal_lock(&lock);
+}
+
+void ompi_info_leave(void)
+{
+    opal_unlock(&lock);
+}
+
 static struct ompi_info_pair *find_pair(const struct ompi_info *info, const char *key)
 {
     for (int i = 0; i < info->count; i++)
@@ -23,7 +33,7 @@ static struct ompi_info_pair *find_pair(const struct ompi_info *info, const char
     return NULL;
 }
 
-const char *ompi_info_get(const struct ompi_info *info, const char *key)
+const char *ompi_info_value(const struct ompi_info *info, const char *key)
 {
     const struct ompi_info_pair *pair = find_pair(info, key);
     return pair ? pair->value : NULL;
@@ -31,11 +41,11 @@ const char *ompi_info_get(const struct ompi_info *info, const char *key)
 
 bool ompi_info_is_true(const struct ompi_info *info, const char *key)
 {
-    const char *value = ompi_info_get(info, key);
+    const char *value = ompi_info_value(info, key);
     return value && strcmp(value, "true") == 0;
 }
 
-int ompi_info_set(struct ompi_info *info, const char *key, const char *value)
+int ompi_info_put(struct ompi_info *info, const char *key, const char *value)
 {
     const size_t key_size = strlen(key) + 1, value_length = strnlen(value, MPI_MAX_INFO_VAL);
     char *text = malloc(key_size + value_length + 1);
@@ -60,17 +70,17 @@ int ompi_info_set(struct ompi_info *info, const char *key, const char *value)
     return MPI_SUCCESS;
 }
 
-int ompi_info_set_number(struct ompi_info *info, const char *key, long long value)
+int ompi_info_put_number(struct ompi_info *info, const char *key, long long value)
 {
     char text[24];
     snprintf(text, sizeof text, "%lld", value);
-    return ompi_info_set(info, key, text);
+    return ompi_info_put(info, key, text);
 }
 
 int ompi_info_merge(struct ompi_info *to, const struct ompi_info *from)
 {
     for (int i = 0; i < from->count; i++)
-        OMPI_TRY(ompi_info_set(to, from->pairs[i].key, from->pairs[i].value));
+        OMPI_TRY(ompi_info_put(to, from->pairs[i].key, from->pairs[i].value));
     return MPI_SUCCESS;
 }
 
@@ -104,8 +114,11 @@ int ompi_info_publish(const struct ompi_info *info, MPI_Info *handle)
     return ompi_info_hand_over(&copy, ompi_info_merge(&copy, info), handle);
 }
 
-#define RESOLVE_INFO(variable, handle) \
-    OMPI_RESOLVE(struct ompi_info, variable, OMPI_INFO, handle, MPI_ERR_INFO)
+static int resolve(MPI_Info info, struct ompi_info **object)
+{
+    *object = ompi_handle_find(OMPI_INFO, info);
+    return ompi_handle_check(*object, OMPI_INFO, info, "info", MPI_ERR_INFO);
+}
 
 /* MPI_INFO_ENV is filled when it is first read, as few programs do. */
 static int resolve_readable(MPI_Info info, const struct ompi_info **object)
@@ -117,10 +130,11 @@ static int resolve_readable(MPI_Info info, const struct ompi_info **object)
         if (environment.count == 0)
             OMPI_TRY(ompi_describe_launch(0, NULL, &environment));
         if (level && !find_pair(&environment, "thread_level"))
-            OMPI_TRY(ompi_info_set(&environment, "thread_level", level));
+            OMPI_TRY(ompi_info_put(&environment, "thread_level", level));
         return MPI_SUCCESS;
     }
-    RESOLVE_INFO(found, info);
+    struct ompi_info *found;
+    OMPI_TRY(resolve(info, &found));
     *object = found;
     return MPI_SUCCESS;
 }
@@ -137,7 +151,7 @@ int ompi_info_write_back(MPI_Info info, const char *key, const char *value)
 {
     opal_lock(&lock);
     struct ompi_info *object = ompi_handle_find(OMPI_INFO, info);
-    const int error = object ? ompi_info_set(object, key, value) : MPI_SUCCESS;
+    const int error = object ? ompi_info_put(object, key, value) : MPI_SUCCESS;
     opal_unlock(&lock);
     return error;
 }
@@ -150,23 +164,29 @@ static int check_key(const char *key)
     return MPI_SUCCESS;
 }
 
-static int create_env(int argc, char *argv[], MPI_Info *info)
+int ompi_info_create(MPI_Info *info)
+{
+    return ompi_info_publish(&(struct ompi_info){0}, info);
+}
+
+int ompi_info_create_env(int argc, char *argv[], MPI_Info *info)
 {
     struct ompi_info launch = {0};
     return ompi_info_hand_over(&launch, ompi_describe_launch(argc, argv, &launch), info);
 }
 
-static int duplicate(MPI_Info info, MPI_Info *newinfo)
+int ompi_info_dup(MPI_Info info, MPI_Info *newinfo)
 {
     const struct ompi_info *object;
     OMPI_TRY(resolve_readable(info, &object));
     return ompi_info_publish(object, newinfo);
 }
 
-static int info_free(MPI_Info *info)
+int ompi_info_free(MPI_Info *info)
 {
     OMPI_REQUIRE_POINTER(info);
-    RESOLVE_INFO(object, *info);
+    struct ompi_info *object;
+    OMPI_TRY(resolve(*info, &object));
     ompi_handle_destroy(*info);
     ompi_info_clear(object);
     free(object);
@@ -174,19 +194,21 @@ static int info_free(MPI_Info *info)
     return MPI_SUCCESS;
 }
 
-static int set(MPI_Info info, const char *key, const char *value)
+int ompi_info_set(MPI_Info info, const char *key, const char *value)
 {
-    RESOLVE_INFO(object, info);
+    struct ompi_info *object;
+    OMPI_TRY(resolve(info, &object));
     OMPI_TRY(check_key(key));
     OMPI_REQUIRE(value, MPI_ERR_INFO_VALUE, "value is NULL");
     OMPI_REQUIRE(strlen(value) <= MPI_MAX_INFO_VAL, MPI_ERR_INFO_VALUE,
                  "value is longer than MPI_MAX_INFO_VAL");
-    return ompi_info_set(object, key, value);
+    return ompi_info_put(object, key, value);
 }
 
-static int delete_key(MPI_Info info, const char *key)
+int ompi_info_delete(MPI_Info info, const char *key)
 {
-    RESOLVE_INFO(object, info);
+    struct ompi_info *object;
+    OMPI_TRY(resolve(info, &object));
     OMPI_TRY(check_key(key));
     struct ompi_info_pair *pair = find_pair(object, key);
     OMPI_REQUIRE(pair, MPI_ERR_INFO_NOKEY, "key \"%s\" is not set", key);
@@ -202,12 +224,12 @@ static int look_up(MPI_Info info, const char *key, int *flag, const char **value
     OMPI_TRY(resolve_readable(info, &object));
     OMPI_TRY(check_key(key));
     OMPI_REQUIRE_POINTER(flag);
-    *value = ompi_info_get(object, key);
+    *value = ompi_info_value(object, key);
     *flag = *value != NULL;
     return MPI_SUCCESS;
 }
 
-static int get(MPI_Info info, const char *key, int valuelen, char *value, int *flag)
+int ompi_info_get(MPI_Info info, const char *key, int valuelen, char *value, int *flag)
 {
     const char *found;
     OMPI_TRY(look_up(info, key, flag, &found));
@@ -218,14 +240,14 @@ static int get(MPI_Info info, const char *key, int valuelen, char *value, int *f
     return MPI_SUCCESS;
 }
 
-static int get_string(MPI_Info info, const char *key, int *buflen, char *value, int *flag)
+int ompi_info_get_string(MPI_Info info, const char *key, int *buflen, char *value, int *flag)
 {
     const char *found;
     OMPI_TRY(look_up(info, key, flag, &found));
     return found ? ompi_give_text(found, buflen, value) : MPI_SUCCESS;
 }
 
-static int get_valuelen(MPI_Info info, const char *key, int *valuelen, int *flag)
+int ompi_info_get_valuelen(MPI_Info info, const char *key, int *valuelen, int *flag)
 {
     const char *found;
     OMPI_TRY(look_up(info, key, flag, &found));
@@ -235,7 +257,7 @@ static int get_valuelen(MPI_Info info, const char *key, int *valuelen, int *flag
     return MPI_SUCCESS;
 }
 
-static int get_nkeys(MPI_Info info, int *nkeys)
+int ompi_info_get_nkeys(MPI_Info info, int *nkeys)
 {
     const struct ompi_info *object;
     OMPI_TRY(resolve_readable(info, &object));
@@ -244,7 +266,7 @@ static int get_nkeys(MPI_Info info, int *nkeys)
     return MPI_SUCCESS;
 }
 
-static int get_nthkey(MPI_Info info, int n, char *key)
+int ompi_info_get_nthkey(MPI_Info info, int n, char *key)
 {
     const struct ompi_info *object;
     OMPI_TRY(resolve_readable(info, &object));
@@ -253,21 +275,3 @@ static int get_nthkey(MPI_Info info, int n, char *key)
     ompi_copy_text(key, MPI_MAX_INFO_KEY, object->pairs[n].key);
     return MPI_SUCCESS;
 }
-
-#define INFO_CALL(name, parameters, body) \
-    OMPI_DEFINE(name, parameters, NULL, opal_lock(&lock), body, opal_unlock(&lock))
-
-INFO_CALL(Info_create, (MPI_Info * info), ompi_info_publish(&(struct ompi_info){0}, info));
-INFO_CALL(Info_create_env, (int argc, char *argv[], MPI_Info *info), create_env(argc, argv, info));
-INFO_CALL(Info_dup, (MPI_Info info, MPI_Info *newinfo), duplicate(info, newinfo));
-INFO_CALL(Info_free, (MPI_Info * info), info_free(info));
-INFO_CALL(Info_set, (MPI_Info info, const char *key, const char *value), set(info, key, value));
-INFO_CALL(Info_delete, (MPI_Info info, const char *key), delete_key(info, key));
-INFO_CALL(Info_get, (MPI_Info info, const char *key, int valuelen, char *value, int *flag),
-          get(info, key, valuelen, value, flag));
-INFO_CALL(Info_get_string, (MPI_Info info, const char *key, int *buflen, char *value, int *flag),
-          get_string(info, key, buflen, value, flag));
-INFO_CALL(Info_get_valuelen, (MPI_Info info, const char *key, int *valuelen, int *flag),
-          get_valuelen(info, key, valuelen, flag));
-INFO_CALL(Info_get_nkeys, (MPI_Info info, int *nkeys), get_nkeys(info, nkeys));
-INFO_CALL(Info_get_nthkey, (MPI_Info info, int n, char *key), get_nthkey(info, n, key));

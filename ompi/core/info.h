@@ -10,6 +10,10 @@ struct ompi_info {
     struct ompi_info_pair *pairs;
 };
 
+/* The lock of the MPI_Info calls. */
+void ompi_info_enter(void);
+void ompi_info_leave(void);
+
 /* For an argument that holds hints, which are borrowed for this call and read without a lock.
  * MPI_INFO_NULL and MPI_INFO_ENV give an empty set. */
 int ompi_info_resolve(MPI_Info info, const struct ompi_info **hints);
@@ -18,10 +22,10 @@ int ompi_info_resolve(MPI_Info info, const struct ompi_info **hints);
 int ompi_info_write_back(MPI_Info info, const char *key, const char *value);
 
 /* NULL if it is not set. Lasts until the key changes. */
-const char *ompi_info_get(const struct ompi_info *info, const char *key);
+const char *ompi_info_value(const struct ompi_info *info, const char *key);
 bool ompi_info_is_true(const struct ompi_info *info, const char *key);
-int ompi_info_set(struct ompi_info *info, const char *key, const char *value);
-int ompi_info_set_number(struct ompi_info *info, const char *key, long long value);
+int ompi_info_put(struct ompi_info *info, const char *key, const char *value);
+int ompi_info_put_number(struct ompi_info *info, const char *key, long long value);
 
 /* Sets every key of `from` in `to`. */
 int ompi_info_merge(struct ompi_info *to, const struct ompi_info *from);

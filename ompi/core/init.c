@@ -191,8 +191,9 @@ static int end_world(void)
 
 /* The world model */
 
-static int init(int required, int *provided)
+int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
 {
+    (void)argc, (void)argv;
     OMPI_REQUIRE_POINTER(provided);
     OMPI_REQUIRE(ompi_thread_level_name(required), MPI_ERR_ARG,
                  "required is %d, which is no thread level", required);
@@ -213,6 +214,11 @@ static int init(int required, int *provided)
     return MPI_SUCCESS;
 }
 
+int ompi_init(int *argc, char ***argv)
+{
+    return ompi_init_thread(argc, argv, MPI_THREAD_SINGLE, &(int){0});
+}
+
 static int close_world(void)
 {
     OMPI_TRY(ompi_world_close());
@@ -220,7 +226,7 @@ static int close_world(void)
     return ompi_datatype_finalize();
 }
 
-static int finalize(void)
+int ompi_finalize(void)
 {
     enum world_state found = RUNNING;
     OMPI_REQUIRE(atomic_compare_exchange_strong(&world_state, &found, FINALIZING), MPI_ERR_OTHER,
@@ -243,7 +249,17 @@ static int answer(int *flag, bool value)
     return MPI_SUCCESS;
 }
 
-static int query_thread(int *provided)
+int ompi_initialized(int *flag)
+{
+    return answer(flag, world_state >= RUNNING);
+}
+
+int ompi_finalized(int *flag)
+{
+    return answer(flag, world_state == FINALIZED);
+}
+
+int ompi_query_thread(int *provided)
 {
     OMPI_REQUIRE_INITIALIZED();
     OMPI_REQUIRE_POINTER(provided);
@@ -251,26 +267,16 @@ static int query_thread(int *provided)
     return MPI_SUCCESS;
 }
 
-static int is_thread_main(int *flag)
+int ompi_is_thread_main(int *flag)
 {
     OMPI_REQUIRE(world_state >= RUNNING, MPI_ERR_OTHER, "MPI_Init was not called");
     return answer(flag, pthread_equal(main_thread, pthread_self()));
 }
 
-static int abort_job(int errorcode)
+int ompi_abort(MPI_Comm comm, int errorcode)
 {
+    (void)comm;
     char message[64];
     snprintf(message, sizeof message, "MPI_Abort was called with error code %d", errorcode);
-    ompi_abort(errorcode, message);
+    ompi_end_job(errorcode, message);
 }
-
-OMPI_UNLOCKED_CALL(Init, (int *argc, char ***argv), NULL,
-                   ((void)argc, (void)argv, init(MPI_THREAD_SINGLE, &(int){0})));
-OMPI_UNLOCKED_CALL(Init_thread, (int *argc, char ***argv, int required, int *provided), NULL,
-                   ((void)argc, (void)argv, init(required, provided)));
-OMPI_UNLOCKED_CALL(Finalize, (void), NULL, finalize());
-OMPI_UNLOCKED_CALL(Initialized, (int *flag), NULL, answer(flag, world_state >= RUNNING));
-OMPI_UNLOCKED_CALL(Finalized, (int *flag), NULL, answer(flag, world_state == FINALIZED));
-OMPI_UNLOCKED_CALL(Query_thread, (int *provided), NULL, query_thread(provided));
-OMPI_UNLOCKED_CALL(Is_thread_main, (int *flag), NULL, is_thread_main(flag));
-OMPI_UNLOCKED_CALL(Abort, (MPI_Comm comm, int errorcode), comm, abort_job(errorcode));

@@ -131,10 +131,11 @@ const struct ompi_request_ops ompi_receive_ops = {.cancel = ompi_transfer_cancel
 
 /* The calls */
 
-static int request_free(MPI_Request *request)
+int ompi_request_free(MPI_Request *request)
 {
     OMPI_REQUIRE_POINTER(request);
-    OMPI_RESOLVE_REQUEST(object, *request);
+    struct ompi_request *object;
+    OMPI_TRY(ompi_request_resolve(*request, &object));
     if (ompi_request_is_in_progress(object) && object->ops->is_collective)
         return ompi_request_blame(
             object, ompi_fail(MPI_ERR_REQUEST, "request is a collective in progress"));
@@ -142,10 +143,11 @@ static int request_free(MPI_Request *request)
     return ompi_request_abandon(object);
 }
 
-static int cancel(const MPI_Request *request)
+int ompi_cancel(MPI_Request *request)
 {
     OMPI_REQUIRE_POINTER(request);
-    OMPI_RESOLVE_REQUEST(object, *request);
+    struct ompi_request *object;
+    OMPI_TRY(ompi_request_resolve(*request, &object));
     if (!object->ops->cancel)
         return ompi_request_blame(
             object, ompi_fail(MPI_ERR_REQUEST, "this kind of request cannot be cancelled"));
@@ -154,7 +156,8 @@ static int cancel(const MPI_Request *request)
 
 static int start(MPI_Request request)
 {
-    OMPI_RESOLVE_REQUEST(object, request);
+    struct ompi_request *object;
+    OMPI_TRY(ompi_request_resolve(request, &object));
     if (opal_unlikely(object->is_active))
         return ompi_request_blame(
             object, ompi_fail(MPI_ERR_REQUEST, "request is %s",
@@ -167,16 +170,17 @@ static int start(MPI_Request request)
     return ompi_request_blame(object, error);
 }
 
-static int start_all(int count, const MPI_Request requests[])
+int ompi_startall(int count, MPI_Request array_of_requests[])
 {
     OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
-    OMPI_REQUIRE_ARRAY(requests, count);
+    OMPI_REQUIRE_ARRAY(array_of_requests, count);
     for (int i = 0; i < count; i++)
-        OMPI_TRY(start(requests[i]));
+        OMPI_TRY(start(array_of_requests[i]));
     return MPI_SUCCESS;
 }
 
-OMPI_CALL(Request_free, (MPI_Request * request), NULL, request_free(request));
-OMPI_CALL(Cancel, (MPI_Request * request), NULL, cancel(request));
-OMPI_CALL(Start, (MPI_Request * request), NULL, start_all(1, request));
-OMPI_CALL(Startall, (int count, MPI_Request requests[]), NULL, start_all(count, requests));
+int ompi_start(MPI_Request *request)
+{
+    OMPI_REQUIRE_POINTER(request);
+    return start(*request);
+}

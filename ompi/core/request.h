@@ -70,12 +70,11 @@ static inline int ompi_request_blame(const struct ompi_request *request, int err
 int ompi_requests_open(void);
 void ompi_requests_close(void);
 
-/* Declares `variable`, or returns MPI_ERR_REQUEST. */
-#define OMPI_RESOLVE_REQUEST(variable, handle)                        \
-    struct ompi_request *const variable =                             \
-        ompi_table_find(&ompi_request_handles, OMPI_REQUEST, handle); \
-    if (opal_unlikely(!(variable)))                                   \
-    return ompi_explain_handle(OMPI_REQUEST, handle, #handle), MPI_ERR_REQUEST
+OPAL_INLINE int ompi_request_resolve(MPI_Request handle, struct ompi_request **request)
+{
+    *request = ompi_table_find(&ompi_request_handles, OMPI_REQUEST, handle);
+    return ompi_handle_check(*request, OMPI_REQUEST, handle, "request", MPI_ERR_REQUEST);
+}
 
 /* The operations of a request whose `engine` is one send or one receive. */
 int ompi_transfer_cancel(struct ompi_request *request);

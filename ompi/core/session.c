@@ -38,7 +38,7 @@ static int begin(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *session)
     OMPI_TRY(ompi_errhandler_check(errhandler, OMPI_SESSION));
     OMPI_TRY(ompi_info_resolve(info, &hints));
     OMPI_REQUIRE_POINTER(session);
-    const char *name = ompi_info_get(hints, "thread_level");
+    const char *name = ompi_info_value(hints, "thread_level");
     int level = name ? ompi_thread_level_named(name) : MPI_THREAD_MULTIPLE;
     OMPI_REQUIRE(level >= 0, MPI_ERR_ARG, "info has the thread_level \"%s\", which is unknown",
                  name);
@@ -47,6 +47,11 @@ static int begin(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *session)
     if (error)
         ompi_session_end();
     return error;
+}
+
+int ompi_session_init(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *session)
+{
+    return ompi_blame_errhandler(errhandler, OMPI_SESSION, begin(info, errhandler, session));
 }
 
 /* The end of a session. A table of handles may be replaced during any wait, so these go by index.
@@ -148,7 +153,8 @@ static weft_status finish_objects(MPI_Session session)
 static int close_session(MPI_Session *session)
 {
     OMPI_REQUIRE_POINTER(session);
-    OMPI_RESOLVE_SESSION(object, *session);
+    struct ompi_session *object;
+    OMPI_TRY(ompi_session_resolve(*session, &object));
     ompi_send_buffer_close(&object->send_buffer);
     ompi_finish_freed_requests(*session);
     OMPI_TRY(ompi_error_of(finish_objects(*session)));
@@ -157,7 +163,7 @@ static int close_session(MPI_Session *session)
     return MPI_SUCCESS;
 }
 
-static int finalize(MPI_Session *session)
+int ompi_session_finalize(MPI_Session *session)
 {
     ompi_enter_call("MPI_Session_finalize");
     const int error = close_session(session);
@@ -167,13 +173,14 @@ static int finalize(MPI_Session *session)
     return error;
 }
 
-static int get_info(MPI_Session session, MPI_Info *info_used)
+int ompi_session_get_info(MPI_Session session, MPI_Info *info_used)
 {
-    OMPI_RESOLVE_SESSION(object, session);
+    struct ompi_session *object;
+    OMPI_TRY(ompi_session_resolve(session, &object));
     struct ompi_info info = {0};
-    int error = ompi_info_set(&info, "thread_level", ompi_thread_level_name(object->thread_level));
+    int error = ompi_info_put(&info, "thread_level", ompi_thread_level_name(object->thread_level));
     if (!error)
-        error = ompi_info_set(&info, "mpi_memory_alloc_kinds", OMPI_MEMORY_KINDS);
+        error = ompi_info_put(&info, "mpi_memory_alloc_kinds", OMPI_MEMORY_KINDS);
     return ompi_info_hand_over(&info, error, info_used);
 }
 
@@ -182,11 +189,12 @@ static int get_info(MPI_Session session, MPI_Info *info_used)
 static int check_query(MPI_Session session, MPI_Info info)
 {
     const struct ompi_info *hints;
-    OMPI_RESOLVE_SESSION(object, session);
+    struct ompi_session *object;
+    OMPI_TRY(ompi_session_resolve(session, &object));
     return ompi_info_resolve(info, &hints);
 }
 
-static int count_sets(MPI_Session session, MPI_Info info, int *npset_names)
+int ompi_session_get_num_psets(MPI_Session session, MPI_Info info, int *npset_names)
 {
     OMPI_TRY(check_query(session, info));
     OMPI_REQUIRE_POINTER(npset_names);
@@ -194,7 +202,8 @@ static int count_sets(MPI_Session session, MPI_Info info, int *npset_names)
     return MPI_SUCCESS;
 }
 
-static int name_set(MPI_Session session, MPI_Info info, int n, int *pset_len, char *pset_name)
+int ompi_session_get_nth_pset(MPI_Session session, MPI_Info info, int n, int *pset_len,
+                              char *pset_name)
 {
     OMPI_TRY(check_query(session, info));
     OMPI_REQUIRE_BELOW(n, PROCESS_SETS, MPI_ERR_ARG);
@@ -217,17 +226,17 @@ static int find_set(MPI_Session session, const char *pset_name, struct pml_group
     return *members ? MPI_SUCCESS : ompi_no_memory();
 }
 
-static int describe_set(MPI_Session session, const char *pset_name, MPI_Info *handle)
+int ompi_session_get_pset_info(MPI_Session session, const char *pset_name, MPI_Info *info)
 {
     struct pml_group *members;
-    struct ompi_info info = {0};
+    struct ompi_info set = {0};
     OMPI_TRY(find_set(session, pset_name, &members));
-    const int error = ompi_info_set_number(&info, "mpi_size", members->size);
+    const int error = ompi_info_put_number(&set, "mpi_size", members->size);
     pml_group_release(members);
-    return ompi_info_hand_over(&info, error, handle);
+    return ompi_info_hand_over(&set, error, info);
 }
 
-static int group_of_set(MPI_Session session, const char *pset_name, MPI_Group *newgroup)
+int ompi_group_from_session_pset(MPI_Session session, const char *pset_name, MPI_Group *newgroup)
 {
     struct pml_group *members;
     OMPI_TRY(find_set(session, pset_name, &members));
@@ -235,21 +244,3 @@ static int group_of_set(MPI_Session session, const char *pset_name, MPI_Group *n
     pml_group_release(members);
     return error;
 }
-
-OMPI_UNLOCKED_CALL(Session_init, (MPI_Info info, MPI_Errhandler errhandler, MPI_Session *session),
-                   ompi_blame_errhandler(errhandler, OMPI_SESSION),
-                   begin(info, errhandler, session));
-OMPI_UNLOCKED_CALL(Session_finalize, (MPI_Session * session), NULL, finalize(session));
-OMPI_UNLOCKED_CALL(Session_get_info, (MPI_Session session, MPI_Info *info_used), session,
-                   get_info(session, info_used));
-OMPI_UNLOCKED_CALL(Session_get_num_psets, (MPI_Session session, MPI_Info info, int *npset_names),
-                   session, count_sets(session, info, npset_names));
-OMPI_UNLOCKED_CALL(Session_get_nth_pset,
-                   (MPI_Session session, MPI_Info info, int n, int *pset_len, char *pset_name),
-                   session, name_set(session, info, n, pset_len, pset_name));
-OMPI_UNLOCKED_CALL(Session_get_pset_info,
-                   (MPI_Session session, const char *pset_name, MPI_Info *info), session,
-                   describe_set(session, pset_name, info));
-OMPI_UNLOCKED_CALL(Group_from_session_pset,
-                   (MPI_Session session, const char *pset_name, MPI_Group *newgroup), session,
-                   group_of_set(session, pset_name, newgroup));

@@ -17,8 +17,10 @@ void ompi_finish_freed_requests(MPI_Session session);
 /* The same for one communicator or window. */
 void ompi_finish_freed_requests_of(const struct ompi_object *subject);
 
-/* Declares `variable`, or returns MPI_ERR_SESSION. */
-#define OMPI_RESOLVE_SESSION(variable, handle) \
-    OMPI_RESOLVE(struct ompi_session, variable, OMPI_SESSION, handle, MPI_ERR_SESSION)
+static inline int ompi_session_resolve(MPI_Session handle, struct ompi_session **session)
+{
+    *session = ompi_handle_find(OMPI_SESSION, handle);
+    return ompi_handle_check(*session, OMPI_SESSION, handle, "session", MPI_ERR_SESSION);
+}
 
 #endif

@@ -3,10 +3,11 @@
 
 #include "ompi/datatype/datatype.h"
 
-static int get_count(const MPI_Status *status, MPI_Datatype datatype, struct ompi_counts count)
+int ompi_get_count(const MPI_Status *status, MPI_Datatype datatype, struct ompi_counts count)
 {
     OMPI_REQUIRE_POINTER(status);
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     OMPI_REQUIRE(count.values, MPI_ERR_ARG, "count is NULL");
     const size_t bytes = ompi_status_bytes(status), size = type->layout.size;
     if (size == 0)
@@ -16,19 +17,21 @@ static int get_count(const MPI_Status *status, MPI_Datatype datatype, struct omp
     return MPI_SUCCESS;
 }
 
-static int get_elements(const MPI_Status *status, MPI_Datatype datatype, struct ompi_counts count)
+int ompi_get_elements(const MPI_Status *status, MPI_Datatype datatype, struct ompi_counts count)
 {
     OMPI_REQUIRE_POINTER(status);
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     OMPI_REQUIRE(count.values, MPI_ERR_ARG, "count is NULL");
     ompi_count_store(count, 0, ompi_datatype_elements_in(type, ompi_status_bytes(status)));
     return MPI_SUCCESS;
 }
 
-static int set_elements(MPI_Status *status, MPI_Datatype datatype, MPI_Count count)
+int ompi_status_set_elements(MPI_Status *status, MPI_Datatype datatype, MPI_Count count)
 {
     OMPI_REQUIRE_POINTER(status);
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
     const MPI_Count bytes = ompi_datatype_bytes_of(type, count);
     OMPI_REQUIRE(bytes >= 0, MPI_ERR_COUNT, "count is %lld, which is too large", (long long)count);
@@ -36,31 +39,81 @@ static int set_elements(MPI_Status *status, MPI_Datatype datatype, MPI_Count cou
     return MPI_SUCCESS;
 }
 
-#define GET(Count, Disp) (const MPI_Status *status, MPI_Datatype datatype, Count(*count))
-#define SET(Count, Disp) (MPI_Status * status, MPI_Datatype datatype, Count count)
-
-OMPI_PURE_CALL_C(Get_count, GET, NULL, get_count(status, datatype, ompi_counts(count)));
-OMPI_PURE_CALL_C(Get_elements, GET, NULL, get_elements(status, datatype, ompi_counts(count)));
-OMPI_UNLOCKED_CALL(Get_elements_x, GET(MPI_Count, ), NULL,
-                   get_elements(status, datatype, ompi_counts(count)));
-OMPI_PURE_CALL_C(Status_set_elements, SET, NULL, set_elements(status, datatype, count));
-OMPI_UNLOCKED_CALL(Status_set_elements_x, SET(MPI_Count, ), NULL,
-                   set_elements(status, datatype, count));
-
-static int copy_field(int *to, const int *from)
+int ompi_status_get_source(const MPI_Status *status, int *source)
 {
-    OMPI_REQUIRE(to && from, MPI_ERR_ARG, "status, or the pointer for the result, is NULL");
-    *to = *from;
+    OMPI_REQUIRE_POINTER(status);
+    OMPI_REQUIRE_POINTER(source);
+    *source = status->MPI_SOURCE;
     return MPI_SUCCESS;
 }
 
-#define FIELD_CALLS(getter, setter, field)                                   \
-    OMPI_UNLOCKED_CALL(getter, (const MPI_Status *status, int *value), NULL, \
-                       copy_field(value, status ? &status->field : NULL));   \
-    OMPI_UNLOCKED_CALL(setter, (MPI_Status * status, int value), NULL,       \
-                       copy_field(status ? &status->field : NULL, &value))
+int ompi_status_set_source(MPI_Status *status, int source)
+{
+    OMPI_REQUIRE_POINTER(status);
+    status->MPI_SOURCE = source;
+    return MPI_SUCCESS;
+}
 
-FIELD_CALLS(Status_get_source, Status_set_source, MPI_SOURCE);
-FIELD_CALLS(Status_get_tag, Status_set_tag, MPI_TAG);
-FIELD_CALLS(Status_get_error, Status_set_error, MPI_ERROR);
-FIELD_CALLS(Test_cancelled, Status_set_cancelled, MPI_internal[OMPI_STATUS_CANCELLED]);
+int ompi_status_get_tag(const MPI_Status *status, int *tag)
+{
+    OMPI_REQUIRE_POINTER(status);
+    OMPI_REQUIRE_POINTER(tag);
+    *tag = status->MPI_TAG;
+    return MPI_SUCCESS;
+}
+
+int ompi_status_set_tag(MPI_Status *status, int tag)
+{
+    OMPI_REQUIRE_POINTER(status);
+    status->MPI_TAG = tag;
+    return MPI_SUCCESS;
+}
+
+int ompi_status_get_error(const MPI_Status *status, int *error)
+{
+    OMPI_REQUIRE_POINTER(status);
+    OMPI_REQUIRE_POINTER(error);
+    *error = status->MPI_ERROR;
+    return MPI_SUCCESS;
+}
+
+int ompi_status_set_error(MPI_Status *status, int error)
+{
+    OMPI_REQUIRE_POINTER(status);
+    status->MPI_ERROR = error;
+    return MPI_SUCCESS;
+}
+
+int ompi_test_cancelled(const MPI_Status *status, int *flag)
+{
+    OMPI_REQUIRE_POINTER(status);
+    OMPI_REQUIRE_POINTER(flag);
+    *flag = status->MPI_internal[OMPI_STATUS_CANCELLED];
+    return MPI_SUCCESS;
+}
+
+int ompi_status_set_cancelled(MPI_Status *status, int flag)
+{
+    OMPI_REQUIRE_POINTER(status);
+    status->MPI_internal[OMPI_STATUS_CANCELLED] = flag;
+    return MPI_SUCCESS;
+}
+
+_Static_assert(sizeof(MPI_Status) == MPI_F_STATUS_SIZE * sizeof(MPI_Fint),
+               "a status has the same bytes in Fortran");
+
+int ompi_status_c2f(const MPI_Status *c_status, MPI_Fint *f_status)
+{
+    OMPI_REQUIRE_POINTER(c_status);
+    OMPI_REQUIRE_POINTER(f_status);
+    memmove(f_status, c_status, sizeof *c_status);
+    return MPI_SUCCESS;
+}
+
+int ompi_status_f2c(const MPI_Fint *f_status, MPI_Status *c_status)
+{
+    OMPI_REQUIRE_POINTER(f_status);
+    OMPI_REQUIRE_POINTER(c_status);
+    memmove(c_status, f_status, sizeof *c_status);
+    return MPI_SUCCESS;
+}

@@ -18,13 +18,18 @@ void ompi_progress_now(void)
 {
     ompi_calls_until_progress = CALLS_PER_PROGRESS;
     if (ompi_engine.worker)
-        pml_progress(ompi_engine.worker);
+        pml_progress_or_yield(ompi_engine.worker);
 }
 
 struct batch {
     int count;
     MPI_Request *handles; /* not written with PEEK */
 };
+
+static struct batch batch_of(int count, const MPI_Request handles[])
+{
+    return (struct batch){count, (MPI_Request *)handles};
+}
 
 /* NULL for a null, inactive or invalid request. */
 OPAL_INLINE struct ompi_request *find_active(MPI_Request handle)
@@ -35,10 +40,8 @@ OPAL_INLINE struct ompi_request *find_active(MPI_Request handle)
 
 OPAL_INLINE int check_handle(MPI_Request request)
 {
-    if (request != MPI_REQUEST_NULL) {
-        OMPI_RESOLVE_REQUEST(object, request);
-    }
-    return MPI_SUCCESS;
+    struct ompi_request *object;
+    return request == MPI_REQUEST_NULL ? MPI_SUCCESS : ompi_request_resolve(request, &object);
 }
 
 /* Every call on an array of requests starts here. */
@@ -129,7 +132,7 @@ OPAL_INLINE bool is_in_progress(MPI_Request handle)
 }
 
 /* Whether `is_met` holds, after what the manner allows to be done about it. */
-OPAL_INLINE bool pursue(pml_condition *is_met, struct batch *batch, enum manner manner)
+OPAL_INLINE bool progress_towards(pml_condition *is_met, struct batch *batch, enum manner manner)
 {
     if (is_met(batch))
         return true;
@@ -183,23 +186,36 @@ OPAL_INLINE int complete_all(struct batch batch, MPI_Status statuses[], enum man
     return MPI_SUCCESS;
 }
 
-OPAL_INLINE int wait_all(struct batch batch, MPI_Status statuses[])
+int ompi_waitall(int count, MPI_Request array_of_requests[], MPI_Status *array_of_statuses)
 {
+    const struct batch batch = {count, array_of_requests};
     OMPI_TRY(begin_batch(batch));
-    return complete_all(batch, statuses, WAIT);
+    return complete_all(batch, array_of_statuses, WAIT);
 }
 
 static int test_all(struct batch batch, int *flag, MPI_Status statuses[], enum manner manner)
 {
     OMPI_TRY(check_batch(batch));
     OMPI_REQUIRE_POINTER(flag);
-    *flag = pursue(are_all_done, &batch, manner);
+    *flag = progress_towards(are_all_done, &batch, manner);
     return *flag ? complete_all(batch, statuses, manner) : MPI_SUCCESS;
+}
+
+int ompi_testall(int count, MPI_Request array_of_requests[], int *flag,
+                 MPI_Status *array_of_statuses)
+{
+    return test_all(batch_of(count, array_of_requests), flag, array_of_statuses, TEST);
+}
+
+int ompi_request_get_status_all(int count, const MPI_Request array_of_requests[], int *flag,
+                                MPI_Status *array_of_statuses)
+{
+    return test_all(batch_of(count, array_of_requests), flag, array_of_statuses, PEEK);
 }
 
 /* One */
 
-OPAL_INLINE int wait_one(MPI_Request *request, MPI_Status *status)
+int ompi_wait(MPI_Request *request, MPI_Status *status)
 {
     OMPI_REQUIRE_POINTER(request);
     ompi_progress_now_and_then();
@@ -211,8 +227,18 @@ OPAL_INLINE int test_one(MPI_Request *request, int *flag, MPI_Status *status, en
     OMPI_REQUIRE_POINTER(request);
     ompi_progress_now_and_then();
     OMPI_REQUIRE_POINTER(flag);
-    *flag = pursue(are_all_done, &(struct batch){1, request}, manner);
+    *flag = progress_towards(are_all_done, &(struct batch){1, request}, manner);
     return *flag ? complete(request, status, manner) : MPI_SUCCESS;
+}
+
+int ompi_test(MPI_Request *request, int *flag, MPI_Status *status)
+{
+    return test_one(request, flag, status, TEST);
+}
+
+int ompi_request_get_status(MPI_Request request, int *flag, MPI_Status *status)
+{
+    return test_one(&request, flag, status, PEEK);
 }
 
 /* Any and some */
@@ -238,7 +264,7 @@ static int complete_any(struct batch batch, int *index, int *flag, MPI_Status *s
     OMPI_REQUIRE_POINTER(index);
     OMPI_REQUIRE_POINTER(flag);
     *index = MPI_UNDEFINED;
-    *flag = pursue(is_any_done, &batch, manner);
+    *flag = progress_towards(is_any_done, &batch, manner);
     if (!*flag)
         return MPI_SUCCESS;
     for (int i = 0; i < batch.count; i++) {
@@ -252,6 +278,23 @@ static int complete_any(struct batch batch, int *index, int *flag, MPI_Status *s
     return MPI_SUCCESS;
 }
 
+int ompi_waitany(int count, MPI_Request array_of_requests[], int *index, MPI_Status *status)
+{
+    return complete_any(batch_of(count, array_of_requests), index, &(int){0}, status, WAIT);
+}
+
+int ompi_testany(int count, MPI_Request array_of_requests[], int *index, int *flag,
+                 MPI_Status *status)
+{
+    return complete_any(batch_of(count, array_of_requests), index, flag, status, TEST);
+}
+
+int ompi_request_get_status_any(int count, const MPI_Request array_of_requests[], int *index,
+                                int *flag, MPI_Status *status)
+{
+    return complete_any(batch_of(count, array_of_requests), index, flag, status, PEEK);
+}
+
 static int complete_some(struct batch batch, int *outcount, int indices[], MPI_Status statuses[],
                          enum manner manner)
 {
@@ -259,7 +302,7 @@ static int complete_some(struct batch batch, int *outcount, int indices[], MPI_S
     OMPI_REQUIRE_POINTER(outcount);
     OMPI_REQUIRE_ARRAY(indices, batch.count);
     *outcount = 0;
-    if (!pursue(is_any_done, &batch, manner))
+    if (!progress_towards(is_any_done, &batch, manner))
         return MPI_SUCCESS;
     int done = 0, first_error = MPI_SUCCESS;
     for (int i = 0; i < batch.count; i++) {
@@ -280,37 +323,23 @@ static int complete_some(struct batch batch, int *outcount, int indices[], MPI_S
     return first_error ? ompi_fail_in_status(first_error) : MPI_SUCCESS;
 }
 
-#define BATCH ((struct batch){count, (MPI_Request *)requests})
+int ompi_waitsome(int incount, MPI_Request array_of_requests[], int *outcount,
+                  int array_of_indices[], MPI_Status *array_of_statuses)
+{
+    return complete_some(batch_of(incount, array_of_requests), outcount, array_of_indices,
+                         array_of_statuses, WAIT);
+}
 
-OMPI_CALL(Wait, (MPI_Request * request, MPI_Status *status), NULL, wait_one(request, status));
-OMPI_CALL(Test, (MPI_Request * request, int *flag, MPI_Status *status), NULL,
-          test_one(request, flag, status, TEST));
-OMPI_CALL(Request_get_status, (MPI_Request request, int *flag, MPI_Status *status), NULL,
-          test_one(&request, flag, status, PEEK));
+int ompi_testsome(int incount, MPI_Request array_of_requests[], int *outcount,
+                  int array_of_indices[], MPI_Status *array_of_statuses)
+{
+    return complete_some(batch_of(incount, array_of_requests), outcount, array_of_indices,
+                         array_of_statuses, TEST);
+}
 
-OMPI_CALL(Waitall, (int count, MPI_Request requests[], MPI_Status *statuses), NULL,
-          wait_all(BATCH, statuses));
-OMPI_CALL(Testall, (int count, MPI_Request requests[], int *flag, MPI_Status *statuses), NULL,
-          test_all(BATCH, flag, statuses, TEST));
-OMPI_CALL(Request_get_status_all,
-          (int count, const MPI_Request requests[], int *flag, MPI_Status *statuses), NULL,
-          test_all(BATCH, flag, statuses, PEEK));
-
-OMPI_CALL(Waitany, (int count, MPI_Request requests[], int *index, MPI_Status *status), NULL,
-          complete_any(BATCH, index, &(int){0}, status, WAIT));
-OMPI_CALL(Testany, (int count, MPI_Request requests[], int *index, int *flag, MPI_Status *status),
-          NULL, complete_any(BATCH, index, flag, status, TEST));
-OMPI_CALL(Request_get_status_any,
-          (int count, const MPI_Request requests[], int *index, int *flag, MPI_Status *status),
-          NULL, complete_any(BATCH, index, flag, status, PEEK));
-
-OMPI_CALL(Waitsome,
-          (int count, MPI_Request requests[], int *outcount, int indices[], MPI_Status *statuses),
-          NULL, complete_some(BATCH, outcount, indices, statuses, WAIT));
-OMPI_CALL(Testsome,
-          (int count, MPI_Request requests[], int *outcount, int indices[], MPI_Status *statuses),
-          NULL, complete_some(BATCH, outcount, indices, statuses, TEST));
-OMPI_CALL(Request_get_status_some,
-          (int count, const MPI_Request requests[], int *outcount, int indices[],
-           MPI_Status *statuses),
-          NULL, complete_some(BATCH, outcount, indices, statuses, PEEK));
+int ompi_request_get_status_some(int incount, const MPI_Request array_of_requests[], int *outcount,
+                                 int array_of_indices[], MPI_Status *array_of_statuses)
+{
+    return complete_some(batch_of(incount, array_of_requests), outcount, array_of_indices,
+                         array_of_statuses, PEEK);
+}

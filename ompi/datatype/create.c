@@ -9,7 +9,7 @@
 enum role { PLAIN, COUNTED, ADDRESS };
 
 struct argument {
-    const char *name; /* NULL after the last */
+    const char *name;
     enum role role;
     struct ompi_counts values;
     MPI_Count length, least;
@@ -21,29 +21,40 @@ struct call {
     bool is_large;
     const MPI_Datatype *types;
     MPI_Count type_count;
-    struct argument arguments[OMPI_RECIPE_FIELDS + 1];
+    const struct argument *arguments; /* at most OMPI_RECIPE_FIELDS, and then one of zeros */
 };
 
+/* As `least`, for an argument that may have any value. */
 #define ANY INT64_MIN
-#define ONE(role, name, least)                                   \
-    {                                                            \
-#name, role, ompi_counts(&(name)), 1, least, MPI_ERR_ARG \
-    }
-#define MANY(role, name, length, least)                            \
-    {                                                              \
-#name, role, ompi_counts(name), length, least, MPI_ERR_ARG \
-    }
-#define THE_COUNT                                                  \
-    {                                                              \
-        "count", COUNTED, ompi_counts(&count), 1, 0, MPI_ERR_COUNT \
-    }
-#define THE_NDIMS                                               \
-    {                                                           \
-        "ndims", PLAIN, ompi_counts(&ndims), 1, 0, MPI_ERR_DIMS \
-    }
-#define IS_LARGE(value) (sizeof(value) == sizeof(MPI_Count))
-#define DERIVE(combiner, is_large, ...) \
-    create(&(struct call){MPI_COMBINER_##combiner, is_large, &oldtype, 1, {__VA_ARGS__}}, newtype)
+
+/* These describe one argument of a constructor. */
+
+static struct argument many(const char *name, enum role role, struct ompi_counts values,
+                            MPI_Count length, MPI_Count least)
+{
+    return (struct argument){name, role, values, length, least, MPI_ERR_ARG};
+}
+
+static struct argument one(const char *name, enum role role, const MPI_Count *value,
+                           MPI_Count least)
+{
+    return many(name, role, ompi_wide_counts(value), 1, least);
+}
+
+static struct argument one_int(const char *name, const int *value, MPI_Count least)
+{
+    return many(name, PLAIN, ompi_narrow_counts(value), 1, least);
+}
+
+static struct argument the_count(const MPI_Count *count)
+{
+    return (struct argument){"count", COUNTED, ompi_wide_counts(count), 1, 0, MPI_ERR_COUNT};
+}
+
+static struct argument the_ndims(const int *ndims)
+{
+    return (struct argument){"ndims", PLAIN, ompi_narrow_counts(ndims), 1, 0, MPI_ERR_DIMS};
+}
 
 /* An array's length is an earlier argument, and so has been checked by the time that it is used. */
 static int check(const struct call *call, size_t *value_count)
@@ -78,7 +89,8 @@ static int record(const struct call *call, struct ompi_recipe *recipe)
     }
     for (MPI_Count i = 0; i < call->type_count; i++) {
         MPI_Datatype oldtype = call->types[i];
-        OMPI_RESOLVE_DATATYPE(part, oldtype);
+        struct ompi_datatype *part;
+        OMPI_TRY(ompi_datatype_resolve(oldtype, "oldtype", &part));
         const unsigned depth = part->recipe ? part->recipe->depth + 1 : 1;
         OMPI_REQUIRE(depth <= OMPI_RECIPE_DEPTH_MAX, MPI_ERR_TYPE,
                      "constructors nest more than %d deep", OMPI_RECIPE_DEPTH_MAX);
@@ -138,7 +150,7 @@ static int fill(const struct call *call, struct ompi_datatype *type)
         return MPI_SUCCESS;
     struct ompi_datatype *original = type->recipe->types[0];
     type->is_committed = original->is_committed;
-    return ompi_attributes_copy(ompi_datatype_holder(original), ompi_datatype_holder(type));
+    return ompi_attributes_copy(ompi_datatype_attributes(original), ompi_datatype_attributes(type));
 }
 
 static int create(const struct call *call, MPI_Datatype *newtype)
@@ -163,10 +175,11 @@ static int create(const struct call *call, MPI_Datatype *newtype)
 }
 
 /* The layout is flattened as it is built, so only the permission is left to give. */
-static int commit(const MPI_Datatype *datatype)
+int ompi_type_commit(MPI_Datatype *datatype)
 {
     OMPI_REQUIRE_POINTER(datatype);
-    OMPI_RESOLVE_DATATYPE(type, *datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(*datatype, "datatype", &type));
     if (!type->is_committed)
         type->is_committed = true;
     return MPI_SUCCESS;
@@ -174,107 +187,169 @@ static int commit(const MPI_Datatype *datatype)
 
 int ompi_datatype_strip(struct ompi_datatype *type)
 {
-    OMPI_TRY(ompi_attributes_clear(ompi_datatype_holder(type)));
+    OMPI_TRY(ompi_attributes_clear(ompi_datatype_attributes(type)));
     free(type->name);
     type->name = NULL;
     return MPI_SUCCESS;
 }
 
-static int free_type(MPI_Datatype *datatype)
+int ompi_type_free(MPI_Datatype *datatype)
 {
     OMPI_REQUIRE_POINTER(datatype);
-    OMPI_RESOLVE_DATATYPE(type, *datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(*datatype, "datatype", &type));
     OMPI_REQUIRE(!type->layout.is_predefined, MPI_ERR_TYPE,
                  "datatype is predefined, and cannot be freed");
     OMPI_REQUIRE(type->user_references, MPI_ERR_TYPE, "datatype was freed already");
     if (type->user_references == 1)
-        OMPI_TRY(ompi_attributes_clear(ompi_datatype_holder(type)));
+        OMPI_TRY(ompi_attributes_clear(ompi_datatype_attributes(type)));
     type->user_references--;
     opal_datatype_release(&type->layout);
     *datatype = MPI_DATATYPE_NULL;
     return MPI_SUCCESS;
 }
 
-OMPI_CALL(Type_commit, (MPI_Datatype * datatype), NULL, commit(datatype));
-OMPI_CALL(Type_free, (MPI_Datatype * datatype), NULL, free_type(datatype));
-OMPI_CALL(Type_dup, (MPI_Datatype oldtype, MPI_Datatype *newtype), NULL, DERIVE(DUP, false, {0}));
+/* The constructors */
 
-#define OLD_AND_NEW MPI_Datatype oldtype, MPI_Datatype *newtype
+static int derive(int combiner, bool is_large, const struct argument arguments[],
+                  MPI_Datatype oldtype, MPI_Datatype *newtype)
+{
+    return create(&(struct call){combiner, is_large, &oldtype, 1, arguments}, newtype);
+}
 
-#define CONTIGUOUS(Count, Disp) (Count count, OLD_AND_NEW)
-OMPI_CALL_C(Type_contiguous, CONTIGUOUS, NULL, DERIVE(CONTIGUOUS, IS_LARGE(count), THE_COUNT));
+int ompi_type_dup(MPI_Datatype oldtype, MPI_Datatype *newtype)
+{
+    return derive(MPI_COMBINER_DUP, false, &(struct argument){0}, oldtype, newtype);
+}
 
-#define VECTOR(Count, Disp) (Count count, Count blocklength, Count stride, OLD_AND_NEW)
-OMPI_CALL_C(Type_vector, VECTOR, NULL,
-            DERIVE(VECTOR, IS_LARGE(count), THE_COUNT, ONE(COUNTED, blocklength, 0),
-                   ONE(COUNTED, stride, ANY)));
+int ompi_type_contiguous(MPI_Count count, MPI_Datatype oldtype, MPI_Datatype *newtype,
+                         bool is_large)
+{
+    const struct argument arguments[] = {the_count(&count), {0}};
+    return derive(MPI_COMBINER_CONTIGUOUS, is_large, arguments, oldtype, newtype);
+}
 
-#define HVECTOR(Count, Disp) (Count count, Count blocklength, MPI_Aint stride, OLD_AND_NEW)
-OMPI_CALL_C(Type_create_hvector, HVECTOR, NULL,
-            DERIVE(HVECTOR, IS_LARGE(count), THE_COUNT, ONE(COUNTED, blocklength, 0),
-                   ONE(ADDRESS, stride, ANY)));
+int ompi_type_vector(MPI_Count count, MPI_Count blocklength, MPI_Count stride, MPI_Datatype oldtype,
+                     MPI_Datatype *newtype, bool is_large)
+{
+    const struct argument arguments[] = {the_count(&count),
+                                         one("blocklength", COUNTED, &blocklength, 0),
+                                         one("stride", COUNTED, &stride, ANY),
+                                         {0}};
+    return derive(MPI_COMBINER_VECTOR, is_large, arguments, oldtype, newtype);
+}
 
-#define THE_LENGTHS MANY(COUNTED, array_of_blocklengths, count, 0)
-#define THE_DISPLACEMENTS(role) MANY(role, array_of_displacements, count, ANY)
+int ompi_type_create_hvector(MPI_Count count, MPI_Count blocklength, MPI_Count stride,
+                             MPI_Datatype oldtype, MPI_Datatype *newtype, bool is_large)
+{
+    const struct argument arguments[] = {the_count(&count),
+                                         one("blocklength", COUNTED, &blocklength, 0),
+                                         one("stride", ADDRESS, &stride, ANY),
+                                         {0}};
+    return derive(MPI_COMBINER_HVECTOR, is_large, arguments, oldtype, newtype);
+}
 
-#define INDEXED(Count, Disp)                                                                 \
-    (Count count, const Count array_of_blocklengths[], const Count array_of_displacements[], \
-     OLD_AND_NEW)
-OMPI_CALL_C(Type_indexed, INDEXED, NULL,
-            DERIVE(INDEXED, IS_LARGE(count), THE_COUNT, THE_LENGTHS, THE_DISPLACEMENTS(COUNTED)));
+int ompi_type_indexed(MPI_Count count, struct ompi_counts array_of_blocklengths,
+                      struct ompi_counts array_of_displacements, MPI_Datatype oldtype,
+                      MPI_Datatype *newtype, bool is_large)
+{
+    const struct argument arguments[] = {
+        the_count(&count),
+        many("array_of_blocklengths", COUNTED, array_of_blocklengths, count, 0),
+        many("array_of_displacements", COUNTED, array_of_displacements, count, ANY),
+        {0}};
+    return derive(MPI_COMBINER_INDEXED, is_large, arguments, oldtype, newtype);
+}
 
-#define HINDEXED(Count, Disp)                                                                   \
-    (Count count, const Count array_of_blocklengths[], const MPI_Aint array_of_displacements[], \
-     OLD_AND_NEW)
-OMPI_CALL_C(Type_create_hindexed, HINDEXED, NULL,
-            DERIVE(HINDEXED, IS_LARGE(count), THE_COUNT, THE_LENGTHS, THE_DISPLACEMENTS(ADDRESS)));
+int ompi_type_create_hindexed(MPI_Count count, struct ompi_counts array_of_blocklengths,
+                              const MPI_Count array_of_displacements[], MPI_Datatype oldtype,
+                              MPI_Datatype *newtype, bool is_large)
+{
+    const struct argument arguments[] = {
+        the_count(&count),
+        many("array_of_blocklengths", COUNTED, array_of_blocklengths, count, 0),
+        many("array_of_displacements", ADDRESS, ompi_wide_counts(array_of_displacements), count,
+             ANY),
+        {0}};
+    return derive(MPI_COMBINER_HINDEXED, is_large, arguments, oldtype, newtype);
+}
 
-#define INDEXED_BLOCK(Count, Disp) \
-    (Count count, Count blocklength, const Count array_of_displacements[], OLD_AND_NEW)
-OMPI_CALL_C(Type_create_indexed_block, INDEXED_BLOCK, NULL,
-            DERIVE(INDEXED_BLOCK, IS_LARGE(count), THE_COUNT, ONE(COUNTED, blocklength, 0),
-                   THE_DISPLACEMENTS(COUNTED)));
+int ompi_type_create_indexed_block(MPI_Count count, MPI_Count blocklength,
+                                   struct ompi_counts array_of_displacements, MPI_Datatype oldtype,
+                                   MPI_Datatype *newtype, bool is_large)
+{
+    const struct argument arguments[] = {
+        the_count(&count),
+        one("blocklength", COUNTED, &blocklength, 0),
+        many("array_of_displacements", COUNTED, array_of_displacements, count, ANY),
+        {0}};
+    return derive(MPI_COMBINER_INDEXED_BLOCK, is_large, arguments, oldtype, newtype);
+}
 
-#define HINDEXED_BLOCK(Count, Disp) \
-    (Count count, Count blocklength, const MPI_Aint array_of_displacements[], OLD_AND_NEW)
-OMPI_CALL_C(Type_create_hindexed_block, HINDEXED_BLOCK, NULL,
-            DERIVE(HINDEXED_BLOCK, IS_LARGE(count), THE_COUNT, ONE(COUNTED, blocklength, 0),
-                   THE_DISPLACEMENTS(ADDRESS)));
+int ompi_type_create_hindexed_block(MPI_Count count, MPI_Count blocklength,
+                                    const MPI_Count array_of_displacements[], MPI_Datatype oldtype,
+                                    MPI_Datatype *newtype, bool is_large)
+{
+    const struct argument arguments[] = {the_count(&count),
+                                         one("blocklength", COUNTED, &blocklength, 0),
+                                         many("array_of_displacements", ADDRESS,
+                                              ompi_wide_counts(array_of_displacements), count, ANY),
+                                         {0}};
+    return derive(MPI_COMBINER_HINDEXED_BLOCK, is_large, arguments, oldtype, newtype);
+}
 
-#define STRUCT(Count, Disp)                                                                     \
-    (Count count, const Count array_of_blocklengths[], const MPI_Aint array_of_displacements[], \
-     const MPI_Datatype array_of_types[], MPI_Datatype *newtype)
-OMPI_CALL_C(Type_create_struct, STRUCT, NULL,
-            create(&(struct call){MPI_COMBINER_STRUCT,
-                                  IS_LARGE(count),
-                                  array_of_types,
-                                  count,
-                                  {THE_COUNT, THE_LENGTHS, THE_DISPLACEMENTS(ADDRESS)}},
-                   newtype));
+int ompi_type_create_struct(MPI_Count count, struct ompi_counts array_of_blocklengths,
+                            const MPI_Count array_of_displacements[],
+                            const MPI_Datatype array_of_types[], MPI_Datatype *newtype,
+                            bool is_large)
+{
+    const struct argument arguments[] = {
+        the_count(&count),
+        many("array_of_blocklengths", COUNTED, array_of_blocklengths, count, 0),
+        many("array_of_displacements", ADDRESS, ompi_wide_counts(array_of_displacements), count,
+             ANY),
+        {0}};
+    return create(&(struct call){MPI_COMBINER_STRUCT, is_large, array_of_types, count, arguments},
+                  newtype);
+}
 
-#define SUBARRAY(Count, Disp)                                                  \
-    (int ndims, const Count array_of_sizes[], const Count array_of_subsizes[], \
-     const Count array_of_starts[], int order, OLD_AND_NEW)
-OMPI_CALL_C(Type_create_subarray, SUBARRAY, NULL,
-            DERIVE(SUBARRAY, IS_LARGE(*array_of_sizes), THE_NDIMS,
-                   MANY(COUNTED, array_of_sizes, ndims, 0),
-                   MANY(COUNTED, array_of_subsizes, ndims, 0),
-                   MANY(COUNTED, array_of_starts, ndims, 0), ONE(PLAIN, order, ANY)));
+int ompi_type_create_subarray(int ndims, struct ompi_counts array_of_sizes,
+                              struct ompi_counts array_of_subsizes,
+                              struct ompi_counts array_of_starts, int order, MPI_Datatype oldtype,
+                              MPI_Datatype *newtype, bool is_large)
+{
+    const struct argument arguments[] = {
+        the_ndims(&ndims),
+        many("array_of_sizes", COUNTED, array_of_sizes, ndims, 0),
+        many("array_of_subsizes", COUNTED, array_of_subsizes, ndims, 0),
+        many("array_of_starts", COUNTED, array_of_starts, ndims, 0),
+        one_int("order", &order, ANY),
+        {0}};
+    return derive(MPI_COMBINER_SUBARRAY, is_large, arguments, oldtype, newtype);
+}
 
-#define DARRAY(Count, Disp)                                                                       \
-    (int size, int rank, int ndims, const Count array_of_gsizes[], const int array_of_distribs[], \
-     const int array_of_dargs[], const int array_of_psizes[], int order, OLD_AND_NEW)
-OMPI_CALL_C(Type_create_darray, DARRAY, NULL,
-            DERIVE(DARRAY, IS_LARGE(*array_of_gsizes), ONE(PLAIN, size, 1), ONE(PLAIN, rank, ANY),
-                   THE_NDIMS, MANY(COUNTED, array_of_gsizes, ndims, 0),
-                   MANY(PLAIN, array_of_distribs, ndims, ANY),
-                   MANY(PLAIN, array_of_dargs, ndims, ANY), MANY(PLAIN, array_of_psizes, ndims, 1),
-                   ONE(PLAIN, order, ANY)));
+int ompi_type_create_darray(int size, int rank, int ndims, struct ompi_counts array_of_gsizes,
+                            const int array_of_distribs[], const int array_of_dargs[],
+                            const int array_of_psizes[], int order, MPI_Datatype oldtype,
+                            MPI_Datatype *newtype, bool is_large)
+{
+    const struct argument arguments[] = {
+        one_int("size", &size, 1),
+        one_int("rank", &rank, ANY),
+        the_ndims(&ndims),
+        many("array_of_gsizes", COUNTED, array_of_gsizes, ndims, 0),
+        many("array_of_distribs", PLAIN, ompi_narrow_counts(array_of_distribs), ndims, ANY),
+        many("array_of_dargs", PLAIN, ompi_narrow_counts(array_of_dargs), ndims, ANY),
+        many("array_of_psizes", PLAIN, ompi_narrow_counts(array_of_psizes), ndims, 1),
+        one_int("order", &order, ANY),
+        {0}};
+    return derive(MPI_COMBINER_DARRAY, is_large, arguments, oldtype, newtype);
+}
 
-#define RESIZE(is_large) DERIVE(RESIZED, is_large, ONE(ADDRESS, lb, ANY), ONE(ADDRESS, extent, ANY))
-OMPI_CALL(Type_create_resized,
-          (MPI_Datatype oldtype, MPI_Aint lb, MPI_Aint extent, MPI_Datatype *newtype), NULL,
-          RESIZE(false));
-OMPI_CALL(Type_create_resized_c,
-          (MPI_Datatype oldtype, MPI_Count lb, MPI_Count extent, MPI_Datatype *newtype), NULL,
-          RESIZE(true));
+int ompi_type_create_resized(MPI_Datatype oldtype, MPI_Count lb, MPI_Count extent,
+                             MPI_Datatype *newtype, bool is_large)
+{
+    const struct argument arguments[] = {
+        one("lb", ADDRESS, &lb, ANY), one("extent", ADDRESS, &extent, ANY), {0}};
+    return derive(MPI_COMBINER_RESIZED, is_large, arguments, oldtype, newtype);
+}

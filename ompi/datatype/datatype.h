@@ -41,13 +41,13 @@ OPAL_INLINE struct ompi_datatype *ompi_datatype_find(MPI_Datatype handle)
     return ompi_handle_find(OMPI_DATATYPE, handle);
 }
 
-/* Declares `variable`, or returns MPI_ERR_TYPE. */
-/* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define OMPI_RESOLVE_DATATYPE(variable, handle)                        \
-    struct ompi_datatype *const variable = ompi_datatype_find(handle); \
-    if (opal_unlikely(!variable))                                      \
-    return ompi_explain_handle(OMPI_DATATYPE, handle, #handle), MPI_ERR_TYPE
-/* NOLINTEND(bugprone-macro-parentheses) */
+/* `name` is the argument's, for the error. */
+OPAL_INLINE int ompi_datatype_resolve(MPI_Datatype handle, const char *name,
+                                      struct ompi_datatype **type)
+{
+    *type = ompi_datatype_find(handle);
+    return ompi_handle_check(*type, OMPI_DATATYPE, handle, name, MPI_ERR_TYPE);
+}
 
 /* For a layout that came from a handle. */
 static inline const struct ompi_datatype *ompi_datatype_of(const struct opal_datatype *layout)
@@ -69,7 +69,8 @@ OPAL_INLINE int ompi_datatype_check(MPI_Count count, MPI_Datatype datatype,
     OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
     if (opal_unlikely(!ompi_datatype_find(datatype)))
         datatype = ompi_datatype_for(count, datatype);
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     OMPI_REQUIRE(type->is_committed, MPI_ERR_TYPE,
                  "datatype is not committed; call MPI_Type_commit first");
     OMPI_REQUIRE(!__builtin_mul_overflow(count, (MPI_Count)type->layout.size, &bytes),

@@ -124,7 +124,8 @@ static int transfer(enum direction direction, const void *data, MPI_Count count,
     struct opal_buffer native;
     datatype = ompi_datatype_for(count, datatype);
     OMPI_TRY(ompi_buffer_check(data, count, datatype, &native));
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     OMPI_REQUIRE(stream.position.values, MPI_ERR_ARG, "position is NULL");
     const MPI_Count position = ompi_count_at(stream.position, 0), size = stream.size;
     const size_t bytes = (size_t)count * packed_size(type, stream.is_external);
@@ -154,7 +155,8 @@ static int measure(MPI_Count incount, MPI_Datatype datatype, bool is_external,
 {
     MPI_Count bytes;
     OMPI_REQUIRE_NATURAL(incount, MPI_ERR_COUNT);
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     OMPI_REQUIRE(size.values, MPI_ERR_ARG, "size is NULL");
     if (__builtin_mul_overflow(incount, (MPI_Count)packed_size(type, is_external), &bytes))
         bytes = MPI_UNDEFINED;
@@ -164,7 +166,8 @@ static int measure(MPI_Count incount, MPI_Datatype datatype, bool is_external,
 
 static int check_comm(MPI_Comm comm)
 {
-    OMPI_RESOLVE_LOCAL_COMM(communicator, comm);
+    struct ompi_comm *communicator;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &communicator));
     return MPI_SUCCESS;
 }
 
@@ -176,45 +179,48 @@ static int check_datarep(const char *datarep)
     return MPI_SUCCESS;
 }
 
-/* The checks are cheap, and are run again only to give the error. */
-#define AFTER(check, body) ((check) ? (check) : (body))
-#define STREAM(is_external, base, size) \
-    ((struct stream){is_external, base, size, ompi_counts(position)})
+int ompi_pack(const void *inbuf, MPI_Count incount, MPI_Datatype datatype, void *outbuf,
+              MPI_Count outsize, struct ompi_counts position, MPI_Comm comm)
+{
+    OMPI_TRY(check_comm(comm));
+    return transfer(PACK, inbuf, incount, datatype,
+                    (struct stream){false, outbuf, outsize, position});
+}
 
-#define NATIVE_PACK(Count, Disp)                                                           \
-    (const void *inbuf, Count incount, MPI_Datatype datatype, void *outbuf, Count outsize, \
-     Count *position, MPI_Comm comm)
-OMPI_PURE_CALL_C(Pack, NATIVE_PACK, comm,
-                 AFTER(check_comm(comm),
-                       transfer(PACK, inbuf, incount, datatype, STREAM(false, outbuf, outsize))));
+int ompi_unpack(const void *inbuf, MPI_Count insize, struct ompi_counts position, void *outbuf,
+                MPI_Count outcount, MPI_Datatype datatype, MPI_Comm comm)
+{
+    OMPI_TRY(check_comm(comm));
+    return transfer(UNPACK, outbuf, outcount, datatype,
+                    (struct stream){false, inbuf, insize, position});
+}
 
-#define NATIVE_UNPACK(Count, Disp)                                                   \
-    (const void *inbuf, Count insize, Count *position, void *outbuf, Count outcount, \
-     MPI_Datatype datatype, MPI_Comm comm)
-OMPI_PURE_CALL_C(Unpack, NATIVE_UNPACK, comm,
-                 AFTER(check_comm(comm),
-                       transfer(UNPACK, outbuf, outcount, datatype, STREAM(false, inbuf, insize))));
+int ompi_pack_size(MPI_Count incount, MPI_Datatype datatype, MPI_Comm comm, struct ompi_counts size)
+{
+    OMPI_TRY(check_comm(comm));
+    return measure(incount, datatype, false, size);
+}
 
-#define NATIVE_SIZE(Count, Disp) (Count incount, MPI_Datatype datatype, MPI_Comm comm, Count * size)
-OMPI_PURE_CALL_C(Pack_size, NATIVE_SIZE, comm,
-                 AFTER(check_comm(comm), measure(incount, datatype, false, ompi_counts(size))));
+int ompi_pack_external(const char *datarep, const void *inbuf, MPI_Count incount,
+                       MPI_Datatype datatype, void *outbuf, MPI_Count outsize, MPI_Count *position)
+{
+    OMPI_TRY(check_datarep(datarep));
+    return transfer(PACK, inbuf, incount, datatype,
+                    (struct stream){true, outbuf, outsize, ompi_wide_counts(position)});
+}
 
-#define EXTERNAL_PACK(Count, Disp)                                                               \
-    (const char *datarep, const void *inbuf, Count incount, MPI_Datatype datatype, void *outbuf, \
-     MPI_Aint outsize, MPI_Aint *position)
-OMPI_PURE_CALL_C(Pack_external, EXTERNAL_PACK, NULL,
-                 AFTER(check_datarep(datarep),
-                       transfer(PACK, inbuf, incount, datatype, STREAM(true, outbuf, outsize))));
+int ompi_unpack_external(const char *datarep, const void *inbuf, MPI_Count insize,
+                         MPI_Count *position, void *outbuf, MPI_Count outcount,
+                         MPI_Datatype datatype)
+{
+    OMPI_TRY(check_datarep(datarep));
+    return transfer(UNPACK, outbuf, outcount, datatype,
+                    (struct stream){true, inbuf, insize, ompi_wide_counts(position)});
+}
 
-#define EXTERNAL_UNPACK(Count, Disp)                                                            \
-    (const char *datarep, const void *inbuf, MPI_Aint insize, MPI_Aint *position, void *outbuf, \
-     Count outcount, MPI_Datatype datatype)
-OMPI_PURE_CALL_C(Unpack_external, EXTERNAL_UNPACK, NULL,
-                 AFTER(check_datarep(datarep),
-                       transfer(UNPACK, outbuf, outcount, datatype, STREAM(true, inbuf, insize))));
-
-#define EXTERNAL_SIZE(Count, Disp) \
-    (const char *datarep, Count incount, MPI_Datatype datatype, MPI_Aint *size)
-OMPI_PURE_CALL_C(Pack_external_size, EXTERNAL_SIZE, NULL,
-                 AFTER(check_datarep(datarep),
-                       measure(incount, datatype, true, ompi_counts(size))));
+int ompi_pack_external_size(const char *datarep, MPI_Count incount, MPI_Datatype datatype,
+                            MPI_Count *size)
+{
+    OMPI_TRY(check_datarep(datarep));
+    return measure(incount, datatype, true, ompi_wide_counts(size));
+}

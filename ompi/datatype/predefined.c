@@ -113,7 +113,7 @@ struct ompi_datatype ompi_datatypes[OMPI_DATATYPE_SLOTS] = {
     SCALAR(0x2eb, COMPLEX32, COMPLEX_QUAD, struct opal_complex_quad, ARITHMETIC, 32),
 };
 
-static int match_size(int typeclass, int size, MPI_Datatype *datatype)
+int ompi_type_match_size(int typeclass, int size, MPI_Datatype *datatype)
 {
     enum { SIZES = 5 };
     static const struct {
@@ -137,11 +137,13 @@ static int match_size(int typeclass, int size, MPI_Datatype *datatype)
     return ompi_fail(MPI_ERR_ARG, "no type has typeclass %d and size %d", typeclass, size);
 }
 
-static int get_value_index(MPI_Datatype value_type, MPI_Datatype index_type,
-                           MPI_Datatype *pair_type)
+int ompi_type_get_value_index(MPI_Datatype value_type, MPI_Datatype index_type,
+                              MPI_Datatype *pair_type)
 {
-    OMPI_RESOLVE_DATATYPE(value, value_type);
-    OMPI_RESOLVE_DATATYPE(index, index_type);
+    struct ompi_datatype *value;
+    OMPI_TRY(ompi_datatype_resolve(value_type, "value_type", &value));
+    struct ompi_datatype *index;
+    OMPI_TRY(ompi_datatype_resolve(index_type, "index_type", &index));
     OMPI_REQUIRE_POINTER(pair_type);
     *pair_type = MPI_DATATYPE_NULL;
     for (size_t i = 0; i < OMPI_DATATYPE_SLOTS; i++)
@@ -220,6 +222,21 @@ static int create_f90(int combiner, int p, int r, MPI_Datatype *newtype)
     return add_f90(combiner, p, r, model, newtype);
 }
 
+int ompi_type_create_f90_integer(int r, MPI_Datatype *newtype)
+{
+    return create_f90(MPI_COMBINER_F90_INTEGER, MPI_UNDEFINED, r, newtype);
+}
+
+int ompi_type_create_f90_real(int p, int r, MPI_Datatype *newtype)
+{
+    return create_f90(MPI_COMBINER_F90_REAL, p, r, newtype);
+}
+
+int ompi_type_create_f90_complex(int p, int r, MPI_Datatype *newtype)
+{
+    return create_f90(MPI_COMBINER_F90_COMPLEX, p, r, newtype);
+}
+
 int ompi_datatype_finalize(void)
 {
     for (size_t i = 0; i < OMPI_DATATYPE_SLOTS; i++)
@@ -229,15 +246,3 @@ int ompi_datatype_finalize(void)
         OMPI_TRY(ompi_datatype_strip(&known->type));
     return MPI_SUCCESS;
 }
-
-OMPI_UNLOCKED_CALL(Type_match_size, (int typeclass, int size, MPI_Datatype *datatype), NULL,
-                   match_size(typeclass, size, datatype));
-OMPI_UNLOCKED_CALL(Type_get_value_index,
-                   (MPI_Datatype value_type, MPI_Datatype index_type, MPI_Datatype *pair_type),
-                   NULL, get_value_index(value_type, index_type, pair_type));
-OMPI_CALL(Type_create_f90_integer, (int r, MPI_Datatype *newtype), NULL,
-          create_f90(MPI_COMBINER_F90_INTEGER, MPI_UNDEFINED, r, newtype));
-OMPI_CALL(Type_create_f90_real, (int p, int r, MPI_Datatype *newtype), NULL,
-          create_f90(MPI_COMBINER_F90_REAL, p, r, newtype));
-OMPI_CALL(Type_create_f90_complex, (int p, int r, MPI_Datatype *newtype), NULL,
-          create_f90(MPI_COMBINER_F90_COMPLEX, p, r, newtype));

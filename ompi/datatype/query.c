@@ -66,40 +66,36 @@ MPI_Count ompi_datatype_bytes_of(const struct ompi_datatype *type, MPI_Count ele
     return type->layout.size == 0 ? 0 : bytes < 0 ? -1 : bytes;
 }
 
-static int size_of(MPI_Datatype datatype, struct ompi_counts size)
+int ompi_type_size(MPI_Datatype datatype, struct ompi_counts size)
 {
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     OMPI_REQUIRE(size.values, MPI_ERR_ARG, "size is NULL");
     ompi_count_store(size, 0, (MPI_Count)type->layout.size);
     return MPI_SUCCESS;
 }
 
-static int extent_of(MPI_Datatype datatype, bool is_true, MPI_Count *lb, MPI_Count *extent)
+int ompi_type_get_extent(MPI_Datatype datatype, MPI_Count *lb, MPI_Count *extent)
 {
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     OMPI_REQUIRE_POINTER(lb);
     OMPI_REQUIRE_POINTER(extent);
-    *lb = is_true ? type->layout.true_lb : type->layout.lb;
-    *extent = is_true ? type->layout.true_extent : type->layout.extent;
+    *lb = type->layout.lb;
+    *extent = type->layout.extent;
     return MPI_SUCCESS;
 }
 
-#define SIZE(name, Count)                                                 \
-    OMPI_UNLOCKED_CALL(name, (MPI_Datatype datatype, Count size[]), NULL, \
-                       size_of(datatype, ompi_counts(size)))
-SIZE(Type_size, int);
-SIZE(Type_size_c, MPI_Count);
-SIZE(Type_size_x, MPI_Count);
-
-#define EXTENT(name, is_true)                                                                   \
-    OMPI_UNLOCKED_CALL(name, (MPI_Datatype datatype, MPI_Count * lb, MPI_Count * extent), NULL, \
-                       extent_of(datatype, is_true, lb, extent))
-EXTENT(Type_get_extent, false);
-EXTENT(Type_get_extent_c, false);
-EXTENT(Type_get_extent_x, false);
-EXTENT(Type_get_true_extent, true);
-EXTENT(Type_get_true_extent_c, true);
-EXTENT(Type_get_true_extent_x, true);
+int ompi_type_get_true_extent(MPI_Datatype datatype, MPI_Count *true_lb, MPI_Count *true_extent)
+{
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
+    OMPI_REQUIRE_POINTER(true_lb);
+    OMPI_REQUIRE_POINTER(true_extent);
+    *true_lb = type->layout.true_lb;
+    *true_extent = type->layout.true_extent;
+    return MPI_SUCCESS;
+}
 
 /* Decoding. Each array has one entry for each class of field, and then one for the types. */
 
@@ -115,14 +111,20 @@ static int measure_recipe(const struct ompi_recipe *recipe, bool is_large, size_
     return MPI_SUCCESS;
 }
 
-static int get_envelope(MPI_Datatype datatype, const struct ompi_counts numbers[ARRAYS],
-                        int *combiner)
+int ompi_type_get_envelope(MPI_Datatype datatype, struct ompi_counts num_integers,
+                           struct ompi_counts num_addresses, struct ompi_counts num_large_counts,
+                           struct ompi_counts num_datatypes, int *combiner, bool is_large)
 {
+    int none;
+    const struct ompi_counts numbers[ARRAYS] = {
+        num_integers, num_addresses, is_large ? num_large_counts : ompi_narrow_counts(&none),
+        num_datatypes};
     size_t lengths[ARRAYS] = {0};
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     OMPI_REQUIRE_POINTER(combiner);
     if (type->recipe)
-        OMPI_TRY(measure_recipe(type->recipe, numbers[TYPES].is_wide, lengths));
+        OMPI_TRY(measure_recipe(type->recipe, is_large, lengths));
     for (size_t i = 0; i < ARRAYS; i++) {
         OMPI_REQUIRE(numbers[i].values, MPI_ERR_ARG, "an output argument is NULL");
         ompi_count_store(numbers[i], 0, (MPI_Count)lengths[i]);
@@ -137,14 +139,25 @@ struct output {
     MPI_Count room;
 };
 
-static int get_contents(MPI_Datatype datatype, const struct output outputs[ARRAYS])
+int ompi_type_get_contents(MPI_Datatype datatype, MPI_Count max_integers, MPI_Count max_addresses,
+                           MPI_Count max_large_counts, MPI_Count max_datatypes,
+                           int array_of_integers[], MPI_Aint array_of_addresses[],
+                           MPI_Count array_of_large_counts[], MPI_Datatype array_of_datatypes[],
+                           bool is_large)
 {
+    const struct output outputs[ARRAYS] = {
+        {"array_of_integers", array_of_integers, max_integers},
+        {"array_of_addresses", array_of_addresses, max_addresses},
+        {"array_of_large_counts", array_of_large_counts, max_large_counts},
+        {"array_of_datatypes", array_of_datatypes, max_datatypes},
+    };
     size_t lengths[ARRAYS] = {0}, filled[ARRAYS] = {0};
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     const struct ompi_recipe *recipe = type->recipe;
     OMPI_REQUIRE(recipe, MPI_ERR_TYPE, "datatype is %s, which has no contents",
                  type->standard_name);
-    OMPI_TRY(measure_recipe(recipe, outputs[OMPI_FIELD_LARGE].name, lengths));
+    OMPI_TRY(measure_recipe(recipe, is_large, lengths));
     for (size_t i = 0; i < ARRAYS; i++)
         OMPI_REQUIRE(!lengths[i] || (outputs[i].array && outputs[i].room >= (MPI_Count)lengths[i]),
                      MPI_ERR_ARG, "%s needs room for %zu entries", outputs[i].name, lengths[i]);
@@ -158,109 +171,71 @@ static int get_contents(MPI_Datatype datatype, const struct output outputs[ARRAY
     for (size_t i = 0; i < recipe->type_count; i++) {
         opal_datatype_retain(&recipe->types[i]->layout);
         recipe->types[i]->user_references++;
-        ((MPI_Datatype *)outputs[TYPES].array)[i] = recipe->types[i]->handle;
+        array_of_datatypes[i] = recipe->types[i]->handle;
     }
     return MPI_SUCCESS;
 }
 
-#define ENVELOPE(large)                                                                        \
-    get_envelope(datatype,                                                                     \
-                 (struct ompi_counts[]){ompi_counts(num_integers), ompi_counts(num_addresses), \
-                                        ompi_counts(large), ompi_counts(num_datatypes)},       \
-                 combiner)
-OMPI_UNLOCKED_CALL(Type_get_envelope,
-                   (MPI_Datatype datatype, int *num_integers, int *num_addresses,
-                    int *num_datatypes, int *combiner),
-                   NULL, ENVELOPE(&(int){0}));
-OMPI_UNLOCKED_CALL(Type_get_envelope_c,
-                   (MPI_Datatype datatype, MPI_Count *num_integers, MPI_Count *num_addresses,
-                    MPI_Count *num_large_counts, MPI_Count *num_datatypes, int *combiner),
-                   NULL, ENVELOPE(num_large_counts));
+/* Names and attributes */
 
-#define OUTPUT(what)                                   \
-    {                                                  \
-        "array_of_" #what, array_of_##what, max_##what \
-    }
-#define CONTENTS(large)    \
-    get_contents(datatype, \
-                 (struct output[]){OUTPUT(integers), OUTPUT(addresses), large, OUTPUT(datatypes)})
-OMPI_CALL(Type_get_contents,
-          (MPI_Datatype datatype, int max_integers, int max_addresses, int max_datatypes,
-           int array_of_integers[], MPI_Aint array_of_addresses[],
-           MPI_Datatype array_of_datatypes[]),
-          NULL, CONTENTS({0}));
-OMPI_CALL(Type_get_contents_c,
-          (MPI_Datatype datatype, MPI_Count max_integers, MPI_Count max_addresses,
-           MPI_Count max_large_counts, MPI_Count max_datatypes, int array_of_integers[],
-           MPI_Aint array_of_addresses[], MPI_Count array_of_large_counts[],
-           MPI_Datatype array_of_datatypes[]),
-          NULL, CONTENTS(OUTPUT(large_counts)));
-
-static int set_name(MPI_Datatype datatype, const char *type_name)
+int ompi_type_set_name(MPI_Datatype datatype, const char *type_name)
 {
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     OMPI_REQUIRE_POINTER(type_name);
     if (!type->name)
         type->name = calloc(1, MPI_MAX_OBJECT_NAME);
     return type->name ? ompi_name_set(type->name, type_name) : ompi_no_memory();
 }
 
-static int get_name(MPI_Datatype datatype, char *type_name, int *resultlen)
+int ompi_type_get_name(MPI_Datatype datatype, char *type_name, int *resultlen)
 {
     if (datatype == MPI_DATATYPE_NULL)
         return ompi_name_get("MPI_DATATYPE_NULL", type_name, resultlen);
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     const char *name = type->name ? type->name : type->standard_name;
     return ompi_name_get(name ? name : "", type_name, resultlen);
 }
 
-static int set_attr(MPI_Datatype datatype, int keyval, void *value)
+int ompi_type_set_attr(MPI_Datatype datatype, int type_keyval,
+                       struct ompi_attribute_value attribute_val)
 {
-    OMPI_RESOLVE_DATATYPE(type, datatype);
-    return ompi_attribute_set(ompi_datatype_holder(type), keyval, value);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
+    return ompi_attribute_set(ompi_datatype_attributes(type), type_keyval, attribute_val);
 }
 
-static int get_attr(MPI_Datatype datatype, int keyval, void *value, int *flag)
+int ompi_type_get_attr(MPI_Datatype datatype, int type_keyval,
+                       struct ompi_attribute_result attribute_val, int *flag)
 {
-    OMPI_RESOLVE_DATATYPE(type, datatype);
-    return ompi_attribute_get(ompi_datatype_holder(type), keyval, value, flag);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
+    return ompi_attribute_get(ompi_datatype_attributes(type), type_keyval, attribute_val, flag);
 }
 
-static int delete_attr(MPI_Datatype datatype, int keyval)
+int ompi_type_delete_attr(MPI_Datatype datatype, int type_keyval)
 {
-    OMPI_RESOLVE_DATATYPE(type, datatype);
-    return ompi_attribute_delete(ompi_datatype_holder(type), keyval);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
+    return ompi_attribute_delete(ompi_datatype_attributes(type), type_keyval);
 }
 
-OMPI_CALL(Type_set_name, (MPI_Datatype datatype, const char *type_name), NULL,
-          set_name(datatype, type_name));
-OMPI_CALL(Type_get_name, (MPI_Datatype datatype, char *type_name, int *resultlen), NULL,
-          get_name(datatype, type_name, resultlen));
-OMPI_CALL(Type_set_attr, (MPI_Datatype datatype, int type_keyval, void *attribute_val), NULL,
-          set_attr(datatype, type_keyval, attribute_val));
-OMPI_CALL(Type_get_attr, (MPI_Datatype datatype, int type_keyval, void *attribute_val, int *flag),
-          NULL, get_attr(datatype, type_keyval, attribute_val, flag));
-OMPI_CALL(Type_delete_attr, (MPI_Datatype datatype, int type_keyval), NULL,
-          delete_attr(datatype, type_keyval));
+/* Addresses */
 
-static int get_address(const void *location, MPI_Aint *address)
+int ompi_get_address(const void *location, MPI_Aint *address)
 {
     OMPI_REQUIRE_POINTER(address);
     *address = (MPI_Aint)location;
     return MPI_SUCCESS;
 }
 
-OMPI_UNLOCKED_CALL(Get_address, (const void *location, MPI_Aint *address), NULL,
-                   get_address(location, address));
-
-MPI_Aint PMPI_Aint_add(MPI_Aint base, MPI_Aint disp)
+MPI_Aint ompi_aint_add(MPI_Aint base, MPI_Aint disp)
 {
     return (MPI_Aint)((uintptr_t)base + (uintptr_t)disp);
 }
-OMPI_ALIAS(Aint_add);
 
-MPI_Aint PMPI_Aint_diff(MPI_Aint addr1, MPI_Aint addr2)
+MPI_Aint ompi_aint_diff(MPI_Aint addr1, MPI_Aint addr2)
 {
     return (MPI_Aint)((uintptr_t)addr1 - (uintptr_t)addr2);
 }
-OMPI_ALIAS(Aint_diff);

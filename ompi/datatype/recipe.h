@@ -35,9 +35,9 @@ const struct ompi_datatype *ompi_datatype_part(const struct ompi_datatype *type,
 /* Deletes the attributes and the name. Needs the lock. */
 int ompi_datatype_strip(struct ompi_datatype *type);
 
-static inline struct ompi_holder ompi_datatype_holder(struct ompi_datatype *type)
+static inline struct ompi_attribute_owner ompi_datatype_attributes(struct ompi_datatype *type)
 {
-    return (struct ompi_holder){OMPI_DATATYPE, type->handle, &type->attributes};
+    return (struct ompi_attribute_owner){OMPI_DATATYPE, type->handle, &type->attributes};
 }
 
 #endif

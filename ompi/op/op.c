@@ -34,8 +34,7 @@ void ompi_op_explain(MPI_Op op, const struct ompi_datatype *type)
 
 struct user_op {
     struct opal_op op; /* first, as the handle leads here */
-    MPI_User_function *function;
-    MPI_User_function_c *large_function;
+    struct ompi_reduce_callback callback;
 };
 
 static void apply(const struct opal_op *op, const void *in, void *inout, size_t count,
@@ -43,12 +42,9 @@ static void apply(const struct opal_op *op, const void *in, void *inout, size_t 
 {
     const struct user_op *user = opal_container_of(op, const struct user_op, op);
     while (count) {
-        const size_t taken = user->function ? opal_min(count, INT_MAX) : count;
-        MPI_Datatype handle = ompi_datatype_of(type)->handle;
-        if (user->function)
-            user->function((void *)in, inout, &(int){(int)taken}, &handle);
-        else
-            user->large_function((void *)in, inout, &(MPI_Count){(MPI_Count)taken}, &handle);
+        const size_t taken = opal_min(count, (size_t)user->callback.count_max);
+        user->callback.function(user->callback.context, (void *)in, inout, (MPI_Count)taken,
+                                ompi_datatype_of(type)->handle);
         in = opal_displace(in, (ptrdiff_t)taken * type->extent);
         inout = opal_displace(inout, (ptrdiff_t)taken * type->extent);
         count -= taken;
@@ -60,10 +56,9 @@ static void destroy(struct opal_op *op)
     free(opal_container_of(op, struct user_op, op));
 }
 
-static int create(MPI_User_function *function, MPI_User_function_c *large_function, int commute,
-                  MPI_Op *op)
+int ompi_op_create(struct ompi_reduce_callback user_fn, int commute, MPI_Op *op)
 {
-    OMPI_REQUIRE(function || large_function, MPI_ERR_ARG, "user_fn is NULL");
+    OMPI_REQUIRE(user_fn.function, MPI_ERR_ARG, "user_fn is NULL");
     OMPI_REQUIRE_POINTER(op);
     void *handle;
     struct user_op *user = ompi_handle_allocate(OMPI_OP, sizeof *user, &handle);
@@ -74,36 +69,35 @@ static int create(MPI_User_function *function, MPI_User_function_c *large_functi
                               .apply = apply,
                               .destroy = destroy,
                               .references = 1},
-                             function,
-                             large_function};
+                             user_fn};
     *op = handle;
     return MPI_SUCCESS;
 }
 
-static int free_op(MPI_Op *op)
+int ompi_op_free(MPI_Op *op)
 {
     OMPI_REQUIRE_POINTER(op);
     OMPI_REQUIRE(!ompi_op_find(*op) || !ompi_handle_is_predefined(*op), MPI_ERR_OP,
                  "op is predefined, and cannot be freed");
-    OMPI_RESOLVE(const struct opal_op, found, OMPI_OP, *op, MPI_ERR_OP);
+    const struct opal_op *found = ompi_handle_find(OMPI_OP, *op);
+    OMPI_TRY(ompi_handle_check(found, OMPI_OP, *op, "op", MPI_ERR_OP));
     ompi_handle_destroy(*op);
     opal_op_release(found);
     *op = MPI_OP_NULL;
     return MPI_SUCCESS;
 }
 
-static int commutative(MPI_Op op, int *commute)
+int ompi_op_commutative(MPI_Op op, int *commute)
 {
     const struct opal_op *found = ompi_op_find(op);
-    if (!found)
-        return ompi_explain_handle(OMPI_OP, op, "op"), MPI_ERR_OP;
+    OMPI_TRY(ompi_handle_check(found, OMPI_OP, op, "op", MPI_ERR_OP));
     OMPI_REQUIRE_POINTER(commute);
     *commute = found->commutes;
     return MPI_SUCCESS;
 }
 
-static int reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MPI_Datatype datatype,
-                        MPI_Op op)
+int ompi_reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MPI_Datatype datatype,
+                      MPI_Op op)
 {
     const struct opal_datatype *layout;
     const struct opal_op *found;
@@ -116,15 +110,3 @@ static int reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MPI_
     opal_op_reduce(found, inbuf, inoutbuf, (size_t)count, layout);
     return MPI_SUCCESS;
 }
-
-OMPI_CALL(Op_create, (MPI_User_function * user_fn, int commute, MPI_Op *op), NULL,
-          create(user_fn, NULL, commute, op));
-OMPI_CALL(Op_create_c, (MPI_User_function_c * user_fn, int commute, MPI_Op *op), NULL,
-          create(NULL, user_fn, commute, op));
-OMPI_CALL(Op_free, (MPI_Op * op), NULL, free_op(op));
-OMPI_UNLOCKED_CALL(Op_commutative, (MPI_Op op, int *commute), NULL, commutative(op, commute));
-
-#define REDUCE_LOCAL(Count, Disp) \
-    (const void *inbuf, void *inoutbuf, Count count, MPI_Datatype datatype, MPI_Op op)
-OMPI_PURE_CALL_C(Reduce_local, REDUCE_LOCAL, NULL,
-                 reduce_local(inbuf, inoutbuf, count, datatype, op));

@@ -116,8 +116,10 @@ void ompi_process_buffer_close(void)
 
 /* The calls */
 
-static int send_now(struct ompi_arguments given, MPI_Request *request)
+int ompi_ibsend(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
+                MPI_Comm comm, MPI_Request *request)
 {
+    const struct ompi_arguments given = {buf, count, datatype, dest, tag, comm};
     struct ompi_message message;
     OMPI_TRY(ompi_message_check(given, OMPI_SEND, &message));
     OMPI_REQUIRE_POINTER(request);
@@ -126,44 +128,52 @@ static int send_now(struct ompi_arguments given, MPI_Request *request)
     return MPI_SUCCESS;
 }
 
-/* Where a buffer can be attached. */
-struct mount {
+int ompi_bsend(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
+               MPI_Comm comm)
+{
+    return ompi_ibsend(buf, count, datatype, dest, tag, comm, &(MPI_Request){0});
+}
+
+/* What a buffer can be attached to: a communicator, a session or, with OMPI_UNUSED, the process. */
+struct owner {
     struct ompi_send_buffer **buffer;
     struct ompi_object *subject;
 };
 
-static int find_mount(enum ompi_kind kind, void *handle, struct mount *mount)
+static int find_owner(enum ompi_kind kind, void *handle, struct owner *owner)
 {
     if (kind == OMPI_COMM) {
         MPI_Comm comm = handle;
-        OMPI_RESOLVE_LOCAL_COMM(object, comm);
-        *mount = (struct mount){&object->send_buffer, &object->object};
+        struct ompi_comm *object;
+        OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+        *owner = (struct owner){&object->send_buffer, &object->object};
     } else if (kind == OMPI_SESSION) {
         MPI_Session session = handle;
-        OMPI_RESOLVE_SESSION(object, session);
-        *mount = (struct mount){&object->send_buffer, &object->object};
+        struct ompi_session *object;
+        OMPI_TRY(ompi_session_resolve(session, &object));
+        *owner = (struct owner){&object->send_buffer, &object->object};
     } else {
         OMPI_REQUIRE_INITIALIZED();
-        *mount = (struct mount){&process_buffer, NULL};
+        *owner = (struct owner){&process_buffer, NULL};
     }
     return MPI_SUCCESS;
 }
 
 static int attach(enum ompi_kind kind, void *handle, void *buffer, MPI_Count size)
 {
-    struct mount mount;
-    OMPI_TRY(find_mount(kind, handle, &mount));
+    struct owner owner;
+    OMPI_TRY(find_owner(kind, handle, &owner));
     if (buffer == MPI_BUFFER_AUTOMATIC)
         size = 0;
     OMPI_REQUIRE_NATURAL(size, MPI_ERR_ARG);
     OMPI_REQUIRE(buffer || size == 0, MPI_ERR_BUFFER, "buffer is NULL");
-    OMPI_REQUIRE(!*mount.buffer, MPI_ERR_BUFFER, "a buffer is already attached");
+    OMPI_REQUIRE(!*owner.buffer, MPI_ERR_BUFFER, "a buffer is already attached");
     struct ompi_send_buffer *attached = malloc(sizeof *attached);
     if (!attached)
         return ompi_no_memory();
     *attached = (struct ompi_send_buffer){.address = buffer, .size = (size_t)size};
     opal_list_init(&attached->entries);
-    *mount.buffer = attached;
+    *owner.buffer = attached;
     return MPI_SUCCESS;
 }
 
@@ -171,34 +181,34 @@ static int attach(enum ompi_kind kind, void *handle, void *buffer, MPI_Count siz
  */
 static int detach(enum ompi_kind kind, void *handle, void *buffer_addr, struct ompi_counts size)
 {
-    struct mount mount;
-    OMPI_TRY(find_mount(kind, handle, &mount));
+    struct owner owner;
+    OMPI_TRY(find_owner(kind, handle, &owner));
     OMPI_REQUIRE_POINTER(buffer_addr);
     OMPI_REQUIRE(size.values, MPI_ERR_ARG, "size is NULL");
-    const struct ompi_send_buffer *buffer = *mount.buffer;
+    const struct ompi_send_buffer *buffer = *owner.buffer;
     *(void **)buffer_addr = buffer ? buffer->address : NULL;
     ompi_count_store(size, 0, buffer ? (MPI_Count)buffer->size : 0);
-    ompi_send_buffer_close(mount.buffer);
+    ompi_send_buffer_close(owner.buffer);
     return MPI_SUCCESS;
 }
 
 static int start_flush(enum ompi_kind kind, void *handle, MPI_Request *request)
 {
     static const struct ompi_request_ops ops;
-    struct mount mount;
-    OMPI_TRY(find_mount(kind, handle, &mount));
+    struct owner owner;
+    OMPI_TRY(find_owner(kind, handle, &owner));
     OMPI_REQUIRE_POINTER(request);
     *request = OMPI_REQUEST_DONE;
-    if (!*mount.buffer || is_drained(*mount.buffer))
+    if (!*owner.buffer || is_drained(*owner.buffer))
         return MPI_SUCCESS;
     struct entry *entry = calloc(1, sizeof *entry);
     if (entry)
-        entry->flush = ompi_request_create(sizeof *entry->flush, &ops, mount.subject);
+        entry->flush = ompi_request_create(sizeof *entry->flush, &ops, owner.subject);
     if (!entry || !entry->flush) {
         free(entry);
         return ompi_no_memory();
     }
-    opal_list_append(&(*mount.buffer)->entries, &entry->link);
+    opal_list_append(&(*owner.buffer)->entries, &entry->link);
     *request = entry->flush->handle;
     return MPI_SUCCESS;
 }
@@ -208,32 +218,68 @@ static int flush(enum ompi_kind kind, void *handle)
     MPI_Request started;
     ompi_progress_now_and_then();
     OMPI_TRY(start_flush(kind, handle, &started));
-    OMPI_RESOLVE_REQUEST(request, started);
+    struct ompi_request *request;
+    OMPI_TRY(ompi_request_resolve(started, &request));
     pml_wait(ompi_engine.worker, &request->engine);
     return ompi_request_destroy(request);
 }
 
-OMPI_CALL_C(Bsend, OMPI_BLOCKING_SEND, comm, send_now(OMPI_GIVEN, &(MPI_Request){0}));
-OMPI_CALL_C(Ibsend, OMPI_SEND_REQUEST, comm, send_now(OMPI_GIVEN, request));
+int ompi_buffer_attach(void *buffer, MPI_Count size)
+{
+    return attach(OMPI_UNUSED, NULL, buffer, size);
+}
 
-#define ATTACH(Count, Disp) (void *buffer, Count size)
-#define DETACH(Count, Disp) (void *buffer_addr, Count(*size))
-OMPI_CALL_C(Buffer_attach, ATTACH, NULL, attach(OMPI_UNUSED, NULL, buffer, size));
-OMPI_CALL_C(Buffer_detach, DETACH, NULL, detach(OMPI_UNUSED, NULL, buffer_addr, ompi_counts(size)));
-OMPI_CALL(Buffer_flush, (void), NULL, flush(OMPI_UNUSED, NULL));
-OMPI_CALL(Buffer_iflush, (MPI_Request * request), NULL, start_flush(OMPI_UNUSED, NULL, request));
+int ompi_buffer_detach(void *buffer_addr, struct ompi_counts size)
+{
+    return detach(OMPI_UNUSED, NULL, buffer_addr, size);
+}
 
-#define ATTACH_Comm(Count, Disp) (MPI_Comm owner, void *buffer, Count size)
-#define DETACH_Comm(Count, Disp) (MPI_Comm owner, void *buffer_addr, Count(*size))
-#define ATTACH_Session(Count, Disp) (MPI_Session owner, void *buffer, Count size)
-#define DETACH_Session(Count, Disp) (MPI_Session owner, void *buffer_addr, Count(*size))
-#define BUFFER_CALLS(Kind, KIND)                                                                \
-    OMPI_CALL_C(Kind##_attach_buffer, ATTACH_##Kind, owner, attach(KIND, owner, buffer, size)); \
-    OMPI_CALL_C(Kind##_detach_buffer, DETACH_##Kind, owner,                                     \
-                detach(KIND, owner, buffer_addr, ompi_counts(size)));                           \
-    OMPI_CALL(Kind##_flush_buffer, (MPI_##Kind owner), owner, flush(KIND, owner));              \
-    OMPI_CALL(Kind##_iflush_buffer, (MPI_##Kind owner, MPI_Request * request), owner,           \
-              start_flush(KIND, owner, request))
+int ompi_buffer_flush(void)
+{
+    return flush(OMPI_UNUSED, NULL);
+}
 
-BUFFER_CALLS(Comm, OMPI_COMM);
-BUFFER_CALLS(Session, OMPI_SESSION);
+int ompi_buffer_iflush(MPI_Request *request)
+{
+    return start_flush(OMPI_UNUSED, NULL, request);
+}
+
+int ompi_comm_attach_buffer(MPI_Comm comm, void *buffer, MPI_Count size)
+{
+    return attach(OMPI_COMM, comm, buffer, size);
+}
+
+int ompi_comm_detach_buffer(MPI_Comm comm, void *buffer_addr, struct ompi_counts size)
+{
+    return detach(OMPI_COMM, comm, buffer_addr, size);
+}
+
+int ompi_comm_flush_buffer(MPI_Comm comm)
+{
+    return flush(OMPI_COMM, comm);
+}
+
+int ompi_comm_iflush_buffer(MPI_Comm comm, MPI_Request *request)
+{
+    return start_flush(OMPI_COMM, comm, request);
+}
+
+int ompi_session_attach_buffer(MPI_Session session, void *buffer, MPI_Count size)
+{
+    return attach(OMPI_SESSION, session, buffer, size);
+}
+
+int ompi_session_detach_buffer(MPI_Session session, void *buffer_addr, struct ompi_counts size)
+{
+    return detach(OMPI_SESSION, session, buffer_addr, size);
+}
+
+int ompi_session_flush_buffer(MPI_Session session)
+{
+    return flush(OMPI_SESSION, session);
+}
+
+int ompi_session_iflush_buffer(MPI_Session session, MPI_Request *request)
+{
+    return start_flush(OMPI_SESSION, session, request);
+}

@@ -50,12 +50,12 @@ static void clean_up(struct exchange *exchange)
     free(exchange->copy);
 }
 
-static int exchange_now(struct ompi_arguments out, struct ompi_arguments in, enum overlap overlap,
-                        MPI_Status *status)
+static int exchange_now(const struct ompi_arguments *out, const struct ompi_arguments *in,
+                        enum overlap overlap, MPI_Status *status)
 {
     struct exchange exchange;
     ompi_progress_now_and_then();
-    OMPI_TRY(prepare(&exchange, &out, &in, overlap));
+    OMPI_TRY(prepare(&exchange, out, in, overlap));
     start(&exchange);
     if (!exchange.send.is_done)
         pml_wait(ompi_engine.worker, &exchange.send);
@@ -94,13 +94,13 @@ static int query(struct ompi_request *request, MPI_Status *status)
     return outcome(&((struct exchange_request *)request)->exchange, status);
 }
 
-static int exchange_later(struct ompi_arguments out, struct ompi_arguments in, enum overlap overlap,
-                          MPI_Request *request)
+static int exchange_later(const struct ompi_arguments *out, const struct ompi_arguments *in,
+                          enum overlap overlap, MPI_Request *request)
 {
     static const struct ompi_request_ops ops = {.query = query};
     struct exchange prepared = {0};
     OMPI_REQUIRE_POINTER(request);
-    OMPI_TRY(prepare(&prepared, &out, &in, overlap));
+    OMPI_TRY(prepare(&prepared, out, in, overlap));
     struct exchange_request *work =
         ompi_request_create(sizeof *work, &ops, &prepared.in.comm->object);
     if (!work) {
@@ -116,27 +116,36 @@ static int exchange_later(struct ompi_arguments out, struct ompi_arguments in, e
     return MPI_SUCCESS;
 }
 
-#define TWO_BUFFERS(Count)                                                              \
-    const void *sendbuf, Count sendcount, MPI_Datatype sendtype, int dest, int sendtag, \
-        void *recvbuf, Count recvcount, MPI_Datatype recvtype, int source, int recvtag, \
-        MPI_Comm comm
-#define ONE_BUFFER(Count)                                                                      \
-    void *buf, Count count, MPI_Datatype type, int dest, int sendtag, int source, int recvtag, \
-        MPI_Comm comm
-#define SENDRECV(Count, Disp) (TWO_BUFFERS(Count), MPI_Status * status)
-#define ISENDRECV(Count, Disp) (TWO_BUFFERS(Count), MPI_Request * request)
-#define REPLACE(Count, Disp) (ONE_BUFFER(Count), MPI_Status * status)
-#define IREPLACE(Count, Disp) (ONE_BUFFER(Count), MPI_Request * request)
-#define OUT(...) ((struct ompi_arguments){__VA_ARGS__, dest, sendtag, comm})
-#define IN(...) ((struct ompi_arguments){__VA_ARGS__, source, recvtag, comm})
+int ompi_sendrecv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest,
+                  int sendtag, void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                  int source, int recvtag, MPI_Comm comm, MPI_Status *status)
+{
+    const struct ompi_arguments out = {sendbuf, sendcount, sendtype, dest, sendtag, comm};
+    const struct ompi_arguments in = {recvbuf, recvcount, recvtype, source, recvtag, comm};
+    return exchange_now(&out, &in, APART, status);
+}
 
-OMPI_CALL_C(Sendrecv, SENDRECV, comm,
-            exchange_now(OUT(sendbuf, sendcount, sendtype), IN(recvbuf, recvcount, recvtype), APART,
-                         status));
-OMPI_CALL_C(Isendrecv, ISENDRECV, comm,
-            exchange_later(OUT(sendbuf, sendcount, sendtype), IN(recvbuf, recvcount, recvtype),
-                           APART, request));
-OMPI_CALL_C(Sendrecv_replace, REPLACE, comm,
-            exchange_now(OUT(buf, count, type), IN(buf, count, type), REPLACING, status));
-OMPI_CALL_C(Isendrecv_replace, IREPLACE, comm,
-            exchange_later(OUT(buf, count, type), IN(buf, count, type), REPLACING, request));
+int ompi_isendrecv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest,
+                   int sendtag, void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                   int source, int recvtag, MPI_Comm comm, MPI_Request *request)
+{
+    const struct ompi_arguments out = {sendbuf, sendcount, sendtype, dest, sendtag, comm};
+    const struct ompi_arguments in = {recvbuf, recvcount, recvtype, source, recvtag, comm};
+    return exchange_later(&out, &in, APART, request);
+}
+
+int ompi_sendrecv_replace(void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int sendtag,
+                          int source, int recvtag, MPI_Comm comm, MPI_Status *status)
+{
+    const struct ompi_arguments out = {buf, count, datatype, dest, sendtag, comm};
+    const struct ompi_arguments in = {buf, count, datatype, source, recvtag, comm};
+    return exchange_now(&out, &in, REPLACING, status);
+}
+
+int ompi_isendrecv_replace(void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int sendtag,
+                           int source, int recvtag, MPI_Comm comm, MPI_Request *request)
+{
+    const struct ompi_arguments out = {buf, count, datatype, dest, sendtag, comm};
+    const struct ompi_arguments in = {buf, count, datatype, source, recvtag, comm};
+    return exchange_later(&out, &in, REPLACING, request);
+}

@@ -45,7 +45,8 @@ OPAL_INLINE int ompi_message_check(struct ompi_arguments given, enum ompi_direct
                                    struct ompi_message *message)
 {
     MPI_Comm comm = given.comm;
-    OMPI_RESOLVE_COMM(object, comm);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve(comm, "comm", &object));
     message->comm = object;
     OMPI_TRY(ompi_buffer_check(given.buf, given.count, given.datatype, &message->buffer));
     return ompi_route_check(given.rank, given.tag, object, direction, &message->route);
@@ -95,15 +96,5 @@ OPAL_INLINE const struct opal_datatype *ompi_hold_type(const struct opal_buffer 
     opal_datatype_retain(buffer->type);
     return buffer->type;
 }
-
-/* The usual parameters, and the same as a value. */
-#define OMPI_SEND_PARAMETERS(Count) \
-    const void *buf, Count count, MPI_Datatype datatype, int rank, int tag, MPI_Comm comm
-#define OMPI_RECEIVE_PARAMETERS(Count) \
-    void *buf, Count count, MPI_Datatype datatype, int rank, int tag, MPI_Comm comm
-#define OMPI_BLOCKING_SEND(Count, Disp) (OMPI_SEND_PARAMETERS(Count))
-#define OMPI_SEND_REQUEST(Count, Disp) (OMPI_SEND_PARAMETERS(Count), MPI_Request * request)
-#define OMPI_RECEIVE_REQUEST(Count, Disp) (OMPI_RECEIVE_PARAMETERS(Count), MPI_Request * request)
-#define OMPI_GIVEN ((struct ompi_arguments){buf, count, datatype, rank, tag, comm})
 
 #endif

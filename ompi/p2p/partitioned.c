@@ -185,14 +185,15 @@ static int test_partition(const struct partitioned *work, int partition, int *fl
     return MPI_SUCCESS;
 }
 
-static int arrived(MPI_Request request, int partition, int *flag)
+int ompi_parrived(MPI_Request request, int partition, int *flag)
 {
     OMPI_REQUIRE_POINTER(flag);
     ompi_progress_now_and_then();
     *flag = true;
     if (request == MPI_REQUEST_NULL)
         return MPI_SUCCESS;
-    OMPI_RESOLVE_REQUEST(object, request);
+    struct ompi_request *object;
+    OMPI_TRY(ompi_request_resolve(request, &object));
     return ompi_request_blame(object,
                               test_partition((struct partitioned *)object, partition, flag));
 }
@@ -256,7 +257,8 @@ static int mark_ready(struct partitioned *work, int partition)
 /* The partitions from `low` to `high`, or those at these places of `list`. */
 static int ready(MPI_Request request, int low, int high, const int *list)
 {
-    OMPI_RESOLVE_REQUEST(object, request);
+    struct ompi_request *object;
+    OMPI_TRY(ompi_request_resolve(request, &object));
     if (object->ops != &send_ops || !object->is_active)
         return ompi_request_blame(
             object, ompi_fail(MPI_ERR_REQUEST, "request is not an active partitioned send"));
@@ -266,11 +268,21 @@ static int ready(MPI_Request request, int low, int high, const int *list)
     return MPI_SUCCESS;
 }
 
-static int ready_list(int length, const int partitions[], MPI_Request request)
+int ompi_pready(int partition, MPI_Request request)
+{
+    return ready(request, partition, partition, NULL);
+}
+
+int ompi_pready_range(int partition_low, int partition_high, MPI_Request request)
+{
+    return ready(request, partition_low, partition_high, NULL);
+}
+
+int ompi_pready_list(int length, const int array_of_partitions[], MPI_Request request)
 {
     OMPI_REQUIRE_NATURAL(length, MPI_ERR_COUNT);
-    OMPI_REQUIRE_ARRAY(partitions, length);
-    return ready(request, 0, length - 1, partitions);
+    OMPI_REQUIRE_ARRAY(array_of_partitions, length);
+    return ready(request, 0, length - 1, array_of_partitions);
 }
 
 /* Both */
@@ -323,20 +335,16 @@ static int prepare(struct ompi_arguments given, int partitions, MPI_Info info,
     return MPI_SUCCESS;
 }
 
-/* The count is an MPI_Count in both forms. */
-#define AFTER_BUFFER                                                                          \
-    int partitions, MPI_Count count, MPI_Datatype datatype, int rank, int tag, MPI_Comm comm, \
-        MPI_Info info, MPI_Request *request
-#define PSEND(Count, Disp) (const void *buf, AFTER_BUFFER)
-#define PRECV(Count, Disp) (void *buf, AFTER_BUFFER)
+int ompi_psend_init(const void *buf, int partitions, MPI_Count count, MPI_Datatype datatype,
+                    int dest, int tag, MPI_Comm comm, MPI_Info info, MPI_Request *request)
+{
+    const struct ompi_arguments given = {buf, count, datatype, dest, tag, comm};
+    return prepare(given, partitions, info, OMPI_SEND, request);
+}
 
-OMPI_CALL_C(Psend_init, PSEND, comm, prepare(OMPI_GIVEN, partitions, info, OMPI_SEND, request));
-OMPI_CALL_C(Precv_init, PRECV, comm, prepare(OMPI_GIVEN, partitions, info, OMPI_RECEIVE, request));
-OMPI_CALL(Pready, (int partition, MPI_Request request), NULL,
-          ready(request, partition, partition, NULL));
-OMPI_CALL(Pready_range, (int low, int high, MPI_Request request), NULL,
-          ready(request, low, high, NULL));
-OMPI_CALL(Pready_list, (int length, const int partitions[], MPI_Request request), NULL,
-          ready_list(length, partitions, request));
-OMPI_CALL(Parrived, (MPI_Request request, int partition, int *flag), NULL,
-          arrived(request, partition, flag));
+int ompi_precv_init(void *buf, int partitions, MPI_Count count, MPI_Datatype datatype, int source,
+                    int tag, MPI_Comm comm, MPI_Info info, MPI_Request *request)
+{
+    const struct ompi_arguments given = {buf, count, datatype, source, tag, comm};
+    return prepare(given, partitions, info, OMPI_RECEIVE, request);
+}

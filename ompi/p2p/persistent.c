@@ -59,8 +59,30 @@ static int prepare(struct ompi_arguments given, const struct ompi_request_ops *o
     return MPI_SUCCESS;
 }
 
-OMPI_CALL_C(Send_init, OMPI_SEND_REQUEST, comm, prepare(OMPI_GIVEN, &standard, request));
-OMPI_CALL_C(Rsend_init, OMPI_SEND_REQUEST, comm, prepare(OMPI_GIVEN, &standard, request));
-OMPI_CALL_C(Ssend_init, OMPI_SEND_REQUEST, comm, prepare(OMPI_GIVEN, &synchronous, request));
-OMPI_CALL_C(Bsend_init, OMPI_SEND_REQUEST, comm, prepare(OMPI_GIVEN, &buffered, request));
-OMPI_CALL_C(Recv_init, OMPI_RECEIVE_REQUEST, comm, prepare(OMPI_GIVEN, &receive, request));
+int ompi_send_init(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
+                   MPI_Comm comm, MPI_Request *request)
+{
+    const struct ompi_arguments given = {buf, count, datatype, dest, tag, comm};
+    return prepare(given, &standard, request);
+}
+
+int ompi_ssend_init(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
+                    MPI_Comm comm, MPI_Request *request)
+{
+    const struct ompi_arguments given = {buf, count, datatype, dest, tag, comm};
+    return prepare(given, &synchronous, request);
+}
+
+int ompi_bsend_init(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
+                    MPI_Comm comm, MPI_Request *request)
+{
+    const struct ompi_arguments given = {buf, count, datatype, dest, tag, comm};
+    return prepare(given, &buffered, request);
+}
+
+int ompi_recv_init(void *buf, MPI_Count count, MPI_Datatype datatype, int source, int tag,
+                   MPI_Comm comm, MPI_Request *request)
+{
+    const struct ompi_arguments given = {buf, count, datatype, source, tag, comm};
+    return prepare(given, &receive, request);
+}

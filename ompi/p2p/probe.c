@@ -63,7 +63,8 @@ static int probe(int source, int tag, MPI_Comm comm, enum patience patience, int
 {
     struct search search = {.result.word = OMPI_NO_SENDER, .is_found = source == MPI_PROC_NULL};
     ompi_progress_now_and_then();
-    OMPI_RESOLVE_COMM(object, comm);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve(comm, "comm", &object));
     OMPI_TRY(ompi_route_check(source, tag, object, OMPI_RECEIVE, &search.route));
     OMPI_REQUIRE_POINTER(flag);
     int error = MPI_SUCCESS;
@@ -83,11 +84,27 @@ static int probe(int source, int tag, MPI_Comm comm, enum patience patience, int
     return MPI_SUCCESS;
 }
 
-static int matched_probe(int source, int tag, MPI_Comm comm, enum patience patience, int *flag,
-                         MPI_Message *message, MPI_Status *status)
+int ompi_probe(int source, int tag, MPI_Comm comm, MPI_Status *status)
+{
+    return probe(source, tag, comm, UNTIL_FOUND, &(int){0}, NULL, status);
+}
+
+int ompi_iprobe(int source, int tag, MPI_Comm comm, int *flag, MPI_Status *status)
+{
+    return probe(source, tag, comm, ONCE, flag, NULL, status);
+}
+
+int ompi_mprobe(int source, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status)
 {
     OMPI_REQUIRE_POINTER(message);
-    return probe(source, tag, comm, patience, flag, message, status);
+    return probe(source, tag, comm, UNTIL_FOUND, &(int){0}, message, status);
+}
+
+int ompi_improbe(int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message,
+                 MPI_Status *status)
+{
+    OMPI_REQUIRE_POINTER(message);
+    return probe(source, tag, comm, ONCE, flag, message, status);
 }
 
 /* Starts the receive, and ends the message's handle. */
@@ -99,8 +116,8 @@ static int start_claimed(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_
     OMPI_REQUIRE_INITIALIZED();
     OMPI_REQUIRE_POINTER(message);
     if (*message != MPI_MESSAGE_NO_PROC) {
-        OMPI_RESOLVE(struct claim, found, OMPI_MESSAGE, *message, MPI_ERR_REQUEST);
-        claim = found;
+        claim = ompi_handle_find(OMPI_MESSAGE, *message);
+        OMPI_TRY(ompi_handle_check(claim, OMPI_MESSAGE, *message, "message", MPI_ERR_REQUEST));
     }
     struct ompi_object *comm = claim ? claim->comm : NULL;
     const int error = ompi_buffer_check(buf, count, datatype, &buffer);
@@ -122,8 +139,8 @@ static int start_claimed(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_
     return MPI_SUCCESS;
 }
 
-static int receive_later(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Message *message,
-                         MPI_Request *request)
+int ompi_imrecv(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Message *message,
+                MPI_Request *request)
 {
     struct ompi_request *receive;
     OMPI_REQUIRE_POINTER(request);
@@ -132,8 +149,8 @@ static int receive_later(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_
     return MPI_SUCCESS;
 }
 
-static int receive_now(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Message *message,
-                       MPI_Status *status)
+int ompi_mrecv(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Message *message,
+               MPI_Status *status)
 {
     struct ompi_request *receive;
     OMPI_TRY(start_claimed(buf, count, datatype, message, &receive));
@@ -142,19 +159,3 @@ static int receive_now(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Me
     ompi_request_destroy(receive);
     return error;
 }
-
-#define CLAIMED(Count) void *buf, Count count, MPI_Datatype datatype, MPI_Message *message
-#define MRECV(Count, Disp) (CLAIMED(Count), MPI_Status * status)
-#define IMRECV(Count, Disp) (CLAIMED(Count), MPI_Request * request)
-
-OMPI_CALL(Probe, (int source, int tag, MPI_Comm comm, MPI_Status *status), comm,
-          probe(source, tag, comm, UNTIL_FOUND, &(int){0}, NULL, status));
-OMPI_CALL(Iprobe, (int source, int tag, MPI_Comm comm, int *flag, MPI_Status *status), comm,
-          probe(source, tag, comm, ONCE, flag, NULL, status));
-OMPI_CALL(Mprobe, (int source, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status),
-          comm, matched_probe(source, tag, comm, UNTIL_FOUND, &(int){0}, message, status));
-OMPI_CALL(Improbe,
-          (int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message, MPI_Status *status),
-          comm, matched_probe(source, tag, comm, ONCE, flag, message, status));
-OMPI_CALL_C(Mrecv, MRECV, NULL, receive_now(buf, count, datatype, message, status));
-OMPI_CALL_C(Imrecv, IMRECV, NULL, receive_later(buf, count, datatype, message, request));

@@ -105,7 +105,7 @@ static int submit(struct ompi_win *window, struct osc_access *access, MPI_Reques
     if (request == &no_request || is_mapped) {
         OMPI_TRY(ompi_error_of(osc->ops->access(osc, access)));
         if (is_mapped && osc_access_reads(access))
-            ompi_win_progress(window);
+            ompi_progress_now_and_then();
         return succeed(request);
     }
     struct ompi_request *made = ompi_request_create(sizeof *made, &plain, &window->object);
@@ -125,7 +125,8 @@ OPAL_INLINE int move(enum osc_action action, struct data origin, struct place pl
     const bool is_put = action == OSC_PUT;
     const struct opal_datatype *layout;
     struct opal_buffer local, target;
-    OMPI_RESOLVE_WIN(window, win);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
     OMPI_REQUIRE_POINTER(request);
     OMPI_TRY(ompi_buffer_check(origin.address, origin.count, origin.datatype, &local));
     OMPI_TRY(ompi_datatype_check(place.count, place.datatype, &layout));
@@ -139,7 +140,7 @@ OPAL_INLINE int move(enum osc_action action, struct data origin, struct place pl
         opal_move(is_put ? target.base : local.base, is_put ? local.base : target.base,
                   target.bytes);
         if (!is_put)
-            ompi_win_progress(window);
+            ompi_progress_now_and_then();
         return succeed(request);
     }
     struct osc_access access = {.action = action,
@@ -153,8 +154,44 @@ OPAL_INLINE int move(enum osc_action action, struct data origin, struct place pl
         return submit(window, &access, request);
     osc_apply(&access);
     if (!is_put)
-        ompi_win_progress(window);
+        ompi_progress_now_and_then();
     return succeed(request);
+}
+
+int ompi_put(const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
+             int target_rank, MPI_Aint target_disp, MPI_Count target_count,
+             MPI_Datatype target_datatype, MPI_Win win)
+{
+    const struct data origin = {origin_addr, origin_count, origin_datatype};
+    const struct place place = {target_rank, target_disp, target_count, target_datatype};
+    return move(OSC_PUT, origin, place, win, &no_request);
+}
+
+int ompi_rput(const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
+              int target_rank, MPI_Aint target_disp, MPI_Count target_count,
+              MPI_Datatype target_datatype, MPI_Win win, MPI_Request *request)
+{
+    const struct data origin = {origin_addr, origin_count, origin_datatype};
+    const struct place place = {target_rank, target_disp, target_count, target_datatype};
+    return move(OSC_PUT, origin, place, win, request);
+}
+
+int ompi_get(void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
+             int target_rank, MPI_Aint target_disp, MPI_Count target_count,
+             MPI_Datatype target_datatype, MPI_Win win)
+{
+    const struct data origin = {origin_addr, origin_count, origin_datatype};
+    const struct place place = {target_rank, target_disp, target_count, target_datatype};
+    return move(OSC_GET, origin, place, win, &no_request);
+}
+
+int ompi_rget(void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
+              int target_rank, MPI_Aint target_disp, MPI_Count target_count,
+              MPI_Datatype target_datatype, MPI_Win win, MPI_Request *request)
+{
+    const struct data origin = {origin_addr, origin_count, origin_datatype};
+    const struct place place = {target_rank, target_disp, target_count, target_datatype};
+    return move(OSC_GET, origin, place, win, request);
 }
 
 /* Every buffer of an accumulate is made of the same predefined type. Where values are only copied,
@@ -164,7 +201,8 @@ OPAL_INLINE int check_alike(struct data data, const struct ompi_datatype *target
 {
     data.datatype = ompi_datatype_for(data.count, data.datatype);
     OMPI_TRY(ompi_buffer_check(data.address, data.count, data.datatype, buffer));
-    OMPI_RESOLVE_DATATYPE(type, data.datatype);
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(data.datatype, "datatype", &type));
     const enum opal_primitive here = type->layout.primitive, there = target->layout.primitive;
     OMPI_REQUIRE(here == there || !buffer->bytes || !target->layout.size ||
                      (is_copy && (here == OPAL_BYTE || there == OPAL_BYTE)),
@@ -207,7 +245,8 @@ static int accumulate(const struct data *origin, const struct data *result,
     struct osc_access access = {.action = result ? OSC_FETCH : OSC_ACCUMULATE,
                                 .rank = place->rank,
                                 .displacement = place->disp};
-    OMPI_RESOLVE_WIN(window, win);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
     OMPI_REQUIRE_POINTER(request);
     OMPI_TRY(ompi_datatype_check(place->count, place->datatype, &layout));
     OMPI_TRY(check_op(op, ompi_datatype_of(layout), place->count, &access));
@@ -229,18 +268,70 @@ static int accumulate(const struct data *origin, const struct data *result,
     return submit(window, &access, request);
 }
 
-static int compare_and_swap(const void *origin_addr, const void *compare_addr, void *result_addr,
-                            struct place place, MPI_Win win)
+int ompi_accumulate(const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
+                    int target_rank, MPI_Aint target_disp, MPI_Count target_count,
+                    MPI_Datatype target_datatype, MPI_Op op, MPI_Win win)
 {
+    const struct data origin = {origin_addr, origin_count, origin_datatype};
+    const struct place place = {target_rank, target_disp, target_count, target_datatype};
+    return accumulate(&origin, NULL, &place, op, win, &no_request);
+}
+
+int ompi_raccumulate(const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
+                     int target_rank, MPI_Aint target_disp, MPI_Count target_count,
+                     MPI_Datatype target_datatype, MPI_Op op, MPI_Win win, MPI_Request *request)
+{
+    const struct data origin = {origin_addr, origin_count, origin_datatype};
+    const struct place place = {target_rank, target_disp, target_count, target_datatype};
+    return accumulate(&origin, NULL, &place, op, win, request);
+}
+
+int ompi_get_accumulate(const void *origin_addr, MPI_Count origin_count,
+                        MPI_Datatype origin_datatype, void *result_addr, MPI_Count result_count,
+                        MPI_Datatype result_datatype, int target_rank, MPI_Aint target_disp,
+                        MPI_Count target_count, MPI_Datatype target_datatype, MPI_Op op,
+                        MPI_Win win)
+{
+    const struct data origin = {origin_addr, origin_count, origin_datatype};
+    const struct data result = {result_addr, result_count, result_datatype};
+    const struct place place = {target_rank, target_disp, target_count, target_datatype};
+    return accumulate(&origin, &result, &place, op, win, &no_request);
+}
+
+int ompi_rget_accumulate(const void *origin_addr, MPI_Count origin_count,
+                         MPI_Datatype origin_datatype, void *result_addr, MPI_Count result_count,
+                         MPI_Datatype result_datatype, int target_rank, MPI_Aint target_disp,
+                         MPI_Count target_count, MPI_Datatype target_datatype, MPI_Op op,
+                         MPI_Win win, MPI_Request *request)
+{
+    const struct data origin = {origin_addr, origin_count, origin_datatype};
+    const struct data result = {result_addr, result_count, result_datatype};
+    const struct place place = {target_rank, target_disp, target_count, target_datatype};
+    return accumulate(&origin, &result, &place, op, win, request);
+}
+
+int ompi_fetch_and_op(const void *origin_addr, void *result_addr, MPI_Datatype datatype,
+                      int target_rank, MPI_Aint target_disp, MPI_Op op, MPI_Win win)
+{
+    const struct data origin = {origin_addr, 1, datatype}, result = {result_addr, 1, datatype};
+    const struct place place = {target_rank, target_disp, 1, datatype};
+    return accumulate(&origin, &result, &place, op, win, &no_request);
+}
+
+int ompi_compare_and_swap(const void *origin_addr, const void *compare_addr, void *result_addr,
+                          MPI_Datatype datatype, int target_rank, MPI_Aint target_disp, MPI_Win win)
+{
+    const struct place place = {target_rank, target_disp, 1, datatype};
     struct osc_access access = {.action = OSC_COMPARE_SWAP,
                                 .rank = place.rank,
                                 .displacement = place.disp,
                                 .op = OPAL_REPLACE,
                                 .primitive = OPAL_BYTE,
                                 .expected = compare_addr};
-    OMPI_RESOLVE_WIN(window, win);
-    MPI_Datatype datatype = place.datatype;
-    OMPI_RESOLVE_DATATYPE(type, datatype);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
+    struct ompi_datatype *type;
+    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
     OMPI_REQUIRE(type->layout.is_predefined && type->layout.primitive <= OPAL_UINT64, MPI_ERR_TYPE,
                  "datatype must be a predefined integer, logical or byte type");
     OMPI_REQUIRE(origin_addr && compare_addr && result_addr, MPI_ERR_BUFFER, "a buffer is NULL");
@@ -249,51 +340,3 @@ static int compare_and_swap(const void *origin_addr, const void *compare_addr, v
     OMPI_TRY(locate(window, place, &type->layout, &access.target));
     return submit(window, &access, &no_request);
 }
-
-#define DATA(side) ((struct data){side##_addr, side##_count, side##_datatype})
-#define PLACE ((struct place){target_rank, target_disp, target_count, target_datatype})
-#define ORIGIN(Count) void *origin_addr, Count origin_count, MPI_Datatype origin_datatype
-#define RESULT(Count) void *result_addr, Count result_count, MPI_Datatype result_datatype
-#define TARGET(Count) \
-    int target_rank, MPI_Aint target_disp, Count target_count, MPI_Datatype target_datatype
-
-#define PUT(Count, Disp) (const ORIGIN(Count), TARGET(Count), MPI_Win win)
-#define RPUT(Count, Disp) (const ORIGIN(Count), TARGET(Count), MPI_Win win, MPI_Request *request)
-OMPI_CALL_C(Put, PUT, win, move(OSC_PUT, DATA(origin), PLACE, win, &no_request));
-OMPI_CALL_C(Rput, RPUT, win, move(OSC_PUT, DATA(origin), PLACE, win, request));
-
-#define GET(Count, Disp) (ORIGIN(Count), TARGET(Count), MPI_Win win)
-#define RGET(Count, Disp) (ORIGIN(Count), TARGET(Count), MPI_Win win, MPI_Request * request)
-OMPI_CALL_C(Get, GET, win, move(OSC_GET, DATA(origin), PLACE, win, &no_request));
-OMPI_CALL_C(Rget, RGET, win, move(OSC_GET, DATA(origin), PLACE, win, request));
-
-#define ACCUMULATE(Count, Disp) (const ORIGIN(Count), TARGET(Count), MPI_Op op, MPI_Win win)
-#define RACCUMULATE(Count, Disp) \
-    (const ORIGIN(Count), TARGET(Count), MPI_Op op, MPI_Win win, MPI_Request *request)
-OMPI_CALL_C(Accumulate, ACCUMULATE, win,
-            accumulate(&DATA(origin), NULL, &PLACE, op, win, &no_request));
-OMPI_CALL_C(Raccumulate, RACCUMULATE, win,
-            accumulate(&DATA(origin), NULL, &PLACE, op, win, request));
-
-#define FETCH(Count, Disp) \
-    (const ORIGIN(Count), RESULT(Count), TARGET(Count), MPI_Op op, MPI_Win win)
-#define RFETCH(Count, Disp)                                                     \
-    (const ORIGIN(Count), RESULT(Count), TARGET(Count), MPI_Op op, MPI_Win win, \
-     MPI_Request *request)
-OMPI_CALL_C(Get_accumulate, FETCH, win,
-            accumulate(&DATA(origin), &DATA(result), &PLACE, op, win, &no_request));
-OMPI_CALL_C(Rget_accumulate, RFETCH, win,
-            accumulate(&DATA(origin), &DATA(result), &PLACE, op, win, request));
-
-#define ELEMENT(address) ((struct data){address, 1, datatype})
-#define ELEMENT_PLACE ((struct place){target_rank, target_disp, 1, datatype})
-OMPI_CALL(Fetch_and_op,
-          (const void *origin_addr, void *result_addr, MPI_Datatype datatype, int target_rank,
-           MPI_Aint target_disp, MPI_Op op, MPI_Win win),
-          win,
-          accumulate(&ELEMENT(origin_addr), &ELEMENT(result_addr), &ELEMENT_PLACE, op, win,
-                     &no_request));
-OMPI_CALL(Compare_and_swap,
-          (const void *origin_addr, const void *compare_addr, void *result_addr,
-           MPI_Datatype datatype, int target_rank, MPI_Aint target_disp, MPI_Win win),
-          win, compare_and_swap(origin_addr, compare_addr, result_addr, ELEMENT_PLACE, win));

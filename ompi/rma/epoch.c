@@ -5,9 +5,12 @@
 
 #include "ompi/comm/group.h"
 
-#define REQUIRE_MODES(allowed)                          \
-    OMPI_REQUIRE(!(modes & ~(allowed)), MPI_ERR_ASSERT, \
-                 "assert is %d, which this call does not take", modes)
+static int check_assertions(int assert, int allowed)
+{
+    OMPI_REQUIRE(!(assert & ~allowed), MPI_ERR_ASSERT,
+                 "assert is %d, which this call does not take", assert);
+    return MPI_SUCCESS;
+}
 
 int ompi_win_check_idle(const struct ompi_win *window)
 {
@@ -22,23 +25,25 @@ int ompi_win_check_idle(const struct ompi_win *window)
     return MPI_SUCCESS;
 }
 
-static int fence(int modes, MPI_Win win)
+int ompi_win_fence(int assert, MPI_Win win)
 {
-    OMPI_RESOLVE_WIN(window, win);
-    REQUIRE_MODES(MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE |
-                  MPI_MODE_NOSUCCEED);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
+    OMPI_TRY(check_assertions(assert, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT |
+                                          MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED));
     if (window->epoch != OMPI_EPOCH_FENCE)
         OMPI_TRY(ompi_win_check_idle(window));
-    window->epoch = modes & MPI_MODE_NOSUCCEED ? OMPI_EPOCH_NONE : OMPI_EPOCH_FENCE;
+    window->epoch = assert &MPI_MODE_NOSUCCEED ? OMPI_EPOCH_NONE : OMPI_EPOCH_FENCE;
     window->has_accesses = false;
-    ompi_win_progress(window);
+    ompi_progress_now_and_then();
     return ompi_win_error_of(window->osc->ops->fence(window->osc));
 }
 
 /* The caller frees `ranks`. */
 static int translate(const struct ompi_win *window, MPI_Group group, struct osc_group *translated)
 {
-    OMPI_RESOLVE_GROUP(members, group);
+    struct pml_group *members;
+    OMPI_TRY(ompi_group_resolve(group, "group", &members));
     int *ranks = ompi_group_translate(members, window->osc->team->group);
     if (!ranks)
         return ompi_no_memory();
@@ -51,17 +56,18 @@ static int translate(const struct ompi_win *window, MPI_Group group, struct osc_
     return MPI_SUCCESS;
 }
 
-static int post(MPI_Group group, int modes, MPI_Win win)
+int ompi_win_post(MPI_Group group, int assert, MPI_Win win)
 {
     struct osc_group origins;
-    OMPI_RESOLVE_WIN(window, win);
-    REQUIRE_MODES(MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
+    OMPI_TRY(check_assertions(assert, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT));
     OMPI_REQUIRE(window->exposed_to < 0, MPI_ERR_RMA_SYNC,
                  "MPI_Win_wait has not ended the exposure epoch");
     OMPI_TRY(translate(window, group, &origins));
     window->exposed_to = origins.size;
     const weft_status status =
-        modes & MPI_MODE_NOCHECK ? WEFT_OK : window->osc->ops->post(window->osc, &origins);
+        assert &MPI_MODE_NOCHECK ? WEFT_OK : window->osc->ops->post(window->osc, &origins);
     if (status != WEFT_OK)
         window->exposed_to = -1;
     free(origins.ranks);
@@ -90,10 +96,11 @@ static struct osc_group close_started(struct ompi_win *window)
     return window->started;
 }
 
-static int start(MPI_Group group, int modes, MPI_Win win)
+int ompi_win_start(MPI_Group group, int assert, MPI_Win win)
 {
-    OMPI_RESOLVE_WIN(window, win);
-    REQUIRE_MODES(MPI_MODE_NOCHECK);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
+    OMPI_TRY(check_assertions(assert, MPI_MODE_NOCHECK));
     OMPI_TRY(ompi_win_check_idle(window));
     OMPI_TRY(translate(window, group, &window->started));
     window->epoch = OMPI_EPOCH_START;
@@ -101,28 +108,30 @@ static int start(MPI_Group group, int modes, MPI_Win win)
     for (int i = 0; i < window->started.size && status == WEFT_OK; i++)
         if (!open_rank(window, window->started.ranks[i], OSC_UNLOCKED))
             status = WEFT_ERR_NO_MEMORY;
-    if (status == WEFT_OK && !modes)
+    if (status == WEFT_OK && !assert)
         status = window->osc->ops->start(window->osc, &window->started);
     if (status != WEFT_OK)
         free(close_started(window).ranks);
     return ompi_error_of(status);
 }
 
-static int complete(MPI_Win win)
+int ompi_win_complete(MPI_Win win)
 {
-    OMPI_RESOLVE_WIN(window, win);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
     OMPI_REQUIRE(window->epoch == OMPI_EPOCH_START, MPI_ERR_RMA_SYNC,
                  "MPI_Win_start has opened no epoch");
     const struct osc_group targets = close_started(window);
     const weft_status status = window->osc->ops->complete(window->osc, &targets);
     free(targets.ranks);
-    ompi_win_progress(window);
+    ompi_progress_now_and_then();
     return ompi_win_error_of(status);
 }
 
 static int collect(MPI_Win win, bool waits, int *flag)
 {
-    OMPI_RESOLVE_WIN(window, win);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
     OMPI_REQUIRE_POINTER(flag);
     OMPI_REQUIRE(window->exposed_to >= 0, MPI_ERR_RMA_SYNC, "MPI_Win_post has opened no epoch");
     const weft_status status = window->osc->ops->collect(window->osc, window->exposed_to, waits);
@@ -130,8 +139,18 @@ static int collect(MPI_Win win, bool waits, int *flag)
     if (status == WEFT_IN_PROGRESS)
         return MPI_SUCCESS;
     window->exposed_to = -1;
-    ompi_win_progress(window);
+    ompi_progress_now_and_then();
     return ompi_error_of(status);
+}
+
+int ompi_win_wait(MPI_Win win)
+{
+    return collect(win, true, &(int){0});
+}
+
+int ompi_win_test(MPI_Win win, int *flag)
+{
+    return collect(win, false, flag);
 }
 
 /* Completes the accesses of a passive epoch that held `held` on `rank`. */
@@ -140,7 +159,7 @@ static int release(struct ompi_win *window, int rank, enum osc_lock held)
     struct osc_window *osc = window->osc;
     const weft_status status =
         held ? osc->ops->unlock(osc, rank, held) : osc->ops->flush(osc, rank, false);
-    ompi_win_progress(window);
+    ompi_progress_now_and_then();
     return ompi_win_error_of(status);
 }
 
@@ -157,12 +176,13 @@ OPAL_INLINE const enum osc_lock *lock_on(const struct ompi_win *window, int rank
     return window->epoch == OMPI_EPOCH_LOCK ? osc_rank_map_get(&window->open_ranks, rank) : NULL;
 }
 
-static int lock(int lock_type, int rank, int modes, MPI_Win win)
+int ompi_win_lock(int lock_type, int rank, int assert, MPI_Win win)
 {
-    OMPI_RESOLVE_WIN(window, win);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
     OMPI_REQUIRE(lock_type == MPI_LOCK_SHARED || lock_type == MPI_LOCK_EXCLUSIVE, MPI_ERR_LOCKTYPE,
                  "lock_type is %d; it must be MPI_LOCK_SHARED or MPI_LOCK_EXCLUSIVE", lock_type);
-    REQUIRE_MODES(MPI_MODE_NOCHECK);
+    OMPI_TRY(check_assertions(assert, MPI_MODE_NOCHECK));
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     OMPI_REQUIRE_BELOW(rank, window->size, MPI_ERR_RANK);
@@ -170,19 +190,20 @@ static int lock(int lock_type, int rank, int modes, MPI_Win win)
         OMPI_TRY(ompi_win_check_idle(window));
     OMPI_REQUIRE(!lock_on(window, rank), MPI_ERR_RMA_SYNC, "rank %d is locked already", rank);
     const enum osc_lock kind = lock_type == MPI_LOCK_SHARED ? OSC_LOCK_SHARED : OSC_LOCK_EXCLUSIVE;
-    if (!open_rank(window, rank, modes ? OSC_UNLOCKED : kind))
+    if (!open_rank(window, rank, assert ? OSC_UNLOCKED : kind))
         return ompi_no_memory();
     window->epoch = OMPI_EPOCH_LOCK;
     window->locked_ranks++;
-    const weft_status status = modes ? WEFT_OK : window->osc->ops->lock(window->osc, rank, kind);
+    const weft_status status = assert ? WEFT_OK : window->osc->ops->lock(window->osc, rank, kind);
     if (status != WEFT_OK)
         close_locked(window, rank);
     return ompi_error_of(status);
 }
 
-static int unlock(int rank, MPI_Win win)
+int ompi_win_unlock(int rank, MPI_Win win)
 {
-    OMPI_RESOLVE_WIN(window, win);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     OMPI_REQUIRE_BELOW(rank, window->size, MPI_ERR_RANK);
@@ -192,23 +213,25 @@ static int unlock(int rank, MPI_Win win)
     return release(window, rank, *held);
 }
 
-static int lock_all(int modes, MPI_Win win)
+int ompi_win_lock_all(int assert, MPI_Win win)
 {
-    OMPI_RESOLVE_WIN(window, win);
-    REQUIRE_MODES(MPI_MODE_NOCHECK);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
+    OMPI_TRY(check_assertions(assert, MPI_MODE_NOCHECK));
     OMPI_TRY(ompi_win_check_idle(window));
     window->epoch = OMPI_EPOCH_LOCK_ALL;
-    window->lock_of_all = modes ? OSC_UNLOCKED : OSC_LOCK_SHARED;
+    window->lock_of_all = assert ? OSC_UNLOCKED : OSC_LOCK_SHARED;
     const weft_status status =
-        modes ? WEFT_OK : window->osc->ops->lock(window->osc, OSC_ALL_RANKS, OSC_LOCK_SHARED);
+        assert ? WEFT_OK : window->osc->ops->lock(window->osc, OSC_ALL_RANKS, OSC_LOCK_SHARED);
     if (status != WEFT_OK)
         window->epoch = OMPI_EPOCH_NONE;
     return ompi_error_of(status);
 }
 
-static int unlock_all(MPI_Win win)
+int ompi_win_unlock_all(MPI_Win win)
 {
-    OMPI_RESOLVE_WIN(window, win);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
     OMPI_REQUIRE(window->epoch == OMPI_EPOCH_LOCK_ALL, MPI_ERR_RMA_SYNC,
                  "MPI_Win_lock_all has opened no epoch");
     window->epoch = OMPI_EPOCH_NONE;
@@ -217,46 +240,52 @@ static int unlock_all(MPI_Win win)
 
 OPAL_INLINE int flush(int rank, MPI_Win win, bool is_local)
 {
-    OMPI_RESOLVE_WIN(window, win);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
     if (opal_unlikely(rank == MPI_PROC_NULL))
         return MPI_SUCCESS;
     OMPI_REQUIRE_BELOW(rank, window->size, MPI_ERR_RANK);
     OMPI_REQUIRE(window->epoch == OMPI_EPOCH_LOCK_ALL || lock_on(window, rank), MPI_ERR_RMA_SYNC,
                  "rank %d is not locked", rank);
-    ompi_win_progress(window);
+    ompi_progress_now_and_then();
     return ompi_win_error_of(window->osc->ops->flush(window->osc, rank, is_local));
 }
 
 static int flush_all(MPI_Win win, bool is_local)
 {
-    OMPI_RESOLVE_WIN(window, win);
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
     OMPI_REQUIRE(window->epoch == OMPI_EPOCH_LOCK_ALL || window->epoch == OMPI_EPOCH_LOCK,
                  MPI_ERR_RMA_SYNC, "no rank is locked");
-    ompi_win_progress(window);
+    ompi_progress_now_and_then();
     return ompi_win_error_of(window->osc->ops->flush(window->osc, OSC_ALL_RANKS, is_local));
 }
 
-static int sync_window(MPI_Win win)
+int ompi_win_flush(int rank, MPI_Win win)
 {
-    OMPI_RESOLVE_WIN(window, win);
-    ompi_win_progress(window);
+    return flush(rank, win, false);
+}
+
+int ompi_win_flush_local(int rank, MPI_Win win)
+{
+    return flush(rank, win, true);
+}
+
+int ompi_win_flush_all(MPI_Win win)
+{
+    return flush_all(win, false);
+}
+
+int ompi_win_flush_local_all(MPI_Win win)
+{
+    return flush_all(win, true);
+}
+
+int ompi_win_sync(MPI_Win win)
+{
+    struct ompi_win *window;
+    OMPI_TRY(ompi_win_resolve(win, &window));
+    ompi_progress_now_and_then();
     window->osc->ops->sync(window->osc);
     return MPI_SUCCESS;
 }
-
-OMPI_CALL(Win_fence, (int assert, MPI_Win win), win, fence(assert, win));
-OMPI_CALL(Win_post, (MPI_Group group, int assert, MPI_Win win), win, post(group, assert, win));
-OMPI_CALL(Win_start, (MPI_Group group, int assert, MPI_Win win), win, start(group, assert, win));
-OMPI_CALL(Win_complete, (MPI_Win win), win, complete(win));
-OMPI_CALL(Win_wait, (MPI_Win win), win, collect(win, true, &(int){0}));
-OMPI_CALL(Win_test, (MPI_Win win, int *flag), win, collect(win, false, flag));
-OMPI_CALL(Win_lock, (int lock_type, int rank, int assert, MPI_Win win), win,
-          lock(lock_type, rank, assert, win));
-OMPI_CALL(Win_unlock, (int rank, MPI_Win win), win, unlock(rank, win));
-OMPI_CALL(Win_lock_all, (int assert, MPI_Win win), win, lock_all(assert, win));
-OMPI_CALL(Win_unlock_all, (MPI_Win win), win, unlock_all(win));
-OMPI_CALL(Win_flush, (int rank, MPI_Win win), win, flush(rank, win, false));
-OMPI_CALL(Win_flush_local, (int rank, MPI_Win win), win, flush(rank, win, true));
-OMPI_CALL(Win_flush_all, (MPI_Win win), win, flush_all(win, false));
-OMPI_CALL(Win_flush_local_all, (MPI_Win win), win, flush_all(win, true));
-OMPI_CALL(Win_sync, (MPI_Win win), win, sync_window(win));

@@ -31,27 +31,20 @@ struct ompi_win {
     struct osc_group started;
     int exposed_to; /* the origins of the exposure epoch, or -1 outside one */
 
-    struct {
-        MPI_Aint size;
-        int disp_unit, flavor, model;
-    } predefined;
+    struct ompi_attribute_value predefined[MPI_WIN_MODEL - MPI_WIN_BASE + 1]; /* by their keys */
     struct ompi_attributes attributes;
     struct ompi_info hints;
     char name[MPI_MAX_OBJECT_NAME];
 };
 
-/* Declares `variable`, or returns MPI_ERR_WIN. */
-#define OMPI_RESOLVE_WIN(variable, handle) \
-    OMPI_RESOLVE(struct ompi_win, variable, OMPI_WIN, handle, MPI_ERR_WIN)
+OPAL_INLINE int ompi_win_resolve(MPI_Win handle, struct ompi_win **window)
+{
+    *window = ompi_handle_find(OMPI_WIN, handle);
+    return ompi_handle_check(*window, OMPI_WIN, handle, "win", MPI_ERR_WIN);
+}
 
 /* MPI_ERR_RMA_SYNC if an access epoch is open. */
 int ompi_win_check_idle(const struct ompi_win *window);
-
-/* For calls that a program may poll with. What it waits for may need this rank's progress. */
-OPAL_INLINE void ompi_win_progress(const struct ompi_win *window)
-{
-    pml_progress_sometimes(window->osc->team->worker);
-}
 
 /* As ompi_error_of, for a call that completes accesses. */
 OPAL_INLINE int ompi_win_error_of(weft_status status)

@@ -72,12 +72,14 @@ static int check_grid(const struct ompi_comm *comm, int ndims, const int dims[],
     return MPI_SUCCESS;
 }
 
-static int create(MPI_Comm comm_old, int ndims, const int dims[], const int periods[],
-                  MPI_Comm *comm_cart)
+int ompi_cart_create(MPI_Comm comm_old, int ndims, const int dims[], const int periods[],
+                     int reorder, MPI_Comm *comm_cart)
 {
+    (void)reorder;
     int size;
-    OMPI_RESOLVE_COMM(parent, comm_old);
-    OMPI_REQUIRE_NEW_COMM(comm_cart);
+    struct ompi_comm *parent;
+    OMPI_TRY(ompi_comm_resolve(comm_old, "comm_old", &parent));
+    OMPI_TRY(ompi_comm_clear_result(comm_cart, "comm_cart"));
     OMPI_TRY(check_grid(parent, ndims, dims, periods, &size));
     const int rank = parent->rank;
     if (rank >= size)
@@ -85,24 +87,27 @@ static int create(MPI_Comm comm_old, int ndims, const int dims[], const int peri
     return ompi_topology_install(parent, 0, make_grid(ndims, dims, periods, NULL, rank), comm_cart);
 }
 
-static int map(MPI_Comm comm, int ndims, const int dims[], const int periods[], int *newrank)
+int ompi_cart_map(MPI_Comm comm, int ndims, const int dims[], const int periods[], int *newrank)
 {
     int size;
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
     OMPI_TRY(check_grid(object, ndims, dims, periods, &size));
     return ompi_topology_map(object, size, newrank);
 }
 
-static int subgrid(MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm)
+int ompi_cart_sub(MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm)
 {
-    OMPI_REQUIRE_NEW_COMM(newcomm);
-    OMPI_RESOLVE_COMM(parent, comm);
-    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
+    OMPI_TRY(ompi_comm_clear_result(newcomm, "newcomm"));
+    struct ompi_comm *parent;
+    OMPI_TRY(ompi_comm_resolve(comm, "comm", &parent));
+    const struct ompi_topology *grid;
+    OMPI_TRY(ompi_topology_resolve(comm, MPI_CART, &grid));
     OMPI_REQUIRE_ARRAY(remain_dims, grid->cart.ndims);
     int color = 0, rank = 0;
     for (int i = 0; i < grid->cart.ndims; i++) {
         int *index = remain_dims[i] ? &rank : &color;
-        *index = *index * grid->cart.dims[i] + coordinate_of(grid, grid_comm->rank, i);
+        *index = *index * grid->cart.dims[i] + coordinate_of(grid, grid->rank, i);
     }
     return ompi_topology_install(
         parent, color,
@@ -110,18 +115,20 @@ static int subgrid(MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm)
         newcomm);
 }
 
-static int count_dimensions(MPI_Comm comm, int *ndims)
+int ompi_cartdim_get(MPI_Comm comm, int *ndims)
 {
-    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
+    const struct ompi_topology *grid;
+    OMPI_TRY(ompi_topology_resolve(comm, MPI_CART, &grid));
     OMPI_REQUIRE_POINTER(ndims);
     *ndims = grid->cart.ndims;
     return MPI_SUCCESS;
 }
 
-static int coordinates(MPI_Comm comm, int rank, int maxdims, int coords[])
+int ompi_cart_coords(MPI_Comm comm, int rank, int maxdims, int coords[])
 {
-    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
-    OMPI_REQUIRE_BELOW(rank, grid_comm->peers, MPI_ERR_RANK);
+    const struct ompi_topology *grid;
+    OMPI_TRY(ompi_topology_resolve(comm, MPI_CART, &grid));
+    OMPI_REQUIRE_BELOW(rank, grid->size, MPI_ERR_RANK);
     OMPI_REQUIRE(maxdims >= grid->cart.ndims, MPI_ERR_ARG,
                  "maxdims is %d, but the grid has %d dimensions", maxdims, grid->cart.ndims);
     OMPI_REQUIRE_ARRAY(coords, grid->cart.ndims);
@@ -130,20 +137,22 @@ static int coordinates(MPI_Comm comm, int rank, int maxdims, int coords[])
     return MPI_SUCCESS;
 }
 
-static int describe(MPI_Comm comm, int maxdims, int dims[], int periods[], int coords[])
+int ompi_cart_get(MPI_Comm comm, int maxdims, int dims[], int periods[], int coords[])
 {
-    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
+    const struct ompi_topology *grid;
+    OMPI_TRY(ompi_topology_resolve(comm, MPI_CART, &grid));
     OMPI_TRY(ompi_give_ints(dims, maxdims, grid->cart.dims, grid->cart.ndims, "dims"));
     const int given = maxdims < grid->cart.ndims ? maxdims : grid->cart.ndims;
     OMPI_REQUIRE_ARRAY(coords, given);
     for (int i = 0; i < given; i++)
-        coords[i] = coordinate_of(grid, grid_comm->rank, i);
+        coords[i] = coordinate_of(grid, grid->rank, i);
     return ompi_give_ints(periods, maxdims, grid->cart.periods, grid->cart.ndims, "periods");
 }
 
-static int rank_at(MPI_Comm comm, const int coords[], int *rank)
+int ompi_cart_rank(MPI_Comm comm, const int coords[], int *rank)
 {
-    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
+    const struct ompi_topology *grid;
+    OMPI_TRY(ompi_topology_resolve(comm, MPI_CART, &grid));
     OMPI_REQUIRE_ARRAY(coords, grid->cart.ndims);
     OMPI_REQUIRE_POINTER(rank);
     int found = 0;
@@ -157,32 +166,14 @@ static int rank_at(MPI_Comm comm, const int coords[], int *rank)
     return MPI_SUCCESS;
 }
 
-static int shift(MPI_Comm comm, int direction, int disp, int *rank_source, int *rank_dest)
+int ompi_cart_shift(MPI_Comm comm, int direction, int disp, int *rank_source, int *rank_dest)
 {
-    OMPI_RESOLVE_TOPOLOGY(grid, comm, MPI_CART);
+    const struct ompi_topology *grid;
+    OMPI_TRY(ompi_topology_resolve(comm, MPI_CART, &grid));
     OMPI_REQUIRE_BELOW(direction, grid->cart.ndims, MPI_ERR_ARG);
     OMPI_REQUIRE_POINTER(rank_source);
     OMPI_REQUIRE_POINTER(rank_dest);
-    *rank_source = shifted(grid, grid_comm->rank, direction, -(int64_t)disp);
-    *rank_dest = shifted(grid, grid_comm->rank, direction, disp);
+    *rank_source = shifted(grid, grid->rank, direction, -(int64_t)disp);
+    *rank_dest = shifted(grid, grid->rank, direction, disp);
     return MPI_SUCCESS;
 }
-
-OMPI_CALL(Cart_create,
-          (MPI_Comm comm, int ndims, const int dims[], const int periods[], int reorder,
-           MPI_Comm *newcomm),
-          comm, ((void)reorder, create(comm, ndims, dims, periods, newcomm)));
-OMPI_CALL(Cart_sub, (MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm), comm,
-          subgrid(comm, remain_dims, newcomm));
-OMPI_UNLOCKED_CALL(Cart_map,
-                   (MPI_Comm comm, int ndims, const int dims[], const int periods[], int *newrank),
-                   comm, map(comm, ndims, dims, periods, newrank));
-OMPI_UNLOCKED_CALL(Cartdim_get, (MPI_Comm comm, int *ndims), comm, count_dimensions(comm, ndims));
-OMPI_UNLOCKED_CALL(Cart_get, (MPI_Comm comm, int maxdims, int dims[], int periods[], int coords[]),
-                   comm, describe(comm, maxdims, dims, periods, coords));
-OMPI_UNLOCKED_CALL(Cart_coords, (MPI_Comm comm, int rank, int maxdims, int coords[]), comm,
-                   coordinates(comm, rank, maxdims, coords));
-OMPI_UNLOCKED_CALL(Cart_rank, (MPI_Comm comm, const int coords[], int *rank), comm,
-                   rank_at(comm, coords, rank));
-OMPI_UNLOCKED_CALL(Cart_shift, (MPI_Comm comm, int direction, int disp, int *source, int *dest),
-                   comm, shift(comm, direction, disp, source, dest));

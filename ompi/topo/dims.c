@@ -73,7 +73,7 @@ static void extend(struct search *search, int chosen, int rest)
     }
 }
 
-static int create(int nnodes, int ndims, int dims[])
+int ompi_dims_create(int nnodes, int ndims, int dims[])
 {
     OMPI_REQUIRE(nnodes > 0, MPI_ERR_ARG, "nnodes is %d; it must be positive", nnodes);
     OMPI_REQUIRE_NATURAL(ndims, MPI_ERR_DIMS);
@@ -98,6 +98,3 @@ static int create(int nnodes, int ndims, int dims[])
             dims[i] = next < search.count ? search.best[next++] : 1;
     return MPI_SUCCESS;
 }
-
-OMPI_UNLOCKED_CALL(Dims_create, (int nnodes, int ndims, int dims[]), NULL,
-                   create(nnodes, ndims, dims));

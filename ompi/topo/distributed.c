@@ -33,10 +33,10 @@ static int check_ends(const struct ompi_comm *comm, int degree, const int ranks[
     return MPI_SUCCESS;
 }
 
-static int check_parent(const struct ompi_comm *parent, MPI_Info info, MPI_Comm *newcomm)
+static int check_parent(const struct ompi_comm *parent, MPI_Info info, MPI_Comm *comm_dist_graph)
 {
     const struct ompi_info *hints;
-    OMPI_REQUIRE_NEW_COMM(newcomm);
+    OMPI_TRY(ompi_comm_clear_result(comm_dist_graph, "comm_dist_graph"));
     OMPI_REQUIRE_INTRA(parent);
     return ompi_info_resolve(info, &hints);
 }
@@ -60,11 +60,17 @@ static void copy_ends(const struct ends *ends, int ranks[], int *weights)
     }
 }
 
-static int create_adjacent(MPI_Comm comm_old, struct ends in, struct ends out, MPI_Info info,
-                           MPI_Comm *newcomm)
+int ompi_dist_graph_create_adjacent(MPI_Comm comm_old, int indegree, const int sources[],
+                                    const int *sourceweights, int outdegree,
+                                    const int destinations[], const int *destweights, MPI_Info info,
+                                    int reorder, MPI_Comm *comm_dist_graph)
 {
-    OMPI_RESOLVE_COMM(parent, comm_old);
-    OMPI_TRY(check_parent(parent, info, newcomm));
+    (void)reorder;
+    const struct ends in = {indegree, sources, sourceweights};
+    const struct ends out = {outdegree, destinations, destweights};
+    struct ompi_comm *parent;
+    OMPI_TRY(ompi_comm_resolve(comm_old, "comm_old", &parent));
+    OMPI_TRY(check_parent(parent, info, comm_dist_graph));
     OMPI_TRY(check_ends(parent, in.degree, in.ranks, in.weights));
     OMPI_TRY(check_ends(parent, out.degree, out.ranks, out.weights));
     struct ompi_topology *graph = allocate(
@@ -73,20 +79,20 @@ static int create_adjacent(MPI_Comm comm_old, struct ends in, struct ends out, M
         copy_ends(&in, graph->sources, graph->distributed.source_weights);
         copy_ends(&out, graph->destinations, graph->distributed.destination_weights);
     }
-    return ompi_topology_install(parent, 0, graph, newcomm);
+    return ompi_topology_install(parent, 0, graph, comm_dist_graph);
 }
 
-/* Any rank may name any edge, so each is mailed to both of its ends. */
+/* Any rank may name any edge, so each is sent to both of its ends. */
 
-struct notice {
+struct edge_end {
     int32_t is_incoming, peer, weight;
 };
 
-/* Notices, ordered by the rank that they go to or come from. */
-struct mailbag {
+/* Ends of edges, ordered by the rank that they go to or come from. */
+struct edge_buffer {
     size_t *counts;
     struct opal_buffer *blocks;
-    struct notice *notices;
+    struct edge_end *edge_ends;
     size_t total;
 };
 
@@ -97,54 +103,54 @@ struct edge_list {
 };
 
 /* Makes room for as many as `counts` says, and leaves each block empty at its start. */
-static bool lay_out(struct mailbag *bag, size_t size)
+static bool lay_out(struct edge_buffer *buffer, size_t size)
 {
     for (size_t rank = 0; rank < size; rank++)
-        bag->total += bag->counts[rank];
-    bag->notices = calloc(bag->total + 1, sizeof *bag->notices);
-    bag->blocks = calloc(size, sizeof *bag->blocks);
-    if (!bag->notices || !bag->blocks)
+        buffer->total += buffer->counts[rank];
+    buffer->edge_ends = calloc(buffer->total + 1, sizeof *buffer->edge_ends);
+    buffer->blocks = calloc(size, sizeof *buffer->blocks);
+    if (!buffer->edge_ends || !buffer->blocks)
         return false;
-    for (size_t rank = 0, at = 0; rank < size; at += bag->counts[rank++])
-        bag->blocks[rank].base = bag->notices + at;
+    for (size_t rank = 0, at = 0; rank < size; at += buffer->counts[rank++])
+        buffer->blocks[rank].base = buffer->edge_ends + at;
     return true;
 }
 
 /* Before lay_out this only counts. */
-static void post(struct mailbag *bag, int to, struct notice notice)
+static void append(struct edge_buffer *buffer, int to, struct edge_end edge_end)
 {
     if (to == MPI_PROC_NULL)
         return;
-    if (!bag->blocks) {
-        bag->counts[to]++;
+    if (!buffer->blocks) {
+        buffer->counts[to]++;
         return;
     }
-    struct opal_buffer *block = &bag->blocks[to];
-    ((struct notice *)block->base)[block->bytes / sizeof notice] = notice;
-    block->bytes += sizeof notice;
+    struct opal_buffer *block = &buffer->blocks[to];
+    ((struct edge_end *)block->base)[block->bytes / sizeof edge_end] = edge_end;
+    block->bytes += sizeof edge_end;
 }
 
-static void post_edges(struct mailbag *bag, const struct edge_list *list)
+static void append_edges(struct edge_buffer *buffer, const struct edge_list *list)
 {
     for (int i = 0, edge = 0; i < list->n; i++) {
         for (const int end = edge + list->degrees[i]; edge < end; edge++) {
             const int from = list->sources[i], to = list->destinations.ranks[edge];
             const int weight = weight_at(&list->destinations, edge);
-            post(bag, from, (struct notice){false, to, weight});
-            post(bag, to, (struct notice){true, from, weight});
+            append(buffer, from, (struct edge_end){false, to, weight});
+            append(buffer, to, (struct edge_end){true, from, weight});
         }
     }
 }
 
-static int deliver(struct pml_team *team, const struct edge_list *list, struct mailbag *out,
-                   struct mailbag *in)
+static int exchange_edges(struct pml_team *team, const struct edge_list *list,
+                          struct edge_buffer *out, struct edge_buffer *in)
 {
     const size_t word = sizeof *out->counts;
     out->counts = calloc((size_t)team->size, word);
     in->counts = calloc((size_t)team->size, word);
     if (!out->counts || !in->counts)
         return ompi_no_memory();
-    post_edges(out, list);
+    append_edges(out, list);
     const struct coll_args counts = {
         .kind = COLL_ALLTOALL,
         .send = {.first = opal_buffer_of_bytes(out->counts, word), .stride = (ptrdiff_t)word},
@@ -153,48 +159,52 @@ static int deliver(struct pml_team *team, const struct edge_list *list, struct m
 
     if (!lay_out(out, (unsigned)team->size) || !lay_out(in, (unsigned)team->size))
         return ompi_no_memory();
-    post_edges(out, list);
+    append_edges(out, list);
     for (int rank = 0; rank < team->size; rank++)
-        in->blocks[rank].bytes = in->counts[rank] * sizeof(struct notice);
-    const struct coll_args notices = {
+        in->blocks[rank].bytes = in->counts[rank] * sizeof(struct edge_end);
+    const struct coll_args edge_ends = {
         .kind = COLL_ALLTOALLV, .send.blocks = out->blocks, .recv.blocks = in->blocks};
-    return ompi_error_of(coll_run(team, &notices));
+    return ompi_error_of(coll_run(team, &edge_ends));
 }
 
-static struct ompi_topology *graph_of(const struct mailbag *in, bool is_weighted)
+static struct ompi_topology *graph_of(const struct edge_buffer *in, bool is_weighted)
 {
     int indegree = 0;
     if (in->total > INT_MAX)
         return NULL;
     for (size_t i = 0; i < in->total; i++)
-        indegree += in->notices[i].is_incoming != 0;
+        indegree += in->edge_ends[i].is_incoming != 0;
     struct ompi_topology *graph = allocate(indegree, (int)in->total - indegree, is_weighted);
     for (size_t i = 0, sources = 0, destinations = 0; graph && i < in->total; i++) {
-        const struct notice *notice = &in->notices[i];
-        if (notice->is_incoming) {
-            graph->sources[sources] = notice->peer;
-            graph->distributed.source_weights[sources++] = notice->weight;
+        const struct edge_end *edge_end = &in->edge_ends[i];
+        if (edge_end->is_incoming) {
+            graph->sources[sources] = edge_end->peer;
+            graph->distributed.source_weights[sources++] = edge_end->weight;
         } else {
-            graph->destinations[destinations] = notice->peer;
-            graph->distributed.destination_weights[destinations++] = notice->weight;
+            graph->destinations[destinations] = edge_end->peer;
+            graph->distributed.destination_weights[destinations++] = edge_end->weight;
         }
     }
     return graph;
 }
 
-static void empty_bag(struct mailbag *bag)
+static void free_buffer(struct edge_buffer *buffer)
 {
-    free(bag->counts);
-    free(bag->blocks);
-    free(bag->notices);
+    free(buffer->counts);
+    free(buffer->blocks);
+    free(buffer->edge_ends);
 }
 
-static int create(MPI_Comm comm_old, struct edge_list list, MPI_Info info, MPI_Comm *newcomm)
+int ompi_dist_graph_create(MPI_Comm comm_old, int n, const int sources[], const int degrees[],
+                           const int destinations[], const int *weights, MPI_Info info, int reorder,
+                           MPI_Comm *comm_dist_graph)
 {
+    (void)reorder;
+    struct edge_list list = {n, sources, degrees, {0, destinations, weights}};
     struct ends *ends = &list.destinations;
-    const int *degrees = list.degrees;
-    OMPI_RESOLVE_COMM(parent, comm_old);
-    OMPI_TRY(check_parent(parent, info, newcomm));
+    struct ompi_comm *parent;
+    OMPI_TRY(ompi_comm_resolve(comm_old, "comm_old", &parent));
+    OMPI_TRY(check_parent(parent, info, comm_dist_graph));
     OMPI_TRY(check_ends(parent, list.n, list.sources, MPI_UNWEIGHTED));
     OMPI_REQUIRE_ARRAY(degrees, list.n);
     for (int i = 0; i < list.n; i++) {
@@ -203,21 +213,22 @@ static int create(MPI_Comm comm_old, struct edge_list list, MPI_Info info, MPI_C
     }
     OMPI_TRY(check_ends(parent, ends->degree, ends->ranks, ends->weights));
 
-    struct mailbag out = {0}, in = {0};
-    int error = deliver(parent->team, &list, &out, &in);
+    struct edge_buffer out = {0}, in = {0};
+    int error = exchange_edges(parent->team, &list, &out, &in);
     if (!error)
         error = ompi_topology_install(parent, 0, graph_of(&in, ends->weights != MPI_UNWEIGHTED),
-                                      newcomm);
-    empty_bag(&out);
-    empty_bag(&in);
+                                      comm_dist_graph);
+    free_buffer(&out);
+    free_buffer(&in);
     return error;
 }
 
 /* Queries */
 
-static int count_neighbors(MPI_Comm comm, int *indegree, int *outdegree, int *weighted)
+int ompi_dist_graph_neighbors_count(MPI_Comm comm, int *indegree, int *outdegree, int *weighted)
 {
-    OMPI_RESOLVE_TOPOLOGY(graph, comm, MPI_DIST_GRAPH);
+    const struct ompi_topology *graph;
+    OMPI_TRY(ompi_topology_resolve(comm, MPI_DIST_GRAPH, &graph));
     OMPI_REQUIRE_POINTER(indegree);
     OMPI_REQUIRE_POINTER(outdegree);
     OMPI_REQUIRE_POINTER(weighted);
@@ -235,10 +246,11 @@ static int give_weights(const struct ompi_topology *graph, int *to, int limit, c
     return ompi_give_ints(to, limit, from, count, "the array for the weights");
 }
 
-static int list_neighbors(MPI_Comm comm, int maxindegree, int sources[], int *sourceweights,
-                          int maxoutdegree, int destinations[], int *destweights)
+int ompi_dist_graph_neighbors(MPI_Comm comm, int maxindegree, int sources[], int *sourceweights,
+                              int maxoutdegree, int destinations[], int *destweights)
 {
-    OMPI_RESOLVE_TOPOLOGY(graph, comm, MPI_DIST_GRAPH);
+    const struct ompi_topology *graph;
+    OMPI_TRY(ompi_topology_resolve(comm, MPI_DIST_GRAPH, &graph));
     OMPI_TRY(ompi_give_ints(sources, maxindegree, graph->sources, graph->indegree, "sources"));
     OMPI_TRY(ompi_give_ints(destinations, maxoutdegree, graph->destinations, graph->outdegree,
                             "destinations"));
@@ -247,28 +259,3 @@ static int list_neighbors(MPI_Comm comm, int maxindegree, int sources[], int *so
     return give_weights(graph, destweights, maxoutdegree, graph->distributed.destination_weights,
                         graph->outdegree);
 }
-
-OMPI_CALL(Dist_graph_create_adjacent,
-          (MPI_Comm comm, int indegree, const int sources[], const int *sourceweights,
-           int outdegree, const int destinations[], const int *destweights, MPI_Info info,
-           int reorder, MPI_Comm *newcomm),
-          comm,
-          ((void)reorder,
-           create_adjacent(comm, (struct ends){indegree, sources, sourceweights},
-                           (struct ends){outdegree, destinations, destweights}, info, newcomm)));
-OMPI_CALL(Dist_graph_create,
-          (MPI_Comm comm, int n, const int sources[], const int degrees[], const int destinations[],
-           const int *weights, MPI_Info info, int reorder, MPI_Comm *newcomm),
-          comm,
-          ((void)reorder,
-           create(comm, (struct edge_list){n, sources, degrees, {0, destinations, weights}}, info,
-                  newcomm)));
-OMPI_UNLOCKED_CALL(Dist_graph_neighbors_count,
-                   (MPI_Comm comm, int *indegree, int *outdegree, int *weighted), comm,
-                   count_neighbors(comm, indegree, outdegree, weighted));
-OMPI_UNLOCKED_CALL(Dist_graph_neighbors,
-                   (MPI_Comm comm, int maxindegree, int sources[], int *sourceweights,
-                    int maxoutdegree, int destinations[], int *destweights),
-                   comm,
-                   list_neighbors(comm, maxindegree, sources, sourceweights, maxoutdegree,
-                                  destinations, destweights));

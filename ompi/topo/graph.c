@@ -44,11 +44,13 @@ static struct ompi_topology *make_graph(int nnodes, const int index[], const int
     return graph;
 }
 
-static int create(MPI_Comm comm_old, int nnodes, const int index[], const int edges[],
-                  MPI_Comm *comm_graph)
+int ompi_graph_create(MPI_Comm comm_old, int nnodes, const int index[], const int edges[],
+                      int reorder, MPI_Comm *comm_graph)
 {
-    OMPI_RESOLVE_COMM(parent, comm_old);
-    OMPI_REQUIRE_NEW_COMM(comm_graph);
+    (void)reorder;
+    struct ompi_comm *parent;
+    OMPI_TRY(ompi_comm_resolve(comm_old, "comm_old", &parent));
+    OMPI_TRY(ompi_comm_clear_result(comm_graph, "comm_graph"));
     OMPI_TRY(check_graph(parent, nnodes, index, edges));
     const int rank = parent->team->rank;
     if (rank >= nnodes)
@@ -56,16 +58,18 @@ static int create(MPI_Comm comm_old, int nnodes, const int index[], const int ed
     return ompi_topology_install(parent, 0, make_graph(nnodes, index, edges, rank), comm_graph);
 }
 
-static int map(MPI_Comm comm, int nnodes, const int index[], const int edges[], int *newrank)
+int ompi_graph_map(MPI_Comm comm, int nnodes, const int index[], const int edges[], int *newrank)
 {
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
     OMPI_TRY(check_graph(object, nnodes, index, edges));
     return ompi_topology_map(object, nnodes, newrank);
 }
 
-static int measure(MPI_Comm comm, int *nnodes, int *nedges)
+int ompi_graphdims_get(MPI_Comm comm, int *nnodes, int *nedges)
 {
-    OMPI_RESOLVE_TOPOLOGY(topology, comm, MPI_GRAPH);
+    const struct ompi_topology *topology;
+    OMPI_TRY(ompi_topology_resolve(comm, MPI_GRAPH, &topology));
     OMPI_REQUIRE_POINTER(nnodes);
     OMPI_REQUIRE_POINTER(nedges);
     *nnodes = topology->graph.nnodes;
@@ -73,9 +77,10 @@ static int measure(MPI_Comm comm, int *nnodes, int *nedges)
     return MPI_SUCCESS;
 }
 
-static int describe(MPI_Comm comm, int maxindex, int maxedges, int index[], int edges[])
+int ompi_graph_get(MPI_Comm comm, int maxindex, int maxedges, int index[], int edges[])
 {
-    OMPI_RESOLVE_TOPOLOGY(topology, comm, MPI_GRAPH);
+    const struct ompi_topology *topology;
+    OMPI_TRY(ompi_topology_resolve(comm, MPI_GRAPH, &topology));
     const int nnodes = topology->graph.nnodes;
     OMPI_TRY(ompi_give_ints(index, maxindex, topology->graph.index, nnodes, "index"));
     return ompi_give_ints(edges, maxedges, topology->graph.edges,
@@ -84,7 +89,8 @@ static int describe(MPI_Comm comm, int maxindex, int maxedges, int index[], int 
 
 static int neighbors_of(MPI_Comm comm, int rank, int *nneighbors, int maxneighbors, int neighbors[])
 {
-    OMPI_RESOLVE_TOPOLOGY(topology, comm, MPI_GRAPH);
+    const struct ompi_topology *topology;
+    OMPI_TRY(ompi_topology_resolve(comm, MPI_GRAPH, &topology));
     OMPI_REQUIRE_BELOW(rank, topology->graph.nnodes, MPI_ERR_RANK);
     OMPI_REQUIRE_POINTER(nneighbors);
     const int first = first_edge(topology->graph.index, rank);
@@ -93,18 +99,12 @@ static int neighbors_of(MPI_Comm comm, int rank, int *nneighbors, int maxneighbo
                           "neighbors");
 }
 
-OMPI_CALL(Graph_create,
-          (MPI_Comm comm, int nnodes, const int index[], const int edges[], int reorder,
-           MPI_Comm *newcomm),
-          comm, ((void)reorder, create(comm, nnodes, index, edges, newcomm)));
-OMPI_UNLOCKED_CALL(Graph_map,
-                   (MPI_Comm comm, int nnodes, const int index[], const int edges[], int *newrank),
-                   comm, map(comm, nnodes, index, edges, newrank));
-OMPI_UNLOCKED_CALL(Graphdims_get, (MPI_Comm comm, int *nnodes, int *nedges), comm,
-                   measure(comm, nnodes, nedges));
-OMPI_UNLOCKED_CALL(Graph_get, (MPI_Comm comm, int maxindex, int maxedges, int index[], int edges[]),
-                   comm, describe(comm, maxindex, maxedges, index, edges));
-OMPI_UNLOCKED_CALL(Graph_neighbors_count, (MPI_Comm comm, int rank, int *nneighbors), comm,
-                   neighbors_of(comm, rank, nneighbors, 0, NULL));
-OMPI_UNLOCKED_CALL(Graph_neighbors, (MPI_Comm comm, int rank, int maxneighbors, int neighbors[]),
-                   comm, neighbors_of(comm, rank, &(int){0}, maxneighbors, neighbors));
+int ompi_graph_neighbors_count(MPI_Comm comm, int rank, int *nneighbors)
+{
+    return neighbors_of(comm, rank, nneighbors, 0, NULL);
+}
+
+int ompi_graph_neighbors(MPI_Comm comm, int rank, int maxneighbors, int neighbors[])
+{
+    return neighbors_of(comm, rank, &(int){0}, maxneighbors, neighbors);
+}

@@ -25,12 +25,26 @@ int ompi_topology_install(const struct ompi_comm *parent, int color, struct ompi
     struct ompi_comm *comm = NULL;
     if (color >= 0 && !topology)
         return ompi_no_memory();
-    const int error = ompi_comm_split(parent, color, 0, newcomm, &comm);
-    if (comm)
-        comm->topology = topology;
-    else
+    const int error = ompi_comm_of_color(parent, color, 0, newcomm, &comm);
+    if (!comm || !topology) {
         free(topology);
-    return error;
+        return error;
+    }
+    topology->rank = comm->rank;
+    topology->size = comm->peers;
+    comm->topology = topology;
+    return MPI_SUCCESS;
+}
+
+int ompi_topology_resolve(MPI_Comm comm, int kind, const struct ompi_topology **topology)
+{
+    static const char *const names[] = {"MPI_CART", "MPI_GRAPH", "MPI_DIST_GRAPH"};
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    *topology = object->topology;
+    OMPI_REQUIRE(*topology && (*topology)->kind == kind, MPI_ERR_TOPOLOGY,
+                 "comm has no topology of the kind %s", names[kind - MPI_CART]);
+    return MPI_SUCCESS;
 }
 
 int ompi_topology_map(const struct ompi_comm *comm, int size, int *newrank)
@@ -50,12 +64,11 @@ int ompi_give_ints(int *to, int limit, const int *from, int count, const char *n
     return MPI_SUCCESS;
 }
 
-static int kind_of(MPI_Comm comm, int *status)
+int ompi_topo_test(MPI_Comm comm, int *status)
 {
-    OMPI_RESOLVE_LOCAL_COMM(object, comm);
+    struct ompi_comm *object;
+    OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
     OMPI_REQUIRE_POINTER(status);
     *status = object->topology ? object->topology->kind : MPI_UNDEFINED;
     return MPI_SUCCESS;
 }
-
-OMPI_UNLOCKED_CALL(Topo_test, (MPI_Comm comm, int *status), comm, kind_of(comm, status));

@@ -21,11 +21,7 @@ int ompi_topology_map(const struct ompi_comm *comm, int size, int *newrank);
 /* Copies the first `limit` of `count` values; `name` is the argument `to`. */
 int ompi_give_ints(int *to, int limit, const int *from, int count, const char *name);
 
-/* Declares `variable`, the topology of the communicator `handle`, or returns an error. */
-#define OMPI_RESOLVE_TOPOLOGY(variable, handle, KIND)                        \
-    OMPI_RESOLVE_LOCAL_COMM(variable##_comm, handle);                        \
-    const struct ompi_topology *const(variable) = variable##_comm->topology; \
-    OMPI_REQUIRE((variable) && (variable)->kind == (KIND), MPI_ERR_TOPOLOGY, \
-                 "%s has no topology of the kind %s", #handle, #KIND)
+/* The topology of the argument `comm`, which must be of that kind. */
+int ompi_topology_resolve(MPI_Comm comm, int kind, const struct ompi_topology **topology);
 
 #endif

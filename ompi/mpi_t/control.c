@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "mca/base/value.h"
-#include "ompi/tool/tool.h"
+#include "ompi/mpi_t/mpi_t.h"
 
 /* The room that a string has, unless its value is longer already. */
 enum { STRING_ROOM = 2048 };
@@ -32,7 +32,12 @@ static int index_of(const struct mca_param *param)
     return index;
 }
 
-static int find(const char *name, int *cvar_index)
+int ompi_t_cvar_get_num(int *num_cvar)
+{
+    return ompi_tool_give(num_cvar, index_of(NULL));
+}
+
+int ompi_t_cvar_get_index(const char *name, int *cvar_index)
 {
     struct mca_param_info info;
     if (!name || !mca_param_find(name, &info))
@@ -40,8 +45,9 @@ static int find(const char *name, int *cvar_index)
     return ompi_tool_give(cvar_index, index_of(info.param));
 }
 
-static int describe(int index, char *name, int *name_len, int *verbosity, MPI_Datatype *datatype,
-                    MPI_T_enum *enumtype, char *desc, int *desc_len, int *bind, int *scope)
+int ompi_t_cvar_get_info(int cvar_index, char *name, int *name_len, int *verbosity,
+                         MPI_Datatype *datatype, MPI_T_enum *enumtype, char *desc, int *desc_len,
+                         int *bind, int *scope)
 {
     static const int verbosities[] = {
         MPI_T_VERBOSITY_USER_BASIC,   MPI_T_VERBOSITY_USER_DETAIL,   MPI_T_VERBOSITY_USER_ALL,
@@ -50,7 +56,7 @@ static int describe(int index, char *name, int *name_len, int *verbosity, MPI_Da
     static const MPI_Datatype types[] = {
         [MCA_BOOL] = MPI_INT,       [MCA_INT] = MPI_INT,     [MCA_SIZE] = MPI_UNSIGNED_LONG,
         [MCA_SECONDS] = MPI_DOUBLE, [MCA_STRING] = MPI_CHAR, [MCA_ENUM] = MPI_INT};
-    const struct mca_param *param = param_at(index);
+    const struct mca_param *param = param_at(cvar_index);
     if (!param)
         return MPI_T_ERR_INVALID_INDEX;
     ompi_tool_offer_text(param->name, name, name_len);
@@ -58,7 +64,7 @@ static int describe(int index, char *name, int *name_len, int *verbosity, MPI_Da
     OMPI_TOOL_OFFER(
         verbosity, verbosities[opal_min((size_t)param->level - 1, opal_count_of(verbosities) - 1)]);
     OMPI_TOOL_OFFER(datatype, types[param->type]);
-    OMPI_TOOL_OFFER(enumtype, ompi_handle_from_int(param->type == MCA_ENUM ? index + 1 : 0));
+    OMPI_TOOL_OFFER(enumtype, ompi_handle_from_int(param->type == MCA_ENUM ? cvar_index + 1 : 0));
     OMPI_TOOL_OFFER(bind, MPI_T_BIND_NO_OBJECT);
     OMPI_TOOL_OFFER(scope, MPI_T_SCOPE_ALL_EQ);
     return MPI_SUCCESS;
@@ -80,7 +86,7 @@ static const struct mca_param *enumerated(MPI_T_enum enumtype)
     return param && param->type == MCA_ENUM ? param : NULL;
 }
 
-static int describe_enum(MPI_T_enum enumtype, int *num, char *name, int *name_len)
+int ompi_t_enum_get_info(MPI_T_enum enumtype, int *num, char *name, int *name_len)
 {
     const struct mca_param *param = enumerated(enumtype);
     if (!param)
@@ -90,7 +96,7 @@ static int describe_enum(MPI_T_enum enumtype, int *num, char *name, int *name_le
     return MPI_SUCCESS;
 }
 
-static int describe_item(MPI_T_enum enumtype, int index, int *value, char *name, int *name_len)
+int ompi_t_enum_get_item(MPI_T_enum enumtype, int index, int *value, char *name, int *name_len)
 {
     const struct mca_param *param = enumerated(enumtype);
     if (!param)
@@ -109,9 +115,11 @@ struct binding {
     size_t count;
 };
 
-static int bind_variable(int index, MPI_T_cvar_handle *handle, int *count)
+int ompi_t_cvar_handle_alloc(int cvar_index, void *obj_handle, MPI_T_cvar_handle *handle,
+                             int *count)
 {
-    const struct mca_param *param = param_at(index);
+    (void)obj_handle;
+    const struct mca_param *param = param_at(cvar_index);
     if (!param)
         return MPI_T_ERR_INVALID_INDEX;
     if (!handle || !count)
@@ -127,7 +135,7 @@ static int bind_variable(int index, MPI_T_cvar_handle *handle, int *count)
     return ompi_tool_give(count, (int)binding->count);
 }
 
-static int unbind(MPI_T_cvar_handle *handle)
+int ompi_t_cvar_handle_free(MPI_T_cvar_handle *handle)
 {
     struct binding *binding = handle ? ompi_handle_find(OMPI_CVAR_HANDLE, *handle) : NULL;
     if (!binding)
@@ -138,7 +146,7 @@ static int unbind(MPI_T_cvar_handle *handle)
     return MPI_SUCCESS;
 }
 
-static int read_value(MPI_T_cvar_handle handle, void *buf)
+int ompi_t_cvar_read(MPI_T_cvar_handle handle, void *buf)
 {
     const struct binding *binding = ompi_handle_find(OMPI_CVAR_HANDLE, handle);
     if (!binding || !buf)
@@ -183,7 +191,7 @@ static int write_string(const struct mca_param *param, const char *text)
     return MPI_T_ERR_INVALID;
 }
 
-static int write_value(MPI_T_cvar_handle handle, const void *buf)
+int ompi_t_cvar_write(MPI_T_cvar_handle handle, const void *buf)
 {
     const struct binding *binding = ompi_handle_find(OMPI_CVAR_HANDLE, handle);
     if (!binding || !buf)
@@ -193,20 +201,3 @@ static int write_value(MPI_T_cvar_handle handle, const void *buf)
     return binding->param->type == MCA_STRING ? write_string(binding->param, buf)
                                               : write_number(binding->param, buf);
 }
-
-OMPI_TOOL_CALL(cvar_get_num, (int *num_cvar), ompi_tool_give(num_cvar, index_of(NULL)));
-OMPI_TOOL_CALL(cvar_get_index, (const char *name, int *index), find(name, index));
-OMPI_TOOL_CALL(cvar_get_info,
-               (int index, char *name, int *name_len, int *verbosity, MPI_Datatype *datatype,
-                MPI_T_enum *enumtype, char *desc, int *desc_len, int *bind, int *scope),
-               describe(index, name, name_len, verbosity, datatype, enumtype, desc, desc_len, bind,
-                        scope));
-OMPI_TOOL_CALL(cvar_handle_alloc, (int index, void *object, MPI_T_cvar_handle *handle, int *count),
-               ((void)object, bind_variable(index, handle, count)));
-OMPI_TOOL_CALL(cvar_handle_free, (MPI_T_cvar_handle * handle), unbind(handle));
-OMPI_TOOL_CALL(cvar_read, (MPI_T_cvar_handle handle, void *buf), read_value(handle, buf));
-OMPI_TOOL_CALL(cvar_write, (MPI_T_cvar_handle handle, const void *buf), write_value(handle, buf));
-OMPI_TOOL_CALL(enum_get_info, (MPI_T_enum enumtype, int *num, char *name, int *name_len),
-               describe_enum(enumtype, num, name, name_len));
-OMPI_TOOL_CALL(enum_get_item, (MPI_T_enum enumtype, int index, int *value, char *name, int *length),
-               describe_item(enumtype, index, value, name, length));

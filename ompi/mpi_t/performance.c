@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/tool/tool.h"
+#include "ompi/mpi_t/mpi_t.h"
 
 struct session {
     struct opal_list meters;
@@ -46,7 +46,12 @@ static int count_variables(void)
     return count;
 }
 
-static int find(const char *name, int var_class, int *pvar_index)
+int ompi_t_pvar_get_num(int *num_pvar)
+{
+    return ompi_tool_give(num_pvar, count_variables());
+}
+
+int ompi_t_pvar_get_index(const char *name, int var_class, int *pvar_index)
 {
     const struct mca_counter *counter;
     if (name && var_class == MPI_T_PVAR_CLASS_COUNTER)
@@ -56,21 +61,15 @@ static int find(const char *name, int var_class, int *pvar_index)
     return MPI_T_ERR_INVALID_NAME;
 }
 
-static int describe(int index, char *name, int *name_len, char *desc, int *desc_len)
+int ompi_t_pvar_get_info(int pvar_index, char *name, int *name_len, int *verbosity, int *var_class,
+                         MPI_Datatype *datatype, MPI_T_enum *enumtype, char *desc, int *desc_len,
+                         int *bind, int *readonly, int *continuous, int *atomic)
 {
-    const struct mca_counter *counter = counter_at(index, NULL);
+    const struct mca_counter *counter = counter_at(pvar_index, NULL);
     if (!counter)
         return MPI_T_ERR_INVALID_INDEX;
     ompi_tool_offer_text(counter->name, name, name_len);
     ompi_tool_offer_text(counter->help, desc, desc_len);
-    return MPI_SUCCESS;
-}
-
-/* What is the same for all. */
-static int describe_kind(int *verbosity, int *var_class, MPI_Datatype *datatype,
-                         MPI_T_enum *enumtype, int *bind, int *readonly, int *continuous,
-                         int *atomic)
-{
     OMPI_TOOL_OFFER(verbosity, MPI_T_VERBOSITY_USER_BASIC);
     OMPI_TOOL_OFFER(var_class, MPI_T_PVAR_CLASS_COUNTER);
     OMPI_TOOL_OFFER(datatype, MPI_UNSIGNED_LONG_LONG);
@@ -84,25 +83,27 @@ static int describe_kind(int *verbosity, int *var_class, MPI_Datatype *datatype,
 
 /* Sessions and handles */
 
-static int create_session(MPI_T_pvar_session *handle)
+int ompi_t_pvar_session_create(MPI_T_pvar_session *session)
 {
-    if (!handle)
+    if (!session)
         return MPI_T_ERR_INVALID;
     void *created;
-    struct session *session = ompi_handle_allocate(OMPI_PVAR_SESSION, sizeof *session, &created);
-    *handle = created;
-    if (!session)
+    struct session *object = ompi_handle_allocate(OMPI_PVAR_SESSION, sizeof *object, &created);
+    *session = created;
+    if (!object)
         return MPI_T_ERR_MEMORY;
-    opal_list_init(&session->meters);
+    opal_list_init(&object->meters);
     return MPI_SUCCESS;
 }
 
-static int create_meter(MPI_T_pvar_session owner, int index, MPI_T_pvar_handle *handle, int *count)
+int ompi_t_pvar_handle_alloc(MPI_T_pvar_session session, int pvar_index, void *obj_handle,
+                             MPI_T_pvar_handle *handle, int *count)
 {
-    struct session *session = ompi_handle_find(OMPI_PVAR_SESSION, owner);
-    const struct mca_counter *counter = counter_at(index, NULL);
-    if (!session || !counter)
-        return session ? MPI_T_ERR_INVALID_INDEX : MPI_T_ERR_INVALID_SESSION;
+    (void)obj_handle;
+    struct session *object = ompi_handle_find(OMPI_PVAR_SESSION, session);
+    const struct mca_counter *counter = counter_at(pvar_index, NULL);
+    if (!object || !counter)
+        return object ? MPI_T_ERR_INVALID_INDEX : MPI_T_ERR_INVALID_SESSION;
     if (!handle || !count)
         return MPI_T_ERR_INVALID;
     void *created;
@@ -110,8 +111,8 @@ static int create_meter(MPI_T_pvar_session owner, int index, MPI_T_pvar_handle *
     *handle = created;
     if (!meter)
         return MPI_T_ERR_MEMORY;
-    *meter = (struct meter){.session = session, .handle = *handle, .counter = counter};
-    opal_list_append(&session->meters, &meter->link);
+    *meter = (struct meter){.session = object, .handle = *handle, .counter = counter};
+    opal_list_append(&object->meters, &meter->link);
     return ompi_tool_give(count, 1);
 }
 
@@ -160,7 +161,7 @@ static int apply(MPI_T_pvar_session owner, MPI_T_pvar_handle handle, enum action
     return MPI_SUCCESS;
 }
 
-static int free_meter(MPI_T_pvar_session session, MPI_T_pvar_handle *handle)
+int ompi_t_pvar_handle_free(MPI_T_pvar_session session, MPI_T_pvar_handle *handle)
 {
     if (!handle)
         return MPI_T_ERR_INVALID_HANDLE;
@@ -169,41 +170,44 @@ static int free_meter(MPI_T_pvar_session session, MPI_T_pvar_handle *handle)
     return MPI_SUCCESS;
 }
 
-static int free_session(MPI_T_pvar_session *handle)
+int ompi_t_pvar_session_free(MPI_T_pvar_session *session)
 {
-    struct session *session = handle ? ompi_handle_find(OMPI_PVAR_SESSION, *handle) : NULL;
-    if (!session)
+    struct session *object = session ? ompi_handle_find(OMPI_PVAR_SESSION, *session) : NULL;
+    if (!object)
         return MPI_T_ERR_INVALID_SESSION;
-    act_on_all(session, FREE);
-    ompi_handle_destroy(*handle);
-    free(session);
-    *handle = MPI_T_PVAR_SESSION_NULL;
+    act_on_all(object, FREE);
+    ompi_handle_destroy(*session);
+    free(object);
+    *session = MPI_T_PVAR_SESSION_NULL;
     return MPI_SUCCESS;
 }
 
-#define METER MPI_T_pvar_session session, MPI_T_pvar_handle handle
+int ompi_t_pvar_start(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
+{
+    return apply(session, handle, START, NULL);
+}
 
-OMPI_TOOL_CALL(pvar_get_num, (int *num_pvar), ompi_tool_give(num_pvar, count_variables()));
-OMPI_TOOL_CALL(pvar_get_index, (const char *name, int var_class, int *index),
-               find(name, var_class, index));
-OMPI_TOOL_CALL(pvar_get_info,
-               (int index, char *name, int *name_len, int *verbosity, int *var_class,
-                MPI_Datatype *datatype, MPI_T_enum *enumtype, char *desc, int *desc_len, int *bind,
-                int *readonly, int *continuous, int *atomic),
-               (describe_kind(verbosity, var_class, datatype, enumtype, bind, readonly, continuous,
-                              atomic),
-                describe(index, name, name_len, desc, desc_len)));
-OMPI_TOOL_CALL(pvar_session_create, (MPI_T_pvar_session * session), create_session(session));
-OMPI_TOOL_CALL(pvar_session_free, (MPI_T_pvar_session * session), free_session(session));
-OMPI_TOOL_CALL(pvar_handle_alloc,
-               (MPI_T_pvar_session session, int index, void *object, MPI_T_pvar_handle *handle,
-                int *count),
-               ((void)object, create_meter(session, index, handle, count)));
-OMPI_TOOL_CALL(pvar_handle_free, (MPI_T_pvar_session session, MPI_T_pvar_handle *handle),
-               free_meter(session, handle));
-OMPI_TOOL_CALL(pvar_start, (METER), apply(session, handle, START, NULL));
-OMPI_TOOL_CALL(pvar_stop, (METER), apply(session, handle, STOP, NULL));
-OMPI_TOOL_CALL(pvar_reset, (METER), apply(session, handle, RESET, NULL));
-OMPI_TOOL_CALL(pvar_read, (METER, void *buf), apply(session, handle, READ, buf));
-OMPI_TOOL_CALL(pvar_readreset, (METER, void *buf), apply(session, handle, READ_AND_RESET, buf));
-OMPI_TOOL_CALL(pvar_write, (METER, const void *buf), apply(session, handle, WRITE, (void *)buf));
+int ompi_t_pvar_stop(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
+{
+    return apply(session, handle, STOP, NULL);
+}
+
+int ompi_t_pvar_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
+{
+    return apply(session, handle, RESET, NULL);
+}
+
+int ompi_t_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buf)
+{
+    return apply(session, handle, READ, buf);
+}
+
+int ompi_t_pvar_readreset(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buf)
+{
+    return apply(session, handle, READ_AND_RESET, buf);
+}
+
+int ompi_t_pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *buf)
+{
+    return apply(session, handle, WRITE, (void *)buf);
+}

@@ -1,25 +1,14 @@
 /* The tool information interface. Its calls work before MPI_Init and after MPI_Finalize, from any
  * thread, under one lock of their own; they return their errors and invoke no handler. */
-#ifndef OMPI_TOOL_TOOL_H
-#define OMPI_TOOL_TOOL_H
+#ifndef OMPI_MPI_T_MPI_T_H
+#define OMPI_MPI_T_MPI_T_H
 
 #include "mca/base/catalog.h"
 #include "ompi/core/handle.h"
 
-/* Takes the lock, and tells whether the interface is initialised. */
-bool ompi_tool_enter(void);
+/* Takes the lock. Gives MPI_T_ERR_NOT_INITIALIZED, with the lock, before MPI_T_init_thread. */
+int ompi_tool_enter(void);
 void ompi_tool_leave(void);
-
-/* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define OMPI_TOOL_CALL(name, parameters, body)                                     \
-    int PMPI_T_##name parameters                                                   \
-    {                                                                              \
-        const int result = ompi_tool_enter() ? (body) : MPI_T_ERR_NOT_INITIALIZED; \
-        ompi_tool_leave();                                                         \
-        return result;                                                             \
-    }                                                                              \
-    OMPI_ALIAS(T_##name)
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Results that the caller may decline with NULL. */
 #define OMPI_TOOL_OFFER(pointer, value) ((pointer) ? (void)(*(pointer) = (value)) : (void)0)

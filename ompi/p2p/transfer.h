@@ -1,8 +1,11 @@
-/* Sends and receives: the hot path. Each body is inlined into its calls. A ready send is a standard
- * one. */
+/* Sends and receives: the hot path. These bodies are here so that every binding can inline them
+ * into its entry points. A ready send is a standard one. */
+#ifndef OMPI_P2P_TRANSFER_H
+#define OMPI_P2P_TRANSFER_H
+
 #include "ompi/p2p/message.h"
 
-OPAL_INLINE int send_message(struct ompi_arguments given, enum pml_send_mode mode)
+OPAL_INLINE int ompi_send_in_mode(struct ompi_arguments given, enum pml_send_mode mode)
 {
     struct ompi_message message;
     OMPI_TRY(ompi_message_check(given, OMPI_SEND, &message));
@@ -16,8 +19,24 @@ OPAL_INLINE int send_message(struct ompi_arguments given, enum pml_send_mode mod
     return ompi_error_of(status);
 }
 
-OPAL_INLINE int receive_message(struct ompi_arguments given, MPI_Status *status)
+OPAL_INLINE int ompi_send(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest,
+                          int tag, MPI_Comm comm)
 {
+    const struct ompi_arguments given = {buf, count, datatype, dest, tag, comm};
+    return ompi_send_in_mode(given, PML_STANDARD);
+}
+
+OPAL_INLINE int ompi_ssend(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest,
+                           int tag, MPI_Comm comm)
+{
+    const struct ompi_arguments given = {buf, count, datatype, dest, tag, comm};
+    return ompi_send_in_mode(given, PML_SYNCHRONOUS);
+}
+
+OPAL_INLINE int ompi_recv(void *buf, MPI_Count count, MPI_Datatype datatype, int source, int tag,
+                          MPI_Comm comm, MPI_Status *status)
+{
+    const struct ompi_arguments given = {buf, count, datatype, source, tag, comm};
     struct ompi_message message;
     struct pml_result result;
     ompi_progress_now_and_then();
@@ -30,8 +49,8 @@ OPAL_INLINE int receive_message(struct ompi_arguments given, MPI_Status *status)
     return ompi_receive_outcome(outcome, result.word, result.bytes, status);
 }
 
-OPAL_INLINE int start_send(struct ompi_arguments given, enum pml_send_mode mode,
-                           MPI_Request *request)
+OPAL_INLINE int ompi_isend_in_mode(struct ompi_arguments given, enum pml_send_mode mode,
+                                   MPI_Request *request)
 {
     struct ompi_message message;
     OMPI_TRY(ompi_message_check(given, OMPI_SEND, &message));
@@ -50,8 +69,24 @@ OPAL_INLINE int start_send(struct ompi_arguments given, enum pml_send_mode mode,
     return MPI_SUCCESS;
 }
 
-OPAL_INLINE int start_receive(struct ompi_arguments given, MPI_Request *request)
+OPAL_INLINE int ompi_isend(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest,
+                           int tag, MPI_Comm comm, MPI_Request *request)
 {
+    const struct ompi_arguments given = {buf, count, datatype, dest, tag, comm};
+    return ompi_isend_in_mode(given, PML_STANDARD, request);
+}
+
+OPAL_INLINE int ompi_issend(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest,
+                            int tag, MPI_Comm comm, MPI_Request *request)
+{
+    const struct ompi_arguments given = {buf, count, datatype, dest, tag, comm};
+    return ompi_isend_in_mode(given, PML_SYNCHRONOUS, request);
+}
+
+OPAL_INLINE int ompi_irecv(void *buf, MPI_Count count, MPI_Datatype datatype, int source, int tag,
+                           MPI_Comm comm, MPI_Request *request)
+{
+    const struct ompi_arguments given = {buf, count, datatype, source, tag, comm};
     struct ompi_message message;
     OMPI_TRY(ompi_message_check(given, OMPI_RECEIVE, &message));
     OMPI_REQUIRE_POINTER(request);
@@ -64,13 +99,4 @@ OPAL_INLINE int start_receive(struct ompi_arguments given, MPI_Request *request)
     return MPI_SUCCESS;
 }
 
-#define BLOCKING_RECEIVE(Count, Disp) (OMPI_RECEIVE_PARAMETERS(Count), MPI_Status * status)
-
-OMPI_CALL_C(Send, OMPI_BLOCKING_SEND, comm, send_message(OMPI_GIVEN, PML_STANDARD));
-OMPI_CALL_C(Rsend, OMPI_BLOCKING_SEND, comm, send_message(OMPI_GIVEN, PML_STANDARD));
-OMPI_CALL_C(Ssend, OMPI_BLOCKING_SEND, comm, send_message(OMPI_GIVEN, PML_SYNCHRONOUS));
-OMPI_CALL_C(Recv, BLOCKING_RECEIVE, comm, receive_message(OMPI_GIVEN, status));
-OMPI_CALL_C(Isend, OMPI_SEND_REQUEST, comm, start_send(OMPI_GIVEN, PML_STANDARD, request));
-OMPI_CALL_C(Irsend, OMPI_SEND_REQUEST, comm, start_send(OMPI_GIVEN, PML_STANDARD, request));
-OMPI_CALL_C(Issend, OMPI_SEND_REQUEST, comm, start_send(OMPI_GIVEN, PML_SYNCHRONOUS, request));
-OMPI_CALL_C(Irecv, OMPI_RECEIVE_REQUEST, comm, start_receive(OMPI_GIVEN, request));
+#endif

@@ -1,0 +1,57 @@
+"""What every binding calls: the signature of each body, and the header that declares them.
+
+A body has its call's parameters in their large form, with the values of the standard ABI.
+"""
+from __future__ import annotations
+
+from c_text import declare, is_pointer, join_type, notice, wrap
+from table import Call, Parameter, Table
+
+
+def parameters_of(call: Call) -> list[Parameter]:
+    return [each for each in call.parameters if each.kind.name != "varargs"]
+
+
+def is_counts(parameter: Parameter) -> bool:
+    """Whether it points to ints in one form of its call, and to 64 bits in the other."""
+    kind = parameter.kind
+    return is_pointer(parameter) and kind.c_type == "int" and kind.large_type != "int"
+
+
+def return_type(call: Call) -> str:
+    return call.returns.c_type if call.returns else "int"
+
+
+def _declare(parameter: Parameter) -> str:
+    if parameter.kind.body_type:
+        return f"{parameter.kind.body_type} {parameter.name}"
+    if is_counts(parameter):
+        return f"struct ompi_counts {parameter.name}"
+    return declare(parameter, is_large=True)
+
+
+def signature(call: Call, closing: str) -> str:
+    parameters = [_declare(each) for each in parameters_of(call)]
+    if call.has_forms:
+        parameters.append("const struct ompi_form *form")
+    if call.properties.get("large") == "told":
+        parameters.append("bool is_large")
+    return wrap(join_type(return_type(call), call.body), parameters or ["void"], closing)
+
+
+def write_header(table: Table) -> str:
+    lines = [notice("the table in ompi/api") + "#ifndef OMPI_API_BODIES_H", "#define OMPI_API_BODIES_H",
+             "", '#include "ompi/api/arguments.h"']
+    refusals: set[str] = set()
+    for section in table.sections:
+        lines += ["", f"/* {section.title} */", ""]
+        for call in section.calls:
+            refusal = call.properties.get("refuse")
+            if refusal and refusal not in refusals:
+                refusals.add(refusal)
+                lines.append(f"int {refusal}(const char *call);")
+            elif not refusal and table.owner_of(call.body) is call:
+                header = call.properties.get("inline")
+                lines.append(f"/* {call.body} is in {header}. */" if header
+                             else signature(call, ";"))
+    return "\n".join(lines + ["", "#endif", ""])

@@ -1,0 +1,126 @@
+"""The binding for C with the standard ABI: mpi.h, and the entry points of libmpi_abi."""
+from __future__ import annotations
+
+import re
+
+import bodies
+from c_text import COLUMNS, declare, join_type, notice, wrap
+from table import Function, Parameter, Section, Table
+
+# The kinds of handle whose error handler can hear of a call's failure.
+HANDLER_KINDS = ("comm", "win", "file", "session")
+
+FORMS = {
+    "blocking": "OMPI_BLOCKING",
+    "nonblocking": "&(struct ompi_form){.request = request}",
+    "persistent": "&(struct ompi_form){request, .is_persistent = true, .info = info}",
+}
+
+
+def _parameter_list(function: Function) -> list[str]:
+    return [declare(each, function.is_large) for each in function.parameters] or ["void"]
+
+
+def _head(function: Function, prefix: str) -> str:
+    return join_type(bodies.return_type(function.call), prefix + function.name)
+
+
+def _prototypes(table: Table, section: Section) -> str:
+    """Each is one whole line, for grep and for the tools that make profilers from mpi.h."""
+    lines = [f"/* {section.title} */"]
+    for call in section.calls:
+        successor = call.properties.get("deprecated")
+        for function in table.functions(call):
+            if not function.name.endswith("_c"):
+                advice = f" Deprecated: use {successor}." if successor else ""
+                lines += ["", f"/* {function.summary}{advice} */"]
+            lines += [f"{_head(function, prefix)}({', '.join(_parameter_list(function))});"
+                      for prefix in ("", "P")]
+    return "\n".join(lines)
+
+
+def write_header(table: Table, template: str, version: str) -> str:
+    major, minor, patch = re.findall(r"\d+", version)[:3]
+    fillings = {
+        "VERSION": version, "MAJOR": major, "MINOR": minor, "PATCH": patch,
+        "CALLS": "\n\n".join(_prototypes(table, section) for section in table.sections),
+    }
+    for key, text in fillings.items():
+        template = template.replace(f"@{key}@", text)
+    return notice("mpi.h.in or the table in ompi/api") + template
+
+
+def _argument(parameter: Parameter, function: Function) -> str:
+    """What the body gets for one parameter. The helpers are in ompi/bindings/c/convert.h."""
+    kind = parameter.kind
+    if "large-only" in parameter.flags and not function.is_large:
+        if bodies.is_counts(parameter):
+            return "ompi_narrow_counts(NULL)"
+        return "NULL" if parameter.length else "0"
+    if kind.body_type:
+        suffix = "_large" if function.is_large and kind.large_type != kind.c_type else ""
+        return f"ompi_c_{kind.name}{suffix}({parameter.name})"
+    if bodies.is_counts(parameter):
+        return f"ompi_{'wide' if function.is_large else 'narrow'}_counts({parameter.name})"
+    return parameter.name
+
+
+def _call_body(function: Function, opening: str) -> str:
+    call = function.call
+    if "refuse" in call.properties:
+        return f'{opening}{call.properties["refuse"]}("{function.name}");'
+    arguments = [_argument(each, function) for each in bodies.parameters_of(call)]
+    if call.has_forms:
+        arguments.append(FORMS[function.form])
+    if call.properties.get("large") == "told":
+        arguments.append("true" if function.is_large else "false")
+    return wrap(opening + call.body, arguments, ";")
+
+
+def _subject(function: Function) -> str:
+    """The handle that leads to the error handler: the first that has one, or else a group."""
+    given = [each for each in function.parameters if each.direction != "out" and not each.length]
+    for kinds in (HANDLER_KINDS, ("group",)):
+        for each in given:
+            if each.kind.name in kinds:
+                return each.name if each.direction == "in" else f"{each.name} ? *{each.name} : NULL"
+    return "NULL"
+
+
+def _statements(function: Function) -> list[str]:
+    lock = function.call.lock
+    if function.call.returns:
+        return [_call_body(function, "    return ")]
+    if lock == "tool":
+        return ["    int outcome = ompi_tool_enter();", "    if (outcome == MPI_SUCCESS)",
+                _call_body(function, "        outcome = "), "    ompi_tool_leave();",
+                "    return outcome;"]
+    lines = [_call_body(function, "    const int outcome = ")]
+    if lock == "engine":
+        lines = [f'    ompi_enter_call("{function.name}");', *lines, "    ompi_leave();"]
+    elif lock != "none":
+        lines = [f"    ompi_{lock}_enter();", *lines, f"    ompi_{lock}_leave();"]
+    return [*lines, "    if (opal_unlikely(outcome != MPI_SUCCESS))",
+            f'        return ompi_raise("{function.name}", {_subject(function)}, outcome);',
+            "    return MPI_SUCCESS;"]
+
+
+def _entry_point(function: Function) -> str:
+    """The MPI_ name is a weak alias of the PMPI_ name, so that a profiler can replace it."""
+    parameters = _parameter_list(function)
+    unused = function.parameters if "refuse" in function.call.properties else ()
+    alias = wrap(_head(function, ""), parameters, "")
+    attribute = f'__attribute__((weak, alias("P{function.name}")));'
+    fits = len(alias.splitlines()[-1]) + 1 + len(attribute) <= COLUMNS
+    return "\n".join([wrap(_head(function, "P"), parameters, ""), "{",
+                      *(f"    (void){each.name};" for each in unused), *_statements(function), "}",
+                      alias + (" " if fits else "\n    ") + attribute])
+
+
+def write_entry_points(table: Table, section: Section) -> str:
+    inlined = {table.owner_of(call.body).properties.get("inline") for call in section.calls}
+    headers = sorted({"ompi/bindings/c/convert.h", *filter(None, inlined)})
+    includes = "\n".join(f'#include "{header}"' for header in headers)
+    entry_points = [_entry_point(function)
+                    for call in section.calls for function in table.functions(call)]
+    return notice(f"ompi/api/{section.name}.api") + "\n\n".join([includes, *entry_points]) + "\n"

@@ -1,0 +1,45 @@
+#!/usr/bin/env python3
+"""Writes one of the files that come from the table of the MPI API, to standard output."""
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+import bodies
+import c_binding
+from table import TableError, read_table
+
+SOURCE_ROOT = Path(__file__).absolute().parents[2]
+
+
+def generate(name: str, folder: Path) -> str:
+    template = (SOURCE_ROOT / "include/mpi.h.in").read_text(encoding="utf-8")
+    table = read_table(folder, set(re.findall(r"\bMPI_[A-Z_]+\b", template)))
+    if name.endswith("include/mpi.h"):
+        version = (SOURCE_ROOT / "VERSION").read_text(encoding="utf-8").strip()
+        return c_binding.write_header(table, template, version)
+    if name.endswith("ompi/api/bodies.h"):
+        return bodies.write_header(table)
+    for section in table.sections:
+        if name.endswith(f"ompi/bindings/c/generated/{section.name}.c"):
+            return c_binding.write_entry_points(table, section)
+    raise TableError(f"{folder}: nothing in the table makes {name}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", help="include/mpi.h, ompi/api/bodies.h, or "
+                        "ompi/bindings/c/generated/NAME.c for the calls of NAME.api")
+    parser.add_argument("--table", type=Path, default=SOURCE_ROOT / "ompi/api",
+                        help="the folder of the table (default: ompi/api)")
+    arguments = parser.parse_args()
+    try:
+        sys.stdout.write(generate(arguments.file, arguments.table))
+    except (TableError, OSError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
