@@ -1,8 +1,11 @@
 #include "mca/base/foreign.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
 #include "opal/base.h"
+
+enum { NAME_LENGTH_MAX = 127 };
 
 #define LIBRARY .kind = MCA_FOREIGN_LIBRARY
 #define LAUNCHER .kind = MCA_FOREIGN_LAUNCHER
@@ -193,6 +196,9 @@ const struct mca_foreign *mca_foreign_find(const char *name)
 {
     static const struct mca_foreign alias = {"mpi_leave_pinned", .kind = MCA_FOREIGN_ALIAS};
     static const struct mca_foreign without_effect = {"*", LIBRARY};
+    /* Some patterns take quadratic time, and a line can have 64 KiB. */
+    if (strlen(name) > NAME_LENGTH_MAX)
+        return NULL;
     if (fits(alias.names, name))
         return &alias;
     for (size_t i = 0; i < opal_count_of(noticed); i++)

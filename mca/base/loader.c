@@ -26,7 +26,8 @@ struct entry {
 
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
 static struct entry *entries;
-static bool is_incomplete; /* ranks that went on with different components would hang */
+/* Memory ran out during the listing. That is fatal: ranks with different components would hang. */
+static bool is_incomplete;
 static char own_directory[PATH_MAX] = WEFT_LIBDIR "/weft";
 
 static size_t linked_count(void)
@@ -57,42 +58,49 @@ static const char *framework_of(const char *file)
     return NULL;
 }
 
-/* Keeps each directory's entries, which start at `link`, in the order of their names. */
-static void add_entry(struct entry **link, const char *directory, const char *file)
+/* NULL if memory ran out. */
+static struct entry *make_entry(const char *directory, const char *file)
 {
-    const char *framework = framework_of(file);
-    if (!framework)
-        return;
     const size_t path_size = strlen(directory) + strlen(file) + 2;
     struct entry *entry = calloc(1, sizeof *entry + path_size + strlen(file));
-    if (!entry) {
-        opal_log("out of memory while listing the components in %s", directory);
-        is_incomplete = true;
-        return;
-    }
+    if (!entry)
+        return NULL;
+    const char *framework = framework_of(file);
     const char *name = file + strlen("mca__") + strlen(framework);
     snprintf(entry->text, path_size, "%s/%s", directory, file);
     memcpy(entry->text + path_size, name, strlen(name) - strlen(".so"));
     entry->info = (struct mca_component_info){
         .framework = framework, .name = entry->text + path_size, .path = entry->text};
     entry->is_ours = directory == own_directory;
-    while (*link && strcmp((*link)->text, entry->text) < 0)
-        link = &(*link)->next;
-    entry->next = *link;
-    *link = entry;
+    return entry;
 }
 
+static int is_component_file(const struct dirent *file)
+{
+    return framework_of(file->d_name) != NULL;
+}
+
+/* Appends the directory's components, in an order that does not depend on the locale. Returns
+ * false, with errno, if it cannot be read. */
 static bool scan(const char *directory)
 {
-    DIR *stream = opendir(directory);
-    if (!stream)
+    struct dirent **files = NULL;
+    const int count = scandir(directory, &files, is_component_file, versionsort);
+    if (count < 0 && errno != ENOMEM)
         return false;
+    bool is_whole = count >= 0;
     struct entry **end = &entries;
-    while (*end)
-        end = &(*end)->next;
-    for (const struct dirent *file; (file = readdir(stream));)
-        add_entry(end, directory, file->d_name);
-    closedir(stream);
+    for (int i = 0; i < count; i++) {
+        while (*end)
+            end = &(*end)->next;
+        *end = make_entry(directory, files[i]->d_name);
+        is_whole &= *end != NULL;
+        free(files[i]);
+    }
+    free((void *)files);
+    if (!is_whole)
+        opal_log("out of memory while listing the components in %s", directory);
+    is_incomplete |= !is_whole;
     return true;
 }
 

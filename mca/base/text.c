@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -64,36 +65,31 @@ void mca_text_unload(struct mca_text *text)
     *text = (struct mca_text){0};
 }
 
-static char *put_utf8(char *out, uint32_t point)
+/* Writes at most three bytes for every two, and returns the end of them; or NULL, with errno. */
+static char *from_utf16(char *out, const char *bytes, size_t length)
 {
-    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int tail = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    *out++ = (char)(leads[tail] | point >> (6 * tail));
-    while (tail-- > 0)
-        *out++ = (char)(0x80 | (point >> (6 * tail) & 0x3f));
-    return out;
-}
-
-/* Writes at most three bytes for every two. Returns the end of them. */
-static char *from_utf16(char *out, const unsigned char *in, size_t length)
-{
-    const size_t high = in[0] == 0xff;
-    for (size_t at = 0; at + 1 < length; at += 2) {
-        uint32_t point = (uint32_t)in[at + high] << 8 | in[at + 1 - high];
-        if (point >> 10 == 0x36 && at + 3 < length && in[at + 2 + high] >> 2 == 0x37) {
-            at += 2;
-            const uint32_t low = (in[at + high] & 3U) << 8 | in[at + 1 - high];
-            point = 0x10000 + ((point & 0x3ff) << 10 | low);
-        }
-        out = put_utf8(out, point);
+    iconv_t converter = iconv_open("UTF-8", *bytes == '\xff' ? "UTF-16LE" : "UTF-16BE");
+    if ((intptr_t)converter == -1)
+        return NULL;
+    char *in = (char *)bytes;
+    size_t room = 2 * length;
+    /* Half of a surrogate pair, as in a comment that an editor cut, does not spoil the file. */
+    while (iconv(converter, &in, &length, &out, &room) == (size_t)-1 && length >= 2) {
+        out = mempcpy(out, MCA_TEXT_REPLACEMENT, strlen(MCA_TEXT_REPLACEMENT));
+        room -= strlen(MCA_TEXT_REPLACEMENT);
+        in += 2;
+        length -= 2;
     }
-    /* Half a character: the file was cut, or added to in another encoding. The NUL is refused. */
-    if (length % 2)
+    iconv_close(converter);
+    /* An odd byte means that the file was cut, or added to in another encoding. A NUL in its place
+     * has that line refused. */
+    if (length > 0)
         *out++ = '\0';
     return out;
 }
 
-/* Drops byte-order marks, which `cat` leaves anywhere, and evens out spaces and line ends. */
+/* Drops byte-order marks (`cat` leaves them anywhere), zero-width spaces and DOS's end-of-file
+ * mark. Turns no-break spaces into blanks, and every kind of line end into a newline. */
 static char *tidy(char *start, const char *end)
 {
     char *out = start;
@@ -126,8 +122,15 @@ weft_status mca_text_each_line(const struct mca_text *text, mca_line_reader *rea
     char *copy = malloc((is_utf16 ? 2 : 1) * text->length + 1);
     if (!copy)
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "%s: out of memory", text->name);
-    char *end = is_utf16 ? from_utf16(copy, (const unsigned char *)text->bytes, text->length)
+    char *end = is_utf16 ? from_utf16(copy, text->bytes, text->length)
                          : mempcpy(copy, text->bytes, text->length);
+    if (!end) {
+        opal_fail(reason, WEFT_ERR_UNSUPPORTED,
+                  "%s: iconv cannot read UTF-16 here (%s); save the file as UTF-8", text->name,
+                  strerror(errno));
+        free(copy);
+        return WEFT_ERR_UNSUPPORTED;
+    }
     end = tidy(copy, end);
     *end = '\n';
 

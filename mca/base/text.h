@@ -10,6 +10,9 @@
 /* The bytes of a file, its lines, and the bytes of a line: a value must fit in a variable. */
 enum { MCA_TEXT_MAX = 64 << 20, MCA_LINES_MAX = 1 << 22, MCA_LINE_MAX = 1 << 16 };
 
+/* U+FFFD in UTF-8, which stands for bytes that are no character. */
+#define MCA_TEXT_REPLACEMENT "\xef\xbf\xbd"
+
 struct mca_text {
     const char *name; /* for messages */
     const char *bytes;

@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -32,27 +33,21 @@ static bool to_integer(const char *text, int64_t *value)
            !__builtin_mul_overflow(number, (int64_t)1 << (unit / 3 * 10), value);
 }
 
-/* Not strtod, which follows the program's locale. */
 static bool to_seconds(const char *text, double *value)
 {
     static const char *const units[] = {"", "s", "ms", "us", "m", "h", NULL};
     static const double lengths[] = {1, 1, 1e-3, 1e-6, 60, 3600};
-    double digits = 0, scale = 1;
-    bool in_fraction = false;
-    int digit_count = 0;
-    for (; isdigit((unsigned char)*text) || (*text == '.' && !in_fraction); text++) {
-        if (*text == '.') {
-            in_fraction = true;
-            continue;
-        }
-        digits = digits * 10 + (*text - '0');
-        scale *= in_fraction ? 10 : 1;
-        digit_count++;
-    }
-    const int unit = index_of(units, text + strspn(text, " "));
-    if (digit_count == 0 || digit_count > 30 || unit < 0)
+    /* The program's own locale may have a decimal comma. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!plain)
         return false;
-    *value = digits / scale * lengths[unit];
+    char *end = NULL;
+    const double number = strtod_l(text, &end, plain);
+    freelocale(plain);
+    const int unit = index_of(units, end + strspn(end, " "));
+    if (end == text || end != text + strspn(text, "0123456789.") || unit < 0)
+        return false;
+    *value = number * lengths[unit];
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "orte/cli/planner.h"
 
+#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +21,7 @@ struct planner {
     struct opal_reason reason;
 };
 
-/* By the shell's name for it, which other hosts are likelier to know than where its links lead. */
+/* $PWD if that is right: other hosts are likelier to have it than the path with links resolved. */
 static const char *current_directory(void)
 {
     char *name = get_current_dir_name();
@@ -40,12 +41,7 @@ static const char *own_prefix(void)
     char *path = orte_alloc(PATH_MAX, 1);
     if (readlink("/proc/self/exe", path, PATH_MAX - 1) <= 0)
         path = orte_text("%s/mpirun", WEFT_BINDIR);
-    for (int level = 0; level < 2; level++) {
-        char *slash = strrchr(path, '/');
-        if (slash)
-            slash[slash == path] = '\0';
-    }
-    return path;
+    return dirname(dirname(path));
 }
 
 static weft_status plan_input_and_time(struct planner *planner)
@@ -179,7 +175,7 @@ static weft_status place(struct orte_plan *plan)
     return status;
 }
 
-/* No daemon is started where no rank runs, or can. */
+/* No daemon is started on a host that has no rank or, before the map is made, can get none. */
 static void drop_idle_hosts(struct orte_mapping *mapping, struct orte_plan *plan)
 {
     uint32_t *moved = orte_alloc(plan->host_count, sizeof *moved);

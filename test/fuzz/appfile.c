@@ -12,7 +12,7 @@ static void send_policy(const struct orte_policy *chosen)
     REQUIRE(received.map_by == chosen->map_by && received.rank_by == chosen->rank_by &&
             received.bind_to == chosen->bind_to && received.per_object == chosen->per_object &&
             received.cpus_per_rank == chosen->cpus_per_rank &&
-            received.hwthreads == chosen->hwthreads &&
+            received.hwthreads == chosen->hwthreads && received.ordered == chosen->ordered &&
             received.overload_allowed == chosen->overload_allowed);
     REQUIRE(chosen->cpu_list ? received.cpu_list && !strcmp(received.cpu_list, chosen->cpu_list)
                              : !received.cpu_list);
@@ -22,8 +22,12 @@ static void send_policy(const struct orte_policy *chosen)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     static char *words[] = {"-H", "n1", "--app", "input", NULL};
-    mca_globals = (struct mca_globals){
-        .mapping_policy = "", .ranking_policy = "", .binding_policy = "", .cpu_list = ""};
+    mca_globals = (struct mca_globals){.mapping_policy = "",
+                                       .ranking_policy = "",
+                                       .binding_policy = "",
+                                       .cpu_list = "",
+                                       .rankfile = "",
+                                       .default_slots = ""};
     const struct mca_text text = {"input", (const char *)bytes, length};
     struct orte_request request = {0};
     struct orte_mapping mapping = {0};

@@ -1,5 +1,5 @@
 /* Input: a parameter or tune file. Each value is then read as every type. */
-#include "mca/base/compat.h"
+#include "mca/base/foreign.h"
 #include "mca/base/help.h"
 #include "mca/base/settings.h"
 #include "mca/base/value.h"
@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     for (const struct mca_setting *setting = mca_settings(); setting; setting = setting->next) {
         REQUIRE(*setting->name && !strpbrk(setting->name, "= \n") && !strchr(setting->value, '\n'));
         REQUIRE(mca_setting_for(&(struct mca_param){.name = setting->name}));
-        if (!mca_compat_is_foreign(setting->name))
+        if (!mca_foreign_find(setting->name))
             mca_guess_offer(&(struct mca_guess){.typed = setting->name}, "btl_tcp_if_include");
         for (enum mca_param_type type = MCA_BOOL; type <= MCA_ENUM; type++)
             read_as(type, setting->value);

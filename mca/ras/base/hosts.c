@@ -1,10 +1,11 @@
 /* A list of hosts that can be searched by name. */
-#include <ctype.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "mca/ras/ras.h"
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 
 /* Up to the first dot; an address is never shortened. */
 static size_t short_length(const char *name)
@@ -49,12 +50,9 @@ struct ras_host *ras_hosts_find(const struct ras_hosts *hosts, const char *name)
 }
 
 /* Names go on the launch agent's command line, where none may pass for an option. */
-static bool is_plain(const char *name, const char *punctuation)
+static bool is_plain(const char *name, const char *allowed)
 {
-    const char *at = name;
-    while (*at && (isalnum((unsigned char)*at) || strchr(punctuation, *at)))
-        at++;
-    return !*at && at > name && *name != '-' && *name != '.';
+    return *name && !name[strspn(name, allowed)] && *name != '-' && *name != '.';
 }
 
 static bool make_room(struct ras_hosts *hosts)
@@ -129,10 +127,11 @@ weft_status ras_hosts_add(struct ras_hosts *hosts, const struct ras_mention *men
         (mention->login && strlen(mention->login) > RAS_NAME_MAX))
         return opal_fail(reason, WEFT_ERR_LIMIT, "a host's name or login is longer than %d bytes",
                          RAS_NAME_MAX);
-    if (!is_plain(mention->name, strchr(mention->name, ':') ? ":.%-_" : ".-_"))
+    if (!is_plain(mention->name,
+                  strchr(mention->name, ':') ? NAME_CHARACTERS ":%" : NAME_CHARACTERS))
         return opal_fail(reason, WEFT_ERR_INVALID, "\"%.100s\" cannot be a host's name",
                          mention->name);
-    if (mention->login && !is_plain(mention->login, ".-_@\\$"))
+    if (mention->login && !is_plain(mention->login, NAME_CHARACTERS "@\\$"))
         return opal_fail(reason, WEFT_ERR_INVALID, "\"%.100s\" cannot be a login", mention->login);
     struct ras_host *host = find_exactly(hosts, mention->name);
     if (!host && hosts->count == RAS_HOSTS_MAX)
@@ -147,6 +146,7 @@ weft_status ras_hosts_add(struct ras_hosts *hosts, const struct ras_mention *men
     return merge(host, mention, reason);
 }
 
+/* tdestroy wants a function for the hosts, which are freed from the list instead. */
 static void keep(void *host)
 {
     (void)host;

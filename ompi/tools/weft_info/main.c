@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <getopt.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -112,13 +113,6 @@ static bool parse(int argc, char **argv, struct request *request)
     return !request->all || add_filter(&request->choice, "all", "all");
 }
 
-static void cut_last_part(char *path)
-{
-    char *slash = strrchr(path, '/');
-    if (slash)
-        slash[slash == path] = '\0';
-}
-
 enum { FACTS_MAX = 24 };
 
 static size_t add_facts(struct info_fact *to, const struct info_fact *from, size_t count)
@@ -130,13 +124,14 @@ static size_t add_facts(struct info_fact *to, const struct info_fact *from, size
 /* From where this program is, since an installation can be moved. */
 static size_t list_paths(const char *name, struct info_fact *facts)
 {
-    static char bindir[PATH_MAX], prefix[PATH_MAX], libdir[PATH_MAX], incdir[PATH_MAX + 16];
-    if (readlink("/proc/self/exe", bindir, sizeof bindir - 1) <= 0)
-        snprintf(bindir, sizeof bindir, "%s/", WEFT_BINDIR);
-    cut_last_part(bindir);
-    cut_last_part(memcpy(prefix, bindir, sizeof prefix));
-    snprintf(libdir, sizeof libdir, "%s", mca_component_directory());
-    cut_last_part(libdir);
+    static char program[PATH_MAX], above[PATH_MAX], components[PATH_MAX], incdir[PATH_MAX + 16];
+    if (readlink("/proc/self/exe", program, sizeof program - 1) <= 0)
+        snprintf(program, sizeof program, "%s/weft_info", WEFT_BINDIR);
+    const char *bindir = dirname(program);
+    snprintf(above, sizeof above, "%s", bindir);
+    const char *prefix = dirname(above);
+    snprintf(components, sizeof components, "%s", mca_component_directory());
+    const char *libdir = dirname(components);
     snprintf(incdir, sizeof incdir, "%s/include", prefix);
     const struct info_fact paths[] = {
         {"path:prefix", "Prefix", prefix},
