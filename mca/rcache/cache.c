@@ -45,7 +45,7 @@ static bool holds(const struct rcache_region *outer, const struct rcache_region 
 }
 
 /* How many indexed regions sort at or before `key`. */
-static size_t rank_of(const struct rcache *cache, const struct rcache_region *key)
+static size_t count_up_to(const struct rcache *cache, const struct rcache_region *key)
 {
     size_t low = 0;
     size_t high = cache->count;
@@ -75,8 +75,8 @@ static void mark_stale(struct rcache_listener *listener, uintptr_t start, uintpt
     }
 }
 
-/* Under the lock. An idle region moves to `doomed`; a busy one goes when it is released. */
-static void unindex(struct rcache *cache, size_t position, struct opal_list *doomed)
+/* Under the lock. An idle region moves to `evicted`; a busy one goes when it is released. */
+static void unindex(struct rcache *cache, size_t position, struct opal_list *evicted)
 {
     struct rcache_region *region = cache->index[position];
     cache->count--;
@@ -86,7 +86,7 @@ static void unindex(struct rcache *cache, size_t position, struct opal_list *doo
     if (region->users == 0) {
         cache->idle_bytes -= region->length;
         opal_list_remove(&region->link);
-        opal_list_append(doomed, &region->link);
+        opal_list_append(evicted, &region->link);
     }
 }
 
@@ -110,37 +110,37 @@ static bool evict_oldest(struct rcache *cache)
         return false;
     const struct rcache_region *oldest =
         opal_container_of(cache->idle.next, struct rcache_region, link);
-    struct opal_list doomed;
-    opal_list_init(&doomed);
+    struct opal_list evicted;
+    opal_list_init(&evicted);
     opal_lock(&rcache_watch_lock);
-    unindex(cache, rank_of(cache, oldest) - 1, &doomed);
+    unindex(cache, count_up_to(cache, oldest) - 1, &evicted);
     opal_unlock(&rcache_watch_lock);
-    discard_all(cache, &doomed);
+    discard_all(cache, &evicted);
     return true;
 }
 
 /* Under the lock. */
-static void unindex_stale(struct rcache *cache, struct opal_list *doomed)
+static void unindex_stale(struct rcache *cache, struct opal_list *evicted)
 {
     if (!atomic_load_explicit(&cache->has_stale, memory_order_relaxed))
         return;
     atomic_store_explicit(&cache->has_stale, false, memory_order_relaxed);
     for (size_t i = cache->count; i-- > 0;)
         if (cache->index[i]->is_stale)
-            unindex(cache, i, doomed);
+            unindex(cache, i, evicted);
 }
 
 /* Drops what is stale, and returns the region that holds `wanted`, which may be NULL. */
 static struct rcache_region *reap_and_find(struct rcache *cache, const struct rcache_region *wanted)
 {
-    struct opal_list doomed;
-    opal_list_init(&doomed);
+    struct opal_list evicted;
+    opal_list_init(&evicted);
     opal_lock(&rcache_watch_lock);
-    unindex_stale(cache, &doomed);
-    const size_t rank = wanted ? rank_of(cache, wanted) : 0;
+    unindex_stale(cache, &evicted);
+    const size_t count = wanted ? count_up_to(cache, wanted) : 0;
     opal_unlock(&rcache_watch_lock);
-    discard_all(cache, &doomed);
-    return rank > 0 && holds(cache->index[rank - 1], wanted) ? cache->index[rank - 1] : NULL;
+    discard_all(cache, &evicted);
+    return count > 0 && holds(cache->index[count - 1], wanted) ? cache->index[count - 1] : NULL;
 }
 
 void rcache_reap(struct rcache *cache)
@@ -153,21 +153,21 @@ static void add_to_index(struct rcache *cache, struct rcache_region *region)
 {
     if (cache->count == INDEX_CAPACITY && !evict_oldest(cache))
         return;
-    struct opal_list doomed;
-    opal_list_init(&doomed);
+    struct opal_list evicted;
+    opal_list_init(&evicted);
     opal_lock(&rcache_watch_lock);
-    size_t position = rank_of(cache, region);
+    size_t position = count_up_to(cache, region);
     if (position > 0 && holds(region, cache->index[position - 1]))
         position--;
     while (position < cache->count && holds(region, cache->index[position]))
-        unindex(cache, position, &doomed);
+        unindex(cache, position, &evicted);
     memmove(&cache->index[position + 1], &cache->index[position],
             (cache->count - position) * sizeof(struct rcache_region *));
     cache->index[position] = region;
     cache->count++;
     region->is_indexed = true;
     opal_unlock(&rcache_watch_lock);
-    discard_all(cache, &doomed);
+    discard_all(cache, &evicted);
 }
 
 static weft_status pin(struct rcache *cache, struct rcache_region *region)
@@ -186,6 +186,34 @@ static weft_status pin(struct rcache *cache, struct rcache_region *region)
     return status;
 }
 
+/* Pins a new region like `wanted`, with one user. */
+static weft_status add_busy(struct rcache *cache, const struct rcache_region *wanted,
+                            struct rcache_region **region)
+{
+    struct rcache_region *made = calloc(1, cache->config.region_size);
+    if (!made)
+        return WEFT_ERR_NO_MEMORY;
+    *made = *wanted;
+    made->users = 1;
+    const weft_status status = pin(cache, made);
+    if (status != WEFT_OK) {
+        free(made);
+        return status;
+    }
+    opal_list_append(&cache->busy, &made->link);
+    *region = made;
+    return WEFT_OK;
+}
+
+weft_status rcache_acquire_exact(struct rcache *cache, void *base, size_t length, unsigned access,
+                                 struct rcache_region **region)
+{
+    if (length == 0 || length > PTRDIFF_MAX)
+        return WEFT_ERR_INVALID;
+    return add_busy(
+        cache, &(struct rcache_region){.base = base, .length = length, .access = access}, region);
+}
+
 weft_status rcache_acquire(struct rcache *cache, void *base, size_t length, unsigned access,
                            struct rcache_region **region)
 {
@@ -194,31 +222,22 @@ weft_status rcache_acquire(struct rcache *cache, void *base, size_t length, unsi
         return WEFT_ERR_INVALID;
     const struct rcache_region wanted = {.base = (char *)base - offset,
                                          .length = opal_align_up(offset + length, cache->page_size),
-                                         .access = access,
-                                         .users = 1};
+                                         .access = access};
     const bool may_cache = cache->is_watching && rcache_watch_is_current();
     struct rcache_region *found = may_cache ? reap_and_find(cache, &wanted) : NULL;
     if (found) {
         if (found->users++ == 0)
             cache->idle_bytes -= found->length;
         opal_list_remove(&found->link);
-    } else {
-        found = calloc(1, cache->config.region_size);
-        if (!found)
-            return WEFT_ERR_NO_MEMORY;
-        *found = wanted;
-        const weft_status status = pin(cache, found);
-        if (status != WEFT_OK) {
-            free(found);
-            return status;
-        }
-        if (may_cache && found->length <= cache->config.idle_limit &&
-            rcache_watch_range(start_of(found), end_of(found)))
-            add_to_index(cache, found);
+        opal_list_append(&cache->busy, &found->link);
+        *region = found;
+        return WEFT_OK;
     }
-    opal_list_append(&cache->busy, &found->link);
-    *region = found;
-    return WEFT_OK;
+    const weft_status status = add_busy(cache, &wanted, region);
+    if (status == WEFT_OK && may_cache && wanted.length <= cache->config.idle_limit &&
+        rcache_watch_range(start_of(&wanted), end_of(&wanted)))
+        add_to_index(cache, *region);
+    return status;
 }
 
 void rcache_release(struct rcache *cache, struct rcache_region *region)

@@ -13,7 +13,7 @@ struct rcache;
 
 /* The head of a larger struct that the cache's owner defines. */
 struct rcache_region {
-    char *base; /* whole pages */
+    char *base; /* whole pages, unless it is exact */
     size_t length;
     unsigned access; /* the owner's bits; only equal ones share a region */
 
@@ -42,6 +42,10 @@ OPAL_API void rcache_destroy(struct rcache *cache);
 /* A pinned region that covers the `length` bytes, at least one, until it is released. */
 OPAL_API weft_status rcache_acquire(struct rcache *cache, void *base, size_t length,
                                     unsigned access, struct rcache_region **region);
+/* The same for just those bytes, in a region that is shared with nobody and unpinned at release. */
+OPAL_API weft_status rcache_acquire_exact(struct rcache *cache, void *base, size_t length,
+                                          unsigned access, struct rcache_region **region);
+
 OPAL_API void rcache_release(struct rcache *cache, struct rcache_region *region);
 
 /* Unpins the idle regions whose memory has gone. */

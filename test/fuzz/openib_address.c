@@ -1,5 +1,5 @@
-/* Input: the addresses of two openib modules. Both must come to the same lanes. */
-#include "mca/btl/openib/address.h"
+/* Input: the addresses of two openib modules. Both must come to the same route. */
+#include "mca/btl/openib/route.h"
 #include "test/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
@@ -8,8 +8,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     if (!openib_address_parse(bytes, length / 2, &a) ||
         !openib_address_parse(bytes + length / 2, length - length / 2, &b))
         return 0;
-    const struct openib_route there = openib_route_between(&a, &b);
-    const struct openib_route back = openib_route_between(&b, &a);
+    const struct openib_route there = openib_best_route(&a, &b);
+    const struct openib_route back = openib_best_route(&b, &a);
     REQUIRE(there.count == back.count && there.count <= opal_min(a.port_count, b.port_count));
     /* No two modules share a listener, so equal addresses are one module's. */
     const bool is_self = memcmp(&a, &b, sizeof a) == 0;

@@ -5,6 +5,8 @@
 static void step(struct udcm_machine *machine, unsigned event, unsigned *done)
 {
     const unsigned once = UDCM_DO_CREATE | UDCM_DO_START | UDCM_DO_UP | UDCM_DO_FAIL;
+    if (event == UDCM_ON_YIELD && machine->state == UDCM_OFFERED)
+        *done &= ~(unsigned)UDCM_DO_CREATE;
     const unsigned actions = udcm_step(machine, event);
     REQUIRE(!(actions & *done & once));
     REQUIRE(!(*done & UDCM_DO_FAIL) || !(actions & ~udcm_send(UDCM_REJECT)));
@@ -12,6 +14,8 @@ static void step(struct udcm_machine *machine, unsigned event, unsigned *done)
     REQUIRE(!(actions & udcm_send(UDCM_CONNECT)) || (*done & UDCM_DO_CREATE));
     REQUIRE(!(actions & (udcm_send(UDCM_COMPLETE) | UDCM_DO_UP)) || (*done & UDCM_DO_START));
     REQUIRE(!(actions & UDCM_DO_START) || event == UDCM_CONNECT);
+    REQUIRE(!(actions & UDCM_DO_FAIL) || event != UDCM_ON_TIMER ||
+            !(*done & udcm_send(UDCM_ACK_COMPLETE)));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
@@ -24,8 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     REQUIRE(!udcm_is_sealed(&datagram, &key));
     udcm_seal(&datagram, &key);
     REQUIRE(udcm_is_sealed(&datagram, &key));
-    REQUIRE(openib_route_between(&datagram.address, &datagram.address).count ==
-            datagram.address.port_count);
+    REQUIRE(datagram.route.count > 0 && datagram.route.count <= OPENIB_RAILS_MAX);
 
     struct udcm_machine machine = {.resend_limit = 3};
     unsigned done = 0;

@@ -1,12 +1,14 @@
-/* Two ends of mca/btl/openib/udcm_protocol.c. Either or both dial, at any time. Datagrams arrive in
- * any order, and up to FAULTS of them are dropped or doubled, or repeated by a timer that fires
- * early; otherwise timers fire only when nothing else can happen.
+/* Two ends of mca/btl/openib/udcm_protocol.c, once their probes have found the same route. Either or
+ * both dial, at any time. Datagrams arrive in any order, and up to FAULTS of them are dropped or
+ * doubled, or repeated by a timer that fires early; otherwise timers fire only when nothing else can
+ * happen. An end may also give up, at the cost of a fault, as it does when its peer is stopped.
  *
  * Checked: each end makes and starts its queue pairs once, neither is up before the other can
- * receive, and both come up with nothing left to repeat.
+ * receive, none comes up if the other gives up, and otherwise both do.
  *
- *   -DQUIET_WHEN_CONNECTED  a connected end repeats nothing; this must fail
- *   -DCOMPLETE_RERUNS       a repeated COMPLETE brings the end up again; this must fail */
+ *   -DCOMPLETE_SENT_ONCE  a lost COMPLETE is not repeated; this must fail
+ *   -DUP_WITHOUT_PROMISE  the peer's COMPLETE brings an end up; this must fail
+ *   -DACK_RERUNS          a repeated acknowledgement brings it up again; this must fail */
 
 #define FAULTS 3
 
@@ -15,12 +17,14 @@
 #define ACK_CONNECT 2
 #define ACK_COMPLETE 3
 #define ALREADY 4
-#define KINDS 5
+#define REJECT 5
+#define KINDS 6
 
 #define IDLE 0
 #define OFFERED 1
 #define PREPARED 2
 #define CONNECTED 3
+#define FAILED 4
 
 typedef End {
     byte inbox[KINDS]; /* how many of each kind are on their way here */
@@ -36,16 +40,15 @@ byte faults = FAULTS;
 #define self ends[me]
 #define peer ends[1 - me]
 
-#ifdef QUIET_WHEN_CONNECTED
-#define repeats(e) (ends[e].state != CONNECTED && (ends[e].unanswered[0] || ends[e].unanswered[1]))
-#else
-#define repeats(e) (ends[e].unanswered[0] || ends[e].unanswered[1])
-#endif
+#define repeats(e) (ends[e].unanswered[CONNECT] || ends[e].unanswered[COMPLETE])
+#define is_live (self.state != FAILED)
+#define is_waiting (self.state == OFFERED || self.state == PREPARED)
+#define has_promised (self.state >= PREPARED && self.peer_has_completed)
 
-#ifdef COMPLETE_RERUNS
-#define may_finish (self.state >= PREPARED)
+#ifdef ACK_RERUNS
+#define may_come_up (self.state >= PREPARED)
 #else
-#define may_finish (self.state == PREPARED)
+#define may_come_up (self.state == PREPARED)
 #endif
 
 inline send(kind) {
@@ -67,12 +70,29 @@ inline offer() {
     fi
 }
 
-inline finish_if_ready() {
+inline settle(final) {
+    self.state = final;
+    self.unanswered[CONNECT] = false;
+    self.unanswered[COMPLETE] = false
+}
+
+inline come_up() {
     if
-    :: may_finish && self.peer_has_completed ->
+    :: may_come_up ->
         assert(peer.starts == 1 && self.ups == 0);
         self.ups++;
-        self.state = CONNECTED
+        settle(CONNECTED)
+    :: else
+    fi
+}
+
+inline promise_if_ready() {
+    if
+    :: has_promised ->
+#ifdef UP_WITHOUT_PROMISE
+        come_up();
+#endif
+        send(ACK_COMPLETE)
     :: else
     fi
 }
@@ -85,9 +105,11 @@ inline take_connect() {
         offer();
         self.starts++;
         self.state = PREPARED;
+#ifndef COMPLETE_SENT_ONCE
         self.unanswered[COMPLETE] = true;
+#endif
         send(COMPLETE);
-        finish_if_ready()
+        promise_if_ready()
     fi
 }
 
@@ -95,8 +117,7 @@ inline take_complete() {
     if
     :: self.state >= OFFERED ->
         self.peer_has_completed = true;
-        send(ACK_COMPLETE);
-        finish_if_ready()
+        promise_if_ready()
     :: else
     fi
 }
@@ -119,10 +140,12 @@ end:
     do
     :: atomic { !self.has_dialled -> self.has_dialled = true; offer() }
     :: atomic { !self.has_dialled && me == 1 -> self.has_dialled = true } /* it only listens */
-    :: atomic { takes(CONNECT); take_connect() }
-    :: atomic { takes(COMPLETE); take_complete() }
+    :: atomic { takes(CONNECT); if :: is_live -> take_connect() :: else -> send(REJECT) fi }
+    :: atomic { takes(COMPLETE); if :: is_live -> take_complete() :: else -> send(REJECT) fi }
     :: atomic { takes(ACK_CONNECT); self.unanswered[CONNECT] = false }
-    :: atomic { takes(ACK_COMPLETE); self.unanswered[COMPLETE] = false }
+    :: atomic { takes(ACK_COMPLETE); if :: is_live -> come_up() :: else fi }
+    :: atomic { takes(REJECT); if :: self.state != IDLE -> settle(FAILED) :: else fi }
+    :: atomic { is_waiting && !has_promised && faults > 0 -> faults--; settle(FAILED); send(REJECT) }
     :: atomic { takes(ALREADY) }
     :: atomic { repeats(me) && faults > 0 -> faults--; repeat() }
     :: atomic { self.timer_fired -> self.timer_fired = false; repeat() }
@@ -142,8 +165,9 @@ init {
     od;
     atomic {
         for (e : 0 .. 1) {
-            assert(ends[e].state == CONNECTED);
-            assert(ends[e].creations == 1 && ends[e].starts == 1 && ends[e].ups == 1)
+            assert(ends[e].state == CONNECTED || ends[0].state == FAILED || ends[1].state == FAILED);
+            assert(ends[e].creations <= 1 && ends[e].starts <= 1);
+            assert(ends[e].ups == 0 || ends[1 - e].state != FAILED)
         }
     }
 }

@@ -6,6 +6,21 @@ readonly TRAFFIC=$BUILD/test/rdma/traffic
 readonly STRICT=(-x "LD_PRELOAD=$BUILD/test/rdma/.libs/strict.so")
 export RUN_TIMEOUT=600
 
+packets() { cat "/sys/class/infiniband/$1/ports/1/hw_counters/sent_pkts"; }
+
+# These two judge a job of two ranks that ran with btl_base_verbose 10.
+expect_tcp() {
+    expect_count 2 'connected to rank [01] over tcp' "$STDERR"
+    expect_count 1 'using btl/tcp.*rxe[0-9]:1' "$STDERR"
+    expect_no_error 'connected to rank [01] over openib'
+}
+
+# expect_one_rail DEAD LIVE
+expect_one_rail() {
+    expect_count 2 "connected to rank [01] at .* over $2:1, 1 queue pair," "$STDERR"
+    expect_count 1 "$1:1 .* gets no answer from .* goes on over its other ports" "$STDERR"
+}
+
 # attempt RANKS ARGUMENT...: a job that has no other way than openib.
 attempt() { run mpirun --oversubscribe --mca btl self,openib -n "$@"; }
 
@@ -66,7 +81,7 @@ busy_rank() {
 
 # memory REGISTRATIONS [OPTION...]: how often five messages from one buffer register it.
 memory() {
-    strictly 'reuse replace beside fork' 2 --mca btl_openib_read_threshold 16k "${@:2}"
+    strictly 'reuse replace beside fork child' 2 --mca btl_openib_read_threshold 16k "${@:2}"
     expect_count 2 "^rank [01] registered $1 times$"
 }
 

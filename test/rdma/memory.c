@@ -169,6 +169,41 @@ void survives_fork(void)
     free(buffer);
 }
 
+static void read_in_child(const char *buffer, size_t length, uint64_t seed)
+{
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(!is_filled(buffer, length, seed));
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+/* The child reads a buffer that is being sent and then a window, with their neighbours in a page.
+ */
+void forks_during_operations(void)
+{
+    enum { MARGIN = 64, WHOLE = 2 * LENGTH + 2 * MARGIN };
+    char *buffer = map(NULL, WHOLE, PRIVATE, -1);
+    MPI_Request request;
+    MPI_Barrier(MPI_COMM_WORLD);
+    fill(buffer, WHOLE, 4);
+    if (own_rank() == 0)
+        MPI_Isend(buffer + MARGIN, 2 * LENGTH, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+    read_in_child(buffer, WHOLE, 4);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (own_rank() == 1) {
+        memset(buffer + MARGIN, 0, 2 * LENGTH);
+        MPI_Irecv(buffer + MARGIN, 2 * LENGTH, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &request);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+
+    MPI_Win window;
+    MPI_Win_create(buffer + MARGIN, LENGTH, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    read_in_child(buffer, WHOLE, 4);
+    MPI_Win_free(&window);
+    munmap(buffer, WHOLE);
+}
+
 /* More buffers than 8 MiB of locked memory hold, and then a message that is larger than that. */
 void evicts(void)
 {

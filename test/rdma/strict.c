@@ -4,18 +4,15 @@
  *
  *   STRICT_DEVICE=small     the device reports, and is held to, very low limits
  *   STRICT_DEVICE=no-srq    the same, and it has no shared receive queue
- *   STRICT_DEVICE=fixed-cq  it cannot resize a completion queue
  *   STRICT_DEVICE=no-memory once connected, it registers no buffer to read into
- *   STRICT_DROP=MASK        bit n drops the process's nth datagram
- *   STRICT_DOUBLE=MASK      bit n sends it twice
  *
- * Between access("strict:start") and access("strict:stop") it counts the calling thread's work
- * requests and allocations, and then prints them. */
-#include <dlfcn.h>
+ * quirks.c has further variables. Between access("strict:start") and access("strict:stop") it
+ * counts the calling thread's work requests and allocations, and then prints them.
+ * access("strict:exposed") prints how many bytes are registered for remote reading. */
+#include "test/rdma/strict.h"
+
 #include <fcntl.h>
-#include <infiniband/verbs.h>
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,10 +20,7 @@
 
 #pragma GCC visibility push(default)
 
-#define REAL(name) ((__typeof__(name) *)dlsym(dlopen("libibverbs.so.1", RTLD_NOW), #name))
-#define REQUIRE(condition) ((condition) ? (void)0 : refuse(#condition))
-
-enum { QUEUES_MAX = 256, DEPTH_MAX = 256 };
+enum { QUEUES_MAX = 256, DEPTH_MAX = 256, EXPOSED_MAX = 4096 };
 enum {
     SMALL_CQ = 128,
     SMALL_QUEUE = 16,
@@ -47,22 +41,16 @@ struct queue {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct queue queues[QUEUES_MAX];
 static size_t queue_count;
-static struct ibv_context_ops real_ops;
+struct ibv_context_ops real_ops;
+static struct ibv_mr *exposed[EXPOSED_MAX];
 static int (*real_query_port)(struct ibv_context *, uint8_t, struct ibv_port_attr *, size_t);
 static uint32_t shared_receives;
-static unsigned datagrams;
 static __thread __attribute__((tls_model("initial-exec"))) unsigned long requests, allocations;
 
-static void refuse(const char *condition)
+void refuse(const char *condition)
 {
     fprintf(stderr, "strict: an adapter needs %s\n", condition);
     abort();
-}
-
-static bool device_is(const char *kind)
-{
-    const char *chosen = getenv("STRICT_DEVICE");
-    return chosen && strcmp(chosen, kind) == 0;
 }
 
 static bool is_small(void)
@@ -110,30 +98,13 @@ static void admit(struct ibv_qp *qp, const struct ibv_send_wr *wr)
     REQUIRE(worst_case_entries(qp->send_cq) <= (uint64_t)qp->send_cq->cqe);
 }
 
-static bool is_chosen(const char *variable, unsigned datagram)
-{
-    const char *mask = getenv(variable);
-    if (!mask || datagram >= 64 || !(strtoull(mask, NULL, 0) >> datagram & 1))
-        return false;
-    fprintf(stderr, "%s hit datagram %u\n", variable, datagram);
-    return true;
-}
-
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused)
 {
     pthread_mutex_lock(&lock);
     admit(qp, wr);
-    const unsigned datagram = qp->qp_type == IBV_QPT_UD ? datagrams++ : UINT32_MAX;
     pthread_mutex_unlock(&lock);
     requests++;
-    struct ibv_send_wr copy = *wr;
-    if (is_chosen("STRICT_DROP", datagram))
-        wr->wr.ud.remote_qkey ^= 1;
-    if (is_chosen("STRICT_DOUBLE", datagram)) {
-        copy.send_flags &= ~(unsigned)IBV_SEND_SIGNALED;
-        REQUIRE(real_ops.post_send(qp, &copy, refused) == 0);
-    }
-    return real_ops.post_send(qp, wr, refused);
+    return quirk_post_send(qp, wr, refused);
 }
 
 static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *completions)
@@ -168,16 +139,19 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
                       size_t length)
 {
     const int error = real_query_port(context, port, attr, length);
-    attr->max_msg_sz = SMALL_MESSAGE;
+    if (is_small())
+        attr->max_msg_sz = SMALL_MESSAGE;
+    quirk_query_port(attr);
     return error;
 }
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
     const int error = REAL(ibv_query_device)(context, device_attr);
-    if (is_small()) {
+    if (verbs_get_ctx(context)->query_port != query_port)
         real_query_port = verbs_get_ctx(context)->query_port;
-        verbs_get_ctx(context)->query_port = query_port;
+    verbs_get_ctx(context)->query_port = query_port;
+    if (is_small()) {
         device_attr->max_cqe = SMALL_CQ;
         device_attr->max_qp_wr = SMALL_QUEUE;
         device_attr->max_srq_wr = SMALL_SRQ;
@@ -200,12 +174,6 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
     return cq;
 }
 
-int ibv_resize_cq(struct ibv_cq *cq, int cqe)
-{
-    REQUIRE(cqe > cq->cqe && (!is_small() || cqe <= SMALL_CQ));
-    return device_is("fixed-cq") ? EOPNOTSUPP : REAL(ibv_resize_cq)(cq, cqe);
-}
-
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
     shared_receives = srq_init_attr->attr.max_wr;
@@ -215,7 +183,7 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-    const struct ibv_qp_cap cap = qp_init_attr->cap;
+    struct ibv_qp_cap cap = qp_init_attr->cap;
     REQUIRE(cap.max_send_wr <= DEPTH_MAX);
     REQUIRE(!is_small() || (cap.max_send_wr <= SMALL_QUEUE && cap.max_recv_wr <= SMALL_QUEUE));
     REQUIRE(!device_is("no-srq") || cap.max_send_sge == 1);
@@ -224,6 +192,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
         return NULL;
     }
     struct ibv_qp *qp = REAL(ibv_create_qp)(pd, qp_init_attr);
+    quirk_create_qp(&cap);
+    qp_init_attr->cap = cap; /* not every device rounds up */
     pthread_mutex_lock(&lock);
     REQUIRE(queue_count < QUEUES_MAX);
     queues[queue_count++] = (struct queue){.qp = qp, .cap = cap};
@@ -237,7 +207,9 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
         REQUIRE(attr->max_rd_atomic == SMALL_READS);
     if (is_small() && (attr_mask & IBV_QP_MAX_DEST_RD_ATOMIC))
         REQUIRE(attr->max_dest_rd_atomic == SMALL_READS);
-    return REAL(ibv_modify_qp)(qp, attr, attr_mask);
+    struct ibv_qp_attr copy = *attr;
+    quirk_modify_qp(&copy, attr_mask);
+    return REAL(ibv_modify_qp)(qp, &copy, attr_mask);
 }
 
 int ibv_destroy_qp(struct ibv_qp *qp)
@@ -249,6 +221,27 @@ int ibv_destroy_qp(struct ibv_qp *qp)
     return 0;
 }
 
+static void replace_exposed(const struct ibv_mr *old, struct ibv_mr *new)
+{
+    pthread_mutex_lock(&lock);
+    size_t i = 0;
+    while (i < EXPOSED_MAX && exposed[i] != old)
+        i++;
+    if (i < EXPOSED_MAX)
+        exposed[i] = new;
+    pthread_mutex_unlock(&lock);
+}
+
+static size_t exposed_bytes(void)
+{
+    size_t bytes = 0;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < EXPOSED_MAX; i++)
+        bytes += exposed[i] ? exposed[i]->length : 0;
+    pthread_mutex_unlock(&lock);
+    return bytes;
+}
+
 /* The cache's flags are not constants, so verbs.h sends its registrations here. */
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                 unsigned int access)
@@ -257,7 +250,19 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
         errno = EFAULT;
         return NULL;
     }
-    return REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
+    struct ibv_mr *mr = REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
+    if (mr)
+        quirk_reg_mr(mr);
+    if (mr && (access & IBV_ACCESS_REMOTE_READ))
+        replace_exposed(NULL, mr);
+    return mr;
+}
+
+int ibv_dereg_mr(struct ibv_mr *mr)
+{
+    replace_exposed(mr, NULL);
+    quirk_dereg_mr(mr);
+    return REAL(ibv_dereg_mr)(mr);
 }
 
 /* These two fail while anything made from them is left. */
@@ -302,6 +307,8 @@ int access(const char *name, int type)
         return faccessat(AT_FDCWD, name, type, 0);
     if (strcmp(name, "strict:stop") == 0)
         fprintf(stderr, "strict: %lu work requests, %lu allocations\n", requests, allocations);
+    if (strcmp(name, "strict:exposed") == 0)
+        fprintf(stderr, "%zu bytes are exposed\n", exposed_bytes());
     requests = allocations = 0;
     return 0;
 }

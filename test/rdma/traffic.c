@@ -255,6 +255,54 @@ static void connects_to_busy_rank(void)
     make_file("sent");
 }
 
+/* Rank 1 learns of the flush through a file, so that no message of rank 0 pushes the puts along. */
+static void flush_places_puts(void)
+{
+    enum { SHORT_PUTS = 40, SHORT = 2 * KIB, LENGTH = 400 * KIB };
+    char *exposed = memset(allocate(LENGTH), 0, LENGTH);
+    char *local = allocate(LENGTH);
+    MPI_Win window;
+    MPI_Win_create(exposed, LENGTH, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    if (own_rank() == 0) {
+        fill(local, LENGTH, 5);
+        for (int at = 0, length; at < LENGTH; at += length) {
+            length = at < SHORT_PUTS * SHORT ? SHORT : LENGTH - at;
+            MPI_Put(local + at, length, MPI_BYTE, 1, at, length, MPI_BYTE, window);
+        }
+        MPI_Win_flush(1, window);
+        CHECK(count_of(WRITES) > SHORT_PUTS);
+        make_file("flushed");
+    }
+    while (access(own_rank() == 0 ? "checked" : "flushed", F_OK) != 0) {
+        MPI_Win_sync(window);
+        usleep(1000);
+    }
+    MPI_Win_sync(window);
+    CHECK(own_rank() == 0 || is_filled(exposed, LENGTH, 5));
+    make_file("checked");
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    free(exposed);
+    free(local);
+}
+
+/* Rank 0 dials each other rank, and goes on to the next only when it has an answer. */
+static void contacts_in_turn(void)
+{
+    int word = 0;
+    for (int peer = 1; peer < job_size(); peer++) {
+        if (own_rank() == 0)
+            MPI_Sendrecv(&peer, 1, MPI_INT, peer, 0, &word, 1, MPI_INT, peer, 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+        if (own_rank() == peer) {
+            MPI_Recv(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            MPI_Send(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        }
+        CHECK(word == peer || (own_rank() != 0 && own_rank() != peer));
+    }
+}
+
 static void ping_pong(int rounds)
 {
     const int rank = own_rank();
@@ -305,6 +353,9 @@ int main(int argc, char **argv)
                                              {"replace", follows_replaced_pages},
                                              {"beside", survives_unmap_beside_transfer},
                                              {"fork", survives_fork},
+                                             {"child", forks_during_operations},
+                                             {"placed", flush_places_puts},
+                                             {"star", contacts_in_turn},
                                              {"evict", evicts},
                                              {0}};
     start_counting();

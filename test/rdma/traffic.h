@@ -25,6 +25,7 @@ void reuses_registrations(void);
 void follows_replaced_pages(void);
 void survives_unmap_beside_transfer(void);
 void survives_fork(void);
+void forks_during_operations(void);
 void evicts(void);
 
 #endif

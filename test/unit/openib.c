@@ -1,5 +1,6 @@
 /* The choices that btl/openib makes before it touches a device, among them those for hardware that
- * the guest lacks: ports, GIDs, lanes, queues and the size of the completion queue. */
+ * the guest lacks: ports, GIDs, P_Keys, routes, receive queues and completion queues. */
+#include <ctype.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -8,15 +9,19 @@
 
 #include <cmocka.h>
 
-#include "mca/btl/openib/openib.h"
+#include "mca/btl/openib/module.h"
+#include "mca/btl/openib/qp.h"
 #include "mca/btl/openib/rdmacm_protocol.h"
 
 static struct openib_port port_at(enum openib_link link, const char *text)
 {
     struct opal_ip ip;
     assert_true(opal_ip_parse(text, strlen(text), &ip));
-    return (struct openib_port){
-        .gid = ip.address, .prefix = (uint8_t)ip.prefix, .link = link, .mtu = IBV_MTU_1024};
+    return (struct openib_port){.gid = ip.address,
+                                .prefix = (uint8_t)ip.prefix,
+                                .pkey = UINT16_MAX,
+                                .link = link,
+                                .mtu = IBV_MTU_1024};
 }
 
 static struct openib_address address_of(enum openib_link link, const char *first,
@@ -29,27 +34,27 @@ static struct openib_address address_of(enum openib_link link, const char *first
     return address;
 }
 
-static unsigned lanes_between(struct openib_address a, struct openib_address b)
+static unsigned qps_between(struct openib_address a, struct openib_address b)
 {
-    const struct openib_route there = openib_route_between(&a, &b);
-    const struct openib_route back = openib_route_between(&b, &a);
+    const struct openib_route there = openib_best_route(&a, &b);
+    const struct openib_route back = openib_best_route(&b, &a);
     assert_int_equal(there.count, back.count);
     assert_memory_equal(there.ours, back.theirs, there.count);
     assert_memory_equal(there.theirs, back.ours, there.count);
     return there.count;
 }
 
-static void lanes_join_ports_of_one_network(void **state)
+static void qps_join_ports_of_one_network(void **state)
 {
     (void)state;
     const struct openib_address a = address_of(OPENIB_ROCE_V2, "10.0.0.1/24", "10.0.1.1/24");
     const struct openib_address b = address_of(OPENIB_ROCE_V2, "10.0.1.2/24", "10.0.0.2/24");
-    assert_int_equal(lanes_between(a, b), 2);
-    const struct openib_route route = openib_route_between(&a, &b);
+    assert_int_equal(qps_between(a, b), 2);
+    const struct openib_route route = openib_best_route(&a, &b);
     assert_int_not_equal(route.ours[0], route.theirs[0]);
-    assert_int_equal(lanes_between(a, address_of(OPENIB_ROCE_V2, "10.0.1.3/24", NULL)), 1);
-    assert_int_equal(lanes_between(address_of(OPENIB_INFINIBAND, "fe80::1/64", "fe80::2/64"),
-                                   address_of(OPENIB_INFINIBAND, "fe80::3/64", "fe80::4/64")),
+    assert_int_equal(qps_between(a, address_of(OPENIB_ROCE_V2, "10.0.1.3/24", NULL)), 1);
+    assert_int_equal(qps_between(address_of(OPENIB_INFINIBAND, "fe80::1/64", "fe80::2/64"),
+                                 address_of(OPENIB_INFINIBAND, "fe80::3/64", "fe80::4/64")),
                      2);
 }
 
@@ -57,8 +62,8 @@ static void only_routable_links_leave_their_network(void **state)
 {
     (void)state;
     for (enum openib_link link = OPENIB_INFINIBAND; link <= OPENIB_IWARP; link++)
-        assert_int_equal(lanes_between(address_of(link, "fd00:1::1/64", "fd00:2::1/64"),
-                                       address_of(link, "fd00:3::1/64", "fd00:4::1/64")),
+        assert_int_equal(qps_between(address_of(link, "fd00:1::1/64", "fd00:2::1/64"),
+                                     address_of(link, "fd00:3::1/64", "fd00:4::1/64")),
                          link == OPENIB_ROCE_V2 || link == OPENIB_IWARP);
 }
 
@@ -66,11 +71,70 @@ static void unlike_ports_do_not_meet(void **state)
 {
     (void)state;
     const struct openib_address a = address_of(OPENIB_ROCE_V2, "10.0.0.1/24", NULL);
-    assert_int_equal(lanes_between(a, address_of(OPENIB_ROCE_V1, "10.0.0.2/24", NULL)), 0);
-    assert_int_equal(lanes_between(a, address_of(OPENIB_ROCE_V2, "fd00::2/64", NULL)), 0);
+    assert_int_equal(qps_between(a, address_of(OPENIB_ROCE_V1, "10.0.0.2/24", NULL)), 0);
+    assert_int_equal(qps_between(a, address_of(OPENIB_ROCE_V2, "fd00::2/64", NULL)), 0);
     struct openib_address b = address_of(OPENIB_ROCE_V2, "10.0.0.2/24", NULL);
     b.manager = OPENIB_RDMACM;
-    assert_int_equal(lanes_between(a, b), 0);
+    assert_int_equal(qps_between(a, b), 0);
+}
+
+static void routes_take_only_pairs_that_work(void **state)
+{
+    (void)state;
+    const struct openib_address a = address_of(OPENIB_INFINIBAND, "fe80::1/64", "fe80::2/64");
+    struct openib_address b = address_of(OPENIB_INFINIBAND, "fe80::3/64", "fe80::4/64");
+    const openib_pairs crosswise = openib_pair(0, 1) | openib_pair(1, 0);
+    const openib_pairs first_is_dead = openib_pair(1, 0) | openib_pair(1, 1);
+    assert_int_equal(openib_route_pairs(openib_route_over(&a, &b, crosswise)), crosswise);
+    assert_false(openib_route_falls_short(&a, &b, openib_route_over(&a, &b, crosswise)));
+    assert_int_equal(openib_route_pairs(openib_route_over(&a, &b, first_is_dead)),
+                     openib_pair(1, 0));
+    assert_true(openib_route_falls_short(&a, &b, openib_route_over(&a, &b, first_is_dead)));
+    assert_int_equal(openib_route_over(&a, &b, 0).count, 0);
+
+    b.ports[1].is_spare = true;
+    assert_int_equal(openib_route_pairs(openib_best_route(&a, &b)), openib_pair(0, 0));
+    assert_int_equal(openib_route_pairs(openib_route_over(&a, &b, crosswise)), openib_pair(1, 0));
+    const struct openib_route by_spare = openib_route_over(&a, &b, openib_pair(0, 1));
+    assert_int_equal(by_spare.count, 1);
+    assert_true(openib_route_falls_short(&a, &b, by_spare));
+}
+
+static void a_full_membership_comes_first(void **state)
+{
+    (void)state;
+    static const uint16_t table[] = {0x8000, 0x7fff, 0x0002, 0x8001, 0x8002, 0xffff};
+    assert_int_equal(openib_choose_pkey(table, 6, 0), 3);
+    assert_int_equal(openib_choose_pkey(table, 6, 2), 4);
+    assert_int_equal(openib_choose_pkey(table, 3, 0), 1);
+    assert_int_equal(openib_choose_pkey(table, 6, 3), -1);
+
+    struct openib_address a = address_of(OPENIB_INFINIBAND, "fe80::1/64", NULL);
+    struct openib_address b = address_of(OPENIB_INFINIBAND, "fe80::2/64", NULL);
+    a.ports[0].pkey = 0x7fff;
+    assert_int_equal(qps_between(a, b), 1);
+    b.ports[0].pkey = 0x7fff;
+    assert_int_equal(qps_between(a, b), 0);
+    b.ports[0].pkey = 0x8001;
+    assert_int_equal(qps_between(a, b), 0);
+}
+
+static void silence_is_remembered_until_an_answer_or_for_a_while(void **state)
+{
+    (void)state;
+    const uint64_t later = (OPENIB_SILENCE_SECONDS + 1) * UINT64_C(1000000000);
+    const struct openib_port dead = port_at(OPENIB_ROCE_V2, "10.0.0.2");
+    const struct openib_port live = port_at(OPENIB_ROCE_V2, "10.0.0.3");
+    struct openib_silence silence = {0};
+    assert_false(openib_expects_silence(&silence, &dead, 1));
+    openib_note_silence(&silence, &dead, 1);
+    assert_true(openib_expects_silence(&silence, &live, 2));
+    assert_false(openib_expects_silence(&silence, &dead, later));
+    openib_note_answer(&silence, &live);
+    assert_false(openib_expects_silence(&silence, &live, 2));
+    assert_true(openib_expects_silence(&silence, &dead, 2));
+    openib_note_answer(&silence, &dead);
+    assert_false(openib_expects_silence(&silence, &dead, 2));
 }
 
 static void a_routable_v2_gid_is_best(void **state)
@@ -86,7 +150,7 @@ static void a_routable_v2_gid_is_best(void **state)
                     openib_gid_merit(rising[i - 1].gid, rising[i - 1].link));
 }
 
-/* Returns the first letters of the chosen ports, best first. */
+/* Returns the first letters of the chosen ports, best first, in capitals for spare ones. */
 static const char *choose(size_t most, bool user_named_them)
 {
     static struct openib_survey survey;
@@ -106,17 +170,19 @@ static const char *choose(size_t most, bool user_named_them)
     memset(chosen, 0, sizeof chosen);
     for (size_t i = 0; i < survey.count; i++)
         if (survey.ports[i].is_chosen)
-            chosen[strlen(chosen)] = survey.ports[i].name[0];
+            chosen[strlen(chosen)] =
+                (char)(survey.ports[i].address.is_spare ? toupper(survey.ports[i].name[0])
+                                                        : survey.ports[i].name[0]);
     return chosen;
 }
 
 static void the_fastest_and_nearest_ports_are_chosen(void **state)
 {
     (void)state;
-    assert_string_equal(choose(OPENIB_RAILS_MAX, false), "no");
-    assert_string_equal(choose(1, false), "n");
+    assert_string_equal(choose(OPENIB_RAILS_MAX, false), "nFo");
+    assert_string_equal(choose(1, false), "nFO");
     assert_string_equal(choose(OPENIB_RAILS_MAX, true), "nfos");
-    assert_string_equal(choose(OPENIB_RAILS_MAX + 1, true), "nfosu");
+    assert_string_equal(choose(OPENIB_RAILS_MAX + 1, true), "nfos");
 }
 
 static void lists_name_devices_and_ports(void **state)
@@ -150,62 +216,89 @@ static void the_largest_receive_queue_counts(void **state)
                          WEFT_ERR_INVALID);
 }
 
-static void rdmacm_takes_only_sealed_notes(void **state)
+static void rdmacm_takes_only_sealed_messages(void **state)
 {
     (void)state;
     const struct opal_key key = {{1}};
-    struct rdmacm_note padded[2] = {{.terms = {1, 4096, 8}, .lane_count = 1}};
-    struct rdmacm_note note;
+    struct rdmacm_message padded[2] = {{.terms = {1, 4096, 8}, .qp_count = 1}};
+    struct rdmacm_message message;
     rdmacm_seal(padded, &key);
-    assert_true(rdmacm_parse(padded, sizeof padded, &key, &note));
-    assert_false(rdmacm_parse(padded, sizeof note - 1, &key, &note));
-    assert_false(rdmacm_parse(padded, sizeof note, &(struct opal_key){{2}}, &note));
-    padded->lane = 1;
+    assert_true(rdmacm_parse(padded, sizeof padded, &key, &message));
+    assert_false(rdmacm_parse(padded, sizeof message - 1, &key, &message));
+    assert_false(rdmacm_parse(padded, sizeof message, &(struct opal_key){{2}}, &message));
+    padded->qp = 1;
     rdmacm_seal(padded, &key);
-    assert_false(rdmacm_parse(padded, sizeof note, &key, &note));
+    assert_false(rdmacm_parse(padded, sizeof message, &key, &message));
 }
 
-static unsigned resizes;
+static int largest_cq; /* that there is memory for */
+static unsigned cq_count;
 
-int __wrap_ibv_resize_cq(struct ibv_cq *cq, int entries);
-int __wrap_ibv_resize_cq(struct ibv_cq *cq, int entries)
+struct ibv_cq *__wrap_ibv_create_cq(struct ibv_context *context, int entries, void *owner,
+                                    struct ibv_comp_channel *channel, int vector);
+struct ibv_cq *__wrap_ibv_create_cq(struct ibv_context *context, int entries, void *owner,
+                                    struct ibv_comp_channel *channel, int vector)
 {
-    assert_true(entries > cq->cqe);
-    cq->cqe = entries;
-    resizes++;
+    (void)context, (void)owner, (void)channel, (void)vector;
+    errno = ENOMEM;
+    struct ibv_cq *cq = entries <= largest_cq ? calloc(1, sizeof *cq) : NULL;
+    if (cq) {
+        cq->cqe = entries;
+        cq_count++;
+    }
+    return cq;
+}
+
+int __wrap_ibv_destroy_cq(struct ibv_cq *cq);
+int __wrap_ibv_destroy_cq(struct ibv_cq *cq)
+{
+    free(cq);
+    cq_count--;
     return 0;
 }
 
-static void the_cq_only_grows_and_stops_at_the_devices_limit(void **state)
+static void completion_queues_follow_the_connections(void **state)
 {
     (void)state;
-    enum { SHARED = 512, MOST = 32767, LANES = 1000 };
-    struct ibv_cq cq = {.cqe = 1024};
-    struct openib_rail rail = {.cq = &cq, .shared_count = SHARED, .port.limits.max_cqe = MOST};
-    for (size_t lanes = 1; lanes <= LANES; lanes++) {
-        assert_true(openib_rail_add_lane(&rail, OPENIB_SEND_DEPTH, 0));
-        assert_in_range(cq.cqe, opal_min(SHARED + lanes * OPENIB_SEND_DEPTH, MOST), MOST);
-        assert_true(SHARED + rail.capacity + lanes * OPENIB_SPARE_SLOTS <= (size_t)cq.cqe);
-    }
-    assert_true(rail.signal_from < rail.capacity);
-    for (int lanes = 0; lanes < LANES; lanes++)
-        openib_rail_remove_lane(&rail, OPENIB_SEND_DEPTH, 0);
-    assert_true(openib_rail_add_lane(&rail, OPENIB_SEND_DEPTH, 0));
-    assert_int_equal(resizes, 5);
-    assert_false(openib_rail_add_lane(&rail, OPENIB_SEND_DEPTH, MOST));
+    enum { SHARED = 512, DEPTH = OPENIB_SEND_DEPTH, MOST = 1 << 22, QPS = 2700 };
+    struct openib_rail rail = {.shared_count = SHARED, .port.limits.max_cqe = MOST};
+    largest_cq = MOST;
+    struct openib_cq *first = openib_cq_reserve(&rail, DEPTH);
+    assert_int_equal(first->handle->cqe, SHARED + 8 * DEPTH);
+    for (int qps = 1; qps < QPS; qps++)
+        assert_non_null(openib_cq_reserve(&rail, DEPTH));
+    assert_int_equal(cq_count, 5);
+    size_t reserved = 0;
+    for (struct openib_cq *cq = first; cq; cq = openib_cq_at(&cq->next))
+        reserved += (size_t)cq->handle->cqe - SHARED - cq->room;
+    assert_int_equal(reserved, QPS * DEPTH);
+    first->room += DEPTH;
+    assert_ptr_equal(openib_cq_reserve(&rail, DEPTH), first);
+    openib_cq_destroy_all(&rail);
+    assert_int_equal(cq_count, 0);
+
+    rail.cqs = NULL;
+    largest_cq = SHARED + DEPTH;
+    assert_non_null(openib_cq_reserve(&rail, DEPTH));
+    assert_null(openib_cq_reserve(&rail, DEPTH + 1));
+    assert_int_equal(errno, ENOMEM);
+    openib_cq_destroy_all(&rail);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(lanes_join_ports_of_one_network),
+        cmocka_unit_test(qps_join_ports_of_one_network),
         cmocka_unit_test(only_routable_links_leave_their_network),
         cmocka_unit_test(unlike_ports_do_not_meet),
+        cmocka_unit_test(routes_take_only_pairs_that_work),
+        cmocka_unit_test(a_full_membership_comes_first),
+        cmocka_unit_test(silence_is_remembered_until_an_answer_or_for_a_while),
         cmocka_unit_test(a_routable_v2_gid_is_best),
         cmocka_unit_test(the_fastest_and_nearest_ports_are_chosen),
         cmocka_unit_test(lists_name_devices_and_ports),
         cmocka_unit_test(the_largest_receive_queue_counts),
-        cmocka_unit_test(rdmacm_takes_only_sealed_notes),
-        cmocka_unit_test(the_cq_only_grows_and_stops_at_the_devices_limit)};
+        cmocka_unit_test(rdmacm_takes_only_sealed_messages),
+        cmocka_unit_test(completion_queues_follow_the_connections)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -289,6 +289,19 @@ static void an_address_that_another_thread_gave_up_is_no_hit(void **state)
 
 #define TEST(name) cmocka_unit_test_teardown(name, finish)
 
+static void an_exact_region_is_neither_widened_nor_kept(void **state)
+{
+    (void)state;
+    start(SIZE_MAX, SIZE_MAX);
+    struct rcache_region *cached, *exact;
+    assert_int_equal(rcache_acquire(cache, memory, UNIT, 0, &cached), WEFT_OK);
+    assert_int_equal(rcache_acquire_exact(cache, memory + 1, 10, 0, &exact), WEFT_OK);
+    assert_true(exact != cached && exact->base == memory + 1 && exact->length == 10);
+    rcache_release(cache, cached);
+    rcache_release(cache, exact);
+    assert_int_equal(pinned, UNIT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {TEST(a_buffer_and_its_parts_are_pinned_once),
@@ -299,6 +312,7 @@ int main(void)
                                        TEST(what_cannot_be_watched_is_not_kept),
                                        TEST(a_limit_of_zero_keeps_nothing),
                                        TEST(the_idle_limit_evicts),
+                                       TEST(an_exact_region_is_neither_widened_nor_kept),
                                        TEST(a_refusal_of_the_device_evicts),
                                        TEST(the_pin_limit_evicts_only_idle_regions),
                                        TEST(more_regions_than_the_index_holds),

@@ -1,13 +1,19 @@
 if HAVE_VERBS
 component_LTLIBRARIES += mca_btl_openib.la
 mca_btl_openib_la_SOURCES = mca/btl/openib/address.c mca/btl/openib/address.h \
-    mca/btl/openib/component.c mca/btl/openib/diagnose.c mca/btl/openib/endpoint.c \
-    mca/btl/openib/lane.c mca/btl/openib/openib.h mca/btl/openib/ports.c mca/btl/openib/ports.h \
-    mca/btl/openib/progress.c mca/btl/openib/queues.c mca/btl/openib/queues.h \
-    mca/btl/openib/rail.c mca/btl/openib/rdmacm.c mca/btl/openib/rdmacm_protocol.h \
-    mca/btl/openib/send.c mca/btl/openib/settings.c mca/btl/openib/settings.h \
-    mca/btl/openib/tickets.h mca/btl/openib/transfer.c mca/btl/openib/udcm.c \
-    mca/btl/openib/udcm_protocol.c mca/btl/openib/udcm_protocol.h
+    mca/btl/openib/component.c mca/btl/openib/cookies.h mca/btl/openib/cq.c mca/btl/openib/cq.h \
+    mca/btl/openib/diagnose.c mca/btl/openib/diagnose.h mca/btl/openib/endpoint.c \
+    mca/btl/openib/endpoint.h mca/btl/openib/fork.c mca/btl/openib/fork.h mca/btl/openib/frame.h \
+    mca/btl/openib/manager.c mca/btl/openib/manager.h mca/btl/openib/memory.c \
+    mca/btl/openib/memory.h mca/btl/openib/module.h mca/btl/openib/ports.c mca/btl/openib/ports.h \
+    mca/btl/openib/progress.c mca/btl/openib/progress.h mca/btl/openib/qp.c mca/btl/openib/qp.h \
+    mca/btl/openib/queues.c mca/btl/openib/queues.h mca/btl/openib/rail.c mca/btl/openib/rail.h \
+    mca/btl/openib/rdmacm.c mca/btl/openib/rdmacm_protocol.h mca/btl/openib/route.c \
+    mca/btl/openib/route.h mca/btl/openib/send.c mca/btl/openib/send.h mca/btl/openib/settings.c \
+    mca/btl/openib/settings.h \
+    mca/btl/openib/silence.h mca/btl/openib/transfer.c mca/btl/openib/transfer.h \
+    mca/btl/openib/ud.c mca/btl/openib/ud.h mca/btl/openib/udcm.c mca/btl/openib/udcm_protocol.c \
+    mca/btl/openib/udcm_protocol.h
 mca_btl_openib_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_btl_openib_la_LIBADD = libweft.la $(VERBS_LIBS) $(EVENT_LIBS)
 AM_CPPFLAGS += $(VERBS_CFLAGS)
@@ -17,27 +23,32 @@ test_rdma_traffic_SOURCES = test/rdma/memory.c test/rdma/traffic.c test/rdma/tra
 test_rdma_traffic_LDADD = libmpi_abi.la
 test_rdma_traffic_LDFLAGS = -no-install
 
+check_PROGRAMS += test/rdma/keys
+test_rdma_keys_LDADD = libweft.la
+test_rdma_keys_LDFLAGS = -no-install
+
 check_LTLIBRARIES += test/rdma/strict.la
+test_rdma_strict_la_SOURCES = test/rdma/quirks.c test/rdma/strict.c test/rdma/strict.h
 test_rdma_strict_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
 test_rdma_strict_la_LIBADD = -ldl
 
 # The parts that can be tested without a device.
 check_LTLIBRARIES += test/unit/libopenib.la
-test_unit_libopenib_la_SOURCES = mca/btl/openib/address.c mca/btl/openib/ports.c \
-    mca/btl/openib/queues.c mca/btl/openib/rail.c mca/btl/openib/settings.c \
-    mca/btl/openib/udcm_protocol.c
+test_unit_libopenib_la_SOURCES = mca/btl/openib/address.c mca/btl/openib/cq.c \
+    mca/btl/openib/ports.c mca/btl/openib/queues.c mca/btl/openib/route.c \
+    mca/btl/openib/settings.c mca/btl/openib/udcm_protocol.c
 test_unit_libopenib_la_LIBADD = $(VERBS_LIBS)
 
-check_PROGRAMS += test/fuzz/openib_address test/fuzz/rdmacm_note test/fuzz/receive_queues \
+check_PROGRAMS += test/fuzz/openib_address test/fuzz/rdmacm_message test/fuzz/receive_queues \
     test/fuzz/udcm
 test_fuzz_openib_address_LDADD = test/unit/libopenib.la $(FUZZ_LIBS)
-test_fuzz_rdmacm_note_LDADD = test/unit/libopenib.la $(FUZZ_LIBS)
+test_fuzz_rdmacm_message_LDADD = test/unit/libopenib.la $(FUZZ_LIBS)
 test_fuzz_receive_queues_LDADD = test/unit/libopenib.la $(FUZZ_LIBS)
 test_fuzz_udcm_LDADD = test/unit/libopenib.la $(FUZZ_LIBS)
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/openib test/unit/udcm
-test_unit_openib_LDFLAGS = -Wl,--wrap=ibv_resize_cq
+test_unit_openib_LDFLAGS = -Wl,--wrap=ibv_create_cq,--wrap=ibv_destroy_cq
 test_unit_openib_LDADD = test/unit/libopenib.la libweft_core.la $(CMOCKA_LIBS)
 test_unit_udcm_LDADD = test/unit/libopenib.la libweft_core.la $(CMOCKA_LIBS)
 endif

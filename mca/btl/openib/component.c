@@ -5,14 +5,19 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "mca/btl/openib/openib.h"
+#include "mca/btl/openib/diagnose.h"
+#include "mca/btl/openib/manager.h"
+#include "mca/btl/openib/memory.h"
+#include "mca/btl/openib/progress.h"
+#include "mca/btl/openib/send.h"
+#include "mca/btl/openib/transfer.h"
 
 _Static_assert(sizeof(struct openib_address) <= BTL_ADDRESS_MAX, "the address must fit");
 _Static_assert((int)OPENIB_FRAME_MIN >= (int)BTL_FRAME_MIN, "the engine's frames must fit");
 
 struct openib_counters openib_counters;
 
-static void judge_event(struct openib_rail *rail, const struct ibv_async_event *event)
+static void handle_device_event(struct openib_rail *rail, const struct ibv_async_event *event)
 {
     switch (event->event_type) {
     case IBV_EVENT_PORT_ERR:
@@ -48,7 +53,7 @@ static void on_device_event(evutil_socket_t fd, short what, void *argument)
     struct openib_rail *rail = argument;
     struct ibv_async_event event;
     while (ibv_get_async_event(rail->port.context, &event) == 0) {
-        judge_event(rail, &event);
+        handle_device_event(rail, &event);
         ibv_ack_async_event(&event);
     }
     if (errno != EAGAIN && errno != EINTR) { /* a removed device stays readable */
@@ -66,6 +71,14 @@ static void on_tick(evutil_socket_t fd, short what, void *argument)
         return;
     atomic_store(&module->tick_is_due, true);
     openib_alert(module);
+}
+
+void openib_alert(struct openib_module *module)
+{
+    /* In this order, against an engine that sets `sleeping` and then makes one more pass. */
+    atomic_store(&module->attention, true);
+    if (atomic_load(module->base.owner->bell.sleeping))
+        opal_bell_ring(&module->base.owner->bell);
 }
 
 struct event *openib_watch(int fd, event_callback_fn callback, void *argument)
@@ -136,6 +149,7 @@ static weft_status choose_rails(struct openib_module *module, struct opal_reason
             continue;
         module->address.manager = (uint8_t)port->manager;
         module->address.ports[module->rail_count] = port->address;
+        module->rails_in_use |= (unsigned)!port->address.is_spare << module->rail_count;
         module->rails[module->rail_count].module = module;
         module->rails[module->rail_count++].port = *port;
         port->context = NULL;
@@ -157,12 +171,7 @@ static weft_status prepare_memory(struct openib_module *module, struct opal_reas
                          "%s needs at least %zu KiB of locked memory, and %s allows %zu KiB; %s",
                          module->rails[0].port.name, need >> 10, opal_hostname(),
                          module->memlock >> 10, openib_memlock_advice);
-    /* Before Linux 5.12, a fork could leave the adapter writing to the child's copy of a page. */
-    if (openib_settings.want_fork_support != 0 && ibv_is_fork_initialized() == IBV_FORK_DISABLED &&
-        ibv_fork_init() != 0)
-        opal_log_once("openib-fork", "openib cannot protect registered memory from fork, as some "
-                                     "was registered earlier; set RDMAV_FORK_SAFE=1");
-    if (openib_cache_create(module) != WEFT_OK)
+    if (!openib_prepare_for_fork() || openib_memory_open(module) != WEFT_OK)
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory for the registration cache");
     return WEFT_OK;
 }
@@ -181,9 +190,10 @@ static weft_status open_rails(struct openib_module *module, struct opal_reason *
         struct epoll_event readable = {.events = EPOLLIN};
         if (epoll_ctl(module->base.wait_fd, EPOLL_CTL_ADD, rail->channel->fd, &readable) != 0)
             return openib_refused(rail, "be watched", errno, reason);
-        opal_trace(module->verbosity, 5, "openib: using %s, %s (index %u), MTU %u", rail->port.name,
-                   openib_port_text(&rail->port.address).text, rail->port.gid_index,
-                   128U << rail->port.address.mtu);
+        opal_trace(module->verbosity, 5, "openib: using %s, %s (index %u), MTU %zu%s",
+                   rail->port.name, openib_port_text(&rail->port.address).text,
+                   rail->port.gid_index, openib_mtu_bytes(rail->port.address.mtu),
+                   rail->port.address.is_spare ? ", as a spare" : "");
     }
     return WEFT_OK;
 }
@@ -228,16 +238,18 @@ static bool reaches(const struct btl_module *base, const void *bytes, size_t len
     struct openib_address peer;
     if (!openib_address_parse(bytes, length, &peer))
         return false;
-    if (openib_route_between(&module->address, &peer).count > 0)
+    if (openib_candidates(&module->address, &peer))
         return true;
     const bool managers_differ = peer.manager != module->address.manager;
-    opal_log_once("openib-no-route", "openib cannot join %s (%s) to a peer's %s: %s",
-                  module->rails[0].port.name, openib_port_text(&module->address.ports[0]).text,
-                  openib_port_text(&peer.ports[0]).text,
-                  managers_differ ? "they use different connection managers; set "
-                                    "btl_openib_cpc_include alike on all hosts"
-                                  : "they are on different networks; choose with "
-                                    "btl_openib_if_include, _ipaddr_include or _gid_index");
+    opal_log_once(
+        "openib-no-route", "openib cannot join %s (%s) to a peer's %s: %s",
+        module->rails[0].port.name, openib_port_text(&module->address.ports[0]).text,
+        openib_port_text(&peer.ports[0]).text,
+        managers_differ
+            ? "they use different connection managers; set "
+              "btl_openib_cpc_include alike on all hosts"
+            : "they are on different networks or partitions, or both are limited members; choose "
+              "with btl_openib_if_include, _ipaddr_include, _gid_index or _pkey");
     return false;
 }
 

@@ -1,7 +1,9 @@
-/* What weft_info --check says about RDMA. */
+#include "mca/btl/openib/diagnose.h"
+
 #include <stdlib.h>
 
-#include "mca/btl/openib/openib.h"
+#include "mca/btl/openib/rail.h"
+#include "mca/btl/openib/settings.h"
 #include "mca/rcache/rcache.h"
 
 enum { AMPLE_MEMLOCK = 1 << 30 };
@@ -13,11 +15,13 @@ static void describe_port(const struct openib_local_port *port, FILE *out)
         return;
     }
     static const char *const nearness[] = {"near", "not known to be far", "far"};
-    (void)fprintf(out, "%s is active: %s (index %u), MTU %u, %g Gbit/s, %s, %s; %s\n", port->name,
-                  openib_port_text(&port->address).text, port->gid_index, 128U << port->address.mtu,
-                  port->speed / 1000.0, nearness[port->nearness],
-                  port->manager == OPENIB_UDCM ? "udcm" : "rdmacm",
-                  port->is_chosen ? "used" : "not used unless btl_openib_if_include names it");
+    (void)fprintf(out, "%s is active: %s (index %u), MTU %zu, %g Gbit/s, %s, %s; %s\n", port->name,
+                  openib_port_text(&port->address).text, port->gid_index,
+                  openib_mtu_bytes(port->address.mtu), port->speed / 1000.0,
+                  nearness[port->nearness], port->manager == OPENIB_UDCM ? "udcm" : "rdmacm",
+                  port->address.is_spare ? "used for peers that the others do not reach"
+                  : port->is_chosen      ? "used"
+                                         : "not used unless btl_openib_if_include names it");
 }
 
 static void describe_memory(FILE *out)
@@ -32,7 +36,12 @@ static void describe_memory(FILE *out)
         (void)fprintf(out, "locked memory is limited to %zu KiB, %s; %s\n", limit >> 10,
                       limit < need ? "too little to run" : "so large messages are copied",
                       openib_memlock_advice);
-    if (openib_settings.leave_pinned == 0)
+    if (!openib_may_register_user_memory())
+        (void)fprintf(out,
+                      "large messages are copied, since before Linux 5.12 registered memory is "
+                      "not safe from fork; if the program never forks, set "
+                      "btl_openib_want_fork_support to 0\n");
+    else if (openib_settings.leave_pinned == 0)
         (void)fprintf(out, "the registration cache is turned off by btl_openib_leave_pinned\n");
     else if (rcache_is_available())
         (void)fprintf(out, "the registration cache is on\n");

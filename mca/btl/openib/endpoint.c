@@ -1,8 +1,13 @@
-/* An endpoint's life: from the connection manager to the engine, and through failure to its end. */
+#include "mca/btl/openib/endpoint.h"
+
+#include <assert.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "mca/btl/openib/openib.h"
+#include "mca/btl/openib/manager.h"
+#include "mca/btl/openib/progress.h"
+#include "mca/btl/openib/send.h"
+#include "mca/btl/openib/transfer.h"
 
 /* A drain that takes longer is cut short by destroying the QPs. */
 enum { DRAIN_TICKS = 2 };
@@ -44,7 +49,7 @@ weft_status openib_connect(struct btl_endpoint *base, const struct opal_key *pee
 {
     struct openib_endpoint *endpoint = openib_endpoint_of(base);
     if (!openib_address_parse(address, length, &endpoint->peer_address) ||
-        openib_route_between(&module_of(endpoint)->address, &endpoint->peer_address).count == 0)
+        !openib_candidates(&module_of(endpoint)->address, &endpoint->peer_address))
         return WEFT_ERR_UNREACHABLE;
     endpoint->peer_key = *peer_key;
     endpoint->dial.run = dial;
@@ -60,12 +65,33 @@ void openib_endpoint_started(struct openib_endpoint *endpoint)
     if (endpoint->phase == OPENIB_CONNECTING) {
         endpoint->phase = OPENIB_STARTED;
         base->send = openib_send;
-        base->capabilities = BTL_CAN_READ | BTL_ONE_SIDED;
+        base->capabilities =
+            openib_can_read(endpoint->qps[0].rail) ? BTL_CAN_READ | BTL_ONE_SIDED : 0;
         base->frame_limit = opal_min(endpoint->terms.frame_limit, endpoint->peer_terms.frame_limit);
         base->eager_limit = openib_settings.eager_limit;
         base->read_threshold = module->read_threshold;
     }
     opal_unlock(&module->lock);
+}
+
+bool openib_endpoint_rewind(struct openib_endpoint *endpoint)
+{
+    opal_lock(&module_of(endpoint)->lock);
+    const bool is_open = endpoint->phase < OPENIB_UP;
+    if (is_open)
+        endpoint->phase = OPENIB_CONNECTING;
+    opal_unlock(&module_of(endpoint)->lock);
+    if (is_open)
+        openib_destroy_qps(endpoint);
+    return is_open;
+}
+
+enum openib_phase openib_phase_of(struct openib_endpoint *endpoint)
+{
+    opal_lock(&module_of(endpoint)->lock);
+    const enum openib_phase phase = endpoint->phase;
+    opal_unlock(&module_of(endpoint)->lock);
+    return phase;
 }
 
 static void come_up_locked(struct openib_endpoint *endpoint)
@@ -84,8 +110,8 @@ void openib_endpoint_up(struct openib_endpoint *endpoint)
     opal_unlock(&module_of(endpoint)->lock);
 }
 
-/* The peer's frame proves what the manager's last message would have. */
-struct openib_endpoint *openib_find_newcomer(struct openib_module *module, uint32_t id)
+/* A frame shows that the peer is up, which is all that the manager was waiting to hear. */
+struct openib_endpoint *openib_find_unattached(struct openib_module *module, uint32_t id)
 {
     opal_lock(&module->lock);
     opal_list_for_each (link, &module->all) {
@@ -98,64 +124,53 @@ struct openib_endpoint *openib_find_newcomer(struct openib_module *module, uint3
     return openib_find(module, id);
 }
 
-void openib_alert(struct openib_module *module)
-{
-    /* In this order, against an engine that sets `sleeping` and then makes one more pass. */
-    atomic_store(&module->attention, true);
-    if (atomic_load(module->base.owner->bell.sleeping))
-        opal_bell_ring(&module->base.owner->bell);
-}
-
 static void fail_locked(struct openib_module *module, struct openib_endpoint *endpoint,
-                        weft_status status, const struct opal_reason *verdict)
+                        weft_status status, const struct opal_reason *reason)
 {
     if (atomic_load(&endpoint->failure) != WEFT_OK)
         return;
-    endpoint->verdict = *verdict;
+    endpoint->failure_reason = *reason;
     atomic_store(&endpoint->failure, status);
     if (endpoint->phase == OPENIB_UP) {
-        atomic_store(&module->has_verdicts, true);
+        atomic_store(&module->has_failures, true);
         openib_alert(module);
     } else {
         endpoint->phase = OPENIB_ABANDONED;
-        btl_announce_failure(&endpoint->base, status, "%s", verdict->text);
+        /* Nothing has been lost yet, so another BTL may still reach the peer. */
+        btl_announce_failure(&endpoint->base,
+                             status == WEFT_ERR_PEER_FAILED ? WEFT_ERR_UNREACHABLE : status, "%s",
+                             reason->text);
     }
 }
 
 void openib_fail(struct openib_endpoint *endpoint, weft_status status, const char *format, ...)
 {
-    struct opal_reason verdict;
+    struct opal_reason reason;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(verdict.text, sizeof verdict.text, format, arguments);
+    (void)vsnprintf(reason.text, sizeof reason.text, format, arguments);
     va_end(arguments);
     struct openib_module *module = module_of(endpoint);
     opal_lock(&module->lock);
-    fail_locked(module, endpoint, status, &verdict);
+    fail_locked(module, endpoint, status, &reason);
     opal_unlock(&module->lock);
 }
 
-/* Those still connecting fail by themselves. */
 void openib_fail_rail(struct openib_rail *rail, const char *what)
 {
     struct openib_module *module = rail->module;
-    struct opal_reason verdict;
-    opal_fail(&verdict, WEFT_OK, "%s on %s %s", rail->port.name, opal_hostname(), what);
+    struct opal_reason reason;
+    opal_fail(&reason, WEFT_OK, "%s on %s %s", rail->port.name, opal_hostname(), what);
     opal_lock(&module->lock);
     opal_list_for_each (link, &module->all) {
         struct openib_endpoint *endpoint = opal_container_of(link, struct openib_endpoint, all);
         if (endpoint->phase != OPENIB_STARTED && endpoint->phase != OPENIB_UP)
             continue;
-        for (unsigned i = 0; i < endpoint->lane_count; i++)
-            if (endpoint->lanes[i].rail == rail)
-                fail_locked(module, endpoint, WEFT_ERR_PEER_FAILED, &verdict);
+        for (unsigned i = 0; i < endpoint->qp_count; i++)
+            if (endpoint->qps[i].rail == rail)
+                fail_locked(module, endpoint, WEFT_ERR_PEER_FAILED, &reason);
     }
     opal_unlock(&module->lock);
-}
-
-static uint32_t private_receives(const struct openib_endpoint *endpoint, unsigned lane)
-{
-    return lane == 0 ? endpoint->receives.count : 0;
 }
 
 void openib_attach(struct btl_endpoint *base)
@@ -167,29 +182,27 @@ void openib_attach(struct btl_endpoint *base)
     *bucket = endpoint;
     opal_list_append(&module->attached, &endpoint->attached);
 
-    for (unsigned i = 0; i < endpoint->lane_count; i++) {
-        struct openib_lane *lane = &endpoint->lanes[i];
-        lane->window = endpoint->waits_to_speak ? 0 : lane->depth - OPENIB_SPARE_SLOTS;
-        if (!openib_rail_add_lane(lane->rail, lane->depth, private_receives(endpoint, i)))
-            openib_fail(endpoint, WEFT_ERR_LIMIT,
-                        "%s on %s has no room in its completion queue for more than %u peers",
-                        lane->rail->port.name, opal_hostname(), lane->rail->lane_count - 1);
+    for (unsigned i = 0; i < endpoint->qp_count; i++) {
+        struct openib_qp *qp = &endpoint->qps[i];
+        qp->window = endpoint->awaits_hello ? 0 : qp->depth - OPENIB_SPARE_SLOTS;
+        qp->rail->qp_count++;
+        module->rails_in_use |= 1U << openib_rail_index(qp->rail);
     }
     endpoint->credits = endpoint->peer_terms.window;
     endpoint->grant_from = (endpoint->terms.window + 1) / 2;
     openib_wait(endpoint);
-    module->needs_pump = true;
-    endpoint->knocks = endpoint->owes_greeting;
-    if (endpoint->knocks || (base->flags & BTL_PEER_MODE))
+    module->needs_resume = true;
+    endpoint->needs_ping = endpoint->owes_hello;
+    if (endpoint->needs_ping || (base->flags & BTL_PEER_MODE))
         openib_want_tick(module);
     if (atomic_load(&endpoint->failure) != WEFT_OK) {
-        atomic_store(&module->has_verdicts, true);
+        atomic_store(&module->has_failures, true);
         openib_alert(module);
     }
-    opal_trace(module->verbosity, 10, "openib: connected to rank %u at %s over %s, %u lane%s, %s",
-               base->proc->name.rank, endpoint->peer_text.text, endpoint->lanes[0].rail->port.name,
-               endpoint->lane_count, endpoint->lane_count == 1 ? "" : "s",
-               module->manager == &openib_udcm ? "udcm" : "rdmacm");
+    opal_trace(module->verbosity, 10,
+               "openib: connected to rank %u at %s over %s, %u queue pair%s, %s",
+               base->proc->name.rank, endpoint->peer_text.text, endpoint->qps[0].rail->port.name,
+               endpoint->qp_count, endpoint->qp_count == 1 ? "" : "s", module->manager->name);
 }
 
 /* A QP in the error state completes whatever it holds. A marker behind it all tells when that is
@@ -200,23 +213,23 @@ void openib_disconnect(struct btl_endpoint *base)
     struct openib_endpoint *endpoint = openib_endpoint_of(base);
     endpoint->health = OPENIB_DRAINING;
     endpoint->credits = 0;
-    for (unsigned i = 0; i < endpoint->lane_count; i++) {
-        struct openib_lane *lane = &endpoint->lanes[i];
+    for (unsigned i = 0; i < endpoint->qp_count; i++) {
+        struct openib_qp *qp = &endpoint->qps[i];
         struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
-        lane->window = 0;
-        if (ibv_modify_qp(lane->qp, &attr, IBV_QP_STATE) != 0 || openib_is_iwarp(lane->rail) ||
-            !openib_post_marker(endpoint, lane, OPENIB_TAG_PLAIN))
+        qp->window = 0;
+        if (ibv_modify_qp(qp->handle, &attr, IBV_QP_STATE) != 0 || openib_is_iwarp(qp->rail) ||
+            !openib_post_marker(endpoint, qp, OPENIB_TAG_PLAIN))
             endpoint->drain_ticks = DRAIN_TICKS;
     }
     openib_wait(endpoint);
-    module_of(endpoint)->needs_pump = true;
+    module_of(endpoint)->needs_resume = true;
     openib_want_tick(module_of(endpoint));
 }
 
 static bool is_drained(const struct openib_endpoint *endpoint)
 {
-    for (unsigned i = 0; i < endpoint->lane_count; i++)
-        if (endpoint->lanes[i].retired != endpoint->lanes[i].posted)
+    for (unsigned i = 0; i < endpoint->qp_count; i++)
+        if (endpoint->qps[i].retired != endpoint->qps[i].posted)
             return endpoint->drain_ticks >= DRAIN_TICKS;
     return true;
 }
@@ -233,19 +246,18 @@ static void detach(struct openib_endpoint *endpoint)
     endpoint->health = OPENIB_CLOSED;
 
     /* Only with its QP gone is it certain that a peer's write is not still being placed. */
-    for (unsigned i = 0; i < endpoint->lane_count; i++) {
-        struct openib_lane *lane = &endpoint->lanes[i];
-        ibv_destroy_qp(lane->qp);
-        lane->qp = NULL;
-        lane->rail->outstanding -= lane->posted - lane->retired;
-        openib_rail_remove_lane(lane->rail, lane->depth, private_receives(endpoint, i));
+    for (unsigned i = 0; i < endpoint->qp_count; i++) {
+        struct openib_qp *qp = &endpoint->qps[i];
+        ibv_destroy_qp(qp->handle);
+        qp->handle = NULL;
+        qp->rail->qp_count--;
     }
     while (endpoint->held) {
         struct openib_slot *slot = endpoint->held;
         endpoint->held = slot->next;
-        openib_return_slot(endpoint->lanes[0].rail, slot);
+        openib_return_slot(endpoint->qps[0].rail, slot);
     }
-    module->needs_pump = true;
+    module->needs_resume = true;
 }
 
 void openib_finish_draining(struct openib_endpoint *endpoint)
@@ -267,9 +279,7 @@ void openib_destroy(struct btl_endpoint *base)
     assert(opal_list_is_empty(&endpoint->attached));
     if (endpoint->handshake)
         module->manager->forget(endpoint);
-    for (unsigned i = 0; i < OPENIB_RAILS_MAX; i++)
-        openib_lane_destroy(&endpoint->lanes[i]);
-    openib_buffers_destroy(&endpoint->receives);
+    openib_destroy_qps(endpoint);
     opal_lock(&module->lock);
     opal_list_remove(&endpoint->all);
     opal_unlock(&module->lock);

@@ -10,10 +10,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "mca/btl/openib/route.h"
 #include "mca/btl/openib/settings.h"
 #include "opal/net/interfaces.h"
 
-enum { READ_DEPTH_MAX = 16, PKEY_BITS = 0x7fff, GID_INDEX_MAX = 255 };
+enum { READ_DEPTH_MAX = 16, PKEYS_MAX = 256, GID_INDEX_MAX = 255 };
 
 const char openib_memlock_advice[] =
     "set memlock to unlimited in /etc/security/limits.conf, or LimitMEMLOCK=infinity for the "
@@ -102,22 +103,43 @@ static weft_status choose_roce_gid(struct openib_local_port *port, const struct 
                      "has no GID; give its network interface an address");
 }
 
+int openib_choose_pkey(const uint16_t *table, size_t length, unsigned partition)
+{
+    int limited = -1;
+    for (int index = 0; (size_t)index < length; index++) {
+        const unsigned found = table[index] & OPENIB_PKEY_PARTITION;
+        if (found == 0 || (partition != 0 && found != partition))
+            continue;
+        if (table[index] & OPENIB_PKEY_FULL_MEMBER)
+            return index;
+        if (limited < 0)
+            limited = index;
+    }
+    return limited;
+}
+
 static weft_status choose_pkey(struct openib_local_port *port, const struct ibv_port_attr *attr)
 {
-    const unsigned wanted = (unsigned)openib_settings.pkey & PKEY_BITS;
-    if (wanted == 0)
-        return WEFT_OK;
-    for (uint16_t index = 0; index < attr->pkey_tbl_len; index++) {
+    const unsigned wanted = (unsigned)openib_settings.pkey & OPENIB_PKEY_PARTITION;
+    uint16_t table[PKEYS_MAX];
+    int index = -1;
+    /* Each entry costs a read of sysfs, so this stops at the first that will do. */
+    for (size_t i = 0; i < opal_min(attr->pkey_tbl_len, PKEYS_MAX); i++) {
         __be16 pkey;
-        if (ibv_query_pkey(port->context, port->number, index, &pkey) == 0 &&
-            (be16toh(pkey) & PKEY_BITS) == wanted) {
-            port->pkey_index = index;
-            return WEFT_OK;
-        }
+        table[i] = ibv_query_pkey(port->context, port->number, (int)i, &pkey) ? 0 : be16toh(pkey);
+        index = openib_choose_pkey(table, i + 1, wanted);
+        if (index >= 0 && (table[index] & OPENIB_PKEY_FULL_MEMBER))
+            break;
     }
-    return opal_fail(&port->fault, WEFT_ERR_INVALID,
-                     "is not in partition 0x%04x; check btl_openib_pkey and the subnet manager",
-                     wanted);
+    if (index < 0 && wanted)
+        return opal_fail(&port->fault, WEFT_ERR_INVALID,
+                         "is not in partition 0x%04x; check btl_openib_pkey and the subnet manager",
+                         wanted);
+    if (index >= 0) { /* a RoCE device need not have a table */
+        port->pkey_index = (uint16_t)index;
+        port->address.pkey = table[index];
+    }
+    return WEFT_OK;
 }
 
 static weft_status read_infiniband_address(struct openib_local_port *port,
@@ -171,9 +193,9 @@ static weft_status find_ip(struct openib_local_port *port, const struct opal_int
 
 static enum openib_manager_id manager_for(const struct openib_local_port *port)
 {
-    /* A udcm datagram does not fit the smallest MTU. */
-    const bool has_datagrams =
-        port->address.link != OPENIB_IWARP && port->address.mtu > IBV_MTU_256;
+    /* A udcm datagram does not fit the smallest MTU, and a probe is gathered from two parts. */
+    const bool has_datagrams = port->address.link != OPENIB_IWARP &&
+                               port->address.mtu > IBV_MTU_256 && port->limits.max_sge >= 2;
     return has_datagrams && openib_allows_manager("udcm") ? OPENIB_UDCM : OPENIB_RDMACM;
 }
 
@@ -188,10 +210,11 @@ static weft_status read_address(struct openib_local_port *port, const struct ibv
     else
         status =
             is_roce ? choose_roce_gid(port, attr, interfaces) : read_infiniband_address(port, attr);
-    if (status == WEFT_OK && !is_iwarp)
-        status = choose_pkey(port, attr);
-    if (status != WEFT_OK || manager_for(port) == OPENIB_UDCM)
+    port->address.pkey = UINT16_MAX;
+    if (status != WEFT_OK)
         return status;
+    if (manager_for(port) == OPENIB_UDCM)
+        return choose_pkey(port, attr);
     if (!openib_allows_manager("rdmacm"))
         return opal_fail(&port->fault, WEFT_ERR_INVALID,
                          "needs rdmacm, which btl_openib_cpc_include leaves out");
@@ -298,8 +321,8 @@ static int compare_merit(const void *first, const void *second)
     return strverscmp(a->name, b->name);
 }
 
-/* A far port is still worth having if it is the only way into its network. */
-static bool has_nearer_rival(const struct openib_survey *survey, size_t position)
+/* Whether a nearer port seems to lead into the same network. */
+static bool has_nearer_alternative(const struct openib_survey *survey, size_t position)
 {
     const struct openib_local_port *port = &survey->ports[position];
     for (size_t i = 0; i < position; i++)
@@ -309,23 +332,41 @@ static bool has_nearer_rival(const struct openib_survey *survey, size_t position
     return false;
 }
 
+/* Whether one module can use both. */
+static bool goes_with(const struct openib_local_port *port, const struct openib_local_port *best)
+{
+    return port->status == WEFT_OK && port->manager == best->manager &&
+           (port->address.link == OPENIB_IWARP) == (best->address.link == OPENIB_IWARP);
+}
+
+static bool is_as_good(const struct openib_local_port *port, const struct openib_local_port *best)
+{
+    return port->speed == best->speed && is_unconfigured(port) == is_unconfigured(best);
+}
+
 void openib_survey_choose(struct openib_survey *survey, size_t most, bool user_named_them)
 {
     qsort(survey->ports, survey->count, sizeof *survey->ports, compare_merit);
     const struct openib_local_port *best = &survey->ports[0];
-    /* The side that accepts an iWARP connection may not speak first, so a second lane would need
-     * a handshake of its own. */
-    if (best->address.link == OPENIB_IWARP)
-        most = 1;
+    /* On iWARP each QP would need a hello of its own, since the acceptor may not send first. */
+    size_t room = best->address.link == OPENIB_IWARP ? 1 : OPENIB_RAILS_MAX;
     for (size_t i = 0; i < survey->count; i++) {
         struct openib_local_port *port = &survey->ports[i];
         port->is_chosen =
-            most > 0 && port->status == WEFT_OK && port->manager == best->manager &&
-            (port->address.link == OPENIB_IWARP) == (best->address.link == OPENIB_IWARP) &&
-            (user_named_them ||
-             (port->speed == best->speed && is_unconfigured(port) == is_unconfigured(best) &&
-              !has_nearer_rival(survey, i)));
+            most > 0 && room > 0 && goes_with(port, best) &&
+            (user_named_them || (is_as_good(port, best) && !has_nearer_alternative(survey, i)));
         most -= port->is_chosen;
+        room -= port->is_chosen;
+    }
+    /* A port that was passed over may yet be the only one that reaches some peer. */
+    for (size_t i = 0; i < survey->count && room > 0; i++) {
+        struct openib_local_port *port = &survey->ports[i];
+        if (port->is_chosen || !goes_with(port, best) || !is_as_good(port, best) ||
+            port->address.link != best->address.link)
+            continue;
+        port->is_chosen = true;
+        port->address.is_spare = true;
+        room--;
     }
 }
 
@@ -379,8 +420,7 @@ weft_status openib_survey_open(struct openib_survey *survey, struct opal_reason 
         return status;
 
     const int most = openib_settings.max_rails;
-    openib_survey_choose(survey,
-                         most > 0 ? opal_min((size_t)most, OPENIB_RAILS_MAX) : OPENIB_RAILS_MAX,
+    openib_survey_choose(survey, most > 0 ? (size_t)most : OPENIB_RAILS_MAX,
                          openib_settings.if_include[0]);
     return survey->ports[0].is_chosen ? WEFT_OK : explain_no_choice(survey, reason);
 }

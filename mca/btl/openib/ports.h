@@ -3,7 +3,6 @@
 #define MCA_BTL_OPENIB_PORTS_H
 
 #include <infiniband/verbs.h>
-#include <stdio.h>
 
 #include "mca/btl/openib/address.h"
 #include "opal/topology/topology.h"
@@ -42,15 +41,19 @@ weft_status openib_survey_open(struct openib_survey *survey, struct opal_reason 
 /* Closes each context that the caller has not taken and set to NULL. */
 void openib_survey_close(struct openib_survey *survey);
 
-/* Sorts the ports, best first, and sets `is_chosen`. Free of I/O. */
+/* Sorts the ports, best first, and sets `is_chosen` for up to `most` of them, and for spare
+ * ones of the same kind as far as an address has room. Free of I/O. */
 void openib_survey_choose(struct openib_survey *survey, size_t most, bool user_named_them);
+
+/* The index in a P_Key table of the best entry for a partition, or for any if that is 0; -1 if
+ * there is none. Two limited members cannot talk, so the first full membership comes before all
+ * else. */
+int openib_choose_pkey(const uint16_t *table, size_t length, unsigned partition);
 
 /* The limit on locked memory, after raising it as far as allowed; SIZE_MAX if there is none. */
 size_t openib_memlock_limit(void);
 
 /* How to raise that limit. */
 extern const char openib_memlock_advice[];
-
-void openib_diagnose(FILE *out);
 
 #endif

@@ -1,7 +1,10 @@
-/* Polling the rails, and answering other threads' calls for attention. */
+#include "mca/btl/openib/progress.h"
+
 #include <sys/timerfd.h>
 
-#include "mca/btl/openib/openib.h"
+#include "mca/btl/openib/send.h"
+#include "mca/btl/openib/transfer.h"
+#include "mca/rcache/rcache.h"
 #include "opal/clock.h"
 
 static const double tick_longest = 1.0;
@@ -21,21 +24,21 @@ static void recycle_shared(struct openib_rail *rail, uint32_t index)
 static OPAL_COLD bool is_own_frame(struct openib_endpoint *endpoint,
                                    const struct ibv_wc *completion)
 {
-    if (!endpoint || endpoint->lanes[0].qp_number != completion->qp_num ||
+    if (!endpoint || endpoint->qps[0].number != completion->qp_num ||
         endpoint->health > OPENIB_BROKEN)
         return false;
     endpoint->has_heard = true;
-    if (endpoint->waits_to_speak && endpoint->health == OPENIB_HEALTHY)
-        endpoint->lanes[0].window = endpoint->lanes[0].depth - OPENIB_SPARE_SLOTS;
+    if (endpoint->awaits_hello && endpoint->health == OPENIB_HEALTHY)
+        endpoint->qps[0].window = endpoint->qps[0].depth - OPENIB_SPARE_SLOTS;
     return true;
 }
 
 static OPAL_COLD void reject_frame(struct openib_endpoint *endpoint, uint32_t length)
 {
     openib_fail(endpoint, WEFT_ERR_PROTOCOL, "%s got a malformed frame of %u bytes from %s",
-                endpoint->lanes[0].rail->port.name, length, endpoint->peer_text.text);
+                endpoint->qps[0].rail->port.name, length, endpoint->peer_text.text);
     openib_break(endpoint);
-    endpoint->lanes[0].qp_number = 0; /* nothing after it is believed */
+    endpoint->qps[0].number = 0; /* nothing after it is believed */
 }
 
 /* Returns the endpoint that is owed a credit, if any. */
@@ -45,8 +48,8 @@ OPAL_INLINE struct openib_endpoint *deliver(struct openib_module *module,
 {
     struct openib_endpoint *endpoint = openib_find(module, header->id);
     if (opal_unlikely(!endpoint))
-        endpoint = openib_find_newcomer(module, header->id);
-    const bool is_usual = endpoint && endpoint->lanes[0].qp_number == completion->qp_num &&
+        endpoint = openib_find_unattached(module, header->id);
+    const bool is_usual = endpoint && endpoint->qps[0].number == completion->qp_num &&
                           endpoint->health == OPENIB_HEALTHY && endpoint->has_heard;
     if (opal_unlikely(!is_usual) && !is_own_frame(endpoint, completion))
         return NULL;
@@ -76,7 +79,7 @@ static bool receive_private(struct openib_module *module, const struct ibv_wc *c
     if (completion->status != IBV_WC_SUCCESS)
         return true;
     struct openib_endpoint *endpoint = openib_find(module, id);
-    if (!endpoint && !(endpoint = openib_find_newcomer(module, id)))
+    if (!endpoint && !(endpoint = openib_find_unattached(module, id)))
         return true;
     bool go_on = true;
     struct openib_endpoint *creditor =
@@ -118,29 +121,28 @@ static const char *likely_cause(enum ibv_wc_status status)
     }
 }
 
-static OPAL_COLD void report_error(struct openib_endpoint *endpoint, const struct openib_lane *lane,
+static OPAL_COLD void report_error(struct openib_endpoint *endpoint, const struct openib_qp *qp,
                                    enum ibv_wc_status status)
 {
     openib_fail(endpoint, WEFT_ERR_PEER_FAILED, "%s (%s) cannot reach %s (%s): %s",
-                lane->rail->port.name, openib_port_text(&lane->rail->port.address).text,
+                qp->rail->port.name, openib_port_text(&qp->rail->port.address).text,
                 endpoint->peer_text.text, ibv_wc_status_str(status), likely_cause(status));
     openib_break(endpoint);
 }
 
 /* One completion stands for all requests before it. siw lets a send overtake a read, so pieces and
  * markers wait for their own. */
-static void retire(struct openib_endpoint *endpoint, struct openib_lane *lane, uint64_t wr_id)
+static void retire(struct openib_endpoint *endpoint, struct openib_qp *qp, uint64_t wr_id)
 {
-    const uint32_t count = ((uint32_t)wr_id - lane->retired) & OPENIB_NUMBER_MASK;
-    if (count > lane->posted - lane->retired)
+    const uint32_t count = ((uint32_t)wr_id - qp->retired) & OPENIB_NUMBER_MASK;
+    if (count > qp->posted - qp->retired)
         return;
-    lane->retired += count;
-    lane->rail->outstanding -= count;
-    while (lane == endpoint->lanes && endpoint->held &&
-           (int32_t)(lane->retired - endpoint->held->number) >= 0) {
+    qp->retired += count;
+    while (qp == endpoint->qps && endpoint->held &&
+           (int32_t)(qp->retired - endpoint->held->number) >= 0) {
         struct openib_slot *slot = endpoint->held;
         endpoint->held = slot->next;
-        openib_return_slot(lane->rail, slot);
+        openib_return_slot(qp->rail, slot);
     }
     if (!endpoint->held)
         endpoint->held_end = &endpoint->held;
@@ -152,39 +154,39 @@ static void complete_send(struct openib_module *module, const struct ibv_wc *com
     struct openib_endpoint *endpoint = openib_find(module, (uint32_t)(wr_id >> OPENIB_ID_SHIFT));
     if (!endpoint)
         return;
-    struct openib_lane *lane = &endpoint->lanes[wr_id >> OPENIB_LANE_SHIFT & OPENIB_LANE_MASK];
+    struct openib_qp *qp = &endpoint->qps[wr_id >> OPENIB_QP_SHIFT & OPENIB_QP_MASK];
     const unsigned tag = wr_id >> OPENIB_TAG_SHIFT & OPENIB_TAG_MASK;
-    retire(endpoint, lane, wr_id);
+    retire(endpoint, qp, wr_id);
     if (endpoint->health != OPENIB_HEALTHY)
         return;
     if (completion->status != IBV_WC_SUCCESS) {
-        report_error(endpoint, lane, completion->status);
+        report_error(endpoint, qp, completion->status);
     } else if (tag == OPENIB_TAG_MARKER) {
         endpoint->marker_is_out = false;
         endpoint->frames_confirmed = endpoint->frames_marked;
-    } else if (tag == OPENIB_TAG_KNOCK) {
-        endpoint->knocks = false;
+    } else if (tag == OPENIB_TAG_PING) {
+        endpoint->needs_ping = false;
     } else if (tag < OPENIB_PIECES) {
-        openib_finish_piece(lane, tag);
+        openib_finish_pieces(qp, tag);
     }
 }
 
 /* Handles the rest of a batch, or a new one. It stops early when the engine asks. */
-static unsigned poll_rail(struct openib_rail *rail)
+static unsigned poll_cq(struct openib_rail *rail, struct openib_cq *cq)
 {
-    if (rail->handled == rail->polled) {
-        const int count = ibv_poll_cq(rail->cq, OPENIB_BATCH, rail->completions);
+    if (cq->handled == cq->polled) {
+        const int count = ibv_poll_cq(cq->handle, OPENIB_BATCH, cq->completions);
         if (opal_unlikely(count < 0))
             openib_fail_rail(rail, "cannot poll its completion queue; see the kernel's log");
         if (count <= 0)
             return 0;
-        rail->polled = count;
-        rail->handled = 0;
+        cq->polled = count;
+        cq->handled = 0;
     }
-    const int first = rail->handled;
+    const int first = cq->handled;
     bool go_on = true;
-    while (go_on && rail->handled < rail->polled) {
-        const struct ibv_wc *completion = &rail->completions[rail->handled++];
+    while (go_on && cq->handled < cq->polled) {
+        const struct ibv_wc *completion = &cq->completions[cq->handled++];
         const uint64_t kind = completion->wr_id >> OPENIB_RECEIVE_SHIFT;
         if (opal_likely(kind == 1))
             go_on = receive_shared(rail, completion);
@@ -193,15 +195,23 @@ static unsigned poll_rail(struct openib_rail *rail)
         else
             complete_send(rail->module, completion);
     }
-    return (unsigned)(rail->handled - first);
+    return (unsigned)(cq->handled - first);
+}
+
+/* NULL for a rail that is not polled. */
+static struct openib_cq *first_cq(struct openib_rail *rail)
+{
+    return rail->qp_count > 0 ? openib_cq_at(&rail->cqs) : NULL;
 }
 
 /* Handles at least everything that has completed so far. */
 static void drain_rail(struct openib_rail *rail)
 {
-    unsigned count = 1;
-    for (long left = rail->cq->cqe + OPENIB_BATCH; left > 0 && count > 0; left -= count)
-        count = poll_rail(rail);
+    for (struct openib_cq *cq = first_cq(rail); cq; cq = openib_cq_at(&cq->next)) {
+        unsigned count = 1;
+        for (long left = cq->handle->cqe + OPENIB_BATCH; left > 0 && count > 0; left -= count)
+            count = poll_cq(rail, cq);
+    }
 }
 
 static bool is_known(struct openib_module *module, uint32_t id)
@@ -233,20 +243,19 @@ static struct openib_endpoint *attached_at(struct opal_list *link)
     return opal_container_of(link, struct openib_endpoint, attached);
 }
 
-static void pass_verdicts(struct openib_module *module)
+static void announce_failures(struct openib_module *module)
 {
     opal_list_for_each (link, &module->attached)
-        attached_at(link)->is_condemned = atomic_load(&attached_at(link)->failure) != WEFT_OK;
+        attached_at(link)->failure_is_due = atomic_load(&attached_at(link)->failure) != WEFT_OK;
     for (unsigned i = 0; i < module->rail_count; i++)
-        if (module->rails[i].lane_count > 0)
-            drain_rail(&module->rails[i]);
+        drain_rail(&module->rails[i]);
     opal_list_for_each (link, &module->attached) {
         struct openib_endpoint *endpoint = attached_at(link);
-        if (!endpoint->is_condemned || endpoint->health > OPENIB_BROKEN)
+        if (!endpoint->failure_is_due || endpoint->health > OPENIB_BROKEN)
             continue;
         openib_break(endpoint);
         btl_announce_failure(&endpoint->base, atomic_load(&endpoint->failure), "%s",
-                             endpoint->verdict.text);
+                             endpoint->failure_reason.text);
     }
 }
 
@@ -254,7 +263,7 @@ static void sweep(struct openib_module *module)
 {
     module->needs_sweep = false;
     for (unsigned i = 0; i < module->rail_count; i++) {
-        if (module->rails[i].lane_count == 0)
+        if (module->rails[i].qp_count == 0)
             continue;
         drain_rail(&module->rails[i]);
         /* An endpoint that was destroyed meanwhile may have left completions behind. */
@@ -276,11 +285,11 @@ void openib_want_tick(struct openib_module *module)
     module->tick_is_set = timerfd_settime(module->tick_fd, 0, &once, NULL) == 0;
 }
 
-/* siw overlooks what arrives just after it has accepted, until more comes. */
-static void knock(struct openib_endpoint *endpoint)
+/* siw overlooks a hello that arrives just after it has accepted, until more data comes. */
+static void ping(struct openib_endpoint *endpoint)
 {
-    if (openib_has_room(&endpoint->lanes[0]))
-        openib_post_marker(endpoint, &endpoint->lanes[0], OPENIB_TAG_KNOCK);
+    if (openib_has_room(&endpoint->qps[0]))
+        openib_post_marker(endpoint, &endpoint->qps[0], OPENIB_TAG_PING);
     openib_want_tick(openib_module_of(endpoint->base.module));
 }
 
@@ -290,8 +299,8 @@ static void tick(struct openib_module *module)
     module->tick_is_set = false;
     opal_list_for_each (link, &module->attached) {
         struct openib_endpoint *endpoint = attached_at(link);
-        if (endpoint->knocks && !endpoint->has_heard && endpoint->health == OPENIB_HEALTHY)
-            knock(endpoint);
+        if (endpoint->needs_ping && !endpoint->has_heard && endpoint->health == OPENIB_HEALTHY)
+            ping(endpoint);
         if (endpoint->health == OPENIB_DRAINING)
             endpoint->drain_ticks++;
         else if (endpoint->base.flags & BTL_PEER_MODE)
@@ -307,62 +316,70 @@ static OPAL_COLD void attend(struct openib_module *module)
 {
     (void)atomic_exchange(&module->attention, false);
     rcache_reap(module->cache);
-    if (atomic_exchange(&module->has_verdicts, false))
-        pass_verdicts(module);
+    if (atomic_exchange(&module->has_failures, false))
+        announce_failures(module);
     if (module->needs_sweep)
         sweep(module);
     if (atomic_exchange(&module->tick_is_due, false))
         tick(module);
 }
 
-static void pump_waiting(struct openib_module *module)
+static void resume_waiting(struct openib_module *module)
 {
     struct opal_list turn;
     opal_list_init(&turn);
     opal_list_splice(&turn, &module->waiting);
-    module->needs_pump = false;
+    module->needs_resume = false;
     for (struct opal_list *link; (link = opal_list_pop(&turn));) {
         struct openib_endpoint *endpoint = opal_container_of(link, struct openib_endpoint, waiting);
         if (endpoint->health == OPENIB_DRAINING)
             openib_finish_draining(endpoint);
         else
-            openib_pump(endpoint);
+            openib_resume(endpoint);
     }
 }
 
 unsigned openib_progress(struct btl_module *base)
 {
     struct openib_module *module = openib_module_of(base);
-    unsigned work = module->needs_pump;
+    unsigned work = module->needs_resume;
     for (unsigned i = 0; i < module->rail_count; i++)
-        if (module->rails[i].lane_count > 0)
-            work += poll_rail(&module->rails[i]);
+        for (struct openib_cq *cq = first_cq(&module->rails[i]); cq; cq = openib_cq_at(&cq->next))
+            work += poll_cq(&module->rails[i], cq);
     if (opal_unlikely(atomic_load_explicit(&module->attention, memory_order_relaxed))) {
         attend(module);
         work++;
     }
-    if (work > 0 && opal_unlikely(module->needs_pump || !opal_list_is_empty(&module->waiting)))
-        pump_waiting(module);
+    if (work > 0 && opal_unlikely(module->needs_resume || !opal_list_is_empty(&module->waiting)))
+        resume_waiting(module);
     return work;
+}
+
+/* Takes the notification that an armed CQ of the rail has raised, if any. */
+static void take_cq_event(const struct openib_rail *rail)
+{
+    struct ibv_cq *handle;
+    void *cq;
+    if (ibv_get_cq_event(rail->channel, &handle, &cq) == 0) {
+        ibv_ack_cq_events(handle, 1);
+        ((struct openib_cq *)cq)->is_armed = false;
+    }
 }
 
 bool openib_arm(struct btl_module *base)
 {
     struct openib_module *module = openib_module_of(base);
-    bool may_sleep = !module->needs_pump;
+    bool may_sleep = !module->needs_resume;
     for (unsigned i = 0; i < module->rail_count; i++) {
         struct openib_rail *rail = &module->rails[i];
-        struct ibv_cq *cq;
-        void *context;
-        if (rail->is_armed && ibv_get_cq_event(rail->channel, &cq, &context) == 0) {
-            ibv_ack_cq_events(cq, 1);
-            rail->is_armed = false;
+        /* An event that is left over keeps `wait_fd` readable, and is taken the next time. */
+        if (openib_cq_at(&rail->cqs))
+            take_cq_event(rail);
+        for (struct openib_cq *cq = first_cq(rail); cq; cq = openib_cq_at(&cq->next)) {
+            if (!cq->is_armed)
+                cq->is_armed = ibv_req_notify_cq(cq->handle, 0) == 0;
+            may_sleep &= cq->is_armed && cq->handled == cq->polled;
         }
-        if (rail->lane_count == 0)
-            continue;
-        if (!rail->is_armed)
-            rail->is_armed = ibv_req_notify_cq(rail->cq, 0) == 0;
-        may_sleep &= rail->is_armed && rail->handled == rail->polled;
     }
     return may_sleep;
 }

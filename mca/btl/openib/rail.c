@@ -1,18 +1,18 @@
-/* A port's shared resources: its completion queue, receive queue and buffers. */
+#include "mca/btl/openib/rail.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "mca/btl/openib/openib.h"
+#include "mca/btl/openib/module.h"
+#include "mca/btl/openib/qp.h"
 
 enum {
     RECEIVES_PER_SEND_BUFFER = 4,
     PRIVATE_WINDOW_MIN = 8,
-    FIRST_LANES = 4,          /* that a new CQ has full room for */
-    PEERS_OF_SERVER = 256,    /* expected outside a job */
     QUEUE_BYTES = 512 * 1024, /* an allowance for queues and the connection manager */
-    INLINE_WISH = 256
+    INLINE_REQUEST = 256
 };
 
 static size_t stride_for(size_t size)
@@ -113,7 +113,7 @@ static uint32_t private_count(const struct openib_rail *rail)
 {
     const size_t window = opal_max(rail->module->queue.count / 32, PRIVATE_WINDOW_MIN);
     return (uint32_t)opal_min(opal_min(window, OPENIB_WINDOW_MAX) + OPENIB_SPARE_RECEIVES,
-                              (size_t)rail->port.limits.max_qp_wr);
+                              openib_deepest_queue(rail));
 }
 
 weft_status openib_rail_open(struct openib_rail *rail, struct opal_reason *reason)
@@ -125,7 +125,8 @@ weft_status openib_rail_open(struct openib_rail *rail, struct opal_reason *reaso
             (uint32_t)opal_min(affordable_count(rail), (size_t)rail->port.limits.max_srq_wr);
     else
         rail->private_count = private_count(rail);
-    rail->inline_wish = INLINE_WISH;
+    rail->inline_request = INLINE_REQUEST;
+    openib_keep_from_children(&rail->device_fd, rail->port.context->cmd_fd);
     rail->pd = ibv_alloc_pd(rail->port.context);
     rail->channel = rail->pd ? ibv_create_comp_channel(rail->port.context) : NULL;
     if (!rail->channel || fcntl(rail->channel->fd, F_SETFL, O_NONBLOCK) != 0 ||
@@ -134,26 +135,15 @@ weft_status openib_rail_open(struct openib_rail *rail, struct opal_reason *reaso
     return WEFT_OK;
 }
 
-/* Many devices cannot resize a CQ, and a private receive can complete before the engine has made
- * room. So it starts with twice the entries that every expected peer will have set aside. */
-static weft_status create_cq(struct openib_rail *rail, struct opal_reason *reason)
+bool openib_can_read(const struct openib_rail *rail)
 {
-    const size_t job_size = rail->module->base.owner->job_size;
-    const size_t peers = job_size > 1 ? job_size : PEERS_OF_SERVER;
-    const size_t entries =
-        2 * (rail->shared_count + peers * (OPENIB_SPARE_SLOTS + rail->private_count)) +
-        FIRST_LANES * OPENIB_SEND_DEPTH;
-    rail->cq =
-        ibv_create_cq(rail->port.context, (int)opal_min(entries, (size_t)rail->port.limits.max_cqe),
-                      NULL, rail->channel, 0);
-    return rail->cq ? WEFT_OK : openib_refused(rail, "create a completion queue", errno, reason);
+    return !openib_is_iwarp(rail) || rail->module->base.owner->trusts_peers;
 }
 
 static weft_status create_sends(struct openib_rail *rail, size_t size, struct opal_reason *reason)
 {
-    /* They also take RDMA reads, which iWARP delivers as remote writes. */
-    const unsigned access =
-        IBV_ACCESS_LOCAL_WRITE | (openib_is_iwarp(rail) ? IBV_ACCESS_REMOTE_WRITE : 0);
+    /* They also take the RDMA reads that are copied. */
+    const unsigned access = openib_can_read(rail) ? openib_read_sink_rights(rail) : 0;
     const uint32_t least = OPENIB_RECEIVES_MIN / RECEIVES_PER_SEND_BUFFER;
     const size_t count = opal_max(affordable_count(rail) / RECEIVES_PER_SEND_BUFFER, least);
     const weft_status status =
@@ -197,7 +187,6 @@ static void destroy_buffers(struct openib_rail *rail)
         ibv_destroy_srq(rail->srq);
     openib_buffers_destroy(&rail->receives);
     openib_buffers_destroy(&rail->sends);
-    openib_buffers_destroy(&rail->mark);
     free(rail->slots);
     rail->srq = NULL;
     rail->slots = rail->free_slots = NULL;
@@ -207,7 +196,12 @@ static void destroy_buffers(struct openib_rail *rail)
 weft_status openib_rail_prepare(struct openib_rail *rail, bool for_frames,
                                 struct opal_reason *reason)
 {
-    weft_status status = rail->cq ? WEFT_OK : create_cq(rail, reason);
+    /* On iWARP it is also what the peer's markers read. */
+    const unsigned rights =
+        openib_read_sink_rights(rail) | (openib_is_iwarp(rail) ? IBV_ACCESS_REMOTE_READ : 0);
+    weft_status status = rail->scratch.mr
+                             ? WEFT_OK
+                             : openib_buffers_create(&rail->scratch, rail, 1, 1, 1, rights, reason);
     if (status != WEFT_OK || !for_frames ||
         atomic_load_explicit(&rail->has_buffers, memory_order_relaxed))
         return status;
@@ -215,10 +209,6 @@ weft_status openib_rail_prepare(struct openib_rail *rail, bool for_frames,
     status = create_sends(rail, size, reason);
     if (status == WEFT_OK && rail->shared_count > 0)
         status = create_receives(rail, size, reason);
-    if (status == WEFT_OK && openib_is_iwarp(rail))
-        status = openib_buffers_create(
-            &rail->mark, rail, 1, 1, 1,
-            IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ, reason);
     if (status == WEFT_OK) /* pairs with the engine's acquire, before it reads a receive */
         atomic_store_explicit(&rail->has_buffers, true, memory_order_release);
     else
@@ -229,46 +219,12 @@ weft_status openib_rail_prepare(struct openib_rail *rail, bool for_frames,
 void openib_rail_close(struct openib_rail *rail)
 {
     destroy_buffers(rail);
-    if (rail->cq)
-        ibv_destroy_cq(rail->cq);
+    openib_buffers_destroy(&rail->scratch);
+    openib_cq_destroy_all(rail);
     if (rail->channel)
         ibv_destroy_comp_channel(rail->channel);
     if (rail->pd)
         ibv_dealloc_pd(rail->pd);
+    openib_forget_parent_fd(&rail->device_fd);
     ibv_close_device(rail->port.context);
-}
-
-/* A QP that fails completes every request, signalled or not, so each needs its entry. Where the
- * device's largest CQ is too small for that, sends wait for entries instead. */
-static bool share_entries(struct openib_rail *rail)
-{
-    const size_t entries = (size_t)rail->cq->cqe;
-    const size_t set_aside = rail->shared_count + rail->reserved;
-    rail->capacity = (uint32_t)(entries > set_aside ? entries - set_aside : 0);
-    /* Unsignalled sends can sit for ever, so they get only a part. */
-    rail->signal_from =
-        (uint32_t)(rail->shared_count + rail->demand <= entries ? entries : entries / 8);
-    return rail->capacity > entries / 4;
-}
-
-bool openib_rail_add_lane(struct openib_rail *rail, uint32_t sends, uint32_t receives)
-{
-    rail->lane_count++;
-    rail->demand += sends + receives;
-    rail->reserved += OPENIB_SPARE_SLOTS + receives;
-    const size_t needed = rail->shared_count + rail->demand;
-    const size_t entries = (size_t)rail->cq->cqe;
-    const size_t most = (size_t)rail->port.limits.max_cqe;
-    /* Resizing is slow, so it doubles. A refusal only makes sends wait sooner. */
-    if (needed > entries && entries < most)
-        ibv_resize_cq(rail->cq, (int)opal_min(opal_max(needed, 2 * entries), most));
-    return share_entries(rail);
-}
-
-void openib_rail_remove_lane(struct openib_rail *rail, uint32_t sends, uint32_t receives)
-{
-    rail->lane_count--;
-    rail->demand -= sends + receives;
-    rail->reserved -= OPENIB_SPARE_SLOTS + receives;
-    share_entries(rail);
 }

@@ -10,50 +10,50 @@
 enum rdmacm_kind {
     RDMACM_REQUEST,
     RDMACM_ACCEPT,
-    RDMACM_TICKET,  /* a reject: ask again with this */
+    RDMACM_COOKIE,  /* a reject: ask again with this */
     RDMACM_CROSSED, /* a reject: our own request is on its way */
     RDMACM_REFUSED,
     RDMACM_KINDS
 };
 
-/* An answer repeats the request's name, nonce and lane. InfiniBand allows no more than 56 bytes. */
-struct rdmacm_note {
+/* An answer repeats the request's name, nonce and QP. InfiniBand allows no more than 56 bytes. */
+struct rdmacm_message {
     struct opal_name dialler;
-    uint32_t nonce; /* the same for all lanes of a connection */
-    uint32_t ticket;
+    uint32_t nonce; /* the same for all QPs of an attempt, and one more in the next */
+    uint32_t cookie;
     struct openib_terms terms;
     uint8_t kind;
     uint8_t flags;
     uint8_t rail; /* the sender's */
-    uint8_t lane : 4, lane_count : 4;
+    uint8_t qp : 4, qp_count : 4;
     struct opal_mac mac; /* under the listener's key */
 };
-_Static_assert(sizeof(struct rdmacm_note) == 56, "wire format");
+_Static_assert(sizeof(struct rdmacm_message) == 56, "wire format");
 
-/* What a request or a reply carries. The mark goes only on iWARP, and needs no seal, since a wrong
- * one can do no more than break the connection. */
+/* What a request or a reply carries. The scratch byte goes only on iWARP, and needs no seal, since
+ * a wrong one can do no more than break the connection. */
 struct rdmacm_offer {
-    struct rdmacm_note note;
-    struct openib_mark mark;
+    struct rdmacm_message message;
+    struct openib_scratch scratch;
 };
 _Static_assert(sizeof(struct rdmacm_offer) == 72, "wire format");
 
-static inline void rdmacm_seal(struct rdmacm_note *note, const struct opal_key *key)
+static inline void rdmacm_seal(struct rdmacm_message *message, const struct opal_key *key)
 {
-    note->mac = opal_mac_of(key, note, offsetof(struct rdmacm_note, mac));
+    message->mac = opal_mac_of(key, message, offsetof(struct rdmacm_message, mac));
 }
 
 /* The transport may pad it. */
 static inline bool rdmacm_parse(const void *bytes, size_t length, const struct opal_key *key,
-                                struct rdmacm_note *note)
+                                struct rdmacm_message *message)
 {
-    if (!bytes || length < sizeof *note)
+    if (!bytes || length < sizeof *message)
         return false;
-    memcpy(note, bytes, sizeof *note);
-    return opal_mac_matches(&note->mac, key, note, offsetof(struct rdmacm_note, mac)) &&
-           note->kind < RDMACM_KINDS && note->rail < OPENIB_RAILS_MAX &&
-           note->lane < note->lane_count && note->lane_count <= OPENIB_RAILS_MAX &&
-           (note->kind > RDMACM_ACCEPT || openib_terms_are_valid(note->terms));
+    memcpy(message, bytes, sizeof *message);
+    return opal_mac_matches(&message->mac, key, message, offsetof(struct rdmacm_message, mac)) &&
+           message->kind < RDMACM_KINDS && message->rail < OPENIB_RAILS_MAX &&
+           message->qp < message->qp_count && message->qp_count <= OPENIB_RAILS_MAX &&
+           (message->kind > RDMACM_ACCEPT || openib_terms_are_valid(message->terms));
 }
 
 #endif

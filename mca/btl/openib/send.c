@@ -1,69 +1,69 @@
-/* Sending frames, and everything else that waits for room on the first lane. */
+#include "mca/btl/openib/send.h"
+
+#include <assert.h>
 #include <string.h>
 
-#include "mca/btl/openib/openib.h"
+#include "mca/btl/openib/transfer.h"
 
 void openib_break(struct openib_endpoint *endpoint)
 {
     if (endpoint->health != OPENIB_HEALTHY)
         return;
     endpoint->health = OPENIB_BROKEN;
-    for (unsigned i = 0; i < endpoint->lane_count; i++)
-        endpoint->lanes[i].window = 0;
+    for (unsigned i = 0; i < endpoint->qp_count; i++)
+        endpoint->qps[i].window = 0;
 }
 
-static OPAL_COLD bool refuse(struct openib_endpoint *endpoint, const struct openib_lane *lane,
+static OPAL_COLD bool refuse(struct openib_endpoint *endpoint, const struct openib_qp *qp,
                              int error)
 {
     if (endpoint->health == OPENIB_HEALTHY)
         openib_fail(endpoint, WEFT_ERR_PEER_FAILED,
                     "%s refuses to send to %s (%s); the connection has probably been lost",
-                    lane->rail->port.name, endpoint->peer_text.text, strerror(error));
+                    qp->rail->port.name, endpoint->peer_text.text, strerror(error));
     openib_break(endpoint);
     return false;
 }
 
-OPAL_INLINE bool post(struct openib_endpoint *endpoint, struct openib_lane *lane,
+OPAL_INLINE bool post(struct openib_endpoint *endpoint, struct openib_qp *qp,
                       struct ibv_send_wr *wr, unsigned tag)
 {
-    struct openib_rail *rail = lane->rail;
-    const uint32_t number = lane->posted + 1;
-    assert(number - lane->retired <= lane->depth);
-    /* So a full queue always holds a request whose completion will empty it. */
-    if (number - lane->signalled >= lane->depth / 2 || rail->outstanding >= rail->signal_from)
+    const uint32_t number = qp->posted + 1;
+    assert(number - qp->retired <= qp->depth);
+    /* Signalling at least every half queue means that a full one always has a completion due. */
+    if (number - qp->signalled >= qp->depth / 2)
         wr->send_flags |= IBV_SEND_SIGNALED;
     if (wr->send_flags & IBV_SEND_SIGNALED)
-        lane->signalled = number;
-    wr->wr_id = lane->wr_id | tag << OPENIB_TAG_SHIFT | (number & OPENIB_NUMBER_MASK);
+        qp->signalled = number;
+    wr->wr_id = qp->wr_id | tag << OPENIB_TAG_SHIFT | (number & OPENIB_NUMBER_MASK);
     struct ibv_send_wr *refused;
-    const int error = ibv_post_send(lane->qp, wr, &refused);
+    const int error = ibv_post_send(qp->handle, wr, &refused);
     if (opal_unlikely(error))
-        return refuse(endpoint, lane, error);
-    lane->posted = number;
-    rail->outstanding++;
+        return refuse(endpoint, qp, error);
+    qp->posted = number;
     return true;
 }
 
-bool openib_post(struct openib_endpoint *endpoint, struct openib_lane *lane, struct ibv_send_wr *wr,
+bool openib_post(struct openib_endpoint *endpoint, struct openib_qp *qp, struct ibv_send_wr *wr,
                  unsigned tag)
 {
-    return post(endpoint, lane, wr, tag);
+    return post(endpoint, qp, wr, tag);
 }
 
-bool openib_post_marker(struct openib_endpoint *endpoint, struct openib_lane *lane, unsigned tag)
+bool openib_post_marker(struct openib_endpoint *endpoint, struct openib_qp *qp, unsigned tag)
 {
     /* An iWARP write completes when it has left; only a read waits for the peer. It takes a byte,
      * because a busy siw answers an empty read from the buffer of its previous request. */
-    const bool reads = openib_is_iwarp(lane->rail);
-    const struct openib_mark source = endpoint->peer_mark;
-    struct ibv_sge sink = {(uintptr_t)lane->rail->mark.base, source.address ? 1 : 0,
-                           lane->rail->mark.lkey};
+    const bool reads = openib_is_iwarp(qp->rail);
+    const struct openib_scratch source = endpoint->peer_scratch;
+    struct ibv_sge sink = {(uintptr_t)qp->rail->scratch.base, source.address ? 1 : 0,
+                           qp->rail->scratch.lkey};
     struct ibv_send_wr wr = {.sg_list = &sink,
                              .num_sge = reads,
                              .opcode = reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
                              .send_flags = IBV_SEND_SIGNALED,
                              .wr.rdma = {source.address, source.rkey}};
-    return openib_post(endpoint, lane, &wr, tag);
+    return openib_post(endpoint, qp, &wr, tag);
 }
 
 OPAL_INLINE struct openib_header header_for(const struct openib_endpoint *endpoint,
@@ -74,7 +74,7 @@ OPAL_INLINE struct openib_header header_for(const struct openib_endpoint *endpoi
 
 OPAL_INLINE bool fits_inline(const struct openib_endpoint *endpoint, size_t length)
 {
-    return sizeof(struct openib_header) + length <= endpoint->lanes[0].inline_limit;
+    return sizeof(struct openib_header) + length <= endpoint->qps[0].inline_limit;
 }
 
 OPAL_INLINE bool post_inline(struct openib_endpoint *endpoint, struct btl_envelope envelope,
@@ -87,22 +87,22 @@ OPAL_INLINE bool post_inline(struct openib_endpoint *endpoint, struct btl_envelo
                              .num_sge = length > 0 ? 2 : 1,
                              .opcode = IBV_WR_SEND,
                              .send_flags = IBV_SEND_INLINE};
-    return post(endpoint, &endpoint->lanes[0], &wr, OPENIB_TAG_PLAIN);
+    return post(endpoint, &endpoint->qps[0], &wr, OPENIB_TAG_PLAIN);
 }
 
 static void *next_body(const struct openib_endpoint *endpoint)
 {
-    return endpoint->lanes[0].rail->free_slots->buffer + 1;
+    return endpoint->qps[0].rail->free_slots->buffer + 1;
 }
 
 /* Sends what has been written to next_body. */
 static bool post_buffer(struct openib_endpoint *endpoint, struct btl_envelope envelope)
 {
-    struct openib_lane *lane = &endpoint->lanes[0];
-    struct openib_rail *rail = lane->rail;
+    struct openib_qp *qp = &endpoint->qps[0];
+    struct openib_rail *rail = qp->rail;
     struct openib_slot *slot = openib_take_slot(rail);
     *slot->buffer = header_for(endpoint, envelope);
-    slot->number = lane->posted + 1;
+    slot->number = qp->posted + 1;
     slot->next = NULL;
     *endpoint->held_end = slot;
     endpoint->held_end = &slot->next;
@@ -110,23 +110,24 @@ static bool post_buffer(struct openib_endpoint *endpoint, struct btl_envelope en
     struct ibv_sge part = {(uintptr_t)slot->buffer,
                            (uint32_t)(sizeof *slot->buffer + btl_length(envelope)),
                            rail->sends.lkey};
-    /* An idle peer keeps its unsignalled buffers, so at most half of them may be. */
+    /* An unsignalled send holds its buffer until a later one to that peer completes, which may be
+     * never. So once half of the buffers are taken, every send is signalled. */
     struct ibv_send_wr wr = {.sg_list = &part,
                              .num_sge = 1,
                              .opcode = IBV_WR_SEND,
                              .send_flags =
                                  rail->free_count < rail->sends.count / 2 ? IBV_SEND_SIGNALED : 0};
-    return openib_post(endpoint, lane, &wr, OPENIB_TAG_PLAIN);
+    return openib_post(endpoint, qp, &wr, OPENIB_TAG_PLAIN);
 }
 
 OPAL_INLINE bool can_send(const struct openib_endpoint *endpoint)
 {
-    return endpoint->credits > 0 && openib_has_room(&endpoint->lanes[0]);
+    return endpoint->credits > 0 && openib_has_room(&endpoint->qps[0]);
 }
 
 static bool has_buffer(const struct openib_endpoint *endpoint)
 {
-    return endpoint->lanes[0].rail->free_count > 0;
+    return endpoint->qps[0].rail->free_count > 0;
 }
 
 static OPAL_COLD weft_status wait_for_room(struct openib_endpoint *endpoint)
@@ -183,22 +184,23 @@ weft_status openib_commit(struct btl_endpoint *base, struct btl_envelope envelop
     return posted ? account(endpoint) : WEFT_ERR_PEER_FAILED;
 }
 
-/* So at most two are on their way at once, and the greeting. */
+/* A grant costs no credit, so the peer keeps spare receives for them. Each returns half a window,
+ * which bounds those in flight to two. The hello is a third: a grant of nothing. */
 static bool grant_is_due(const struct openib_endpoint *endpoint)
 {
-    return endpoint->owed >= endpoint->grant_from || endpoint->owes_greeting;
+    return endpoint->owed >= endpoint->grant_from || endpoint->owes_hello;
 }
 
 static void grant_if_due(struct openib_endpoint *endpoint)
 {
     const bool is_inline = fits_inline(endpoint, 0);
-    if (!grant_is_due(endpoint) || !openib_has_room(&endpoint->lanes[0]) ||
+    if (!grant_is_due(endpoint) || !openib_has_room(&endpoint->qps[0]) ||
         !(is_inline || has_buffer(endpoint)))
         return;
     const struct btl_envelope grant = {.head = btl_head(OPENIB_GRANT, 0)};
     if (is_inline ? post_inline(endpoint, grant, NULL) : post_buffer(endpoint, grant)) {
         endpoint->owed = 0;
-        endpoint->owes_greeting = false;
+        endpoint->owes_hello = false;
     }
 }
 
@@ -206,17 +208,16 @@ static void mark_if_due(struct openib_endpoint *endpoint)
 {
     endpoint->wants_marker |=
         endpoint->wants_flush && endpoint->frames_marked != endpoint->frames_sent;
-    if (!endpoint->wants_marker || endpoint->marker_is_out || !openib_has_room(&endpoint->lanes[0]))
+    if (!endpoint->wants_marker || endpoint->marker_is_out || !openib_has_room(&endpoint->qps[0]))
         return;
     endpoint->wants_marker = false;
     endpoint->frames_marked = endpoint->frames_sent;
-    endpoint->marker_is_out = openib_post_marker(endpoint, &endpoint->lanes[0], OPENIB_TAG_MARKER);
+    endpoint->marker_is_out = openib_post_marker(endpoint, &endpoint->qps[0], OPENIB_TAG_MARKER);
 }
 
 static bool is_flushed(const struct openib_endpoint *endpoint)
 {
-    return endpoint->frames_confirmed == endpoint->frames_sent &&
-           (endpoint->has_heard || atomic_load(&endpoint->is_settled));
+    return endpoint->frames_confirmed == endpoint->frames_sent;
 }
 
 weft_status openib_flush(struct btl_endpoint *base)
@@ -232,13 +233,13 @@ weft_status openib_flush(struct btl_endpoint *base)
     return WEFT_BUSY;
 }
 
-void openib_pump(struct openib_endpoint *endpoint)
+void openib_resume(struct openib_endpoint *endpoint)
 {
     if (endpoint->health != OPENIB_HEALTHY)
         return;
     grant_if_due(endpoint);
     mark_if_due(endpoint);
-    openib_start_pieces(endpoint);
+    openib_resume_transfers(endpoint);
     const bool has_room = endpoint->wants_room && can_send(endpoint) && has_buffer(endpoint);
     const bool has_flushed = endpoint->wants_flush && is_flushed(endpoint);
     endpoint->wants_room &= !has_room;

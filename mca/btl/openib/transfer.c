@@ -1,107 +1,33 @@
-/* RDMA reads and writes. A transfer is cut into pieces, so that one is registered while others are
- * on the wire, and each piece takes the lane with the least to do. */
-#include <string.h>
-#include <unistd.h>
+/* A transfer is cut into pieces, so that one is registered while others are on the wire, and each
+ * piece takes the QP with the least to do.
+ *
+ * A write completes when the peer's adapter has the bytes (on iWARP, when ours has sent them). They
+ * may reach its memory later than a message that we send by another way. A read on the same QP is
+ * answered only after they have, so writes end with the completion of a one-byte read behind them.
+ */
+#include "mca/btl/openib/transfer.h"
 
-#include "mca/btl/openib/openib.h"
+#include "mca/btl/openib/memory.h"
+#include "mca/btl/openib/send.h"
 
 enum {
-    STRIPE_MIN = 64 * 1024, /* the least piece that is worth a lane of its own */
-    PIPELINE_DEPTH = 4      /* full pieces in flight on a lane */
+    STRIPE_MIN = 64 * 1024, /* the least piece that is worth a QP of its own */
+    PIPELINE_DEPTH = 4      /* full pieces in flight on a QP */
 };
 
-_Static_assert(OPENIB_RAILS_MAX * sizeof(uint32_t) <= BTL_KEY_MAX, "a key holds an rkey per rail");
-
-static void unpin(void *context, struct rcache_region *head)
+static bool takes_piece(const struct openib_qp *qp)
 {
-    (void)context;
-    struct btl_region *region = opal_container_of(head, struct btl_region, head);
-    for (unsigned i = 0; i < OPENIB_RAILS_MAX && region->mrs[i]; i++) {
-        ibv_dereg_mr(region->mrs[i]);
-        region->mrs[i] = NULL;
-    }
+    return openib_has_room(qp) && qp->busy_pieces != (1U << OPENIB_PIECES) - 1 &&
+           qp->busy_bytes < PIPELINE_DEPTH * openib_settings.piece_size;
 }
 
-static weft_status pin(void *context, struct rcache_region *head)
+static struct openib_qp *idlest_qp(struct openib_endpoint *endpoint)
 {
-    const struct openib_module *module = context;
-    struct btl_region *region = opal_container_of(head, struct btl_region, head);
-    for (unsigned i = 0; i < module->rail_count; i++) {
-        region->mrs[i] = ibv_reg_mr(module->rails[i].pd, head->base, head->length, head->access);
-        if (!region->mrs[i]) {
-            const bool is_full = errno == ENOMEM || errno == EAGAIN;
-            unpin(context, head);
-            return is_full ? WEFT_ERR_LIMIT : WEFT_ERR_UNSUPPORTED;
-        }
-    }
-    openib_count(&openib_counters.registrations);
-    return WEFT_OK;
-}
-
-weft_status openib_cache_create(struct openib_module *module)
-{
-    const size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    const size_t share = memory / 4 / opal_max(module->base.owner->local_size, 1);
-    const bool caches = openib_settings.leave_pinned != 0 && rcache_is_available();
-    const size_t limit = openib_settings.cache_limit ? openib_settings.cache_limit : share;
-    /* Each rail's registration is charged, and half is kept for buffers and for later QPs. */
-    const struct rcache_config config = {.region_size = sizeof(struct btl_region),
-                                         .idle_limit = caches ? limit : 0,
-                                         .pin_limit = module->memlock / 2 / module->rail_count,
-                                         .context = module,
-                                         .pin = pin,
-                                         .unpin = unpin,
-                                         .alarm = &module->attention};
-    module->read_threshold = openib_settings.read_threshold;
-    if (module->read_threshold == 0)
-        module->read_threshold = (size_t)(caches ? 16 : 256) * 1024;
-    return rcache_create(&config, &module->cache);
-}
-
-static weft_status acquire(struct openib_module *module, void *memory, size_t length,
-                           unsigned access, struct btl_region **region)
-{
-    struct rcache_region *head;
-    const weft_status status = rcache_acquire(module->cache, memory, length, access, &head);
-    if (status == WEFT_OK)
-        *region = opal_container_of(head, struct btl_region, head);
-    return status;
-}
-
-weft_status openib_expose(struct btl_module *base, void *memory, size_t length, unsigned access,
-                          struct btl_key *key, struct btl_region **region)
-{
-    struct openib_module *module = openib_module_of(base);
-    const unsigned rights =
-        (access & BTL_ACCESS_READ ? IBV_ACCESS_REMOTE_READ : 0) |
-        (access & BTL_ACCESS_WRITE ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0);
-    const weft_status status = acquire(module, memory, length, rights, region);
-    if (status != WEFT_OK)
-        return status;
-    *key = (struct btl_key){{0}};
-    for (unsigned i = 0; i < module->rail_count; i++)
-        memcpy(key->bytes + i * sizeof(uint32_t), &(*region)->mrs[i]->rkey, sizeof(uint32_t));
-    return WEFT_OK;
-}
-
-void openib_withdraw(struct btl_module *base, struct btl_region *region)
-{
-    rcache_release(openib_module_of(base)->cache, &region->head);
-}
-
-static bool takes_piece(const struct openib_lane *lane)
-{
-    return openib_has_room(lane) && lane->busy_pieces != (1U << OPENIB_PIECES) - 1 &&
-           lane->busy_bytes < PIPELINE_DEPTH * openib_settings.piece_size;
-}
-
-static struct openib_lane *idlest_lane(struct openib_endpoint *endpoint)
-{
-    struct openib_lane *best = NULL;
-    for (unsigned i = 0; i < endpoint->lane_count; i++) {
-        struct openib_lane *lane = &endpoint->lanes[i];
-        if (takes_piece(lane) && (!best || lane->busy_bytes < best->busy_bytes))
-            best = lane;
+    struct openib_qp *best = NULL;
+    for (unsigned i = 0; i < endpoint->qp_count; i++) {
+        struct openib_qp *qp = &endpoint->qps[i];
+        if (takes_piece(qp) && (!best || qp->busy_bytes < best->busy_bytes))
+            best = qp;
     }
     return best;
 }
@@ -111,89 +37,129 @@ static char *local_of(const struct openib_piece *piece)
     return (char *)piece->transfer->local + piece->offset;
 }
 
-static void post_piece(struct openib_endpoint *endpoint, struct openib_lane *lane,
+static void aim(struct ibv_send_wr *wr, const struct openib_qp *qp,
+                const struct openib_piece *piece)
+{
+    wr->wr.rdma.remote_addr = piece->transfer->remote_address + piece->offset;
+    wr->wr.rdma.rkey = openib_rkey(&piece->transfer->key, qp->peer_rail);
+}
+
+/* Posts the one read that places all writes so far, or has progress try again. */
+static void place_writes(struct openib_endpoint *endpoint, struct openib_qp *qp)
+{
+    if (!openib_has_room(qp)) {
+        openib_wait(endpoint);
+        return;
+    }
+    struct openib_piece *last = &qp->pieces[qp->last_write];
+    struct ibv_sge sink = {(uintptr_t)qp->rail->scratch.base, 1, qp->rail->scratch.lkey};
+    struct ibv_send_wr wr = {.sg_list = &sink,
+                             .num_sge = 1,
+                             .opcode = IBV_WR_RDMA_READ,
+                             .send_flags = IBV_SEND_SIGNALED};
+    aim(&wr, qp, last);
+    wr.wr.rdma.remote_addr += last->length - 1;
+    last->finishes = qp->unplaced_pieces;
+    qp->unplaced_pieces = 0;
+    qp->unplaced_bytes = 0;
+    openib_post(endpoint, qp, &wr, qp->last_write);
+}
+
+/* A lone write gets its read at once. Behind other work, a burst of short ones shares a read that
+ * the next pass of progress posts; the completion of that work ensures that there is one. */
+static void follow_write(struct openib_endpoint *endpoint, struct openib_qp *qp, unsigned index)
+{
+    qp->unplaced_pieces |= 1U << index;
+    qp->unplaced_bytes += qp->pieces[index].length;
+    qp->last_write = index;
+    if (qp->unplaced_pieces == qp->busy_pieces || qp->unplaced_bytes >= STRIPE_MIN ||
+        __builtin_popcount(qp->unplaced_pieces) >= OPENIB_PIECES / 2) {
+        place_writes(endpoint, qp);
+    } else {
+        openib_wait(endpoint);
+        qp->rail->module->needs_resume = true;
+    }
+}
+
+static void post_piece(struct openib_endpoint *endpoint, struct openib_qp *qp,
                        const struct openib_piece *piece)
 {
     struct btl_transfer *transfer = piece->transfer;
-    const unsigned index = (unsigned)__builtin_ctz(~lane->busy_pieces);
-    lane->pieces[index] = *piece;
-    lane->busy_pieces |= 1U << index;
-    lane->busy_bytes += piece->length;
+    const unsigned index = (unsigned)__builtin_ctz(~qp->busy_pieces);
+    qp->pieces[index] = *piece;
+    qp->pieces[index].finishes = 1U << index;
+    qp->busy_pieces |= 1U << index;
+    qp->busy_bytes += piece->length;
     transfer->started += piece->length;
 
     const bool writes = transfer->kind == BTL_WRITE;
-    const bool needs_marker = writes && openib_is_iwarp(lane->rail);
     struct ibv_sge part = {(uintptr_t)local_of(piece), (uint32_t)piece->length, 0};
     struct ibv_send_wr wr = {.sg_list = &part,
                              .num_sge = 1,
                              .opcode = writes ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
-                             .send_flags = needs_marker ? 0 : IBV_SEND_SIGNALED,
-                             .wr.rdma.remote_addr = transfer->remote_address + piece->offset};
-    memcpy(&wr.wr.rdma.rkey, transfer->key.bytes + lane->peer_rail * sizeof(uint32_t),
-           sizeof(uint32_t));
+                             .send_flags = writes ? 0 : IBV_SEND_SIGNALED};
+    aim(&wr, qp, piece);
     if (piece->region) {
-        part.lkey = piece->region->mrs[openib_rail_index(lane->rail)]->lkey;
+        part.lkey = piece->region->mrs[openib_rail_index(qp->rail)]->lkey;
     } else if (piece->bounce) {
         part.addr = (uintptr_t)piece->bounce->buffer;
-        part.lkey = lane->rail->sends.lkey;
+        part.lkey = qp->rail->sends.lkey;
     } else {
         wr.send_flags |= IBV_SEND_INLINE;
     }
     openib_count(writes ? &openib_counters.writes : &openib_counters.reads);
-    if (openib_post(endpoint, lane, &wr, needs_marker ? OPENIB_TAG_PLAIN : index) && needs_marker)
-        openib_post_marker(endpoint, lane, index);
+    if (openib_post(endpoint, qp, &wr, writes ? OPENIB_TAG_PLAIN : index) && writes)
+        follow_write(endpoint, qp, index);
 }
 
 /* For a few bytes, and for memory that cannot be registered. */
 static bool start_copied(struct openib_endpoint *endpoint, struct btl_transfer *transfer)
 {
-    struct openib_lane *lane = &endpoint->lanes[0];
+    struct openib_qp *qp = &endpoint->qps[0];
     struct openib_piece piece = {
         .transfer = transfer,
         .offset = transfer->started,
-        .length = opal_min(transfer->length - transfer->started, lane->rail->sends.stride)};
-    const bool is_inline = transfer->kind == BTL_WRITE && piece.length <= lane->inline_limit;
-    if (!takes_piece(lane) || (!is_inline && lane->rail->free_count == 0))
+        .length = opal_min(transfer->length - transfer->started, qp->rail->sends.stride)};
+    const bool is_inline = transfer->kind == BTL_WRITE && piece.length <= qp->inline_limit;
+    if (!takes_piece(qp) || (!is_inline && qp->rail->free_count == 0))
         return false;
     if (!is_inline) {
-        piece.bounce = openib_take_slot(lane->rail);
+        piece.bounce = openib_take_slot(qp->rail);
         if (transfer->kind == BTL_WRITE)
             opal_move(piece.bounce->buffer, local_of(&piece), piece.length);
         openib_count(&openib_counters.bounces);
     }
-    post_piece(endpoint, lane, &piece);
+    post_piece(endpoint, qp, &piece);
     return true;
 }
 
 /* It depends on the length alone, so that a repeated transfer finds its pieces in the cache. */
 static size_t piece_limit(const struct openib_endpoint *endpoint, size_t length)
 {
-    const size_t share = (length + endpoint->lane_count - 1) / endpoint->lane_count;
+    const size_t share = (length + endpoint->qp_count - 1) / endpoint->qp_count;
     size_t limit = opal_min(opal_max(share, STRIPE_MIN), openib_settings.piece_size);
-    for (unsigned i = 0; i < endpoint->lane_count; i++)
-        limit = opal_min(limit, endpoint->lanes[i].rail->port.max_message);
+    for (unsigned i = 0; i < endpoint->qp_count; i++)
+        limit = opal_min(limit, endpoint->qps[i].rail->port.max_message);
     return limit;
 }
 
 /* `state` is set once a transfer has turned to copying. */
 static bool start_piece(struct openib_endpoint *endpoint, struct btl_transfer *transfer)
 {
-    if (transfer->state || transfer->length <= endpoint->lanes[0].rail->sends.stride)
+    if (transfer->state || transfer->length <= endpoint->qps[0].rail->sends.stride)
         return start_copied(endpoint, transfer);
-    struct openib_lane *lane = idlest_lane(endpoint);
-    if (!lane)
+    struct openib_qp *qp = idlest_qp(endpoint);
+    if (!qp)
         return false;
     struct openib_piece piece = {.transfer = transfer,
                                  .offset = transfer->started,
                                  .length = opal_min(transfer->length - transfer->started,
                                                     piece_limit(endpoint, transfer->length))};
-    /* iWARP delivers a read as a remote write. */
-    const unsigned sink =
-        IBV_ACCESS_LOCAL_WRITE | (openib_is_iwarp(lane->rail) ? IBV_ACCESS_REMOTE_WRITE : 0);
-    const weft_status status = acquire(lane->rail->module, local_of(&piece), piece.length,
-                                       transfer->kind == BTL_READ ? sink : 0, &piece.region);
+    const unsigned rights = transfer->kind == BTL_READ ? openib_read_sink_rights(qp->rail) : 0;
+    const weft_status status =
+        openib_register(qp->rail->module, local_of(&piece), piece.length, rights, &piece.region);
     if (status == WEFT_OK)
-        post_piece(endpoint, lane, &piece);
+        post_piece(endpoint, qp, &piece);
     else if (status == WEFT_ERR_LIMIT && transfer->finished < transfer->started)
         return false; /* its earlier pieces are about to make room */
     else
@@ -201,7 +167,7 @@ static bool start_piece(struct openib_endpoint *endpoint, struct btl_transfer *t
     return true;
 }
 
-void openib_start_pieces(struct openib_endpoint *endpoint)
+static void start_pieces(struct openib_endpoint *endpoint)
 {
     while (endpoint->health == OPENIB_HEALTHY && !opal_list_is_empty(&endpoint->queued)) {
         struct btl_transfer *transfer =
@@ -217,46 +183,60 @@ void openib_start_pieces(struct openib_endpoint *endpoint)
     }
 }
 
+void openib_resume_transfers(struct openib_endpoint *endpoint)
+{
+    start_pieces(endpoint);
+    for (unsigned i = 0; i < endpoint->qp_count; i++)
+        if (endpoint->qps[i].unplaced_pieces)
+            place_writes(endpoint, &endpoint->qps[i]);
+}
+
 void openib_transfer(struct btl_endpoint *base, struct btl_transfer *transfer)
 {
     struct openib_endpoint *endpoint = openib_endpoint_of(base);
     transfer->started = transfer->finished = 0;
     transfer->state = NULL;
     opal_list_append(&endpoint->queued, &transfer->link);
-    openib_start_pieces(endpoint);
+    start_pieces(endpoint);
 }
 
-static void release_piece(struct openib_lane *lane, unsigned index)
+static void release_piece(struct openib_qp *qp, unsigned index)
 {
-    const struct openib_piece *piece = &lane->pieces[index];
+    const struct openib_piece *piece = &qp->pieces[index];
     if (piece->region)
-        rcache_release(lane->rail->module->cache, &piece->region->head);
+        openib_withdraw(&qp->rail->module->base, piece->region);
     if (piece->bounce)
-        openib_return_slot(lane->rail, piece->bounce);
-    lane->busy_pieces &= ~(1U << index);
-    lane->busy_bytes -= piece->length;
+        openib_return_slot(qp->rail, piece->bounce);
+    qp->busy_pieces &= ~(1U << index);
+    qp->busy_bytes -= piece->length;
 }
 
-void openib_finish_piece(struct openib_lane *lane, unsigned index)
+static void finish_piece(struct openib_qp *qp, unsigned index)
 {
-    const struct openib_piece *piece = &lane->pieces[index];
+    const struct openib_piece *piece = &qp->pieces[index];
     struct btl_transfer *transfer = piece->transfer;
     if (piece->bounce && transfer->kind == BTL_READ)
         opal_move(local_of(piece), piece->bounce->buffer, piece->length);
     transfer->finished += piece->length;
-    release_piece(lane, index);
+    release_piece(qp, index);
     if (transfer->finished == transfer->length) {
         opal_list_remove(&transfer->link);
         transfer->done(transfer, WEFT_OK);
     }
 }
 
+void openib_finish_pieces(struct openib_qp *qp, unsigned index)
+{
+    for (uint32_t left = qp->pieces[index].finishes; left; left &= left - 1)
+        finish_piece(qp, (unsigned)__builtin_ctz(left));
+}
+
 void openib_cancel_transfers(struct openib_endpoint *endpoint, weft_status status)
 {
-    for (unsigned i = 0; i < endpoint->lane_count; i++) {
-        struct openib_lane *lane = &endpoint->lanes[i];
-        while (lane->busy_pieces)
-            release_piece(lane, (unsigned)__builtin_ctz(lane->busy_pieces));
+    for (unsigned i = 0; i < endpoint->qp_count; i++) {
+        struct openib_qp *qp = &endpoint->qps[i];
+        while (qp->busy_pieces)
+            release_piece(qp, (unsigned)__builtin_ctz(qp->busy_pieces));
     }
     struct opal_list *link;
     while ((link = opal_list_pop(&endpoint->running)) ||

@@ -1,201 +1,136 @@
-/* The connection manager that needs only verbs: it carries out udcm_protocol.h over one UD queue
- * pair per rail. Service thread. */
-#include <fcntl.h>
+/* The connection manager that needs only verbs: it carries out udcm_protocol.h over the UD queue
+ * pair of each rail. Service thread. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "mca/btl/openib/openib.h"
+#include "mca/btl/openib/manager.h"
+#include "mca/btl/openib/ud.h"
 #include "mca/btl/openib/udcm_protocol.h"
 #include "opal/clock.h"
 
 enum {
-    QKEY = 0x57656674,
-    SENDS = 64,
-    RECEIVES_MIN = 64,
-    RECEIVES_MAX = 4096,
-    RECEIVES_PER_PEER = 4,
-    RECEIVES_FOR_SERVER = 512,
-    HOP_LIMIT = 64,
-    PSN_MASK = 0xffffff
+    PSN_MASK = 0xffffff,
+    ABANDONED_KEPT = 256,
+    /* A pair of ports counts as dead when it has stayed silent while others answered so many rounds
+     * of probes. Since a round begins only after an answer, a slow peer loses no rail. */
+    PROBE_ROUNDS = 4
 };
 
-/* The adapter puts a routing header in front of each datagram. */
-struct parcel {
-    struct ibv_grh route;
-    struct udcm_datagram datagram;
-};
+static const double round_seconds = 0.025; /* from a round's first answer to the next round */
 
-/* The first SENDS parcels are for sending. */
-struct mailbox {
-    struct openib_rail *rail;
-    struct ibv_comp_channel *channel;
-    struct ibv_cq *send_cq, *receive_cq;
-    struct ibv_qp *qp;
-    struct event *event;
-    struct openib_buffers parcels;
-    struct ibv_ah *handles[SENDS]; /* each lasts until its send completes */
-    uint32_t sent, completed, send_depth;
-    bool has_stumbled;
+struct udcm {
+    struct openib_ud uds[OPENIB_RAILS_MAX];
+    bool has_met_dead_pair; /* so the first round of probes tries every pair, not just the best */
+    /* Handshakes that we gave up after our CONNECT, oldest first. They outlast their endpoints in
+     * order to reject a peer that was only stopped, and that would otherwise come up. */
+    struct opal_list abandoned;
+    unsigned abandoned_count;
 };
 
 struct handshake {
-    struct openib_endpoint *endpoint;
+    struct openib_module *module;
+    struct openib_endpoint *endpoint; /* NULL once it is among the abandoned */
+    struct opal_list link;
     struct udcm_machine machine;
     struct event *timer;
-    bool has_peer_key;
+    struct opal_key key; /* seals our datagrams: the peer's once we dial, and until then our own */
     struct openib_address peer;
+    openib_pairs proven;
+    unsigned rounds; /* of probes that were answered */
+    bool round_is_answered;
+    bool is_brief; /* every pair has lately been silent, and none has answered this handshake */
     struct udcm_datagram outgoing; /* what all of ours have in common */
     struct opal_reason fault;
 };
 
-static struct ibv_ah_attr path_to(const struct openib_rail *rail, const struct openib_port *peer)
-{
-    struct ibv_ah_attr path = {.dlid = peer->lid,
-                               .sl = (uint8_t)openib_settings.service_level,
-                               .port_num = rail->port.number,
-                               .is_global = peer->link != OPENIB_INFINIBAND || rail->port.needs_grh,
-                               .grh = {.sgid_index = rail->port.gid_index,
-                                       .hop_limit = HOP_LIMIT,
-                                       .traffic_class = (uint8_t)openib_settings.traffic_class}};
-    memcpy(path.grh.dgid.raw, &peer->gid, sizeof path.grh.dgid.raw);
-    return path;
-}
-
-static struct parcel *parcel_at(const struct mailbox *mailbox, uint32_t index)
-{
-    return (void *)openib_buffer(&mailbox->parcels, index);
-}
-
-static void reap_sends(struct mailbox *mailbox)
-{
-    struct ibv_wc completion;
-    while (ibv_poll_cq(mailbox->send_cq, 1, &completion) == 1) {
-        ibv_destroy_ah(mailbox->handles[mailbox->completed++ % SENDS]);
-        if (completion.status != IBV_WC_SUCCESS)
-            mailbox->has_stumbled = true;
-    }
-}
-
-static int post_receive(const struct mailbox *mailbox, uint32_t index)
-{
-    struct ibv_sge part = {(uintptr_t)parcel_at(mailbox, index), mailbox->parcels.stride,
-                           mailbox->parcels.lkey};
-    struct ibv_recv_wr request = {.wr_id = index, .sg_list = &part, .num_sge = 1};
-    struct ibv_recv_wr *refused;
-    return ibv_post_recv(mailbox->qp, &request, &refused);
-}
-
-/* Takes the QP from reset to sending, with every receive posted. */
-static int start_mailbox(struct mailbox *mailbox)
-{
-    const struct openib_local_port *port = &mailbox->rail->port;
-    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT,
-                               .pkey_index = port->pkey_index,
-                               .port_num = port->number,
-                               .qkey = QKEY};
-    int error = ibv_modify_qp(mailbox->qp, &attr,
-                              IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
-    for (uint32_t i = SENDS; !error && i < mailbox->parcels.count; i++)
-        error = post_receive(mailbox, i);
-    attr.qp_state = IBV_QPS_RTR;
-    if (!error)
-        error = ibv_modify_qp(mailbox->qp, &attr, IBV_QP_STATE);
-    attr.qp_state = IBV_QPS_RTS;
-    if (!error)
-        error = ibv_modify_qp(mailbox->qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN);
-    return error ? error : ibv_req_notify_cq(mailbox->receive_cq, 0);
-}
-
-/* One send that fails, as when the port is down, stops a UD queue pair. It must keep its number,
- * which is part of our address, so it is reset rather than replaced. */
-static void revive(struct mailbox *mailbox)
-{
-    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RESET};
-    if (ibv_modify_qp(mailbox->qp, &attr, IBV_QP_STATE) != 0)
-        return;
-    struct ibv_wc stale;
-    while (ibv_poll_cq(mailbox->send_cq, 1, &stale) == 1 ||
-           ibv_poll_cq(mailbox->receive_cq, 1, &stale) == 1)
-        continue;
-    while (mailbox->completed != mailbox->sent)
-        ibv_destroy_ah(mailbox->handles[mailbox->completed++ % SENDS]);
-    mailbox->has_stumbled = start_mailbox(mailbox) != 0;
-}
-
-/* What cannot be sent counts as lost, and is repeated like any other. */
+/* Over the first pair of the datagram's route. */
 static void send_datagram(struct openib_module *module, const struct openib_address *peer,
-                          const struct udcm_datagram *datagram, const struct opal_key *key)
+                          struct udcm_datagram datagram, const struct opal_key *key)
 {
-    const struct openib_route route = openib_route_between(&module->address, peer);
-    struct mailbox *mailbox = (struct mailbox *)module->listener + route.ours[0];
-    const struct openib_port *port = &peer->ports[route.theirs[0]];
-    reap_sends(mailbox);
-    if (mailbox->has_stumbled)
-        revive(mailbox);
-    struct ibv_ah_attr path = path_to(mailbox->rail, port);
-    const bool has_room = mailbox->sent - mailbox->completed < mailbox->send_depth;
-    struct ibv_ah *handle = has_room ? ibv_create_ah(mailbox->rail->pd, &path) : NULL;
-    if (!handle)
-        return;
-    struct udcm_datagram *copy = &parcel_at(mailbox, mailbox->sent % SENDS)->datagram;
-    *copy = *datagram;
-    udcm_seal(copy, key);
-    struct ibv_sge part = {(uintptr_t)copy, sizeof *copy, mailbox->parcels.lkey};
-    struct ibv_send_wr request = {.sg_list = &part,
-                                  .num_sge = 1,
-                                  .opcode = IBV_WR_SEND,
-                                  .send_flags = IBV_SEND_SIGNALED,
-                                  .wr.ud = {handle, port->listener, QKEY}};
-    struct ibv_send_wr *refused;
-    if (ibv_post_send(mailbox->qp, &request, &refused) == 0)
-        mailbox->handles[mailbox->sent++ % SENDS] = handle;
-    else
-        ibv_destroy_ah(handle);
+    struct udcm *udcm = module->listener;
+    udcm_seal(&datagram, key);
+    openib_ud_send(&udcm->uds[datagram.route.ours[0]], &peer->ports[datagram.route.theirs[0]],
+                   &datagram, datagram.kind == UDCM_PROBE || datagram.kind == UDCM_PROBE_REPLY);
 }
 
-static void answer_stranger(struct openib_module *module, const struct udcm_datagram *request,
-                            enum udcm_kind kind, uint32_t ticket)
+static void answer_without_state(struct openib_module *module, const struct udcm_datagram *request,
+                                 enum udcm_kind kind, uint32_t cookie)
 {
     const struct udcm_datagram answer = {.kind = (uint8_t)kind,
-                                         .ticket = ticket,
+                                         .cookie = cookie,
                                          .from = request->to,
                                          .to = request->from,
                                          .echo = request->epoch,
+                                         .route = openib_route_mirror(request->route),
                                          .address = module->address};
-    send_datagram(module, &request->address, &answer, &module->base.owner->key);
+    send_datagram(module, &request->address, answer, &module->base.owner->key);
 }
 
-static weft_status create_lanes(struct handshake *handshake)
+static void send_probes(struct handshake *handshake)
+{
+    struct openib_module *module = handshake->module;
+    const struct udcm *udcm = module->listener;
+    const bool is_first =
+        handshake->machine.resends == 0 && handshake->rounds == 0 && !handshake->is_brief;
+    const openib_pairs pairs =
+        is_first && !udcm->has_met_dead_pair
+            ? openib_route_pairs(openib_best_route(&module->address, &handshake->peer))
+            : openib_candidates(&module->address, &handshake->peer);
+    struct udcm_datagram probe = handshake->outgoing;
+    probe.kind = UDCM_PROBE;
+    for (uint8_t ours = 0; ours < OPENIB_RAILS_MAX; ours++) {
+        for (uint8_t theirs = 0; theirs < OPENIB_RAILS_MAX; theirs++) {
+            probe.route = (struct openib_route){1, {ours}, {theirs}};
+            if (pairs & openib_pair(ours, theirs))
+                send_datagram(module, &handshake->peer, probe, &handshake->key);
+        }
+    }
+}
+
+static void send_all(struct handshake *handshake, unsigned actions)
+{
+    if (actions & udcm_send(UDCM_PROBE))
+        send_probes(handshake);
+    for (unsigned kind = UDCM_CONNECT; kind < UDCM_KINDS; kind++) {
+        handshake->outgoing.kind = (uint8_t)kind;
+        if (actions & udcm_send(kind))
+            send_datagram(handshake->module, &handshake->peer, handshake->outgoing,
+                          &handshake->key);
+    }
+}
+
+static weft_status create_qps(struct handshake *handshake)
 {
     struct openib_endpoint *endpoint = handshake->endpoint;
     weft_status status = WEFT_OK;
-    for (unsigned i = 0; status == WEFT_OK && i < endpoint->lane_count; i++) {
-        const struct openib_lane *lane = &endpoint->lanes[i];
+    openib_plan_qps(endpoint, &handshake->peer, handshake->outgoing.route);
+    for (unsigned i = 0; status == WEFT_OK && i < endpoint->qp_count; i++) {
+        const struct openib_qp *qp = &endpoint->qps[i];
         struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT,
-                                   .pkey_index = lane->rail->port.pkey_index,
-                                   .port_num = lane->rail->port.number};
-        status = openib_lane_create(endpoint, i, &handshake->fault);
+                                   .pkey_index = qp->rail->port.pkey_index,
+                                   .port_num = qp->rail->port.number};
+        status = openib_qp_create(endpoint, i, &handshake->fault);
         if (status == WEFT_OK)
-            status = openib_lane_modify(endpoint, i, &attr,
-                                        IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-                                            IBV_QP_ACCESS_FLAGS,
-                                        &handshake->fault);
+            status = openib_qp_modify(endpoint, i, &attr,
+                                      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+                                          IBV_QP_ACCESS_FLAGS,
+                                      &handshake->fault);
         /* A random start keeps out the packets of an earlier QP with the same number. */
         opal_random(&handshake->outgoing.qps[i].psn, sizeof(uint32_t));
         handshake->outgoing.qps[i].psn &= PSN_MASK;
-        handshake->outgoing.qps[i].number = lane->qp_number;
+        handshake->outgoing.qps[i].number = qp->number;
     }
     handshake->outgoing.terms = endpoint->terms;
     return status;
 }
 
-static weft_status start_lanes(struct handshake *handshake, const struct udcm_datagram *offer)
+static weft_status start_qps(struct handshake *handshake, const struct udcm_datagram *offer)
 {
     struct openib_endpoint *endpoint = handshake->endpoint;
     weft_status status = WEFT_OK;
-    for (unsigned i = 0; status == WEFT_OK && i < endpoint->lane_count; i++) {
-        const struct openib_rail *rail = endpoint->lanes[i].rail;
-        const struct openib_port *peer = &handshake->peer.ports[endpoint->lanes[i].peer_rail];
+    for (unsigned i = 0; status == WEFT_OK && i < endpoint->qp_count; i++) {
+        const struct openib_rail *rail = endpoint->qps[i].rail;
+        const struct openib_port *peer = &handshake->peer.ports[endpoint->qps[i].peer_rail];
         const uint8_t reads = (uint8_t)opal_min(rail->port.address.read_depth, peer->read_depth);
         struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTR,
                                    .path_mtu = opal_min(rail->port.address.mtu, peer->mtu),
@@ -204,86 +139,179 @@ static weft_status start_lanes(struct handshake *handshake, const struct udcm_da
                                    .sq_psn = handshake->outgoing.qps[i].psn,
                                    .max_dest_rd_atomic = reads,
                                    .max_rd_atomic = reads,
-                                   .ah_attr = path_to(rail, peer)};
+                                   .ah_attr = openib_path_to(rail, peer)};
         status =
-            openib_lane_modify(endpoint, i, &attr,
-                               IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                                   IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-                               &handshake->fault);
+            openib_qp_modify(endpoint, i, &attr,
+                             IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                                 IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+                             &handshake->fault);
         attr.qp_state = IBV_QPS_RTS;
         if (status == WEFT_OK)
             status =
-                openib_lane_modify(endpoint, i, &attr,
-                                   IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                                       IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
-                                   &handshake->fault);
+                openib_qp_modify(endpoint, i, &attr,
+                                 IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                                     IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
+                                 &handshake->fault);
     }
     endpoint->peer_terms = offer->terms;
+    endpoint->base.flags |= offer->flags & BTL_LISTENER_IS_FULL;
     if (status == WEFT_OK)
         openib_endpoint_started(endpoint);
     return status;
 }
 
-static void report(const struct handshake *handshake, unsigned event, weft_status status)
+static bool expects_only_silence(const struct handshake *handshake)
+{
+    const struct openib_module *module = handshake->module;
+    const openib_pairs pairs = openib_candidates(&module->address, &handshake->peer);
+    for (unsigned i = 0; i < module->rail_count; i++)
+        for (unsigned j = 0; j < handshake->peer.port_count; j++)
+            if ((pairs & openib_pair(i, j)) &&
+                !openib_waits_briefly(handshake->endpoint, &module->rails[i],
+                                      &handshake->peer.ports[j]))
+                return false;
+    return true;
+}
+
+static void note_silence(const struct handshake *handshake)
+{
+    struct openib_module *module = handshake->module;
+    for (unsigned i = 0; i < module->rail_count; i++)
+        for (unsigned j = 0; j < handshake->peer.port_count; j++)
+            openib_note_silence(&module->rails[i].silence, &handshake->peer.ports[j],
+                                opal_now_ns());
+}
+
+static void fail(const struct handshake *handshake, unsigned event, weft_status status)
 {
     struct openib_endpoint *endpoint = handshake->endpoint;
-    const struct openib_local_port *port = &endpoint->lanes[0].rail->port;
+    const struct openib_local_port *port = &endpoint->qps[0].rail->port;
+    const openib_pairs candidates =
+        openib_candidates(&handshake->module->address, &handshake->peer);
+    const bool tried_more = handshake->outgoing.route.count == 0 && (candidates & (candidates - 1));
     if (status != WEFT_OK)
         openib_fail(endpoint, status, "%s", handshake->fault.text);
     else if (event == UDCM_REJECT)
-        openib_fail(endpoint, WEFT_ERR_UNREACHABLE,
-                    "%s was turned away by %s; the peer is closing, or could not set up its end",
-                    port->name, endpoint->peer_text.text);
+        openib_fail(
+            endpoint, WEFT_ERR_UNREACHABLE,
+            "%s was turned away by %s; the peer is closing, has given up waiting for us, or "
+            "could not set up its end",
+            port->name, endpoint->peer_text.text);
     else
         openib_fail(endpoint, WEFT_ERR_UNREACHABLE,
-                    "%s (%s) got no answer from %s in %u tries; the peer has gone, or the fabric "
-                    "does not join these ports: try ibv_ud_pingpong, and choose with "
-                    "btl_openib_if_include, _ipaddr_include or _gid_index",
+                    "%s (%s) got no answer from %s in %u tries%s; the peer has gone or is stopped, "
+                    "or the fabric does not carry packets of %zu bytes between these ports: try "
+                    "ibv_ud_pingpong, and choose with btl_openib_if_include, _ipaddr_include, "
+                    "_gid_index or _mtu",
                     port->name, openib_port_text(&port->address).text, endpoint->peer_text.text,
-                    handshake->machine.resend_limit + 1);
+                    handshake->machine.resends,
+                    tried_more ? ", nor did the other pairs of ports" : "",
+                    openib_mtu_bytes(port->address.mtu));
+    if (event == UDCM_ON_TIMER && !handshake->is_brief)
+        note_silence(handshake);
+    if (openib_phase_of(endpoint) == OPENIB_ABANDONED)
+        openib_destroy_qps(endpoint); /* now, so that our adapter acknowledges nothing more */
+}
+
+static void set_timer(struct handshake *handshake, double seconds)
+{
+    const struct timeval interval = opal_timeval(seconds);
+    evtimer_add(handshake->timer, &interval);
+}
+
+static double resend_seconds(void)
+{
+    return openib_settings.udcm_timeout * 1e-6;
+}
+
+/* Repeats are counted, not timed, so that a job that was suspended accuses nobody. */
+static void set_resend_limit(struct handshake *handshake, bool is_brief)
+{
+    const double fit = handshake->module->base.owner->connect_timeout / resend_seconds();
+    const int most = openib_settings.udcm_max_retry;
+    handshake->is_brief = is_brief;
+    handshake->machine.resend_limit = is_brief ? 0 : fit < most ? (unsigned)fit : (unsigned)most;
 }
 
 static void run(struct handshake *handshake, unsigned event, const struct udcm_datagram *datagram)
 {
     struct openib_endpoint *endpoint = handshake->endpoint;
-    struct openib_module *module = openib_module_of(endpoint->base.module);
-    unsigned actions = udcm_step(&handshake->machine, event);
-    weft_status status = actions & UDCM_DO_CREATE ? create_lanes(handshake) : WEFT_OK;
+    struct udcm_machine *machine = &handshake->machine;
+    /* A port that goes down, or the peer's first frame, decides without us. */
+    const enum openib_phase phase = openib_phase_of(endpoint);
+    if (phase == OPENIB_UP)
+        udcm_step(machine, UDCM_ACK_COMPLETE);
+    if (phase == OPENIB_ABANDONED && machine->state != UDCM_FAILED)
+        event = UDCM_ON_ERROR;
+
+    unsigned actions = udcm_step(machine, event);
+    weft_status status = actions & UDCM_DO_CREATE ? create_qps(handshake) : WEFT_OK;
     if (status == WEFT_OK && datagram && (actions & UDCM_DO_START))
-        status = start_lanes(handshake, datagram);
+        status = start_qps(handshake, datagram);
     if (status != WEFT_OK)
-        actions = udcm_step(&handshake->machine, UDCM_ON_ERROR);
+        actions = udcm_step(machine, UDCM_ON_ERROR);
     if (actions & UDCM_DO_UP)
         openib_endpoint_up(endpoint);
     if (actions & UDCM_DO_FAIL)
-        report(handshake, event, status);
+        fail(handshake, event, status);
+    send_all(handshake, actions);
 
-    handshake->outgoing.is_dialling = handshake->has_peer_key;
-    for (unsigned kind = 0; kind < UDCM_KINDS; kind++) {
-        handshake->outgoing.kind = (uint8_t)kind;
-        if (actions & udcm_send(kind))
-            send_datagram(module, &handshake->peer, &handshake->outgoing,
-                          handshake->has_peer_key ? &endpoint->peer_key : &module->base.owner->key);
-    }
-    if (udcm_needs_timer(&handshake->machine)) {
-        const struct timeval interval = opal_timeval(openib_settings.udcm_timeout * 1e-6);
-        if (!evtimer_pending(handshake->timer, NULL))
-            evtimer_add(handshake->timer, &interval);
-    } else if (!atomic_exchange(&endpoint->is_settled, true)) {
+    if (!udcm_needs_timer(machine))
         evtimer_del(handshake->timer);
-        openib_alert(module);
+    else if ((actions & UDCM_DO_CREATE) || !evtimer_pending(handshake->timer, NULL))
+        set_timer(handshake, handshake->is_brief ? openib_brief_wait : resend_seconds());
+}
+
+static struct openib_route proven_route(const struct handshake *handshake)
+{
+    return openib_route_over(&handshake->module->address, &handshake->peer, handshake->proven);
+}
+
+static void finish_probing(struct handshake *handshake)
+{
+    handshake->outgoing.route = proven_route(handshake);
+    openib_report_dead_pair(handshake->module, &handshake->peer, handshake->proven);
+    run(handshake, UDCM_ON_ROUTE, NULL);
+}
+
+static void take_probe_reply(struct handshake *handshake, const struct udcm_datagram *reply)
+{
+    if (handshake->machine.state != UDCM_PROBING)
+        return;
+    handshake->proven |= openib_route_pairs(openib_route_mirror(reply->route));
+    handshake->outgoing.cookie = reply->cookie;
+    set_resend_limit(handshake, false);
+    const openib_pairs best =
+        openib_route_pairs(openib_best_route(&handshake->module->address, &handshake->peer));
+    if ((handshake->proven & best) == best) {
+        finish_probing(handshake);
+    } else if (!handshake->round_is_answered) {
+        handshake->round_is_answered = true;
+        set_timer(handshake, round_seconds);
     }
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *handshake)
+static void on_timer(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
-    run(handshake, UDCM_ON_TIMER, NULL);
+    struct handshake *handshake = argument;
+    struct udcm *udcm = handshake->module->listener;
+    if (handshake->machine.state != UDCM_PROBING || !handshake->round_is_answered) {
+        run(handshake, UDCM_ON_TIMER, NULL);
+    } else if (++handshake->rounds < PROBE_ROUNDS) {
+        handshake->round_is_answered = false;
+        send_probes(handshake);
+        set_timer(handshake, resend_seconds());
+    } else {
+        udcm->has_met_dead_pair = true;
+        finish_probing(handshake);
+    }
 }
 
 static struct handshake *begin(struct openib_endpoint *endpoint, const struct openib_address *peer)
 {
     struct openib_module *module = openib_module_of(endpoint->base.module);
+    const struct btl_owner *owner = module->base.owner;
     struct handshake *handshake = calloc(1, sizeof *handshake);
     if (!handshake || !(handshake->timer = evtimer_new(opal_service_base(), on_timer, handshake))) {
         free(handshake);
@@ -291,22 +319,21 @@ static struct handshake *begin(struct openib_endpoint *endpoint, const struct op
         return NULL;
     }
     endpoint->handshake = handshake;
+    handshake->module = module;
     handshake->endpoint = endpoint;
+    handshake->key = owner->key;
     handshake->peer = *peer;
-    const double patience =
-        module->base.owner->connect_timeout * 1e6 / openib_settings.udcm_timeout;
-    handshake->machine.resend_limit = patience < openib_settings.udcm_max_retry
-                                          ? (unsigned)patience
-                                          : (unsigned)openib_settings.udcm_max_retry;
+    set_resend_limit(handshake, false);
     struct udcm_datagram *outgoing = &handshake->outgoing;
     outgoing->flags = (uint16_t)endpoint->base.flags;
     outgoing->to = endpoint->base.proc->name;
-    outgoing->from = module->base.owner->self;
+    outgoing->from = owner->self;
     outgoing->from.link = outgoing->to.link;
     outgoing->address = module->address;
     opal_random(&outgoing->epoch, sizeof outgoing->epoch);
     outgoing->epoch |= 1;
-    openib_plan_lanes(endpoint, peer);
+    /* So that a failure before there is a route has ports to name. */
+    openib_plan_qps(endpoint, peer, openib_best_route(&module->address, peer));
     return handshake;
 }
 
@@ -316,152 +343,157 @@ static void dial(struct openib_endpoint *endpoint)
         endpoint->handshake ? endpoint->handshake : begin(endpoint, &endpoint->peer_address);
     if (!handshake)
         return;
-    handshake->has_peer_key = true;
-    run(handshake, endpoint->base.proc->name.link ? UDCM_ON_DIAL_FOR_TICKET : UDCM_ON_DIAL, NULL);
+    handshake->key = endpoint->peer_key;
+    handshake->outgoing.is_dialling = true;
+    if (handshake->machine.state == UDCM_IDLE)
+        set_resend_limit(handshake, expects_only_silence(handshake));
+    run(handshake, UDCM_ON_DIAL, NULL);
 }
 
 /* For a sealed datagram from a dialler that has no handshake here. */
 static struct handshake *admit(struct openib_module *module, const struct udcm_datagram *request)
 {
-    if (request->kind == UDCM_HELLO)
-        answer_stranger(module, request, UDCM_TICKET, openib_ticket_issue(&module->tickets));
     if (request->kind != UDCM_CONNECT || request->echo != 0 ||
-        (request->from.link != 0 && !openib_ticket_spend(&module->tickets, request->ticket)))
+        (request->from.link != 0 && !openib_cookie_spend(&module->cookies, request->cookie)))
         return NULL;
-    struct btl_endpoint *base;
-    if (btl_endpoint_get(&module->base, request->from, request->flags, &base) == WEFT_OK)
-        return begin(openib_endpoint_of(base), &request->address);
-    answer_stranger(module, request, UDCM_REJECT, 0);
+    struct openib_endpoint *endpoint = openib_accept_peer(module, request->from, request->flags);
+    if (endpoint)
+        return begin(endpoint, &request->address);
+    answer_without_state(module, request, UDCM_REJECT, 0);
     return NULL;
 }
 
-static void take_datagram(struct openib_module *module, const struct udcm_datagram *datagram)
+static struct handshake *find_handshake(struct openib_module *module,
+                                        const struct udcm_datagram *datagram)
 {
+    struct udcm *udcm = module->listener;
+    opal_list_for_each (link, &udcm->abandoned) {
+        struct handshake *handshake = opal_container_of(link, struct handshake, link);
+        if (handshake->outgoing.epoch == datagram->echo)
+            return handshake;
+    }
     struct btl_endpoint *base = btl_endpoint_find(&module->base, datagram->from);
-    struct handshake *handshake = base ? openib_endpoint_of(base)->handshake : NULL;
-    const struct opal_key *key = &module->base.owner->key;
-    if (!datagram->is_dialling)
-        key = handshake && handshake->has_peer_key ? &handshake->endpoint->peer_key : NULL;
-    if (!key || !udcm_is_sealed(datagram, key) ||
-        openib_route_between(&module->address, &datagram->address).count == 0)
-        return;
-    if (!handshake && !(handshake = admit(module, datagram)))
-        return;
+    return base ? openib_endpoint_of(base)->handshake : NULL;
+}
+
+/* False if the datagram is about another route than the one that we go on with. */
+static bool agree_on_route(struct handshake *handshake, const struct udcm_datagram *datagram)
+{
     struct udcm_datagram *outgoing = &handshake->outgoing;
-    if (!udcm_is_current(datagram, outgoing->epoch, outgoing->echo))
+    const struct openib_route route = openib_route_mirror(datagram->route);
+    if (datagram->kind == UDCM_REJECT || memcmp(&route, &outgoing->route, sizeof route) == 0)
+        return true;
+    if (datagram->kind != UDCM_CONNECT)
+        return false;
+    if (handshake->machine.state == UDCM_OFFERED &&
+        opal_name_compare(outgoing->from, outgoing->to) < 0 &&
+        openib_endpoint_rewind(handshake->endpoint))
+        udcm_step(&handshake->machine, UDCM_ON_YIELD);
+    if (handshake->machine.state >= UDCM_OFFERED && handshake->machine.state != UDCM_FAILED)
+        return false;
+    outgoing->route = route;
+    set_resend_limit(handshake, false);
+    return true;
+}
+
+static void take_sealed(struct handshake *handshake, const struct udcm_datagram *datagram)
+{
+    struct udcm_datagram *outgoing = &handshake->outgoing;
+    if (!udcm_is_current(datagram, outgoing->epoch, outgoing->echo) ||
+        memcmp(&datagram->address, &handshake->peer, sizeof handshake->peer) != 0 ||
+        !agree_on_route(handshake, datagram))
         return;
     if (datagram->kind == UDCM_CONNECT || datagram->kind == UDCM_COMPLETE)
         outgoing->echo = datagram->epoch;
-    if (datagram->kind == UDCM_TICKET && outgoing->ticket == 0)
-        outgoing->ticket = datagram->ticket;
-    run(handshake, datagram->kind, datagram);
+    if (handshake->endpoint)
+        run(handshake, datagram->kind, datagram);
+    else
+        send_all(handshake, udcm_step(&handshake->machine, datagram->kind));
 }
 
-static void on_mail(evutil_socket_t fd, short what, void *argument)
+/* The datagram must have come by the port that it names, or it would prove the wrong pair. */
+static bool has_valid_route(const struct openib_rail *rail, const struct udcm_datagram *datagram)
 {
-    (void)fd, (void)what;
-    struct mailbox *mailbox = argument;
-    struct openib_module *module = mailbox->rail->module;
-    struct ibv_cq *cq;
-    void *context;
-    if (ibv_get_cq_event(mailbox->channel, &cq, &context) == 0)
-        ibv_ack_cq_events(cq, 1);
-    else if (errno != EAGAIN && errno != EINTR)
-        event_del(mailbox->event); /* the device has been removed */
-    /* Before polling, so that a datagram that comes as we finish raises a new event. */
-    ibv_req_notify_cq(mailbox->receive_cq, 0);
-    struct ibv_wc completion;
-    for (uint32_t turn = 0; turn < mailbox->parcels.count; turn++) {
-        if (ibv_poll_cq(mailbox->receive_cq, 1, &completion) != 1)
-            return;
-        if (completion.status != IBV_WC_SUCCESS) {
-            revive(mailbox);
-            return;
-        }
-        const uint32_t index = (uint32_t)completion.wr_id;
-        struct udcm_datagram datagram;
-        const bool is_whole = udcm_parse(&parcel_at(mailbox, index)->datagram,
-                                         completion.byte_len - sizeof(struct ibv_grh),
-                                         module->base.owner->self, &datagram);
-        post_receive(mailbox, index);
-        if (is_whole)
-            take_datagram(module, &datagram);
+    const struct openib_route route = openib_route_mirror(datagram->route);
+    return route.ours[0] == openib_rail_index(rail) &&
+           !(openib_route_pairs(route) &
+             ~openib_candidates(&rail->module->address, &datagram->address));
+}
+
+static void take_datagram(struct openib_rail *rail, const void *bytes, size_t length)
+{
+    struct openib_module *module = rail->module;
+    struct udcm_datagram datagram;
+    if (!udcm_parse(bytes, length, module->base.owner->self, &datagram) ||
+        !has_valid_route(rail, &datagram))
+        return;
+    struct handshake *handshake = find_handshake(module, &datagram);
+    const struct opal_key *key = &module->base.owner->key;
+    if (!datagram.is_dialling)
+        key = handshake && handshake->outgoing.is_dialling ? &handshake->key : NULL;
+    if (!key || !udcm_is_sealed(&datagram, key))
+        return;
+    /* Only an answer shows that the way there works too. */
+    if (handshake && datagram.echo == handshake->outgoing.epoch)
+        openib_note_answer(&rail->silence, &datagram.address.ports[datagram.route.ours[0]]);
+    if (datagram.kind == UDCM_PROBE) {
+        answer_without_state(module, &datagram, UDCM_PROBE_REPLY,
+                             datagram.from.link ? openib_cookie_issue(&module->cookies) : 0);
+    } else if (datagram.kind == UDCM_PROBE_REPLY) {
+        if (handshake && datagram.echo == handshake->outgoing.epoch)
+            take_probe_reply(handshake, &datagram);
+    } else if (handshake || (handshake = admit(module, &datagram))) {
+        take_sealed(handshake, &datagram);
     }
-}
-
-static weft_status open_mailbox(struct mailbox *mailbox, struct opal_reason *reason)
-{
-    const struct openib_rail *rail = mailbox->rail;
-    struct ibv_context *context = rail->port.context;
-    const size_t job_size = rail->module->base.owner->job_size;
-    size_t receives = job_size > 1 ? job_size * RECEIVES_PER_PEER : RECEIVES_FOR_SERVER;
-    const size_t deepest =
-        opal_min((size_t)rail->port.limits.max_qp_wr, (size_t)rail->port.limits.max_cqe);
-    receives = opal_min(opal_max(receives, RECEIVES_MIN), opal_min(RECEIVES_MAX, deepest));
-    const uint32_t sends = mailbox->send_depth = (uint32_t)opal_min(SENDS, deepest);
-    const weft_status status = openib_buffers_create(
-        &mailbox->parcels, rail, sizeof(struct parcel), (uint32_t)(SENDS + receives),
-        SENDS + OPENIB_BATCH, IBV_ACCESS_LOCAL_WRITE, reason);
-    if (status != WEFT_OK)
-        return status;
-    struct ibv_qp_init_attr attr = {.cap = {sends, (uint32_t)receives, 1, 1, 0},
-                                    .qp_type = IBV_QPT_UD};
-    if (!(mailbox->channel = ibv_create_comp_channel(context)) ||
-        fcntl(mailbox->channel->fd, F_SETFL, O_NONBLOCK) != 0 ||
-        !(attr.send_cq = mailbox->send_cq = ibv_create_cq(context, (int)sends, NULL, NULL, 0)) ||
-        !(attr.recv_cq = mailbox->receive_cq =
-              ibv_create_cq(context, (int)receives, NULL, mailbox->channel, 0)) ||
-        !(mailbox->qp = ibv_create_qp(rail->pd, &attr)) ||
-        !(mailbox->event = openib_watch(mailbox->channel->fd, on_mail, mailbox)))
-        return openib_refused(rail, "create the queues of udcm", errno, reason);
-    const int error = start_mailbox(mailbox);
-    return error ? openib_refused(rail, "start udcm", error, reason) : WEFT_OK;
 }
 
 static weft_status start_listening(struct openib_module *module, struct opal_reason *reason)
 {
-    struct mailbox *mailboxes = module->listener = calloc(module->rail_count, sizeof *mailboxes);
-    if (!mailboxes)
+    struct udcm *udcm = module->listener = calloc(1, sizeof *udcm);
+    if (!udcm)
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory for udcm");
+    opal_list_init(&udcm->abandoned);
     for (unsigned i = 0; i < module->rail_count; i++) {
-        mailboxes[i].rail = &module->rails[i];
-        const weft_status status = open_mailbox(&mailboxes[i], reason);
+        udcm->uds[i] = (struct openib_ud){.rail = &module->rails[i],
+                                          .size = sizeof(struct udcm_datagram),
+                                          .deliver = take_datagram};
+        const weft_status status = openib_ud_open(&udcm->uds[i], reason);
         if (status != WEFT_OK)
             return status;
-        module->address.ports[i].listener = mailboxes[i].qp->qp_num;
+        module->address.ports[i].listener = udcm->uds[i].qp->qp_num;
     }
     return WEFT_OK;
 }
 
-static void close_mailbox(struct mailbox *mailbox)
+static void keep_abandoned(struct udcm *udcm, unsigned most)
 {
-    if (mailbox->event)
-        event_free(mailbox->event);
-    if (mailbox->qp)
-        ibv_destroy_qp(mailbox->qp);
-    while (mailbox->completed != mailbox->sent)
-        ibv_destroy_ah(mailbox->handles[mailbox->completed++ % SENDS]);
-    if (mailbox->receive_cq)
-        ibv_destroy_cq(mailbox->receive_cq);
-    if (mailbox->send_cq)
-        ibv_destroy_cq(mailbox->send_cq);
-    if (mailbox->channel)
-        ibv_destroy_comp_channel(mailbox->channel);
-    openib_buffers_destroy(&mailbox->parcels);
+    for (; udcm->abandoned_count > most; udcm->abandoned_count--)
+        free(opal_container_of(opal_list_pop(&udcm->abandoned), struct handshake, link));
 }
 
 static void stop_listening(struct openib_module *module)
 {
+    struct udcm *udcm = module->listener;
     for (unsigned i = 0; i < module->rail_count; i++)
-        close_mailbox((struct mailbox *)module->listener + i);
-    free(module->listener);
+        openib_ud_close(&udcm->uds[i]);
+    keep_abandoned(udcm, 0);
+    free(udcm);
 }
 
 static void forget(struct openib_endpoint *endpoint)
 {
     struct handshake *handshake = endpoint->handshake;
+    struct udcm *udcm = handshake->module->listener;
     event_free(handshake->timer);
-    free(handshake);
+    if (openib_phase_of(endpoint) == OPENIB_UP || handshake->outgoing.route.count == 0) {
+        free(handshake);
+        return;
+    }
+    send_all(handshake, udcm_step(&handshake->machine, UDCM_ON_ERROR));
+    handshake->endpoint = NULL;
+    opal_list_append(&udcm->abandoned, &handshake->link);
+    udcm->abandoned_count++;
+    keep_abandoned(udcm, ABANDONED_KEPT);
 }
 
-const struct openib_manager openib_udcm = {start_listening, stop_listening, dial, forget};
+const struct openib_manager openib_udcm = {"udcm", start_listening, stop_listening, dial, forget};

@@ -21,13 +21,15 @@ bool udcm_parse(const void *bytes, size_t length, struct opal_name self,
     struct openib_address address;
     if (datagram->kind >= UDCM_KINDS || datagram->is_dialling > 1 ||
         opal_name_compare(datagram->to, self) != 0 || datagram->to.link != datagram->from.link ||
-        !openib_address_parse(&datagram->address, sizeof address, &address))
+        !openib_address_parse(&datagram->address, sizeof address, &address) ||
+        !openib_route_pairs(datagram->route))
         return false;
     if (datagram->kind == UDCM_CONNECT && !openib_terms_are_valid(datagram->terms))
         return false;
-    /* Only an opening move can do without the echo that proves it fresh. */
-    const bool may_open = datagram->kind == UDCM_HELLO || datagram->kind == UDCM_CONNECT;
-    const bool may_lack_endpoint = datagram->kind == UDCM_TICKET || datagram->kind == UDCM_REJECT;
+    /* The echo shows that a datagram is fresh, but the first ones have none to give. */
+    const bool may_open = datagram->kind == UDCM_PROBE || datagram->kind == UDCM_CONNECT;
+    const bool may_lack_endpoint =
+        datagram->kind == UDCM_PROBE_REPLY || datagram->kind == UDCM_REJECT;
     return (datagram->echo != 0 || (may_open && datagram->is_dialling)) &&
            (datagram->epoch != 0 || may_lack_endpoint);
 }
@@ -41,7 +43,7 @@ bool udcm_is_current(const struct udcm_datagram *datagram, uint64_t epoch, uint6
 static unsigned advance(struct udcm_machine *machine, enum udcm_state state, unsigned sends)
 {
     machine->state = state;
-    machine->unanswered = (machine->unanswered & ~udcm_send(UDCM_HELLO)) | sends;
+    machine->unanswered = (machine->unanswered & ~udcm_send(UDCM_PROBE)) | sends;
     machine->resends = 0;
     return sends;
 }
@@ -51,11 +53,18 @@ static unsigned offer(struct udcm_machine *machine)
     return UDCM_DO_CREATE | advance(machine, UDCM_OFFERED, udcm_send(UDCM_CONNECT));
 }
 
-static unsigned finish_if_ready(struct udcm_machine *machine)
+static unsigned come_up(struct udcm_machine *machine)
 {
-    if (machine->state != UDCM_PREPARED || !machine->peer_has_completed)
-        return 0;
-    return UDCM_DO_UP | advance(machine, UDCM_CONNECTED, 0);
+    machine->state = UDCM_CONNECTED;
+    machine->unanswered = 0;
+    return UDCM_DO_UP;
+}
+
+/* Not before our QPs are started, since that may yet fail. */
+static unsigned promise_if_ready(const struct udcm_machine *machine)
+{
+    const bool is_ready = machine->state >= UDCM_PREPARED && machine->peer_has_completed;
+    return is_ready ? udcm_send(UDCM_ACK_COMPLETE) : 0;
 }
 
 static unsigned take_connect(struct udcm_machine *machine)
@@ -66,21 +75,24 @@ static unsigned take_connect(struct udcm_machine *machine)
     if (machine->state != UDCM_OFFERED)
         actions |= offer(machine);
     actions |= UDCM_DO_START | advance(machine, UDCM_PREPARED, udcm_send(UDCM_COMPLETE));
-    return actions | finish_if_ready(machine);
+    return actions | promise_if_ready(machine);
 }
 
 static unsigned give_up(struct udcm_machine *machine)
 {
+    const bool has_offered = machine->state >= UDCM_OFFERED;
     machine->state = UDCM_FAILED;
     machine->unanswered = 0;
-    return UDCM_DO_FAIL;
+    return UDCM_DO_FAIL | (has_offered ? udcm_send(UDCM_REJECT) : 0);
 }
 
 static unsigned take_timer(struct udcm_machine *machine)
 {
     if (!udcm_needs_timer(machine))
         return 0;
-    return machine->resends++ < machine->resend_limit ? machine->unanswered : give_up(machine);
+    if (machine->resends++ < machine->resend_limit)
+        return machine->unanswered;
+    return promise_if_ready(machine) ? come_up(machine) : give_up(machine);
 }
 
 unsigned udcm_step(struct udcm_machine *machine, unsigned event)
@@ -90,30 +102,32 @@ unsigned udcm_step(struct udcm_machine *machine, unsigned event)
         return event == UDCM_CONNECT || event == UDCM_COMPLETE ? udcm_send(UDCM_REJECT) : 0;
     switch (event) {
     case UDCM_ON_DIAL:
-        return state == UDCM_IDLE ? offer(machine) : 0;
-    case UDCM_ON_DIAL_FOR_TICKET:
-        return state == UDCM_IDLE ? advance(machine, UDCM_ASKING, udcm_send(UDCM_HELLO)) : 0;
-    case UDCM_TICKET:
-        return state == UDCM_ASKING ? offer(machine) : 0;
+        return state == UDCM_IDLE ? advance(machine, UDCM_PROBING, udcm_send(UDCM_PROBE)) : 0;
+    case UDCM_ON_ROUTE:
+        return state == UDCM_PROBING ? offer(machine) : 0;
+    case UDCM_ON_YIELD:
+        return state == UDCM_OFFERED ? advance(machine, UDCM_PROBING, 0) : 0;
     case UDCM_CONNECT:
         return take_connect(machine);
     case UDCM_COMPLETE:
         if (state < UDCM_OFFERED)
             return 0;
         machine->peer_has_completed = true;
-        return udcm_send(UDCM_ACK_COMPLETE) | finish_if_ready(machine);
+        /* A peer that still repeats itself may be about to give up, so our wait begins anew. */
+        if (state == UDCM_PREPARED)
+            machine->resends = 0;
+        return promise_if_ready(machine);
     case UDCM_ACK_CONNECT:
         machine->unanswered &= ~udcm_send(UDCM_CONNECT);
         return 0;
     case UDCM_ACK_COMPLETE:
-        machine->unanswered &= ~udcm_send(UDCM_COMPLETE);
-        return 0;
+        return state == UDCM_PREPARED ? come_up(machine) : 0;
     case UDCM_REJECT:
-        return state == UDCM_IDLE ? 0 : give_up(machine);
+        return state == UDCM_IDLE ? 0 : give_up(machine) & UDCM_DO_FAIL;
     case UDCM_ON_TIMER:
         return take_timer(machine);
     case UDCM_ON_ERROR:
-        return give_up(machine) | udcm_send(UDCM_REJECT);
+        return give_up(machine);
     default:
         return 0;
     }

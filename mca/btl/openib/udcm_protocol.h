@@ -1,18 +1,26 @@
 /* The rules of udcm, free of I/O: its datagrams, and the life of a connection to one peer.
  * test/model/udcm.pml models the same transitions. Any thread.
  *
- * Each side sends one CONNECT and, once its QPs can receive, one COMPLETE, and repeats them until
- * they are acknowledged. It is connected when it holds both of the peer's, in either order. So
- * crossing requests need no winner: each is the answer to the other. */
+ * A dialler first sends a PROBE over pairs of ports, which the peer answers without keeping any
+ * state, and picks a route over those that answer.
+ *
+ * Each side then sends one CONNECT and, once its QPs can receive, one COMPLETE, and repeats them
+ * until they are acknowledged. So crossing requests need no winner: each is the answer to the
+ * other. Only if they name different routes does the lower name yield its own.
+ *
+ * A side that gives up moves on to another BTL, so its peer must not come up. Hence acknowledging a
+ * COMPLETE is a promise never to give up, and a side is connected once it holds that promise. If it
+ * has made the promise and then hears nothing, not even a REJECT, it comes up too: the peer's QPs
+ * were ready, and it has probably been stopped. */
 #ifndef MCA_BTL_OPENIB_UDCM_PROTOCOL_H
 #define MCA_BTL_OPENIB_UDCM_PROTOCOL_H
 
-#include "mca/btl/openib/address.h"
+#include "mca/btl/openib/route.h"
 #include "opal/name.h"
 
 enum udcm_kind {
-    UDCM_HELLO, /* asks for a ticket */
-    UDCM_TICKET,
+    UDCM_PROBE,
+    UDCM_PROBE_REPLY, /* also brings a cookie */
     UDCM_CONNECT,
     UDCM_COMPLETE,
     UDCM_ACK_CONNECT,
@@ -27,18 +35,20 @@ struct udcm_datagram {
     uint8_t kind;
     uint8_t is_dialling; /* the MAC is under the recipient's key; otherwise under the sender's */
     uint16_t flags;
-    uint32_t ticket;
+    uint32_t cookie;
     struct opal_name from, to;
     uint64_t epoch; /* random, for the sender's endpoint; 0 if it has none */
     uint64_t echo;  /* the recipient's epoch; 0 if the sender does not know it */
     struct openib_terms terms;
+    struct openib_route route; /* as the sender sees it; the datagram takes its first pair */
+    uint8_t unused[7];
     struct {
         uint32_t number, psn;
     } qps[OPENIB_RAILS_MAX];
     struct openib_address address;
     struct opal_mac mac;
 };
-_Static_assert(sizeof(struct udcm_datagram) == 296, "wire format");
+_Static_assert(sizeof(struct udcm_datagram) == 328, "wire format");
 
 void udcm_seal(struct udcm_datagram *datagram, const struct opal_key *key);
 bool udcm_is_sealed(const struct udcm_datagram *datagram, const struct opal_key *key);
@@ -52,7 +62,7 @@ bool udcm_is_current(const struct udcm_datagram *datagram, uint64_t epoch, uint6
 
 enum udcm_state {
     UDCM_IDLE,
-    UDCM_ASKING,   /* for a ticket */
+    UDCM_PROBING,
     UDCM_OFFERED,  /* our CONNECT is out */
     UDCM_PREPARED, /* we hold the peer's, and our COMPLETE is out */
     UDCM_CONNECTED,
@@ -62,7 +72,8 @@ enum udcm_state {
 /* A datagram's event is its kind. */
 enum udcm_event {
     UDCM_ON_DIAL = UDCM_KINDS,
-    UDCM_ON_DIAL_FOR_TICKET,
+    UDCM_ON_ROUTE, /* the probes have found one */
+    UDCM_ON_YIELD, /* we have withdrawn our offer, and destroyed its QPs */
     UDCM_ON_TIMER,
     UDCM_ON_ERROR
 };
@@ -95,8 +106,7 @@ unsigned udcm_step(struct udcm_machine *machine, unsigned event);
 
 static inline bool udcm_needs_timer(const struct udcm_machine *machine)
 {
-    return machine->state != UDCM_IDLE && machine->state != UDCM_FAILED &&
-           (machine->state != UDCM_CONNECTED || machine->unanswered);
+    return machine->state > UDCM_IDLE && machine->state < UDCM_CONNECTED;
 }
 
 #endif

@@ -1,0 +1,121 @@
+#include "mca/btl/openib/memory.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "mca/btl/openib/fork.h"
+
+/* A region's `access` in the cache is its ibv_access_flags and, above them, a bit for each rail. */
+enum { RAILS_SHIFT = 8, RIGHTS_MASK = (1 << RAILS_SHIFT) - 1 };
+
+_Static_assert(OPENIB_RAILS_MAX * sizeof(uint32_t) <= BTL_KEY_MAX, "a key holds an rkey per rail");
+
+static void unpin(void *context, struct rcache_region *head)
+{
+    (void)context;
+    struct btl_region *region = opal_container_of(head, struct btl_region, head);
+    for (unsigned i = 0; i < OPENIB_RAILS_MAX; i++) {
+        if (region->mrs[i])
+            ibv_dereg_mr(region->mrs[i]);
+        region->mrs[i] = NULL;
+    }
+}
+
+static weft_status pin(void *context, struct rcache_region *head)
+{
+    const struct openib_module *module = context;
+    struct btl_region *region = opal_container_of(head, struct btl_region, head);
+    for (unsigned i = 0; i < module->rail_count; i++) {
+        if (!(head->access >> RAILS_SHIFT & 1U << i))
+            continue;
+        region->mrs[i] =
+            ibv_reg_mr(module->rails[i].pd, head->base, head->length, head->access & RIGHTS_MASK);
+        if (!region->mrs[i]) {
+            const bool is_full = errno == ENOMEM || errno == EAGAIN;
+            unpin(context, head);
+            return is_full ? WEFT_ERR_LIMIT : WEFT_ERR_UNSUPPORTED;
+        }
+    }
+    openib_count(&openib_counters.registrations);
+    return WEFT_OK;
+}
+
+weft_status openib_memory_open(struct openib_module *module)
+{
+    const struct btl_owner *owner = module->base.owner;
+    module->registers_user_memory = openib_may_register_user_memory();
+    const size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    const size_t share = memory / 4 / opal_max(owner->local_size, 1);
+    const bool caches =
+        module->registers_user_memory && openib_settings.leave_pinned != 0 && rcache_is_available();
+    const size_t limit = openib_settings.cache_limit ? openib_settings.cache_limit : share;
+    /* Each rail's registration is charged, and half is kept for buffers and for later QPs. */
+    const struct rcache_config config = {.region_size = sizeof(struct btl_region),
+                                         .idle_limit = caches ? limit : 0,
+                                         .pin_limit = module->memlock / 2 / module->rail_count,
+                                         .context = module,
+                                         .pin = pin,
+                                         .unpin = unpin,
+                                         .alarm = &module->attention};
+    module->read_threshold = openib_settings.read_threshold;
+    if (module->read_threshold == 0)
+        module->read_threshold = (size_t)(caches && owner->trusts_peers ? 16 : 256) * 1024;
+    return rcache_create(&config, &module->cache);
+}
+
+static weft_status acquire(struct openib_module *module, void *memory, size_t length,
+                           unsigned rights, unsigned rails, struct btl_region **region)
+{
+    if (!module->registers_user_memory)
+        return WEFT_ERR_UNSUPPORTED;
+    /* A remote key works for as long as its registration lasts, on all the bytes that it covers. */
+    const bool must_end = (rights & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) &&
+                          !module->base.owner->trusts_peers;
+    const unsigned access = rails << RAILS_SHIFT | rights;
+    struct rcache_region *head;
+    const weft_status status =
+        must_end ? rcache_acquire_exact(module->cache, memory, length, access, &head)
+                 : rcache_acquire(module->cache, memory, length, access, &head);
+    if (status == WEFT_OK)
+        *region = opal_container_of(head, struct btl_region, head);
+    return status;
+}
+
+weft_status openib_register(struct openib_module *module, void *memory, size_t length,
+                            unsigned rights, struct btl_region **region)
+{
+    return acquire(module, memory, length, rights, module->rails_in_use, region);
+}
+
+weft_status openib_expose(struct btl_module *base, void *memory, size_t length, unsigned access,
+                          struct btl_key *key, struct btl_region **region)
+{
+    struct openib_module *module = openib_module_of(base);
+    /* Every write is followed by a read; see transfer.c. */
+    unsigned rights = IBV_ACCESS_REMOTE_READ;
+    unsigned rails = module->rails_in_use;
+    if (access & BTL_ACCESS_WRITE) { /* a window, whose key also goes to peers that connect later */
+        rights |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+        rails = (1U << module->rail_count) - 1;
+    }
+    const weft_status status = acquire(module, memory, length, rights, rails, region);
+    if (status != WEFT_OK)
+        return status;
+    *key = (struct btl_key){{0}};
+    for (unsigned i = 0; i < module->rail_count; i++)
+        if ((*region)->mrs[i])
+            memcpy(key->bytes + i * sizeof(uint32_t), &(*region)->mrs[i]->rkey, sizeof(uint32_t));
+    return WEFT_OK;
+}
+
+void openib_withdraw(struct btl_module *base, struct btl_region *region)
+{
+    rcache_release(openib_module_of(base)->cache, &region->head);
+}
+
+uint32_t openib_rkey(const struct btl_key *key, unsigned rail)
+{
+    uint32_t rkey;
+    memcpy(&rkey, key->bytes + rail * sizeof rkey, sizeof rkey);
+    return rkey;
+}
