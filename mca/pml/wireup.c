@@ -55,7 +55,7 @@ static weft_status publish(const struct pml_engine *engine, enum opal_wireup_kin
         return WEFT_OK;
     const weft_status status =
         opal_wireup_publish(kind, wireup->key, engine->address, engine->address_length);
-    if (status != WEFT_OK)
+    if (status != WEFT_OK && status != WEFT_ERR_UNSUPPORTED)
         opal_log_once("publish", "the launcher did not take a rank's address: %s",
                       weft_status_text(status));
     return status;

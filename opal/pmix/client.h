@@ -15,6 +15,7 @@ struct opal_client {
     struct opal_job job;
     pmix_proc_t self;
     bool connected;     /* to a PMIx server; a job of one has none */
+    bool was_connected; /* this process has left the job before */
     bool own_launcher;  /* which speaks opal/pmix/launcher.h */
     bool wants_traffic; /* for --report-transports */
 };
@@ -25,6 +26,12 @@ static inline pmix_proc_t opal_client_proc(pmix_rank_t rank)
     pmix_proc_t proc = opal_client.self;
     proc.rank = rank;
     return proc;
+}
+
+static inline bool opal_client_is_under_slurm(void)
+{
+    static const char slurm[] = "slurm.";
+    return strncmp(opal_client.self.nspace, slurm, strlen(slurm)) == 0;
 }
 
 weft_status opal_client_status(pmix_status_t status);

@@ -1,7 +1,6 @@
 /* The fence over the job. */
 #include <event2/event.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "opal/pmix/client.h"
 #include "opal/pmix/launcher.h"
@@ -51,15 +50,6 @@ static void on_launcher_fence(pmix_status_t status, void *argument)
         on_fence(status == OPAL_PMIX_CANNOT_COLLECT ? PMIX_SUCCESS : status, fence);
 }
 
-/* Slurm has one algorithm for fences with data and one for those without. In release 22.05 the
- * second lets each host of a small job go on alone, so that a rank would finalize under its peers.
- */
-static bool fences_need_data(void)
-{
-    static const char slurm[] = "slurm.";
-    return strncmp(opal_client.self.nspace, slurm, strlen(slurm)) == 0;
-}
-
 void opal_job_fence(bool collect, opal_job_fenced *fenced, void *context)
 {
     if (opal_client.job.size == 1) {
@@ -71,7 +61,10 @@ void opal_job_fence(bool collect, opal_job_fenced *fenced, void *context)
         fenced(context, WEFT_ERR_NO_MEMORY);
         return;
     }
-    collect = collect || fences_need_data();
+    /* Slurm has one algorithm for fences with data and one for those without. In release 22.05 the
+     * second lets each host of a small job go on alone, so a rank would finalize under its peers.
+     */
+    collect = collect || opal_client_is_under_slurm();
     *fence = (struct fence){
         .collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = collect}},
         .fenced = fenced,

@@ -18,6 +18,7 @@ struct opal_client opal_client;
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
 static unsigned users, paused_users;
 static uint32_t *local_ranks;
+static _Thread_local bool is_staying;
 
 /* The variables in which launchers without PMIx give the number of tasks. */
 static const struct {
@@ -167,8 +168,18 @@ static weft_status read_job(struct opal_job *job)
     return WEFT_OK;
 }
 
+/* PMIx 4's store ds21 has room for one connection of each rank, ever. A client that joins again
+ * would get ds12, which the server has left empty, rather than hash. */
+static void avoid_empty_store(void)
+{
+    const char *stores = getenv("PMIX_GDS_MODULE");
+    if (stores && strcmp(stores, "ds21,ds12,hash") == 0)
+        setenv("PMIX_GDS_MODULE", "ds21,hash", 1);
+}
+
 static pmix_status_t start_pmix(void)
 {
+    avoid_empty_store();
     /* Unless it is handed a topology, PMIx 5 has every rank search the machine's devices. */
     pmix_topology_t none = {.source = (char[]){"hwloc"}};
     pmix_info_t topology = {.key = PMIX_TOPOLOGY2, .value = {PMIX_TOPO, .data.topo = &none}};
@@ -191,7 +202,8 @@ static void stop_pmix(void)
 
 static weft_status connect_to_launcher(void)
 {
-    opal_client = (struct opal_client){0};
+    static bool was_connected;
+    opal_client = (struct opal_client){.was_connected = was_connected};
     struct opal_reason reason;
     const weft_status headroom = opal_check_headroom(&reason);
     if (headroom != WEFT_OK) {
@@ -217,10 +229,13 @@ static weft_status connect_to_launcher(void)
         opal_log("cannot learn the job's size and this host's ranks from the launcher: %s",
                  weft_status_text(status));
     if (status != WEFT_OK) {
+        /* srun would leave the other ranks waiting. */
+        if (is_staying)
+            PMIx_Abort(1, NULL, NULL, 0);
         stop_pmix();
         return status;
     }
-    opal_client.connected = true;
+    opal_client.connected = was_connected = true;
     if (opal_client.own_launcher)
         opal_client_start_reports();
     return WEFT_OK;
@@ -265,8 +280,6 @@ void opal_job_pause(bool pauses)
     report_idleness();
     opal_unlock(&lock);
 }
-
-static _Thread_local bool is_staying;
 
 void opal_job_stay(bool stays)
 {

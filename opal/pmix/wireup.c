@@ -71,6 +71,16 @@ static weft_status await_local_ranks(const char *key)
     return opal_client_status(status);
 }
 
+/* Open MPI's launchers answer PMIx_Finalize from a second thread. If the client then disconnects
+ * quickly, PMIx takes it for dead, and every later fence hangs. */
+static weft_status refuse_to_rejoin(void)
+{
+    opal_log("this rank has left its job and cannot join it again, because this launcher's fences "
+             "may then hang. Use Weft's mpirun or srun, or launch each program on its own. "
+             "Sessions can start at any time.");
+    return WEFT_ERR_UNSUPPORTED;
+}
+
 weft_status opal_wireup_publish(enum opal_wireup_kind kind, char key[OPAL_WIREUP_KEY_SIZE],
                                 const void *address, size_t length)
 {
@@ -81,15 +91,17 @@ weft_status opal_wireup_publish(enum opal_wireup_kind kind, char key[OPAL_WIREUP
     choose_key(kind, key, has_joined || is_rejoining);
     has_joined = true;
     const bool others_may_disconnect = is_rejoining || has_fenced;
+    const bool has_left = is_rejoining || opal_client.was_connected;
     has_fenced |= kind != OPAL_WIREUP_SESSION;
     opal_unlock(&lock);
 
+    /* Weft's mpirun counts the ranks of a fence itself. */
+    const bool needs_pmix_fence = kind != OPAL_WIREUP_SESSION && !opal_client.own_launcher;
+    if (needs_pmix_fence && has_left && !opal_client_is_under_slurm())
+        return refuse_to_rejoin();
     /* Committed with the address. */
     PMIx_Put(PMIX_GLOBAL, joined_key, &(pmix_value_t){PMIX_BOOL, .data.flag = true});
     const weft_status status = opal_job_publish(key, address, length);
-    /* Weft's mpirun counts the ranks of a fence itself. */
-    if (status != WEFT_OK || kind == OPAL_WIREUP_SESSION || opal_client.own_launcher ||
-        !others_may_disconnect)
-        return status;
-    return await_local_ranks(key);
+    return status == WEFT_OK && needs_pmix_fence && others_may_disconnect ? await_local_ranks(key)
+                                                                          : status;
 }

@@ -14,7 +14,8 @@ enum opal_wireup_kind {
 };
 
 /* Publishes `address` under a new `key`, which is the same on every rank. Unless it is for a
- * session, a fence must follow, and the call may wait for the other ranks of this host. */
+ * session, a fence must follow, and the call may wait for the other ranks of this host.
+ * WEFT_ERR_UNSUPPORTED, which is logged, if the launcher could not carry out that fence. */
 weft_status opal_wireup_publish(enum opal_wireup_kind kind, char key[OPAL_WIREUP_KEY_SIZE],
                                 const void *address, size_t length);
 
