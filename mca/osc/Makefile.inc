@@ -10,11 +10,15 @@ mca_osc_sm_la_LIBADD = libweft.la
 
 mca_osc_rdma_la_SOURCES = mca/osc/rdma/origin.c mca/osc/rdma/peer.c mca/osc/rdma/rdma.c \
     mca/osc/rdma/rdma.h mca/osc/rdma/record.c mca/osc/rdma/record.h mca/osc/rdma/sync.c \
-    mca/osc/rdma/target.c
+    mca/osc/rdma/target.c mca/osc/rdma/wait.c
 mca_osc_rdma_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_osc_rdma_la_LIBADD = libweft.la
 
 EXTRA_DIST += test/mpi/windows.h
+
+check_PROGRAMS += test/engine/windows
+test_engine_windows_LDADD = libweft.la
+test_engine_windows_LDFLAGS = -no-install
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/osc_record

@@ -54,6 +54,11 @@ bool rdma_take_values(struct rdma_peer *peer, const void *values, size_t length)
     return true;
 }
 
+void rdma_abandon_fetches(struct rdma_peer *peer)
+{
+    REQUIRE(rdma_has_failed(peer->window));
+}
+
 static void complete_started(void)
 {
     for (struct opal_list *link; (link = opal_list_pop(&started));) {

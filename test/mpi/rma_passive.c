@@ -1,4 +1,6 @@
 /* Passive targets: locks exclude, every one is granted in the end, and polling serves others. */
+#include <unistd.h>
+
 #include "test/mpi/windows.h"
 
 /* Writers keep two cells equal, though not in one step; readers must never see them differ. */
@@ -204,6 +206,36 @@ static void serve_while_polling(const struct window *window)
     MPI_Type_free(&strided);
 }
 
+/* Only an adapter can bring this put, since its target makes no call until it is there. */
+static void put_to_absent_target(int modes)
+{
+    static int cells[2];
+    MPI_Win win;
+    cells[1] = 0;
+    MPI_Win_create(cells, sizeof cells, sizeof(int), MPI_INFO_NULL, WORLD, &win);
+    if (me == 1)
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, modes, win);
+    MPI_Barrier(WORLD);
+    while (me == 0 && *(volatile int *)&cells[1] != 7)
+        usleep(1000);
+    if (me == 1) {
+        serve_for(0.1);
+        MPI_Put(&(int){7}, 1, MPI_INT, 0, 1, 1, MPI_INT, win);
+        MPI_Win_unlock(0, win);
+    }
+    MPI_Win_free(&win);
+}
+
+static void key_with_window(void)
+{
+    put_to_absent_target(MPI_MODE_NOCHECK);
+}
+
+static void key_with_lock(void)
+{
+    put_to_absent_target(0);
+}
+
 ON_EACH_KIND(exclude)
 ON_EACH_KIND(cross_readers)
 ON_EACH_KIND(pass_writer)
@@ -219,6 +251,8 @@ int main(int argc, char **argv)
                                              {"back_off", back_off_on_each},
                                              {"writer", outlast_readers_on_each},
                                              {"polling", serve_while_polling_on_each},
+                                             {"key_with_window", key_with_window},
+                                             {"key_with_lock", key_with_lock},
                                              {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
 }

@@ -18,6 +18,7 @@ struct operation {
     size_t pieces;
     struct opal_buffer local;
     struct pml_request *request;
+    weft_status status;
 };
 
 /* What one record or one transfer does of an operation. */
@@ -39,6 +40,7 @@ static void release_operation(struct operation *operation)
 {
     struct rdma_peer *peer = operation->peer;
     struct pml_request *request = operation->request;
+    const weft_status status = operation->status;
     if (--operation->pieces)
         return;
     opal_datatype_release(operation->local.type);
@@ -46,7 +48,7 @@ static void release_operation(struct operation *operation)
     tally_drop(&peer->unfinished);
     tally_drop(&peer->unconfirmed);
     if (request)
-        pml_defer(peer->window->worker, request);
+        pml_finish(peer->window->worker, request, status);
 }
 
 static void finish_piece(struct piece *piece, size_t backlog)
@@ -75,6 +77,15 @@ bool rdma_take_values(struct rdma_peer *peer, const void *values, size_t length)
     return true;
 }
 
+void rdma_abandon_fetches(struct rdma_peer *peer)
+{
+    for (struct opal_list *link; (link = opal_list_pop(&peer->fetches));) {
+        struct piece *piece = opal_container_of(link, struct piece, link);
+        piece->operation->status = peer->window->base.team->error;
+        finish_piece(piece, fetch_backlog(piece));
+    }
+}
+
 void rdma_ask(struct rdma_peer *peer, const struct record *record)
 {
     rdma_write(peer, record);
@@ -97,8 +108,10 @@ void rdma_describe(struct rdma_peer *peer)
 static void transfer_done(struct pml_request *request)
 {
     struct piece *piece = opal_container_of(request, struct piece, request);
+    struct rdma_window *window = piece->operation->peer->window;
+    window->requests--;
     if (request->status != WEFT_OK)
-        piece->operation->peer->window->error = request->status;
+        window->error = piece->operation->status = request->status;
     rdma_send(piece->operation->peer); /* a thread that flushes also waits for others' fetches */
     finish_piece(piece, TRANSFER_BACKLOG);
 }
@@ -174,7 +187,8 @@ static struct piece *add_piece(struct issue *issue, size_t length)
     struct rdma_peer *peer = issue->peer;
     if (!issue->operation) {
         issue->operation = rdma_require(opal_pool_get(&rdma_pools.pieces));
-        *issue->operation = (struct operation){peer, 1, *issue->local, issue->access->request};
+        *issue->operation =
+            (struct operation){peer, 1, *issue->local, issue->access->request, WEFT_OK};
         opal_datatype_retain(issue->local->type);
         peer->unfinished.count++;
         peer->unconfirmed.count++;
@@ -193,13 +207,14 @@ static bool has_caught_up(void *argument)
     return peer->backlog <= BACKLOG_MAX / 2;
 }
 
-/* False if the wait failed. */
+/* False once the team has failed. */
 static bool make_room(struct issue *issue)
 {
     if (opal_unlikely(issue->peer->backlog > BACKLOG_MAX)) {
         rdma_send(issue->peer);
-        issue->status = rdma_wait_on(issue->peer, has_caught_up);
+        rdma_wait_on(issue->peer, has_caught_up);
     }
+    issue->status = rdma_unwind(issue->peer->window, issue->peer->window->base.team->error);
     return issue->status == WEFT_OK;
 }
 
@@ -214,6 +229,7 @@ static void issue_transfer(struct issue *issue, int64_t offset, size_t length)
     issue->issued += length;
     issue->peer->backlog += TRANSFER_BACKLOG;
     issue->peer->has_unordered = true;
+    issue->peer->window->requests++;
     if (issue->has_adapter)
         transfer_by_adapter(piece);
     else

@@ -41,8 +41,9 @@ static void frame_sent(struct pml_request *request)
 {
     struct rdma_frame *frame = opal_container_of(request, struct rdma_frame, request);
     struct rdma_peer *peer = frame->peer;
-    if (request->status != WEFT_OK)
+    if (request->status != WEFT_OK && !rdma_has_failed(peer->window))
         rdma_give_up(request->status);
+    peer->window->requests--;
     peer->backlog -= pool_of(frame->is_long)->block_size;
     tally_drop(&peer->unsent);
     opal_pool_put(pool_of(frame->is_long), frame);
@@ -57,6 +58,7 @@ void rdma_send(struct rdma_peer *peer)
     const struct opal_buffer bytes = opal_buffer_of_bytes(frame->bytes, frame->used);
     peer->frame = NULL;
     peer->unsent.count++;
+    peer->window->requests++;
     peer->backlog += pool_of(frame->is_long)->block_size;
     frame->request.callback = frame_sent;
     pml_isend(&frame->request, &route, &bytes, PML_STANDARD);
@@ -90,22 +92,4 @@ char *rdma_write(struct rdma_peer *peer, const struct record *record)
         peer->sends_long_frames = true;
     }
     return append(peer, record, size);
-}
-
-struct watch {
-    const struct tally *tally;
-    size_t zeros;
-};
-
-static bool has_been_zero(void *argument)
-{
-    const struct watch *watch = argument;
-    return watch->tally->zeros != watch->zeros;
-}
-
-weft_status rdma_await(struct rdma_window *window, const struct tally *tally)
-{
-    if (tally->count)
-        pml_wait_until(window->worker, has_been_zero, &(struct watch){tally, tally->zeros});
-    return WEFT_OK;
 }

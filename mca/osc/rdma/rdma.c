@@ -92,16 +92,8 @@ static weft_status take_survey(struct pml_team *team, const struct rdma_window *
     *survey =
         own ? (struct survey){false, own->has_key, own->size, ~own->size, own->unit, ~own->unit}
             : (struct survey){.lacks_memory = true};
-    const struct coll_args args = {.kind = COLL_ALLREDUCE,
-                                   .in_place = true,
-                                   .reduction = {.input = survey,
-                                                 .output = survey,
-                                                 .count = sizeof *survey / sizeof(uint64_t),
-                                                 .type = opal_datatype_of(OPAL_UINT64),
-                                                 .op = opal_op_of(OPAL_MAX)}};
-    const weft_status status = coll_run(team, &args);
-    if (status == WEFT_ERR_NO_MEMORY)
-        coll_abort_for_memory(team->size);
+    const weft_status status = coll_allreduce_in_place(
+        team, survey, sizeof *survey / sizeof(uint64_t), OPAL_UINT64, OPAL_MAX);
     return status == WEFT_OK && survey->lacks_memory ? WEFT_ERR_NO_MEMORY : status;
 }
 
@@ -169,9 +161,7 @@ static weft_status destroy(struct osc_window *base)
     const weft_status status = rdma_fence(base);
     window->is_closing = true;
     pml_cancel(window->worker, &window->receive);
-    rdma_await(window, &window->serving);
-    for (struct rdma_peer *peer = window->first_peer; peer; peer = peer->next)
-        rdma_await(window, &peer->unsent);
+    rdma_drain(window);
     free_window(window);
     return status;
 }

@@ -12,8 +12,8 @@
 /* Bulk messages match in order, as both sides post them in the order of their records. */
 enum rdma_tag { TAG_FRAME, TAG_BULK_PUT, TAG_BULK_GET };
 
-/* Counts what is under way. A waiter needs it to have been zero once, since other threads may add
- * to it for ever. */
+/* Counts what is under way. A waiter needs only what came before it, so it waits until the count
+ * has been zero once: other threads may have raised it again by the time that it looks. */
 struct tally {
     size_t count, zeros;
 };
@@ -79,9 +79,9 @@ struct rdma_window {
     struct rdma_peer *first_peer;
     weft_status error; /* for the next call that completes accesses */
     bool locks_all, is_closing;
+    size_t requests; /* that the engine has: frames, transfers, and the receive of frames */
 
     /* As a target */
-    struct tally serving; /* the receive of frames, and bulk messages */
     unsigned readers;
     bool has_writer;
     struct opal_list lock_queue;
@@ -103,11 +103,10 @@ static inline struct pml_route rdma_route(const struct rdma_peer *peer, enum rdm
     return (struct pml_route){peer->window->base.team, PML_CHANNEL_WINDOW, peer->rank, (int)tag};
 }
 
-static inline weft_status rdma_wait_on(struct rdma_peer *peer, pml_condition *is_met)
+/* Once the team has failed, no frame is served any more. */
+static inline bool rdma_has_failed(const struct rdma_window *window)
 {
-    const struct pml_route awaited = rdma_route(peer, TAG_FRAME);
-    pml_wait_on(&awaited, is_met, peer, NULL);
-    return WEFT_OK;
+    return window->base.team->error != WEFT_OK;
 }
 
 static inline char *rdma_inbox(struct rdma_window *window)
@@ -115,7 +114,7 @@ static inline char *rdma_inbox(struct rdma_window *window)
     return window->long_inbox ? window->long_inbox : window->short_inbox;
 }
 
-/* peer.c. Only the last of these waits. */
+/* peer.c. None of these waits. */
 
 /* Ends the job: for when a member would otherwise wait for ever. */
 _Noreturn OPAL_COLD void rdma_give_up(weft_status status);
@@ -133,7 +132,19 @@ struct rdma_peer *rdma_peer(struct rdma_window *window, int rank);
 /* Adds a record to the peer's frame, and gives the place for its payload. */
 char *rdma_write(struct rdma_peer *peer, const struct record *record);
 void rdma_send(struct rdma_peer *peer);
-weft_status rdma_await(struct rdma_window *window, const struct tally *tally);
+
+/* wait.c. A wait that fails returns only when nothing can touch the user's buffers any more. */
+
+weft_status rdma_wait_on(struct rdma_peer *peer, pml_condition *is_met);
+
+/* `tally` is one of the peer's. */
+weft_status rdma_await(struct rdma_peer *peer, const struct tally *tally);
+
+/* Gives `status`. If that is the error of the team, it first waits as above. */
+weft_status rdma_unwind(struct rdma_window *window, weft_status status);
+
+/* Until the engine has no request of the window's. */
+void rdma_drain(struct rdma_window *window);
 
 /* origin.c */
 
@@ -144,6 +155,9 @@ void rdma_ask(struct rdma_peer *peer, const struct record *record);
 
 /* Takes a target's answer; false if none such is due. */
 bool rdma_take_values(struct rdma_peer *peer, const void *values, size_t length);
+
+/* Ends the fetches that a failed team will never answer. */
+void rdma_abandon_fetches(struct rdma_peer *peer);
 
 /* The size of the blocks in the pool of pieces. */
 size_t rdma_piece_size(void);

@@ -8,11 +8,14 @@
 #include "opal/clock.h"
 #include "opal/shm/bell.h"
 
-/* What a call that completes accesses returns, after waits that gave `status`. */
+/* What a call that completes accesses returns, after waits that gave `status`. A failure of the
+ * team ends accesses without their effect, and so counts even if no wait saw it. */
 static weft_status take_error(struct rdma_window *window, weft_status status)
 {
     const weft_status error = window->error;
     window->error = WEFT_OK;
+    if (opal_unlikely(rdma_has_failed(window)))
+        return rdma_unwind(window, window->base.team->error);
     return status != WEFT_OK ? status : error;
 }
 
@@ -59,7 +62,7 @@ weft_status rdma_flush(struct osc_window *base, int rank, bool is_local)
             continue;
         has_waited = true;
         rdma_send(peer); /* another thread may have added to the frame while this one waited */
-        status = rdma_await(window, tally);
+        status = rdma_await(peer, tally);
     }
     if (!has_waited)
         rdma_sync(base);
@@ -70,7 +73,7 @@ weft_status rdma_flush(struct osc_window *base, int rank, bool is_local)
 weft_status rdma_fence(struct osc_window *base)
 {
     const weft_status error = rdma_flush(base, OSC_ALL_RANKS, false);
-    const weft_status status = coll_barrier(base->team);
+    const weft_status status = rdma_unwind(rdma_window_of(base), coll_barrier(base->team));
     return status != WEFT_OK ? status : error;
 }
 
@@ -81,16 +84,18 @@ static weft_status await_transfers(struct rdma_peer *peer)
         return WEFT_OK;
     peer->has_unordered = false;
     rdma_send(peer);
-    return rdma_await(peer->window, &peer->unconfirmed);
+    return rdma_await(peer, &peer->unconfirmed);
 }
 
 /* Waits until the records have left, since the caller may now compute for a long time. */
 static weft_status await_sent(struct rdma_window *window, const struct osc_group *group)
 {
     weft_status status = WEFT_OK;
-    for (int i = 0; i < group->size && status == WEFT_OK; i++)
-        status = rdma_await(window, &rdma_peer(window, group->ranks[i])->unsent);
-    return status;
+    for (int i = 0; i < group->size && status == WEFT_OK; i++) {
+        struct rdma_peer *peer = rdma_peer(window, group->ranks[i]);
+        status = rdma_await(peer, &peer->unsent);
+    }
+    return rdma_unwind(window, status != WEFT_OK ? status : window->base.team->error);
 }
 
 weft_status rdma_post(struct osc_window *base, const struct osc_group *origins)
@@ -139,8 +144,8 @@ weft_status rdma_complete(struct osc_window *base, const struct osc_group *targe
     }
     weft_status status = await_sent(window, targets);
     for (int i = 0; i < targets->size && status == WEFT_OK; i++) {
-        const struct rdma_peer *peer = rdma_peer(window, targets->ranks[i]);
-        status = rdma_await(window, window->may_refuse ? &peer->unconfirmed : &peer->unfinished);
+        struct rdma_peer *peer = rdma_peer(window, targets->ranks[i]);
+        status = rdma_await(peer, window->may_refuse ? &peer->unconfirmed : &peer->unfinished);
     }
     return take_error(window, status);
 }
@@ -160,12 +165,13 @@ weft_status rdma_collect(struct osc_window *base, int origins, bool waits)
 {
     struct rdma_window *window = rdma_window_of(base);
     struct collection collection = {window, origins};
+    const struct pml_route anyone = {base->team, PML_CHANNEL_WINDOW, PML_ANY_SOURCE, TAG_FRAME};
     if (waits)
-        pml_wait_until(window->worker, have_completed, &collection);
+        pml_wait_on(&anyone, have_completed, &collection, NULL);
     else
         pml_progress_or_yield(window->worker);
     if (!have_completed(&collection))
-        return WEFT_IN_PROGRESS;
+        return rdma_has_failed(window) ? rdma_unwind(window, base->team->error) : WEFT_IN_PROGRESS;
     window->completions -= origins;
     return WEFT_OK;
 }
@@ -174,17 +180,6 @@ static bool is_granted(void *argument)
 {
     const struct rdma_peer *peer = argument;
     return peer->lock != LOCK_ASKED;
-}
-
-struct patience {
-    struct rdma_peer *peer;
-    uint64_t deadline;
-};
-
-static bool is_granted_or_late(void *argument)
-{
-    const struct patience *patience = argument;
-    return is_granted(patience->peer) || opal_now_ns() >= patience->deadline;
 }
 
 /* A target lets a reader pass a writer only while it handles a record, so the reader reminds it:
@@ -196,11 +191,10 @@ static weft_status await_shared_lock(struct rdma_peer *peer)
     const uint64_t start = opal_now_ns();
     for (uint64_t now = start;; now = opal_now_ns()) {
         const uint64_t pause = opal_min(now - start, OSC_TURN_MAX_NS) / REMINDERS_PER_TURN;
-        _Atomic uint32_t sleepers = 0;
-        pml_wait_on(&awaited, is_granted_or_late,
-                    &(struct patience){peer, now + opal_max(pause, OSC_TURN_MIN_NS)}, &sleepers);
-        if (is_granted(peer))
-            return WEFT_OK;
+        const weft_status status =
+            pml_wait_on_until(&awaited, is_granted, peer, now + opal_max(pause, OSC_TURN_MIN_NS));
+        if (status != WEFT_ERR_TIMEOUT || rdma_has_failed(peer->window))
+            return rdma_unwind(peer->window, status);
         if (peer->acks_due == 0) {
             rdma_ask(peer, &(struct record){.kind = RECORD_REMINDER});
             rdma_send(peer);

@@ -89,13 +89,14 @@ static void bulk_done(struct pml_request *request)
 {
     struct bulk *bulk = opal_container_of(request, struct bulk, request);
     struct rdma_peer *peer = bulk->peer;
-    if (request->status != WEFT_OK && request->status != WEFT_ERR_TRUNCATED)
+    if (request->status != WEFT_OK && request->status != WEFT_ERR_TRUNCATED &&
+        !rdma_has_failed(peer->window))
         rdma_give_up(request->status);
     if (bulk->is_put) {
         answer(peer, RECORD_ACK);
         rdma_send(peer);
     }
-    tally_drop(&peer->window->serving);
+    peer->window->requests--;
     free(bulk);
 }
 
@@ -110,7 +111,7 @@ static void serve_bulk(struct rdma_peer *peer, const struct record *record)
     bulk->request.callback = bulk_done;
     bulk->peer = peer;
     bulk->is_put = record->kind == RECORD_BULK_PUT;
-    peer->window->serving.count++;
+    peer->window->requests++;
     const struct pml_route route = rdma_route(peer, bulk->is_put ? TAG_BULK_PUT : TAG_BULK_GET);
     if (!is_admitted)
         rdma_send(peer);
@@ -243,7 +244,12 @@ static void frame_arrived(struct pml_request *request)
 {
     struct rdma_window *window = opal_container_of(request, struct rdma_window, receive);
     const int source = pml_source_of(request->word);
-    tally_drop(&window->serving);
+    window->requests--;
+    if (rdma_has_failed(window)) {
+        for (struct rdma_peer *peer = window->first_peer; peer; peer = peer->next)
+            rdma_abandon_fetches(peer);
+        return;
+    }
     if (request->status == WEFT_ERR_CANCELED)
         return;
     if (request->status != WEFT_OK || source < 0 || source >= window->base.team->size)
@@ -269,7 +275,7 @@ void rdma_serve_frames(struct rdma_window *window)
         window->long_inbox = rdma_require(malloc(FRAME_BYTES));
     const struct opal_buffer inbox = opal_buffer_of_bytes(
         rdma_inbox(window), window->long_inbox ? FRAME_BYTES : SHORT_FRAME_BYTES);
-    window->serving.count++;
+    window->requests++;
     window->receive.callback = frame_arrived;
     pml_irecv(&window->receive, &anyone, &inbox);
 }

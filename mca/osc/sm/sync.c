@@ -16,8 +16,7 @@ static bool is_reached(void *argument)
 weft_status sm_wait_on(struct sm_window *window, int rank, pml_condition *is_met, void *argument)
 {
     const struct pml_route awaited = {window->base.team, PML_CHANNEL_WINDOW, rank, 0};
-    pml_wait_on(&awaited, is_met, argument, &window->header->sleepers);
-    return WEFT_OK;
+    return pml_wait_on(&awaited, is_met, argument, &window->header->sleepers);
 }
 
 weft_status sm_await(struct sm_window *window, _Atomic uint64_t *counter, uint64_t least)
@@ -35,6 +34,9 @@ static void advance(_Atomic uint64_t *counter)
 weft_status sm_fence(struct osc_window *base)
 {
     struct sm_window *window = sm_window_of(base);
+    /* After a fence that failed, a further arrival would count for a member that never came. */
+    if (opal_unlikely(base->team->error != WEFT_OK))
+        return base->team->error;
     window->arrivals += (uint64_t)base->team->size;
     advance(&window->header->arrivals);
     if (!is_reached(&(struct threshold){&window->header->arrivals, window->arrivals}))
@@ -101,7 +103,7 @@ weft_status sm_collect(struct osc_window *base, int origins, bool waits)
                             window->collected + (uint64_t)origins};
     if (!waits && !is_reached(&all)) {
         pml_progress_or_yield(base->team->worker);
-        return WEFT_IN_PROGRESS;
+        return base->team->error != WEFT_OK ? base->team->error : WEFT_IN_PROGRESS;
     }
     window->collected = all.least;
     return sm_await(window, all.counter, all.least);

@@ -1,0 +1,49 @@
+/* Waiting for peers, and what follows when the window's team fails meanwhile. */
+#include "mca/osc/rdma/rdma.h"
+
+static bool has_no_requests(void *argument)
+{
+    const struct rdma_window *window = argument;
+    return window->requests == 0;
+}
+
+void rdma_drain(struct rdma_window *window)
+{
+    pml_wait_until(window->worker, has_no_requests, window);
+}
+
+/* The engine ends every request of a failed team, but lets those finish that are moving bytes. */
+weft_status rdma_unwind(struct rdma_window *window, weft_status status)
+{
+    if (opal_unlikely(status != WEFT_OK) && rdma_has_failed(window))
+        rdma_drain(window);
+    return status;
+}
+
+static weft_status wait_on(struct rdma_peer *peer, pml_condition *is_met, void *argument)
+{
+    const struct pml_route awaited = rdma_route(peer, TAG_FRAME);
+    return rdma_unwind(peer->window, pml_wait_on(&awaited, is_met, argument, NULL));
+}
+
+weft_status rdma_wait_on(struct rdma_peer *peer, pml_condition *is_met)
+{
+    return wait_on(peer, is_met, peer);
+}
+
+struct watch {
+    const struct tally *tally;
+    size_t zeros;
+};
+
+static bool has_been_zero(void *argument)
+{
+    const struct watch *watch = argument;
+    return watch->tally->zeros != watch->zeros;
+}
+
+weft_status rdma_await(struct rdma_peer *peer, const struct tally *tally)
+{
+    return tally->count ? wait_on(peer, has_been_zero, &(struct watch){tally, tally->zeros})
+                        : WEFT_OK;
+}
