@@ -1,17 +1,17 @@
 # What every daemon needs to bind its ranks.
 noinst_LTLIBRARIES += liborte_map.la
-liborte_map_la_SOURCES = orte/plan.h orte/map/bind.c orte/map/bind.h orte/map/machine.c \
-    orte/map/machine.h orte/map/policy.c orte/map/policy.h
+liborte_map_la_SOURCES = orte/plan.h orte/map/bind.c orte/map/bind.h orte/map/cpu_list.c \
+    orte/map/cpu_list.h orte/map/machine.c orte/map/machine.h orte/map/policy.c orte/map/policy.h
 liborte_map_la_LIBADD = $(HWLOC_LIBS)
 
 # mpirun up to the moment of launch.
 noinst_LTLIBRARIES += liborte_cli.la
-liborte_cli_la_SOURCES = orte/cli/display.c orte/cli/display.h orte/cli/environment.c \
-    orte/cli/environment.h orte/cli/hosts.c orte/cli/hosts.h orte/cli/local.c orte/cli/local.h \
-    orte/cli/options.c orte/cli/options.h orte/cli/placement.c orte/cli/placement.h \
+liborte_cli_la_SOURCES = orte/cli/cmdline.c orte/cli/cmdline.h orte/cli/display.c \
+    orte/cli/display.h orte/cli/environment.c orte/cli/environment.h orte/cli/hosts.c \
+    orte/cli/hosts.h orte/cli/local.c orte/cli/local.h orte/cli/options.c orte/cli/options.h \
+    orte/cli/parameters.c orte/cli/parameters.h orte/cli/placement.c orte/cli/placement.h \
     orte/cli/planner.c orte/cli/planner.h orte/cli/rankfile.c orte/cli/rankfile.h \
-    orte/cli/request.c orte/cli/request.h orte/map/arena.c orte/map/arena.h orte/map/mapper.c \
-    orte/map/mapper.h
+    orte/map/arena.c orte/map/arena.h orte/map/mapper.c orte/map/mapper.h
 
 bin_PROGRAMS += mpirun
 mpirun_SOURCES = orte/tools/mpirun/main.c

@@ -22,6 +22,10 @@ static const struct mca_stand_in stand_ins[] = {
     {"osc", "ucx", "*", "Weft uses its own one-sided components", false},
 };
 
+static const struct {
+    const char *framework, *component;
+} required[] = {{"coll", "tuned"}, {"pml", "ob1"}};
+
 const struct mca_stand_in *mca_compat_stand_in(const char *framework, const char *name,
                                                size_t length)
 {
@@ -32,13 +36,15 @@ const struct mca_stand_in *mca_compat_stand_in(const char *framework, const char
     return NULL;
 }
 
-const char *mca_compat_vital(const char *framework)
+const char *mca_compat_required(const char *framework)
 {
-    if (!strcmp(framework, "coll"))
-        return "tuned";
-    return strcmp(framework, "pml") ? NULL : "ob1";
+    for (size_t i = 0; i < opal_count_of(required); i++)
+        if (!strcmp(required[i].framework, framework))
+            return required[i].component;
+    return NULL;
 }
 
+/* Whether the two names are the same after their prefixes. */
 static bool same_but_for(const char *prefix, const char *name, const char *other_prefix,
                          const char *other, size_t other_length)
 {
@@ -53,7 +59,7 @@ bool mca_compat_same_name(const char *name, const char *other, size_t other_leng
 {
     static const char *const prefixes[][2] = {
         {"", ""}, {"btl_vader_", "btl_sm_"}, {"plm_rsh_", "plm_ssh_"}, {"prte_", "orte_"}};
-    /* Nearly every pair ends here, since an alias keeps the end of the name. */
+    /* A quick way out for nearly every pair: these aliases change only the start of a name. */
     if (!*name || other_length == 0 || name[strlen(name) - 1] != other[other_length - 1])
         return false;
     for (size_t i = 0; i < opal_count_of(prefixes); i++)

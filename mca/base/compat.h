@@ -17,9 +17,9 @@ struct mca_stand_in {
 const struct mca_stand_in *mca_compat_stand_in(const char *framework, const char *name,
                                                size_t length);
 
-/* The component that an exclusion leaves in, as it also does the work of those that Open MPI would
- * fall back on; or NULL. */
-const char *mca_compat_vital(const char *framework);
+/* The component that cannot be excluded, or NULL. A script that excludes it counts on others of
+ * Open MPI's, such as coll basic or pml ucx, whose work it does here. */
+const char *mca_compat_required(const char *framework);
 
 /* Whether two parameters' names are the same, given the aliases of components. */
 bool mca_compat_same_name(const char *name, const char *other, size_t other_length);

@@ -102,7 +102,8 @@ static bool is_exclusion(const char *list)
     return strchr(list, '^') != NULL;
 }
 
-/* With `loosely`, a component of Open MPI's also names whatever does its work here. */
+/* Whether the list names the component, or an alias of it. With `loosely`, one of Open MPI's
+ * components also counts for whatever does its work here. */
 static bool names(const char *list, const char *framework, const char *component, bool loosely)
 {
     for (struct item item = {list, 0}; next_item(&item);) {
@@ -126,9 +127,10 @@ bool mca_is_requested(const char *framework, const char *component)
 bool mca_is_allowed(const char *framework, const char *component)
 {
     const char *list = settings_of(framework).selection;
-    const char *vital = mca_compat_vital(framework);
+    const char *required = mca_compat_required(framework);
     if (is_exclusion(list))
-        return !names(list, framework, component, false) || (vital && !strcmp(vital, component));
+        return !names(list, framework, component, false) ||
+               (required && !strcmp(required, component));
     return !next_item(&(struct item){list, 0}) || names(list, framework, component, true);
 }
 
@@ -171,10 +173,11 @@ weft_status mca_check_selection(const char *framework)
 void mca_explain_stand_ins(const char *framework)
 {
     const char *list = settings_of(framework).selection;
-    const char *vital = mca_compat_vital(framework);
-    if (vital && is_exclusion(list) && names(list, framework, vital, false))
-        opal_log_once(vital, "%s %s is used although it was excluded: nothing else does its work",
-                      framework, vital);
+    const char *required = mca_compat_required(framework);
+    if (required && is_exclusion(list) && names(list, framework, required, false))
+        opal_log_once(required,
+                      "%s %s is used although it was excluded: nothing else does its work",
+                      framework, required);
     for (struct item item = {list, 0}; !is_exclusion(list) && next_item(&item);) {
         const struct mca_stand_in *stand_in =
             mca_compat_stand_in(framework, item.text, item.length);

@@ -14,7 +14,7 @@ static weft_status check_delimiter(const char *text, struct opal_reason *reason)
 
 static weft_status check_sources(const char *text, struct opal_reason *reason)
 {
-    /* The pattern recurses for each word. */
+    /* fnmatch recurses for each word, hence the limit on the length. */
     if (strlen(text) < 64 && fnmatch("*(@(all|api|default|env?(iro?(nment))|file|0|1)?(,))", text,
                                      FNM_EXTMATCH | FNM_CASEFOLD) == 0)
         return WEFT_OK;

@@ -28,6 +28,10 @@ weft_status mca_list_components(void);
 /* elf.c. `*reach` is 0 unless the file declares one. */
 weft_status mca_inspect_file(const char *path, enum mca_reach *reach, struct opal_reason *reason);
 
+/* settings.c: a file's "-x entry". */
+weft_status mca_settings_add_export(const char *entry, enum mca_source source, const char *origin,
+                                    struct opal_reason *reason);
+
 /* globals.c */
 extern const struct mca_param mca_global_params[];
 

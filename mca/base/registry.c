@@ -1,3 +1,4 @@
+/* The tables of parameters, and the value that the settings give each. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,9 +17,9 @@ struct table {
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
 static struct table *tables;
 
-/* Which of two values on one command line was meant is anybody's guess. */
-static const struct mca_setting *rival_of(const struct mca_setting *chosen,
-                                          const struct mca_param *param)
+/* Another value for the parameter on the command line. That is an error: either may be meant. */
+static const struct mca_setting *find_conflict(const struct mca_setting *chosen,
+                                               const struct mca_param *param)
 {
     if (chosen->source != MCA_FROM_COMMAND_LINE)
         return NULL;
@@ -40,10 +41,10 @@ static weft_status resolve(const struct mca_param *param)
     const struct mca_setting *setting = mca_setting_for(param);
     if (!setting)
         return WEFT_OK;
-    const struct mca_setting *rival = rival_of(setting, param);
-    if (rival) {
+    const struct mca_setting *conflict = find_conflict(setting, param);
+    if (conflict) {
         opal_log("the command line sets %s to both \"%s\" and \"%s\"; keep one", param->name,
-                 rival->value, setting->value);
+                 conflict->value, setting->value);
         return WEFT_ERR_INVALID;
     }
     if (mca_value_parse(param, setting->value, &reason) == WEFT_OK)
@@ -87,14 +88,14 @@ static weft_status init_status;
 static void init(void)
 {
     struct opal_reason reason;
-    const weft_status gathered = mca_settings_gather(&reason);
-    if (gathered != WEFT_OK)
+    const weft_status loaded = mca_settings_load(&reason);
+    if (loaded != WEFT_OK)
         opal_log_once("mca_settings", "%s", reason.text);
     /* Even after an error, so that every parameter has a value. */
     const weft_status globals = mca_register(mca_global_params, NULL);
     const weft_status frameworks = mca_register(mca_framework_params, NULL);
     const weft_status linked = mca_register_linked();
-    if (gathered != WEFT_OK || globals != WEFT_OK || frameworks != WEFT_OK || linked != WEFT_OK)
+    if (loaded != WEFT_OK || globals != WEFT_OK || frameworks != WEFT_OK || linked != WEFT_OK)
         init_status = WEFT_ERR_INVALID;
 }
 
@@ -157,7 +158,8 @@ bool mca_param_is_set(const char *name)
     return mca_param_text(name) != NULL;
 }
 
-/* mpirun passes on in the environment what it read from a file, which this process has read too. */
+/* A rank gets mpirun's settings in its environment, even those from files. If it has read the same
+ * value in a file, that is the origin to show. */
 static const char *first_origin(const struct mca_param_info *info)
 {
     if (!info->setting)

@@ -1,4 +1,5 @@
-/* What the user asked for, from every source, before any table gives it a meaning. Settings are
+/* A setting is a name and a text that the user gave, from any source; a parameter is a row of a
+ * table that gives it a type and a meaning. Settings are
  * added by one thread before mca_init, and by mca_init; afterwards they are constant. */
 #ifndef MCA_BASE_SETTINGS_H
 #define MCA_BASE_SETTINGS_H
@@ -61,7 +62,7 @@ OPAL_API bool mca_param_answers_to(const struct mca_param *param, const char *na
 OPAL_API const char *mca_site_directory(void);
 
 /* For mca_init: the environment and the usual files. */
-weft_status mca_settings_gather(struct opal_reason *reason);
+weft_status mca_settings_load(struct opal_reason *reason);
 
 /* Forgets them all. Only before mca_init, whose parameters point into them. */
 void mca_settings_clear(void);

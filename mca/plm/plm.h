@@ -13,7 +13,7 @@ struct plm_host {
     uint32_t part;     /* of an allocation that has several, counted from 1; otherwise 0 */
 };
 
-/* Gathers the command. Strings are copied. */
+/* What a component builds its command with. Strings are copied. */
 struct plm_command {
     void (*add_word)(struct plm_command *command, const char *word);
     /* "NAME=value" for the command's environment, or a bare "NAME" to leave it out. */

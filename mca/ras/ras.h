@@ -7,7 +7,7 @@
 
 enum { RAS_NAME_MAX = 255, RAS_HOSTS_MAX = 1 << 20, RAS_SLOTS_MAX = 1 << 24 };
 
-/* One line of a hostfile, or one entry of a list. */
+/* One naming of a host: a line of a hostfile, or an entry of a list. */
 struct ras_mention {
     const char *name;
     const char *login; /* or NULL */

@@ -83,7 +83,7 @@ bool *orte_find_local_hosts(const struct ras_hosts *hosts)
         found += mark(&search, "localhost");
     if (found < hosts->count)
         mark_by_address(&search);
-    /* Another port or user is somewhere that only the launch agent can reach. */
+    /* With another port or user, as for a container's sshd, the launch agent must be used. */
     for (size_t i = 0; i < hosts->count; i++) {
         const struct ras_host *host = hosts->hosts[i];
         if (search.is_local[i] &&

@@ -8,9 +8,10 @@
         .help = (title), .kind = ORTE_OPTION_HEADING \
     }
 #define JOB(kind_, member) \
-    .kind = ORTE_OPTION_##kind_, .offset = offsetof(struct orte_request, member)
-#define APP(kind_, member) \
-    .kind = ORTE_OPTION_##kind_, .in_section = true, .offset = offsetof(struct orte_section, member)
+    .kind = ORTE_OPTION_##kind_, .offset = offsetof(struct orte_cmdline, member)
+#define APP(kind_, member)                            \
+    .kind = ORTE_OPTION_##kind_, .per_program = true, \
+    .offset = offsetof(struct orte_program_args, member)
 #define IGNORED .kind = ORTE_OPTION_IGNORED
 #define NOTICE .kind = ORTE_OPTION_NOTICE
 

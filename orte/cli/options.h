@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "orte/cli/request.h"
+#include "orte/cli/cmdline.h"
 
 /* Each says what is at the option's `offset`. */
 enum orte_option_kind {
@@ -26,7 +26,7 @@ struct orte_option {
     const char *arguments; /* one word for each, or "[=WORD]" for one that may follow a '=' */
     const char *help;
     enum orte_option_kind kind;
-    bool in_section; /* `offset` is into struct orte_section, not struct orte_request */
+    bool per_program; /* `offset` is into struct orte_program_args, not struct orte_cmdline */
     size_t offset;
     const char *implied;
     const char *parameter;

@@ -3,11 +3,11 @@
 #ifndef ORTE_CLI_PLACEMENT_H
 #define ORTE_CLI_PLACEMENT_H
 
-#include "orte/cli/request.h"
+#include "orte/cli/cmdline.h"
 #include "orte/map/mapper.h"
 
-/* Sets the mapping's policy, and its demands apart from their offers, in the arena. */
-weft_status orte_choose_placement(const struct orte_request *request, struct orte_mapping *mapping,
+/* Sets the mapping's policy, and its needs apart from the allowed hosts, in the arena. */
+weft_status orte_choose_placement(const struct orte_cmdline *cmdline, struct orte_mapping *mapping,
                                   struct opal_reason *reason);
 
 #endif

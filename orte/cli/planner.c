@@ -12,11 +12,12 @@
 #include "orte/cli/display.h"
 #include "orte/cli/environment.h"
 #include "orte/cli/hosts.h"
+#include "orte/cli/parameters.h"
 #include "orte/cli/placement.h"
 
 struct planner {
     struct orte_plan plan;
-    const struct orte_request *request;
+    const struct orte_cmdline *cmdline;
     struct orte_mapping mapping;
     struct opal_reason reason;
 };
@@ -46,9 +47,9 @@ static const char *own_prefix(void)
 
 static weft_status plan_input_and_time(struct planner *planner)
 {
-    const struct orte_request *request = planner->request;
+    const struct orte_cmdline *cmdline = planner->cmdline;
     struct orte_plan *plan = &planner->plan;
-    const char *target = request->stdin_target ? request->stdin_target : "0";
+    const char *target = cmdline->stdin_target ? cmdline->stdin_target : "0";
     uint32_t rank = 0;
     if (mca_text_to_count(target, ORTE_RANKS_MAX, &rank))
         plan->stdin_rank = rank;
@@ -58,64 +59,64 @@ static weft_status plan_input_and_time(struct planner *planner)
         return opal_fail(&planner->reason, WEFT_ERR_INVALID,
                          "--stdin takes a rank, all or none, not \"%.100s\"", target);
 
-    const char *timeout = request->timeout ? request->timeout : getenv("MPIEXEC_TIMEOUT");
+    const char *timeout = cmdline->timeout ? cmdline->timeout : getenv("MPIEXEC_TIMEOUT");
     const struct mca_param seconds = {.type = MCA_SECONDS, .value = &plan->timeout};
     if (timeout && *timeout && mca_value_parse(&seconds, timeout, &planner->reason) != WEFT_OK)
         return opal_fail(&planner->reason, WEFT_ERR_INVALID, "%s is \"%.100s\": %s",
-                         request->timeout ? "--timeout" : "MPIEXEC_TIMEOUT", timeout,
+                         cmdline->timeout ? "--timeout" : "MPIEXEC_TIMEOUT", timeout,
                          planner->reason.text);
     return WEFT_OK;
 }
 
 static weft_status plan_output(struct planner *planner)
 {
-    const struct orte_request *request = planner->request;
+    const struct orte_cmdline *cmdline = planner->cmdline;
     struct orte_plan *plan = &planner->plan;
-    plan->output = (struct orte_output){.tag = request->tag_output,
-                                        .rank = request->prepend_rank,
-                                        .timestamp = request->timestamp_output,
-                                        .merge_stderr = request->merge_stderr,
-                                        .directory = absolute(request->output_directory),
-                                        .file = absolute(request->output_file),
-                                        .files_only = request->files_only};
-    plan->report_bindings = request->report_bindings;
-    plan->report_transports = request->report_transports;
-    plan->quiet = request->quiet;
-    if (request->output_directory && request->output_file)
+    plan->output = (struct orte_output){.tag = cmdline->tag_output,
+                                        .rank = cmdline->prepend_rank,
+                                        .timestamp = cmdline->timestamp_output,
+                                        .merge_stderr = cmdline->merge_stderr,
+                                        .directory = absolute(cmdline->output_directory),
+                                        .file = absolute(cmdline->output_file),
+                                        .files_only = cmdline->files_only};
+    plan->report_bindings = cmdline->report_bindings;
+    plan->report_transports = cmdline->report_transports;
+    plan->quiet = cmdline->quiet;
+    if (cmdline->output_directory && cmdline->output_file)
         return opal_fail(&planner->reason, WEFT_ERR_INVALID,
                          "--output takes dir or file, not both");
-    if (request->files_only && !request->output_directory && !request->output_file)
+    if (cmdline->files_only && !cmdline->output_directory && !cmdline->output_file)
         return opal_fail(&planner->reason, WEFT_ERR_INVALID, "--output nocopy needs dir or file");
     return WEFT_OK;
 }
 
-static void plan_apps(const struct orte_request *request, struct orte_plan *plan)
+static void plan_apps(const struct orte_cmdline *cmdline, struct orte_plan *plan)
 {
-    plan->app_count = (uint32_t)request->section_count;
+    plan->app_count = (uint32_t)cmdline->program_count;
     plan->apps = orte_alloc(plan->app_count, sizeof *plan->apps);
     for (uint32_t i = 0; i < plan->app_count; i++) {
-        const struct orte_section *section = &request->sections[i];
+        const struct orte_program_args *program = &cmdline->programs[i];
         plan->apps[i] =
-            (struct orte_app){.argv = section->argv.items,
-                              .wdir = section->wdir ? absolute(section->wdir) : current_directory(),
-                              .wdir_given = section->wdir != NULL,
-                              .path = section->path};
+            (struct orte_app){.argv = program->argv.items,
+                              .wdir = program->wdir ? absolute(program->wdir) : current_directory(),
+                              .wdir_given = program->wdir != NULL,
+                              .path = program->path};
     }
 }
 
-static weft_status read_request(struct planner *planner)
+static weft_status read_cmdline(struct planner *planner)
 {
-    const struct orte_request *request = planner->request;
+    const struct orte_cmdline *cmdline = planner->cmdline;
     struct orte_plan *plan = &planner->plan;
-    plan_apps(request, plan);
-    plan->prefix = request->prefix ? absolute(request->prefix) : own_prefix();
+    plan_apps(cmdline, plan);
+    plan->prefix = cmdline->prefix ? absolute(cmdline->prefix) : own_prefix();
     weft_status status = plan_input_and_time(planner);
     if (status == WEFT_OK)
         status = plan_output(planner);
     if (status == WEFT_OK)
-        status = orte_choose_placement(request, &planner->mapping, &planner->reason);
+        status = orte_choose_placement(cmdline, &planner->mapping, &planner->reason);
     if (status == WEFT_OK)
-        status = orte_plan_environment(request, plan, &planner->reason);
+        status = orte_plan_environment(cmdline, plan, &planner->reason);
     if (status != WEFT_OK)
         return status;
     char *binding = orte_policy_format(&planner->mapping.policy);
@@ -136,10 +137,10 @@ static const char *choose_head_binding(const struct planner *planner)
 
 static weft_status map_and_report(struct planner *planner, const struct orte_machine *machine)
 {
-    const struct orte_request *request = planner->request;
+    const struct orte_cmdline *cmdline = planner->cmdline;
     struct orte_plan *plan = &planner->plan;
     plan->hosts[0].shape = orte_machine_shape(machine);
-    if (request->dry_run && orte_map_needs_shapes(&planner->mapping, plan)) {
+    if (cmdline->dry_run && orte_map_needs_shapes(&planner->mapping, plan)) {
         opal_log("a dry run takes the other hosts to have the CPUs of this one");
         for (uint32_t i = 1; i < plan->host_count; i++)
             plan->hosts[i].shape = plan->hosts[0].shape;
@@ -149,14 +150,15 @@ static weft_status map_and_report(struct planner *planner, const struct orte_mac
         return status;
     if (plan->stdin_rank >= plan->rank_count)
         return opal_fail(&planner->reason, WEFT_ERR_INVALID, "--stdin %s: the last rank is %u",
-                         request->stdin_target, plan->rank_count - 1);
-    if (planner->mapping.overflowed && !plan->quiet && !planner->mapping.policy.cpus_per_rank)
+                         cmdline->stdin_target, plan->rank_count - 1);
+    if (planner->mapping.is_oversubscribed && !plan->quiet &&
+        !planner->mapping.policy.cpus_per_rank)
         opal_log("%u ranks will share %u core%s; --oversubscribe or -q leaves out this notice",
                  plan->hosts[0].rank_count, plan->hosts[0].shape.count[ORTE_CORE],
                  plan->hosts[0].shape.count[ORTE_CORE] == 1 ? "" : "s");
-    if (request->display_allocation)
+    if (cmdline->display_allocation)
         orte_display_allocation(plan, stdout);
-    if (request->display_map || request->dry_run)
+    if (cmdline->display_map || cmdline->dry_run)
         status = orte_display_map(plan, machine, stdout, &planner->reason);
     fflush(stdout);
     return status;
@@ -182,8 +184,8 @@ static void drop_idle_hosts(struct orte_mapping *mapping, struct orte_plan *plan
     for (uint32_t i = 0; plan->ranks && i < plan->rank_count; i++)
         moved[plan->ranks[i].host] = 1;
     for (uint32_t app = 0; !plan->ranks && app < plan->app_count; app++)
-        for (uint32_t i = 0; i < mapping->demands[app].offer_count; i++)
-            moved[mapping->demands[app].offers[i].host] = 1;
+        for (uint32_t i = 0; i < mapping->needs[app].allowed_count; i++)
+            moved[mapping->needs[app].allowed[i].host] = 1;
     uint32_t kept = 0;
     for (uint32_t i = 0; i < plan->host_count; i++)
         if (i == 0 || moved[i]) {
@@ -195,45 +197,45 @@ static void drop_idle_hosts(struct orte_mapping *mapping, struct orte_plan *plan
     for (uint32_t i = 0; plan->ranks && i < plan->rank_count; i++)
         plan->ranks[i].host = moved[plan->ranks[i].host];
     for (uint32_t app = 0; !plan->ranks && app < plan->app_count; app++)
-        for (uint32_t i = 0; i < mapping->demands[app].offer_count; i++)
-            mapping->demands[app].offers[i].host = moved[mapping->demands[app].offers[i].host];
+        for (uint32_t i = 0; i < mapping->needs[app].allowed_count; i++)
+            mapping->needs[app].allowed[i].host = moved[mapping->needs[app].allowed[i].host];
 }
 
 /* The flags that a parameter can turn on as well as an option. */
-static void take_flags_from_parameters(struct orte_request *request)
+static void take_flags_from_parameters(struct orte_cmdline *cmdline)
 {
-    request->tag_output |= mca_globals.tag_output;
-    request->timestamp_output |= mca_globals.timestamp_output;
-    request->merge_stderr |= mca_globals.merge_stderr;
-    request->report_bindings |= mca_globals.report_bindings;
-    request->display_map |= mca_globals.display_map;
-    request->display_allocation |= mca_globals.display_allocation;
-    request->dry_run |= mca_globals.dry_run;
-    request->quiet |= mca_globals.quiet;
-    request->no_local |= mca_globals.no_local;
-    request->use_hwthreads |= mca_globals.use_hwthreads;
-    request->forward_environment |= mca_globals.forward_environment;
+    cmdline->tag_output |= mca_globals.tag_output;
+    cmdline->timestamp_output |= mca_globals.timestamp_output;
+    cmdline->merge_stderr |= mca_globals.merge_stderr;
+    cmdline->report_bindings |= mca_globals.report_bindings;
+    cmdline->display_map |= mca_globals.display_map;
+    cmdline->display_allocation |= mca_globals.display_allocation;
+    cmdline->dry_run |= mca_globals.dry_run;
+    cmdline->quiet |= mca_globals.quiet;
+    cmdline->no_local |= mca_globals.no_local;
+    cmdline->use_hwthreads |= mca_globals.use_hwthreads;
+    cmdline->forward_environment |= mca_globals.forward_environment;
 }
 
-struct orte_plan *orte_make_plan(struct orte_request *request)
+struct orte_plan *orte_make_plan(struct orte_cmdline *cmdline)
 {
     struct planner *planner = orte_alloc(1, sizeof *planner);
     struct orte_plan *plan = &planner->plan;
-    planner->request = request;
+    planner->cmdline = cmdline;
     plan->place = place;
-    if (orte_load_parameters(request) != WEFT_OK)
+    if (orte_load_parameters(cmdline) != WEFT_OK)
         return NULL;
-    take_flags_from_parameters(request);
-    for (size_t i = 0; !request->quiet && i < request->notices.count; i++)
-        opal_log_once(request->notices.items[i], "%s", request->notices.items[i]);
-    if (read_request(planner) != WEFT_OK) {
+    take_flags_from_parameters(cmdline);
+    for (size_t i = 0; !cmdline->quiet && i < cmdline->notices.count; i++)
+        opal_log_once(cmdline->notices.items[i], "%s", cmdline->notices.items[i]);
+    if (read_cmdline(planner) != WEFT_OK) {
         opal_log("%s", planner->reason.text);
         return NULL;
     }
-    if (orte_gather_hosts(request, &planner->mapping, plan) != WEFT_OK)
+    if (orte_choose_hosts(cmdline, &planner->mapping, plan) != WEFT_OK)
         return NULL;
     plan->head_binding = choose_head_binding(planner);
-    if ((request->dry_run || !orte_map_needs_shapes(&planner->mapping, plan)) &&
+    if ((cmdline->dry_run || !orte_map_needs_shapes(&planner->mapping, plan)) &&
         place(plan) != WEFT_OK)
         return NULL;
     drop_idle_hosts(&planner->mapping, plan);

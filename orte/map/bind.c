@@ -19,8 +19,8 @@ struct layout {
     const struct orte_objects *cpus;
     struct place *places;
     uint32_t count;
-    uint32_t *loads;      /* a counter for each hardware thread, or anything larger */
-    uint32_t *home_loads; /* likewise */
+    uint32_t *loads;      /* ranks on each object; long enough for any level */
+    uint32_t *home_loads; /* the same for the homes */
     bool overloaded;
     bool out_of_memory;
 };
@@ -167,7 +167,8 @@ static uint32_t first_touched(const struct orte_objects *objects, hwloc_const_bi
     return i;
 }
 
-/* --rank-by: to fill is to go along the CPUs; an object is to go round the objects of its kind. */
+/* Orders the places for --rank-by: `fill` numbers the ranks along the CPUs, and an object such as
+ * `socket` numbers them round-robin over the objects of that kind. */
 static void renumber(struct layout *layout, int map_by)
 {
     int rank_by = layout->policy->rank_by == ORTE_BY_SPAN ? map_by : layout->policy->rank_by;
@@ -218,7 +219,7 @@ static weft_status lay_out(struct layout *layout, struct opal_reason *reason)
         return WEFT_OK;
     if (map_by == ORTE_BY_DEFAULT && orte_is_level(policy->bind_to) && !policy->cpus_per_rank)
         map_by = layout->count <= 2 ? ORTE_CORE : ORTE_NUMA;
-    /* Without a wish to honour, a crowded host is left to the kernel. */
+    /* Unless binding was asked for, more ranks than CPUs are not bound. */
     if (!is_asked_for && layout->count > layout->cpus->count)
         layout->overloaded = true;
     else if (is_asked_for || orte_is_level(map_by))

@@ -45,10 +45,10 @@ static int depth_of(hwloc_topology_t topology, int level)
     static const hwloc_obj_type_t types[ORTE_LEVELS] = {
         HWLOC_OBJ_PACKAGE, HWLOC_OBJ_NUMANODE, HWLOC_OBJ_L3CACHE, HWLOC_OBJ_L2CACHE,
         HWLOC_OBJ_L1CACHE, HWLOC_OBJ_CORE,     HWLOC_OBJ_PU};
-    /* Virtual machines often hide a level. Its nearest kin stands in. */
-    static const int stand_ins[ORTE_LEVELS] = {-1,        ORTE_PACKAGE,  ORTE_NUMA, ORTE_CORE,
+    /* Virtual machines often hide a level. The most similar level then takes its place. */
+    static const int fallbacks[ORTE_LEVELS] = {-1,        ORTE_PACKAGE,  ORTE_NUMA, ORTE_CORE,
                                                ORTE_CORE, ORTE_HWTHREAD, -1};
-    for (; level >= 0; level = stand_ins[level])
+    for (; level >= 0; level = fallbacks[level])
         if (hwloc_get_nbobjs_by_type(topology, types[level]) > 0)
             return hwloc_get_type_depth(topology, types[level]);
     return 0;

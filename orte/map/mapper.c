@@ -4,12 +4,12 @@
 
 #include "orte/map/arena.h"
 
-/* One host, while one app is mapped. */
-struct bin {
+/* How many ranks of one app a host gets. */
+struct tally {
     uint32_t host;
     uint32_t room;   /* free slots */
-    uint32_t limit;  /* for the present deal */
-    uint32_t weight; /* how many it takes at each turn of that */
+    uint32_t limit;  /* the `count` at which `distribute` stops */
+    uint32_t weight; /* how many ranks it takes in each round of `distribute` */
     uint32_t count;
 };
 
@@ -18,9 +18,9 @@ struct mapper {
     const struct orte_policy *policy;
     struct orte_plan *plan;
     struct opal_reason *reason;
-    const struct orte_demand *demand;
-    struct bin *bins;
-    uint32_t bin_count;
+    const struct orte_app_needs *needs;
+    struct tally *tallies;
+    uint32_t tally_count;
 };
 
 /* The level that orders the ranks across all hosts, or something that is not a level. */
@@ -39,8 +39,8 @@ bool orte_map_needs_shapes(const struct orte_mapping *mapping, const struct orte
         (orte_is_level(policy->map_by) && (policy->per_object || policy->map_span));
     const bool counts_slots = mapping->default_slots.by != ORTE_BY_SLOT;
     for (uint32_t app = 0; !mapping->listed && app < plan->app_count; app++)
-        for (uint32_t i = 0; i < mapping->demands[app].offer_count; i++) {
-            const uint32_t host = mapping->demands[app].offers[i].host;
+        for (uint32_t i = 0; i < mapping->needs[app].allowed_count; i++) {
+            const uint32_t host = mapping->needs[app].allowed[i].host;
             if (host != 0 &&
                 (counts_objects || (counts_slots && mapping->capacities[host].is_undeclared)))
                 return true;
@@ -48,30 +48,30 @@ bool orte_map_needs_shapes(const struct orte_mapping *mapping, const struct orte
     return false;
 }
 
-static uint32_t less(uint32_t a, uint32_t b)
+static uint32_t minus_or_zero(uint32_t a, uint32_t b)
 {
     return a > b ? a - b : 0;
 }
 
-/* Goes round the bins until `wanted` ranks are dealt or all are at their limit, and returns how
+/* Goes round the hosts until `wanted` ranks are placed or all are at their limit, and returns how
  * many are left. If `ranks` is given, each one's host is noted there. */
-static uint32_t deal(const struct mapper *mapper, uint32_t wanted, struct orte_rank *ranks)
+static uint32_t distribute(const struct mapper *mapper, uint32_t wanted, struct orte_rank *ranks)
 {
-    uint32_t open_count = mapper->bin_count;
+    uint32_t open_count = mapper->tally_count;
     uint32_t *open = orte_alloc(open_count, sizeof *open);
     for (uint32_t i = 0; i < open_count; i++)
         open[i] = i;
     while (wanted > 0 && open_count > 0) {
         uint32_t kept = 0;
         for (uint32_t i = 0; i < open_count; i++) {
-            struct bin *bin = &mapper->bins[open[i]];
-            const uint32_t share =
-                (uint32_t)opal_min(opal_min(wanted, bin->weight), less(bin->limit, bin->count));
+            struct tally *tally = &mapper->tallies[open[i]];
+            const uint32_t share = (uint32_t)opal_min(opal_min(wanted, tally->weight),
+                                                      minus_or_zero(tally->limit, tally->count));
             for (uint32_t k = 0; ranks && k < share; k++)
-                (ranks++)->host = bin->host;
-            bin->count += share;
+                (ranks++)->host = tally->host;
+            tally->count += share;
             wanted -= share;
-            if (bin->count < bin->limit)
+            if (tally->count < tally->limit)
                 open[kept++] = open[i];
         }
         open_count = kept;
@@ -84,54 +84,56 @@ static uint32_t objects_on(const struct mapper *mapper, uint32_t host, int by)
     return orte_is_level(by) ? (uint32_t)opal_max(mapper->plan->hosts[host].shape.count[by], 1) : 1;
 }
 
-static void gather_bins(struct mapper *mapper)
+static void start_tallies(struct mapper *mapper)
 {
     const struct orte_policy *policy = mapper->policy;
     const bool goes_round =
         policy->map_span || (policy->map_by == ORTE_BY_NODE && !policy->per_object);
-    mapper->bins = orte_alloc(mapper->demand->offer_count, sizeof *mapper->bins);
-    mapper->bin_count = 0;
-    for (uint32_t i = 0; i < mapper->demand->offer_count; i++) {
-        const struct orte_offer *offer = &mapper->demand->offers[i];
-        const struct orte_host *host = &mapper->plan->hosts[offer->host];
-        if (offer->host == 0 && policy->no_local)
+    mapper->tallies = orte_alloc(mapper->needs->allowed_count, sizeof *mapper->tallies);
+    mapper->tally_count = 0;
+    for (uint32_t i = 0; i < mapper->needs->allowed_count; i++) {
+        const struct orte_allowed_host *allowed = &mapper->needs->allowed[i];
+        const struct orte_host *host = &mapper->plan->hosts[allowed->host];
+        if (allowed->host == 0 && policy->no_local)
             continue;
-        mapper->bins[mapper->bin_count++] = (struct bin){
-            .host = offer->host,
-            .room = (uint32_t)opal_min(offer->limit, less(host->slots, host->rank_count)),
-            .weight = goes_round ? objects_on(mapper, offer->host, policy->map_by) : ORTE_NO_LIMIT};
+        mapper->tallies[mapper->tally_count++] =
+            (struct tally){.host = allowed->host,
+                           .room = (uint32_t)opal_min(allowed->limit,
+                                                      minus_or_zero(host->slots, host->rank_count)),
+                           .weight = goes_round ? objects_on(mapper, allowed->host, policy->map_by)
+                                                : ORTE_NO_LIMIT};
     }
 }
 
 /* A job on this host alone, where nobody has declared slots, may have more ranks than cores. */
-static bool may_overflow(const struct mapper *mapper, uint32_t host)
+static bool may_oversubscribe(const struct mapper *mapper, uint32_t host)
 {
-    return host == 0 && mapper->bin_count == 1 && mapper->mapping->capacities[0].is_undeclared &&
+    return host == 0 && mapper->tally_count == 1 && mapper->mapping->capacities[0].is_undeclared &&
            mapper->mapping->default_slots.by == ORTE_BY_DEFAULT &&
            mapper->policy->oversubscription == ORTE_OVERSUBSCRIBE_UNSAID;
 }
 
-static const char *describe_slots(const struct mapper *mapper, const struct bin *bin)
+static const char *describe_slots(const struct mapper *mapper, const struct tally *tally)
 {
-    const struct orte_host *host = &mapper->plan->hosts[bin->host];
-    const char *text =
-        orte_text("%.100s has %u%s", host->name, bin->room, bin->room < host->slots ? " left" : "");
+    const struct orte_host *host = &mapper->plan->hosts[tally->host];
+    const char *text = orte_text("%.100s has %u%s", host->name, tally->room,
+                                 tally->room < host->slots ? " left" : "");
     if (host->shape.count[ORTE_CORE] == 0)
         return text;
     return orte_text("%s (%u cores, %u hardware threads)", text, host->shape.count[ORTE_CORE],
                      host->shape.count[ORTE_HWTHREAD]);
 }
 
-static weft_status refuse(const struct mapper *mapper, uint32_t wanted, const struct bin *bins,
+static weft_status refuse(const struct mapper *mapper, uint32_t wanted, const struct tally *tallies,
                           uint32_t count)
 {
     enum { SHOWN = 3 };
     uint64_t slots = 0;
     const char *hosts = "";
     for (uint32_t i = 0; i < count; i++) {
-        slots += bins[i].room;
+        slots += tallies[i].room;
         if (i < SHOWN)
-            hosts = orte_text("%s%s%s", hosts, i ? ", " : "", describe_slots(mapper, &bins[i]));
+            hosts = orte_text("%s%s%s", hosts, i ? ", " : "", describe_slots(mapper, &tallies[i]));
     }
     return opal_fail(mapper->reason, WEFT_ERR_LIMIT,
                      "not enough slots: %u ranks for %ju. %s%s. Add --oversubscribe, or declare "
@@ -139,29 +141,29 @@ static weft_status refuse(const struct mapper *mapper, uint32_t wanted, const st
                      wanted, (uintmax_t)slots, hosts, count > SHOWN ? ", and so on" : "");
 }
 
-static weft_status check_host_total(const struct mapper *mapper, const struct bin *bin)
+static weft_status check_host_total(const struct mapper *mapper, const struct tally *tally)
 {
-    const struct orte_host *host = &mapper->plan->hosts[bin->host];
-    if (bin->count + host->rank_count <= ORTE_HOST_RANKS_MAX)
+    const struct orte_host *host = &mapper->plan->hosts[tally->host];
+    if (tally->count + host->rank_count <= ORTE_HOST_RANKS_MAX)
         return WEFT_OK;
     return opal_fail(mapper->reason, WEFT_ERR_LIMIT, "%u ranks on %s: a host can have at most %d",
-                     bin->count + host->rank_count, host->name, ORTE_HOST_RANKS_MAX);
+                     tally->count + host->rank_count, host->name, ORTE_HOST_RANKS_MAX);
 }
 
-/* For counts that the user set host by host. */
-static weft_status check_room(const struct mapper *mapper, const struct bin *bin)
+/* For -N, ppr, seq and rankfiles, which fix the count of each host. */
+static weft_status check_room(const struct mapper *mapper, const struct tally *tally)
 {
-    const struct orte_capacity *capacity = &mapper->mapping->capacities[bin->host];
-    const struct orte_host *host = &mapper->plan->hosts[bin->host];
-    if (capacity->max_slots && bin->count > less(capacity->max_slots, host->rank_count))
+    const struct orte_capacity *capacity = &mapper->mapping->capacities[tally->host];
+    const struct orte_host *host = &mapper->plan->hosts[tally->host];
+    if (capacity->max_slots && tally->count > minus_or_zero(capacity->max_slots, host->rank_count))
         return opal_fail(mapper->reason, WEFT_ERR_LIMIT, "%u ranks on %s exceed its max_slots=%u",
-                         bin->count + host->rank_count, host->name, capacity->max_slots);
-    if (bin->count <= bin->room || capacity->is_implied ||
+                         tally->count + host->rank_count, host->name, capacity->max_slots);
+    if (tally->count <= tally->room || capacity->is_implied ||
         mapper->policy->oversubscription == ORTE_OVERSUBSCRIBE)
         return WEFT_OK;
-    if (!may_overflow(mapper, bin->host))
-        return refuse(mapper, bin->count, bin, 1);
-    mapper->mapping->overflowed = true;
+    if (!may_oversubscribe(mapper, tally->host))
+        return refuse(mapper, tally->count, tally, 1);
+    mapper->mapping->is_oversubscribed = true;
     return WEFT_OK;
 }
 
@@ -180,52 +182,52 @@ static weft_status count_by_pattern(const struct mapper *mapper, uint32_t *count
 {
     const struct orte_policy *policy = mapper->policy;
     uint64_t total = 0;
-    for (uint32_t i = 0; i < mapper->bin_count; i++) {
-        struct bin *bin = &mapper->bins[i];
+    for (uint32_t i = 0; i < mapper->tally_count; i++) {
+        struct tally *tally = &mapper->tallies[i];
         const uint64_t quota =
-            mapper->demand->per_host
-                ? mapper->demand->per_host
-                : (uint64_t)policy->per_object * objects_on(mapper, bin->host, policy->map_by);
-        bin->limit = (uint32_t)opal_min(quota, ORTE_NO_LIMIT);
+            mapper->needs->per_host
+                ? mapper->needs->per_host
+                : (uint64_t)policy->per_object * objects_on(mapper, tally->host, policy->map_by);
+        tally->limit = (uint32_t)opal_min(quota, ORTE_NO_LIMIT);
         total += quota;
     }
-    const uint64_t wanted = mapper->demand->rank_count ? mapper->demand->rank_count : total;
+    const uint64_t wanted = mapper->needs->rank_count ? mapper->needs->rank_count : total;
     weft_status status = check_total(mapper, wanted);
     *count = (uint32_t)wanted;
-    if (status == WEFT_OK && deal(mapper, *count, NULL) > 0)
+    if (status == WEFT_OK && distribute(mapper, *count, NULL) > 0)
         return opal_fail(mapper->reason, WEFT_ERR_LIMIT,
                          "%u ranks were asked for, but -N or ppr allows %ju on these %u hosts",
-                         *count, (uintmax_t)total, mapper->bin_count);
-    for (uint32_t i = 0; status == WEFT_OK && i < mapper->bin_count; i++)
-        status = check_room(mapper, &mapper->bins[i]);
+                         *count, (uintmax_t)total, mapper->tally_count);
+    for (uint32_t i = 0; status == WEFT_OK && i < mapper->tally_count; i++)
+        status = check_room(mapper, &mapper->tallies[i]);
     return status;
 }
 
 static weft_status count_by_slots(const struct mapper *mapper, uint32_t *count)
 {
     uint64_t total = 0;
-    for (uint32_t i = 0; i < mapper->bin_count; i++)
-        total += mapper->bins[i].limit = mapper->bins[i].room;
-    const uint64_t wanted = mapper->demand->rank_count ? mapper->demand->rank_count : total;
+    for (uint32_t i = 0; i < mapper->tally_count; i++)
+        total += mapper->tallies[i].limit = mapper->tallies[i].room;
+    const uint64_t wanted = mapper->needs->rank_count ? mapper->needs->rank_count : total;
     const weft_status status = check_total(mapper, wanted);
     *count = (uint32_t)wanted;
-    const uint32_t extra = status == WEFT_OK ? deal(mapper, *count, NULL) : 0;
+    const uint32_t extra = status == WEFT_OK ? distribute(mapper, *count, NULL) : 0;
     if (extra == 0)
         return status;
-    if (may_overflow(mapper, mapper->bins[0].host))
-        mapper->mapping->overflowed = true;
+    if (may_oversubscribe(mapper, mapper->tallies[0].host))
+        mapper->mapping->is_oversubscribed = true;
     else if (mapper->policy->oversubscription != ORTE_OVERSUBSCRIBE)
-        return refuse(mapper, *count, mapper->bins, mapper->bin_count);
-    for (uint32_t i = 0; i < mapper->bin_count; i++) {
-        struct bin *bin = &mapper->bins[i];
-        const struct orte_host *host = &mapper->plan->hosts[bin->host];
-        const uint32_t max_slots = mapper->mapping->capacities[bin->host].max_slots;
-        bin->limit = max_slots ? less(max_slots, host->rank_count) : ORTE_NO_LIMIT;
+        return refuse(mapper, *count, mapper->tallies, mapper->tally_count);
+    for (uint32_t i = 0; i < mapper->tally_count; i++) {
+        struct tally *tally = &mapper->tallies[i];
+        const struct orte_host *host = &mapper->plan->hosts[tally->host];
+        const uint32_t max_slots = mapper->mapping->capacities[tally->host].max_slots;
+        tally->limit = max_slots ? minus_or_zero(max_slots, host->rank_count) : ORTE_NO_LIMIT;
         /* slots=0 is how people keep ranks off the head node. */
-        bin->limit = host->slots ? bin->limit : 0;
-        bin->weight = 1;
+        tally->limit = host->slots ? tally->limit : 0;
+        tally->weight = 1;
     }
-    const uint32_t left = deal(mapper, extra, NULL);
+    const uint32_t left = distribute(mapper, extra, NULL);
     if (left > 0)
         return opal_fail(mapper->reason, WEFT_ERR_LIMIT,
                          "%u ranks were asked for, but max_slots and slots=0 allow only %u", *count,
@@ -240,28 +242,28 @@ static void number_ranks(const struct mapper *mapper, uint32_t count, struct ort
     if (by == ORTE_BY_DEFAULT && !policy->per_object)
         by = policy->map_by;
     const bool goes_round = by == ORTE_BY_NODE || spanned_level(policy) != ORTE_BY_NONE;
-    for (uint32_t i = 0; i < mapper->bin_count; i++) {
-        struct bin *bin = &mapper->bins[i];
-        mapper->plan->hosts[bin->host].rank_count += bin->count;
-        bin->limit = bin->count;
-        bin->count = 0;
-        bin->weight =
-            goes_round ? objects_on(mapper, bin->host, spanned_level(policy)) : ORTE_NO_LIMIT;
+    for (uint32_t i = 0; i < mapper->tally_count; i++) {
+        struct tally *tally = &mapper->tallies[i];
+        mapper->plan->hosts[tally->host].rank_count += tally->count;
+        tally->limit = tally->count;
+        tally->count = 0;
+        tally->weight =
+            goes_round ? objects_on(mapper, tally->host, spanned_level(policy)) : ORTE_NO_LIMIT;
     }
-    deal(mapper, count, ranks);
+    distribute(mapper, count, ranks);
 }
 
 static weft_status map_app(struct mapper *mapper, struct orte_rank **ranks, uint32_t *count)
 {
-    gather_bins(mapper);
-    if (mapper->bin_count == 0)
+    start_tallies(mapper);
+    if (mapper->tally_count == 0)
         return opal_fail(mapper->reason, WEFT_ERR_INVALID,
                          "--nolocal leaves no host to run on; name others with --host");
-    weft_status status = mapper->demand->per_host || mapper->policy->per_object
+    weft_status status = mapper->needs->per_host || mapper->policy->per_object
                              ? count_by_pattern(mapper, count)
                              : count_by_slots(mapper, count);
-    for (uint32_t i = 0; status == WEFT_OK && i < mapper->bin_count; i++)
-        status = check_host_total(mapper, &mapper->bins[i]);
+    for (uint32_t i = 0; status == WEFT_OK && i < mapper->tally_count; i++)
+        status = check_host_total(mapper, &mapper->tallies[i]);
     if (status != WEFT_OK)
         return status;
     *ranks = orte_alloc(*count, sizeof **ranks);
@@ -274,7 +276,7 @@ static weft_status take_listed(const struct mapper *mapper, struct orte_rank **r
 {
     const struct orte_mapping *mapping = mapper->mapping;
     const uint32_t left = mapping->listed_count - mapper->plan->rank_count;
-    *count = mapper->demand->rank_count ? mapper->demand->rank_count : left;
+    *count = mapper->needs->rank_count ? mapper->needs->rank_count : left;
     if (*count > left || *count == 0)
         return opal_fail(mapper->reason, WEFT_ERR_LIMIT, "the %s has no place for rank %u",
                          mapper->policy->map_by == ORTE_BY_RANKFILE ? "rankfile" : "list of hosts",
@@ -286,18 +288,18 @@ static weft_status take_listed(const struct mapper *mapper, struct orte_rank **r
 static weft_status check_listed(const struct mapper *mapper)
 {
     const struct orte_plan *plan = mapper->plan;
-    struct bin *bins = orte_alloc(plan->host_count, sizeof *bins);
+    struct tally *tallies = orte_alloc(plan->host_count, sizeof *tallies);
     for (uint32_t rank = 0; rank < plan->rank_count; rank++)
-        bins[plan->ranks[rank].host].count++;
+        tallies[plan->ranks[rank].host].count++;
     weft_status status = WEFT_OK;
     for (uint32_t i = 0; status == WEFT_OK && i < plan->host_count; i++) {
-        bins[i].host = i;
-        bins[i].room =
+        tallies[i].host = i;
+        tallies[i].room =
             mapper->mapping->capacities[i].is_undeclared ? ORTE_NO_LIMIT : plan->hosts[i].slots;
-        status = check_room(mapper, &bins[i]);
+        status = check_room(mapper, &tallies[i]);
         if (status == WEFT_OK)
-            status = check_host_total(mapper, &bins[i]);
-        plan->hosts[i].rank_count = bins[i].count;
+            status = check_host_total(mapper, &tallies[i]);
+        plan->hosts[i].rank_count = tallies[i].count;
     }
     return status;
 }
@@ -341,7 +343,7 @@ weft_status orte_map(struct orte_mapping *mapping, struct orte_plan *plan,
     count_slots(mapping, plan);
     for (uint32_t i = 0; i < plan->app_count; i++) {
         struct orte_app *app = &plan->apps[i];
-        mapper.demand = &mapping->demands[i];
+        mapper.needs = &mapping->needs[i];
         app->first_rank = plan->rank_count;
         const weft_status status = mapping->listed
                                        ? take_listed(&mapper, &ranks_of[i], &app->rank_count)

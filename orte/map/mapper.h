@@ -11,30 +11,31 @@ struct orte_capacity {
     uint32_t slots;
     uint32_t max_slots; /* holds even under --oversubscribe; 0 for no limit */
     bool is_undeclared; /* nothing was declared: it has the default number of slots */
-    bool is_implied;    /* only by naming it in --host, which a count for each host overrides */
+    bool is_implied;    /* --host names it without a count, so -N and ppr may exceed `slots` */
 };
 
 /* A host that one app may use. */
-struct orte_offer {
+struct orte_allowed_host {
     uint32_t host;
     uint32_t limit; /* the app's own count of slots there, or ORTE_NO_LIMIT */
 };
 
-struct orte_demand {
+/* What the command line asks for one app. */
+struct orte_app_needs {
     uint32_t rank_count; /* 0 for as many as fit */
     uint32_t per_host;   /* -N, or 0 */
-    struct orte_offer *offers;
-    uint32_t offer_count;
+    struct orte_allowed_host *allowed;
+    uint32_t allowed_count;
 };
 
 struct orte_mapping {
     struct orte_policy policy;
     struct orte_default_slots default_slots;
     struct orte_capacity *capacities; /* one for each host of the plan */
-    struct orte_demand *demands;      /* one for each app */
+    struct orte_app_needs *needs;     /* one for each app */
     struct orte_rank *listed;         /* every rank's place, from a rankfile or seq; or NULL */
     uint32_t listed_count;
-    bool overflowed; /* out: more ranks than this host has cores, without being told to */
+    bool is_oversubscribed; /* out: more ranks than this host has cores, without being told to */
 };
 
 /* Whether the map depends on the shape of a host other than the first. */

@@ -2,12 +2,12 @@
 #ifndef ORTE_MAP_POLICY_H
 #define ORTE_MAP_POLICY_H
 
+#include "orte/map/cpu_list.h"
 #include "orte/plan.h"
 
 enum {
     ORTE_RANKS_MAX = 1 << 24,
-    ORTE_HOST_RANKS_MAX = UINT16_MAX, /* PMIx numbers a host's ranks in 16 bits */
-    ORTE_CPUS_MAX = 1 << 16
+    ORTE_HOST_RANKS_MAX = UINT16_MAX /* PMIx numbers a host's ranks in 16 bits */
 };
 
 /* What a policy goes by: one of enum orte_level, or one of these. */
@@ -72,16 +72,5 @@ struct orte_default_slots {
 /* Takes a number, an object such as "sockets", "none" for 1, or "" for the default. */
 weft_status orte_parse_default_slots(const char *text, struct orte_default_slots *slots,
                                      struct opal_reason *reason);
-
-/* One part of a list of CPUs such as "2,3", "1:0-2" or "0:*;1:0". */
-struct orte_cpu_range {
-    bool in_package;
-    uint32_t package;
-    uint32_t first, last; /* `last` is UINT32_MAX for '*' */
-};
-
-/* Takes the next part; `range` starts as zeros. False if the text is wrong. */
-bool orte_next_cpu_range(const char **text, struct orte_cpu_range *range);
-weft_status orte_check_cpu_list(const char *text, struct opal_reason *reason);
 
 #endif

@@ -29,17 +29,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
                                        .rankfile = "",
                                        .default_slots = ""};
     const struct mca_text text = {"input", (const char *)bytes, length};
-    struct orte_request request = {0};
+    struct orte_cmdline cmdline = {0};
     struct orte_mapping mapping = {0};
     struct opal_reason reason = {""};
-    REQUIRE(orte_parse_command_line(words, &request, &reason) == WEFT_OK);
-    if (orte_parse_appfile(&text, &request, &reason) == WEFT_OK) {
-        REQUIRE(request.section_count > 0 && request.parameters.count % 2 == 0);
-        for (size_t i = 0; i < request.section_count; i++) {
-            const struct orte_strings *argv = &request.sections[i].argv;
+    REQUIRE(orte_parse_command_line(words, &cmdline, &reason) == WEFT_OK);
+    if (orte_parse_appfile(&text, &cmdline, &reason) == WEFT_OK) {
+        REQUIRE(cmdline.program_count > 0 && cmdline.parameters.count % 2 == 0);
+        for (size_t i = 0; i < cmdline.program_count; i++) {
+            const struct orte_strings *argv = &cmdline.programs[i].argv;
             REQUIRE(argv->count > 0 && !argv->items[argv->count]);
         }
-        if (orte_choose_placement(&request, &mapping, &reason) == WEFT_OK)
+        if (orte_choose_placement(&cmdline, &mapping, &reason) == WEFT_OK)
             send_policy(&mapping.policy);
     } else {
         REQUIRE(!strncmp(reason.text, "input", strlen("input")));

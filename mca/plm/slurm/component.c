@@ -20,8 +20,9 @@ static const struct mca_param params[] = {
      .aliases = PLM_TIMEOUT_ALIAS},
     {0}};
 
-/* A daemon needs all of its node's share, whatever the job's own tasks were to get, and srun must
- * pass bytes through unchanged. Variables, unlike options, do not upset an older Slurm. */
+/* srun's environment; a bare name is removed. A daemon needs all that the job has on its node, not
+ * one task's part, and its input and output must pass unchanged. These are variables because an
+ * older srun refuses options that it does not know. */
 static const char *const variables[] = {
     "SLURM_OVERLAP=1",      "SLURM_WHOLE=1",       "SLURM_EXACT",         "SLURM_EXCLUSIVE",
     "SLURM_CPUS_PER_TASK",  "SRUN_CPUS_PER_TASK",  "SLURM_TRES_PER_TASK", "SLURM_NTASKS_PER_CORE",

@@ -13,7 +13,7 @@ struct trial {
     const struct benchmark *benchmark;
     int rank, ranks;
     int size;        /* bytes in a message, or in a collective's block */
-    int operations;  /* how many of the thing measured a step does; 1 unless set_up says more */
+    int operations;  /* in one step, for the figure of one operation; 1 unless set_up says more */
     unsigned round;  /* changes the data from one checked step to the next */
     int root;        /* moves with the round when validating; otherwise 0 */
     bool validating; /* blocks of the v collectives then differ in length */
@@ -33,9 +33,9 @@ struct benchmark {
     enum unit unit;
     int element;       /* sizes are rounded down to a multiple of this; 0 if there is no size */
     const char *sizes; /* a default other than the common one */
-    unsigned shape;    /* for the benchmark's own functions */
+    unsigned traits;   /* flags that only the benchmark's own functions read */
     bool in_pairs;     /* needs two ranks */
-    bool separated;    /* each step is timed alone, after a barrier, and ranks' times averaged */
+    bool timed_singly; /* each step is timed alone, after a barrier, and ranks' times averaged */
     bool threaded;
     void (*set_up)(struct trial *trial);
     void (*fill)(struct trial *trial);

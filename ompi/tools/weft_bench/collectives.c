@@ -1,7 +1,7 @@
 /* The collectives. A size is that of one block: what one rank gives to, or gets from, one other. */
 #include "ompi/tools/weft_bench/bench.h"
 
-enum shape {
+enum trait {
     SENDS_EACH = 1,    /* the send buffer has a block for each rank */
     RECEIVES_EACH = 2, /* the receive buffer has a block from each rank */
     ONLY_ROOT_GETS = 4,
@@ -10,12 +10,12 @@ enum shape {
     PREFIX = 32,    /* reduces over the ranks up to its own */
 };
 
-static bool has(const struct trial *trial, enum shape shape)
+static bool has(const struct trial *trial, enum trait trait)
 {
-    return trial->benchmark->shape & shape;
+    return trial->benchmark->traits & trait;
 }
 
-static int blocks(const struct trial *trial, enum shape each)
+static int blocks(const struct trial *trial, enum trait each)
 {
     return has(trial, each) ? trial->ranks : 1;
 }
@@ -213,14 +213,14 @@ static void scan(struct trial *t)
     MPI_Scan(t->send, t->receive, doubles(t), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
 }
 
-#define COLLECTIVE(call, kind, element_, shape_)                                     \
-    {                                                                                \
-        .name = #call, .group = "collectives", .element = element_, .shape = shape_, \
-        .separated = true, .set_up = set_up, .fill = kind##_fill, .step = call,      \
-        .verify = kind##_verify                                                      \
+#define COLLECTIVE(call, kind, element_, traits_)                                      \
+    {                                                                                  \
+        .name = #call, .group = "collectives", .element = element_, .traits = traits_, \
+        .timed_singly = true, .set_up = set_up, .fill = kind##_fill, .step = call,     \
+        .verify = kind##_verify                                                        \
     }
-#define MOVING(call, shape) COLLECTIVE(call, moving, 1, shape)
-#define SUMMING(call, shape) COLLECTIVE(call, summing, sizeof(double), shape)
+#define MOVING(call, traits) COLLECTIVE(call, moving, 1, traits)
+#define SUMMING(call, traits) COLLECTIVE(call, summing, sizeof(double), traits)
 
 const struct benchmark collective_benchmarks[] = {
     COLLECTIVE(barrier, moving, 0, 0),

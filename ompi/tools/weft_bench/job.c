@@ -87,10 +87,10 @@ static double init_measure(struct trial *trial)
     return init_seconds * 1e6;
 }
 
-/* The shape of a memory benchmark says whether a rank talks to all others, or to the next. */
+/* The traits of a memory benchmark say whether a rank talks to all others, or to the next. */
 static int distances(const struct trial *trial)
 {
-    return trial->benchmark->shape ? trial->ranks - 1 : 1;
+    return trial->benchmark->traits ? trial->ranks - 1 : 1;
 }
 
 static int rank_at(const struct trial *trial, int distance)
@@ -149,11 +149,11 @@ static double memory_measure(struct trial *trial)
     return kib / trial->ranks;
 }
 
-#define MEMORY(name_, to_all)                                                                     \
-    {                                                                                             \
-        .name = name_, .group = "other", .unit = KIBIBYTES, .element = 1, .sizes = "1k",          \
-        .shape = to_all, .set_up = exchange_set_up, .fill = exchange_fill, .step = exchange_step, \
-        .verify = exchange_verify, .measure = memory_measure                                      \
+#define MEMORY(name_, to_all)                                                                      \
+    {                                                                                              \
+        .name = name_, .group = "other", .unit = KIBIBYTES, .element = 1, .sizes = "1k",           \
+        .traits = to_all, .set_up = exchange_set_up, .fill = exchange_fill, .step = exchange_step, \
+        .verify = exchange_verify, .measure = memory_measure                                       \
     }
 
 const struct benchmark job_benchmarks[] = {

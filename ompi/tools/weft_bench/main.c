@@ -171,7 +171,7 @@ static bool fits_job(struct plan *plan, int ranks, int thread_level)
     for (int i = 0; i < plan->count; i++) {
         int sizes[MOST_SIZES];
         for (int s = sizes_for(plan, plan->chosen[i], sizes); s-- > 0;)
-            if (sizes[s] > INT_MAX / (plan->chosen[i]->separated ? ranks : 1))
+            if (sizes[s] > INT_MAX / (plan->chosen[i]->timed_singly ? ranks : 1))
                 return refuse(plan, plan->chosen[i]->name, "needs size times ranks under 2g");
     }
     return true;

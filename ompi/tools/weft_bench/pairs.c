@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-enum { MOST_IN_FLIGHT = 64, WINDOW_BYTES = 4 << 20, THREADS = 2, TRIPS_PER_THREAD = 50 };
+enum { MOST_IN_FLIGHT = 64, BYTES_IN_FLIGHT = 4 << 20, THREADS = 2, TRIPS_PER_THREAD = 50 };
 
 static bool leads(const struct trial *trial)
 {
@@ -18,7 +18,7 @@ static int partner(const struct trial *trial)
     return trial->rank < 2 * half ? trial->rank - half : MPI_PROC_NULL;
 }
 
-static void *slot(const struct trial *trial, int index)
+static void *receive_buffer(const struct trial *trial, int index)
 {
     return (char *)trial->receive + (size_t)index * (size_t)trial->size;
 }
@@ -28,7 +28,7 @@ static void fill(struct trial *trial)
     pattern_fill(trial->send, trial->send_bytes, pattern_seed(trial, trial->rank, 0));
 }
 
-static void verify_slots(const struct trial *trial)
+static void verify_received(const struct trial *trial)
 {
     if (partner(trial) == MPI_PROC_NULL)
         return;
@@ -37,15 +37,15 @@ static void verify_slots(const struct trial *trial)
                        pattern_seed(trial, partner(trial), 0));
 }
 
-static void round_trip(const struct trial *trial, int lane)
+static void round_trip(const struct trial *trial, int thread)
 {
     const int peer = partner(trial);
     if (leads(trial))
-        MPI_Send(trial->send, trial->size, MPI_BYTE, peer, lane, MPI_COMM_WORLD);
-    MPI_Recv(slot(trial, lane), trial->size, MPI_BYTE, peer, lane, MPI_COMM_WORLD,
+        MPI_Send(trial->send, trial->size, MPI_BYTE, peer, thread, MPI_COMM_WORLD);
+    MPI_Recv(receive_buffer(trial, thread), trial->size, MPI_BYTE, peer, thread, MPI_COMM_WORLD,
              MPI_STATUS_IGNORE);
     if (!leads(trial))
-        MPI_Send(trial->send, trial->size, MPI_BYTE, peer, lane, MPI_COMM_WORLD);
+        MPI_Send(trial->send, trial->size, MPI_BYTE, peer, thread, MPI_COMM_WORLD);
 }
 
 static void latency_set_up(struct trial *trial)
@@ -65,41 +65,41 @@ static void threads_set_up(struct trial *trial)
     trial->operations = 2 * TRIPS_PER_THREAD * THREADS;
 }
 
-struct lane {
+struct thread {
     const struct trial *trial;
     int index;
-    pthread_t thread;
+    pthread_t handle;
 };
 
-static void *run_lane(void *argument)
+static void *run_thread(void *argument)
 {
-    const struct lane *lane = argument;
+    const struct thread *thread = argument;
     for (int i = 0; i < TRIPS_PER_THREAD; i++)
-        round_trip(lane->trial, lane->index);
+        round_trip(thread->trial, thread->index);
     return NULL;
 }
 
 static void threads_step(struct trial *trial)
 {
-    struct lane lanes[THREADS];
+    struct thread threads[THREADS];
     for (int i = 0; i < THREADS; i++) {
-        lanes[i] = (struct lane){.trial = trial, .index = i};
-        if (pthread_create(&lanes[i].thread, NULL, run_lane, &lanes[i]))
+        threads[i] = (struct thread){.trial = trial, .index = i};
+        if (pthread_create(&threads[i].handle, NULL, run_thread, &threads[i]))
             trial_fail(trial, "cannot start a thread", (size_t)i);
     }
     for (int i = 0; i < THREADS; i++)
-        pthread_join(lanes[i].thread, NULL);
+        pthread_join(threads[i].handle, NULL);
 }
 
 /* Each message in flight has a receive buffer of its own, as MPI requires. */
 static void stream_set_up(struct trial *trial)
 {
-    int window = MOST_IN_FLIGHT;
-    while (window > 2 && (size_t)window * (size_t)trial->size > WINDOW_BYTES)
-        window /= 2;
-    trial->operations = window;
+    int in_flight = MOST_IN_FLIGHT;
+    while (in_flight > 2 && (size_t)in_flight * (size_t)trial->size > BYTES_IN_FLIGHT)
+        in_flight /= 2;
+    trial->operations = in_flight;
     const size_t size = (size_t)trial->size;
-    trial_allocate(trial, leads(trial) ? size : 0, leads(trial) ? 0 : size * (size_t)window);
+    trial_allocate(trial, leads(trial) ? size : 0, leads(trial) ? 0 : size * (size_t)in_flight);
 }
 
 static void stream_step(struct trial *trial)
@@ -113,7 +113,8 @@ static void stream_step(struct trial *trial)
         MPI_Recv(NULL, 0, MPI_BYTE, peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     } else {
         for (int i = 0; i < trial->operations; i++)
-            MPI_Irecv(slot(trial, i), trial->size, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &requests[i]);
+            MPI_Irecv(receive_buffer(trial, i), trial->size, MPI_BYTE, peer, 0, MPI_COMM_WORLD,
+                      &requests[i]);
         MPI_Waitall(trial->operations, requests, MPI_STATUSES_IGNORE);
         MPI_Send(NULL, 0, MPI_BYTE, peer, 1, MPI_COMM_WORLD);
     }
@@ -177,12 +178,13 @@ static void put_verify(const struct trial *trial)
     .step = kind##_step, .verify = verify_
 
 const struct benchmark pair_benchmarks[] = {
-    {PAIR("latency", "pt2pt", latency, verify_slots), .element = 1},
-    {PAIR("bandwidth", "pt2pt", stream, verify_slots), .element = 1, .unit = MEGABYTES_PER_SECOND},
-    {PAIR("rate", "pt2pt", stream, verify_slots), .element = 1, .unit = MESSAGES_PER_SECOND,
+    {PAIR("latency", "pt2pt", latency, verify_received), .element = 1},
+    {PAIR("bandwidth", "pt2pt", stream, verify_received), .element = 1,
+     .unit = MEGABYTES_PER_SECOND},
+    {PAIR("rate", "pt2pt", stream, verify_received), .element = 1, .unit = MESSAGES_PER_SECOND,
      .sizes = "8"},
     {PAIR("strided", "pt2pt", strided, strided_verify), .element = sizeof(double)},
-    {PAIR("latency_mt", "other", threads, verify_slots), .element = 1, .threaded = true},
+    {PAIR("latency_mt", "other", threads, verify_received), .element = 1, .threaded = true},
     {PAIR("put", "other", put, put_verify), .element = 1},
     {0},
 };

@@ -105,23 +105,23 @@ static double time_steps(struct trial *trial, int iterations, bool rewriting)
     MPI_Barrier(MPI_COMM_WORLD);
     double start = now();
     for (int i = 0; i < iterations; i++) {
-        if (benchmark->separated)
+        if (benchmark->timed_singly)
             start = now();
         if (rewriting)
             rewrite(trial, i);
         benchmark->step(trial);
-        if (benchmark->separated) {
+        if (benchmark->timed_singly) {
             seconds += now() - start;
             MPI_Barrier(MPI_COMM_WORLD);
         }
     }
-    if (!benchmark->separated)
+    if (!benchmark->timed_singly)
         return now() - start;
     MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     return seconds / trial->ranks;
 }
 
-/* Also the warm-up. */
+/* Finds how many steps fill the time. These runs are also the warm-up. */
 static int choose_iterations(struct trial *trial, const struct method *method)
 {
     if (method->iterations) {

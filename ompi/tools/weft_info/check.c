@@ -1,4 +1,4 @@
-/* What this host offers, and why not the rest. Each component speaks for itself. */
+/* What this host offers, and why not the rest. Each component adds its own diagnosis. */
 #include <hwloc.h>
 #include <stdlib.h>
 #include <string.h>

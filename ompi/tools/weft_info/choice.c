@@ -1,3 +1,4 @@
+/* Which parameters and components a report shows. */
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>

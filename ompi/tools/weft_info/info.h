@@ -23,6 +23,14 @@ struct info_fact {
     const char *value;
 };
 
+enum { INFO_FACTS_MAX = 24 };
+
+/* Each writes its facts and returns how many; all of them fit in INFO_FACTS_MAX. `name` is that of
+ * one path, or "all". */
+size_t info_list_identity(struct info_fact *facts);
+size_t info_list_build(struct info_fact *facts);
+size_t info_list_paths(const char *name, struct info_fact *facts);
+
 /* A parameter, with what the formats need in common. */
 struct info_param {
     struct mca_param_info info;

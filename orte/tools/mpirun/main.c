@@ -7,17 +7,17 @@
 #include "orte/cli/options.h"
 #include "orte/cli/planner.h"
 
-static weft_status read_request(char **words, struct orte_request *request,
+static weft_status read_cmdline(char **words, struct orte_cmdline *cmdline,
                                 struct opal_reason *reason)
 {
-    weft_status status = orte_parse_command_line(words, request, reason);
-    if (status != WEFT_OK || !request->appfile || request->help || request->version)
+    weft_status status = orte_parse_command_line(words, cmdline, reason);
+    if (status != WEFT_OK || !cmdline->appfile || cmdline->help || cmdline->version)
         return status;
     struct mca_text text;
-    status = mca_text_load(request->appfile, &text, reason);
+    status = mca_text_load(cmdline->appfile, &text, reason);
     if (status != WEFT_OK)
         return status;
-    status = orte_parse_appfile(&text, request, reason);
+    status = orte_parse_appfile(&text, cmdline, reason);
     mca_text_unload(&text);
     return status;
 }
@@ -46,26 +46,26 @@ static bool report_pid(const char *where)
 
 static int run(const char *program, char **words)
 {
-    struct orte_request request = {0};
+    struct orte_cmdline cmdline = {0};
     struct opal_reason reason;
-    if (read_request(words, &request, &reason) != WEFT_OK) {
+    if (read_cmdline(words, &cmdline, &reason) != WEFT_OK) {
         opal_log("%s", reason.text);
         return ORTE_EXIT_FAILURE;
     }
-    if (request.help) {
+    if (cmdline.help) {
         orte_print_help(program, stdout);
         return finish_output();
     }
-    if (request.version) {
+    if (cmdline.version) {
         printf("%s (Weft) %s\nIt takes Open MPI's command lines.\n", program, PACKAGE_VERSION);
         return finish_output();
     }
-    struct orte_plan *plan = orte_make_plan(&request);
+    struct orte_plan *plan = orte_make_plan(&cmdline);
     if (!plan)
         return ORTE_EXIT_FAILURE;
-    if (request.dry_run)
+    if (cmdline.dry_run)
         return finish_output();
-    if (request.pid_file && !report_pid(request.pid_file))
+    if (cmdline.pid_file && !report_pid(cmdline.pid_file))
         return ORTE_EXIT_FAILURE;
     return orte_launch(plan);
 }

@@ -1,17 +1,17 @@
 /* What mpirun's command line and appfile say, before any of it is looked up. The parsers do no
  * I/O; their memory is the arena's. A text that was not given is NULL. Like all of
  * orte/cli, this is for one thread. */
-#ifndef ORTE_CLI_REQUEST_H
-#define ORTE_CLI_REQUEST_H
+#ifndef ORTE_CLI_CMDLINE_H
+#define ORTE_CLI_CMDLINE_H
 
 #include "mca/base/text.h"
 #include "orte/map/arena.h"
 
-/* The last two hold for all programs together, each of which keeps lists of its own. */
+/* Each program has its own lists of hosts and variables; the last two limit the sums of those. */
 enum { ORTE_PROGRAMS_MAX = 1 << 14, ORTE_MENTIONS_MAX = 1 << 22, ORTE_EXPORTS_MAX = 1 << 20 };
 
 /* One program, with the options that apply to it alone. */
-struct orte_section {
+struct orte_program_args {
     struct orte_strings argv;
     struct orte_strings exports;     /* as after -x, for later programs too */
     struct orte_strings own_exports; /* the same, for this program alone */
@@ -24,9 +24,9 @@ struct orte_section {
     bool repeats_host_lists; /* they are the command line's, which an earlier line has too */
 };
 
-struct orte_request {
-    struct orte_section *sections;
-    size_t section_count;
+struct orte_cmdline {
+    struct orte_program_args *programs;
+    size_t program_count;
 
     struct orte_strings parameters; /* a name, then its value */
     struct orte_strings pmix_parameters;
@@ -48,13 +48,13 @@ struct orte_request {
     bool dry_run, quiet, help, version;
 };
 
-/* `words` ends with NULL and must outlast the request, which starts as all zeros. */
-weft_status orte_parse_command_line(char **words, struct orte_request *request,
+/* `words` ends with NULL and must outlast the command line, which starts as all zeros. */
+weft_status orte_parse_command_line(char **words, struct orte_cmdline *cmdline,
                                     struct opal_reason *reason);
 
-/* Replaces the command line's one section, which has no program, by the file's. Its options hold
- * for each line that does not set its own. */
-weft_status orte_parse_appfile(const struct mca_text *text, struct orte_request *request,
+/* Replaces the command line's one entry in `programs`, which names none, by the file's. Its options
+ * hold for each line that does not set its own. */
+weft_status orte_parse_appfile(const struct mca_text *text, struct orte_cmdline *cmdline,
                                struct opal_reason *reason);
 
 #endif

@@ -1,4 +1,4 @@
-#include "orte/cli/request.h"
+#include "orte/cli/cmdline.h"
 
 #include <string.h>
 #include <strings.h>
@@ -9,7 +9,7 @@
 #include "orte/map/policy.h"
 
 struct parser {
-    struct orte_request *request;
+    struct orte_cmdline *cmdline;
     struct opal_reason *reason;
     char **words; /* those not yet read */
 };
@@ -105,9 +105,9 @@ static weft_status add_names(const struct parser *parser, const char *typed,
 static weft_status apply(const struct parser *parser, const struct orte_option *option,
                          const char *typed, char *first, char *second)
 {
-    struct orte_request *request = parser->request;
+    struct orte_cmdline *cmdline = parser->cmdline;
     void *base =
-        option->in_section ? (void *)&request->sections[request->section_count - 1] : request;
+        option->per_program ? (void *)&cmdline->programs[cmdline->program_count - 1] : cmdline;
     void *member = (char *)base + option->offset;
     switch (option->kind) {
     case ORTE_OPTION_FLAG:
@@ -126,12 +126,12 @@ static weft_status apply(const struct parser *parser, const struct orte_option *
     case ORTE_OPTION_NAMES:
         return add_names(parser, typed, member, first);
     case ORTE_OPTION_PARAMETER:
-        orte_strings_add(&request->parameters, orte_text("%s", option->parameter));
-        orte_strings_add(&request->parameters, orte_text("%s", first ? first : option->implied));
+        orte_strings_add(&cmdline->parameters, orte_text("%s", option->parameter));
+        orte_strings_add(&cmdline->parameters, orte_text("%s", first ? first : option->implied));
         break;
     case ORTE_OPTION_NOTICE:
         if (!first || !mca_value_asks_nothing(first, option->harmless))
-            orte_strings_add(&request->notices,
+            orte_strings_add(&cmdline->notices,
                              orte_text("%s has no effect. %s", typed, option->help));
         break;
     default:
@@ -202,18 +202,18 @@ static weft_status parse_option(struct parser *parser)
     return apply(parser, option, typed, arguments[0], arguments[1]);
 }
 
-static weft_status parse_section(struct parser *parser)
+static weft_status parse_program(struct parser *parser)
 {
-    struct orte_request *request = parser->request;
-    if (request->section_count == ORTE_PROGRAMS_MAX)
+    struct orte_cmdline *cmdline = parser->cmdline;
+    if (cmdline->program_count == ORTE_PROGRAMS_MAX)
         return opal_fail(parser->reason, WEFT_ERR_LIMIT, "more than %d programs",
                          ORTE_PROGRAMS_MAX);
-    request->sections =
-        orte_grow(request->sections, request->section_count, sizeof *request->sections);
-    struct orte_section *section = &request->sections[request->section_count++];
+    cmdline->programs =
+        orte_grow(cmdline->programs, cmdline->program_count, sizeof *cmdline->programs);
+    struct orte_program_args *program = &cmdline->programs[cmdline->program_count++];
     while (*parser->words && **parser->words == '-' && strcmp(*parser->words, "--") != 0) {
         const weft_status status = parse_option(parser);
-        if (status != WEFT_OK || request->help || request->version)
+        if (status != WEFT_OK || cmdline->help || cmdline->version)
             return status;
     }
     const char *word = *parser->words;
@@ -223,20 +223,20 @@ static weft_status parse_section(struct parser *parser)
     if (word && !strcmp(word, "--"))
         parser->words++;
     while (*parser->words && strcmp(*parser->words, ":") != 0)
-        orte_strings_add(&section->argv, *parser->words++);
+        orte_strings_add(&program->argv, *parser->words++);
     return WEFT_OK;
 }
 
-static weft_status parse_sections(struct parser *parser, bool in_appfile)
+static weft_status parse_programs(struct parser *parser, bool in_appfile)
 {
-    const struct orte_request *request = parser->request;
+    const struct orte_cmdline *cmdline = parser->cmdline;
     for (;; parser->words++) {
-        const weft_status status = parse_section(parser);
-        if (status != WEFT_OK || request->help || request->version)
+        const weft_status status = parse_program(parser);
+        if (status != WEFT_OK || cmdline->help || cmdline->version)
             return status;
-        const bool has_program = request->sections[request->section_count - 1].argv.count > 0;
-        if (request->appfile && !in_appfile)
-            return has_program || *parser->words || request->section_count > 1
+        const bool has_program = cmdline->programs[cmdline->program_count - 1].argv.count > 0;
+        if (cmdline->appfile && !in_appfile)
+            return has_program || *parser->words || cmdline->program_count > 1
                        ? opal_fail(parser->reason, WEFT_ERR_INVALID,
                                    "with --app the programs belong in the file")
                        : WEFT_OK;
@@ -248,17 +248,17 @@ static weft_status parse_sections(struct parser *parser, bool in_appfile)
     }
 }
 
-weft_status orte_parse_command_line(char **words, struct orte_request *request,
+weft_status orte_parse_command_line(char **words, struct orte_cmdline *cmdline,
                                     struct opal_reason *reason)
 {
-    return parse_sections(&(struct parser){request, reason, words}, false);
+    return parse_programs(&(struct parser){cmdline, reason, words}, false);
 }
 
 static weft_status read_app_line(void *context, char *line, unsigned number,
                                  struct opal_reason *reason)
 {
-    struct orte_request *request = context;
-    const size_t first = request->section_count;
+    struct orte_cmdline *cmdline = context;
+    const size_t first = cmdline->program_count;
     char *cursor = orte_text("%s", mca_text_uncomment(line));
     if (!*cursor || !strncmp(cursor, "// ", 3))
         return WEFT_OK;
@@ -268,35 +268,35 @@ static weft_status read_app_line(void *context, char *line, unsigned number,
     while ((status = mca_text_next_word(&cursor, &word, reason)) == WEFT_OK && word)
         orte_strings_add(&words, word);
     if (status == WEFT_OK)
-        status = parse_sections(&(struct parser){request, reason, orte_strings_list(&words)}, true);
-    if (status == WEFT_OK && (request->help || request->version))
+        status = parse_programs(&(struct parser){cmdline, reason, orte_strings_list(&words)}, true);
+    if (status == WEFT_OK && (cmdline->help || cmdline->version))
         return opal_fail(reason, WEFT_ERR_INVALID, "--help and --version do not belong here");
-    for (size_t i = first; i < request->section_count; i++)
-        request->sections[i].line = request->sections[i].host_lists.count > 0 ? number : 0;
+    for (size_t i = first; i < cmdline->program_count; i++)
+        cmdline->programs[i].line = cmdline->programs[i].host_lists.count > 0 ? number : 0;
     return status;
 }
 
-weft_status orte_parse_appfile(const struct mca_text *text, struct orte_request *request,
+weft_status orte_parse_appfile(const struct mca_text *text, struct orte_cmdline *cmdline,
                                struct opal_reason *reason)
 {
-    const struct orte_section common = request->sections[0];
-    request->sections = NULL;
-    request->section_count = 0;
-    orte_strings_add_all(&request->exports, &common.exports);
-    orte_strings_add_all(&request->exports, &common.own_exports);
-    const weft_status status = mca_text_each_line(text, read_app_line, request, reason);
-    if (status == WEFT_OK && request->section_count == 0)
+    const struct orte_program_args common = cmdline->programs[0];
+    cmdline->programs = NULL;
+    cmdline->program_count = 0;
+    orte_strings_add_all(&cmdline->exports, &common.exports);
+    orte_strings_add_all(&cmdline->exports, &common.own_exports);
+    const weft_status status = mca_text_each_line(text, read_app_line, cmdline, reason);
+    if (status == WEFT_OK && cmdline->program_count == 0)
         return opal_fail(reason, WEFT_ERR_INVALID, "%s names no program", text->name);
-    for (size_t i = 0, sharers = 0; i < request->section_count; i++) {
-        struct orte_section *section = &request->sections[i];
-        section->repeats_host_lists = section->host_lists.count == 0 && sharers++ > 0;
-        section->host_lists = section->host_lists.count ? section->host_lists : common.host_lists;
-        section->hostfiles = section->hostfiles.count ? section->hostfiles : common.hostfiles;
-        section->rank_count = section->rank_count ? section->rank_count : common.rank_count;
-        section->per_host = section->per_host ? section->per_host : common.per_host;
-        section->unset = section->unset.count ? section->unset : common.unset;
-        section->wdir = section->wdir ? section->wdir : common.wdir;
-        section->path = section->path ? section->path : common.path;
+    for (size_t i = 0, sharers = 0; i < cmdline->program_count; i++) {
+        struct orte_program_args *program = &cmdline->programs[i];
+        program->repeats_host_lists = program->host_lists.count == 0 && sharers++ > 0;
+        program->host_lists = program->host_lists.count ? program->host_lists : common.host_lists;
+        program->hostfiles = program->hostfiles.count ? program->hostfiles : common.hostfiles;
+        program->rank_count = program->rank_count ? program->rank_count : common.rank_count;
+        program->per_host = program->per_host ? program->per_host : common.per_host;
+        program->unset = program->unset.count ? program->unset : common.unset;
+        program->wdir = program->wdir ? program->wdir : common.wdir;
+        program->path = program->path ? program->path : common.path;
     }
     return status;
 }

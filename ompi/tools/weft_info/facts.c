@@ -1,0 +1,60 @@
+/* What weft_info says of the installation itself. */
+#include <libgen.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "config.h"
+#include "ompi/tools/weft_info/info.h"
+
+/* From where this program is, since an installation can be moved. */
+size_t info_list_paths(const char *name, struct info_fact *facts)
+{
+    static char program[PATH_MAX], above[PATH_MAX], components[PATH_MAX], incdir[PATH_MAX + 16];
+    if (readlink("/proc/self/exe", program, sizeof program - 1) <= 0)
+        snprintf(program, sizeof program, "%s/weft_info", WEFT_BINDIR);
+    const char *bindir = dirname(program);
+    snprintf(above, sizeof above, "%s", bindir);
+    const char *prefix = dirname(above);
+    snprintf(components, sizeof components, "%s", mca_component_directory());
+    const char *libdir = dirname(components);
+    snprintf(incdir, sizeof incdir, "%s/include", prefix);
+    const struct info_fact paths[] = {
+        {"path:prefix", "Prefix", prefix},
+        {"path:bindir", "Bindir", bindir},
+        {"path:libdir", "Libdir", libdir},
+        {"path:incdir", "Incdir", strcmp(bindir, WEFT_BINDIR) ? incdir : WEFT_INCLUDEDIR},
+        {"path:pkglibdir", "Pkglibdir", mca_component_directory()},
+        {"path:sysconfdir", "Sysconfdir", mca_site_directory()}};
+    size_t count = 0;
+    for (size_t i = 0; i < opal_count_of(paths); i++)
+        if (!strcmp(name, "all") || !strcmp(name, paths[i].key + strlen("path:")))
+            facts[count++] = paths[i];
+    return count;
+}
+
+/* The keys and labels are the ones that scripts look for in ompi_info. */
+static const struct info_fact identity[] = {
+    {"package", "Package", PACKAGE_NAME},
+    {"ompi:version:full", "Weft", PACKAGE_VERSION},
+    {"compatibility", "Open MPI", "same command lines and parameter names"}};
+
+static const struct info_fact build[] = {
+    {"mpi-api:version:full", "MPI API", "5.0.0"},
+    {"compiler:c:version", "C compiler version", __VERSION__},
+    {"bindings:c", "C bindings", "yes"},
+    {"bindings:mpif.h", "Fort mpif.h", "no"},
+    {"option:threads", "Thread support", "posix (MPI_THREAD_MULTIPLE: yes)"},
+    {"mca:mpi:base:param:mpi_built_with_cuda_support:value", "CUDA support", "false"}};
+
+size_t info_list_identity(struct info_fact *facts)
+{
+    memcpy(facts, identity, sizeof identity);
+    return opal_count_of(identity);
+}
+
+size_t info_list_build(struct info_fact *facts)
+{
+    memcpy(facts, build, sizeof build);
+    return opal_count_of(build);
+}
