@@ -28,8 +28,7 @@ struct pml_worker {
     enum mca_reach reach;       /* how far apart its peers can be */
     bool shares_memory;         /* a BTL of host reach is open */
     const struct opal_bell *bell;
-    const char *call;    /* the MPI call that last took the lock, for the report of a stuck job */
-    uint8_t quick_calls; /* see pml_progress_sometimes */
+    const char *call; /* the MPI call that last took the lock, for the report of a stuck job */
 };
 
 OPAL_API void pml_lock_acquire(struct pml_lock *lock);
@@ -268,14 +267,6 @@ OPAL_API unsigned pml_progress(struct pml_worker *worker);
 /* For calls that programs loop on, such as tests and probes: a pass that finds nothing also yields
  * the CPU, where a wait would. */
 OPAL_API void pml_progress_or_yield(struct pml_worker *worker);
-
-/* For calls that succeed at once, but that a program may poll with: what it waits for may need
- * this rank's progress. */
-static inline void pml_progress_sometimes(struct pml_worker *worker)
-{
-    if (opal_unlikely(++worker->quick_calls == 0))
-        pml_progress_or_yield(worker);
-}
 
 /* As pml_progress_or_yield. `awaited` is for the report of a stuck job, which cannot tell it from
  * any request. */

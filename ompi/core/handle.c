@@ -5,13 +5,16 @@
 
 #include "opal/lock.h"
 
+/* The ABI reserves more values than it has given out, and only those given need a slot. */
+enum { FIRST_FREE_INDEX = 0x300, FEWEST_SLOTS = 64 };
+
 /* What a table starts with, so that a lookup never has to ask whether there is one. */
 static union {
     struct ompi_slots slots;
     char room[sizeof(struct ompi_slots) + sizeof(struct ompi_slot)];
 } no_slots;
 
-struct ompi_table ompi_handles = {.slots = &no_slots.slots, .used = OMPI_HANDLE_PREDEFINED};
+struct ompi_table ompi_handles = {.slots = &no_slots.slots, .used = FIRST_FREE_INDEX};
 struct ompi_table ompi_request_handles = {.slots = &no_slots.slots, .used = 1};
 
 static struct opal_mutex handles_lock = OPAL_MUTEX_INIT;
@@ -22,7 +25,10 @@ static struct ompi_slots *slots_for(struct ompi_table *table, uint32_t index)
     struct ompi_slots *old = atomic_load_explicit(&table->slots, memory_order_relaxed);
     if (old != &no_slots.slots && index <= old->mask)
         return old;
-    const size_t count = opal_max(2 * (old->mask + 1), 2 * (size_t)OMPI_HANDLE_PREDEFINED);
+    /* `used` starts beyond the predefined handles, so the first copy holds them all. */
+    size_t count = opal_max(2 * (old->mask + 1), FEWEST_SLOTS);
+    while (count <= opal_max(index, table->used))
+        count *= 2;
     if (count > OMPI_HANDLE_LIMIT)
         return NULL;
     struct ompi_slots *slots = calloc(1, sizeof *slots + count * sizeof slots->at[0]);

@@ -286,7 +286,8 @@ int main(int argc, char **argv)
                  {"layouts", layouts},
                  {"errors", errors},
                  {"sources", sources}};
-    if (pml_worker_join(false, &worker) != WEFT_OK || coll_open(worker) != WEFT_OK)
+    if (pml_worker_open(false, &worker) != WEFT_OK || pml_worker_begin_world(worker) != WEFT_OK ||
+        coll_open(worker) != WEFT_OK)
         return 1;
     const struct opal_job *job = worker->job;
     struct pml_group *all =
@@ -305,5 +306,7 @@ int main(int argc, char **argv)
     }
     coll_team_release(world);
     coll_close();
-    return pml_worker_leave(worker) != WEFT_OK;
+    CHECK(pml_worker_end_world(worker, PML_SEQUEL_CLOSE) == WEFT_OK);
+    pml_worker_close(worker);
+    return 0;
 }
