@@ -53,9 +53,10 @@ static size_t return_threshold(const struct pml_credit *credit)
 static void update_listener(struct pml_engine *engine)
 {
     const struct pml_credit_pool *pool = &engine->credit_pool;
-    const bool is_full =
-        pool->first_windows + pool->orphaned + PML_FIRST_WINDOW > half_of_total() ||
-        pml_settings.eager_credit < PML_FIRST_WINDOW;
+    const size_t set_aside_used =
+        pool->first_windows + excess(pool->lent + pool->orphaned, half_of_total());
+    const bool is_full = set_aside_used + PML_FIRST_WINDOW > half_of_total() ||
+                         pml_settings.eager_credit < PML_FIRST_WINDOW;
     atomic_store_explicit(&engine->owner.listener_flags,
                           is_full && !engine->is_mpi ? BTL_LISTENER_IS_FULL : 0,
                           memory_order_relaxed);
@@ -127,8 +128,9 @@ static void note_activity(struct pml_peer *peer)
         opal_list_append(&pool_of(peer)->borrowers, &peer->credit.in_pool);
 }
 
-/* Sends what is owed, and says whether a request would get more. */
-static void grant(struct pml_peer *peer)
+/* Sends what is owed. Only an answer to a request tells the sender that the pool is short, since
+ * that may be over by the time it needs more. */
+static void grant(struct pml_peer *peer, bool is_answer)
 {
     struct pml_credit *credit = &peer->credit;
     const size_t limit = window_limit(peer);
@@ -137,7 +139,7 @@ static void grant(struct pml_peer *peer)
     const size_t amount = credit->owed;
     credit->owed = 0;
     credit->return_at = return_threshold(credit);
-    credit->was_told_final = credit->window >= limit;
+    credit->was_told_final = credit->window >= (is_answer ? limit : pml_settings.eager_credit);
     pml_send_word(peer, credit->was_told_final ? PML_CREDIT_FINAL : PML_CREDIT, amount);
 }
 
@@ -152,7 +154,7 @@ OPAL_COLD void pml_credit_return(struct pml_credit *credit)
 {
     struct pml_peer *peer = opal_container_of(credit, struct pml_peer, credit);
     if (may_send_unasked(peer))
-        grant(peer);
+        grant(peer, false);
 }
 
 /* Starts when half of the pool is gone, so that answers come in before anyone goes short. */
@@ -181,7 +183,7 @@ static void on_request(struct pml_peer *peer)
     const size_t growth = excess(opal_min(wanted, window_limit(peer)), credit->window);
     credit->owed += growth;
     resize(peer, credit->window + growth);
-    grant(peer);
+    grant(peer, true);
 }
 
 /* The sender keeps as much as it began with, so its next burst needs no help either. */
@@ -230,7 +232,7 @@ void pml_credit_on_offer(struct pml_peer *peer)
         return;
     reclaim_for(peer);
     if (credit->window < window_limit(peer))
-        grant(peer);
+        grant(peer, false);
 }
 
 void pml_credit_end(struct pml_peer *peer)

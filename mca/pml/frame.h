@@ -20,8 +20,8 @@ enum pml_frame {
     PML_RECALLED, /* the offer was withdrawn unmatched */
 
     /* See credit.h. */
-    PML_CREDIT,         /* word: bytes of credit; a request would get more */
-    PML_CREDIT_FINAL,   /* the same, but it would not */
+    PML_CREDIT,         /* word: bytes of credit; the sender may request more */
+    PML_CREDIT_FINAL,   /* the same, but a request would be in vain */
     PML_CREDIT_REQUEST, /* the sender is out of credit; one of those two answers at once */
     PML_CREDIT_RECLAIM, /* the receiver wants unused credit back */
     PML_CREDIT_RELEASE, /* word: bytes of credit that the sender gives up */

@@ -156,7 +156,7 @@ static void it_also_holds_for_clients_that_come_and_go(void **state)
     size_t left = 0, discarded;
     for (size_t i = 0; i < 3 * SENDERS; i++)
         left += visit();
-    assert_in_range(left * COST, TOTAL / 4, TOTAL);
+    assert_in_range(left * COST, TOTAL - PML_FIRST_WINDOW, TOTAL);
     assert_int_equal(visit(), 0);
     assert_int_equal(weft_discard(server->worker, 0, &discarded), WEFT_OK);
     assert_int_equal(discarded, left);

@@ -144,6 +144,22 @@ static void idle_senders_do_not_starve_a_busy_one(void **state)
     }
 }
 
+static void a_shortage_is_not_remembered(void **state)
+{
+    (void)state;
+    start(1000000, 100);
+    for (size_t i = 0; i < sender_count; i++)
+        flood(&senders[i], SIZE_MAX);
+    struct sender *last = &senders[sender_count - 1];
+    assert_true(last->kept < SHARE / 4 && !last->may_request);
+    match(last, SIZE_MAX);
+    for (struct sender *other = senders; other < last; other++) {
+        match(other, SIZE_MAX);
+        pml_credit_end(&other->peer);
+    }
+    assert_in_range(flood(last, SIZE_MAX), SHARE - COST, SHARE);
+}
+
 static void releasing_spent_credit_gains_nothing(void **state)
 {
     (void)state;
@@ -186,6 +202,7 @@ int main(void)
         cmocka_unit_test_teardown(the_total_holds_up_to_16384_ranks, finish),
         cmocka_unit_test_teardown(beyond_that_a_connected_peer_adds_its_first_window, finish),
         cmocka_unit_test_teardown(idle_senders_do_not_starve_a_busy_one, finish),
+        cmocka_unit_test_teardown(a_shortage_is_not_remembered, finish),
         cmocka_unit_test_teardown(releasing_spent_credit_gains_nothing, finish),
         cmocka_unit_test_teardown(the_accounts_balance_in_any_order, finish),
     };
