@@ -54,7 +54,7 @@ static void serve_one_client(void)
             weft_recv(worker, 1, UINT64_MAX, &value, sizeof value, NULL, &request);
     }
     REQUIRE(waitpid(client, NULL, 0) == client);
-    /* Lanes drain a moment after their endpoints are closed. */
+    /* A connection drains a moment after its endpoint is closed. */
     while (weft_worker_flush(worker, NULL) == WEFT_IN_PROGRESS)
         REQUIRE(next().kind == WEFT_FLUSHED);
     weft_progress(worker);

@@ -1,10 +1,10 @@
-/* The ranks make a row of workers, and greet each other on each. Destroying one is not collective:
+/* The ranks make a row of workers, and call each other on each. Destroying one is not collective:
  * rank 0 does so late, rank 1 only once it has the next, and the others at once. */
 #include "test/native/process.h"
 
 enum { WORKERS = 3, LATENESS_US = 200000 };
 
-static void greet_next_rank(weft_worker *worker, uint32_t rank, uint32_t size)
+static void call_next_rank(weft_worker *worker, uint32_t rank, uint32_t size)
 {
     weft_endpoint next;
     uint32_t heard = size;
@@ -35,7 +35,7 @@ int main(void)
         REQUIRE(weft_worker_create(WEFT_WORKER_JOB, &worker) == WEFT_OK);
         weft_worker_destroy(kept);
         REQUIRE(weft_worker_rank(worker, &rank, &size) == WEFT_OK);
-        greet_next_rank(worker, rank, size);
+        call_next_rank(worker, rank, size);
         if (rank == 0)
             usleep(LATENESS_US);
         if (rank == 1)
@@ -44,6 +44,6 @@ int main(void)
             weft_worker_destroy(worker);
     }
     weft_worker_destroy(kept);
-    printf("rank %u greeted on %d workers\n", rank, WORKERS);
+    printf("rank %u was called on %d workers\n", rank, WORKERS);
     return 0;
 }

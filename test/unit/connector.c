@@ -191,7 +191,7 @@ static void say(int fd, struct handshake_message *message, enum handshake_type t
 }
 
 /* HANDSHAKE_NOTHING if the socket ends instead. */
-static unsigned hear(int fd, struct handshake_message *message)
+static unsigned read_message(int fd, struct handshake_message *message)
 {
     ssize_t count;
     RUN_UNTIL((count = opal_socket_receive(fd, message, sizeof *message)) != 0);
@@ -285,10 +285,10 @@ static void a_listener_without_the_key_gets_no_proof(void **unused)
     const int listener = hold(listen_any(AF_INET, SOMAXCONN, &address));
     dial_at(&address, 1);
     const int fd = answer(listener);
-    assert_int_equal(hear(fd, &message), HANDSHAKE_HELLO);
+    assert_int_equal(read_message(fd, &message), HANDSHAKE_HELLO);
     server->config.key.bytes[9]++;
     say(fd, &message, HANDSHAKE_CHALLENGE);
-    assert_int_equal(hear(fd, &message), HANDSHAKE_NOTHING);
+    assert_int_equal(read_message(fd, &message), HANDSHAKE_NOTHING);
     expect_failure("another process answered");
 }
 
@@ -303,9 +303,9 @@ static void a_nack_that_nothing_follows_is_dialled_again(void **unused)
     for (size_t i = 0; i < opal_count_of(verdicts); i++) {
         struct handshake_message message;
         const int fd = answer(listener);
-        assert_int_equal(hear(fd, &message), HANDSHAKE_HELLO);
+        assert_int_equal(read_message(fd, &message), HANDSHAKE_HELLO);
         say(fd, &message, HANDSHAKE_CHALLENGE);
-        assert_int_equal(hear(fd, &message), HANDSHAKE_IDENT);
+        assert_int_equal(read_message(fd, &message), HANDSHAKE_IDENT);
         if (verdicts[i] != HANDSHAKE_NOTHING)
             say(fd, &message, verdicts[i]);
         shutdown(fd, SHUT_WR);
@@ -389,18 +389,18 @@ static void a_replayed_handshake_gets_nowhere(void **unused)
     struct handshake_message message = hello_from(9);
     int fd = call(&server->address);
     say(fd, &message, HANDSHAKE_HELLO);
-    assert_int_equal(hear(fd, &message), HANDSHAKE_CHALLENGE);
+    assert_int_equal(read_message(fd, &message), HANDSHAKE_CHALLENGE);
     say(fd, &message, HANDSHAKE_IDENT);
     struct handshake_message recorded = message;
-    assert_int_equal(hear(fd, &message), HANDSHAKE_ACCEPT);
+    assert_int_equal(read_message(fd, &message), HANDSHAKE_ACCEPT);
     opal_connector_forget(server->connector, recorded.dialler);
 
     message = hello_from(9);
     fd = call(&server->address);
     say(fd, &message, HANDSHAKE_HELLO);
-    assert_int_equal(hear(fd, &message), HANDSHAKE_CHALLENGE);
+    assert_int_equal(read_message(fd, &message), HANDSHAKE_CHALLENGE);
     say(fd, &recorded, HANDSHAKE_IDENT);
-    assert_int_equal(hear(fd, &message), HANDSHAKE_STRANGER);
+    assert_int_equal(read_message(fd, &message), HANDSHAKE_STRANGER);
     assert_int_equal(server->links, 1);
 }
 
@@ -413,7 +413,7 @@ static void garbage_costs_only_its_own_socket(void **unused)
         struct handshake_message message = hello_from(0);
         const int fd = call(&server->address);
         say(fd, &message, type);
-        assert_int_equal(hear(fd, &message), HANDSHAKE_NOTHING);
+        assert_int_equal(read_message(fd, &message), HANDSHAKE_NOTHING);
     }
     uint8_t ones[4096];
     memset(ones, 0xff, sizeof ones);
@@ -422,7 +422,7 @@ static void garbage_costs_only_its_own_socket(void **unused)
         const int fd = call(&server->address);
         RUN_UNTIL(opal_socket_send(fd, ones, length) != 0);
         shutdown(fd, SHUT_WR);
-        assert_int_equal(hear(fd, &message), HANDSHAKE_NOTHING);
+        assert_int_equal(read_message(fd, &message), HANDSHAKE_NOTHING);
     }
     expect_link();
 }
@@ -438,7 +438,7 @@ static void a_thousand_idle_strangers_lock_nobody_out(void **unused)
     struct handshake_message message = hello_from(9);
     const int slow = call(&server->address);
     say(slow, &message, HANDSHAKE_HELLO);
-    assert_int_equal(hear(slow, &message), HANDSHAKE_CHALLENGE);
+    assert_int_equal(read_message(slow, &message), HANDSHAKE_CHALLENGE);
 
     const size_t descriptors = count_descriptors();
     for (int i = 0; i < 1000; i++) {
@@ -451,7 +451,7 @@ static void a_thousand_idle_strangers_lock_nobody_out(void **unused)
     expect_link();
     assert_in_range(count_descriptors() - descriptors, 1000, 1000 + ACCEPTOR_SILENT_MAX + 2);
     say(slow, &message, HANDSHAKE_IDENT);
-    assert_int_equal(hear(slow, &message), HANDSHAKE_ACCEPT);
+    assert_int_equal(read_message(slow, &message), HANDSHAKE_ACCEPT);
 }
 
 static void nor_do_replayed_hellos(void **unused)

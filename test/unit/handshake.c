@@ -136,7 +136,7 @@ static void a_dial_ends_in_one_callback_and_one_socket(void **unused)
 enum { SIDES = 2, DIALS = 4 };
 
 /* What is on its way over a socket. */
-enum flight { NOTHING, GREETING, IDENT, ACCEPT, NACK, END_OF_FILE };
+enum flight { NOTHING, HELLO, IDENT, ACCEPT, NACK, END_OF_FILE };
 
 struct world {
     struct side {
@@ -177,7 +177,7 @@ static void apply(struct world *world, struct tally *tally, int me, enum handsha
     if (step.actions & HANDSHAKE_DO_OPEN) {
         assert_true(side->dials < DIALS);
         side->is_open[side->dials] = true;
-        side->flights[side->dials++] = GREETING;
+        side->flights[side->dials++] = HELLO;
     }
     if (step.actions & HANDSHAKE_DO_CLAIM)
         side->flights[dial] = IDENT;
@@ -190,7 +190,7 @@ static void explore(const struct world *world, struct tally *tally);
 
 static bool explore_socket(const struct world *world, struct tally *tally, int me, int dial)
 {
-    static const enum handshake_event events[] = {[GREETING] = HANDSHAKE_ON_PROOF,
+    static const enum handshake_event events[] = {[HELLO] = HANDSHAKE_ON_PROOF,
                                                   [IDENT] = HANDSHAKE_ON_RIVAL,
                                                   [ACCEPT] = HANDSHAKE_ON_ACCEPT,
                                                   [NACK] = HANDSHAKE_ON_NACK,
@@ -204,7 +204,7 @@ static bool explore_socket(const struct world *world, struct tally *tally, int m
     apply(&next, tally, flight == IDENT ? !me : me, events[flight], dial);
     explore(&next, tally);
 
-    if (world->hang_ups > 0 && (flight == GREETING || flight == IDENT)) {
+    if (world->hang_ups > 0 && (flight == HELLO || flight == IDENT)) {
         next = *world;
         next.hang_ups--;
         next.sides[me].flights[dial] = END_OF_FILE;

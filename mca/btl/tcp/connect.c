@@ -8,7 +8,7 @@
 #include "opal/clock.h"
 #include "opal/service.h"
 
-enum { LOOKS_PER_TIMEOUT = 10 };
+enum { CHECKS_PER_TIMEOUT = 10 };
 
 weft_status tcp_create(struct btl_module *module, struct btl_endpoint **endpoint)
 {
@@ -35,15 +35,16 @@ void tcp_destroy(struct btl_endpoint *base)
 {
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     opal_connector_forget(tcp_module_of(base->module)->station.connector, base->proc->name);
-    if (endpoint->watch)
-        event_free(endpoint->watch);
+    if (endpoint->liveness_timer)
+        event_free(endpoint->liveness_timer);
     if (endpoint->fd >= 0)
         close(endpoint->fd);
     free(endpoint);
 }
 
-/* Ends the socket and leaves the announcement to the engine, which first delivers what has come. */
-static void on_watch(evutil_socket_t unused, short what, void *argument)
+/* A peer that is silent at two checks in a row is dead. This only shuts the socket down: the engine
+ * announces the failure once it has delivered what had arrived. */
+static void check_liveness(evutil_socket_t unused, short what, void *argument)
 {
     (void)unused, (void)what;
     struct tcp_endpoint *endpoint = argument;
@@ -53,20 +54,22 @@ static void on_watch(evutil_socket_t unused, short what, void *argument)
         return;
     atomic_store(&endpoint->is_silent, true);
     shutdown(endpoint->fd, SHUT_RDWR);
-    event_del(endpoint->watch);
+    event_del(endpoint->liveness_timer);
 }
 
-static bool start_watch(struct tcp_endpoint *endpoint)
+static bool start_liveness_checks(struct tcp_endpoint *endpoint)
 {
     opal_socket_keep_alive(endpoint->fd, endpoint->timeout);
     if (endpoint->timeout <= 0)
         return true;
-    const struct timeval interval = opal_timeval(endpoint->timeout / LOOKS_PER_TIMEOUT);
-    endpoint->watch = event_new(opal_service_base(), -1, EV_PERSIST, on_watch, endpoint);
-    return endpoint->watch && event_add(endpoint->watch, &interval) == 0;
+    const struct timeval interval = opal_timeval(endpoint->timeout / CHECKS_PER_TIMEOUT);
+    endpoint->liveness_timer =
+        event_new(opal_service_base(), -1, EV_PERSIST, check_liveness, endpoint);
+    return endpoint->liveness_timer && event_add(endpoint->liveness_timer, &interval) == 0;
 }
 
-/* Any other choice is the administrator's for this network. Reno is the one always permitted. */
+/* BBR paces bursts, which delays messages. Any other algorithm stays, as the administrator's
+ * choice. CUBIC may be closed to ordinary users; Reno never is. */
 static void avoid_bbr(int fd)
 {
     char name[16] = "";
@@ -104,9 +107,9 @@ void tcp_on_established(void *module, struct opal_name peer, uint32_t flags, int
         avoid_bbr(fd);
     set_buffer(fd, SO_SNDBUF, tcp_settings.send_buffer);
     set_buffer(fd, SO_RCVBUF, tcp_settings.receive_buffer);
-    opal_trace(mca_verbosity("btl"), 30, "btl/tcp: link with rank %u at %s", peer.rank,
+    opal_trace(mca_verbosity("btl"), 30, "btl/tcp: connected to rank %u at %s", peer.rank,
                endpoint->address.text);
-    if (start_watch(endpoint)) {
+    if (start_liveness_checks(endpoint)) {
         btl_announce_up(base);
     } else {
         shutdown(fd, SHUT_RDWR);

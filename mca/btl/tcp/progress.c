@@ -19,8 +19,7 @@ static bool watch(struct tcp_endpoint *endpoint, int operation)
            epoll_ctl(endpoint->base.module->wait_fd, operation, endpoint->fd, &event) == 0;
 }
 
-/* Being in an epoll set slows each delivery, so a few busy sockets stay out until the next sleep.
- */
+/* An epoll set slows each delivery, so a few busy sockets stay out of it until the next sleep. */
 static void unwatch_all(struct tcp_module *module)
 {
     opal_list_for_each (link, &module->open)
@@ -56,10 +55,10 @@ void tcp_set_blocked(struct tcp_endpoint *endpoint, bool is_blocked)
 {
     endpoint->is_blocked = is_blocked;
     if (!watch(endpoint, EPOLL_CTL_MOD))
-        tcp_break_off(endpoint, errno);
+        tcp_stop_writing(endpoint, errno);
 }
 
-void tcp_break_off(struct tcp_endpoint *endpoint, int error)
+void tcp_stop_writing(struct tcp_endpoint *endpoint, int error)
 {
     if (endpoint->error)
         return;
@@ -71,7 +70,7 @@ void tcp_break_off(struct tcp_endpoint *endpoint, int error)
 
 static void stop(struct tcp_endpoint *endpoint, int error)
 {
-    tcp_break_off(endpoint, error);
+    tcp_stop_writing(endpoint, error);
     if (opal_list_is_empty(&endpoint->open))
         return;
     watch(endpoint, EPOLL_CTL_DEL);
@@ -104,7 +103,7 @@ void tcp_attach(struct btl_endpoint *base)
 {
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     struct tcp_module *module = tcp_module_of(base->module);
-    endpoint->read_ahead = TCP_BATCH;
+    endpoint->read_ahead = TCP_READ_SIZE;
     watch_all(module);
     if (!watch(endpoint, EPOLL_CTL_ADD)) {
         tcp_fail(endpoint, errno);
@@ -136,7 +135,7 @@ static unsigned push_all(struct tcp_module *module, bool blocked_too)
     return work;
 }
 
-/* The sockets take turns at going first, as a pause ends the pass. */
+/* The engine may end a pass early, so the sockets take turns at going first. */
 static unsigned visit_each(struct tcp_module *module, bool *wants_more)
 {
     unsigned work = 0;
@@ -154,7 +153,7 @@ static unsigned visit_ready(struct tcp_module *module, bool *wants_more)
     while (*wants_more && !opal_list_is_empty(&module->unparsed))
         work += tcp_receive(opal_container_of(module->unparsed.next, struct tcp_endpoint, unparsed),
                             wants_more);
-    /* All that epoll names are served, pause or not, so that no peer starves another. */
+    /* Each ready socket gets a read even if the engine has had enough, so that none starves. */
     struct epoll_event events[EVENTS_PER_PASS];
     const int count =
         *wants_more ? epoll_wait(module->base.wait_fd, events, EVENTS_PER_PASS, 0) : 0;

@@ -55,7 +55,7 @@ static void deliver_frames(struct tcp_endpoint *endpoint, bool *wants_more)
         const char *frame = in->bytes + in->start;
         const weft_status status = tcp_parse(frame, in->end - in->start, &header, &size);
         if (status == WEFT_IN_PROGRESS) {
-            endpoint->read_ahead = opal_max(TCP_BATCH, size + sizeof header);
+            endpoint->read_ahead = opal_max(TCP_READ_SIZE, size + sizeof header);
             return;
         }
         if (opal_unlikely(status != WEFT_OK)) {
@@ -102,7 +102,7 @@ static ssize_t read_frames(struct tcp_endpoint *endpoint, bool *wants_more)
         opal_socket_receive(endpoint->fd, in->bytes + in->end, endpoint->read_ahead - in->end);
     if (count > 0) {
         in->end += (size_t)count;
-        endpoint->read_ahead = TCP_BATCH;
+        endpoint->read_ahead = TCP_READ_SIZE;
         deliver_frames(endpoint, wants_more);
     } else if (in->end == 0) {
         tcp_stage_return(endpoint, in);

@@ -31,12 +31,13 @@ static void schedule_push(struct tcp_endpoint *endpoint)
 
 static weft_status promise_writable(struct tcp_endpoint *endpoint, weft_status status)
 {
-    endpoint->awaits_acks = false; /* this call must not wait for them; the engine flushes again */
+    /* The promised call must not wait for ACKs. An open flush asks for them again afterwards. */
+    endpoint->awaits_acks = false;
     schedule_push(endpoint);
     return status;
 }
 
-static bool is_in_burst(const struct tcp_endpoint *endpoint)
+static bool has_written_in_this_pass(const struct tcp_endpoint *endpoint)
 {
     return endpoint->written_in_pass == tcp_module_of(endpoint->base.module)->pass;
 }
@@ -46,7 +47,7 @@ static size_t note_write(struct tcp_endpoint *endpoint, ssize_t result, size_t w
 {
     endpoint->written_in_pass = tcp_module_of(endpoint->base.module)->pass;
     if (opal_unlikely(result < 0)) {
-        tcp_break_off(endpoint, (int)-result);
+        tcp_stop_writing(endpoint, (int)-result);
         return 0;
     }
     if (opal_unlikely(endpoint->is_blocked != ((size_t)result < wanted)))
@@ -104,13 +105,13 @@ static weft_status stage(struct tcp_endpoint *endpoint, struct btl_envelope enve
     return promise_writable(endpoint, WEFT_IN_PROGRESS);
 }
 
-/* A lone write tends to start a page in the kernel. Where copying a long body to its place there
- * would crawl, frames that mean nothing to the engine push it further on. Each costs the receiver a
- * system call, so short bodies go without. */
+/* The first write after a quiet spell usually lands at the start of a kernel page. If that would
+ * put the body where copying is slow (see opal_copy_would_crawl), empty frames in front shift it.
+ * Each costs the receiver a system call, so short bodies are not padded. */
 static void pad_before(struct tcp_endpoint *endpoint, size_t head_size, const void *body,
                        size_t length)
 {
-    if (length <= UNPADDED_MAX || is_in_burst(endpoint) || endpoint->is_blocked ||
+    if (length <= UNPADDED_MAX || has_written_in_this_pass(endpoint) || endpoint->is_blocked ||
         staged(endpoint) > 0)
         return;
     while (opal_copy_would_crawl(head_size + staged(endpoint), (uintptr_t)body, length))
@@ -159,7 +160,7 @@ static bool write_output(struct tcp_endpoint *endpoint)
 }
 
 /* A socket that was full at the last call may have room by now. */
-static bool make_way(struct tcp_endpoint *endpoint)
+static bool try_to_clear_output(struct tcp_endpoint *endpoint)
 {
     if (opal_unlikely(has_output(endpoint)) && !endpoint->error)
         write_output(endpoint);
@@ -171,7 +172,7 @@ weft_status tcp_send(struct btl_endpoint *base, struct btl_envelope envelope, co
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     const size_t length = btl_length(envelope);
     const size_t size = sizeof envelope + length;
-    if (opal_unlikely(!make_way(endpoint)))
+    if (opal_unlikely(!try_to_clear_output(endpoint)))
         return promise_writable(endpoint, WEFT_BUSY);
     endpoint->asked_for_ack = btl_kind(envelope) == TCP_KIND_ACK_NOW;
 
@@ -193,7 +194,7 @@ weft_status tcp_send(struct btl_endpoint *base, struct btl_envelope envelope, co
         return promise_writable(endpoint, WEFT_BUSY);
     const weft_status status = stage(endpoint, envelope, body, taken);
     if (status < 0) /* nothing may follow half a frame */
-        tcp_break_off(endpoint, ENOMEM);
+        tcp_stop_writing(endpoint, ENOMEM);
     return status;
 }
 
@@ -202,7 +203,7 @@ weft_status tcp_reserve(struct btl_endpoint *base, size_t length, void **body)
     (void)length; /* any frame fits the stage */
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     struct tcp_stage *out = &endpoint->out;
-    if (!make_way(endpoint))
+    if (!try_to_clear_output(endpoint))
         return promise_writable(endpoint, WEFT_BUSY);
     if (!tcp_stage_borrow(endpoint, out))
         return WEFT_ERR_NO_MEMORY;
@@ -230,7 +231,7 @@ void tcp_transfer(struct btl_endpoint *base, struct btl_transfer *transfer)
     promise_writable(endpoint, WEFT_IN_PROGRESS);
 }
 
-/* The request for an ACK may itself go unanswered, if the peer closes in the meantime. */
+/* A final TCP_KIND_ACK_NOW frame does not count: the peer may close before it acknowledges that. */
 static bool is_acknowledged(const struct tcp_endpoint *endpoint)
 {
     const int excused = endpoint->asked_for_ack ? (int)sizeof(struct btl_envelope) : 0;
@@ -243,7 +244,7 @@ static bool is_acknowledged(const struct tcp_endpoint *endpoint)
 weft_status tcp_flush(struct btl_endpoint *base)
 {
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
-    make_way(endpoint);
+    try_to_clear_output(endpoint);
     if (!has_output(endpoint)) {
         if (is_acknowledged(endpoint))
             return WEFT_OK;

@@ -4,7 +4,7 @@
 
 #include "mca/btl/tcp/tcp.h"
 
-/* At malloc's offset in a page, the kernel's copy into a buffer would crawl (see opal/base.h). */
+/* Buffers start a page, since malloc's offset makes the kernel's copy slow (see opal/base.h). */
 enum { PAGE = 4096 };
 
 bool tcp_stage_borrow(struct tcp_endpoint *endpoint, struct tcp_stage *stage)

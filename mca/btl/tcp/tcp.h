@@ -1,4 +1,5 @@
-/* btl/tcp: one socket per peer. The service thread connects it, watches it and closes it; between
+/* btl/tcp: one socket per peer. The service thread connects it, checks that the peer is alive
+ * and closes it; between
  * `attach` and `disconnect` the engine alone reads and writes. */
 #ifndef MCA_BTL_TCP_TCP_H
 #define MCA_BTL_TCP_TCP_H
@@ -9,8 +10,8 @@
 enum {
     /* Input is read this much at a time. The odd part leaves room for the envelopes of bodies
      * whose sizes are powers of two. */
-    TCP_BATCH = 65 * 1024,
-    TCP_BUFFER = TCP_BATCH + sizeof(struct btl_envelope) + TCP_BODY_MAX,
+    TCP_READ_SIZE = 65 * 1024,
+    TCP_BUFFER = TCP_READ_SIZE + sizeof(struct btl_envelope) + TCP_BODY_MAX,
     TCP_SPARE_BUFFERS = 8
 };
 
@@ -41,15 +42,15 @@ struct tcp_endpoint {
     struct opal_list written_streams; /* `done` is due, and only progress may call it */
     struct btl_transfer *landing;
     uint64_t written_in_pass;
-    size_t read_ahead;
+    size_t read_ahead;  /* the next read fills `in` this far */
     bool is_blocked;    /* the socket was full, and epoll watches for room */
-    bool awaits_acks;   /* for `flush` */
+    bool awaits_acks;   /* a flush waits for the peer's kernel to acknowledge all bytes */
     bool asked_for_ack; /* the last frame was TCP_KIND_ACK_NOW */
     int error;          /* an errno: nothing more is written, and reading will come to an end */
     struct opal_list open, sending, unparsed; /* on the module's lists */
 
     /* The service thread's. */
-    struct event *watch;
+    struct event *liveness_timer;
     bool dial_failed, seemed_silent;
     atomic_bool is_silent;
 };
@@ -58,7 +59,7 @@ struct tcp_module {
     struct btl_module base;      /* `wait_fd` is an epoll set of the open sockets and `timer_fd` */
     struct opal_station station; /* the service thread's */
 
-    uint64_t pass;
+    uint64_t pass; /* counts the calls of `progress` */
     size_t open_count;
     uint64_t reads_awake;      /* since the last sleep */
     bool is_unwatched;         /* the open sockets are out of `wait_fd` */
@@ -67,7 +68,7 @@ struct tcp_module {
     struct opal_list unparsed; /* whole frames may wait in `in` */
     size_t spare_count;
     char *spares[TCP_SPARE_BUFFERS];
-    int timer_fd;
+    int timer_fd;  /* wakes a sleeper to look for ACKs */
     long timer_ns; /* 0 while it is off */
 };
 
@@ -98,7 +99,7 @@ weft_status tcp_flush(struct btl_endpoint *base);
 /* Writes what waits, and calls up. Like tcp_receive, it returns how much it did. */
 unsigned tcp_push(struct tcp_endpoint *endpoint);
 
-/* receive.c. Clears `wants_more` when the engine has asked for a pause. */
+/* receive.c. Clears `wants_more` if the engine wants further frames left for the next pass. */
 unsigned tcp_receive(struct tcp_endpoint *endpoint, bool *wants_more);
 
 /* progress.c */
@@ -110,7 +111,7 @@ void tcp_disconnect(struct btl_endpoint *base);
 void tcp_schedule(struct tcp_endpoint *endpoint, struct opal_list *list, struct opal_list *link);
 void tcp_set_blocked(struct tcp_endpoint *endpoint, bool is_blocked);
 /* Stops writing. The failure is announced when all that the peer sent has been delivered. */
-void tcp_break_off(struct tcp_endpoint *endpoint, int error);
+void tcp_stop_writing(struct tcp_endpoint *endpoint, int error);
 /* Stops reading too, and announces the failure. */
 void tcp_fail(struct tcp_endpoint *endpoint, int error);
 

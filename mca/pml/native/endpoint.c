@@ -34,7 +34,7 @@ static void drop_events(struct native_endpoint *endpoint)
     opal_list_remove(&endpoint->report.link);
 }
 
-static bool adopt(struct pml_peer *peer, void *context)
+static bool create_handle(struct pml_peer *peer, void *context)
 {
     struct native_endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
@@ -46,6 +46,7 @@ static bool adopt(struct pml_peer *peer, void *context)
     return true;
 }
 
+/* The user has learned of this peer neither by WEFT_ACCEPTED nor by a message. */
 static bool is_unseen(const struct pml_peer *peer)
 {
     const struct native_endpoint *endpoint = peer->front_end_data;
@@ -54,7 +55,7 @@ static bool is_unseen(const struct pml_peer *peer)
 
 void native_on_event(struct pml_peer *peer, enum pml_peer_event event)
 {
-    if (event == PML_PEER_ACCEPTED && !adopt(peer, NULL)) {
+    if (event == PML_PEER_ACCEPTED && !create_handle(peer, NULL)) {
         pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "out of memory");
         return;
     }
@@ -72,7 +73,8 @@ void native_on_event(struct pml_peer *peer, enum pml_peer_event event)
     endpoint->unreported |= 1U << event;
 }
 
-/* The low bit says who dials, so that the two workers cannot pick the same link. */
+/* Two workers that dial each other must not pick the same link number, so the one with the higher
+ * name takes odd numbers. */
 static struct opal_name name_on_new_link(struct pml_engine *engine, struct opal_name name)
 {
     do
@@ -96,7 +98,7 @@ static weft_status make_endpoint(weft_worker *worker, struct opal_name name, voi
         peer->address = address;
         peer->address_length = address_length;
         peer->flags = mode == WEFT_ERRORS_PEER ? BTL_PEER_MODE : 0;
-        if (adopt(peer, context)) {
+        if (create_handle(peer, context)) {
             *endpoint = peer->id;
         } else {
             pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
@@ -218,7 +220,8 @@ weft_status weft_flush(weft_worker *worker, weft_endpoint endpoint, void *contex
     return status;
 }
 
-/* The whole's `length` counts its open parts. */
+/* A worker's flush is one flush for each endpoint. Its `length` counts those that are still open.
+ */
 static void finish_part(struct pml_request *request)
 {
     struct native_operation *part = native_operation_of(request);

@@ -34,7 +34,8 @@ weft_status weft_worker_create(unsigned flags, weft_worker **worker)
     return WEFT_OK;
 }
 
-OPAL_INLINE size_t harvest(weft_worker *worker, weft_completion *completions, size_t capacity)
+OPAL_INLINE size_t take_completions(weft_worker *worker, weft_completion *completions,
+                                    size_t capacity)
 {
     worker->next_completion = completions;
     while (!opal_list_is_empty(&worker->engine.ready) &&
@@ -48,7 +49,7 @@ void weft_worker_destroy(weft_worker *worker)
     if (!worker)
         return;
     pml_engine_disconnect(&worker->engine);
-    for (weft_completion unwanted; harvest(worker, &unwanted, 1) > 0;)
+    for (weft_completion unwanted; take_completions(worker, &unwanted, 1) > 0;)
         ;
     pml_engine_destroy(&worker->engine);
     opal_pool_drain(&worker->operations);
@@ -84,7 +85,7 @@ weft_status weft_poll(weft_worker *worker, weft_completion *completions, size_t 
         return WEFT_ERR_INVALID;
     pml_enter(&worker->engine.worker);
     pml_poll(&worker->engine);
-    *count = harvest(worker, completions, capacity);
+    *count = take_completions(worker, completions, capacity);
     pml_leave(&worker->engine.worker);
     return WEFT_OK;
 }
@@ -108,10 +109,10 @@ weft_status weft_wait(weft_worker *worker, weft_completion *completions, size_t 
                                                   : 0};
     pml_enter(&engine->worker);
     pml_poll(engine);
-    size_t found = harvest(worker, completions, capacity);
+    size_t found = take_completions(worker, completions, capacity);
     for (bool is_in_time = true; found == 0 && is_in_time;) {
         is_in_time = pml_wait_for(engine, &wait);
-        found = harvest(worker, completions, capacity);
+        found = take_completions(worker, completions, capacity);
     }
     pml_leave(&engine->worker);
     if (found == 0)
