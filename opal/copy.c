@@ -8,7 +8,7 @@
 bool opal_cpu_is_amd;
 
 #ifdef __x86_64__
-/* Asking is slow in a virtual machine. */
+/* Asked once, because the instruction is slow in a virtual machine. */
 __attribute__((constructor)) static void note_cpu_vendor(void)
 {
     unsigned leaves, vendor, rest[2];

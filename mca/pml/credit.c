@@ -267,7 +267,7 @@ OPAL_COLD bool pml_credit_overdraw(struct pml_credit *credit)
 bool pml_credit_admit_envelope(struct pml_peer *peer)
 {
     const int limit = pml_settings.envelope_limit;
-    if (peer->engine->is_mpi || peer->offers_kept + peer->words_queued < (size_t)limit)
+    if (peer->engine->is_mpi || peer->offers_kept + peer->controls_queued < (size_t)limit)
         return true;
     pml_peer_fail(peer, WEFT_ERR_LIMIT,
                   "it has left more than %d messages unmatched or replies unread. Post receives "

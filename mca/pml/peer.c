@@ -11,9 +11,9 @@ void pml_peer_build(struct opal_proc_table *table, struct opal_proc *proc)
     struct pml_peer *peer = opal_container_of(proc, struct pml_peer, proc);
     peer->engine = opal_container_of(table, struct pml_engine, owner.procs);
     pml_credit_init(peer);
-    struct opal_list *const lists[] = {&peer->replies,   &peer->backlog,    &peer->data,
-                                       &peer->staged,    &peer->waiting,    &peer->flushes,
-                                       &peer->in_engine, &peer->in_deferred};
+    struct opal_list *const lists[] = {&peer->offers,  &peer->replies,   &peer->backlog,
+                                       &peer->data,    &peer->staged,    &peer->waiting,
+                                       &peer->flushes, &peer->in_engine, &peer->in_deferred};
     for (size_t i = 0; i < opal_count_of(lists); i++)
         opal_list_init(lists[i]);
 }
@@ -66,7 +66,7 @@ static void purge(struct pml_peer *peer)
     if (peer->failure == WEFT_OK)
         peer->failure = WEFT_ERR_CANCELED;
     peer->direct_below = 0;
-    peer->is_blocked = true;
+    peer->cannot_send = true;
     pml_peer_stop_connecting(peer);
     pml_credit_end(peer);
     pml_drop_partial_messages(peer);

@@ -21,20 +21,22 @@ struct pml_peer {
     uint64_t id;                 /* 0 until the engine has met this peer */
     struct pml_request *filling; /* at most one of these two takes PML_MORE frames */
     struct pml_message *filling_message;
-    size_t offers_kept;
+    struct opal_list offers; /* its unexpected offers, oldest first */
+    size_t offers_kept;      /* their number */
 
     /* What is still to be sent, by falling priority. */
     struct opal_list replies; /* every frame that is no part of a message */
     struct opal_list backlog; /* messages, in order */
     struct opal_list data;    /* accepted offers */
-    size_t words_queued;      /* those of `replies` that belong to no operation */
+    size_t controls_queued;   /* those of `replies` that belong to no operation */
     struct opal_list staged, waiting, flushes;
     size_t sends_in_flight;
 
     enum pml_life life;
     uint32_t flags;
-    bool is_dialled, is_connecting, is_blocked, has_sent_close, has_delivered;
-    bool may_exit; /* it has left MPI, so a hang-up is no failure */
+    bool is_dialled, is_connecting, has_sent_close, has_delivered;
+    bool may_exit;    /* it has left MPI, so a hang-up is no failure */
+    bool cannot_send; /* a send has failed, or the peer has */
     weft_status failure;
     char *failure_reason;
     const char *transport; /* static; NULL until attached */

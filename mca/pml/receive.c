@@ -6,6 +6,28 @@
 #include "mca/pml/receive.h"
 #include "mca/pml/send.h"
 
+/* The `data` of an unexpected offer. */
+struct kept_offer {
+    struct opal_list in_peer;
+    struct pml_offer offer;
+};
+
+static struct kept_offer *kept_offer_of(struct pml_message *message)
+{
+    return (struct kept_offer *)(void *)message->data;
+}
+
+static struct pml_message *message_of_offer(struct opal_list *in_peer)
+{
+    return opal_container_of(in_peer, struct pml_message, data);
+}
+
+static void forget_offer(struct pml_peer *peer, struct pml_message *message)
+{
+    opal_list_remove(&kept_offer_of(message)->in_peer);
+    peer->offers_kept--;
+}
+
 static void violation(struct pml_peer *peer, const char *what)
 {
     pml_peer_fail(peer, WEFT_ERR_PROTOCOL, "it sent %s", what);
@@ -57,6 +79,7 @@ OPAL_INLINE struct pml_request *claim_receive(struct pml_peer *peer, struct pml_
     return receive;
 }
 
+/* Files an unexpected message, whose `data` the caller fills. NULL if the peer has failed. */
 static struct pml_message *keep(struct pml_peer *peer, struct btl_envelope envelope, size_t length)
 {
     const bool is_offer = btl_kind(envelope) == PML_OFFER;
@@ -73,7 +96,7 @@ static struct pml_message *keep(struct pml_peer *peer, struct btl_envelope envel
     /* A team's first message can come before this member has made the team. */
     struct pml_queue *queue = pml_queue_get(&peer->engine->matcher, envelope.context);
     struct pml_message *message =
-        queue ? malloc(sizeof *message + (is_offer ? sizeof(struct pml_offer) : length)) : NULL;
+        queue ? malloc(sizeof *message + (is_offer ? sizeof(struct kept_offer) : length)) : NULL;
     if (!message) {
         pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "no memory is left for its unexpected messages");
         if (!is_offer)
@@ -82,7 +105,6 @@ static struct pml_message *keep(struct pml_peer *peer, struct btl_envelope envel
     }
     *message = (struct pml_message){
         .word = envelope.word, .is_offer = is_offer, .sender = peer->id, .length = length};
-    peer->offers_kept += is_offer;
     pml_match_keep(queue, message);
     return message;
 }
@@ -167,8 +189,11 @@ static void on_offer(struct pml_peer *peer, struct btl_envelope envelope, const 
         pml_fetch_offer(receive, &offer);
     } else {
         struct pml_message *message = keep(peer, envelope, offer.length);
-        if (message)
-            memcpy(message->data, &offer, sizeof offer);
+        if (message) {
+            kept_offer_of(message)->offer = offer;
+            opal_list_append(&peer->offers, &kept_offer_of(message)->in_peer);
+            peer->offers_kept++;
+        }
     }
     pml_credit_on_offer(peer);
 }
@@ -188,44 +213,27 @@ static void on_data(struct pml_peer *peer, uint64_t id, const void *body, size_t
         pml_complete(peer->engine, receive, receive->status);
 }
 
-static const struct pml_offer *offer_in(const struct pml_message *message)
-{
-    return (const struct pml_offer *)(const void *)message->data;
-}
-
 void pml_discard_message(struct pml_engine *engine, struct pml_message *message)
 {
     struct pml_peer *peer = pml_id_find(&engine->peer_ids, message->sender);
     pml_match_drop(message);
     if (message->is_offer)
-        peer->offers_kept--;
+        forget_offer(peer, message);
     else
         pml_credit_unkeep(engine, peer ? &peer->credit : NULL, message->length);
     free(message);
 }
 
-struct recall {
-    struct pml_peer *peer;
-    uint64_t send_id;
-    struct pml_message *offer;
-};
-
-static void find_recalled(struct pml_message *message, void *argument)
-{
-    struct recall *recall = argument;
-    if (message->is_offer && message->sender == recall->peer->id &&
-        offer_in(message)->send_id == recall->send_id)
-        recall->offer = message;
-}
-
-/* An offer that has been matched meanwhile gets its usual answer. */
+/* An offer that a receive or a probe has claimed meanwhile gets its usual answer. */
 static void on_recall(struct pml_peer *peer, uint64_t send_id)
 {
-    struct recall recall = {peer, send_id, NULL};
-    pml_match_each_message(&peer->engine->matcher, find_recalled, &recall);
-    if (recall.offer) {
-        pml_discard_message(peer->engine, recall.offer);
-        pml_send_word(peer, PML_RECALLED, send_id);
+    opal_list_for_each (link, &peer->offers) {
+        struct pml_message *message = message_of_offer(link);
+        if (message->queue && kept_offer_of(message)->offer.send_id == send_id) {
+            pml_discard_message(peer->engine, message);
+            pml_send_word(peer, PML_RECALLED, send_id);
+            return;
+        }
     }
 }
 
@@ -329,9 +337,9 @@ void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
     receive->is_done = false;
     pair(receive, message->sender, message->word, message->length);
     if (message->is_offer) {
-        peer->offers_kept--;
+        forget_offer(peer, message);
         wait_for_peer(receive, peer);
-        pml_fetch_offer(receive, offer_in(message));
+        pml_fetch_offer(receive, &kept_offer_of(message)->offer);
     } else {
         place(receive, 0, message->data, message->arrived);
         if (message->arrived == message->length) {
@@ -367,19 +375,13 @@ void pml_take_unexpected(struct pml_engine *engine, struct pml_queue *queue,
     }
 }
 
-static void drop_offer(struct pml_message *message, void *argument)
-{
-    const struct pml_peer *peer = argument;
-    if (message->is_offer && message->sender == peer->id)
-        pml_discard_message(peer->engine, message);
-}
-
 void pml_drop_partial_messages(struct pml_peer *peer)
 {
     if (peer->filling_message)
         pml_discard_message(peer->engine, peer->filling_message);
     peer->filling_message = NULL;
     peer->filling = NULL;
-    if (peer->offers_kept > 0)
-        pml_match_each_message(&peer->engine->matcher, drop_offer, peer);
+    opal_list_for_each (link, &peer->offers)
+        if (message_of_offer(link)->queue)
+            pml_discard_message(peer->engine, message_of_offer(link));
 }

@@ -1,4 +1,4 @@
-/* The way out: the backlog, and the frames that each queued request still has to send. */
+/* The way out: a peer's queues, and the frames that each queued request still has to send. */
 #include <stdlib.h>
 
 #include "mca/pml/bulk.h"
@@ -159,15 +159,14 @@ static weft_status send_frames(struct pml_request *request)
 
 static void fail_to_send(struct pml_peer *peer, weft_status status)
 {
-    /* The BTL has usually announced a better reason; that stands, and this only wakes the engine.
-     */
+    /* If the BTL has announced a failure already, its more exact reason stands. */
     btl_announce_failure(peer->endpoint, status, "%s could not send: %s", peer->transport,
                          weft_status_text(status));
-    peer->is_blocked = true;
+    peer->cannot_send = true;
     peer->direct_below = 0;
 }
 
-static void free_word(struct pml_request *request)
+static void free_control(struct pml_request *request)
 {
     free(request);
 }
@@ -182,7 +181,7 @@ static bool advance(struct pml_request *request)
             fail_to_send(peer, status);
         return false;
     }
-    peer->words_queued -= request->callback == free_word;
+    peer->controls_queued -= request->callback == free_control;
     const enum pml_frame frame = request->frame;
     if (frame == PML_OFFER || frame == PML_ACCEPT || frame == PML_RECALL)
         pml_request_move(request, PML_WAITING, &peer->waiting);
@@ -204,7 +203,7 @@ static bool drain_list(struct opal_list *list)
 /* A BTL that was busy is asked again each time, as the next pass of progress may be far off. */
 void pml_send_queued(struct pml_peer *peer)
 {
-    if (peer->is_blocked || !drain_list(&peer->replies))
+    if (peer->cannot_send || !drain_list(&peer->replies))
         return;
     if (drain_list(&peer->backlog))
         peer->direct_below = opal_min(peer->endpoint->frame_limit, peer->endpoint->eager_limit) + 1;
@@ -222,7 +221,7 @@ void pml_on_writable(struct btl_endpoint *endpoint)
         struct pml_request *request = opal_container_of(link, struct pml_request, link);
         pml_complete(peer->engine, request, request->status);
     }
-    peer->is_blocked = false;
+    peer->cannot_send = false;
     pml_send_queued(peer);
     pml_flush_advance(peer);
 }
@@ -281,8 +280,8 @@ void pml_send_word(struct pml_peer *peer, enum pml_frame frame, uint64_t word)
         return;
     }
     pml_request_bind(request, peer);
-    request->callback = free_word;
-    peer->words_queued++;
+    request->callback = free_control;
+    peer->controls_queued++;
     request->remote_id = word;
     pml_enqueue(request, frame);
 }

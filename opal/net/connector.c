@@ -22,7 +22,7 @@ struct candidate {
     struct peer *peer;
     struct opal_sockaddr address;
     struct exchange exchange;
-    unsigned strikes;
+    unsigned failed_tries;
     bool is_held;        /* a live kernel has our connection, or is too busy to take it */
     const char *outcome; /* of the last try, unless `error` says it */
     int error;
@@ -124,14 +124,15 @@ static void start_pause(struct dial *dial)
         evtimer_add(dial->retry, &span);
 }
 
-/* A listener that hangs up may just be crowded, so that alone never rules its address out. */
+/* A listener with too many callers hangs up on some, so a hang-up is not held against an address.
+ */
 static void note_error(struct candidate *candidate, int error)
 {
     exchange_close(&candidate->exchange);
     candidate->error = error;
     candidate->is_held = error == EAGAIN;
     if (error != EAGAIN && error != EPIPE && error != ECONNRESET)
-        candidate->strikes++;
+        candidate->failed_tries++;
 }
 
 static void note_verdict(struct candidate *candidate, enum handshake_verdict verdict)
@@ -139,7 +140,7 @@ static void note_verdict(struct candidate *candidate, enum handshake_verdict ver
     note_error(candidate, candidate->exchange.error);
     if (candidate->error)
         return;
-    candidate->strikes = TRIES_PER_ADDRESS;
+    candidate->failed_tries = TRIES_PER_ADDRESS;
     candidate->outcome = verdict == HANDSHAKE_OTHER_VERSION ? "another version of Weft answered"
                          : verdict == HANDSHAKE_OTHER_PROCESS
                              ? "another process answered"
@@ -237,7 +238,7 @@ static void open_candidates(struct dial *dial)
     bool again = count < dial->count;
     for (size_t i = 0; i < count; i++) {
         struct candidate *candidate = &dial->candidates[i];
-        if (candidate->exchange.event || candidate->strikes >= TRIES_PER_ADDRESS)
+        if (candidate->exchange.event || candidate->failed_tries >= TRIES_PER_ADDRESS)
             continue;
         open_candidate(candidate);
         again |= !candidate->exchange.event;
@@ -322,7 +323,7 @@ static void on_retry(evutil_socket_t fd, short what, void *argument)
     struct dial *dial = peer->dial;
     bool has_hope = false;
     for (size_t i = 0; i < dial->count; i++)
-        has_hope |= dial->candidates[i].strikes < TRIES_PER_ADDRESS;
+        has_hope |= dial->candidates[i].failed_tries < TRIES_PER_ADDRESS;
     dial->pause = 2 * dial->pause < longest_pause ? 2 * dial->pause : longest_pause;
     advance(peer, has_hope ? HANDSHAKE_ON_RETRY : HANDSHAKE_ON_DEADLINE, NULL);
 }

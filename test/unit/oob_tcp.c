@@ -7,7 +7,7 @@
 
 #include "mca/oob/tcp/wire.h"
 #include "opal/clock.h"
-#include "opal/net/station.h"
+#include "opal/net/tcp_connector.h"
 #include "test/unit/handshake_variants.h"
 #include "test/unit/socket_faults.h"
 
@@ -291,7 +291,7 @@ static void an_oversized_length_ends_the_link_at_once(void **unused)
     struct end ends[2];
     open_pair(ends, 1);
     int fd = -1;
-    struct opal_station liar = {0};
+    struct opal_tcp_connector liar = {0};
     struct opal_contact contact;
     const struct opal_connector_config config = {.base = bases[LOW],
                                                  .self = ends[LOW].name,
@@ -301,11 +301,11 @@ static void an_oversized_length_ends_the_link_at_once(void **unused)
     const char *text = ends[HIGH].oob->contact;
     assert_true(opal_contact_parse(text, strlen(text), &contact));
     assert_int_equal(opal_connector_create(&config, &liar.connector), WEFT_OK);
-    assert_int_equal(opal_station_dial(&liar, ends[HIGH].name, &key, 0, &contact), WEFT_OK);
+    assert_int_equal(opal_tcp_connector_dial(&liar, ends[HIGH].name, &key, 0, &contact), WEFT_OK);
     RUN_UNTIL(ends[HIGH].losses);
     assert_int_equal(ends[HIGH].loss, WEFT_ERR_PROTOCOL);
     evutil_closesocket(fd);
-    opal_station_close(&liar);
+    opal_tcp_connector_close(&liar);
     close_pair(ends);
 }
 

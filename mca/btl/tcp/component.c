@@ -91,7 +91,7 @@ static weft_status start_listening(void *argument, struct opal_reason *reason)
                                                  .context = &module->base,
                                                  .established = tcp_on_established,
                                                  .failed = tcp_on_failed};
-    const weft_status status = opal_station_open(&module->station, &config, &ports, reason);
+    const weft_status status = opal_tcp_connector_open(&module->tcp, &config, &ports, reason);
     if (status == WEFT_ERR_LIMIT && reason)
         opal_fail(reason, WEFT_ERR_LIMIT,
                   "%s; this job needs %u there, one for each rank, so raise btl_tcp_port_range_v4",
@@ -102,7 +102,7 @@ static weft_status start_listening(void *argument, struct opal_reason *reason)
 static void free_module(void *argument)
 {
     struct tcp_module *module = argument;
-    opal_station_close(&module->station);
+    opal_tcp_connector_close(&module->tcp);
     if (module->timer_fd >= 0)
         close(module->timer_fd);
     if (module->base.wait_fd >= 0)
@@ -124,7 +124,7 @@ static weft_status open_module(struct btl_owner *owner, struct btl_module **open
     opal_list_init(&module->sending);
     opal_list_init(&module->unparsed);
 
-    weft_status status = choose_interfaces(&module->station.interfaces, reason);
+    weft_status status = choose_interfaces(&module->tcp.interfaces, reason);
     if (status == WEFT_OK)
         status = prepare_waiting(module, reason);
     if (status == WEFT_OK)
@@ -133,9 +133,9 @@ static weft_status open_module(struct btl_owner *owner, struct btl_module **open
         opal_service_call(free_module, module);
         return status;
     }
-    module->base.address_length = strlen(module->station.contact);
-    memcpy(module->base.address, module->station.contact, module->base.address_length);
-    opal_trace(mca_verbosity("btl"), 30, "btl/tcp: listening at %s", module->station.contact);
+    module->base.address_length = strlen(module->tcp.contact);
+    memcpy(module->base.address, module->tcp.contact, module->base.address_length);
+    opal_trace(mca_verbosity("btl"), 30, "btl/tcp: listening at %s", module->tcp.contact);
     *opened = &module->base;
     return WEFT_OK;
 }

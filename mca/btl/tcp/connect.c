@@ -34,7 +34,7 @@ weft_status tcp_create(struct btl_module *module, struct btl_endpoint **endpoint
 void tcp_destroy(struct btl_endpoint *base)
 {
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
-    opal_connector_forget(tcp_module_of(base->module)->station.connector, base->proc->name);
+    opal_connector_forget(tcp_module_of(base->module)->tcp.connector, base->proc->name);
     if (endpoint->liveness_timer)
         event_free(endpoint->liveness_timer);
     if (endpoint->fd >= 0)
@@ -93,7 +93,7 @@ void tcp_on_established(void *module, struct opal_name peer, uint32_t flags, int
     if ((!base && btl_endpoint_get(module, peer, flags, &base) != WEFT_OK) ||
         tcp_endpoint_of(base)->dial_failed) {
         close(fd);
-        opal_connector_forget(tcp_module_of(module)->station.connector, peer);
+        opal_connector_forget(tcp_module_of(module)->tcp.connector, peer);
         return;
     }
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
@@ -140,8 +140,8 @@ static void run_dial(struct opal_task *task)
     struct dial_task *dial = opal_container_of(task, struct dial_task, task);
     struct btl_endpoint *base = &dial->endpoint->base;
     const weft_status status =
-        opal_station_dial(&tcp_module_of(base->module)->station, base->proc->name, &dial->key,
-                          base->flags, &dial->contact);
+        opal_tcp_connector_dial(&tcp_module_of(base->module)->tcp, base->proc->name, &dial->key,
+                                base->flags, &dial->contact);
     if (status != WEFT_OK) {
         dial->endpoint->dial_failed = true;
         btl_announce_failure(base, status, "cannot start a TCP connection: %s",

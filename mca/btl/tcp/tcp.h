@@ -5,7 +5,7 @@
 #define MCA_BTL_TCP_TCP_H
 
 #include "mca/btl/tcp/wire.h"
-#include "opal/net/station.h"
+#include "opal/net/tcp_connector.h"
 
 enum {
     /* Input is read this much at a time. The odd part leaves room for the envelopes of bodies
@@ -56,8 +56,8 @@ struct tcp_endpoint {
 };
 
 struct tcp_module {
-    struct btl_module base;      /* `wait_fd` is an epoll set of the open sockets and `timer_fd` */
-    struct opal_station station; /* the service thread's */
+    struct btl_module base; /* `wait_fd` is an epoll set of the open sockets and `timer_fd` */
+    struct opal_tcp_connector tcp; /* the service thread's */
 
     uint64_t pass; /* counts the calls of `progress` */
     size_t open_count;

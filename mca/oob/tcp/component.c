@@ -98,13 +98,13 @@ static weft_status dial(struct channel *channel, struct opal_name peer, struct l
     if (!opal_contact_parse(text, strlen(text), &contact))
         return WEFT_ERR_INVALID;
     const weft_status status =
-        opal_station_dial(&channel->station, peer, &config->key, 0, &contact);
+        opal_tcp_connector_dial(&channel->tcp, peer, &config->key, 0, &contact);
     if (status != WEFT_OK)
         return status;
     *link = add_link(channel, peer);
     if (*link)
         return WEFT_OK;
-    opal_connector_forget(channel->station.connector, peer);
+    opal_connector_forget(channel->tcp.connector, peer);
     return WEFT_ERR_NO_MEMORY;
 }
 
@@ -189,7 +189,7 @@ static weft_status start_listening(struct channel *channel, struct opal_reason *
     weft_status status = opal_ports_parse(port_list, &ports, reason);
     if (status != WEFT_OK)
         return status;
-    status = opal_station_open(&channel->station, &connector, &ports, reason);
+    status = opal_tcp_connector_open(&channel->tcp, &connector, &ports, reason);
     if (status == WEFT_ERR_LIMIT && reason)
         opal_fail(reason, status,
                   "%s; each job needs 1 on each host, so widen oob_tcp_dynamic_ipv4_ports",
@@ -200,7 +200,7 @@ static weft_status start_listening(struct channel *channel, struct opal_reason *
 static void close_channel(struct oob *oob)
 {
     struct channel *channel = channel_of(oob);
-    opal_station_close(&channel->station);
+    opal_tcp_connector_close(&channel->tcp);
     tdestroy(channel->links, link_free);
     free(channel);
 }
@@ -213,14 +213,14 @@ static weft_status open_channel(const struct oob_config *config, struct oob **oo
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory for oob/tcp");
     channel->config = *config;
     channel->verbosity = mca_verbosity("oob");
-    weft_status status = choose_interfaces(&channel->station.interfaces, reason);
+    weft_status status = choose_interfaces(&channel->tcp.interfaces, reason);
     if (status == WEFT_OK)
         status = start_listening(channel, reason);
     if (status != WEFT_OK) {
         close_channel(&channel->base);
         return status;
     }
-    memcpy(channel->base.contact, channel->station.contact, sizeof channel->station.contact);
+    memcpy(channel->base.contact, channel->tcp.contact, sizeof channel->tcp.contact);
     opal_trace(channel->verbosity, 5, "oob/tcp: listening at %s", channel->base.contact);
     *oob = &channel->base;
     return WEFT_OK;

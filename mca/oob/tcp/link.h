@@ -4,12 +4,12 @@
 #define MCA_OOB_TCP_LINK_H
 
 #include "mca/oob/oob.h"
-#include "opal/net/station.h"
+#include "opal/net/tcp_connector.h"
 
 struct channel {
     struct oob base;
     struct oob_config config;
-    struct opal_station station;
+    struct opal_tcp_connector tcp;
     void *links; /* a tree; a lost link stays in it, so that nothing is sent after a gap */
     size_t links_up;
     int verbosity;

@@ -4,7 +4,7 @@
 #include "mca/pml/send.h"
 
 /* Gives the operation a handle if the user wants one. False without memory. */
-static bool name(struct native_operation *operation, weft_request *request)
+static bool assign_handle(struct native_operation *operation, weft_request *request)
 {
     if (opal_likely(!request))
         return true;
@@ -42,7 +42,7 @@ OPAL_INLINE weft_status send_locked(weft_worker *worker, weft_endpoint endpoint,
         return peer->failure;
 
     struct native_operation *send = native_operation_create(worker, context, report_send);
-    if (!send || !name(send, request)) {
+    if (!send || !assign_handle(send, request)) {
         if (send)
             native_operation_free(send);
         /* A staged message cannot be taken back, and its buffer is free. */
@@ -113,7 +113,7 @@ weft_status weft_recv(weft_worker *worker, uint64_t tag, uint64_t mask, void *bu
     weft_status status = WEFT_ERR_NO_MEMORY;
     pml_enter(&worker->engine.worker);
     struct native_operation *receive = native_operation_create(worker, context, report_receive);
-    if (opal_likely(receive && name(receive, request))) {
+    if (opal_likely(receive && assign_handle(receive, request))) {
         post(receive, tag, mask, opal_buffer_of_bytes(buffer, length), PML_POSTED);
         status = WEFT_IN_PROGRESS;
     } else if (receive) {
@@ -130,7 +130,8 @@ struct native_multi {
     struct native_operation spare;
 };
 
-/* The count goes down as completions are handed out, so the flag is on the last to finish. */
+/* A slice counts as open until its completion is handed out, so WEFT_RELEASED is on the last one.
+ */
 static void report_slice(struct pml_request *request)
 {
     struct native_operation *slice = native_operation_of(request);
@@ -185,13 +186,13 @@ weft_status weft_recv_multi(weft_worker *worker, uint64_t tag, uint64_t mask, vo
                                              .worker = worker,
                                              .context = context}};
     pml_enter(&worker->engine.worker);
-    const bool is_named = name(&multi->posted, request);
-    if (is_named)
+    const bool has_handle = assign_handle(&multi->posted, request);
+    if (has_handle)
         post(&multi->posted, tag, mask, opal_buffer_of_bytes(buffer, length), PML_POSTED_MULTI);
     else
         free(multi);
     pml_leave(&worker->engine.worker);
-    return is_named ? WEFT_IN_PROGRESS : WEFT_ERR_NO_MEMORY;
+    return has_handle ? WEFT_IN_PROGRESS : WEFT_ERR_NO_MEMORY;
 }
 
 weft_status weft_cancel(weft_worker *worker, weft_request request)

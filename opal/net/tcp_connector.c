@@ -1,4 +1,4 @@
-#include "opal/net/station.h"
+#include "opal/net/tcp_connector.h"
 
 #include <limits.h>
 #include <unistd.h>
@@ -47,7 +47,8 @@ static int listen_within(const struct opal_ip *ip, const struct opal_ports *port
 }
 
 /* Lists the addresses to offer, and returns the narrowest that one listener can bind for them. */
-static struct opal_ip plan(const struct opal_interfaces *interfaces, struct opal_contact *contact)
+static struct opal_ip choose_addresses(const struct opal_interfaces *interfaces,
+                                       struct opal_contact *contact)
 {
     bool has_v6 = false;
     contact->count = 0;
@@ -78,17 +79,17 @@ static uint16_t port_of(int fd)
                                                                       : 0;
 }
 
-weft_status opal_station_open(struct opal_station *station,
-                              const struct opal_connector_config *config,
-                              const struct opal_ports *ports, struct opal_reason *reason)
+weft_status opal_tcp_connector_open(struct opal_tcp_connector *tcp,
+                                    const struct opal_connector_config *config,
+                                    const struct opal_ports *ports, struct opal_reason *reason)
 {
-    weft_status status = opal_connector_create(config, &station->connector);
+    weft_status status = opal_connector_create(config, &tcp->connector);
     if (status != WEFT_OK)
         return opal_fail(reason, status, "cannot prepare for connections: %s",
                          weft_status_text(status));
 
     struct opal_contact contact;
-    const struct opal_ip bound = plan(&station->interfaces, &contact);
+    const struct opal_ip bound = choose_addresses(&tcp->interfaces, &contact);
     const int fd = listen_within(&bound, ports);
     if (is_taken(fd) && ports->count > 0)
         return opal_fail(reason, WEFT_ERR_LIMIT, "no port from %u to %u%s is free on %s",
@@ -98,26 +99,26 @@ weft_status opal_station_open(struct opal_station *station,
         return opal_fail(reason, WEFT_ERR_SYSTEM, "cannot listen for TCP connections: %s",
                          opal_socket_error_text(-fd));
     contact.port = port_of(fd);
-    opal_contact_format(&contact, station->contact);
-    status = opal_connector_listen(station->connector, fd);
+    opal_contact_format(&contact, tcp->contact);
+    status = opal_connector_listen(tcp->connector, fd);
     if (status != WEFT_OK || contact.port == 0)
         return opal_fail(reason, WEFT_ERR_SYSTEM, "cannot watch the TCP listener: %s",
                          weft_status_text(status == WEFT_OK ? WEFT_ERR_SYSTEM : status));
     return WEFT_OK;
 }
 
-void opal_station_close(struct opal_station *station)
+void opal_tcp_connector_close(struct opal_tcp_connector *tcp)
 {
-    opal_connector_destroy(station->connector);
-    station->connector = NULL;
-    opal_interfaces_free(&station->interfaces);
+    opal_connector_destroy(tcp->connector);
+    tcp->connector = NULL;
+    opal_interfaces_free(&tcp->interfaces);
 }
 
-weft_status opal_station_dial(struct opal_station *station, struct opal_name peer,
-                              const struct opal_key *peer_key, uint32_t flags,
-                              const struct opal_contact *contact)
+weft_status opal_tcp_connector_dial(struct opal_tcp_connector *tcp, struct opal_name peer,
+                                    const struct opal_key *peer_key, uint32_t flags,
+                                    const struct opal_contact *contact)
 {
     struct opal_sockaddr addresses[OPAL_CONTACT_ADDRESSES_MAX];
-    const size_t count = opal_interfaces_route(&station->interfaces, contact, addresses);
-    return opal_connector_dial(station->connector, peer, peer_key, flags, addresses, count);
+    const size_t count = opal_interfaces_route(&tcp->interfaces, contact, addresses);
+    return opal_connector_dial(tcp->connector, peer, peer_key, flags, addresses, count);
 }
