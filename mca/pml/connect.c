@@ -174,6 +174,8 @@ static bool take_fetched(struct pml_engine *engine)
     engine->fetches--;
     if (peer && peer->is_connecting && fetch->status == WEFT_OK)
         dial_address(peer, fetch->address, fetch->length);
+    else if (peer && peer->is_connecting && fetch->status == WEFT_ERR_NOT_FOUND)
+        pml_peer_fail(peer, WEFT_ERR_UNREACHABLE, "it has exited without starting MPI");
     else if (peer && peer->is_connecting)
         pml_peer_fail(peer, WEFT_ERR_UNREACHABLE, "the launcher did not give its address (%s)",
                       weft_status_text(fetch->status));

@@ -22,12 +22,15 @@ enum { PML_CONTEXT_NO_TEAM = 0 };
 
 enum pml_peer_event { PML_PEER_ACCEPTED, PML_PEER_CLOSED, PML_PEER_FAILED, PML_PEER_DESTROYED };
 
-/* Where MPI's worker and that of weft.h differ. Both may be called inside a BTL's upcall. */
+/* Where MPI's worker and that of weft.h differ. The first two may be called inside a BTL's upcall.
+ */
 struct pml_front_end {
     void (*on_event)(struct pml_peer *peer, enum pml_peer_event event);
     /* A receive, in no list, for a message of `length` bytes. Unposts `multi` when it retires. */
     struct pml_request *(*cut)(struct pml_engine *engine, struct pml_request *multi,
                                enum pml_multi_event event, size_t length);
+    /* Optional. The engine is about to sleep. */
+    void (*before_sleep)(struct pml_engine *engine);
 };
 
 /* One open BTL. */

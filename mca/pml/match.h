@@ -13,7 +13,7 @@ struct pml_message {
     struct opal_list bucket, order; /* on neither once it has been claimed */
     struct pml_queue *queue;        /* NULL from then on */
     uint64_t word;
-    bool is_offer; /* `data` is a struct pml_offer rather than the bytes */
+    bool is_offer; /* `data` describes the offer; the bytes are with the sender */
     uint64_t sender;
     size_t length;
     size_t arrived;

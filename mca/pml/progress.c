@@ -131,6 +131,8 @@ unsigned pml_progress(struct pml_worker *worker)
 bool pml_arm(struct pml_engine *engine)
 {
     bool is_idle = true;
+    if (engine->front_end->before_sleep)
+        engine->front_end->before_sleep(engine);
     engine->is_armed = true;
     opal_bell_arm(&engine->owner.bell);
     opal_list_for_each (link, &engine->sources) {

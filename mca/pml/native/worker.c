@@ -7,7 +7,7 @@
 #include "mca/pml/wait.h"
 #include "opal/clock.h"
 
-static const struct pml_front_end front_end = {native_on_event, native_cut};
+static const struct pml_front_end front_end = {.on_event = native_on_event, .cut = native_cut};
 
 const char *weft_version(void)
 {
