@@ -236,15 +236,25 @@ static void expect_failure(weft_endpoint endpoint, weft_status status, const cha
     assert_non_null(strstr(info.reason, words));
 }
 
+/* The way in for tests that stand for a faulty client. A worker starts with its engine. */
+static struct pml_peer *peer_behind(weft_endpoint dialled)
+{
+    return pml_id_find(&((const struct pml_engine *)client->worker)->peer_ids, dialled);
+}
+
+static weft_status send_frame(weft_endpoint dialled, enum pml_frame frame)
+{
+    const struct pml_peer *peer = peer_behind(dialled);
+    return peer->send(peer->endpoint, pml_envelope(frame, 0, PML_CONTEXT_NO_TEAM, STRAY), "");
+}
+
 static void an_overdraft_fails_only_that_endpoint(void **state)
 {
     (void)state;
     struct side *other = side_create();
     const struct link sound = join(other, server, WEFT_ERRORS_PEER);
     const struct link link = join(client, server, WEFT_ERRORS_PEER);
-    /* Stands for a faulty client: a worker starts with its engine. */
-    const struct pml_engine *engine = (const struct pml_engine *)client->worker;
-    ((struct pml_peer *)pml_id_find(&engine->peer_ids, link.dialled))->credit.available = TOTAL;
+    peer_behind(link.dialled)->credit.available = TOTAL;
     send_pieces(link.dialled, FIRST_PIECES + 1);
     expect_failure(link.accepted, WEFT_ERR_PROTOCOL, "eager credit");
     side_destroy(client);
@@ -264,6 +274,26 @@ static void so_do_too_many_envelopes(void **state)
     weft_send(client->worker, link.dialled, STRAY, large, LARGE, NULL, NULL);
     expect_failure(link.accepted, WEFT_ERR_LIMIT, "pml_ob1_envelope_limit");
     side_destroy(client);
+}
+
+static void and_a_close_that_is_not_the_end(void **state)
+{
+    static const struct {
+        enum pml_frame first, second;
+        const char *words;
+    } faults[] = {{PML_CLOSE, PML_EAGER, "after its close"},
+                  {PML_CLOSE, PML_CREDIT_REQUEST, "after it had closed"},
+                  {PML_OFFER, PML_CLOSE, "before the end"}};
+    (void)state;
+    for (size_t i = 0; i < opal_count_of(faults); i++) {
+        const struct link link = join(client, server, WEFT_ERRORS_PEER);
+        assert_int_equal(send_frame(link.dialled, faults[i].first), WEFT_OK);
+        assert_int_equal(send_frame(link.dialled, faults[i].second), WEFT_OK);
+        if (faults[i].first == PML_CLOSE)
+            next(server, WEFT_PEER_CLOSED);
+        expect_failure(link.accepted, WEFT_ERR_PROTOCOL, faults[i].words);
+        next(client, WEFT_FAILED);
+    }
 }
 
 static size_t discard(weft_endpoint endpoint)
@@ -328,6 +358,7 @@ int run_credit_tests(void)
         TEST(a_send_that_waits_for_credit_can_be_canceled),
         TEST(an_overdraft_fails_only_that_endpoint),
         TEST(so_do_too_many_envelopes),
+        TEST(and_a_close_that_is_not_the_end),
         TEST(only_a_gone_peers_messages_are_discarded),
     };
     set_parameter("WEFT_MCA_pml_ob1_eager_credit", SHARE);

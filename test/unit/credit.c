@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "mca/pml/progress.h"
 #include "mca/pml/send.h"
 
 #include <cmocka.h>
@@ -169,6 +170,43 @@ static void releasing_spent_credit_gains_nothing(void **state)
     assert_int_equal(engine.credit_pool.lent, kept - PML_FIRST_WINDOW_MIN);
 }
 
+static weft_status refuse_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope,
+                                const void *body)
+{
+    (void)endpoint, (void)envelope, (void)body;
+    return WEFT_BUSY;
+}
+
+static void ignore_event(struct pml_peer *peer, enum pml_peer_event event)
+{
+    (void)peer, (void)event;
+}
+
+static void a_client_that_reads_no_answers_fails(void **state)
+{
+    enum { LIMIT = 100 };
+    static const struct pml_front_end front_end = {.on_event = ignore_event};
+    (void)state;
+    start(1000000, 1);
+    pml_settings.envelope_limit = LIMIT;
+    engine.is_mpi = false;
+    engine.front_end = &front_end;
+    opal_list_init(&engine.ready);
+    opal_list_init(&engine.deferred);
+    struct pml_peer *peer = &senders->peer;
+    peer->send = refuse_frame;
+    for (int i = 0; i <= LIMIT; i++) {
+        assert_int_equal(peer->failure, WEFT_OK);
+        pml_credit_on_frame(peer, PML_CREDIT_REQUEST, 0);
+    }
+    assert_int_equal(peer->failure, WEFT_ERR_LIMIT);
+    free(peer->failure_reason);
+    int freed = 0;
+    while (pml_run_callback(&engine))
+        freed++;
+    assert_int_equal(freed, LIMIT);
+}
+
 static size_t below(size_t bound)
 {
     static uint64_t seed = 1;
@@ -204,6 +242,7 @@ int main(void)
         cmocka_unit_test_teardown(idle_senders_do_not_starve_a_busy_one, finish),
         cmocka_unit_test_teardown(a_shortage_is_not_remembered, finish),
         cmocka_unit_test_teardown(releasing_spent_credit_gains_nothing, finish),
+        cmocka_unit_test_teardown(a_client_that_reads_no_answers_fails, finish),
         cmocka_unit_test_teardown(the_accounts_balance_in_any_order, finish),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
