@@ -20,7 +20,8 @@ libompi_la_SOURCES = ompi/api/bodies.h \
     ompi/datatype/build.c ompi/datatype/create.c ompi/datatype/datatype.h ompi/datatype/pack.c \
     ompi/datatype/predefined.c ompi/datatype/query.c ompi/datatype/recipe.h \
     ompi/op/op.c ompi/op/op.h \
-    ompi/rma/access.c ompi/rma/epoch.c ompi/rma/window.c ompi/rma/window.h \
+    ompi/rma/access.c ompi/rma/access.h \
+    ompi/rma/epoch.c ompi/rma/window.c ompi/rma/window.h \
     ompi/mpi_t/control.c ompi/mpi_t/mpi_t.c ompi/mpi_t/mpi_t.h ompi/mpi_t/performance.c
 
 # The standard ABI, with one file of entry points for each file of the table.

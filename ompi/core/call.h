@@ -41,7 +41,7 @@ OPAL_INLINE void ompi_enter_call(const char *name)
  * this, a loop of such calls would never serve the other ranks. It may drop the lock for a while,
  * during which another thread may free what the caller has not retained. */
 extern OMPI_HIDDEN int ompi_calls_until_progress;
-OPAL_COLD void ompi_progress_now(void);
+void ompi_progress_now(void);
 
 OPAL_INLINE void ompi_progress_now_and_then(void)
 {

@@ -21,12 +21,14 @@ int ompi_object_init(struct ompi_object *object, enum ompi_kind kind, void *pred
                      void (*destroy)(struct ompi_object *object));
 
 /* NULL unless `handle` is a live one of that kind. A communicator may still lack its team. */
-static inline struct ompi_object *ompi_object_find(enum ompi_kind kind, const void *handle)
+OPAL_INLINE struct ompi_object *ompi_object_find(enum ompi_kind kind, const void *handle)
 {
-    /* In this order, since another thread may complete the MPI_Comm_idup in between. */
-    struct ompi_object *pending =
-        kind == OMPI_COMM ? ompi_handle_find(OMPI_PENDING_COMM, handle) : NULL;
-    return opal_unlikely(pending) ? pending : ompi_handle_find(kind, handle);
+    struct ompi_object *object = ompi_handle_find(kind, handle);
+    if (opal_likely(object) || kind != OMPI_COMM)
+        return object;
+    object = ompi_handle_find(OMPI_PENDING_COMM, handle);
+    /* Another thread may have completed the MPI_Comm_idup meanwhile. */
+    return object ? object : ompi_handle_find(OMPI_COMM, handle);
 }
 
 /* For the user's free: ends the handle, and drops the reference that went with it. */

@@ -61,18 +61,25 @@ OPAL_INLINE MPI_Datatype ompi_datatype_for(MPI_Count count, MPI_Datatype datatyp
     return datatype == MPI_DATATYPE_NULL && count == 0 ? MPI_BYTE : datatype;
 }
 
+/* For a `datatype` that is no committed type: the one to use in its place, or NULL with the reason.
+ */
+const struct ompi_datatype *ompi_datatype_stand_in(MPI_Count count, MPI_Datatype datatype);
+
 /* Checks a count and a type that is to carry data: MPI_ERR_COUNT or MPI_ERR_TYPE. */
 OPAL_INLINE int ompi_datatype_check(MPI_Count count, MPI_Datatype datatype,
                                     const struct opal_datatype **layout)
 {
     MPI_Count bytes;
     OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
-    if (opal_unlikely(!ompi_datatype_find(datatype)))
-        datatype = ompi_datatype_for(count, datatype);
-    struct ompi_datatype *type;
-    OMPI_TRY(ompi_datatype_resolve(datatype, "datatype", &type));
-    OMPI_REQUIRE(type->is_committed, MPI_ERR_TYPE,
-                 "datatype is not committed; call MPI_Type_commit first");
+    const uintptr_t slot = (uintptr_t)datatype - OMPI_DATATYPE_FIRST;
+    const struct ompi_datatype *type = opal_likely(slot < OMPI_DATATYPE_SLOTS)
+                                           ? &ompi_datatypes[slot]
+                                           : ompi_handle_find(OMPI_DATATYPE, datatype);
+    if (opal_unlikely(!type || !type->is_committed)) {
+        type = ompi_datatype_stand_in(count, datatype);
+        if (!type)
+            return MPI_ERR_TYPE;
+    }
     OMPI_REQUIRE(!__builtin_mul_overflow(count, (MPI_Count)type->layout.size, &bytes),
                  MPI_ERR_COUNT, "count is %lld; that many items exceed 2^63 bytes",
                  (long long)count);

@@ -5,6 +5,17 @@
 
 #include "ompi/core/object.h"
 
+const struct ompi_datatype *ompi_datatype_stand_in(MPI_Count count, MPI_Datatype datatype)
+{
+    struct ompi_datatype *type;
+    if (ompi_datatype_resolve(ompi_datatype_for(count, datatype), "datatype", &type))
+        return NULL;
+    if (type->is_committed)
+        return type;
+    ompi_explain("datatype is not committed; call MPI_Type_commit first");
+    return NULL;
+}
+
 const struct ompi_datatype *ompi_datatype_part(const struct ompi_datatype *type, size_t index,
                                                size_t *count)
 {

@@ -238,19 +238,6 @@ int ompi_win_unlock_all(MPI_Win win)
     return release(window, OSC_ALL_RANKS, window->lock_of_all);
 }
 
-OPAL_INLINE int flush(int rank, MPI_Win win, bool is_local)
-{
-    struct ompi_win *window;
-    OMPI_TRY(ompi_win_resolve(win, &window));
-    if (opal_unlikely(rank == MPI_PROC_NULL))
-        return MPI_SUCCESS;
-    OMPI_REQUIRE_BELOW(rank, window->size, MPI_ERR_RANK);
-    OMPI_REQUIRE(window->epoch == OMPI_EPOCH_LOCK_ALL || lock_on(window, rank), MPI_ERR_RMA_SYNC,
-                 "rank %d is not locked", rank);
-    ompi_progress_now_and_then();
-    return ompi_win_error_of(window->osc->ops->flush(window->osc, rank, is_local));
-}
-
 static int flush_all(MPI_Win win, bool is_local)
 {
     struct ompi_win *window;
@@ -259,16 +246,6 @@ static int flush_all(MPI_Win win, bool is_local)
                  MPI_ERR_RMA_SYNC, "no rank is locked");
     ompi_progress_now_and_then();
     return ompi_win_error_of(window->osc->ops->flush(window->osc, OSC_ALL_RANKS, is_local));
-}
-
-int ompi_win_flush(int rank, MPI_Win win)
-{
-    return flush(rank, win, false);
-}
-
-int ompi_win_flush_local(int rank, MPI_Win win)
-{
-    return flush(rank, win, true);
 }
 
 int ompi_win_flush_all(MPI_Win win)
