@@ -6,9 +6,9 @@ libompi_la_SOURCES = ompi/api/bodies.h \
     ompi/core/attribute.c ompi/core/attribute.h ompi/core/call.h ompi/core/environment.c \
     ompi/core/environment.h ompi/core/errhandler.c ompi/core/error.h ompi/core/error_code.c \
     ompi/core/generalized.c ompi/core/handle.c ompi/core/handle.h ompi/core/info.c \
-    ompi/core/info.h ompi/core/init.c ompi/core/object.h ompi/core/request.c ompi/core/request.h \
-    ompi/core/session.c ompi/core/session.h ompi/core/status.c ompi/core/status.h \
-    ompi/core/text.c ompi/core/unsupported.c ompi/core/wait.c \
+    ompi/core/info.h ompi/core/init.c ompi/core/init.h ompi/core/object.h ompi/core/request.c \
+    ompi/core/request.h ompi/core/session.c ompi/core/session.h ompi/core/status.c \
+    ompi/core/status.h ompi/core/text.c ompi/core/text.h ompi/core/unsupported.c ompi/core/wait.c \
     ompi/comm/comm.c ompi/comm/comm.h ompi/comm/construct.c ompi/comm/group.c ompi/comm/group.h \
     ompi/comm/hardware.c \
     ompi/p2p/buffered.c ompi/p2p/buffered.h ompi/p2p/exchange.c ompi/p2p/message.h \
@@ -20,8 +20,7 @@ libompi_la_SOURCES = ompi/api/bodies.h \
     ompi/datatype/build.c ompi/datatype/create.c ompi/datatype/datatype.h ompi/datatype/pack.c \
     ompi/datatype/predefined.c ompi/datatype/query.c ompi/datatype/recipe.h \
     ompi/op/op.c ompi/op/op.h \
-    ompi/rma/access.c ompi/rma/access.h \
-    ompi/rma/epoch.c ompi/rma/window.c ompi/rma/window.h \
+    ompi/rma/access.c ompi/rma/access.h ompi/rma/epoch.c ompi/rma/window.c ompi/rma/window.h \
     ompi/mpi_t/control.c ompi/mpi_t/mpi_t.c ompi/mpi_t/mpi_t.h ompi/mpi_t/performance.c
 
 # The standard ABI, with one file of entry points for each file of the table.

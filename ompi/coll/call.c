@@ -81,7 +81,8 @@ static bool is_free(void *comm)
     return !((const struct ompi_comm *)comm)->is_in_collective;
 }
 
-/* The standard leaves it to the program to order its threads' calls, but not all programs do. */
+/* The standard has the program keep its threads from overlapping collectives on one communicator.
+ * Not all programs do, so such calls take turns. */
 static weft_status run_in_turn(const struct ompi_collective *call)
 {
     struct ompi_comm *comm = call->comm;

@@ -33,7 +33,7 @@ OPAL_INLINE int ompi_collective_on(struct ompi_collective *call, enum coll_kind 
 /* What a member does in a call that has a root. */
 struct ompi_role {
     bool is_root;
-    bool is_peer; /* has a block or an operand, as an intracommunicator's root has too */
+    bool has_data; /* its own block or operand: all but the root's side of an intercommunicator */
 };
 
 OPAL_INLINE int ompi_collective_root(struct ompi_collective *call, int root, struct ompi_role *role)
@@ -47,7 +47,7 @@ OPAL_INLINE int ompi_collective_root(struct ompi_collective *call, int root, str
     }
     OMPI_REQUIRE_BELOW(root, call->comm->peers, MPI_ERR_ROOT);
     call->args.root = root;
-    *role = (struct ompi_role){.is_root = !is_inter && root == team->rank, .is_peer = true};
+    *role = (struct ompi_role){.is_root = !is_inter && root == team->rank, .has_data = true};
     return MPI_SUCCESS;
 }
 

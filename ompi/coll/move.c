@@ -146,7 +146,7 @@ int ompi_bcast(void *buffer, MPI_Count count, MPI_Datatype datatype, int root, M
     OMPI_TRY(ompi_collective_on(&call, COLL_BCAST, comm));
     OMPI_TRY(ompi_collective_root(&call, root, &role));
     call.args.send = (struct coll_data){0};
-    if (role.is_root || role.is_peer)
+    if (role.is_root || role.has_data)
         OMPI_TRY(describe_plain(&call.args.recv, plain(buffer, count, datatype), &names));
     else
         call.args.recv = (struct coll_data){0};
@@ -176,7 +176,7 @@ OPAL_INLINE int gather(struct ompi_collective *call, struct side send, struct si
     call->args.send = call->args.recv = (struct coll_data){0};
     if (role.is_root)
         OMPI_TRY(describe_recv(call, recv, call->comm->peers));
-    return role.is_peer ? contribute(call, send, role.is_root) : MPI_SUCCESS;
+    return role.has_data ? contribute(call, send, role.is_root) : MPI_SUCCESS;
 }
 
 int ompi_gather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
@@ -210,7 +210,7 @@ OPAL_INLINE int scatter(struct ompi_collective *call, struct side send, struct s
     args->send = args->recv = (struct coll_data){0};
     if (role.is_root)
         OMPI_TRY(describe_send(call, send, call->comm->peers));
-    if (!role.is_peer)
+    if (!role.has_data)
         return MPI_SUCCESS;
     if (role.is_root && recv.base == MPI_IN_PLACE) {
         args->in_place = true;

@@ -12,7 +12,7 @@ int ompi_reduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatyp
     struct ompi_role role;
     OMPI_TRY(ompi_collective_on(&call, COLL_REDUCE, comm));
     OMPI_TRY(ompi_collective_root(&call, root, &role));
-    if (role.is_root || role.is_peer)
+    if (role.is_root || role.has_data)
         OMPI_TRY(ompi_reduction_describe(&call, &operands, count, count, role));
     else
         call.args.reduction = (struct coll_reduction){0};
@@ -28,7 +28,7 @@ static int scan(enum coll_kind kind, const struct ompi_operands *operands, MPI_C
     /* Rank 0 gets nothing from an exscan, and so needs no buffer. */
     const bool has_no_result = kind == COLL_EXSCAN && call.comm->rank == 0 && !operands->recvbuf;
     OMPI_TRY(ompi_reduction_describe(&call, operands, count, has_no_result ? 0 : count,
-                                     ompi_root_and_peer));
+                                     ompi_rootless_role));
     return ompi_collective_run(&call, form);
 }
 
@@ -57,7 +57,7 @@ int ompi_reduce_scatter_block(const void *sendbuf, void *recvbuf, MPI_Count recv
     MPI_Count total;
     OMPI_REQUIRE(!__builtin_mul_overflow(recvcount, call.comm->group->size, &total), MPI_ERR_COUNT,
                  "recvcount times the number of ranks overflows");
-    OMPI_TRY(ompi_reduction_describe(&call, &operands, total, recvcount, ompi_root_and_peer));
+    OMPI_TRY(ompi_reduction_describe(&call, &operands, total, recvcount, ompi_rootless_role));
     call.args.reduction.count = (size_t)recvcount;
     return ompi_collective_run(&call, form);
 }
@@ -81,7 +81,7 @@ static int describe_shares(struct ompi_collective *call, const struct ompi_opera
         shares[i] = (size_t)share;
     }
     OMPI_TRY(ompi_reduction_describe(
-        call, operands, total, ompi_count_at(recvcounts, (size_t)team->rank), ompi_root_and_peer));
+        call, operands, total, ompi_count_at(recvcounts, (size_t)team->rank), ompi_rootless_role));
     call->args.reduction.counts = shares;
     return MPI_SUCCESS;
 }

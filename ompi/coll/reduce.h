@@ -7,8 +7,8 @@
 
 extern OMPI_HIDDEN const struct ompi_argument_names ompi_send_operand, ompi_recv_operand;
 
-/* The role of every member in a reduction that has no root. */
-static const struct ompi_role ompi_root_and_peer = {.is_root = true, .is_peer = true};
+/* In a reduction without a root, every member gives an operand and gets a result. */
+static const struct ompi_role ompi_rootless_role = {.is_root = true, .has_data = true};
 
 struct ompi_operands {
     const void *sendbuf;
@@ -48,11 +48,11 @@ OPAL_INLINE int ompi_reduction_describe(struct ompi_collective *call,
         reduction->input = operands->recvbuf;
         return ompi_operand_check(operands->recvbuf, count, reduction->type, &ompi_recv_operand);
     }
-    if (role.is_peer)
+    if (role.has_data)
         OMPI_TRY(ompi_operand_check(operands->sendbuf, count, reduction->type, &ompi_send_operand));
     if (role.is_root)
         OMPI_TRY(ompi_operand_check(operands->recvbuf, kept, reduction->type, &ompi_recv_operand));
-    OMPI_REQUIRE_APART(operands->sendbuf == operands->recvbuf && role.is_root && role.is_peer &&
+    OMPI_REQUIRE_APART(operands->sendbuf == operands->recvbuf && role.is_root && role.has_data &&
                        kept > 0 && reduction->type->size > 0);
     return MPI_SUCCESS;
 }
@@ -64,7 +64,7 @@ OPAL_INLINE int ompi_allreduce(const void *sendbuf, void *recvbuf, MPI_Count cou
     const struct ompi_operands operands = {sendbuf, recvbuf, datatype, op};
     struct ompi_collective call;
     OMPI_TRY(ompi_collective_on(&call, COLL_ALLREDUCE, comm));
-    OMPI_TRY(ompi_reduction_describe(&call, &operands, count, count, ompi_root_and_peer));
+    OMPI_TRY(ompi_reduction_describe(&call, &operands, count, count, ompi_rootless_role));
     return ompi_collective_run(&call, form);
 }
 

@@ -9,6 +9,7 @@
 #include "ompi/core/environment.h"
 #include "ompi/core/error.h"
 #include "ompi/core/session.h"
+#include "ompi/core/text.h"
 #include "ompi/p2p/buffered.h"
 #include "ompi/p2p/pairing.h"
 

@@ -210,67 +210,68 @@ int ompi_intercomm_merge(MPI_Comm intercomm, int high, MPI_Comm *newintracomm)
 
 /* From groups alone */
 
-/* What a communicator without a parent is given in place of one. */
-struct origin {
+/* A communicator without a parent inherits nothing, so its constructor is given these. */
+struct parentless {
     const char *stringtag;
     MPI_Info info;
     MPI_Errhandler errhandler;
     MPI_Comm *newcomm;
 };
 
-static int check_origin(const struct origin *origin)
+static int check_parentless(const struct parentless *given)
 {
     const struct ompi_info *hints;
     OMPI_REQUIRE_INITIALIZED();
-    OMPI_REQUIRE(origin->stringtag && strlen(origin->stringtag) <= MPI_MAX_STRINGTAG_LEN,
-                 MPI_ERR_ARG, "stringtag is NULL, or longer than MPI_MAX_STRINGTAG_LEN");
-    OMPI_REQUIRE(origin->newcomm, MPI_ERR_ARG, "the pointer for the communicator is NULL");
-    OMPI_TRY(ompi_errhandler_check(origin->errhandler, OMPI_COMM));
-    return ompi_info_resolve(origin->info, &hints);
+    OMPI_REQUIRE(given->stringtag && strlen(given->stringtag) <= MPI_MAX_STRINGTAG_LEN, MPI_ERR_ARG,
+                 "stringtag is NULL, or longer than MPI_MAX_STRINGTAG_LEN");
+    OMPI_REQUIRE(given->newcomm, MPI_ERR_ARG, "the pointer for the communicator is NULL");
+    OMPI_TRY(ompi_errhandler_check(given->errhandler, OMPI_COMM));
+    return ompi_info_resolve(given->info, &hints);
 }
 
-static int finish_origin(struct pml_team *team, MPI_Session session, const struct origin *origin)
+static int finish_parentless(struct pml_team *team, MPI_Session session,
+                             const struct parentless *given)
 {
     const struct ompi_info *hints;
     struct ompi_comm *comm;
-    OMPI_TRY(ompi_comm_of_team(team, NULL, origin->newcomm, &comm));
+    OMPI_TRY(ompi_comm_of_team(team, NULL, given->newcomm, &comm));
     if (!comm)
         return MPI_SUCCESS;
     comm->session = session;
-    OMPI_TRY(ompi_errhandler_set(&comm->object, origin->errhandler));
-    OMPI_TRY(ompi_info_resolve(origin->info, &hints));
+    OMPI_TRY(ompi_errhandler_set(&comm->object, given->errhandler));
+    OMPI_TRY(ompi_info_resolve(given->info, &hints));
     return ompi_comm_set_hints(comm, hints);
 }
 
-static int from_group(MPI_Group group, const struct origin *origin)
+static int from_group(MPI_Group group, const struct parentless *given)
 {
     struct pml_team *team = NULL;
-    OMPI_TRY(check_origin(origin));
+    OMPI_TRY(check_parentless(given));
     struct pml_group *members;
     OMPI_TRY(ompi_group_resolve(group, "group", &members));
     if (is_member(members))
-        OMPI_TRY(ompi_error_of(
-            team_create_named(ompi_engine.worker, members, origin->stringtag, &team)));
-    return finish_origin(team, ompi_group_session(group), origin);
+        OMPI_TRY(
+            ompi_error_of(team_create_named(ompi_engine.worker, members, given->stringtag, &team)));
+    return finish_parentless(team, ompi_group_session(group), given);
 }
 
 int ompi_comm_create_from_group(MPI_Group group, const char *stringtag, MPI_Info info,
                                 MPI_Errhandler errhandler, MPI_Comm *newcomm)
 {
-    const struct origin origin = {stringtag, info, errhandler, newcomm};
-    return ompi_blame_errhandler(errhandler, OMPI_COMM, from_group(group, &origin));
+    const struct parentless given = {stringtag, info, errhandler, newcomm};
+    return ompi_blame_errhandler(errhandler, OMPI_COMM, from_group(group, &given));
 }
 
 static int from_groups(MPI_Group local_group, int local_leader, MPI_Group remote_group,
-                       int remote_leader, const struct origin *origin)
+                       int remote_leader, const struct parentless *given)
 {
     struct pml_team *team = NULL;
     struct opal_name remote_id = {0};
-    OMPI_TRY(check_origin(origin));
+    OMPI_TRY(check_parentless(given));
     struct pml_group *local;
     OMPI_TRY(ompi_group_resolve(local_group, "local_group", &local));
     if (!is_member(local) || remote_group == MPI_GROUP_EMPTY)
-        return finish_origin(NULL, MPI_SESSION_NULL, origin);
+        return finish_parentless(NULL, MPI_SESSION_NULL, given);
     OMPI_REQUIRE_BELOW(local_leader, local->size, MPI_ERR_RANK);
     if (pml_group_find(local, ompi_engine.worker->job->self) == local_leader) {
         struct pml_group *remote;
@@ -279,8 +280,8 @@ static int from_groups(MPI_Group local_group, int local_leader, MPI_Group remote
         remote_id = pml_group_member(remote, remote_leader);
     }
     OMPI_TRY(inter_error(team_create_inter_named(ompi_engine.worker, local, local_leader, remote_id,
-                                                 origin->stringtag, &team)));
-    return finish_origin(team, ompi_group_session(local_group), origin);
+                                                 given->stringtag, &team)));
+    return finish_parentless(team, ompi_group_session(local_group), given);
 }
 
 int ompi_intercomm_create_from_groups(MPI_Group local_group, int local_leader,
@@ -288,7 +289,7 @@ int ompi_intercomm_create_from_groups(MPI_Group local_group, int local_leader,
                                       const char *stringtag, MPI_Info info,
                                       MPI_Errhandler errhandler, MPI_Comm *newintercomm)
 {
-    const struct origin origin = {stringtag, info, errhandler, newintercomm};
-    const int error = from_groups(local_group, local_leader, remote_group, remote_leader, &origin);
+    const struct parentless given = {stringtag, info, errhandler, newintercomm};
+    const int error = from_groups(local_group, local_leader, remote_group, remote_leader, &given);
     return ompi_blame_errhandler(errhandler, OMPI_COMM, error);
 }

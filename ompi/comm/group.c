@@ -261,7 +261,7 @@ static int choose_range(struct choice *choice, int first, int last, int stride)
 
 enum selection { INCLUDE, EXCLUDE };
 
-/* From `ranks`, or without those from `ranges`. */
+/* The members are named by `ranks` or, if that is NULL, by `ranges`. */
 static int subset(MPI_Group group, int n, const int ranks[], int ranges[][3],
                   enum selection selection, MPI_Group *newgroup)
 {

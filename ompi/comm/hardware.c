@@ -69,7 +69,8 @@ static weft_status narrow(struct pml_team **team, int part)
     return status;
 }
 
-/* Narrows to the first level that leaves somebody out, and so to no team if none does. */
+/* Splits by ever smaller parts of the host, until the team is smaller than the parent. If no level
+ * makes it so, the result is no team, as the standard asks. */
 static weft_status narrow_unguided(struct pml_team **team, int whole_size, int *level)
 {
     int parts[LEVELS];

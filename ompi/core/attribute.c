@@ -35,7 +35,7 @@ static int resolve(enum ompi_kind kind, int keyval, struct keyval **key)
     return MPI_SUCCESS;
 }
 
-/* The link that points to the attribute, or the one at the end. */
+/* The link that points to the key's attribute or, if there is none, the NULL at the list's end. */
 static struct ompi_attribute **link_of(struct ompi_attribute_owner owner, const struct keyval *key)
 {
     struct ompi_attribute **link = &owner.attributes->newest;
@@ -96,7 +96,8 @@ static void unlink_attribute(struct ompi_attribute **link)
     free(attribute);
 }
 
-/* The caller holds a reference to the key. A callback may change the list, so look again. */
+/* The caller holds a reference to the key. The callback may change the list, so the attribute is
+ * looked up again after it. If the callback fails, the attribute stays unless it `must_go`. */
 static int remove_held(struct ompi_attribute_owner owner, struct keyval *key, bool must_go)
 {
     struct ompi_attribute *attribute = *link_of(owner, key);

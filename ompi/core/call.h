@@ -108,12 +108,4 @@ OPAL_COLD int ompi_raise(const char *call, const void *subject, int code);
 #define OMPI_REQUIRE_INITIALIZED() \
     OMPI_REQUIRE(ompi_engine.worker, MPI_ERR_OTHER, "MPI is not initialized, or is finalized")
 
-/* Text */
-
-/* Copies as much of `text` as fits in `size` bytes, terminated; gives the length copied. */
-int ompi_copy_text(char *to, size_t size, const char *text);
-
-/* Copies as much as fits in `*size` bytes, and sets `*size` to what all of it takes. */
-int ompi_give_text(const char *text, int *size, char *buffer);
-
 #endif

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "config.h"
+#include "ompi/core/text.h"
 #include "ompi/datatype/datatype.h"
 #include "opal/system.h"
 

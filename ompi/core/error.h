@@ -21,6 +21,9 @@ OPAL_COLD int ompi_fail_in_status(int code);
  * that it fails to make. */
 int ompi_blame_errhandler(MPI_Errhandler errhandler, enum ompi_kind kind, int error);
 
+/* Gives MPI_FILE_NULL its error handler. */
+int ompi_files_open(void);
+
 /* Ends the job. */
 _Noreturn void ompi_end_job(int code, const char *message);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ompi/core/error.h"
+#include "ompi/core/text.h"
 #include "opal/lock.h"
 
 #define CLASS(name, text) [MPI_ERR_##name] = "MPI_ERR_" #name ": " text
@@ -169,7 +170,7 @@ int ompi_error_class(int errorcode, int *errorclass)
     return MPI_SUCCESS;
 }
 
-/* Without a class the new code is one. */
+/* With a `class` of 0, the new code is a class of its own. */
 static int add(int class, int *code)
 {
     int index = 0;

@@ -78,8 +78,12 @@ OPAL_INLINE void *ompi_table_find(struct ompi_table *table, enum ompi_kind kind,
     return slot->object;
 }
 
-/* The caller of these four does the locking. The first makes one more slot ready. */
+/* Changing a table. The caller holds its lock. */
+
+/* Makes one more slot ready; false without memory. */
 OPAL_COLD bool ompi_table_extend(struct ompi_table *table);
+
+/* Fills the slot of a handle whose value is given; false without memory. */
 bool ompi_table_define(struct ompi_table *table, enum ompi_kind kind, const void *handle,
                        void *object);
 
@@ -106,8 +110,8 @@ OPAL_INLINE void ompi_table_remove(struct ompi_table *table, const void *handle)
     table->first_unused = index;
 }
 
-/* Requests have a table of their own, under the engine's lock. All other handles are in one with a
- * real lock, as some can be made before MPI_Init: what follows serves any thread at any time. */
+/* Requests have a table of their own, under the engine's lock. All other handles share one that has
+ * a mutex, since some can be made before MPI_Init. So any thread may call the functions below. */
 extern OMPI_HIDDEN struct ompi_table ompi_handles, ompi_request_handles;
 
 /* A new handle for `object`, or NULL without memory. */
@@ -120,7 +124,7 @@ void *ompi_handle_allocate(enum ompi_kind kind, size_t size, void **handle);
  * Returns false without memory. */
 bool ompi_handle_define(enum ompi_kind kind, const void *handle, void *object);
 
-/* Of either sort. The handle is invalid from now on. */
+/* The handle, predefined or not, is invalid from now on. */
 void ompi_handle_destroy(const void *handle);
 
 /* Ends every handle whose object needs the engine, so that a late use is an error and no crash. */

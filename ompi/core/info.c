@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "ompi/core/environment.h"
+#include "ompi/core/init.h"
+#include "ompi/core/text.h"
 #include "opal/lock.h"
 
 struct ompi_info_pair {

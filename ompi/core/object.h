@@ -56,8 +56,4 @@ int ompi_errhandler_check(MPI_Errhandler errhandler, enum ompi_kind kind);
 int ompi_errhandler_set(struct ompi_object *object, MPI_Errhandler errhandler);
 void ompi_errhandler_inherit(struct ompi_object *object, const struct ompi_object *parent);
 
-/* The bodies of MPI_*_set_name and MPI_*_get_name. */
-int ompi_name_set(char name[MPI_MAX_OBJECT_NAME], const char *text);
-int ompi_name_get(const char *name, char *text, int *resultlen);
-
 #endif

@@ -10,9 +10,9 @@
 
 struct ompi_request;
 
-/* Each is optional. */
+/* What sets a kind of request apart. Each function may be NULL. */
 struct ompi_request_ops {
-    /* Makes the kind persistent. The request is active and not done when this is called. */
+    /* Only persistent kinds have this. The request is active and not done when it is called. */
     int (*start)(struct ompi_request *request);
     /* Without it, MPI_Cancel is an error. */
     int (*cancel)(struct ompi_request *request);
@@ -92,8 +92,8 @@ OPAL_INLINE int ompi_receive_outcome(weft_status outcome, uint64_t word, size_t 
     return opal_likely(outcome == WEFT_OK) ? MPI_SUCCESS : ompi_fail_receive(outcome, word, bytes);
 }
 
-/* Such requests are the hot path, so they come from a pool, and get their handle only if they are
- * not done at once. */
+/* Sends and receives are the hot path, so their requests come from a pool, and get a handle only if
+ * they are not done at once. */
 extern OMPI_HIDDEN struct opal_pool ompi_request_pool;
 
 /* Ready for the engine, with a handle set aside; NULL without memory. */

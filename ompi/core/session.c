@@ -8,7 +8,9 @@
 #include "ompi/comm/group.h"
 #include "ompi/core/environment.h"
 #include "ompi/core/error.h"
+#include "ompi/core/init.h"
 #include "ompi/core/request.h"
+#include "ompi/core/text.h"
 #include "ompi/p2p/buffered.h"
 #include "ompi/rma/window.h"
 

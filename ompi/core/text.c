@@ -1,7 +1,6 @@
-/* Text on its way to and from the user. */
-#include <string.h>
+#include "ompi/core/text.h"
 
-#include "ompi/core/object.h"
+#include <string.h>
 
 int ompi_copy_text(char *to, size_t size, const char *text)
 {

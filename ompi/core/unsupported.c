@@ -1,7 +1,6 @@
 /* The calls that Weft does not have: file I/O and dynamic processes. They are exported so that
  * programs load, and they raise MPI_ERR_UNSUPPORTED_OPERATION. */
-#include "ompi/core/environment.h"
-#include "ompi/core/object.h"
+#include "ompi/core/error.h"
 
 /* Files' errors go to the handler of MPI_FILE_NULL. */
 int ompi_files_open(void)

@@ -131,7 +131,7 @@ OPAL_INLINE bool is_in_progress(MPI_Request handle)
     return request && ompi_request_is_in_progress(request);
 }
 
-/* Whether `is_met` holds, after what the manner allows to be done about it. */
+/* Waits until `is_met` holds or, for a test, makes one pass. Gives whether it holds. */
 OPAL_INLINE bool progress_towards(pml_condition *is_met, struct batch *batch, enum manner manner)
 {
     if (is_met(batch))

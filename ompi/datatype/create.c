@@ -1,4 +1,4 @@
-/* The life of a derived type. A constructor only lists its arguments; one body does the rest. */
+/* The life of a derived type. A constructor only lists its arguments; create() does the rest. */
 #include "ompi/datatype/recipe.h"
 
 #include <stdlib.h>

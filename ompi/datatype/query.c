@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "ompi/core/object.h"
+#include "ompi/core/text.h"
 
 const struct ompi_datatype *ompi_datatype_stand_in(MPI_Count count, MPI_Datatype datatype)
 {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "mca/base/value.h"
+#include "ompi/core/text.h"
 #include "ompi/mpi_t/mpi_t.h"
 
 /* The room that a string has, unless its value is longer already. */
@@ -110,7 +111,7 @@ int ompi_t_enum_get_item(MPI_T_enum enumtype, int index, int *value, char *name,
 
 /* Handles */
 
-struct binding {
+struct cvar_handle {
     const struct mca_param *param;
     size_t count;
 };
@@ -125,35 +126,35 @@ int ompi_t_cvar_handle_alloc(int cvar_index, void *obj_handle, MPI_T_cvar_handle
     if (!handle || !count)
         return MPI_T_ERR_INVALID;
     void *created;
-    struct binding *binding = ompi_handle_allocate(OMPI_CVAR_HANDLE, sizeof *binding, &created);
+    struct cvar_handle *cvar = ompi_handle_allocate(OMPI_CVAR_HANDLE, sizeof *cvar, &created);
     *handle = created;
-    if (!binding)
+    if (!cvar)
         return MPI_T_ERR_MEMORY;
-    *binding = (struct binding){param, 1};
+    *cvar = (struct cvar_handle){param, 1};
     if (param->type == MCA_STRING)
-        binding->count = opal_max(STRING_ROOM, strlen(*(const char **)param->value) + 1);
-    return ompi_tool_give(count, (int)binding->count);
+        cvar->count = opal_max(STRING_ROOM, strlen(*(const char **)param->value) + 1);
+    return ompi_tool_give(count, (int)cvar->count);
 }
 
 int ompi_t_cvar_handle_free(MPI_T_cvar_handle *handle)
 {
-    struct binding *binding = handle ? ompi_handle_find(OMPI_CVAR_HANDLE, *handle) : NULL;
-    if (!binding)
+    struct cvar_handle *cvar = handle ? ompi_handle_find(OMPI_CVAR_HANDLE, *handle) : NULL;
+    if (!cvar)
         return MPI_T_ERR_INVALID_HANDLE;
     ompi_handle_destroy(*handle);
-    free(binding);
+    free(cvar);
     *handle = MPI_T_CVAR_HANDLE_NULL;
     return MPI_SUCCESS;
 }
 
 int ompi_t_cvar_read(MPI_T_cvar_handle handle, void *buf)
 {
-    const struct binding *binding = ompi_handle_find(OMPI_CVAR_HANDLE, handle);
-    if (!binding || !buf)
-        return binding ? MPI_T_ERR_INVALID : MPI_T_ERR_INVALID_HANDLE;
-    const struct mca_param *param = binding->param;
+    const struct cvar_handle *cvar = ompi_handle_find(OMPI_CVAR_HANDLE, handle);
+    if (!cvar || !buf)
+        return cvar ? MPI_T_ERR_INVALID : MPI_T_ERR_INVALID_HANDLE;
+    const struct mca_param *param = cvar->param;
     if (param->type == MCA_STRING)
-        ompi_copy_text(buf, binding->count, *(const char **)param->value);
+        ompi_copy_text(buf, cvar->count, *(const char **)param->value);
     else if (param->type == MCA_SIZE)
         *(unsigned long *)buf = *(const size_t *)param->value;
     else if (param->type == MCA_SECONDS)
@@ -193,11 +194,11 @@ static int write_string(const struct mca_param *param, const char *text)
 
 int ompi_t_cvar_write(MPI_T_cvar_handle handle, const void *buf)
 {
-    const struct binding *binding = ompi_handle_find(OMPI_CVAR_HANDLE, handle);
-    if (!binding || !buf)
-        return binding ? MPI_T_ERR_INVALID : MPI_T_ERR_INVALID_HANDLE;
+    const struct cvar_handle *cvar = ompi_handle_find(OMPI_CVAR_HANDLE, handle);
+    if (!cvar || !buf)
+        return cvar ? MPI_T_ERR_INVALID : MPI_T_ERR_INVALID_HANDLE;
     if (ompi_engine.worker)
         return MPI_T_ERR_CVAR_SET_NOT_NOW;
-    return binding->param->type == MCA_STRING ? write_string(binding->param, buf)
-                                              : write_number(binding->param, buf);
+    return cvar->param->type == MCA_STRING ? write_string(cvar->param, buf)
+                                           : write_number(cvar->param, buf);
 }

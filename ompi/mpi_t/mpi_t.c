@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-#include "ompi/core/environment.h"
+#include "ompi/core/init.h"
+#include "ompi/core/text.h"
 #include "opal/lock.h"
 
 static struct opal_mutex lock = OPAL_MUTEX_INIT;

@@ -6,10 +6,10 @@
 #include "ompi/mpi_t/mpi_t.h"
 
 struct session {
-    struct opal_list meters;
+    struct opal_list handles;
 };
 
-struct meter {
+struct pvar_handle {
     struct opal_list link;
     const struct session *session;
     MPI_T_pvar_handle handle;
@@ -92,7 +92,7 @@ int ompi_t_pvar_session_create(MPI_T_pvar_session *session)
     *session = created;
     if (!object)
         return MPI_T_ERR_MEMORY;
-    opal_list_init(&object->meters);
+    opal_list_init(&object->handles);
     return MPI_SUCCESS;
 }
 
@@ -107,57 +107,57 @@ int ompi_t_pvar_handle_alloc(MPI_T_pvar_session session, int pvar_index, void *o
     if (!handle || !count)
         return MPI_T_ERR_INVALID;
     void *created;
-    struct meter *meter = ompi_handle_allocate(OMPI_PVAR_HANDLE, sizeof *meter, &created);
+    struct pvar_handle *pvar = ompi_handle_allocate(OMPI_PVAR_HANDLE, sizeof *pvar, &created);
     *handle = created;
-    if (!meter)
+    if (!pvar)
         return MPI_T_ERR_MEMORY;
-    *meter = (struct meter){.session = object, .handle = *handle, .counter = counter};
-    opal_list_append(&object->meters, &meter->link);
+    *pvar = (struct pvar_handle){.session = object, .handle = *handle, .counter = counter};
+    opal_list_append(&object->handles, &pvar->link);
     return ompi_tool_give(count, 1);
 }
 
 enum action { START, STOP, RESET, FREE, READ, READ_AND_RESET, WRITE };
 
-static void act(struct meter *meter, enum action action, unsigned long long *value)
+static void act(struct pvar_handle *pvar, enum action action, unsigned long long *value)
 {
-    const uint64_t now = atomic_load_explicit(meter->counter->value, memory_order_relaxed);
-    meter->total += meter->is_started ? now - meter->last_seen : 0;
-    meter->last_seen = now;
+    const uint64_t now = atomic_load_explicit(pvar->counter->value, memory_order_relaxed);
+    pvar->total += pvar->is_started ? now - pvar->last_seen : 0;
+    pvar->last_seen = now;
     if (action == START || action == STOP)
-        meter->is_started = action == START;
+        pvar->is_started = action == START;
     if (action == READ || action == READ_AND_RESET)
-        *value = meter->total;
+        *value = pvar->total;
     if (action == RESET || action == READ_AND_RESET || action == WRITE)
-        meter->total = action == WRITE ? *value : 0;
+        pvar->total = action == WRITE ? *value : 0;
     if (action == FREE) {
-        ompi_handle_destroy(meter->handle);
-        opal_list_remove(&meter->link);
-        free(meter);
+        ompi_handle_destroy(pvar->handle);
+        opal_list_remove(&pvar->link);
+        free(pvar);
     }
 }
 
 static void act_on_all(struct session *session, enum action action)
 {
-    opal_list_for_each (link, &session->meters)
-        act(opal_container_of(link, struct meter, link), action, &(unsigned long long){0});
+    opal_list_for_each (link, &session->handles)
+        act(opal_container_of(link, struct pvar_handle, link), action, &(unsigned long long){0});
 }
 
 static int apply(MPI_T_pvar_session owner, MPI_T_pvar_handle handle, enum action action,
                  void *value)
 {
     struct session *session = ompi_handle_find(OMPI_PVAR_SESSION, owner);
-    struct meter *meter = ompi_handle_find(OMPI_PVAR_HANDLE, handle);
+    struct pvar_handle *pvar = ompi_handle_find(OMPI_PVAR_HANDLE, handle);
     if (!session)
         return MPI_T_ERR_INVALID_SESSION;
     if (handle == MPI_T_PVAR_ALL_HANDLES && action <= RESET) {
         act_on_all(session, action);
         return MPI_SUCCESS;
     }
-    if (!meter || meter->session != session)
+    if (!pvar || pvar->session != session)
         return MPI_T_ERR_INVALID_HANDLE;
     if (action >= READ && !value)
         return MPI_T_ERR_INVALID;
-    act(meter, action, value);
+    act(pvar, action, value);
     return MPI_SUCCESS;
 }
 

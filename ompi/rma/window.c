@@ -7,6 +7,7 @@
 #include "mca/coll/coll.h"
 #include "ompi/comm/comm.h"
 #include "ompi/comm/group.h"
+#include "ompi/core/text.h"
 
 /* The standard's hints, with their defaults. All are promises of the user's, and so are kept. */
 static const char *const known_hints[][2] = {
