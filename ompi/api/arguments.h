@@ -123,4 +123,17 @@ struct ompi_cancel_callback {
     void *context;
 };
 
+/* `count` and `position` are in basic elements. MPI_CONVERSION_FN_NULL gives no `function`. */
+struct ompi_conversion_callback {
+    int (*function)(void *context, void *userbuf, MPI_Datatype datatype, MPI_Count count,
+                    void *filebuf, MPI_Offset position, void *extra_state);
+    void *context;
+    MPI_Count count_max; /* that one call can take */
+};
+
+struct ompi_extent_callback {
+    int (*function)(void *context, MPI_Datatype datatype, MPI_Aint *extent, void *extra_state);
+    void *context;
+};
+
 #endif

@@ -181,3 +181,40 @@ struct ompi_cancel_callback ompi_c_request_cancel(MPI_Grequest_cancel_function *
 {
     return (struct ompi_cancel_callback){function ? cancel_request : NULL, function};
 }
+
+/* Data representations */
+
+static int convert(void *context, void *userbuf, MPI_Datatype datatype, MPI_Count count,
+                   void *filebuf, MPI_Offset position, void *extra_state)
+{
+    return ((MPI_Datarep_conversion_function *)context)(userbuf, datatype, (int)count, filebuf,
+                                                        position, extra_state);
+}
+
+struct ompi_conversion_callback ompi_c_datarep_conversion(MPI_Datarep_conversion_function *function)
+{
+    return (struct ompi_conversion_callback){function ? convert : NULL, function, INT_MAX};
+}
+
+static int convert_large(void *context, void *userbuf, MPI_Datatype datatype, MPI_Count count,
+                         void *filebuf, MPI_Offset position, void *extra_state)
+{
+    return ((MPI_Datarep_conversion_function_c *)context)(userbuf, datatype, count, filebuf,
+                                                          position, extra_state);
+}
+
+struct ompi_conversion_callback
+ompi_c_datarep_conversion_large(MPI_Datarep_conversion_function_c *function)
+{
+    return (struct ompi_conversion_callback){function ? convert_large : NULL, function, INT64_MAX};
+}
+
+static int measure(void *context, MPI_Datatype datatype, MPI_Aint *extent, void *extra_state)
+{
+    return ((MPI_Datarep_extent_function *)context)(datatype, extent, extra_state);
+}
+
+struct ompi_extent_callback ompi_c_datarep_extent(MPI_Datarep_extent_function *function)
+{
+    return (struct ompi_extent_callback){function ? measure : NULL, function};
+}

@@ -38,4 +38,10 @@ struct ompi_query_callback ompi_c_request_query(MPI_Grequest_query_function *fun
 struct ompi_free_callback ompi_c_request_free(MPI_Grequest_free_function *function);
 struct ompi_cancel_callback ompi_c_request_cancel(MPI_Grequest_cancel_function *function);
 
+struct ompi_conversion_callback
+ompi_c_datarep_conversion(MPI_Datarep_conversion_function *function);
+struct ompi_conversion_callback
+ompi_c_datarep_conversion_large(MPI_Datarep_conversion_function_c *function);
+struct ompi_extent_callback ompi_c_datarep_extent(MPI_Datarep_extent_function *function);
+
 #endif
