@@ -152,8 +152,18 @@ static inline void *osc_rank_map_get(const struct osc_rank_map *map, int rank)
     return opal_likely(map->slots) ? osc_rank_map_slot(map, rank)->value : NULL;
 }
 
+/* osc_rank_map_set for a rank that has no slot. */
+OPAL_API bool osc_rank_map_add(struct osc_rank_map *map, int rank, void *value);
+
 /* False without memory, which a rank that was set before does not need. */
-OPAL_API bool osc_rank_map_set(struct osc_rank_map *map, int rank, void *value);
+static inline bool osc_rank_map_set(struct osc_rank_map *map, int rank, void *value)
+{
+    struct osc_rank_slot *slot = opal_likely(map->slots) ? osc_rank_map_slot(map, rank) : NULL;
+    if (opal_unlikely(!slot || !slot->is_used))
+        return osc_rank_map_add(map, rank, value);
+    slot->value = value;
+    return true;
+}
 
 /* For components */
 

@@ -20,13 +20,11 @@ static bool grow(struct osc_rank_map *map)
     return true;
 }
 
-bool osc_rank_map_set(struct osc_rank_map *map, int rank, void *value)
+bool osc_rank_map_add(struct osc_rank_map *map, int rank, void *value)
 {
-    if (map->capacity == 0 || !osc_rank_map_slot(map, rank)->is_used) {
-        if (map->count >= map->capacity / 2 && !grow(map))
-            return false;
-        map->count++;
-    }
+    if (map->count >= map->capacity / 2 && !grow(map))
+        return false;
+    map->count++;
     *osc_rank_map_slot(map, rank) = (struct osc_rank_slot){rank, true, value};
     return true;
 }
