@@ -68,7 +68,7 @@ static struct entry *make_entry(const char *directory, const char *file)
     const char *framework = framework_of(file);
     const char *name = file + strlen("mca__") + strlen(framework);
     snprintf(entry->text, path_size, "%s/%s", directory, file);
-    memcpy(entry->text + path_size, name, strlen(name) - strlen(".so"));
+    snprintf(entry->text + path_size, strlen(name) - strlen(".so") + 1, "%s", name);
     entry->info = (struct mca_component_info){
         .framework = framework, .name = entry->text + path_size, .path = entry->text};
     entry->is_ours = directory == own_directory;

@@ -77,12 +77,12 @@ static bool is_variable_name(const char *text, size_t length)
 }
 
 static weft_status add_variable(const struct parser *parser, const char *typed,
-                                struct orte_strings *list, char *first, const char *second)
+                                struct orte_strings *list, const char *first, const char *second)
 {
     if (!is_variable_name(first, strcspn(first, "=")))
         return opal_fail(parser->reason, WEFT_ERR_INVALID,
                          "%s needs NAME VALUE or NAME=VALUE, not \"%.100s\"", typed, first);
-    orte_strings_add(list, second ? orte_text("%s=%s", first, second) : first);
+    orte_strings_add(list, orte_text("%s%s%s", first, second ? "=" : "", second ? second : ""));
     return WEFT_OK;
 }
 
@@ -122,9 +122,9 @@ static weft_status apply(const struct parser *parser, const struct orte_option *
             orte_strings_add(member, second);
         break;
     case ORTE_OPTION_VARIABLE:
-        return add_variable(parser, typed, member, first, second);
+        return add_variable(parser, typed, member, first ? first : "", second);
     case ORTE_OPTION_NAMES:
-        return add_names(parser, typed, member, first);
+        return add_names(parser, typed, member, first ? first : "");
     case ORTE_OPTION_PARAMETER:
         orte_strings_add(&cmdline->parameters, orte_text("%s", option->parameter));
         orte_strings_add(&cmdline->parameters, orte_text("%s", first ? first : option->implied));
