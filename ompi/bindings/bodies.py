@@ -40,8 +40,8 @@ def signature(call: Call, closing: str) -> str:
 
 
 def write_header(table: Table) -> str:
-    lines = [notice("the table in ompi/api") + "#ifndef OMPI_API_BODIES_H", "#define OMPI_API_BODIES_H",
-             "", '#include "ompi/api/arguments.h"']
+    lines = [notice("the table in ompi/api") + "#ifndef OMPI_API_BODIES_H",
+             "#define OMPI_API_BODIES_H", "", '#include "ompi/api/arguments.h"']
     refusals: set[str] = set()
     for section in table.sections:
         lines += ["", f"/* {section.title} */", ""]
