@@ -227,8 +227,8 @@ static weft_status check_requested_are_loaded(const char *framework,
     return WEFT_OK;
 }
 
-static weft_status select_components(const char *framework, const char *unneeded,
-                                     enum mca_reach farthest, struct mca_selection *selection)
+static weft_status select_components(const char *framework, enum mca_reach farthest,
+                                     struct mca_selection *selection)
 {
     selection->count = 0;
     weft_status status = mca_init();
@@ -239,7 +239,6 @@ static weft_status select_components(const char *framework, const char *unneeded
     struct mca_component_info info;
     for (size_t i = 0; status == WEFT_OK && mca_component_at(i, &info); i++) {
         if (!is_member(&info, framework) || !mca_is_allowed(framework, info.name) ||
-            (unneeded && names(unneeded, framework, info.name, false)) ||
             is_selected(selection, info.name))
             continue;
         enum mca_reach reach = 0;
@@ -254,13 +253,13 @@ static weft_status select_components(const char *framework, const char *unneeded
     return status == WEFT_OK ? check_requested_are_loaded(framework, selection) : status;
 }
 
-weft_status mca_select(const char *framework, const char *unneeded, struct mca_selection *selection)
+weft_status mca_select(const char *framework, struct mca_selection *selection)
 {
-    return select_components(framework, unneeded, 0, selection);
+    return select_components(framework, 0, selection);
 }
 
 weft_status mca_select_within(const char *framework, enum mca_reach reach,
                               struct mca_selection *selection)
 {
-    return select_components(framework, NULL, reach, selection);
+    return select_components(framework, reach, selection);
 }

@@ -113,10 +113,9 @@ struct mca_selection {
     enum mca_reach reaches[MCA_SELECTION_MAX];                 /* 0 where none is declared */
 };
 
-/* Loads the components that the parameter named `framework` allows ("a,b" or "^a"). Those in
- * `unneeded` (a list with commas, or NULL) are not even opened. Logs its errors. */
-OPAL_API weft_status mca_select(const char *framework, const char *unneeded,
-                                struct mca_selection *selection);
+/* Loads the components that the parameter named `framework` allows ("a,b" or "^a"). Logs its
+ * errors. */
+OPAL_API weft_status mca_select(const char *framework, struct mca_selection *selection);
 
 /* The same, but it leaves out the components that declare a greater reach. */
 OPAL_API weft_status mca_select_within(const char *framework, enum mca_reach reach,

@@ -19,7 +19,8 @@ noinst_LTLIBRARIES += libcoll_tuned.la
 libcoll_tuned_la_SOURCES = mca/coll/tuned/algorithms.h mca/coll/tuned/allreduce.c \
     mca/coll/tuned/bcast.c mca/coll/tuned/catalog.c mca/coll/tuned/catalog.h \
     mca/coll/tuned/component.c mca/coll/tuned/exchange.c mca/coll/tuned/inter.c \
-    mca/coll/tuned/reduce.c mca/coll/tuned/rules.c mca/coll/tuned/rules.h mca/coll/tuned/tree.h
+    mca/coll/tuned/reduce.c mca/coll/tuned/rule_file.c mca/coll/tuned/rules.c \
+    mca/coll/tuned/rules.h mca/coll/tuned/tree.h
 mca_coll_tuned_la_SOURCES =
 mca_coll_tuned_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_coll_tuned_la_LIBADD = libcoll_tuned.la libweft.la

@@ -325,7 +325,7 @@ void orte_agents_start(struct orte_job *starting)
     job = starting;
     const struct orte_plan *plan = &job->plan;
     struct mca_selection selection;
-    if (mca_select("plm", NULL, &selection) != WEFT_OK) {
+    if (mca_select("plm", &selection) != WEFT_OK) {
         orte_head_fail_silently(ORTE_EXIT_FAILURE);
         return;
     }

@@ -24,6 +24,11 @@ struct tuned_rules {
     bool adds_up_blocks;
 };
 
+bool tuned_rule_is_after(const struct tuned_rule *a, const struct tuned_rule *b);
+
+/* How many of the sorted `rules` are not after `key`. */
+size_t tuned_rule_place(const struct tuned_rule *rules, size_t count, const struct tuned_rule *key);
+
 /* These have a planner for every call. */
 extern const struct tuned_rules tuned_built_in_rules;
 

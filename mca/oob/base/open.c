@@ -3,7 +3,7 @@
 weft_status oob_open(const struct oob_config *config, struct oob **oob, struct opal_reason *reason)
 {
     struct mca_selection selection;
-    weft_status status = mca_select("oob", NULL, &selection);
+    weft_status status = mca_select("oob", &selection);
     if (status != WEFT_OK)
         return opal_fail(reason, status, "the oob components cannot be loaded: %s",
                          weft_status_text(status));

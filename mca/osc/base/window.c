@@ -12,7 +12,7 @@ static struct mca_selection selection;
 weft_status osc_window_create(struct pml_team *team, enum osc_flavor flavor,
                               const struct osc_offer *offer, struct osc_window **window)
 {
-    weft_status status = selection.count ? WEFT_OK : mca_select("osc", NULL, &selection);
+    weft_status status = selection.count ? WEFT_OK : mca_select("osc", &selection);
     if (status != WEFT_OK)
         return status;
     struct osc_window draft = {.flavor = flavor,

@@ -13,7 +13,7 @@ MCA_LINKED(ras, base, .params = params);
 weft_status ras_allocate(bool schedulers_only, struct ras_hosts *hosts)
 {
     struct mca_selection selection;
-    weft_status status = mca_select("ras", NULL, &selection);
+    weft_status status = mca_select("ras", &selection);
     for (size_t i = 0; status == WEFT_OK && hosts->count == 0 && i < selection.count; i++) {
         const struct mca_component *component = selection.components[i];
         const struct ras_ops *ops = component->ops;
