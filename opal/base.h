@@ -13,7 +13,7 @@
 #define OPAL_API __attribute__((visibility("default")))
 #define OPAL_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define OPAL_COLD __attribute__((cold, noinline))
-#define OPAL_APART __attribute__((noinline)) /* not rare, but kept out of a hot caller */
+#define OPAL_NOINLINE __attribute__((noinline)) /* not rare, but kept out of a hot caller */
 #define OPAL_INLINE static inline __attribute__((always_inline))
 
 #define opal_likely(condition) __builtin_expect(!!(condition), 1)

@@ -13,18 +13,18 @@
 enum { TOPICS_MAX = 256 };
 
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
-static char speaker[128] = "weft";
+static char prefix[128] = "weft";
 static opal_log_forwarder *forward;
 /* Hashes rather than copies, so that running out of memory can be reported too. */
 static uint64_t topics_seen[TOPICS_MAX];
 static size_t topic_count;
 
-void opal_log_set_speaker(const char *format, ...)
+void opal_log_set_prefix(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     opal_lock(&lock);
-    vsnprintf(speaker, sizeof speaker, format, arguments);
+    vsnprintf(prefix, sizeof prefix, format, arguments);
     opal_unlock(&lock);
     va_end(arguments);
 }
@@ -41,7 +41,7 @@ static void compose(char line[OPAL_MESSAGE_MAX], const char *format, va_list arg
 {
     const int saved_errno = errno;
     opal_lock(&lock);
-    const size_t start = (size_t)snprintf(line, OPAL_MESSAGE_MAX, "%s: ", speaker);
+    const size_t start = (size_t)snprintf(line, OPAL_MESSAGE_MAX, "%s: ", prefix);
     opal_unlock(&lock);
     errno = saved_errno;
     vsnprintf(line + start, OPAL_MESSAGE_MAX - start - 1, format, arguments);

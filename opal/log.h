@@ -8,9 +8,9 @@
 enum { OPAL_MESSAGE_MAX = 2048, OPAL_REASON_MAX = 512 };
 
 /* Sets what every message starts with, such as "mpirun" or "weft: rank 3 on n1". */
-OPAL_API void opal_log_set_speaker(const char *format, ...) OPAL_PRINTF(1, 2);
+OPAL_API void opal_log_set_prefix(const char *format, ...) OPAL_PRINTF(1, 2);
 
-/* Prints "<speaker>: <text>" and a newline. */
+/* Prints "<prefix>: <text>" and a newline. */
 OPAL_API void opal_log(const char *format, ...) OPAL_PRINTF(1, 2);
 
 /* Like opal_log, but once per `topic`: per job under Weft's mpirun, otherwise per process. */

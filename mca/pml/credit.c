@@ -140,7 +140,7 @@ static void grant(struct pml_peer *peer, bool is_answer)
     credit->owed = 0;
     credit->return_at = return_threshold(credit);
     credit->was_told_final = credit->window >= (is_answer ? limit : pml_settings.eager_credit);
-    pml_send_word(peer, credit->was_told_final ? PML_CREDIT_FINAL : PML_CREDIT, amount);
+    pml_send_control(peer, credit->was_told_final ? PML_CREDIT_FINAL : PML_CREDIT, amount);
 }
 
 /* After our close frame the peer may hang up, and a frame that it does not wait for could then
@@ -171,7 +171,7 @@ static void reclaim_for(struct pml_peer *needy)
         peer->credit.return_at = 0; /* its next match puts it back on the list */
         withhold(peer, peer->credit.first_window);
         if (borrowed(&peer->credit) > 0 && may_send_unasked(peer))
-            pml_send_word(peer, PML_CREDIT_RECLAIM, 0);
+            pml_send_control(peer, PML_CREDIT_RECLAIM, 0);
     }
 }
 
@@ -195,7 +195,7 @@ static void on_reclaim(struct pml_peer *peer)
         return;
     credit->available -= amount;
     credit->may_request = true;
-    pml_send_word(peer, PML_CREDIT_RELEASE, amount);
+    pml_send_control(peer, PML_CREDIT_RELEASE, amount);
 }
 
 static void on_release(struct pml_peer *peer, size_t amount)

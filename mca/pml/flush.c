@@ -47,7 +47,7 @@ void pml_flush_advance(struct pml_peer *peer)
             if (!has_left_for_good(peer))
                 return;
             peer->has_sent_close = true;
-            pml_send_word(peer, PML_CLOSE, 0);
+            pml_send_control(peer, PML_CLOSE, 0);
             continue;
         }
         if (closes && !(opal_list_is_empty(&peer->replies) && opal_list_is_empty(&peer->staged)))

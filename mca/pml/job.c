@@ -43,7 +43,7 @@ static void on_event(struct pml_peer *peer, enum pml_peer_event event)
     if (peer->proc.name.link != 0 || job_engine->is_closing)
         return;
     if (event == PML_PEER_ACCEPTED && job_engine->may_exit)
-        pml_send_word(peer, PML_MAY_EXIT, true);
+        pml_send_control(peer, PML_MAY_EXIT, true);
     if (event == PML_PEER_FAILED && !peer->may_exit)
         end_job_for(peer);
 }
@@ -94,7 +94,7 @@ static void tell_peers(struct pml_engine *engine, bool may_exit)
         struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
         if ((peer->endpoint || peer->is_connecting) && pml_life_is_live(peer->life) &&
             !opal_name_equal(peer->proc.name, engine->owner.self))
-            pml_send_word(peer, PML_MAY_EXIT, may_exit);
+            pml_send_control(peer, PML_MAY_EXIT, may_exit);
     }
 }
 

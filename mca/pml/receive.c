@@ -123,8 +123,8 @@ static bool wants_more(const struct pml_engine *engine)
     return !engine->awaited || !engine->awaited->is_done;
 }
 
-OPAL_APART static bool keep_eager(struct pml_peer *peer, struct btl_envelope envelope,
-                                  const void *body)
+OPAL_NOINLINE static bool keep_eager(struct pml_peer *peer, struct btl_envelope envelope,
+                                     const void *body)
 {
     const size_t length = btl_length(envelope);
     struct pml_message *message = keep(peer, envelope, length);
@@ -231,7 +231,7 @@ static void on_recall(struct pml_peer *peer, uint64_t send_id)
         struct pml_message *message = message_of_offer(link);
         if (message->queue && kept_offer_of(message)->offer.send_id == send_id) {
             pml_discard_message(peer->engine, message);
-            pml_send_word(peer, PML_RECALLED, send_id);
+            pml_send_control(peer, PML_RECALLED, send_id);
             return;
         }
     }
@@ -258,8 +258,8 @@ static void on_close(struct pml_peer *peer)
     pml_peer_apply(peer, PML_ON_PEER_CLOSE);
 }
 
-OPAL_APART static bool on_other_frame(struct pml_peer *peer, struct btl_envelope envelope,
-                                      const void *body)
+OPAL_NOINLINE static bool on_other_frame(struct pml_peer *peer, struct btl_envelope envelope,
+                                         const void *body)
 {
     const size_t length = btl_length(envelope);
     struct pml_accept accept = {0};

@@ -46,9 +46,9 @@ OPAL_INLINE weft_status send_direct(const struct pml_route *to, const struct opa
     return pml_send_direct(peer, team->context + to->channel, word_of(team->rank, to->tag), buffer);
 }
 
-OPAL_APART static void continue_send(struct pml_request *request, const struct pml_route *to,
-                                     const struct opal_buffer *buffer, enum pml_send_mode mode,
-                                     weft_status direct)
+OPAL_NOINLINE static void continue_send(struct pml_request *request, const struct pml_route *to,
+                                        const struct opal_buffer *buffer, enum pml_send_mode mode,
+                                        weft_status direct)
 {
     const struct pml_team *team = to->team;
     if (opal_unlikely(team->error != WEFT_OK)) {
@@ -78,9 +78,9 @@ void pml_isend(struct pml_request *request, const struct pml_route *to,
     pml_report(pml_engine_of(to->team->worker), request, WEFT_OK);
 }
 
-OPAL_APART static weft_status send_and_wait(const struct pml_route *to,
-                                            const struct opal_buffer *buffer,
-                                            enum pml_send_mode mode, weft_status direct)
+OPAL_NOINLINE static weft_status send_and_wait(const struct pml_route *to,
+                                               const struct opal_buffer *buffer,
+                                               enum pml_send_mode mode, weft_status direct)
 {
     struct pml_request request;
     request.callback = NULL;

@@ -267,7 +267,7 @@ void pml_send_continue(struct pml_request *send, struct pml_peer *peer, weft_sta
     }
 }
 
-void pml_send_word(struct pml_peer *peer, enum pml_frame frame, uint64_t word)
+void pml_send_control(struct pml_peer *peer, enum pml_frame frame, uint64_t word)
 {
     /* The close frame always takes a request, since a flush has to wait for it. */
     if (peer->direct_below > 0 && frame != PML_CLOSE && was_taken(send_empty(peer, frame, word)))

@@ -41,7 +41,7 @@ void pml_send_continue(struct pml_request *send, struct pml_peer *peer, weft_sta
 void pml_enqueue(struct pml_request *request, enum pml_frame frame);
 
 /* A frame that has no body and belongs to no request. */
-void pml_send_word(struct pml_peer *peer, enum pml_frame frame, uint64_t word);
+void pml_send_control(struct pml_peer *peer, enum pml_frame frame, uint64_t word);
 
 /* Sends as much from the peer's queues as may leave now. */
 void pml_send_queued(struct pml_peer *peer);

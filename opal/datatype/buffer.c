@@ -233,8 +233,8 @@ bool opal_buffer_walk(const struct opal_buffer *buffer, size_t offset, size_t le
                       buffer->type, offset, length);
 }
 
-OPAL_APART static void copy_through_stack(const struct opal_buffer *to,
-                                          const struct opal_buffer *from, size_t bytes)
+OPAL_NOINLINE static void copy_through_stack(const struct opal_buffer *to,
+                                             const struct opal_buffer *from, size_t bytes)
 {
     char bounce[BOUNCE_BYTES];
     for (size_t done = 0; done < bytes; done += sizeof bounce) {

@@ -36,9 +36,9 @@ opal_kernel *opal_op_kernel(const struct opal_op *op, const struct opal_datatype
 }
 
 /* Pairs with padding have to be spread out for their kernel. */
-OPAL_APART static void reduce_packed_pairs(opal_kernel *kernel, const struct opal_datatype *pair,
-                                           const char *left, const char *right, char *out,
-                                           size_t bytes)
+OPAL_NOINLINE static void reduce_packed_pairs(opal_kernel *kernel, const struct opal_datatype *pair,
+                                              const char *left, const char *right, char *out,
+                                              size_t bytes)
 {
     char first[CHUNK_BYTES], second[CHUNK_BYTES];
     const size_t most = CHUNK_BYTES / (size_t)pair->extent;
@@ -86,9 +86,9 @@ static void reduce_scattered(enum opal_op_kind kind, const struct opal_buffer *l
     }
 }
 
-OPAL_APART static void reduce_generally(const struct opal_op *op, const void *left,
-                                        const void *right, void *out, size_t count,
-                                        const struct opal_datatype *type)
+OPAL_NOINLINE static void reduce_generally(const struct opal_op *op, const void *left,
+                                           const void *right, void *out, size_t count,
+                                           const struct opal_datatype *type)
 {
     const struct opal_buffer a = opal_buffer_of(left, count, type);
     const struct opal_buffer b = opal_buffer_of(right, count, type);

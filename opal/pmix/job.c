@@ -220,7 +220,7 @@ static weft_status connect_to_launcher(void)
             opal_hostname(), PMIx_Error_string(started));
         return WEFT_ERR_UNREACHABLE;
     }
-    opal_log_set_speaker("weft: rank %u on %s", opal_client.self.rank, opal_hostname());
+    opal_log_set_prefix("weft: rank %u on %s", opal_client.self.rank, opal_hostname());
     opal_client.own_launcher = is_own_launcher();
     weft_status status = read_job(&opal_client.job);
     if (status == WEFT_OK)

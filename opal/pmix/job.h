@@ -24,7 +24,7 @@ struct opal_job_settings {
 };
 
 /* Counted. `*job` is constant until the last leave. Waits for no other rank. Sets the log's
- * speaker. Logs its errors. Neither is for the service thread. */
+ * prefix. Logs its errors. Neither is for the service thread. */
 OPAL_API weft_status opal_job_join(const struct opal_job_settings *settings,
                                    const struct opal_job **job);
 OPAL_API void opal_job_leave(void);

@@ -39,7 +39,7 @@ OPAL_INLINE weft_status publish(struct sm_endpoint *endpoint, struct btl_envelop
 
 /* Writing a line that is still in the reader's own cache costs about twice as much as one that has
  * left it. So the first few peers that get bulk data get a ring larger than that cache. */
-OPAL_APART static void count_bulk(struct sm_endpoint *endpoint, size_t length)
+OPAL_NOINLINE static void count_bulk(struct sm_endpoint *endpoint, size_t length)
 {
     struct sm_module *module = sm_module_of(endpoint->base.module);
     endpoint->bulk_bytes += length;
@@ -60,8 +60,8 @@ OPAL_INLINE bool make_room(struct sm_endpoint *endpoint, size_t length)
     return sm_has_room(&endpoint->out, length);
 }
 
-OPAL_APART static weft_status send_any(struct sm_endpoint *endpoint, struct btl_envelope envelope,
-                                       const void *body)
+OPAL_NOINLINE static weft_status send_any(struct sm_endpoint *endpoint,
+                                          struct btl_envelope envelope, const void *body)
 {
     const size_t length = btl_length(envelope);
     if (opal_unlikely(!make_room(endpoint, length)))
@@ -110,8 +110,8 @@ void sm_attach(struct btl_endpoint *base)
         atomic_store(&module->has_hang_ups, true);
 }
 
-OPAL_APART static void handle_private_frame(struct sm_endpoint *endpoint,
-                                            struct btl_envelope envelope)
+OPAL_NOINLINE static void handle_private_frame(struct sm_endpoint *endpoint,
+                                               struct btl_envelope envelope)
 {
     if (btl_kind(envelope) == SM_HELP) {
         sm_cma_help(endpoint);
@@ -159,7 +159,7 @@ static bool finish_disconnect(struct sm_endpoint *endpoint)
     return true;
 }
 
-OPAL_APART static unsigned progress_busy(struct sm_endpoint *endpoint)
+OPAL_NOINLINE static unsigned progress_busy(struct sm_endpoint *endpoint)
 {
     if (endpoint->is_disconnecting)
         return finish_disconnect(endpoint);

@@ -88,7 +88,7 @@ static void take_back(struct sm_post_ring *ring)
 }
 
 /* Gives the team the first idle one of the first `count` rings, if there is one. */
-OPAL_APART static void borrow(struct sm_team *team, int count)
+OPAL_NOINLINE static void borrow(struct sm_team *team, int count)
 {
     struct region *region = region_in(team->pool);
     for (int i = 0; region && i < count; i++) {

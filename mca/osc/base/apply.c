@@ -6,7 +6,7 @@
 enum { CHUNK_BYTES = 4096 };
 
 /* For buffers with gaps: a chunk at a time, through packed copies. */
-OPAL_APART static void reduce_scattered(const struct osc_access *access)
+OPAL_NOINLINE static void reduce_scattered(const struct osc_access *access)
 {
     char operand[CHUNK_BYTES], value[CHUNK_BYTES];
     const size_t chunk = CHUNK_BYTES - CHUNK_BYTES % opal_datatype_of(access->primitive)->size;

@@ -145,7 +145,7 @@ static bool report_on(const struct query *query)
 
 int main(int argc, char **argv)
 {
-    opal_log_set_speaker("%s", program_invocation_short_name);
+    opal_log_set_prefix("%s", program_invocation_short_name);
     struct query query = {.choice.level = 9};
     if (!parse(argc, argv, &query))
         return EXIT_FAILURE;

@@ -72,7 +72,7 @@ static int run(const char *program, char **words)
 
 int main(int argc, char **argv)
 {
-    opal_log_set_speaker("%s", program_invocation_short_name);
+    opal_log_set_prefix("%s", program_invocation_short_name);
     /* The arena is left to the kernel: a thread of the launcher may still be reading the plan. */
     return run(program_invocation_short_name, argv + (argc > 0));
 }

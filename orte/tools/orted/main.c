@@ -130,7 +130,7 @@ static int serve(void)
 
 int main(int argc, char **argv)
 {
-    opal_log_set_speaker("orted on %s", opal_hostname());
+    opal_log_set_prefix("orted on %s", opal_hostname());
     if (argc == 2 && strcmp(argv[1], "--version") == 0)
         return puts("orted (Weft) " PACKAGE_VERSION) < 0;
     if (argc == 2 && strcmp(argv[1], "--help") == 0)
