@@ -1,8 +1,8 @@
 /* The index is sorted by access and address, and no region in it holds another of equal access. So
  * the last one that starts at or before an address is the only one worth a look.
  *
- * Neighbours are never merged: a discard is reported before it happens, so pinning pages that the
- * caller did not name could capture ones that another thread is about to lose. */
+ * Neighbouring regions are never merged. MADV_DONTNEED is reported before it takes effect, so a
+ * region wider than the caller's buffer could pin pages that another thread is about to drop. */
 #include "mca/rcache/rcache.h"
 
 #include <stdlib.h>

@@ -84,10 +84,11 @@ static void close_events(void)
 static void *watch(void *unused)
 {
     struct pollfd fds[] = {{.fd = events_fd, .events = POLLIN}, {.fd = stop_fd, .events = POLLIN}};
-    /* The last read's lock also orders the close after every use of the descriptor. */
+    /* The last read_events takes the lock, which orders the close after other threads' ioctls. */
     for (bool stops = false; !stops; read_events())
         stops = poll(fds, opal_count_of(fds), -1) > 0 && fds[1].revents;
-    /* Here, because an exiting thread discards its stack, which may be watched. */
+    /* An exiting thread discards its stack. If that were still watched, it would wait for ever for
+     * a reader of the event. */
     close_events();
     return unused;
 }
@@ -189,8 +190,8 @@ bool rcache_watch_range(uintptr_t start, uintptr_t end)
 
 bool rcache_watch_is_current(void)
 {
-    /* While a change awaits its reader the kernel says EAGAIN, before it refuses the empty range.
-     */
+    /* This call does nothing. The kernel fails it with EAGAIN if some event is still unread, and
+     * otherwise with EINVAL, for its empty range. */
     struct uffdio_writeprotect nothing = {0};
     return ioctl(events_fd, UFFDIO_WRITEPROTECT, &nothing) < 0 && errno == EINVAL;
 }

@@ -205,9 +205,10 @@ void openib_attach(struct btl_endpoint *base)
                endpoint->qp_count, endpoint->qp_count == 1 ? "" : "s", module->manager->name);
 }
 
-/* A QP in the error state completes whatever it holds. A marker behind it all tells when that is
- * over; some kernels never send the event that is meant to. siw would never complete the marker,
- * and with no shared buffers to get back, an iWARP QP can go at once. */
+/* Drains the QPs: in the error state, a QP completes every request that it holds. The completion of
+ * a marker behind them shows that this is over, whereas some kernels never send the "last WQE"
+ * event. An iWARP QP holds no shared buffers and siw would not complete the marker, so it skips the
+ * drain. */
 void openib_disconnect(struct btl_endpoint *base)
 {
     struct openib_endpoint *endpoint = openib_endpoint_of(base);

@@ -21,8 +21,9 @@ static void recycle_shared(struct openib_rail *rail, uint32_t index)
     rail->spent_count = 0;
 }
 
-static OPAL_COLD bool is_own_frame(struct openib_endpoint *endpoint,
-                                   const struct ibv_wc *completion)
+/* For the first frame, and any that is out of the ordinary: false if it comes from another QP than
+ * the endpoint's, or too late. The first one lets an iWARP acceptor send. */
+static OPAL_COLD bool admit_frame(struct openib_endpoint *endpoint, const struct ibv_wc *completion)
 {
     if (!endpoint || endpoint->qps[0].number != completion->qp_num ||
         endpoint->health > OPENIB_BROKEN)
@@ -38,7 +39,7 @@ static OPAL_COLD void reject_frame(struct openib_endpoint *endpoint, uint32_t le
     openib_fail(endpoint, WEFT_ERR_PROTOCOL, "%s got a malformed frame of %u bytes from %s",
                 endpoint->qps[0].rail->port.name, length, endpoint->peer_text.text);
     openib_break(endpoint);
-    endpoint->qps[0].number = 0; /* nothing after it is believed */
+    endpoint->qps[0].number = 0; /* so later frames match no QP, and are dropped */
 }
 
 /* Returns the endpoint that is owed a credit, if any. */
@@ -51,7 +52,7 @@ OPAL_INLINE struct openib_endpoint *deliver(struct openib_module *module,
         endpoint = openib_find_unattached(module, header->id);
     const bool is_usual = endpoint && endpoint->qps[0].number == completion->qp_num &&
                           endpoint->health == OPENIB_HEALTHY && endpoint->has_heard;
-    if (opal_unlikely(!is_usual) && !is_own_frame(endpoint, completion))
+    if (opal_unlikely(!is_usual) && !admit_frame(endpoint, completion))
         return NULL;
     const struct btl_envelope envelope = header->envelope;
     if (opal_unlikely(completion->byte_len != sizeof *header + btl_length(envelope) ||
@@ -82,11 +83,11 @@ static bool receive_private(struct openib_module *module, const struct ibv_wc *c
     if (!endpoint && !(endpoint = openib_find_unattached(module, id)))
         return true;
     bool go_on = true;
-    struct openib_endpoint *creditor =
+    struct openib_endpoint *sender =
         deliver(module, completion, openib_buffer(&endpoint->receives, index), &go_on);
     /* It fails only on a broken QP, which the manager or the next send reports. */
     if (openib_post_private(endpoint, index) == 0)
-        owe_credit(creditor);
+        owe_credit(sender);
     return go_on;
 }
 
@@ -130,8 +131,8 @@ static OPAL_COLD void report_error(struct openib_endpoint *endpoint, const struc
     openib_break(endpoint);
 }
 
-/* One completion stands for all requests before it. siw lets a send overtake a read, so pieces and
- * markers wait for their own. */
+/* Frees the send queue's slots, and their buffers, up to the request that has completed. Pieces and
+ * markers end only with a completion of their own tag, since siw lets a send overtake a read. */
 static void retire(struct openib_endpoint *endpoint, struct openib_qp *qp, uint64_t wr_id)
 {
     const uint32_t count = ((uint32_t)wr_id - qp->retired) & OPENIB_NUMBER_MASK;
@@ -224,9 +225,10 @@ static bool is_known(struct openib_module *module, uint32_t id)
     return found;
 }
 
-/* A QP that dies in the middle of a frame can take its shared buffer along, with no completion. The
- * header, which lands first, shows whose it was. The rail has been drained since the QP went. The
- * device may be writing other headers meanwhile, hence the volatile read. */
+/* A QP that dies while a frame is arriving can keep the shared receive buffer, with no completion.
+ * The header lands first, so such a buffer names an endpoint that no longer exists. The caller has
+ * drained the rail, so no completion for it is pending. The device may be writing other headers
+ * meanwhile, hence the volatile read. */
 static void recover_buffers(struct openib_rail *rail)
 {
     if (!atomic_load_explicit(&rail->has_buffers, memory_order_acquire))
@@ -243,6 +245,7 @@ static struct openib_endpoint *attached_at(struct opal_list *link)
     return opal_container_of(link, struct openib_endpoint, attached);
 }
 
+/* The frames that arrived before a failure are delivered before it is announced. */
 static void announce_failures(struct openib_module *module)
 {
     opal_list_for_each (link, &module->attached)
@@ -293,7 +296,8 @@ static void ping(struct openib_endpoint *endpoint)
     openib_want_tick(openib_module_of(endpoint->base.module));
 }
 
-/* A marker needs nothing of the peer but its adapter, so one that computes is seen to be alive. */
+/* In peer mode each tick sends a marker, which fails if the peer has died. The peer's adapter
+ * answers it, so a peer that computes or is stopped counts as alive. */
 static void tick(struct openib_module *module)
 {
     module->tick_is_set = false;
@@ -312,6 +316,7 @@ static void tick(struct openib_module *module)
     }
 }
 
+/* Does what other threads have asked for through `attention`. */
 static OPAL_COLD void attend(struct openib_module *module)
 {
     (void)atomic_exchange(&module->attention, false);

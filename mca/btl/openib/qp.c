@@ -7,7 +7,7 @@
 enum {
     INLINE_LEAST = 32,
     NEIGHBOUR_TRIES = 4,
-    RNR_RETRY_FOR_EVER = 7, /* a peer that computes takes no frames, and is alive */
+    RNR_RETRY_FOR_EVER = 7, /* a peer that computes posts no receives, but is alive */
     RNR_TIMER_640_US = 12,
     RETRY_COUNT_FINITE = 6
 };

@@ -165,7 +165,7 @@ static weft_status start_qp(struct handshake *handshake, unsigned qp, uint8_t re
     return status == WEFT_OK ? move_qp(handshake, qp, IBV_QPS_RTS, read_depth) : status;
 }
 
-/* Completes `offer`, to which the result points. */
+/* The parameters of a request or an accept. They point to `offer`, which gets its last field. */
 static struct rdma_conn_param describe(const struct openib_qp *qp, bool carries_frames,
                                        uint8_t read_depth, struct rdmacm_offer *offer)
 {
@@ -256,7 +256,7 @@ static weft_status start_attempt(struct handshake *handshake)
     return resolve_next(handshake);
 }
 
-/* WEFT_ERR_UNREACHABLE condemns only the pair of ports that was being connected. */
+/* WEFT_ERR_UNREACHABLE rules out only the pair of ports that was being connected. */
 static void try_other_pairs(struct handshake *handshake, weft_status status)
 {
     while (status == WEFT_ERR_UNREACHABLE) {
@@ -349,7 +349,8 @@ static weft_status take_accept(struct handshake *handshake, const struct cm_even
     return WEFT_OK;
 }
 
-/* A listener that is overrun rejects without a word, so the first QP is tried a few times. */
+/* A listener whose backlog is full rejects with no private data, so the first QP is tried a few
+ * times. */
 static weft_status redial(struct handshake *handshake, unsigned qp, const char *why)
 {
     if (qp > 0 || handshake->redials++ == REDIALS)
@@ -443,8 +444,7 @@ static void dial(struct openib_endpoint *endpoint)
     try_other_pairs(handshake, start_attempt(handshake));
 }
 
-/* Returns the handshake that the request belongs to, or sets the kind of the reject in `message`.
- */
+/* Returns the request's handshake, or makes `message` the reject to send. */
 static struct handshake *admit(struct openib_module *module, struct rdmacm_message *message)
 {
     struct btl_endpoint *base = btl_endpoint_find(&module->base, message->dialler);

@@ -52,8 +52,8 @@ bool openib_post(struct openib_endpoint *endpoint, struct openib_qp *qp, struct 
 
 bool openib_post_marker(struct openib_endpoint *endpoint, struct openib_qp *qp, unsigned tag)
 {
-    /* An iWARP write completes when it has left; only a read waits for the peer. It takes a byte,
-     * because a busy siw answers an empty read from the buffer of its previous request. */
+    /* It is an empty write, except on iWARP, where a write completes as soon as it has left. There
+     * it reads the peer's scratch byte, since a busy siw answers an empty read with stale data. */
     const bool reads = openib_is_iwarp(qp->rail);
     const struct openib_scratch source = endpoint->peer_scratch;
     struct ibv_sge sink = {(uintptr_t)qp->rail->scratch.base, source.address ? 1 : 0,
@@ -146,7 +146,8 @@ OPAL_INLINE weft_status account(struct openib_endpoint *endpoint)
     return WEFT_OK;
 }
 
-/* If the QP refuses, the frame waits with the engine for the announcement that gives the cause. */
+/* If the QP refuses the frame, this says WEFT_BUSY: the failure is announced soon, with its cause.
+ */
 weft_status openib_send(struct btl_endpoint *base, struct btl_envelope envelope, const void *body)
 {
     struct openib_endpoint *endpoint = openib_endpoint_of(base);

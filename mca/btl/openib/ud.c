@@ -194,14 +194,16 @@ weft_status openib_ud_open(struct openib_ud *ud, struct opal_reason *reason)
     struct ibv_context *context = rail->port.context;
     const size_t deepest =
         opal_min((size_t)rail->port.limits.max_qp_wr, (size_t)rail->port.limits.max_cqe);
-    const uint32_t receives = (uint32_t)opal_min(RECEIVES, deepest);
+    /* Where locked memory is short, the connections need it more. */
+    const size_t affordable = opal_max(rail->module->memlock / 64 / ud->size, OPENIB_BATCH);
+    const uint32_t receives = (uint32_t)opal_min(opal_min(RECEIVES, affordable), deepest);
     const uint32_t sends = ud->send_depth = (uint32_t)opal_min(SENDS, deepest);
     weft_status status =
         openib_buffers_create(&ud->padding, rail, MTU_MAX, 2, 2, IBV_ACCESS_LOCAL_WRITE, reason);
     if (status == WEFT_OK)
-        status = openib_buffers_create(&ud->buffers, rail, sizeof(struct ibv_grh) + ud->size,
-                                       SENDS + receives, SENDS + OPENIB_BATCH,
-                                       IBV_ACCESS_LOCAL_WRITE, reason);
+        status = openib_buffers_create(
+            &ud->buffers, rail, sizeof(struct ibv_grh) + ud->size, SENDS + receives,
+            SENDS + (uint32_t)opal_min(receives, OPENIB_BATCH), IBV_ACCESS_LOCAL_WRITE, reason);
     if (status != WEFT_OK)
         return status;
     struct ibv_qp_init_attr attr = {.cap = {sends, receives, 2, 2, 0}, .qp_type = IBV_QPT_UD};
