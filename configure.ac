@@ -43,6 +43,8 @@ AS_IF([test "$with_verbs" = no],
 AS_IF([test "$with_verbs" = yes && test "$have_VERBS" = no],
     [AC_MSG_ERROR([--with-verbs was given, but rdma-core 35 or later was not found. Install libibverbs-dev and librdmacm-dev (Debian) or rdma-core-devel (Fedora).])])
 
+WEFT_FORTRAN
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
@@ -57,6 +59,7 @@ cat <<SUMMARY
 Weft $PACKAGE_VERSION
   prefix                  $prefix
   btl/openib (rdma-core)  $summary_VERBS
+  Fortran bindings        $summary_FORTRAN
   unit tests (cmocka)     $summary_CMOCKA
 
 SUMMARY
