@@ -1,75 +1,75 @@
 # WEFT_FORTRAN
 # Looks for a compiler that can build the Fortran bindings. Sets have_FORTRAN to yes or no and
-# summary_FORTRAN to a line for the user. The bindings read the compiler's own array descriptors,
-# so they know two compilers only. AC_PROG_FC is not used, because libtool would then spend seconds
-# on a language that it never compiles.
+# summary_FORTRAN to a line for the user; without bindings, FC is left empty. AC_PROG_FC is not
+# used, because libtool would then spend seconds on a language that it never compiles.
 AC_DEFUN([WEFT_FORTRAN], [
 AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [leave out the Fortran bindings])])
-AC_ARG_VAR([FC], [Fortran compiler: gfortran 8 or later, or LLVM flang])
+AC_ARG_VAR([FC], [Fortran compiler])
 AC_ARG_VAR([FCFLAGS], [Fortran compiler flags])
 : "${FCFLAGS=-O2 -g}"
-have_FORTRAN=no weft_fc_family=none
+weft_fc_problem=''
 AS_IF([test "$enable_fortran" = no],
-    [summary_FORTRAN="no: --disable-fortran"],
+    [weft_fc_problem=--disable-fortran],
     [AC_CHECK_TOOLS([FC], [gfortran flang flang-new])
      AS_IF([test -z "$FC"],
-        [summary_FORTRAN="no: install gfortran (Debian) or gcc-gfortran (Fedora)"],
+        [weft_fc_problem="install gfortran (Debian) or gcc-gfortran (Fedora)"],
         [_WEFT_FORTRAN_CHECK])])
-AS_IF([test "$enable_fortran" = yes && test $have_FORTRAN = no],
-    [AC_MSG_ERROR([--enable-fortran was given, but the bindings cannot be built: ${summary_FORTRAN@%:@no: }])])
-AS_IF([test $have_FORTRAN = no], [FC='' weft_fc_family=none])
 
+if test -z "$weft_fc_problem"; then
+    have_FORTRAN=yes summary_FORTRAN="yes: $FC"
+    AC_DEFINE_UNQUOTED([WEFT_FC_BINDING_HEADER], ["$weft_fc_header"],
+        [The path of the Fortran compiler's own ISO_Fortran_binding.h.])
+    _WEFT_FORTRAN_BUILDS([end], [-Wall -Wextra -std=f2018 -Werror]) && FC_WARNINGS='-Wall -Wextra -std=f2018'
+    # Without this, gfortran refuses a file that passes buffers of two types to one call of mpif.h.
+    _WEFT_FORTRAN_BUILDS([end], [-fallow-argument-mismatch -Werror]) && WRAPPER_FCFLAGS=-fallow-argument-mismatch
+elif test "$enable_fortran" = yes; then
+    AC_MSG_ERROR([--enable-fortran was given, but the bindings cannot be built: $weft_fc_problem.])
+else
+    have_FORTRAN=no summary_FORTRAN="no: $weft_fc_problem" FC=''
+fi
+rm -f conftest conftest.f90 conftest.c conftest-c.o
 AM_CONDITIONAL([HAVE_FORTRAN], [test $have_FORTRAN = yes])
-AM_CONDITIONAL([FC_IS_GNU], [test $weft_fc_family = gnu])
-AC_DEFINE_UNQUOTED([WEFT_FC_IS_GNU], [$(test $weft_fc_family = gnu && echo 1 || echo 0)],
-    [1 if the Fortran compiler is gfortran, 0 otherwise.])
-AS_IF([test $weft_fc_family = flang],
-    [AC_DEFINE_UNQUOTED([WEFT_FC_BINDING_HEADER], ["$weft_fc_header"],
-        [The path of flang's own ISO_Fortran_binding.h.])])
+AC_SUBST([FC_WARNINGS])
 AC_SUBST([WRAPPER_FCFLAGS])
 ])
 
 # _WEFT_FORTRAN_BUILDS(SOURCE, [ARGUMENTS]): a command that succeeds if the program links.
 AC_DEFUN([_WEFT_FORTRAN_BUILDS],
-    [{ printf '%s\n' "$1" >conftest.F90 &&
-       AC_RUN_LOG([$FC $FCFLAGS -o conftest conftest.F90 $2 >&2]); }])
+    [{ echo "$1" >conftest.f90 && AC_RUN_LOG([$FC $FCFLAGS -o conftest conftest.f90 $2 >&2]); }])
 
+# Sets weft_fc_header, and weft_fc_problem if the compiler will not do. Compilers have accepted
+# descriptors and filled them in wrongly, so the probe is run.
 AC_DEFUN([_WEFT_FORTRAN_CHECK], [
 AC_MSG_CHECKING([whether $FC can build the Fortran bindings])
-if _WEFT_FORTRAN_BUILDS([
-@%:@if defined __GFORTRAN__ && __GNUC__ >= 8
-end
-@%:@else
-@%:@error
-@%:@endif]); then
-    weft_fc_family=gnu
-elif _WEFT_FORTRAN_BUILDS([
-@%:@ifdef __flang__
-end
-@%:@else
-@%:@error
-@%:@endif]); then
-    weft_fc_family=flang
-    weft_fc_header=$($FC --version | sed -n 's|^InstalledDir: \(.*\)|\1/../include/flang/ISO_Fortran_binding.h|p')
+# The layout of a descriptor differs between compilers; first gfortran's place, then flang's.
+weft_fc_header=$($FC -print-file-name=include/ISO_Fortran_binding.h 2>/dev/null)
+test -f "$weft_fc_header" || weft_fc_header=$($FC --version 2>/dev/null |
+    sed -n 's|^InstalledDir: \(.*\)|\1/../include/flang/ISO_Fortran_binding.h|p')
+cat >conftest.c <<PROBE
+@%:@include "$weft_fc_header"
+int weft_is_one_(const int *value) { return *value == 1; }
+int weft_is_section(const CFI_cdesc_t *a)
+{
+    return a->rank == 1 && a->elem_len == 4 && a->dim->extent == 3 && a->dim->sm == -8 &&
+           *(int *)a->base_addr == 5;
+}
+PROBE
+if ! _WEFT_FORTRAN_BUILDS([end]); then
+    weft_fc_problem="$FC cannot build a program"
+elif ! AC_RUN_LOG([$CC -c -o conftest-c.o conftest.c]); then
+    weft_fc_problem="the ISO_Fortran_binding.h of $FC was not found; use gfortran or LLVM flang"
+elif ! _WEFT_FORTRAN_BUILDS([
+    interface
+        integer function weft_is_section(a) bind(C)
+            type(*), dimension(..), asynchronous :: a
+        end function
+    end interface
+    integer :: weft_is_one, a(5) = (/1, 2, 3, 4, 5/)
+    integer(merge(4, -1, all((/kind(0), kind(.true.), kind(0e0), kind(0d0)/) == (/4, 4, 4, 8/)))) :: i
+    i = weft_is_one(.true.) + weft_is_section(a(5:1:-2))
+    if (i /= 2) error stop
+    end], [conftest-c.o]) || ! { test "$cross_compiling" = yes || AC_RUN_LOG([./conftest]); }; then
+    weft_fc_problem="$FC $FCFLAGS lacks Fortran 2018's array descriptors, or changes the usual kinds or external names"
 fi
-
-echo 'void weft_probe_(void) {}' >conftest.c
-if test $weft_fc_family = none; then
-    summary_FORTRAN="no: $FC is not a working gfortran (8 or later) or LLVM flang"
-elif test $weft_fc_family = flang && test ! -f "$weft_fc_header"; then
-    summary_FORTRAN="no: $FC lacks its ISO_Fortran_binding.h"
-elif ! AC_RUN_LOG([$CC -c -o conftest-c.o conftest.c]) || ! _WEFT_FORTRAN_BUILDS([
-integer(merge(4, -1, all((/kind(0), kind(.true.), kind(0e0), kind(0d0)/) == (/4, 4, 4, 8/)))) :: i
-call weft_probe()
-end], [conftest-c.o]); then
-    summary_FORTRAN="no: FCFLAGS must leave the default kinds and the external names alone"
-else
-    have_FORTRAN=yes summary_FORTRAN="yes: $FC"
-    # Without it, gfortran 10 refuses a file that passes buffers of two types to one call of mpif.h.
-    if test $weft_fc_family = gnu && _WEFT_FORTRAN_BUILDS([end], [-fallow-argument-mismatch]); then
-        WRAPPER_FCFLAGS=-fallow-argument-mismatch
-    fi
-fi
-rm -f conftest conftest.F90 conftest.c conftest-c.o
-AC_MSG_RESULT([$have_FORTRAN])
+AS_IF([test -z "$weft_fc_problem"], [AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
 ])
