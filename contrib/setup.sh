@@ -7,8 +7,9 @@ PREFIX=$BUILD/install
 export WEFT_BUILD=$BUILD
 
 # Debian's and Ubuntu's names. None of these starts a service.
-BUILD_PACKAGES=(gcc g++ make autoconf automake libtool pkg-config perl libhwloc-dev libevent-dev
-    libpmix-dev libsodium-dev libjansson-dev libibverbs-dev librdmacm-dev ibverbs-providers python3)
+BUILD_PACKAGES=(gcc g++ gfortran make autoconf automake libtool pkg-config perl python3 libhwloc-dev
+    libevent-dev libpmix-dev libsodium-dev libjansson-dev libibverbs-dev librdmacm-dev
+    ibverbs-providers)
 GUEST_PACKAGES=(qemu-system-x86 kmod cpio xz-utils zstd iproute2 ibverbs-utils)
 TEST_PACKAGES=(libcmocka-dev cmake meson spin nftables procps strace hwloc openssh-client
     groff-base)
@@ -63,7 +64,7 @@ configure_tree() (
     say "Configuring in $BUILD"
     [ -x "$SRC/configure" ] || quietly "$SRC/autogen.pl"
     # A tree configured before its optional packages came would silently lack their parts.
-    if [ -f Makefile ] && grep -qE '^(VERBS|CMOCKA)_LIBS = *$' Makefile; then
+    if [ -f Makefile ] && grep -qE '^(VERBS_LIBS|CMOCKA_LIBS|FC) = *$' Makefile; then
         quietly ./config.status --recheck
     fi
     [ -f Makefile ] || quietly "$SRC/configure" --prefix="$PREFIX" --libdir="$PREFIX/lib"

@@ -8,21 +8,25 @@ ompi_tools_weft_bench_weft_bench_CFLAGS = $(AM_CFLAGS) -fplt
 ompi_tools_weft_bench_weft_bench_LDFLAGS = -Wl,--unresolved-symbols=ignore-all,--export-dynamic,-z,lazy,--no-as-needed
 
 pkgconfigdir = $(libdir)/pkgconfig
-pkgconfig_DATA = ompi/tools/mpicc/weft.pc ompi/tools/mpicc/weft-mpi.pc
+pkgconfig_DATA = ompi/tools/mpicc/weft.pc ompi/tools/mpicc/weft-mpi.pc \
+    ompi/tools/mpicc/weft-mpi-fort.pc
 bin_SCRIPTS += ompi/tools/mpicc/mpicc
 dist_man1_MANS += ompi/tools/mpicc/mpicc.1
 CLEANFILES += ompi/tools/mpicc/mpicc $(pkgconfig_DATA)
-EXTRA_DIST += ompi/tools/mpicc/mpicc.in ompi/tools/mpicc/weft.pc.in ompi/tools/mpicc/weft-mpi.pc.in
+EXTRA_DIST += ompi/tools/mpicc/mpicc.in $(pkgconfig_DATA:=.in)
 
 ompi/tools/mpicc/mpicc $(pkgconfig_DATA): %: %.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|[@]CC@|$(CC)|' -e 's|[@]CXX@|$(CXX)|' \
+	    -e 's|[@]FC@|$(FC)|' -e 's|[@]WRAPPER_FCFLAGS@|$(WRAPPER_FCFLAGS)|' \
+	    -e 's|[@]FORTRAN_REQUIRES@|$(if $(FC),,weft-was-built-without-fortran)|' \
 	    -e 's|[@]includedir@|$(includedir)|g' -e 's|[@]libdir@|$(libdir)|g' \
 	    -e 's|[@]SANITIZE@|$(filter -fsanitize=%,$(CFLAGS))|' -e 's|[@]VERSION@|$(VERSION)|' $< >$@
 
 # The names that build systems ask pkg-config for belong to the system's MPI, so they are kept in
 # a folder that is searched only on request.
-wrapper_names = mpicxx mpic++ mpiCC
+wrapper_names = mpicxx mpic++ mpiCC mpifort mpif90 mpif77
 pkgconfig_names = mpi mpi-c mpi-cxx ompi ompi-c ompi-cxx
+pkgconfig_fortran_names = mpi-fort ompi-fort ompi-f90 ompi-f77
 INSTALL_HOOKS += install-wrapper-names
 UNINSTALL_HOOKS += uninstall-wrapper-names
 .PHONY: install-wrapper-names uninstall-wrapper-names
@@ -32,7 +36,10 @@ install-wrapper-names:
 	    ln -sf mpicc.1 '$(DESTDIR)$(man1dir)'/$$name.1 || exit; done
 	for name in $(pkgconfig_names); do \
 	    ln -sf ../weft-mpi.pc '$(DESTDIR)$(pkgconfigdir)'/weft/$$name.pc || exit; done
+	for name in $(pkgconfig_fortran_names); do \
+	    ln -sf ../weft-mpi-fort.pc '$(DESTDIR)$(pkgconfigdir)'/weft/$$name.pc || exit; done
 uninstall-wrapper-names:
 	for name in $(wrapper_names); do \
 	    rm -f '$(DESTDIR)$(bindir)'/$$name '$(DESTDIR)$(man1dir)'/$$name.1; done
-	for name in $(pkgconfig_names); do rm -f '$(DESTDIR)$(pkgconfigdir)'/weft/$$name.pc; done
+	for name in $(pkgconfig_names) $(pkgconfig_fortran_names); do \
+	    rm -f '$(DESTDIR)$(pkgconfigdir)'/weft/$$name.pc; done
