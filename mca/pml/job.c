@@ -12,9 +12,10 @@
 
 struct job_engine {
     struct pml_engine engine;
-    bool may_exit;   /* as the peers have been told */
-    bool is_paused;  /* as the launcher has */
-    bool is_closing; /* nothing more is expected of any peer */
+    bool may_exit;      /* as the peers have been told */
+    bool is_paused;     /* as the launcher has */
+    bool has_lost_peer; /* one that had said that it may exit */
+    bool is_closing;    /* nothing more is expected of any peer */
 };
 
 static struct job_engine *job_engine_of(struct pml_engine *engine)
@@ -24,31 +25,62 @@ static struct job_engine *job_engine_of(struct pml_engine *engine)
 
 static void end_job_for(const struct pml_peer *peer)
 {
-    const uint32_t rank = peer->proc.name.rank;
+    const struct opal_name id = peer->proc.name;
     char host[256];
     char message[OPAL_MESSAGE_MAX];
-    opal_job_host_of(rank, host, sizeof host);
-    snprintf(message, sizeof message, "%s rank %u on %s: %s",
-             peer->transport ? "lost the connection to" : "cannot reach", (unsigned)rank, host,
-             peer->failure_reason ? peer->failure_reason : weft_status_text(peer->failure));
+    opal_host_of(id, host, sizeof host);
+    snprintf(message, sizeof message, "%s rank %u%s on %s: %s",
+             peer->transport ? "lost the connection to" : "cannot reach", (unsigned)id.rank,
+             id.world == peer->engine->owner.self.world ? "" : " of another job", host,
+             peer->may_exit ? "it has left MPI and exited, but a collective call waits for it"
+             : peer->failure_reason ? peer->failure_reason
+                                    : weft_status_text(peer->failure));
     /* A shortage here is the first cause, and the peer that sees us hang up holds back for it. */
     if (peer->failure == WEFT_ERR_NO_MEMORY || peer->failure == WEFT_ERR_SYSTEM)
         opal_job_abort(1, message);
-    opal_job_abort_for_peer(rank, message);
+    opal_job_abort_for_peer(id, message);
 }
 
 static void on_event(struct pml_peer *peer, enum pml_peer_event event)
 {
-    const struct job_engine *job_engine = job_engine_of(peer->engine);
+    struct job_engine *job_engine = job_engine_of(peer->engine);
     if (peer->proc.name.link != 0 || job_engine->is_closing)
         return;
     if (event == PML_PEER_ACCEPTED && job_engine->may_exit)
         pml_send_control(peer, PML_MAY_EXIT, true);
     if (event == PML_PEER_FAILED && !peer->may_exit)
         end_job_for(peer);
+    job_engine->has_lost_peer |= event == PML_PEER_FAILED;
 }
 
-static const struct pml_front_end front_end = {.on_event = on_event};
+static void check_sender(struct pml_request *receive, void *argument)
+{
+    const struct pml_team *team = argument;
+    if (receive->context % PML_CHANNELS != PML_CHANNEL_COLL || receive->mask != PML_EXACT)
+        return;
+    struct pml_peer *peer = pml_peer_with_id(
+        pml_engine_of(team->worker), pml_group_member(team->targets, pml_source_of(receive->word)));
+    if (!pml_life_is_live(peer->life))
+        end_job_for(peer);
+    pml_peer_connect(peer);
+}
+
+/* Outside the world model, a collective may wait for a rank that has exited or never starts MPI.
+ * Only by connecting to it do we learn of that. */
+static void check_senders(struct pml_engine *engine)
+{
+    const struct job_engine *job_engine = job_engine_of(engine);
+    if (job_engine->is_closing || job_engine->may_exit || !engine->worker.job->has_peers ||
+        (engine->wireup.is_fenced && !job_engine->has_lost_peer))
+        return;
+    opal_list_for_each (link, &engine->matcher.all) {
+        struct pml_queues *queues = opal_container_of(link, struct pml_queues, link);
+        if (queues->team && pml_match_has_receives(&queues->channels[PML_CHANNEL_COLL]))
+            pml_queues_each_receive(queues, check_sender, queues->team);
+    }
+}
+
+static const struct pml_front_end front_end = {.on_event = on_event, .before_sleep = check_senders};
 
 static bool is_connected(void *engine)
 {
@@ -240,8 +272,9 @@ static void report_traffic(const struct pml_engine *engine)
         const struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
         if (!peer->transport)
             continue;
-        batch[count] =
-            (struct opal_job_traffic){.rank = peer->proc.name.rank, .bytes = peer->bytes_sent};
+        batch[count] = (struct opal_job_traffic){.world = peer->proc.name.world,
+                                                 .rank = peer->proc.name.rank,
+                                                 .bytes = peer->bytes_sent};
         strncpy(batch[count].transport, peer->transport, sizeof batch[count].transport - 1);
         if (++count == opal_count_of(batch)) {
             opal_job_report_traffic(batch, count);

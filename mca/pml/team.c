@@ -25,7 +25,7 @@ static weft_status create(struct pml_team shape, struct pml_team **team)
 static bool is_on_this_host(const struct pml_group *group)
 {
     for (int member = 0; member < group->size; member++)
-        if (!opal_job_is_local(pml_group_member(group, member).rank))
+        if (!opal_is_local(pml_group_member(group, member)))
             return false;
     return true;
 }

@@ -8,7 +8,7 @@ struct pml_engine;
 
 struct pml_wireup {
     char key[OPAL_WIREUP_KEY_SIZE]; /* under which the peers publish their addresses */
-    bool is_fenced;                 /* and all have done so */
+    bool is_fenced;                 /* and all of this world have done so */
 };
 
 /* Publishes the worker's address, and fences. Without the lock. Logs its errors. */

@@ -33,7 +33,7 @@ static struct neighbors find_neighbors(const struct pml_team *team)
     struct neighbors neighbors = {.first = INT_MAX};
     if (!team->group->is_strided) {
         for (int member = 0; member < team->size; member++)
-            if (opal_job_is_local(pml_group_member(team->group, member).rank))
+            if (opal_is_local(pml_group_member(team->group, member)))
                 add_neighbor(&neighbors, member, team->rank);
         return neighbors;
     }

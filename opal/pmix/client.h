@@ -28,6 +28,31 @@ static inline pmix_proc_t opal_client_proc(pmix_rank_t rank)
     return proc;
 }
 
+/* Constant until the last leave. A job without a launcher has none, not even its own. */
+struct opal_client_world {
+    struct opal_client_world *next;
+    uint64_t id; /* as in struct opal_name */
+    pmix_nspace_t nspace;
+    uint32_t size, local_size;
+    uint32_t *local_ranks; /* ascending */
+};
+
+/* NULL unless opal_world_add has added it. */
+const struct opal_client_world *opal_client_find_world(uint64_t id);
+void opal_client_forget_worlds(void);
+
+static inline pmix_proc_t opal_client_proc_in(const struct opal_client_world *world,
+                                              pmix_rank_t rank)
+{
+    pmix_proc_t proc = {.rank = rank};
+    memcpy(proc.nspace, world->nspace, sizeof proc.nspace);
+    return proc;
+}
+
+/* A value that came with a job, or NULL. The caller releases it. Not from a callback. */
+pmix_value_t *opal_client_lookup(pmix_proc_t proc, const char *key, pmix_data_type_t type);
+uint32_t opal_client_lookup_number(pmix_proc_t proc, const char *key, uint32_t fallback);
+
 static inline bool opal_client_is_under_slurm(void)
 {
     static const char slurm[] = "slurm.";
@@ -53,6 +78,9 @@ void opal_client_start_reports(void);
  * `answered` is called exactly once, unless the last leave comes first. */
 void opal_client_ask(const char *key, const void *bytes, size_t length, pmix_op_cbfunc_t answered,
                      void *context);
+
+/* Blocks. Leaves `host` alone if the launcher does not say. */
+void opal_client_ask_host(const pmix_proc_t *proc, char *host, size_t size);
 
 /* Tells it whether we may exit without a further word. It blocks until the launcher knows. */
 void opal_client_report_idle(bool is_idle);

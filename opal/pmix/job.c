@@ -17,7 +17,6 @@ struct opal_client opal_client;
 
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
 static unsigned users, paused_users;
-static uint32_t *local_ranks;
 static _Thread_local bool is_staying;
 
 /* The variables in which launchers without PMIx give the number of tasks. */
@@ -55,15 +54,16 @@ static void become_singleton(void)
     opal_random(&opal_client.job.self.world, sizeof opal_client.job.self.world);
 }
 
-/* A value that came with the job, or NULL. The caller releases it. */
-static pmix_value_t *lookup(pmix_rank_t rank, const char *key, pmix_data_type_t type)
+pmix_value_t *opal_client_lookup(pmix_proc_t proc, const char *key, pmix_data_type_t type)
 {
-    /* Without this, asking for a key that the launcher left out costs seconds. */
+    /* Without these, asking for a key that the launcher left out costs seconds. What concerns our
+     * own job has come with the connection, and the rest is with the server. */
     static const pmix_info_t optional = {.key = PMIX_OPTIONAL,
                                          .value = {.type = PMIX_BOOL, .data.flag = true}};
-    const pmix_proc_t proc = opal_client_proc(rank);
+    const bool is_own = strcmp(proc.nspace, opal_client.self.nspace) == 0;
     pmix_value_t *value = NULL;
-    if (PMIx_Get(&proc, key, &optional, 1, &value) != PMIX_SUCCESS || !value)
+    if (PMIx_Get(&proc, key, is_own ? &optional : opal_client_at_once, 1, &value) != PMIX_SUCCESS ||
+        !value)
         return NULL;
     if (value->type == type && (type != PMIX_STRING || value->data.string))
         return value;
@@ -71,9 +71,9 @@ static pmix_value_t *lookup(pmix_rank_t rank, const char *key, pmix_data_type_t 
     return NULL;
 }
 
-static uint32_t lookup_number(pmix_rank_t rank, const char *key, uint32_t fallback)
+uint32_t opal_client_lookup_number(pmix_proc_t proc, const char *key, uint32_t fallback)
 {
-    pmix_value_t *value = lookup(rank, key, PMIX_UINT32);
+    pmix_value_t *value = opal_client_lookup(proc, key, PMIX_UINT32);
     if (!value)
         return fallback;
     const uint32_t number = value->data.uint32;
@@ -81,52 +81,10 @@ static uint32_t lookup_number(pmix_rank_t rank, const char *key, uint32_t fallba
     return number;
 }
 
-static int compare_ranks(const void *a, const void *b)
-{
-    const uint32_t left = *(const uint32_t *)a;
-    const uint32_t right = *(const uint32_t *)b;
-    return (left > right) - (left < right);
-}
-
-/* `list` is like "0,1,5". */
-static weft_status parse_local_ranks(const char *list, struct opal_job *job)
-{
-    local_ranks = calloc(strlen(list) / 2 + 1, sizeof *local_ranks);
-    if (!local_ranks)
-        return WEFT_ERR_NO_MEMORY;
-    job->local_ranks = local_ranks;
-    while (*list) {
-        char *end;
-        const unsigned long rank = strtoul(list, &end, 10);
-        if (end == list || rank >= job->size || (*end && *end != ','))
-            return WEFT_ERR_PROTOCOL;
-        local_ranks[job->local_size++] = (uint32_t)rank;
-        list = *end ? end + 1 : end;
-    }
-    qsort(local_ranks, job->local_size, sizeof *local_ranks, compare_ranks);
-    return opal_job_is_local(job->self.rank) ? WEFT_OK : WEFT_ERR_PROTOCOL;
-}
-
-/* The slow way, which asks about every rank. */
-static weft_status collect_local_ranks(struct opal_job *job)
-{
-    const uint32_t node = lookup_number(job->self.rank, PMIX_NODEID, UINT32_MAX);
-    if (node == UINT32_MAX || job->self.rank >= job->size)
-        return WEFT_ERR_PROTOCOL;
-    free(local_ranks);
-    job->local_size = 0;
-    job->local_ranks = local_ranks = calloc(job->size, sizeof *local_ranks);
-    if (!local_ranks)
-        return WEFT_ERR_NO_MEMORY;
-    for (uint32_t rank = 0; rank < job->size; rank++)
-        if (lookup_number(rank, PMIX_NODEID, UINT32_MAX) == node)
-            local_ranks[job->local_size++] = rank;
-    return WEFT_OK;
-}
-
 static bool is_own_launcher(void)
 {
-    pmix_value_t *release = lookup(PMIX_RANK_WILDCARD, OPAL_PMIX_RELEASE, PMIX_STRING);
+    pmix_value_t *release =
+        opal_client_lookup(opal_client_proc(PMIX_RANK_WILDCARD), OPAL_PMIX_RELEASE, PMIX_STRING);
     if (!release)
         return false;
     const bool same = strcmp(release->data.string, PACKAGE_VERSION) == 0;
@@ -140,30 +98,23 @@ static bool is_own_launcher(void)
 
 static weft_status read_job(struct opal_job *job)
 {
-    const pmix_proc_t *self = &opal_client.self;
-    job->self.world = opal_digest(self->nspace, strlen(self->nspace));
-    job->self.rank = self->rank;
-    job->size = lookup_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, 0);
-    job->universe_size = lookup_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, job->size);
-    job->app_number = lookup_number(self->rank, PMIX_APPNUM, 0);
-
-    pmix_value_t *peers = lookup(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, PMIX_STRING);
-    if (!peers)
-        return WEFT_ERR_NOT_FOUND;
-    weft_status status = parse_local_ranks(peers->data.string, job);
-    PMIX_VALUE_RELEASE(peers);
-    /* Under Open MPI 4's launcher, PMIx 5 can answer with another host's list. */
-    if (status == WEFT_ERR_PROTOCOL)
-        status = collect_local_ranks(job);
+    const pmix_proc_t all = opal_client_proc(PMIX_RANK_WILDCARD);
+    const weft_status status = opal_world_add(all.nspace, &job->self.world, &job->size);
     if (status != WEFT_OK)
         return status;
+    const struct opal_client_world *world = opal_client_find_world(job->self.world);
+    job->self.rank = opal_client.self.rank;
+    job->local_size = world->local_size;
+    job->local_ranks = world->local_ranks;
+    job->universe_size = opal_client_lookup_number(all, PMIX_UNIV_SIZE, job->size);
+    job->app_number = opal_client_lookup_number(opal_client.self, PMIX_APPNUM, 0);
 
-    if (!opal_client.own_launcher) {
-        job->crowded = opal_client_guess_crowding(job->local_size);
-        return WEFT_OK;
-    }
-    const uint32_t flags = lookup_number(PMIX_RANK_WILDCARD, OPAL_PMIX_FLAGS, 0);
-    job->crowded = flags & OPAL_PMIX_CROWDED;
+    const bool is_told = opal_client.own_launcher;
+    const uint32_t flags = is_told ? opal_client_lookup_number(all, OPAL_PMIX_FLAGS, 0) : 0;
+    job->crowded =
+        is_told ? flags & OPAL_PMIX_CROWDED : opal_client_guess_crowding(job->local_size);
+    job->has_peers = job->size > 1 || (flags & OPAL_PMIX_SPAWNED);
+    job->has_remote_peers = job->local_size < job->size || (flags & OPAL_PMIX_OTHER_HOSTS);
     opal_client.wants_traffic = flags & OPAL_PMIX_WANTS_TRAFFIC;
     return WEFT_OK;
 }
@@ -196,8 +147,7 @@ static void stop_pmix(void)
 {
     opal_log_set_forwarder(NULL);
     PMIx_Finalize(NULL, 0);
-    free(local_ranks);
-    local_ranks = NULL;
+    opal_client_forget_worlds();
 }
 
 static weft_status connect_to_launcher(void)
@@ -221,6 +171,7 @@ static weft_status connect_to_launcher(void)
         return WEFT_ERR_UNREACHABLE;
     }
     opal_log_set_prefix("weft: rank %u on %s", opal_client.self.rank, opal_hostname());
+    opal_client.connected = true;
     opal_client.own_launcher = is_own_launcher();
     weft_status status = read_job(&opal_client.job);
     if (status == WEFT_OK)
@@ -233,9 +184,10 @@ static weft_status connect_to_launcher(void)
         if (is_staying)
             PMIx_Abort(1, NULL, NULL, 0);
         stop_pmix();
+        opal_client = (struct opal_client){0};
         return status;
     }
-    opal_client.connected = was_connected = true;
+    was_connected = true;
     if (opal_client.own_launcher)
         opal_client_start_reports();
     return WEFT_OK;
@@ -301,25 +253,4 @@ void opal_job_leave(void)
     }
     report_idleness();
     opal_unlock(&lock);
-}
-
-bool opal_job_is_local(uint32_t rank)
-{
-    const struct opal_job *job = &opal_client.job;
-    return job->local_size > 0 &&
-           bsearch(&rank, job->local_ranks, job->local_size, sizeof rank, compare_ranks);
-}
-
-void opal_job_host_of(uint32_t rank, char *host, size_t size)
-{
-    if (opal_job_is_local(rank)) {
-        snprintf(host, size, "%s", opal_hostname());
-        return;
-    }
-    pmix_value_t *name = NULL;
-    if (opal_client.connected && rank < opal_client.job.size)
-        name = lookup(rank, PMIX_HOSTNAME, PMIX_STRING);
-    snprintf(host, size, "%s", name ? name->data.string : "an unknown host");
-    if (name)
-        PMIX_VALUE_RELEASE(name);
 }

@@ -13,9 +13,11 @@ struct opal_job {
     uint32_t size;
     uint32_t universe_size;
     uint32_t app_number;
-    uint32_t local_size;         /* ranks on this host, this one included */
+    uint32_t local_size;         /* ranks of this world on this host, this one included */
     const uint32_t *local_ranks; /* ascending */
     bool crowded;                /* this host's ranks outnumber the CPUs that they may use */
+    bool has_peers;              /* in this world, or in the one that spawned it */
+    bool has_remote_peers;       /* some of them may be on other hosts */
 };
 
 struct opal_job_settings {
@@ -37,10 +39,15 @@ OPAL_API void opal_job_stay(bool stays);
  * process exit without leaving. End the pause before a leave. Not for the service thread. */
 OPAL_API void opal_job_pause(bool pauses);
 
-OPAL_API bool opal_job_is_local(uint32_t rank);
+/* Learns of another world of the same launcher, so that the calls below take its processes. It is
+ * known until the last leave. Harmless to repeat. Not from a callback. */
+OPAL_API weft_status opal_world_add(const char *nspace, uint64_t *world, uint32_t *size);
+
+/* Whether it is on this host, by the launcher's word; false in a world that was not added. */
+OPAL_API bool opal_is_local(struct opal_name process);
 
 /* For messages; "an unknown host" if the launcher does not say. Not from a callback. */
-OPAL_API void opal_job_host_of(uint32_t rank, char *host, size_t size);
+OPAL_API void opal_host_of(struct opal_name process, char *host, size_t size);
 
 /* Puts and commits a copy of `data`. */
 OPAL_API weft_status opal_job_publish(const char *key, const void *data, size_t length);
@@ -64,12 +71,13 @@ OPAL_API void opal_job_fence(bool collect, opal_job_fenced *fenced, void *contex
 /* Has the launcher print `message` (it may be NULL) and end the job with `exit_status`. */
 OPAL_API _Noreturn void opal_job_abort(int exit_status, const char *message);
 
-/* The same, because `rank` can no longer be reached. Its death is the likely cause, so the
+/* The same, because `peer` can no longer be reached. Its death is the likely cause, so the
  * launcher gets a moment to report that instead. */
-OPAL_API _Noreturn void opal_job_abort_for_peer(uint32_t rank, const char *message);
+OPAL_API _Noreturn void opal_job_abort_for_peer(struct opal_name peer, const char *message);
 
 /* Tells Weft's mpirun, for --report-transports, what this rank sent. Otherwise it does nothing. */
 struct opal_job_traffic {
+    uint64_t world;
     uint32_t rank;
     char transport[20];
     uint64_t bytes;

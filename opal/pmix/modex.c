@@ -146,12 +146,14 @@ static struct fetch *open_fetch(struct opal_name process, const char *key, short
                                 event_callback_fn on_timer, opal_job_fetched *fetched,
                                 void *context)
 {
-    if (process.world != opal_client.job.self.world || process.rank >= opal_client.job.size ||
-        strlen(key) > PMIX_MAX_KEYLEN) {
+    const struct opal_client_world *world = opal_client_find_world(process.world);
+    const bool exists =
+        world ? process.rank < world->size : opal_name_compare(process, opal_client.job.self) == 0;
+    if (!exists || strlen(key) > PMIX_MAX_KEYLEN) {
         fetched(context, WEFT_ERR_INVALID, NULL, 0);
         return NULL;
     }
-    if (!opal_client.connected) {
+    if (!world) {
         fetch_alone(key, fetched, context);
         return NULL;
     }
@@ -163,7 +165,7 @@ static struct fetch *open_fetch(struct opal_name process, const char *key, short
         fetched(context, WEFT_ERR_NO_MEMORY, NULL, 0);
         return NULL;
     }
-    *fetch = (struct fetch){.proc = opal_client_proc(process.rank),
+    *fetch = (struct fetch){.proc = opal_client_proc_in(world, process.rank),
                             .timer = timer,
                             .fetched = fetched,
                             .context = context};
@@ -263,7 +265,7 @@ void opal_job_await(struct opal_name process, const char *key, const atomic_bool
     if (!fetch)
         return;
     fetch->gives_up = gives_up;
-    fetch->is_local = opal_job_is_local(process.rank);
+    fetch->is_local = opal_is_local(process);
     fetch->pause = first_pause_seconds;
     atomic_fetch_add(&opal_client_pollers, 1);
     poll_key(fetch);

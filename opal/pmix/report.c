@@ -1,6 +1,5 @@
 /* What a rank tells its launcher: notices, traffic, its state, and that the job must end. */
 #include <errno.h>
-#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,21 +78,31 @@ void opal_job_report_traffic(const struct opal_job_traffic *peers, size_t count)
         tell_launcher(OPAL_PMIX_TRAFFIC, peers, count * sizeof *peers);
 }
 
-static void post_semaphore(pmix_status_t status, void *semaphore)
+/* Copies the answer's text, if it has one, to `text`. */
+static void ask_and_wait(const char *key, const void *bytes, size_t length, char *text, size_t size)
 {
-    (void)status;
-    sem_post(semaphore);
+    pmix_info_t directive = {
+        .value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)bytes, length}}};
+    snprintf(directive.key, sizeof directive.key, "%s", key);
+    pmix_info_t *results = NULL;
+    size_t count = 0;
+    const bool has_text =
+        PMIx_Job_control(NULL, 0, &directive, 1, &results, &count) == PMIX_SUCCESS && count == 1 &&
+        results->value.type == PMIX_STRING;
+    if (has_text)
+        snprintf(text, size, "%s", results->value.data.string);
+    if (results)
+        PMIX_INFO_FREE(results, count);
+}
+
+void opal_client_ask_host(const pmix_proc_t *proc, char *host, size_t size)
+{
+    ask_and_wait(OPAL_PMIX_HOST_OF, proc, sizeof *proc, host, size);
 }
 
 void opal_client_report_idle(bool is_idle)
 {
-    const uint32_t word = is_idle;
-    sem_t answered;
-    sem_init(&answered, 0, 0);
-    opal_client_ask(OPAL_PMIX_IDLE, &word, sizeof word, post_semaphore, &answered);
-    while (sem_wait(&answered) != 0)
-        continue;
-    sem_destroy(&answered);
+    ask_and_wait(OPAL_PMIX_IDLE, &(uint32_t){is_idle}, sizeof(uint32_t), NULL, 0);
 }
 
 void opal_job_on_inquiry(void (*asked)(void))
@@ -168,9 +177,9 @@ void opal_job_abort(int exit_status, const char *message)
     _exit(status);
 }
 
-void opal_job_abort_for_peer(uint32_t rank, const char *message)
+void opal_job_abort_for_peer(struct opal_name peer, const char *message)
 {
-    if (opal_client.connected && rank != opal_client.job.self.rank) {
+    if (opal_client.connected && opal_name_compare(peer, opal_client.job.self) != 0) {
         flush_if_free(stdout);
         wait_seconds(OPAL_CLIENT_PEER_GRACE);
     }

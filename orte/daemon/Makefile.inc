@@ -1,16 +1,16 @@
 # The daemon, which both orted and mpirun contain, and what mpirun adds to it.
 noinst_LTLIBRARIES += liborte_daemon.la
-liborte_daemon_la_SOURCES = orte/daemon/client.c orte/daemon/client.h \
-    orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/daemon.c \
-    orte/daemon/daemon.h orte/daemon/environment.c orte/daemon/environment.h \
-    orte/daemon/exchange.h orte/daemon/feed.c orte/daemon/fence.c orte/daemon/gate.c \
-    orte/daemon/gate.h orte/daemon/guardian.c \
-    orte/daemon/guardian.h orte/daemon/modex.c orte/daemon/ranks.c orte/daemon/ranks.h \
-    orte/daemon/server.c orte/daemon/server.h orte/daemon/spawn.c orte/daemon/spawn.h \
+liborte_daemon_la_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/client.c \
+    orte/daemon/client.h orte/daemon/daemon.c orte/daemon/daemon.h orte/daemon/environment.c \
+    orte/daemon/environment.h orte/daemon/exchange.h orte/daemon/feed.c orte/daemon/fence.c \
+    orte/daemon/gate.c orte/daemon/gate.h orte/daemon/guardian.c orte/daemon/guardian.h \
+    orte/daemon/job.c orte/daemon/job.h orte/daemon/spawn.c \
+    orte/daemon/spawn.h orte/daemon/modex.c orte/daemon/ranks.c orte/daemon/ranks.h \
+    orte/daemon/server.c orte/daemon/server.h orte/daemon/child.c orte/daemon/child.h \
     orte/daemon/streams.c orte/daemon/streams.h orte/daemon/tree.c orte/daemon/tree.h \
     orte/daemon/upcalls.c orte/daemon/wire.c orte/daemon/wire.h \
-    orte/head/agents.c orte/head/head.h orte/head/input.c orte/head/launch.c orte/head/output.c \
-    orte/head/reports.c orte/head/writer.c orte/head/writer.h
+    orte/head/agents.c orte/head/head.h orte/head/input.c orte/head/jobs.c orte/head/launch.c \
+    orte/head/output.c orte/head/reports.c orte/head/spawn.c orte/head/writer.c orte/head/writer.h
 liborte_daemon_la_LIBADD = $(EVENT_LIBS) $(PMIX_LIBS)
 
 bin_PROGRAMS += orted
@@ -18,7 +18,10 @@ orted_SOURCES = orte/tools/orted/main.c
 orted_LDADD = liborte_daemon.la liborte_map.la libweft.la
 dist_man1_MANS += orte/tools/orted/orted.1
 
-check_PROGRAMS += test/runtime/pmix_job test/runtime/mpi_job test/runtime/stranger
+check_PROGRAMS += test/runtime/pmix_job test/runtime/mpi_job test/runtime/stranger \
+    test/runtime/worlds
+test_runtime_worlds_LDADD = libweft.la $(PMIX_LIBS)
+test_runtime_worlds_LDFLAGS = -no-install
 test_runtime_stranger_LDADD = libweft_core.la
 test_runtime_pmix_job_LDADD = libweft.la $(PMIX_LIBS)
 test_runtime_pmix_job_LDFLAGS = -no-install

@@ -3,53 +3,128 @@
 #include <stdlib.h>
 
 #include "opal/pmix/launcher.h"
+#include "orte/daemon/exchange.h"
+#include "orte/daemon/ranks.h"
+#include "orte/daemon/server.h"
 #include "orte/daemon/tree.h"
 
-/* The ranks of this host that have come to the fence. */
+struct client {
+    struct orte_job *job; /* these two are set at its first connection */
+    uint32_t rank;
+    uint32_t connections; /* not finalized; the programs of a script have one each */
+    uint32_t fences;
+    bool is_weft; /* it uses the directives of opal/pmix/launcher.h */
+    bool is_idle; /* its last session has ended, and it may exit without finalizing */
+    bool uses_pmix_fence;
+};
+
+/* The ranks of this host that have come to a fence. */
 struct arrivals {
     uint32_t count;
     struct orte_waiter waiters[];
 };
 
-static struct arrivals *arrivals;
-/* A client has gone without finalizing, so PMIx counts one rank too few in every later fence. */
-static bool pmix_miscounts;
+struct orte_clients {
+    struct arrivals *arrivals; /* NULL between fences */
+    uint32_t most_fences;      /* that mpirun knows any rank to have come to */
+    uint32_t fewest_fences;    /* the same for the ranks that have exited */
+    /* A client has gone without finalizing, so PMIx counts one rank too few in every fence. */
+    bool pmix_miscounts;
+    struct client at[];
+};
 
-static void report_fences(uint32_t fences)
+void orte_clients_start(struct orte_job *job)
 {
-    static uint32_t most;
-    if (fences <= most)
+    job->clients = orte_new(1, sizeof *job->clients + job->local_count * sizeof(struct client));
+    job->clients->fewest_fences = UINT32_MAX;
+}
+
+bool orte_client_is_in_job(const struct orte_job *job, uint32_t local)
+{
+    const struct client *client = &job->clients->at[local];
+    return client->connections > client->is_idle;
+}
+
+bool orte_client_has_connected(const struct orte_job *job, uint32_t local)
+{
+    return job->clients->at[local].job;
+}
+
+static void report_fences(const struct orte_job *job, uint32_t fences)
+{
+    if (fences <= job->clients->most_fences)
         return;
-    most = fences;
+    job->clients->most_fences = fences;
     struct orte_bytes message = orte_message();
+    orte_put_number(&message, job->id);
     orte_put_number(&message, fences);
     orte_send_up(ORTE_FENCING, &message);
 }
 
-void orte_client_connect(struct orte_client *client)
+/* PMIx admits only the ranks that we have registered. */
+static struct client *take_client(struct orte_reader *message)
 {
-    pmix_miscounts |= client->is_idle;
+    const struct orte_process process = orte_take_process(message);
+    struct orte_job *job = orte_job_find(process.job);
+    return &job->clients->at[orte_rank_local_index(job, process.rank)];
+}
+
+/* Another MPI library's fence is PMIx's, of which we hear nothing while a rank of this host is
+ * missing. But that library publishes its address first. */
+static void on_commit_posted(uint32_t unused, struct orte_reader *message)
+{
+    (void)unused;
+    struct client *client = take_client(message);
+    client->uses_pmix_fence = !client->is_weft;
+    if (client->uses_pmix_fence)
+        report_fences(client->job, 1);
+}
+
+/* On PMIx's thread. */
+static void on_commit(pmix_status_t status, char *data, size_t length, void *argument)
+{
+    (void)status, (void)data, (void)length;
+    const struct client *client = argument;
+    struct orte_bytes process = {0};
+    orte_put_process(&process, (struct orte_process){client->job->id, client->rank});
+    orte_post(on_commit_posted, 0, &process);
+}
+
+void orte_client_on_connect(uint32_t unused, struct orte_reader *message)
+{
+    (void)unused;
+    struct orte_reader again = *message;
+    const struct orte_process process = orte_take_process(&again);
+    struct client *client = take_client(message);
+    if (!client->job) {
+        client->job = orte_job_find(process.job);
+        client->rank = process.rank;
+        /* PMIx answers this when the rank first commits, and has no other way to tell of that. */
+        const pmix_proc_t proc = orte_server_proc(process);
+        PMIx_server_dmodex_request(&proc, on_commit, client);
+    }
+    client->job->clients->pmix_miscounts |= client->is_idle;
     /* A job of one has no peers, so each of its programs can start afresh. */
     client->connections =
-        orte_plan()->rank_count > 1 ? client->connections - client->is_idle + 1 : 1;
-    client->has_connected = true;
+        client->job->plan.rank_count > 1 ? client->connections - client->is_idle + 1 : 1;
     client->is_idle = false;
 }
 
-void orte_client_finalize(struct orte_client *client)
+void orte_client_on_finalize(uint32_t unused, struct orte_reader *message)
 {
+    (void)unused;
+    struct client *client = take_client(message);
     if (client->connections > 0)
         client->connections--;
     client->is_idle = false;
 }
 
-/* Another MPI library's fence is PMIx's, of which we hear nothing while a rank of this host is
- * missing. But that library publishes its address first. */
-void orte_client_commit(struct orte_client *client)
+void orte_client_on_idle(uint32_t unused, struct orte_reader *message)
 {
-    client->uses_pmix_fence = !client->is_weft;
-    if (client->uses_pmix_fence)
-        report_fences(1);
+    (void)unused;
+    struct client *client = take_client(message);
+    client->is_weft = true;
+    client->is_idle = orte_take_number(message) != 0;
 }
 
 /* Each host on which PMIx miscounts has added a byte to the data. */
@@ -66,36 +141,42 @@ static void release(pmix_status_t status, const char *data, size_t length, void 
     free_data(data_context);
 }
 
-void orte_client_fence(struct orte_client *client, uint32_t rank, struct orte_waiter waiter)
+void orte_client_on_fence(uint32_t unused, struct orte_reader *message)
 {
+    (void)unused;
+    struct client *client = take_client(message);
+    const struct orte_job *job = client->job;
+    struct orte_clients *clients = job->clients;
     /* While the earlier program lived, this one would have become a job of one. */
     if (client->connections > 1) {
         orte_fail(ORTE_EXIT_FAILURE,
-                  "a program of rank %u on %s ended without calling MPI_Finalize, so the next one "
+                  "a program of %s on %s ended without calling MPI_Finalize, so the next one "
                   "cannot join the job",
-                  rank, orte_host_name(orte_daemon.host));
+                  orte_label(job->id, client->rank).text, orte_host_name(orte_daemon.host));
         return;
     }
-    report_fences(++client->fences);
-    const uint32_t local_count = orte_plan()->hosts[orte_daemon.host].rank_count;
-    if (!arrivals)
-        arrivals = orte_new(1, sizeof *arrivals + local_count * sizeof *arrivals->waiters);
-    arrivals->waiters[arrivals->count++] = waiter;
-    if (arrivals->count < local_count)
+    report_fences(job, ++client->fences);
+    if (!clients->arrivals)
+        clients->arrivals =
+            orte_new(1, sizeof(struct arrivals) + job->local_count * sizeof(struct orte_waiter));
+    struct arrivals *arrivals = clients->arrivals;
+    arrivals->waiters[arrivals->count++] = orte_take_waiter(message);
+    if (arrivals->count < job->local_count)
         return;
-    orte_fence_whole_job((struct orte_waiter){release, arrivals}, "", pmix_miscounts);
-    arrivals = NULL;
+    clients->arrivals = NULL;
+    orte_fence_whole_job(job->id, (struct orte_waiter){release, arrivals}, "",
+                         clients->pmix_miscounts);
 }
 
-void orte_client_exit(const struct orte_client *client, uint32_t rank)
+void orte_client_exit(struct orte_job *job, uint32_t local, uint32_t rank)
 {
-    static uint32_t fewest = UINT32_MAX;
+    const struct client *client = &job->clients->at[local];
     const uint32_t fences = (uint32_t)opal_max(client->fences, client->uses_pmix_fence);
-    if (orte_client_is_in_job(client) || fences >= fewest)
+    if (orte_client_is_in_job(job, local) || fences >= job->clients->fewest_fences)
         return;
-    fewest = fences;
+    job->clients->fewest_fences = fences;
     struct orte_bytes message = orte_message();
-    orte_put_number(&message, rank);
+    orte_put_process(&message, (struct orte_process){job->id, rank});
     orte_put_number(&message, fences);
     orte_send_up(ORTE_ABSENT, &message);
 }

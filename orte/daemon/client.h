@@ -1,30 +1,21 @@
-/* A rank as a client of the PMIx server: whether it is in the job, and how many of the job's fences
- * it has come to, so that no rank waits in one for a rank that has exited. For the daemon's loop.
- */
+/* The ranks of this host as clients of the PMIx server: whether each is in its job, and how many of
+ * the job's fences it has come to, so that no rank waits in one for a rank that has exited. For the
+ * daemon's loop. `local` is a rank's index among its job's ranks on this host. */
 #ifndef ORTE_DAEMON_CLIENT_H
 #define ORTE_DAEMON_CLIENT_H
 
-#include "orte/daemon/exchange.h"
+#include "orte/daemon/job.h"
 
-/* Zeroed for a rank that has not started. */
-struct orte_client {
-    uint32_t connections; /* not finalized; the programs of a script have one each */
-    uint32_t fences;
-    bool has_connected;
-    bool is_weft; /* it uses the directives of opal/pmix/launcher.h */
-    bool is_idle; /* its last session has ended, and it may exit without finalizing */
-    bool uses_pmix_fence;
-};
+void orte_clients_start(struct orte_job *job);
 
-static inline bool orte_client_is_in_job(const struct orte_client *client)
-{
-    return client->connections > client->is_idle;
-}
+/* If so, its exit is a failure. */
+bool orte_client_is_in_job(const struct orte_job *job, uint32_t local);
+bool orte_client_has_connected(const struct orte_job *job, uint32_t local);
+void orte_client_exit(struct orte_job *job, uint32_t local, uint32_t rank);
 
-void orte_client_connect(struct orte_client *client);
-void orte_client_finalize(struct orte_client *client);
-void orte_client_commit(struct orte_client *client);
-void orte_client_fence(struct orte_client *client, uint32_t rank, struct orte_waiter waiter);
-void orte_client_exit(const struct orte_client *client, uint32_t rank);
+/* Posted by the PMIx server with a process; then `idle` has the directive's word, and `fence` a
+ * waiter. */
+orte_handler orte_client_on_connect, orte_client_on_finalize, orte_client_on_idle,
+    orte_client_on_fence;
 
 #endif

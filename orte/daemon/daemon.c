@@ -16,6 +16,7 @@
 #include "opal/list.h"
 #include "opal/lock.h"
 #include "opal/service.h"
+#include "orte/daemon/child.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/guardian.h"
@@ -40,11 +41,13 @@ static struct opal_list postings = {&postings, &postings};
 static struct event *postings_wake;
 
 static orte_handler *const handlers[ORTE_TAGS] = {
+    [ORTE_JOB] = orte_job_on_job,
     [ORTE_END] = orte_ranks_on_end,
     [ORTE_SIGNAL] = orte_ranks_on_signal,
     [ORTE_INQUIRE] = orte_ranks_on_inquire,
     [ORTE_INPUT] = orte_feed_on_input,
     [ORTE_CREDIT] = orte_streams_on_credit,
+    [ORTE_SPAWNED] = orte_spawn_on_answer,
     [ORTE_FENCE] = orte_fence_on_arrival,
     [ORTE_RELEASE] = orte_fence_on_release,
     [ORTE_ASK] = orte_modex_on_ask,
@@ -195,7 +198,7 @@ static void fill_standard_descriptors(void)
 weft_status orte_daemon_open(const char *binding, struct opal_reason *reason)
 {
     fill_standard_descriptors();
-    orte_spawn_raise_limits();
+    orte_raise_limits();
     orte_drop_inherited_job();
     weft_status status = opal_check_headroom(reason);
     if (status == WEFT_OK)
@@ -214,12 +217,10 @@ weft_status orte_daemon_open(const char *binding, struct opal_reason *reason)
     return WEFT_OK;
 }
 
-void orte_daemon_start(const struct orte_job *job)
+void orte_daemon_start(struct orte_hosts hosts)
 {
-    orte_daemon.job = job;
+    orte_daemon.hosts = hosts;
     orte_tree_start();
-    orte_ranks_start();
-    orte_modex_start();
 }
 
 void orte_daemon_close(void)

@@ -1,4 +1,4 @@
-/* The daemon that runs a job's ranks on one host. orted is one, and mpirun has one inside it.
+/* The daemon that runs ranks on one host. orted is one, and mpirun has one inside it.
  *
  * Everything belongs to the thread that runs the event loop, except where "any thread" is said.
  * Messages are always handled from the loop, never inside the call that sends them. */
@@ -27,7 +27,7 @@ struct orte_daemon {
     uint32_t host; /* 0 in mpirun */
     struct event_base *base;
     struct orte_machine *machine;
-    const struct orte_job *job; /* NULL until the job starts, then constant */
+    struct orte_hosts hosts; /* zeroed until the first job is about to start, then constant */
     bool suspended;
     bool orphaned; /* the way to mpirun is lost, and the loop stops once the ranks have ended */
 };
@@ -36,20 +36,20 @@ extern struct orte_daemon orte_daemon;
 /* Takes over signals and child processes, and starts the guardian. Call it before there are
  * threads, with `role`, `terms` and `host` set. */
 weft_status orte_daemon_open(const char *binding, struct opal_reason *reason);
-/* Leaves no process of the job behind. */
+/* Leaves no process of any job behind. */
 void orte_daemon_close(void);
 
-/* Starts this host's share. `job` lasts as long as the process. */
-void orte_daemon_start(const struct orte_job *job);
+/* Every daemon has started. What `hosts` points to lasts as long as the process. */
+void orte_daemon_start(struct orte_hosts hosts);
 
-static inline const struct orte_plan *orte_plan(void)
+static inline bool orte_daemon_is_started(void)
 {
-    return &orte_daemon.job->plan;
+    return orte_daemon.hosts.count > 0;
 }
 
 static inline const char *orte_host_name(uint32_t host)
 {
-    return orte_plan()->hosts[host].name;
+    return orte_daemon.hosts.names[host];
 }
 
 /* Gives a message that has reached its end to its handler. */
@@ -65,7 +65,7 @@ struct event *orte_watch(int fd, short what, event_callback_fn callback, void *a
 struct event *orte_timer(event_callback_fn callback, void *argument);
 void orte_arm(struct event *timer, double seconds);
 
-/* Has mpirun end the job and print the message, if this is its first failure. */
+/* Has mpirun end every job and print the message, if this is its first failure. */
 void orte_fail(int exit_status, const char *format, ...) OPAL_PRINTF(2, 3);
 
 #endif

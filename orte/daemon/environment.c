@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "orte/daemon/child.h"
 #include "orte/daemon/daemon.h"
 #include "orte/daemon/guardian.h"
 #include "orte/daemon/server.h"
-#include "orte/daemon/spawn.h"
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -96,9 +96,8 @@ static bool lists(const char *directories, const char *directory)
 }
 
 /* A login over ssh knows nothing of where Weft is installed. */
-static void add_remote_variables(struct orte_words *env)
+static void add_remote_variables(struct orte_words *env, const struct orte_plan *plan)
 {
-    const struct orte_plan *plan = orte_plan();
     const char *path = value_of(env, "PATH");
     const char *libraries = value_of(env, "LD_LIBRARY_PATH");
     const bool has_libraries = libraries && *libraries;
@@ -114,9 +113,9 @@ static void add_remote_variables(struct orte_words *env)
             orte_env_set(env, orte_must(strdup(*entry)));
 }
 
-static void add_job_variables(struct orte_program *program, const struct orte_app *app)
+static void add_job_variables(struct orte_program *program, const struct orte_plan *plan,
+                              const struct orte_app *app)
 {
-    const struct orte_plan *plan = orte_plan();
     struct orte_words *env = &program->env;
     orte_env_set(env, orte_format("OMPI_COMM_WORLD_SIZE=%u", plan->rank_count));
     orte_env_set(env, orte_format("OMPI_COMM_WORLD_LOCAL_SIZE=%u",
@@ -148,8 +147,8 @@ static char *find(const struct orte_program *program, const struct orte_app *app
     return path;
 }
 
-int orte_program_prepare(struct orte_program *program, const struct orte_app *app,
-                         struct opal_reason *reason)
+int orte_program_prepare(struct orte_program *program, const struct orte_plan *plan,
+                         const struct orte_app *app, struct opal_reason *reason)
 {
     const char *host = orte_host_name(orte_daemon.host);
     program->directory = app->wdir;
@@ -166,10 +165,10 @@ int orte_program_prepare(struct orte_program *program, const struct orte_app *ap
     for (char **entry = environ; *entry; entry++)
         orte_words_add(&program->env, orte_must(strdup(*entry)));
     if (orte_daemon.host > 0)
-        add_remote_variables(&program->env);
-    set_all(&program->env, orte_plan()->settings);
+        add_remote_variables(&program->env, plan);
+    set_all(&program->env, plan->settings);
     set_all(&program->env, app->env);
-    add_job_variables(program, app);
+    add_job_variables(program, plan, app);
 
     program->path = find(program, app);
     if (program->path)
@@ -187,15 +186,15 @@ int orte_program_prepare(struct orte_program *program, const struct orte_app *ap
     return ORTE_EXIT_NOT_FOUND;
 }
 
-struct orte_words orte_program_env(const struct orte_program *program, uint32_t rank,
+struct orte_words orte_program_env(const struct orte_program *program, struct orte_process process,
                                    uint32_t local_rank)
 {
     struct orte_words env = {0};
     for (size_t i = 0; i < program->env.count; i++)
         orte_words_add(&env, orte_must(strdup(program->env.words[i])));
-    orte_env_set(&env, orte_format("OMPI_COMM_WORLD_RANK=%u", rank));
+    orte_env_set(&env, orte_format("OMPI_COMM_WORLD_RANK=%u", process.rank));
     orte_env_set(&env, orte_format("OMPI_COMM_WORLD_LOCAL_RANK=%u", local_rank));
     orte_env_set(&env, orte_format("OMPI_COMM_WORLD_NODE_RANK=%u", local_rank));
-    orte_server_add_variables(&env, rank);
+    orte_server_add_variables(&env, process);
     return env;
 }

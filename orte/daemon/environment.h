@@ -2,8 +2,7 @@
 #ifndef ORTE_DAEMON_ENVIRONMENT_H
 #define ORTE_DAEMON_ENVIRONMENT_H
 
-#include "orte/daemon/bytes.h"
-#include "orte/plan.h"
+#include "orte/daemon/wire.h"
 
 /* Removes from our own environment what says that we are a rank of some job, so that an mpirun
  * started by a rank runs a job of its own. Before there are threads. */
@@ -20,11 +19,11 @@ struct orte_program {
 };
 
 /* On failure this returns mpirun's exit status and fills `reason`; otherwise 0. */
-int orte_program_prepare(struct orte_program *program, const struct orte_app *app,
-                         struct opal_reason *reason);
+int orte_program_prepare(struct orte_program *program, const struct orte_plan *plan,
+                         const struct orte_app *app, struct opal_reason *reason);
 
 /* The whole environment of one rank. */
-struct orte_words orte_program_env(const struct orte_program *program, uint32_t rank,
+struct orte_words orte_program_env(const struct orte_program *program, struct orte_process process,
                                    uint32_t local_rank);
 
 #endif

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "orte/daemon/spawn.h"
+#include "orte/daemon/child.h"
 #include "orte/daemon/streams.h"
 #include "orte/daemon/tree.h"
 
@@ -18,18 +18,18 @@ static struct feed *feeds;
 static uint32_t feed_count;
 static struct orte_bytes chunk;
 
-static bool reads_input(uint32_t rank)
+static bool reads_input(const struct orte_plan *plan, uint32_t rank)
 {
-    return orte_plan()->stdin_rank == ORTE_STDIN_ALL || orte_plan()->stdin_rank == rank;
+    return plan->stdin_rank == ORTE_STDIN_ALL || plan->stdin_rank == rank;
 }
 
 /* A rank is not in the terminal's foreground group, so it could not read from there. */
-bool orte_feed_is_needed(void)
+bool orte_feed_is_needed(const struct orte_plan *plan)
 {
-    const int64_t rank = orte_plan()->stdin_rank;
+    const int64_t rank = plan->stdin_rank;
     return rank == ORTE_STDIN_ALL ||
            (rank >= 0 &&
-            (orte_daemon.host > 0 || orte_plan()->ranks[rank].host > 0 || isatty(STDIN_FILENO)));
+            (orte_daemon.host > 0 || plan->ranks[rank].host > 0 || isatty(STDIN_FILENO)));
 }
 
 static void close_feed(struct feed *feed)
@@ -89,16 +89,16 @@ void orte_feed_on_input(uint32_t host, struct orte_reader *message)
 }
 
 /* The pipes are made ahead of the ranks, because input may come before those have started. */
-weft_status orte_feed_start(uint32_t local_count, struct opal_reason *reason)
+weft_status orte_feed_start(const struct orte_job *job, struct opal_reason *reason)
 {
-    if (!orte_feed_is_needed())
+    if (!orte_feed_is_needed(&job->plan))
         return WEFT_OK;
-    feeds = orte_new(local_count, sizeof *feeds);
-    for (uint32_t rank = 0; feed_count < local_count; rank++) {
-        if (orte_plan()->ranks[rank].host != orte_daemon.host)
+    feeds = orte_new(job->local_count, sizeof *feeds);
+    for (uint32_t rank = 0; feed_count < job->local_count; rank++) {
+        if (!orte_job_is_here(job, rank))
             continue;
         struct feed *feed = &feeds[feed_count++];
-        if (!reads_input(rank))
+        if (!reads_input(&job->plan, rank))
             continue;
         int ends[2];
         if (pipe2(ends, O_CLOEXEC) != 0)
@@ -111,9 +111,9 @@ weft_status orte_feed_start(uint32_t local_count, struct opal_reason *reason)
     return WEFT_OK;
 }
 
-int orte_feed_take(uint32_t local, uint32_t rank)
+int orte_feed_take(const struct orte_job *job, uint32_t local, uint32_t rank)
 {
-    if (!reads_input(rank))
+    if (!reads_input(&job->plan, rank))
         return open("/dev/null", O_RDONLY | O_CLOEXEC);
     return feeds ? feeds[local].rank_end : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
 }

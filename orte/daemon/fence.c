@@ -27,29 +27,45 @@ void orte_waiter_answer(struct orte_waiter waiter, pmix_status_t status, const v
     waiter.done(status, copy.data, length, waiter.context, free, copy.data);
 }
 
+/* The reader is damaged if one of them does not exist. */
 static struct orte_reader take_members(struct orte_reader *message)
 {
     struct orte_reader members = *message;
-    for (uint32_t left = orte_take_count(message, sizeof(uint32_t)); left > 0; left--)
-        orte_take_below(message, orte_plan()->rank_count);
+    for (uint32_t left = orte_take_count(message, sizeof(struct orte_process)); left > 0; left--) {
+        const struct orte_process member = orte_take_process(message);
+        const struct orte_job *job = orte_job_find(member.job);
+        if (!job || (member.rank >= job->plan.rank_count && member.rank != ORTE_EVERY_RANK))
+            message->damaged = true;
+    }
     members.left -= message->left;
     return members;
+}
+
+/* Returns 1 if that host is under a branch of ours that was not `counted` yet. */
+static uint32_t count_branch(bool *counted, uint32_t host)
+{
+    const uint32_t branch = orte_tree_branch(orte_daemon.host, host);
+    if (branch == ORTE_EVERY_HOST || counted[branch])
+        return 0;
+    counted[branch] = true;
+    return 1;
 }
 
 /* How many of this host and its children have members in their subtrees. */
 static uint32_t count_contributors(struct orte_reader members)
 {
-    const struct orte_plan *plan = orte_plan();
-    bool *counted = orte_new(plan->host_count, sizeof *counted);
+    bool *counted = orte_new(orte_daemon.hosts.count, sizeof *counted);
     uint32_t contributors = 0;
-    const uint32_t listed = orte_take_number(&members);
-    for (uint32_t i = 0; i < (listed ? listed : plan->rank_count); i++) {
-        const uint32_t rank = listed ? orte_take_number(&members) : i;
-        const uint32_t branch = orte_tree_branch(orte_daemon.host, plan->ranks[rank].host);
-        if (branch != ORTE_EVERY_HOST && !counted[branch]) {
-            counted[branch] = true;
-            contributors++;
+    for (uint32_t left = orte_take_number(&members); left > 0; left--) {
+        const struct orte_process member = orte_take_process(&members);
+        const struct orte_plan *plan = &orte_job_find(member.job)->plan;
+        if (member.rank != ORTE_EVERY_RANK) {
+            contributors += count_branch(counted, plan->ranks[member.rank].host);
+            continue;
         }
+        for (uint32_t host = 0; host < plan->host_count; host++)
+            if (plan->hosts[host].rank_count > 0)
+                contributors += count_branch(counted, host);
     }
     free(counted);
     return contributors;
@@ -98,15 +114,17 @@ static void arrive(struct orte_reader *message, struct orte_waiter waiter)
 void orte_fence_on_local(uint32_t unused, struct orte_reader *message)
 {
     (void)unused;
-    struct orte_waiter waiter;
-    orte_take(message, &waiter, sizeof waiter);
+    const struct orte_waiter waiter = orte_take_waiter(message);
     arrive(message, waiter);
+    if (message->damaged)
+        orte_waiter_answer(waiter, PMIX_ERR_BAD_PARAM, NULL, 0);
 }
 
-void orte_fence_whole_job(struct orte_waiter waiter, const void *data, size_t length)
+void orte_fence_whole_job(uint32_t job, struct orte_waiter waiter, const void *data, size_t length)
 {
     struct orte_bytes fence = {0};
-    orte_put_number(&fence, 0);
+    orte_put_number(&fence, 1);
+    orte_put_process(&fence, (struct orte_process){job, ORTE_EVERY_RANK});
     orte_put(&fence, data, length);
     arrive(&(struct orte_reader){.at = fence.data, .left = fence.length}, waiter);
     orte_bytes_free(&fence);

@@ -1,5 +1,5 @@
-/* PMIx has no hook for this, so the program defines listen and accept, and libpmix binds to them.
- */
+/* PMIx has no hook for screening its callers. So the program defines listen and accept, and libpmix
+ * binds to those in place of the C library's. */
 #include "orte/daemon/gate.h"
 
 #include <errno.h>
@@ -11,13 +11,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "orte/daemon/child.h"
 #include "orte/daemon/daemon.h"
-#include "orte/daemon/spawn.h"
 
 enum {
-    GREETING_MAX = 4096,
+    HELLO_MAX = 4096,
     SILENCE_SECONDS = 24 * 3600, /* the kernel cuts it down to its own limit */
-    /* Only when its queue of silent callers is full does the kernel hand over one more. */
+    /* How long a caller that has sent nothing may hold up the listener. The kernel passes one on
+     * only when its queue of them is full. */
     OVERFLOW_WAIT_MS = 100,
     REST_MS = 50
 };
@@ -45,11 +46,11 @@ int orte_gate_listen(int fd, int backlog)
 /* A client's first message names its namespace, and leaves in one write. */
 static bool knows_namespace(int fd)
 {
-    char greeting[GREETING_MAX];
+    char hello[HELLO_MAX];
     const char *nspace = orte_daemon.terms.nspace;
     poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, OVERFLOW_WAIT_MS);
-    const ssize_t length = recv(fd, greeting, sizeof greeting, MSG_PEEK | MSG_DONTWAIT);
-    return length > 0 && memmem(greeting, (size_t)length, nspace, strlen(nspace));
+    const ssize_t length = recv(fd, hello, sizeof hello, MSG_PEEK | MSG_DONTWAIT);
+    return length > 0 && memmem(hello, (size_t)length, nspace, strlen(nspace));
 }
 
 /* PMIx would stop listening, and leave the ranks waiting in MPI_Init. */

@@ -4,8 +4,8 @@
 #ifndef ORTE_DAEMON_GATE_H
 #define ORTE_DAEMON_GATE_H
 
-/* From now on, only callers that know the job's namespace get through. Call it right before
- * PMIx_server_init, when the daemon's own listener is open. */
+/* From now on, only callers that know the start of our jobs' namespaces get through. Call it right
+ * before PMIx_server_init, when the daemon's own listener is open. */
 void orte_gate_start(void);
 
 #endif

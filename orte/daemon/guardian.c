@@ -28,11 +28,12 @@ static struct {
 } * watched;
 
 static pid_t guardian;
-/* The name is what is random, so that a nested job keeps the marks of the jobs around it. */
+/* A variable in every rank's environment. Its name is random, rather than its value, so that the
+ * ranks of a nested mpirun keep the marks of the jobs around them. */
 static char mark[40];
-/* A program that sets its title overwrites its environment. It keeps its limits, and Linux ignores
- * the one on file locks. */
-static rlim_t brand;
+/* A second mark, since a program that sets its title overwrites its environment: a random limit on
+ * file locks, which children inherit and Linux does not enforce. */
+static rlim_t lock_limit;
 
 const char *orte_guardian_mark(void)
 {
@@ -41,7 +42,7 @@ const char *orte_guardian_mark(void)
 
 void orte_guardian_brand_self(void)
 {
-    setrlimit(RLIMIT_LOCKS, &(struct rlimit){brand, RLIM_INFINITY});
+    setrlimit(RLIMIT_LOCKS, &(struct rlimit){lock_limit, RLIM_INFINITY});
 }
 
 void orte_guardian_watch(pid_t group)
@@ -90,7 +91,7 @@ static bool is_zombie(pid_t process)
 static bool has_mark(pid_t process)
 {
     struct rlimit locks;
-    if (prlimit(process, RLIMIT_LOCKS, NULL, &locks) == 0 && locks.rlim_cur == brand)
+    if (prlimit(process, RLIMIT_LOCKS, NULL, &locks) == 0 && locks.rlim_cur == lock_limit)
         return !is_zombie(process);
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/environ", (int)process);
@@ -149,7 +150,7 @@ weft_status orte_guardian_start(bool wake_on_hang_up, struct opal_reason *reason
     uint64_t random;
     opal_random(&random, sizeof random);
     snprintf(mark, sizeof mark, "WEFT_JOB_%016" PRIX64 "=1", random);
-    brand = (rlim_t)(random >> 2 | UINT64_C(1) << 61);
+    lock_limit = (rlim_t)(random >> 2 | UINT64_C(1) << 61);
 
     const pid_t daemon = getpid();
     int lifeline[2];

@@ -1,5 +1,6 @@
 /* Direct modex: asking another host for one rank's data, and answering such questions. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "opal/list.h"
 #include "orte/daemon/exchange.h"
@@ -15,7 +16,7 @@ struct question {
     struct opal_list link;
     uint32_t number; /* chosen by the asker */
     uint32_t host;   /* the other end */
-    uint32_t rank;
+    struct orte_process process;
     struct orte_waiter waiter; /* if we ask */
     struct event *deadline;    /* if we answer for a rank that is gone */
 };
@@ -37,43 +38,68 @@ static void settle(struct question *question, pmix_status_t status, const void *
     forget(question);
 }
 
-static void ask(enum orte_tag tag, uint32_t rank, struct orte_reader *message)
+static bool is_same(struct orte_process a, struct orte_process b)
+{
+    return a.job == b.job && a.rank == b.rank;
+}
+
+/* ORTE_EVERY_HOST if there is no such process, or its job has not come yet. */
+static uint32_t host_of(struct orte_process process)
+{
+    const struct orte_job *job = orte_job_find(process.job);
+    return job && process.rank < job->plan.rank_count ? job->plan.ranks[process.rank].host
+                                                      : ORTE_EVERY_HOST;
+}
+
+static bool has_exited_here(struct orte_process process)
+{
+    return host_of(process) == orte_daemon.host &&
+           orte_rank_is_gone(orte_job_find(process.job), process.rank);
+}
+
+static void ask(enum orte_tag tag, struct orte_reader *posted)
 {
     static uint32_t last_number;
+    const struct orte_process process = orte_take_process(posted);
     struct question *question = orte_new(1, sizeof *question);
-    *question = (struct question){
-        .number = ++last_number, .host = orte_plan()->ranks[rank].host, .rank = rank};
-    orte_take(message, &question->waiter, sizeof question->waiter);
+    *question = (struct question){.number = ++last_number,
+                                  .host = host_of(process),
+                                  .process = process,
+                                  .waiter = orte_take_waiter(posted)};
     opal_list_init(&question->link);
-
+    if (question->host == ORTE_EVERY_HOST || question->host == orte_daemon.host) {
+        const bool is_so = tag == ORTE_ASK_EXITED && has_exited_here(process);
+        settle(question, is_so ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND, NULL, 0);
+        return;
+    }
     struct orte_bytes request = orte_message();
     orte_put_number(&request, question->number);
-    orte_put_number(&request, rank);
+    orte_put_process(&request, process);
     if (orte_send_direct(question->host, tag, &request))
         opal_list_append(&asked, &question->link);
     else
         settle(question, PMIX_ERR_UNREACH, NULL, 0);
 }
 
-void orte_modex_on_local(uint32_t rank, struct orte_reader *message)
+void orte_modex_on_local(uint32_t unused, struct orte_reader *message)
 {
-    ask(ORTE_ASK, rank, message);
+    (void)unused;
+    ask(ORTE_ASK, message);
 }
 
-static pmix_status_t has_exited(uint32_t rank)
+void orte_modex_on_local_exited(uint32_t unused, struct orte_reader *message)
 {
-    return orte_daemon.job && orte_rank_is_gone(rank) ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND;
+    (void)unused;
+    ask(ORTE_ASK_EXITED, message);
 }
 
-void orte_modex_on_local_exited(uint32_t rank, struct orte_reader *message)
+void orte_modex_on_local_host(uint32_t unused, struct orte_reader *message)
 {
-    if (orte_plan()->ranks[rank].host != orte_daemon.host) {
-        ask(ORTE_ASK_EXITED, rank, message);
-        return;
-    }
-    struct orte_waiter waiter;
-    orte_take(message, &waiter, sizeof waiter);
-    orte_waiter_answer(waiter, has_exited(rank), NULL, 0);
+    (void)unused;
+    const uint32_t host = host_of(orte_take_process(message));
+    const char *name = host == ORTE_EVERY_HOST ? "" : orte_host_name(host);
+    orte_waiter_answer(orte_take_waiter(message), *name ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND, name,
+                       strlen(name));
 }
 
 void orte_modex_on_answer(uint32_t host, struct orte_reader *message)
@@ -108,25 +134,28 @@ static void answer(struct question *question, pmix_status_t status, const void *
     forget(question);
 }
 
-/* It answers everyone who has asked for that rank. */
-static void on_data_posted(uint32_t rank, struct orte_reader *result)
+/* It answers everyone who has asked for that process. */
+static void on_data_posted(uint32_t unused, struct orte_reader *result)
 {
+    (void)unused;
+    const struct orte_process process = orte_take_process(result);
     const pmix_status_t status = (pmix_status_t)orte_take_number(result);
     opal_list_for_each (link, &owed) {
         struct question *question = opal_container_of(link, struct question, link);
-        if (question->rank == rank)
+        if (is_same(question->process, process))
             answer(question, status, result->at, result->left);
     }
 }
 
-/* On PMIx's thread. The context is the rank's place in the plan, which outlasts any question. */
-static void on_data(pmix_status_t status, char *data, size_t length, void *context)
+/* On PMIx's thread. The question may have been answered meanwhile, so the context is a copy. */
+static void on_data(pmix_status_t status, char *data, size_t length, void *process)
 {
-    const struct orte_rank *rank = context;
     struct orte_bytes result = {0};
+    orte_put_process(&result, *(const struct orte_process *)process);
     orte_put_number(&result, (uint32_t)status);
     orte_put(&result, data, length);
-    orte_post(on_data_posted, (uint32_t)(rank - orte_plan()->ranks), &result);
+    orte_post(on_data_posted, 0, &result);
+    free(process);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *question)
@@ -145,25 +174,27 @@ static void set_deadline(struct question *question)
 
 static void take_up(struct question *question)
 {
-    const struct orte_plan *plan = orte_plan();
-    const uint32_t rank = question->rank;
-    const pmix_proc_t proc = orte_server_proc(rank);
-    if (rank >= plan->rank_count || plan->ranks[rank].host != orte_daemon.host ||
-        PMIx_server_dmodex_request(&proc, on_data, &plan->ranks[rank]) != PMIX_SUCCESS)
+    const pmix_proc_t proc = orte_server_proc(question->process);
+    struct orte_process *process = orte_new(1, sizeof *process);
+    *process = question->process;
+    if (host_of(question->process) != orte_daemon.host ||
+        PMIx_server_dmodex_request(&proc, on_data, process) != PMIX_SUCCESS) {
+        free(process);
         answer(question, PMIX_ERR_NOT_FOUND, NULL, 0);
-    else if (orte_rank_is_gone(rank))
+    } else if (has_exited_here(question->process)) {
         set_deadline(question);
+    }
 }
 
 /* NULL if the message is damaged. */
 static struct question *take_question(uint32_t host, struct orte_reader *message)
 {
     const uint32_t number = orte_take_number(message);
-    const uint32_t rank = orte_take_number(message);
+    const struct orte_process process = orte_take_process(message);
     if (message->damaged)
         return NULL;
     struct question *question = orte_new(1, sizeof *question);
-    *question = (struct question){.number = number, .host = host, .rank = rank};
+    *question = (struct question){.number = number, .host = host, .process = process};
     opal_list_append(&owed, &question->link);
     return question;
 }
@@ -171,7 +202,7 @@ static struct question *take_question(uint32_t host, struct orte_reader *message
 void orte_modex_on_ask(uint32_t host, struct orte_reader *message)
 {
     struct question *question = take_question(host, message);
-    if (question && orte_daemon.job)
+    if (question && orte_job_find(question->process.job))
         take_up(question);
 }
 
@@ -179,20 +210,24 @@ void orte_modex_on_ask_exited(uint32_t host, struct orte_reader *message)
 {
     struct question *question = take_question(host, message);
     if (question)
-        answer(question, has_exited(question->rank), NULL, 0);
+        answer(question, has_exited_here(question->process) ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND,
+               NULL, 0);
 }
 
-void orte_modex_start(void)
-{
-    opal_list_for_each (link, &owed)
-        take_up(opal_container_of(link, struct question, link));
-}
-
-void orte_modex_rank_gone(uint32_t rank)
+void orte_modex_start(const struct orte_job *job)
 {
     opal_list_for_each (link, &owed) {
         struct question *question = opal_container_of(link, struct question, link);
-        if (question->rank == rank)
+        if (question->process.job == job->id)
+            take_up(question);
+    }
+}
+
+void orte_modex_rank_gone(struct orte_process process)
+{
+    opal_list_for_each (link, &owed) {
+        struct question *question = opal_container_of(link, struct question, link);
+        if (is_same(question->process, process))
             set_deadline(question);
     }
 }

@@ -6,12 +6,12 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "orte/daemon/child.h"
 #include "orte/daemon/client.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/guardian.h"
 #include "orte/daemon/server.h"
-#include "orte/daemon/spawn.h"
 #include "orte/daemon/streams.h"
 #include "orte/daemon/tree.h"
 #include "orte/map/bind.h"
@@ -23,30 +23,42 @@ static const double linger_seconds = 1;
 /* How long to wait for what SIGKILL does not end, such as a read from a dead file server. */
 static const double unkillable_seconds = 5;
 /* PMIx_Finalize stops waiting for a busy server, whose news of it may then follow the exit. */
-static const double late_leave_seconds = 0.25;
+static const double late_finalize_seconds = 0.25;
 
 struct rank {
+    struct orte_job *job;
     uint32_t number;
     pid_t process; /* 0 unless it runs */
     pid_t group;   /* 0 unless that has members */
     bool has_aborted;
-    struct orte_client client;
 };
 
-enum phase { IDLE, RUNNING, LINGERING, ENDING, FINISHED };
+enum phase { RUNNING, LINGERING, ENDING, FINISHED };
 
-static enum phase phase;
-static int last_signal; /* while ENDING */
-static struct rank *ranks;
-static struct orte_binding *bindings;
-static struct orte_program *programs;
-static uint32_t count, started;
-static uint32_t unjudged; /* started, and either running or waiting for a late leave */
-static struct event *start_timer, *phase_timer;
+struct orte_ranks {
+    enum phase phase;
+    int last_signal; /* while ENDING */
+    struct orte_binding *bindings;
+    struct orte_program *programs;
+    uint32_t started;
+    uint32_t unjudged; /* started, and either running or waiting for a late PMIx_Finalize */
+    struct event *start_timer, *phase_timer;
+    struct rank at[]; /* ascending */
+};
 
 static const char *here(void)
 {
     return orte_host_name(orte_daemon.host);
+}
+
+static uint32_t index_of(const struct rank *rank)
+{
+    return (uint32_t)(rank - rank->job->ranks->at);
+}
+
+static struct orte_label label_of(const struct rank *rank)
+{
+    return orte_label(rank->job->id, rank->number);
 }
 
 static int compare_rank(const void *number, const void *rank)
@@ -56,26 +68,41 @@ static int compare_rank(const void *number, const void *rank)
     return (left > right) - (left < right);
 }
 
-static struct rank *find(uint32_t number)
+uint32_t orte_rank_local_index(const struct orte_job *job, uint32_t rank)
 {
-    return bsearch(&number, ranks, count, sizeof *ranks, compare_rank);
+    const struct rank *found =
+        bsearch(&rank, job->ranks->at, job->local_count, sizeof *found, compare_rank);
+    return found ? index_of(found) : UINT32_MAX;
 }
 
-static bool is_joined(const struct rank *rank)
+static bool is_in_job(const struct rank *rank)
 {
-    return orte_client_is_in_job(&rank->client);
+    return orte_client_is_in_job(rank->job, index_of(rank));
 }
 
-bool orte_rank_is_gone(uint32_t rank)
+bool orte_rank_is_gone(const struct orte_job *job, uint32_t rank)
 {
-    const struct rank *found = find(rank);
-    return !found || (found < ranks + started ? !found->process : phase != RUNNING);
+    const struct orte_ranks *ranks = job->ranks;
+    const uint32_t local = orte_rank_local_index(job, rank);
+    return local < ranks->started ? !ranks->at[local].process
+                                  : local == UINT32_MAX || ranks->phase != RUNNING;
 }
 
-static void signal_all(int signal)
+uint32_t orte_ranks_count_living(void)
 {
-    for (uint32_t i = 0; i < started; i++) {
-        const struct rank *rank = &ranks[i];
+    uint32_t count = 0;
+    opal_list_for_each (link, &orte_jobs) {
+        const struct orte_job *job = orte_job_of(link);
+        if (job->ranks->phase == RUNNING)
+            count += job->local_count - job->ranks->started + job->ranks->unjudged;
+    }
+    return count;
+}
+
+static void signal_all(const struct orte_ranks *ranks, int signal)
+{
+    for (uint32_t i = 0; i < ranks->started && ranks->phase != FINISHED; i++) {
+        const struct rank *rank = &ranks->at[i];
         if (rank->group)
             kill(-rank->group, signal);
         if (rank->process && getpgid(rank->process) != rank->group)
@@ -83,72 +110,95 @@ static void signal_all(int signal)
     }
 }
 
-static void finish(void)
+static void stop_if_orphaned(void)
 {
-    phase = FINISHED;
-    event_del(phase_timer);
-    signal_all(SIGKILL);
-    orte_streams_close_all();
-    orte_send_up(ORTE_DONE, NULL);
-    if (orte_daemon.orphaned)
-        event_base_loopbreak(orte_daemon.base);
+    if (!orte_daemon.orphaned)
+        return;
+    opal_list_for_each (link, &orte_jobs)
+        if (orte_job_of(link)->ranks->phase != FINISHED)
+            return;
+    event_base_loopbreak(orte_daemon.base);
 }
 
-void orte_ranks_check_end(void)
+static void finish(struct orte_job *job)
 {
+    signal_all(job->ranks, SIGKILL);
+    job->ranks->phase = FINISHED;
+    event_del(job->ranks->phase_timer);
+    orte_streams_close_all(job);
+    struct orte_bytes message = orte_message();
+    orte_put_number(&message, job->id);
+    orte_send_up(ORTE_DONE, &message);
+    stop_if_orphaned();
+}
+
+static void check_end(struct orte_job *job)
+{
+    struct orte_ranks *ranks = job->ranks;
     bool groups_left = false;
-    for (uint32_t i = 0; i < started; i++) {
-        struct rank *rank = &ranks[i];
+    for (uint32_t i = 0; i < ranks->started; i++) {
+        struct rank *rank = &ranks->at[i];
         if (rank->group && !rank->process && orte_guardian_forget_if_empty(rank->group))
             rank->group = 0;
         groups_left |= rank->group != 0;
     }
-    if (unjudged > 0)
+    if (ranks->unjudged > 0)
         return;
-    if (phase == RUNNING && started == count) {
-        phase = LINGERING;
-        orte_arm(phase_timer, linger_seconds);
+    if (ranks->phase == RUNNING && ranks->started == job->local_count) {
+        ranks->phase = LINGERING;
+        orte_arm(ranks->phase_timer, linger_seconds);
     }
     /* A program under a wrapper script gets its grace period even if the script dies at once. */
-    if ((phase == LINGERING && orte_streams_are_closed()) ||
-        (phase == ENDING && (!groups_left || last_signal == SIGKILL)))
-        finish();
+    if ((ranks->phase == LINGERING && orte_streams_are_closed(job)) ||
+        (ranks->phase == ENDING && (!groups_left || ranks->last_signal == SIGKILL)))
+        finish(job);
 }
 
-static void end_with(int signal)
+void orte_ranks_check_end(void)
 {
-    phase = ENDING;
-    last_signal = signal;
-    signal_all(signal);
-    signal_all(SIGCONT);
-    orte_arm(phase_timer, signal == SIGKILL ? unkillable_seconds : orte_daemon.terms.grace);
-    orte_ranks_check_end();
+    opal_list_for_each (link, &orte_jobs)
+        check_end(orte_job_of(link));
+}
+
+static void end_with(struct orte_job *job, int signal)
+{
+    struct orte_ranks *ranks = job->ranks;
+    ranks->phase = ENDING;
+    ranks->last_signal = signal;
+    signal_all(ranks, signal);
+    signal_all(ranks, SIGCONT);
+    orte_arm(ranks->phase_timer, signal == SIGKILL ? unkillable_seconds : orte_daemon.terms.grace);
+    check_end(job);
 }
 
 void orte_ranks_end(int signal)
 {
-    if (phase == RUNNING || phase == LINGERING || (phase == ENDING && signal == SIGKILL))
-        end_with(signal);
-    else if (phase != ENDING && orte_daemon.orphaned)
-        event_base_loopbreak(orte_daemon.base);
+    opal_list_for_each (link, &orte_jobs) {
+        const enum phase phase = orte_job_of(link)->ranks->phase;
+        if (phase == RUNNING || phase == LINGERING || (phase == ENDING && signal == SIGKILL))
+            end_with(orte_job_of(link), signal);
+    }
+    stop_if_orphaned();
 }
 
-static void on_phase_timer(evutil_socket_t fd, short what, void *unused)
+static void on_phase_timer(evutil_socket_t fd, short what, void *argument)
 {
-    (void)fd, (void)what, (void)unused;
-    if (phase == LINGERING && (orte_streams_are_held_back() || orte_daemon.suspended))
-        orte_arm(phase_timer, linger_seconds);
-    else if (phase == ENDING && last_signal != SIGKILL)
-        end_with(last_signal == SIGTERM ? SIGKILL : SIGTERM);
+    (void)fd, (void)what;
+    struct orte_job *job = argument;
+    const struct orte_ranks *ranks = job->ranks;
+    if (ranks->phase == LINGERING && (orte_streams_are_held_back() || orte_daemon.suspended))
+        orte_arm(ranks->phase_timer, linger_seconds);
+    else if (ranks->phase == ENDING && ranks->last_signal != SIGKILL)
+        end_with(job, ranks->last_signal == SIGTERM ? SIGKILL : SIGTERM);
     else
-        finish();
+        finish(job);
 }
 
 /* `text` says what the rank did. Its last output goes first, as that often says why. */
 static void report(const struct rank *rank, int exit_status, bool ends_job, const char *text)
 {
-    orte_streams_drain((uint32_t)(rank - ranks));
-    char *sentence = orte_format("rank %u on %s %s", rank->number, here(), text);
+    orte_streams_drain(rank->job, index_of(rank));
+    char *sentence = orte_format("%s on %s %s", label_of(rank).text, here(), text);
     struct orte_bytes message = orte_message();
     orte_put_number(&message, (uint32_t)exit_status);
     orte_put_number(&message, ends_job);
@@ -159,13 +209,13 @@ static void report(const struct rank *rank, int exit_status, bool ends_job, cons
 
 static void judge(const struct rank *rank, int wait_status)
 {
-    unjudged--;
-    if (phase != RUNNING || rank->has_aborted)
+    rank->job->ranks->unjudged--;
+    if (rank->job->ranks->phase != RUNNING || rank->has_aborted)
         return;
     const bool crashed = WIFSIGNALED(wait_status);
     const int status =
         crashed ? EXIT_SIGNAL_BASE + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-    if (status != 0 || is_joined(rank)) {
+    if (status != 0 || is_in_job(rank)) {
         struct orte_bytes text = {0};
         orte_print_ending(&text, wait_status);
         if (status == 0)
@@ -174,13 +224,13 @@ static void judge(const struct rank *rank, int wait_status)
             orte_print(&text, ". If it lacks a library or a command that mpirun's host has, add "
                               "-x LD_LIBRARY_PATH or -x PATH.");
         report(rank, status != 0 ? status : ORTE_EXIT_FAILURE,
-               crashed || is_joined(rank) || orte_daemon.terms.abort_on_non_zero_status, text.data);
+               crashed || is_in_job(rank) || orte_daemon.terms.abort_on_non_zero_status, text.data);
         orte_bytes_free(&text);
     }
-    orte_client_exit(&rank->client, rank->number);
+    orte_client_exit(rank->job, index_of(rank), rank->number);
 }
 
-static void on_no_late_leave(evutil_socket_t fd, short what, void *rank)
+static void on_no_late_finalize(evutil_socket_t fd, short what, void *rank)
 {
     (void)fd, (void)what;
     orte_run_posted();
@@ -188,82 +238,40 @@ static void on_no_late_leave(evutil_socket_t fd, short what, void *rank)
     orte_ranks_check_end();
 }
 
+static struct rank *find_process(pid_t process)
+{
+    opal_list_for_each (link, &orte_jobs) {
+        struct orte_ranks *ranks = orte_job_of(link)->ranks;
+        for (uint32_t i = 0; i < ranks->started; i++)
+            if (ranks->at[i].process == process)
+                return &ranks->at[i];
+    }
+    return NULL;
+}
+
 bool orte_ranks_reaped(pid_t child, int wait_status)
 {
-    size_t index = 0;
-    while (index < started && ranks[index].process != child)
-        index++;
-    if (index == started)
+    struct rank *rank = find_process(child);
+    if (!rank)
         return false;
-    struct rank *rank = &ranks[index];
     rank->process = 0;
-    const struct timeval late = {.tv_usec = (suseconds_t)(late_leave_seconds * 1e6)};
-    if (wait_status != 0 || !is_joined(rank) || rank->has_aborted || phase != RUNNING ||
-        event_base_once(orte_daemon.base, -1, EV_TIMEOUT, on_no_late_leave, rank, &late) != 0)
+    const struct timeval late = {.tv_usec = (suseconds_t)(late_finalize_seconds * 1e6)};
+    if (wait_status != 0 || !is_in_job(rank) || rank->has_aborted ||
+        rank->job->ranks->phase != RUNNING ||
+        event_base_once(orte_daemon.base, -1, EV_TIMEOUT, on_no_late_finalize, rank, &late) != 0)
         judge(rank, wait_status);
-    orte_modex_rank_gone(rank->number);
+    orte_modex_rank_gone((struct orte_process){rank->job->id, rank->number});
     return true;
 }
 
-static void on_commit_posted(uint32_t number, struct orte_reader *message)
+void orte_rank_on_abort(uint32_t unused, struct orte_reader *message)
 {
-    (void)message;
-    orte_client_commit(&find(number)->client);
-}
-
-/* On PMIx's thread. */
-static void on_commit(pmix_status_t status, char *data, size_t length, void *rank)
-{
-    (void)status, (void)data, (void)length;
-    orte_post(on_commit_posted, ((const struct rank *)rank)->number, NULL);
-}
-
-void orte_rank_on_connect(uint32_t number, struct orte_reader *message)
-{
-    (void)message;
-    struct rank *rank = find(number);
-    if (!rank)
-        return;
-    /* PMIx answers this when the rank first commits, and has no other way to tell of that. */
-    const pmix_proc_t proc = orte_server_proc(number);
-    if (!rank->client.has_connected)
-        PMIx_server_dmodex_request(&proc, on_commit, rank);
-    orte_client_connect(&rank->client);
-}
-
-void orte_rank_on_finalize(uint32_t number, struct orte_reader *message)
-{
-    (void)message;
-    struct rank *rank = find(number);
-    if (rank)
-        orte_client_finalize(&rank->client);
-}
-
-void orte_rank_on_idle(uint32_t number, struct orte_reader *message)
-{
-    struct rank *rank = find(number);
-    if (!rank)
-        return;
-    rank->client.is_weft = true;
-    rank->client.is_idle = orte_take_number(message) != 0;
-}
-
-void orte_rank_on_fence(uint32_t number, struct orte_reader *message)
-{
-    struct rank *rank = find(number);
-    struct orte_waiter waiter;
-    orte_take(message, &waiter, sizeof waiter);
-    if (rank)
-        orte_client_fence(&rank->client, number, waiter);
-}
-
-void orte_rank_on_abort(uint32_t number, struct orte_reader *message)
-{
-    struct rank *rank = find(number);
+    (void)unused;
+    const struct orte_process process = orte_take_process(message);
+    const struct orte_job *job = orte_job_find(process.job);
+    struct rank *rank = &job->ranks->at[orte_rank_local_index(job, process.rank)];
     const int code = (int)orte_take_number(message);
     const char *why = orte_take_text(message);
-    if (!rank)
-        return;
     rank->has_aborted = true;
     char *text = orte_format("aborted the job with status %d%s%s", code, *why ? ": " : "", why);
     /* A shell sees only the low byte. */
@@ -271,60 +279,64 @@ void orte_rank_on_abort(uint32_t number, struct orte_reader *message)
     free(text);
 }
 
-static bool start_one(uint32_t local)
+static bool start_one(struct orte_job *job, uint32_t local)
 {
-    struct rank *rank = &ranks[local];
-    const uint32_t app = orte_plan()->ranks[rank->number].app;
-    struct orte_spawn spawn = {.path = programs[app].path,
-                               .argv = orte_plan()->apps[app].argv,
-                               .directory = programs[app].directory,
-                               .cpu_mask = bindings[local].mask,
-                               .cpu_mask_size = bindings[local].mask_size,
+    struct rank *rank = &job->ranks->at[local];
+    const uint32_t app = job->plan.ranks[rank->number].app;
+    const struct orte_program *program = &job->ranks->programs[app];
+    struct orte_child child = {.path = program->path,
+                               .argv = job->plan.apps[app].argv,
+                               .directory = program->directory,
+                               .cpu_mask = job->ranks->bindings[local].mask,
+                               .cpu_mask_size = job->ranks->bindings[local].mask_size,
                                .is_rank = true};
     struct opal_reason reason;
-    if (orte_streams_open(local, rank->number, spawn.fds, &reason) != WEFT_OK) {
-        orte_fail(ORTE_EXIT_FAILURE, "cannot start rank %u on %s: %s", rank->number, here(),
+    if (orte_streams_open(job, local, rank->number, child.fds, &reason) != WEFT_OK) {
+        orte_fail(ORTE_EXIT_FAILURE, "cannot start %s on %s: %s", label_of(rank).text, here(),
                   reason.text);
         return false;
     }
-    struct orte_words env = orte_program_env(&programs[app], rank->number, local);
-    spawn.env = env.words;
+    struct orte_words env =
+        orte_program_env(program, (struct orte_process){job->id, rank->number}, local);
+    child.env = env.words;
     const char *step;
-    const pid_t process = orte_spawn(&spawn, &step);
+    const pid_t process = orte_child_start(&child, &step);
     const int error = errno;
     orte_words_free(&env);
-    orte_streams_hand_over(spawn.fds);
+    orte_streams_hand_over(child.fds);
     if (process > 0) {
         rank->process = rank->group = process;
         return true;
     }
     const bool at_exec = strcmp(step, "exec") == 0;
     const int exec_status = error == ENOENT ? ORTE_EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
-    orte_fail(at_exec ? exec_status : ORTE_EXIT_FAILURE,
-              "cannot start %s as rank %u on %s: %s: %s.%s", spawn.argv[0], rank->number, here(),
-              step, strerror(error), orte_advice_on(error));
+    orte_fail(at_exec ? exec_status : ORTE_EXIT_FAILURE, "cannot start %s as %s on %s: %s: %s.%s",
+              child.argv[0], label_of(rank).text, here(), step, strerror(error),
+              orte_advice_on(error));
     return false;
 }
 
-static void on_start_timer(evutil_socket_t fd, short what, void *unused)
+static void on_start_timer(evutil_socket_t fd, short what, void *argument)
 {
-    (void)fd, (void)what, (void)unused;
-    if (phase != RUNNING || started == count || orte_daemon.suspended)
+    (void)fd, (void)what;
+    struct orte_job *job = argument;
+    struct orte_ranks *ranks = job->ranks;
+    if (ranks->phase != RUNNING || ranks->started == job->local_count || orte_daemon.suspended)
         return;
-    if (!start_one(started)) {
+    if (!start_one(job, ranks->started)) {
         orte_ranks_end(SIGTERM);
         return;
     }
-    started++;
-    unjudged++;
-    orte_arm(start_timer, 0);
+    ranks->started++;
+    ranks->unjudged++;
+    orte_arm(ranks->start_timer, 0);
 }
 
-static void report_bindings(void)
+static void report_bindings(const struct orte_job *job)
 {
     struct orte_bytes lines = {0};
-    for (uint32_t i = 0; i < count; i++)
-        orte_print(&lines, "[%s] %s\n", here(), bindings[i].report);
+    for (uint32_t i = 0; i < job->local_count; i++)
+        orte_print(&lines, "[%s] %s\n", here(), job->ranks->bindings[i].report);
     struct orte_bytes message = orte_message();
     orte_put_text(&message, "");
     orte_put_text(&message, lines.data);
@@ -333,50 +345,62 @@ static void report_bindings(void)
 }
 
 /* Returns mpirun's exit status, or 0 if the ranks can start. */
-static int prepare(struct opal_reason *reason)
+static int prepare(struct orte_job *job, struct opal_reason *reason)
 {
-    const struct orte_plan *plan = orte_plan();
-    programs = orte_new(plan->app_count, sizeof *programs);
-    for (uint32_t i = 0; i < count; i++) {
-        const uint32_t app = plan->ranks[ranks[i].number].app;
+    const struct orte_plan *plan = &job->plan;
+    struct orte_ranks *ranks = job->ranks;
+    ranks->programs = orte_new(plan->app_count, sizeof *ranks->programs);
+    for (uint32_t i = 0; i < job->local_count; i++) {
+        const uint32_t app = plan->ranks[ranks->at[i].number].app;
+        struct orte_program *program = &ranks->programs[app];
         const int status =
-            programs[app].path ? 0 : orte_program_prepare(&programs[app], &plan->apps[app], reason);
+            program->path ? 0 : orte_program_prepare(program, plan, &plan->apps[app], reason);
         if (status != 0)
             return status;
     }
-    if (orte_bind(orte_daemon.machine, bindings, count, reason) != WEFT_OK ||
-        orte_streams_start(count, reason) != WEFT_OK || orte_server_open(reason) != WEFT_OK) {
+    /* Spawned ranks would get the CPUs that the first job's have. */
+    const bool binds = job->id == ORTE_FIRST_JOB;
+    if ((binds &&
+         orte_bind(orte_daemon.machine, ranks->bindings, job->local_count, reason) != WEFT_OK) ||
+        orte_feed_start(job, reason) != WEFT_OK || orte_server_add_job(job, reason) != WEFT_OK) {
         opal_fail(reason, WEFT_ERR_SYSTEM, "on %s: %s", here(), reason->text);
         return ORTE_EXIT_FAILURE;
     }
-    if (plan->report_bindings)
-        report_bindings();
+    if (binds && plan->report_bindings)
+        report_bindings(job);
     return 0;
 }
 
-void orte_ranks_start(void)
+void orte_ranks_start(struct orte_job *job)
 {
-    const struct orte_plan *plan = orte_plan();
-    ranks = orte_new(plan->hosts[orte_daemon.host].rank_count, sizeof *ranks);
-    bindings = orte_new(plan->hosts[orte_daemon.host].rank_count, sizeof *bindings);
-    for (uint32_t number = 0; number < plan->rank_count; number++) {
-        if (plan->ranks[number].host != orte_daemon.host)
+    const struct orte_plan *plan = &job->plan;
+    struct orte_ranks *ranks = orte_new(1, sizeof *ranks + job->local_count * sizeof *ranks->at);
+    job->ranks = ranks;
+    ranks->bindings = orte_new(job->local_count, sizeof *ranks->bindings);
+    for (uint32_t number = 0, local = 0; local < job->local_count; number++) {
+        if (!orte_job_is_here(job, number))
             continue;
-        bindings[count] = (struct orte_binding){.rank = number, .cpus = plan->ranks[number].cpus};
-        ranks[count++].number = number;
+        ranks->bindings[local] =
+            (struct orte_binding){.rank = number, .cpus = plan->ranks[number].cpus};
+        ranks->at[local++] = (struct rank){.job = job, .number = number};
     }
-    phase = RUNNING;
-    start_timer = orte_timer(on_start_timer, NULL);
-    phase_timer = orte_timer(on_phase_timer, NULL);
+    ranks->start_timer = orte_timer(on_start_timer, job);
+    ranks->phase_timer = orte_timer(on_phase_timer, job);
+    orte_clients_start(job);
+    orte_streams_start(job);
 
     struct opal_reason reason;
-    const int status = count > 0 ? prepare(&reason) : 0;
+    int status = 0;
+    if (job->local_count > 0)
+        status = prepare(job, &reason);
+    else if (orte_server_add_job(job, &reason) != WEFT_OK)
+        status = ORTE_EXIT_FAILURE;
     if (status != 0)
         orte_fail(status, "%s", reason.text);
-    if (status != 0 || count == 0)
-        finish();
+    if (status != 0 || job->local_count == 0)
+        finish(job);
     else
-        orte_arm(start_timer, 0);
+        orte_arm(ranks->start_timer, 0);
 }
 
 void orte_ranks_on_end(uint32_t host, struct orte_reader *message)
@@ -394,27 +418,39 @@ void orte_ranks_on_signal(uint32_t host, struct orte_reader *message)
     const int signal = (int)orte_take_below(message, NSIG);
     if (signal == SIGSTOP || signal == SIGCONT)
         orte_daemon.suspended = signal == SIGSTOP;
-    if (signal == SIGCONT)
-        orte_arm(start_timer, 0);
-    signal_all(signal);
+    opal_list_for_each (link, &orte_jobs) {
+        const struct orte_ranks *ranks = orte_job_of(link)->ranks;
+        if (signal == SIGCONT)
+            orte_arm(ranks->start_timer, 0);
+        signal_all(ranks, signal);
+    }
+}
+
+/* NULL if only the rank can say. */
+static const char *state_of(const struct rank *rank)
+{
+    if (!rank->process)
+        return index_of(rank) < rank->job->ranks->started ? "has exited" : "has not been started";
+    if (is_in_job(rank))
+        return NULL;
+    return orte_client_has_connected(rank->job, index_of(rank)) ? "is past MPI_Finalize"
+                                                                : "has not called MPI_Init";
 }
 
 void orte_ranks_on_inquire(uint32_t host, struct orte_reader *message)
 {
     (void)host, (void)message;
-    for (uint32_t i = 0; i < count; i++) {
-        const struct rank *rank = &ranks[i];
-        const char *state = NULL;
-        if (!rank->process)
-            state = i < started ? "has exited" : "has not been started";
-        else if (!is_joined(rank))
-            state = rank->client.has_connected ? "is past MPI_Finalize" : "has not called MPI_Init";
-        if (!state)
-            continue;
-        struct orte_bytes answer = orte_message();
-        orte_put_number(&answer, rank->number);
-        orte_put_text(&answer, state);
-        orte_send_up(ORTE_STATE, &answer);
+    opal_list_for_each (link, &orte_jobs) {
+        const struct orte_job *job = orte_job_of(link);
+        for (uint32_t i = 0; i < job->local_count; i++) {
+            const struct rank *rank = &job->ranks->at[i];
+            if (!state_of(rank))
+                continue;
+            struct orte_bytes answer = orte_message();
+            orte_put_process(&answer, (struct orte_process){job->id, rank->number});
+            orte_put_text(&answer, state_of(rank));
+            orte_send_up(ORTE_STATE, &answer);
+        }
     }
     orte_server_inquire();
 }

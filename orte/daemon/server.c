@@ -1,4 +1,4 @@
-/* Starting the PMIx server, and describing the job to it. */
+/* Starting the PMIx server, and describing the jobs to it. */
 #include "config.h"
 
 #include "orte/daemon/server.h"
@@ -15,17 +15,35 @@
 #include "opal/pmix/launcher.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/gate.h"
+#include "orte/daemon/ranks.h"
 #include "orte/map/bind.h"
 
 #define OUTPUT_VARIABLE "PMIX_OUTPUT_STDERR_FD"
 
 static bool is_open;
 
-pmix_proc_t orte_server_proc(pmix_rank_t rank)
+pmix_proc_t orte_server_proc(struct orte_process process)
 {
-    pmix_proc_t proc = {.rank = rank};
-    snprintf(proc.nspace, sizeof proc.nspace, "%s", orte_daemon.terms.nspace);
+    pmix_proc_t proc = {.rank = process.rank};
+    snprintf(proc.nspace, sizeof proc.nspace, "%s.%u", orte_daemon.terms.nspace, process.job);
     return proc;
+}
+
+struct orte_process orte_server_process(const pmix_proc_t *proc)
+{
+    const char *dot = memrchr(proc->nspace, '.', strnlen(proc->nspace, PMIX_MAX_NSLEN));
+    struct orte_process process = {.rank = proc->rank == PMIX_RANK_WILDCARD ? ORTE_EVERY_RANK
+                                                                            : proc->rank};
+    if (dot && strnlen(proc->nspace, PMIX_MAX_NSLEN) < PMIX_MAX_NSLEN)
+        process.job = (uint32_t)strtoul(dot + 1, NULL, 10);
+    if (strncmp(orte_server_proc(process).nspace, proc->nspace, PMIX_MAX_NSLEN) != 0)
+        process.job = 0;
+    return process;
+}
+
+static pmix_proc_t proc_of(const struct orte_job *job, uint32_t rank)
+{
+    return orte_server_proc((struct orte_process){job->id, rank});
 }
 
 static bool succeeded(pmix_status_t status)
@@ -44,10 +62,10 @@ static bool has_pmix_verbosity(char *const *variables)
 /* PMIx complains of a rank that dies while it is being answered, which would bury the cause. So it
  * gets a copy of standard error, for mute() to take away once it has started. Returns that, or -1.
  */
-static int lend_stderr(void)
+static int lend_stderr(const struct orte_plan *plan)
 {
     if (getenv(OUTPUT_VARIABLE) || has_pmix_verbosity(environ) ||
-        has_pmix_verbosity(orte_plan()->settings))
+        has_pmix_verbosity(plan->settings))
         return -1;
     const int copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (copy >= 0) {
@@ -120,9 +138,8 @@ static void add_map(void *list, const char *key, pmix_status_t (*encode)(const c
 }
 
 /* "a,b" and "0,1;2,3", from which PMIx works out who is where. */
-static void add_maps(void *list)
+static void add_maps(void *list, const struct orte_plan *plan)
 {
-    const struct orte_plan *plan = orte_plan();
     struct orte_bytes *on_host = orte_new(plan->host_count, sizeof *on_host);
     for (uint32_t rank = 0; rank < plan->rank_count; rank++) {
         struct orte_bytes *ranks = &on_host[plan->ranks[rank].host];
@@ -143,9 +160,8 @@ static void add_maps(void *list)
 }
 
 /* Once one rank is described, PMIx derives none of this from the maps. */
-static void add_local_ranks(void *list)
+static void add_local_ranks(void *list, const struct orte_plan *plan)
 {
-    const struct orte_plan *plan = orte_plan();
     uint16_t local = 0;
     for (pmix_rank_t rank = 0; rank < plan->rank_count; rank++) {
         if (plan->ranks[rank].host != orte_daemon.host)
@@ -162,27 +178,39 @@ static void add_local_ranks(void *list)
     }
 }
 
-static pmix_status_t register_job(void)
+static uint32_t flags_of(const struct orte_job *job)
 {
-    const struct orte_plan *plan = orte_plan();
-    const uint32_t local_count = plan->hosts[orte_daemon.host].rank_count;
-    const uint32_t flags =
-        (orte_machine_is_crowded(orte_daemon.machine, local_count) ? OPAL_PMIX_CROWDED : 0) |
-        (plan->report_transports ? OPAL_PMIX_WANTS_TRAFFIC : 0);
+    const bool is_spawned = job->id != ORTE_FIRST_JOB;
+    return (orte_machine_is_crowded(orte_daemon.machine, orte_ranks_count_living())
+                ? OPAL_PMIX_CROWDED
+                : 0) |
+           (job->plan.report_transports ? OPAL_PMIX_WANTS_TRAFFIC : 0) |
+           (is_spawned ? OPAL_PMIX_SPAWNED : 0) |
+           (is_spawned && orte_daemon.hosts.count > 1 ? OPAL_PMIX_OTHER_HOSTS : 0);
+}
+
+static pmix_status_t register_job(const struct orte_job *job)
+{
+    const struct orte_plan *plan = &job->plan;
+    const uint32_t flags = flags_of(job);
     void *list = orte_must(PMIx_Info_list_start());
     add(list, PMIX_JOB_SIZE, &plan->rank_count, PMIX_UINT32);
     add(list, PMIX_UNIV_SIZE, &plan->universe_size, PMIX_UINT32);
     add(list, PMIX_JOB_NUM_APPS, &plan->app_count, PMIX_UINT32);
     add(list, OPAL_PMIX_RELEASE, PACKAGE_VERSION, PMIX_STRING);
     add(list, OPAL_PMIX_FLAGS, &flags, PMIX_UINT32);
-    add_maps(list);
+    if (job->id != ORTE_FIRST_JOB) {
+        const pmix_proc_t parent = orte_server_proc(job->parent);
+        add(list, PMIX_PARENT_ID, &parent, PMIX_PROC);
+    }
+    add_maps(list, plan);
     if (plan->app_count > 1)
-        add_local_ranks(list);
+        add_local_ranks(list, plan);
     else
         add(list, PMIX_APPNUM, &plan->ranks[0].app, PMIX_UINT32);
     pmix_data_array_t facts = to_array(list);
     const pmix_status_t status = PMIx_server_register_nspace(
-        orte_server_proc(0).nspace, (int)local_count, facts.array, facts.size, NULL, NULL);
+        proc_of(job, 0).nspace, (int)job->local_count, facts.array, facts.size, NULL, NULL);
     PMIX_DATA_ARRAY_DESTRUCT(&facts);
     return status;
 }
@@ -195,44 +223,58 @@ static void on_done(pmix_status_t status, void *semaphore)
 }
 
 /* PMIx takes requests in order, so it is enough to wait for the last. */
-static pmix_status_t register_ranks(void)
+static pmix_status_t register_ranks(const struct orte_job *job)
 {
-    const struct orte_plan *plan = orte_plan();
-    uint32_t left = plan->hosts[orte_daemon.host].rank_count;
+    uint32_t left = job->local_count;
     pmix_status_t status = PMIX_SUCCESS;
     for (pmix_rank_t rank = 0; left > 0 && succeeded(status); rank++) {
-        if (plan->ranks[rank].host != orte_daemon.host)
+        if (!orte_job_is_here(job, rank))
             continue;
-        const pmix_proc_t proc = orte_server_proc(rank);
+        const pmix_proc_t proc = proc_of(job, rank);
         status = PMIx_server_register_client(&proc, geteuid(), getegid(), NULL,
                                              --left > 0 ? on_done : NULL, NULL);
     }
     return status;
 }
 
-weft_status orte_server_open(struct opal_reason *reason)
+static weft_status add_job(const struct orte_job *job, struct opal_reason *reason)
 {
-    const int lent = lend_stderr();
-    pmix_status_t status = start_server();
-    if (status != PMIX_SUCCESS)
-        return opal_fail(reason, WEFT_ERR_SYSTEM,
-                         "cannot start the PMIx server (%s). It needs the loopback interface to "
-                         "be up, a thread and a few free descriptors (ulimit -a).",
-                         PMIx_Error_string(status));
-    is_open = true;
-    status = register_job();
+    pmix_status_t status = register_job(job);
     if (succeeded(status))
-        status = register_ranks();
+        status = register_ranks(job);
     if (!succeeded(status))
         return opal_fail(reason, WEFT_ERR_SYSTEM, "the PMIx server refuses the job: %s",
                          PMIx_Error_string(status));
-    mute(lent);
     return WEFT_OK;
 }
 
-void orte_server_add_variables(struct orte_words *env, uint32_t rank)
+weft_status orte_server_add_job(const struct orte_job *job, struct opal_reason *reason)
 {
-    const pmix_proc_t proc = orte_server_proc(rank);
+    if (is_open)
+        return add_job(job, reason);
+    if (job->local_count == 0)
+        return WEFT_OK;
+    const int lent = lend_stderr(&job->plan);
+    const pmix_status_t started = start_server();
+    if (started != PMIX_SUCCESS)
+        return opal_fail(reason, WEFT_ERR_SYSTEM,
+                         "cannot start the PMIx server (%s). It needs the loopback interface to "
+                         "be up, a thread and a few free descriptors (ulimit -a).",
+                         PMIx_Error_string(started));
+    is_open = true;
+    /* Its ranks may ask about the earlier jobs. */
+    weft_status status = WEFT_OK;
+    opal_list_for_each (link, &orte_jobs)
+        if (status == WEFT_OK)
+            status = add_job(orte_job_of(link), reason);
+    if (status == WEFT_OK)
+        mute(lent);
+    return status;
+}
+
+void orte_server_add_variables(struct orte_words *env, struct orte_process process)
+{
+    const pmix_proc_t proc = orte_server_proc(process);
     char **variables = NULL;
     orte_must(PMIx_server_setup_fork(&proc, &variables) == PMIX_SUCCESS ? variables : NULL);
     for (char **entry = variables; *entry; entry++)
@@ -257,7 +299,9 @@ void orte_server_close(void)
     static sem_t done;
     if (!is_open || sem_init(&done, 0, 0) != 0)
         return;
-    PMIx_server_deregister_nspace(orte_server_proc(0).nspace, on_done, &done);
+    opal_list_for_each (link, &orte_jobs)
+        PMIx_server_deregister_nspace(proc_of(orte_job_of(link), 0).nspace, on_done,
+                                      link == orte_jobs.prev ? &done : NULL);
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec++;

@@ -1,127 +1,90 @@
 #include "orte/daemon/spawn.h"
 
-#include <errno.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "orte/daemon/guardian.h"
-#include "orte/plan.h"
+#include "opal/list.h"
+#include "orte/daemon/server.h"
+#include "orte/daemon/tree.h"
 
-static struct rlimit first_limit;
+struct request {
+    struct opal_list link;
+    uint32_t number;
+    pmix_spawn_cbfunc_t done;
+    void *context;
+};
 
-void orte_spawn_raise_limits(void)
+static struct opal_list requests = {&requests, &requests};
+
+/* Posted with a struct request, and what follows the number in ORTE_SPAWN. */
+static void on_posted(uint32_t unused, struct orte_reader *posted)
 {
-    getrlimit(RLIMIT_NOFILE, &first_limit);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){first_limit.rlim_max, first_limit.rlim_max});
+    (void)unused;
+    static uint32_t last_number;
+    struct request *request = orte_new(1, sizeof *request);
+    orte_take(posted, request, sizeof *request);
+    request->number = ++last_number;
+    opal_list_append(&requests, &request->link);
+    struct orte_bytes message = orte_message();
+    orte_put_number(&message, request->number);
+    orte_put(&message, posted->at, posted->left);
+    orte_send_up(ORTE_SPAWN, &message);
 }
 
-/* Runs in the parent's memory, where there are no signal handlers. Returns the step that failed. */
-static const char *become(const struct orte_spawn *spawn, pid_t parent)
+/* NULL if it is not there. */
+static const char *hosts_in(const pmix_info_t info[], size_t count)
 {
-    if ((spawn->detach ? setsid() : setpgid(0, 0)) < 0)
-        return "setpgid";
-    orte_guardian_watch(getpid());
-    if (spawn->is_rank)
-        orte_guardian_brand_self();
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
-        return "prctl";
-    if (spawn->cpu_mask && sched_setaffinity(0, spawn->cpu_mask_size, spawn->cpu_mask) != 0)
-        return "binding";
-    if (spawn->directory && chdir(spawn->directory) != 0)
-        return "chdir";
-    for (int fd = 0; fd < 3; fd++)
-        if (dup2(spawn->fds[fd], fd) < 0)
-            return "dup2";
-    setrlimit(RLIMIT_NOFILE, &first_limit);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    /* Unlike execve, this runs a script that has no #! line. */
-    execvpe(spawn->path, spawn->argv, spawn->env);
-    return "exec";
-}
-
-/* posix_spawn can neither bind nor tie the child's life to ours, and fork copies page tables. */
-/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-pid_t orte_spawn(const struct orte_spawn *spawn, const char **step)
-{
-    const char *volatile failed_step = NULL;
-    volatile int error = 0;
-    const pid_t parent = getpid();
-    const pid_t child = vfork();
-    if (child == 0) {
-        failed_step = become(spawn, parent);
-        error = errno;
-        _exit(ORTE_EXIT_NOT_FOUND);
-    }
-    *step = child < 0 ? "fork" : failed_step;
-    if (!failed_step)
-        return child;
-    waitpid(child, NULL, 0);
-    orte_guardian_forget(child);
-    errno = error;
-    return -1;
-}
-/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-
-static char *program_in(const char *directory, size_t length, const char *name, const char *base)
-{
-    char *path = directory[0] == '/'
-                     ? orte_format("%.*s/%s", (int)length, directory, name)
-                     : orte_format("%s/%.*s/%s", base, (int)length, directory, name);
-    struct stat file;
-    if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0)
-        return path;
-    free(path);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(info[i].key, PMIX_HOST) == 0 && info[i].value.type == PMIX_STRING)
+            return info[i].value.data.string;
     return NULL;
 }
 
-char *orte_find_program(const char *name, const char *directories, const char *base)
+static void put_app(struct orte_bytes *bytes, const pmix_app_t *app, const char *job_hosts)
 {
-    if (strchr(name, '/')) {
-        char *path = name[0] == '/' ? orte_format("%s", name) : orte_format("%s/%s", base, name);
-        if (access(path, F_OK) == 0 || errno == EACCES)
-            return path;
-        free(path);
-        return NULL;
-    }
-    for (const char *at = directories; at;) {
-        const size_t length = strcspn(at, ":");
-        char *path = program_in(at, length, name, base);
-        if (path)
-            return path;
-        at = at[length] ? at + length + 1 : NULL;
-    }
-    return NULL;
+    struct orte_words argv = {0};
+    orte_words_add(&argv, orte_must(strdup(app->cmd)));
+    for (size_t i = 1; app->argv && app->argv[0] && app->argv[i]; i++)
+        orte_words_add(&argv, orte_must(strdup(app->argv[i])));
+    const char *hosts = hosts_in(app->info, app->ninfo);
+    orte_put_number(bytes, (uint32_t)app->maxprocs);
+    orte_put_text(bytes, hosts ? hosts : job_hosts);
+    orte_put_text(bytes, app->cwd);
+    orte_put_texts(bytes, argv.words);
+    orte_put_texts(bytes, app->env ? app->env : (char *[]){NULL});
+    orte_words_free(&argv);
 }
 
-void orte_print_ending(struct orte_bytes *text, int wait_status)
+pmix_status_t orte_spawn_request(const pmix_proc_t *requester, const pmix_info_t info[],
+                                 size_t info_count, const pmix_app_t apps[], size_t app_count,
+                                 pmix_spawn_cbfunc_t done, void *context)
 {
-    if (WIFSIGNALED(wait_status))
-        orte_print(text, "was killed by signal %d (%s)", WTERMSIG(wait_status),
-                   strsignal(WTERMSIG(wait_status)));
-    else
-        orte_print(text, "exited with status %d", WEXITSTATUS(wait_status));
+    for (size_t i = 0; i < app_count; i++)
+        if (!apps[i].cmd)
+            return PMIX_ERR_BAD_PARAM;
+    struct orte_bytes posted = {0};
+    orte_put(&posted, &(struct request){.done = done, .context = context}, sizeof(struct request));
+    orte_put_process(&posted, orte_server_process(requester));
+    orte_put_number(&posted, (uint32_t)app_count);
+    for (size_t i = 0; i < app_count; i++)
+        put_app(&posted, &apps[i], hosts_in(info, info_count));
+    orte_post(on_posted, 0, &posted);
+    return PMIX_SUCCESS;
 }
 
-const char *orte_advice_on(int error)
+void orte_spawn_on_answer(uint32_t host, struct orte_reader *message)
 {
-    switch (error) {
-    case EMFILE:
-        return " Raise the hard limit on open files (ulimit -Hn).";
-    case EAGAIN:
-        return " Raise the limit on processes (ulimit -u).";
-    case ENOENT:
-        return " The interpreter or loader that the program names is missing; a script saved with "
-               "CRLF line ends fails in this way.";
-    default:
-        return "";
+    (void)host;
+    const uint32_t number = orte_take_number(message);
+    const uint32_t job = orte_take_number(message);
+    opal_list_for_each (link, &requests) {
+        struct request *request = opal_container_of(link, struct request, link);
+        if (message->damaged || request->number != number)
+            continue;
+        pmix_proc_t proc = orte_server_proc((struct orte_process){job, 0});
+        request->done(job ? PMIX_SUCCESS : PMIX_ERR_JOB_FAILED_TO_MAP, job ? proc.nspace : NULL,
+                      request->context);
+        opal_list_remove(link);
+        free(request);
     }
 }

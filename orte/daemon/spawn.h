@@ -1,38 +1,16 @@
-/* Finding and starting programs: ranks and launch agents. */
+/* A rank's PMIx_Spawn, on its way to mpirun and back. */
 #ifndef ORTE_DAEMON_SPAWN_H
 #define ORTE_DAEMON_SPAWN_H
 
-#include <sys/types.h>
+#include <pmix_server.h>
 
-#include "orte/daemon/bytes.h"
+#include "orte/daemon/daemon.h"
 
-struct orte_spawn {
-    const char *path;
-    char *const *argv;
-    char *const *env;
-    const char *directory; /* NULL for ours */
-    int fds[3];            /* become its standard streams; the caller closes its own copies */
-    const void *cpu_mask;  /* NULL for ours */
-    size_t cpu_mask_size;
-    bool detach;  /* from the terminal, so that it cannot stop to ask a question */
-    bool is_rank; /* what a launch agent leaves, such as a shared ssh connection, may stay */
-};
+/* The upcall, on PMIx's thread. */
+pmix_status_t orte_spawn_request(const pmix_proc_t *requester, const pmix_info_t info[],
+                                 size_t info_count, const pmix_app_t apps[], size_t app_count,
+                                 pmix_spawn_cbfunc_t done, void *context);
 
-/* The child leads a process group that the guardian watches, and dies with the calling thread.
- * On failure this returns -1 with errno set and `*step` naming what failed. */
-pid_t orte_spawn(const struct orte_spawn *spawn, const char **step);
-
-/* Takes all the descriptors allowed. Children get the limit that we started with. */
-void orte_spawn_raise_limits(void);
-
-/* The allocated path of the first executable `name` in `directories` (with colons; may be NULL),
- * or NULL. Relative paths start from `base`. A name with a slash is not searched for. */
-char *orte_find_program(const char *name, const char *directories, const char *base);
-
-/* "exited with status 3" or "was killed by signal 9 (Killed)". */
-void orte_print_ending(struct orte_bytes *text, int wait_status);
-
-/* A sentence on how to get past `error`, with a space before it, or "". */
-const char *orte_advice_on(int error);
+orte_handler orte_spawn_on_answer;
 
 #endif

@@ -11,8 +11,8 @@
 
 #include "opal/list.h"
 #include "opal/system.h"
+#include "orte/daemon/child.h"
 #include "orte/daemon/ranks.h"
-#include "orte/daemon/spawn.h"
 #include "orte/daemon/tree.h"
 
 /* More than the largest pipe holds, yet a bound on a writer that never stops. */
@@ -20,14 +20,18 @@ enum { DRAIN_CHUNKS = 20 };
 
 struct stream {
     struct event *event; /* NULL unless open */
+    struct orte_job *job;
     uint32_t rank;
     int number; /* 1 or 2 */
     int copy;   /* the file of --output-filename, or -1 */
     struct opal_list waiting;
 };
 
-static struct stream *streams; /* two for each rank */
-static size_t stream_count, open_count;
+struct orte_streams {
+    size_t open_count;
+    struct stream at[]; /* two for each rank */
+};
+
 static int64_t credit = ORTE_OUTPUT_WINDOW;
 /* In the order they ran out of credit, so that no rank can starve the others. */
 static struct opal_list waiting = {&waiting, &waiting};
@@ -37,8 +41,9 @@ static void write_copy(struct stream *stream, const char *data, size_t length)
     const int error = opal_write_all(stream->copy, data, length);
     if (error == 0)
         return;
-    orte_fail(ORTE_EXIT_FAILURE, "cannot write the output file of rank %u on %s: %s", stream->rank,
-              orte_host_name(orte_daemon.host), strerror(error));
+    orte_fail(ORTE_EXIT_FAILURE, "cannot write the output file of %s on %s: %s",
+              orte_label(stream->job->id, stream->rank).text, orte_host_name(orte_daemon.host),
+              strerror(error));
     close(stream->copy);
     stream->copy = -1;
 }
@@ -47,10 +52,10 @@ static void forward(struct stream *stream, const char *data, size_t length)
 {
     if (stream->copy >= 0)
         write_copy(stream, data, length);
-    if (orte_plan()->output.files_only)
+    if (stream->job->plan.output.files_only)
         return;
     struct orte_bytes message = orte_message();
-    orte_put_number(&message, stream->rank);
+    orte_put_process(&message, (struct orte_process){stream->job->id, stream->rank});
     orte_put_number(&message, (uint32_t)stream->number);
     orte_put(&message, data, length);
     orte_send_up(ORTE_OUTPUT, &message);
@@ -67,7 +72,7 @@ static void close_stream(struct stream *stream)
     if (stream->copy >= 0)
         close(stream->copy);
     opal_list_remove(&stream->waiting);
-    open_count--;
+    stream->job->streams->open_count--;
 }
 
 /* Returns whether there may be more to read. A terminal gives only a few kilobytes a time. */
@@ -98,7 +103,7 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
         return;
     }
     relay_chunk(stream);
-    if (open_count == 0)
+    if (orte_streams_are_closed(stream->job))
         orte_ranks_check_end();
 }
 
@@ -110,9 +115,9 @@ void orte_streams_on_credit(uint32_t host, struct orte_reader *message)
         struct stream *stream = opal_container_of(link, struct stream, waiting);
         orte_must(event_add(stream->event, NULL) == 0 ? stream : NULL);
         relay_chunk(stream);
+        if (orte_streams_are_closed(stream->job))
+            orte_ranks_check_end();
     }
-    if (open_count == 0)
-        orte_ranks_check_end();
 }
 
 static void drain(struct stream *stream)
@@ -121,24 +126,25 @@ static void drain(struct stream *stream)
         continue;
 }
 
-void orte_streams_drain(uint32_t local)
+void orte_streams_drain(struct orte_job *job, uint32_t local)
 {
-    drain(&streams[2 * (size_t)local]);
-    drain(&streams[2 * (size_t)local + 1]);
+    drain(&job->streams->at[2 * (size_t)local]);
+    drain(&job->streams->at[2 * (size_t)local + 1]);
 }
 
-void orte_streams_close_all(void)
+void orte_streams_close_all(struct orte_job *job)
 {
-    for (size_t i = 0; i < stream_count; i++) {
-        drain(&streams[i]);
-        if (streams[i].event)
-            close_stream(&streams[i]);
+    for (size_t i = 0; i < 2 * (size_t)job->local_count; i++) {
+        struct stream *stream = &job->streams->at[i];
+        drain(stream);
+        if (stream->event)
+            close_stream(stream);
     }
 }
 
-bool orte_streams_are_closed(void)
+bool orte_streams_are_closed(const struct orte_job *job)
 {
-    return open_count == 0;
+    return job->streams->open_count == 0;
 }
 
 bool orte_streams_are_held_back(void)
@@ -171,15 +177,24 @@ static void make_parents(char *path)
     }
 }
 
+static char *path_of_copy(const struct stream *stream)
+{
+    const struct orte_output *output = &stream->job->plan.output;
+    const uint32_t job = stream->job->id;
+    const char *name = stream->number == STDOUT_FILENO ? "out" : "err";
+    if (output->directory)
+        return orte_format("%s/%u/rank.%u/std%s", output->directory, job, stream->rank, name);
+    if (job != ORTE_FIRST_JOB)
+        return orte_format("%s.%u.%u.%s", output->file, job, stream->rank, name);
+    return orte_format("%s.%u.%s", output->file, stream->rank, name);
+}
+
 static weft_status open_copy(struct stream *stream, struct opal_reason *reason)
 {
-    const struct orte_output *output = &orte_plan()->output;
-    const char *name = stream->number == STDOUT_FILENO ? "out" : "err";
+    const struct orte_output *output = &stream->job->plan.output;
     if (!output->directory && !output->file)
         return WEFT_OK;
-    char *path = output->directory
-                     ? orte_format("%s/1/rank.%u/std%s", output->directory, stream->rank, name)
-                     : orte_format("%s.%u.%s", output->file, stream->rank, name);
+    char *path = path_of_copy(stream);
     make_parents(path);
     stream->copy = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     const weft_status status =
@@ -196,33 +211,34 @@ static weft_status no_descriptor(struct opal_reason *reason)
                      strerror(errno), orte_advice_on(errno));
 }
 
-static weft_status open_stream(struct stream *stream, uint32_t rank, int number, int *rank_end,
-                               struct opal_reason *reason)
+static weft_status open_stream(struct stream *stream, struct orte_job *job, uint32_t rank,
+                               int number, int *rank_end, struct opal_reason *reason)
 {
-    *stream = (struct stream){.rank = rank, .number = number, .copy = -1};
+    *stream = (struct stream){.job = job, .rank = rank, .number = number, .copy = -1};
     opal_list_init(&stream->waiting);
     int ends[2];
     if (!(number == STDOUT_FILENO && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) != 0)
         return no_descriptor(reason);
     evutil_make_socket_nonblocking(ends[0]);
     stream->event = orte_watch(ends[0], EV_READ, on_readable, stream);
-    open_count++;
+    job->streams->open_count++;
     *rank_end = ends[1];
     return open_copy(stream, reason);
 }
 
-weft_status orte_streams_open(uint32_t local, uint32_t rank, int fds[3], struct opal_reason *reason)
+weft_status orte_streams_open(struct orte_job *job, uint32_t local, uint32_t rank, int fds[3],
+                              struct opal_reason *reason)
 {
-    fds[0] = orte_feed_take(local, rank);
+    fds[0] = orte_feed_take(job, local, rank);
     fds[1] = fds[2] = -1;
     weft_status status = fds[0] >= 0 ? WEFT_OK : no_descriptor(reason);
-    struct stream *pair = &streams[2 * (size_t)local];
+    struct stream *pair = &job->streams->at[2 * (size_t)local];
     if (status == WEFT_OK)
-        status = open_stream(&pair[0], rank, STDOUT_FILENO, &fds[1], reason);
-    if (status == WEFT_OK && orte_plan()->output.merge_stderr)
+        status = open_stream(&pair[0], job, rank, STDOUT_FILENO, &fds[1], reason);
+    if (status == WEFT_OK && job->plan.output.merge_stderr)
         fds[2] = fds[1];
     else if (status == WEFT_OK)
-        status = open_stream(&pair[1], rank, STDERR_FILENO, &fds[2], reason);
+        status = open_stream(&pair[1], job, rank, STDERR_FILENO, &fds[2], reason);
     if (status != WEFT_OK)
         orte_streams_hand_over(fds);
     return status;
@@ -235,9 +251,8 @@ void orte_streams_hand_over(const int fds[3])
             close(fds[i]);
 }
 
-weft_status orte_streams_start(uint32_t local_count, struct opal_reason *reason)
+void orte_streams_start(struct orte_job *job)
 {
-    stream_count = 2 * (size_t)local_count;
-    streams = orte_new(stream_count, sizeof *streams);
-    return orte_feed_start(local_count, reason);
+    job->streams =
+        orte_new(1, sizeof *job->streams + 2 * (size_t)job->local_count * sizeof(struct stream));
 }

@@ -8,9 +8,10 @@
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/ranks.h"
 
-/* Silence is counted in our own beats, so that a daemon that was itself held up blames nobody. */
+/* A neighbour's silence is counted in our own heartbeats rather than by the clock, so that a daemon
+ * that was itself stopped does not declare it lost. */
 enum { BEATS_PER_TIMEOUT = 10 };
-/* A dial gives up first, as it has more to say about why. */
+/* A dial times out before the heartbeats do, because its message names the cause. */
 static const double dial_share = 0.8;
 static const double dial_seconds_without_heartbeats = 60;
 
@@ -27,7 +28,7 @@ static uint32_t first_child, child_count;
 
 static struct opal_name name_of(uint32_t host)
 {
-    return (struct opal_name){.world = orte_daemon.terms.job, .rank = host};
+    return (struct opal_name){.world = orte_daemon.terms.world, .rank = host};
 }
 
 uint32_t orte_tree_parent(uint32_t host)
@@ -97,10 +98,11 @@ static void on_lost(void *context, struct opal_name peer, weft_status status, co
         become_orphan();
     else if (neighbour)
         lose_child(host, how, reason);
-    else if (status == WEFT_ERR_UNREACHABLE && orte_daemon.job)
+    else if (status == WEFT_ERR_UNREACHABLE && orte_daemon_is_started())
         orte_fail(ORTE_EXIT_FAILURE, "%s %s the daemon on %s: %s", orte_host_name(orte_daemon.host),
                   how, orte_host_name(host), reason);
-    /* A direct link that merely ends is left to the tree, which knows whether its host has. */
+    /* A direct link that ends is no failure in itself: if its host is lost, the tree reports that.
+     */
     orte_modex_host_lost(host);
 }
 
@@ -132,8 +134,8 @@ static void route(uint32_t number, struct orte_reader *message)
     const enum orte_tag tag = number;
     const struct orte_reader whole = *message;
     const uint32_t host = orte_take_number(message);
-    if (tag == ORTE_JOB) {
-        /* Only the job says who the children are. */
+    if (tag == ORTE_HOSTS) {
+        /* Only this message says who the children are. */
         orte_dispatch(tag, host, message);
         pass_down(tag, host, whole.at, whole.left);
     } else if (tag < ORTE_OUTPUT) {
@@ -153,13 +155,13 @@ static bool is_acceptable(uint32_t peer, uint32_t tag, struct orte_reader messag
     const uint32_t host = orte_take_number(&message);
     if (tag >= ORTE_TAGS || message.damaged)
         return false;
-    /* Another host may be ahead of us, and ask before we have the job. */
-    if (!orte_daemon.job)
-        return (tag == ORTE_JOB && host == ORTE_EVERY_HOST) ||
+    /* Another host may be ahead of us, and ask before we know the hosts. */
+    if (!orte_daemon_is_started())
+        return (tag == ORTE_HOSTS && host == ORTE_EVERY_HOST) ||
                ((tag == ORTE_ASK || tag == ORTE_ASK_EXITED) && host == peer);
-    const bool is_known = host < orte_plan()->host_count;
+    const bool is_known = host < orte_daemon.hosts.count;
     if (tag < ORTE_OUTPUT)
-        return tag != ORTE_JOB && neighbour_at(peer) == &parent &&
+        return tag != ORTE_HOSTS && neighbour_at(peer) == &parent &&
                (is_known || host == ORTE_EVERY_HOST);
     return is_known;
 }
@@ -182,8 +184,7 @@ static void on_message(void *context, struct opal_name peer, uint32_t tag, const
 static const char *contact_of(void *context, struct opal_name peer)
 {
     (void)context;
-    const struct orte_job *job = orte_daemon.job;
-    return job && peer.rank < job->plan.host_count ? job->contacts[peer.rank] : NULL;
+    return peer.rank < orte_daemon.hosts.count ? orte_daemon.hosts.contacts[peer.rank] : NULL;
 }
 
 void orte_send_up(enum orte_tag tag, struct orte_bytes *message)
@@ -217,7 +218,7 @@ static void beat_with(uint32_t host)
                             "process is stopped or starved. orte_heartbeat_timeout sets the limit.",
                             orte_daemon.terms.heartbeat_timeout);
     if (neighbour == &parent) {
-        /* Should it wake again, it learns why we left. */
+        /* The parent may only be stopped. If it continues, this tells it why we left. */
         orte_fail(ORTE_EXIT_FAILURE, "%s has lost %s on %s: %s", orte_host_name(orte_daemon.host),
                   host == 0 ? "mpirun" : "the daemon", orte_host_name(host), why);
         orte_run_posted();
@@ -257,9 +258,9 @@ weft_status orte_tree_open(const char **contact, struct opal_reason *reason)
 void orte_tree_start(void)
 {
     const uint64_t first = (uint64_t)orte_daemon.host * orte_daemon.terms.radix + 1;
-    if (first < orte_plan()->host_count) {
+    if (first < orte_daemon.hosts.count) {
         first_child = (uint32_t)first;
-        child_count = (uint32_t)opal_min(orte_daemon.terms.radix, orte_plan()->host_count - first);
+        child_count = (uint32_t)opal_min(orte_daemon.terms.radix, orte_daemon.hosts.count - first);
         children = orte_new(child_count, sizeof *children);
     }
     if (oob && orte_daemon.terms.heartbeat_timeout > 0) {

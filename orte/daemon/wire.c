@@ -8,6 +8,18 @@
 
 static const char hello_mark[] = "weft-orted-ready";
 
+void orte_put_process(struct orte_bytes *bytes, struct orte_process process)
+{
+    orte_put(bytes, &process, sizeof process);
+}
+
+struct orte_process orte_take_process(struct orte_reader *reader)
+{
+    struct orte_process process;
+    orte_take(reader, &process, sizeof process);
+    return process;
+}
+
 void orte_encode_briefing(struct orte_bytes *bytes, const struct orte_briefing *briefing)
 {
     orte_put(bytes, &briefing->terms, sizeof briefing->terms);
@@ -73,6 +85,29 @@ bool orte_decode_hello(const char *line, size_t length, struct orte_hello *hello
     return true;
 }
 
+void orte_encode_hosts(struct orte_bytes *bytes, const struct orte_hosts *hosts)
+{
+    orte_put_texts(bytes, hosts->names);
+    orte_put_texts(bytes, hosts->contacts);
+}
+
+void orte_decode_hosts(struct orte_reader *reader, struct orte_hosts *hosts)
+{
+    hosts->names = orte_take_texts(reader);
+    hosts->contacts = orte_take_texts(reader);
+    hosts->count = 0;
+    while (hosts->names[hosts->count] && hosts->contacts[hosts->count])
+        hosts->count++;
+    if (hosts->names[hosts->count] || hosts->contacts[hosts->count] || reader->left > 0)
+        reader->damaged = true;
+}
+
+void orte_free_hosts(struct orte_hosts *hosts)
+{
+    free(hosts->names);
+    free(hosts->contacts);
+}
+
 static void encode_app(struct orte_bytes *bytes, const struct orte_app *app)
 {
     orte_put_texts(bytes, app->argv);
@@ -123,14 +158,8 @@ static void decode_options(struct orte_reader *reader, struct orte_plan *plan)
     orte_take(reader, &plan->stdin_rank, sizeof plan->stdin_rank);
 }
 
-void orte_encode_job(struct orte_bytes *bytes, const struct orte_job *job)
+void orte_encode_plan(struct orte_bytes *bytes, const struct orte_plan *plan)
 {
-    const struct orte_plan *plan = &job->plan;
-    orte_put_number(bytes, plan->host_count);
-    for (uint32_t i = 0; i < plan->host_count; i++) {
-        orte_put_text(bytes, plan->hosts[i].name);
-        orte_put_text(bytes, job->contacts[i]);
-    }
     orte_put_number(bytes, plan->app_count);
     for (uint32_t i = 0; i < plan->app_count; i++)
         encode_app(bytes, &plan->apps[i]);
@@ -143,16 +172,10 @@ void orte_encode_job(struct orte_bytes *bytes, const struct orte_job *job)
     encode_options(bytes, plan);
 }
 
-void orte_decode_job(struct orte_reader *reader, struct orte_job *job)
+void orte_decode_plan(struct orte_reader *reader, uint32_t host_count, struct orte_plan *plan)
 {
-    struct orte_plan *plan = &job->plan;
-    *plan = (struct orte_plan){.host_count = orte_take_count(reader, 2 * sizeof(uint32_t))};
-    plan->hosts = orte_new(plan->host_count, sizeof *plan->hosts);
-    job->contacts = orte_new(plan->host_count, sizeof *job->contacts);
-    for (uint32_t i = 0; i < plan->host_count; i++) {
-        plan->hosts[i].name = orte_take_text(reader);
-        job->contacts[i] = (char *)orte_take_text(reader);
-    }
+    *plan = (struct orte_plan){.hosts = orte_new(host_count, sizeof *plan->hosts),
+                               .host_count = host_count};
     plan->app_count = orte_take_count(reader, 5 * sizeof(uint32_t));
     plan->apps = orte_new(plan->app_count, sizeof *plan->apps);
     for (uint32_t i = 0; i < plan->app_count; i++)
@@ -171,9 +194,8 @@ void orte_decode_job(struct orte_reader *reader, struct orte_job *job)
         reader->damaged = true;
 }
 
-void orte_free_job(struct orte_job *job)
+void orte_free_plan(struct orte_plan *plan)
 {
-    struct orte_plan *plan = &job->plan;
     for (uint32_t i = 0; i < plan->app_count; i++) {
         free(plan->apps[i].argv);
         free(plan->apps[i].env);
@@ -183,5 +205,4 @@ void orte_free_job(struct orte_job *job)
     free(plan->ranks);
     free(plan->settings);
     free(plan->forwarded);
-    free(job->contacts);
 }

@@ -11,34 +11,50 @@
 /* Every message starts with a host: the sender, or on the way down the addressee. */
 enum orte_tag {
     /* Down the tree, from mpirun. */
-    ORTE_JOB,     /* orte_encode_job */
-    ORTE_END,     /* the first signal to end the ranks with */
-    ORTE_SIGNAL,  /* a signal to pass on; SIGSTOP and SIGCONT suspend and resume the job */
-    ORTE_INPUT,   /* bytes of standard input; none at its end */
+    ORTE_HOSTS,   /* orte_encode_hosts; the first message, and the only one of its kind */
+    ORTE_JOB,     /* a job, the process that spawned it, and orte_encode_plan */
+    ORTE_END,     /* the first signal to end the ranks of all jobs with */
+    ORTE_SIGNAL,  /* a signal to pass on; SIGSTOP and SIGCONT suspend and resume the jobs */
+    ORTE_INPUT,   /* bytes of standard input, for the first job; none at its end */
     ORTE_CREDIT,  /* how many bytes of output have been dealt with */
     ORTE_INQUIRE, /* what are the ranks waiting for? */
     ORTE_RELEASE, /* a fence is complete: its members, and everyone's data */
+    ORTE_SPAWNED, /* the number of an ORTE_SPAWN, and the new job or 0 */
     /* Up the tree, to mpirun. */
-    ORTE_OUTPUT,      /* a rank, its descriptor, and bytes; none at the stream's end */
+    ORTE_OUTPUT,      /* a process, its descriptor, and bytes; none at the stream's end */
     ORTE_INPUT_TAKEN, /* whether a rank here still reads */
-    ORTE_FAILURE,     /* an exit status, whether the job must end, and a message */
+    ORTE_FAILURE,     /* an exit status, whether all jobs must end, and a message */
     ORTE_NOTICE,      /* a topic, and a line to print once for it; every line, if the topic is "" */
-    ORTE_FENCING,     /* the most fences that a rank here has come to */
-    ORTE_ABSENT,      /* a rank that has exited, and how many fences it came to */
-    ORTE_STATE,       /* a rank, and its answer to the inquiry */
-    ORTE_TRAFFIC,     /* a rank, and lines that say what it sent */
-    ORTE_LOST,        /* a host that will not be heard from again, nor will those below it */
-    ORTE_DONE,        /* every rank here has ended, and all of its output has been sent */
+    ORTE_FENCING,     /* a job, and the most fences that one of its ranks here has come to */
+    ORTE_ABSENT,      /* a process that has exited, and how many fences it came to */
+    ORTE_STATE,       /* a process, and its answer to the inquiry */
+    ORTE_TRAFFIC,     /* a process, and lines that say what it sent */
+    ORTE_SPAWN,   /* a number for the answer, the process that asks, and a count of programs, each
+                     with its number of ranks, hosts, directory, arguments and variables */
+    ORTE_STARTED, /* a spawned job, which this host now knows */
+    ORTE_LOST,    /* a host that will not be heard from again, nor will those below it */
+    ORTE_DONE,    /* a job whose ranks here have all ended, and whose output has been sent */
     /* Over one link. */
     ORTE_BEAT,
     ORTE_FENCE,      /* to the parent: a fence's members, and the data of our subtree */
-    ORTE_ASK,        /* a number for the answer, and the rank whose data is wanted */
-    ORTE_ASK_EXITED, /* the same, for whether the rank has exited */
+    ORTE_ASK,        /* a number for the answer, and the process whose data is wanted */
+    ORTE_ASK_EXITED, /* the same, for whether the process has exited */
     ORTE_ANSWER,     /* that number, a PMIx status, and the data */
     ORTE_TAGS
 };
 
 #define ORTE_EVERY_HOST UINT32_MAX
+#define ORTE_EVERY_RANK UINT32_MAX
+
+/* mpirun numbers its jobs upwards from this. */
+enum { ORTE_FIRST_JOB = 1 };
+
+struct orte_process {
+    uint32_t job, rank;
+};
+
+void orte_put_process(struct orte_bytes *bytes, struct orte_process process);
+struct orte_process orte_take_process(struct orte_reader *reader);
 
 enum {
     ORTE_CHUNK = 64 * 1024,              /* the most input or output in one message */
@@ -46,12 +62,12 @@ enum {
     ORTE_BRIEFING_MAX = 64 * 1024 * 1024
 };
 
-/* What all daemons of a job must agree on. It holds secrets, so it travels only on the launch
+/* What all daemons of an mpirun must agree on. It holds secrets, so it travels only on the launch
  * agent's standard input. */
 struct orte_terms {
     struct opal_key key;
-    char nspace[48];
-    uint64_t job; /* in the daemons' names */
+    char nspace[48]; /* the start of each job's PMIx namespace */
+    uint64_t world;  /* in the daemons' names */
     double heartbeat_timeout;
     double grace;
     uint32_t radix;
@@ -82,15 +98,21 @@ struct orte_hello {
 void orte_encode_hello(struct orte_bytes *bytes, const struct orte_hello *hello);
 bool orte_decode_hello(const char *line, size_t length, struct orte_hello *hello);
 
-/* The parts of the plan that daemons use, and every host's contact. */
-struct orte_job {
-    struct orte_plan plan;
-    char **contacts;
+/* The hosts that have a daemon. All jobs number them alike. Both lists end with NULL. */
+struct orte_hosts {
+    uint32_t count;
+    char **names, **contacts;
 };
 
-void orte_encode_job(struct orte_bytes *bytes, const struct orte_job *job);
-/* As for the briefing. Unless the reader is damaged, every index in the result is in range. */
-void orte_decode_job(struct orte_reader *reader, struct orte_job *job);
-void orte_free_job(struct orte_job *job);
+/* Both decoders are like that of the briefing. Unless the reader is damaged, every index in the
+ * result is in range. */
+void orte_encode_hosts(struct orte_bytes *bytes, const struct orte_hosts *hosts);
+void orte_decode_hosts(struct orte_reader *reader, struct orte_hosts *hosts);
+void orte_free_hosts(struct orte_hosts *hosts);
+
+/* The parts that daemons use. Of a host, that is its `rank_count`. */
+void orte_encode_plan(struct orte_bytes *bytes, const struct orte_plan *plan);
+void orte_decode_plan(struct orte_reader *reader, uint32_t host_count, struct orte_plan *plan);
+void orte_free_plan(struct orte_plan *plan);
 
 #endif

@@ -11,16 +11,16 @@
 #include <unistd.h>
 
 #include "mca/plm/plm.h"
+#include "orte/daemon/child.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/guardian.h"
-#include "orte/daemon/spawn.h"
 #include "orte/head/head.h"
 
 enum { LINE_MAX_BYTES = 4096, SAID_MAX = 2048, HOSTS_LISTED = 32 };
 /* The deadline is counted in ticks, so that the time for which mpirun is stopped costs one. */
 enum { TICKS_PER_TIMEOUT = 10 };
 
-struct channel {
+struct stream {
     struct agent *agent;
     struct event *event;     /* NULL once closed */
     struct orte_bytes bytes; /* yet to be written, or an unfinished line */
@@ -31,12 +31,13 @@ struct agent {
     struct orte_words argv, env;
     pid_t process; /* 0 once ended */
     uint32_t first_host;
-    size_t awaited;             /* daemons yet to answer */
-    struct channel channels[3]; /* its standard streams */
-    struct orte_bytes said;     /* the last of its errors, until its daemons answer */
+    size_t awaited;           /* daemons yet to answer */
+    struct stream streams[3]; /* its standard streams */
+    struct orte_bytes said;   /* the last of its errors, until its daemons answer */
 };
 
-static struct orte_job *job;
+static struct orte_plan *plan;
+static char **contacts;
 static const struct plm_ops *plm;
 static struct plm_limits limits;
 static struct plm_host *hosts;
@@ -78,7 +79,7 @@ static void print_silent_hosts(struct orte_bytes *text, size_t first, size_t end
 {
     size_t count = 0;
     for (size_t host = first; host < end; host++)
-        if (!job->contacts[host] && count++ < HOSTS_LISTED)
+        if (!contacts[host] && count++ < HOSTS_LISTED)
             orte_print(text, "%s%s", count > 1 ? ", " : "", hosts[host].name);
     if (count > HOSTS_LISTED)
         orte_print(text, " and %zu more", count - HOSTS_LISTED);
@@ -133,10 +134,10 @@ static void take_hello(struct agent *agent, const struct orte_hello *hello)
 {
     const uint32_t host = hello->host;
     if (host < agent->first_host || host - agent->first_host >= agent->command.host_count ||
-        job->contacts[host] || orte_head_is_ending())
+        contacts[host] || orte_head_is_ending())
         return;
-    job->contacts[host] = orte_must(strdup(hello->contact));
-    job->plan.hosts[host].shape = hello->shape;
+    contacts[host] = orte_must(strdup(hello->contact));
+    plan->hosts[host].shape = hello->shape;
     opal_trace(mca_verbosity("plm"), 5, "the daemon on %s is at %s", hosts[host].name,
                hello->contact);
     if (--agent->awaited == 0) {
@@ -147,14 +148,14 @@ static void take_hello(struct agent *agent, const struct orte_hello *hello)
         orte_words_free(&agent->argv);
     }
     launch_more();
-    if (++answered == job->plan.host_count - 1)
+    if (++answered == plan->host_count - 1)
         orte_head_start_job();
 }
 
-static void take_line(struct channel *channel, const char *line, size_t length)
+static void take_line(struct stream *stream, const char *line, size_t length)
 {
-    struct agent *agent = channel->agent;
-    const bool is_output = channel == &agent->channels[STDOUT_FILENO];
+    struct agent *agent = stream->agent;
+    const bool is_output = stream == &agent->streams[STDOUT_FILENO];
     struct orte_hello hello;
     const char *noise = agent->command.noise;
     if (length == 0 || (noise && memmem(line, length, noise, strlen(noise))))
@@ -170,107 +171,107 @@ static void take_line(struct channel *channel, const char *line, size_t length)
     }
 }
 
-static void close_channel(struct channel *channel)
+static void close_stream(struct stream *stream)
 {
-    if (!channel->event)
+    if (!stream->event)
         return;
-    const int fd = event_get_fd(channel->event);
-    event_free(channel->event);
-    channel->event = NULL;
+    const int fd = event_get_fd(stream->event);
+    event_free(stream->event);
+    stream->event = NULL;
     close(fd);
-    orte_bytes_free(&channel->bytes);
+    orte_bytes_free(&stream->bytes);
 }
 
 /* Returns whether there may be more. */
-static bool read_lines(struct channel *channel)
+static bool read_lines(struct stream *stream)
 {
     char chunk[LINE_MAX_BYTES];
-    const ssize_t got = read(event_get_fd(channel->event), chunk, sizeof chunk);
+    const ssize_t got = read(event_get_fd(stream->event), chunk, sizeof chunk);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
-    struct orte_bytes *bytes = &channel->bytes;
+    struct orte_bytes *bytes = &stream->bytes;
     orte_put(bytes, chunk, got > 0 ? (size_t)got : 0);
     if (got <= 0 || (bytes->length > LINE_MAX_BYTES && !memchr(bytes->data, '\n', bytes->length)))
         orte_put(bytes, "\n", 1);
     for (const char *end; (end = memchr(bytes->data, '\n', bytes->length));) {
-        take_line(channel, bytes->data, (size_t)(end - bytes->data));
+        take_line(stream, bytes->data, (size_t)(end - bytes->data));
         orte_drop_front(bytes, (size_t)(end - bytes->data) + 1);
     }
     if (got <= 0)
-        close_channel(channel);
+        close_stream(stream);
     return got > 0;
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *channel)
+static void on_readable(evutil_socket_t fd, short what, void *stream)
 {
     (void)fd, (void)what;
-    read_lines(channel);
+    read_lines(stream);
 }
 
 /* The pipe stays open afterwards: its end tells a daemon without a job that none will come. */
 static void on_writable(evutil_socket_t fd, short what, void *argument)
 {
     (void)what;
-    struct channel *channel = argument;
-    const ssize_t written = write(fd, channel->bytes.data, channel->bytes.length);
+    struct stream *stream = argument;
+    const ssize_t written = write(fd, stream->bytes.data, stream->bytes.length);
     if (written > 0)
-        orte_drop_front(&channel->bytes, (size_t)written);
-    if (channel->bytes.length == 0 || (written < 0 && errno != EAGAIN && errno != EINTR)) {
-        event_del(channel->event);
-        orte_bytes_free(&channel->bytes);
+        orte_drop_front(&stream->bytes, (size_t)written);
+    if (stream->bytes.length == 0 || (written < 0 && errno != EAGAIN && errno != EINTR)) {
+        event_del(stream->event);
+        orte_bytes_free(&stream->bytes);
     }
 }
 
 static void write_briefing(struct agent *agent)
 {
     struct orte_briefing briefing = {.terms = orte_daemon.terms,
-                                     .binding = job->plan.binding,
-                                     .settings = job->plan.settings,
+                                     .binding = plan->binding,
+                                     .settings = plan->settings,
                                      .first_host = agent->first_host,
                                      .hosts = orte_new(agent->awaited + 1, sizeof(char *))};
     for (size_t i = 0; i < agent->awaited; i++)
         briefing.hosts[i] = (char *)hosts[agent->first_host + i].name;
     struct orte_bytes body = {0};
     orte_encode_briefing(&body, &briefing);
-    orte_put_number(&agent->channels[STDIN_FILENO].bytes, (uint32_t)body.length);
-    orte_put(&agent->channels[STDIN_FILENO].bytes, body.data, body.length);
+    orte_put_number(&agent->streams[STDIN_FILENO].bytes, (uint32_t)body.length);
+    orte_put(&agent->streams[STDIN_FILENO].bytes, body.data, body.length);
     orte_bytes_free(&body);
     free(briefing.hosts);
 }
 
 /* Returns the agent's end of the pipe, or -1. */
-static int open_channel(struct agent *agent, int fd)
+static int open_stream(struct agent *agent, int fd)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return -1;
-    struct channel *channel = &agent->channels[fd];
+    struct stream *stream = &agent->streams[fd];
     const bool is_input = fd == STDIN_FILENO;
     evutil_make_socket_nonblocking(ends[is_input]);
-    channel->agent = agent;
-    channel->event = orte_watch(ends[is_input], is_input ? EV_WRITE : EV_READ,
-                                is_input ? on_writable : on_readable, channel);
+    stream->agent = agent;
+    stream->event = orte_watch(ends[is_input], is_input ? EV_WRITE : EV_READ,
+                               is_input ? on_writable : on_readable, stream);
     return ends[!is_input];
 }
 
 static weft_status run(struct agent *agent, struct opal_reason *reason)
 {
     char *path = find_program(agent->argv.words[0]);
-    struct orte_spawn spawn = {.path = path ? path : agent->argv.words[0],
+    struct orte_child child = {.path = path ? path : agent->argv.words[0],
                                .argv = agent->argv.words,
                                .env = agent->env.words,
                                .detach = true};
     const char *step = "pipe";
     int opened = 0;
-    while (opened < 3 && (spawn.fds[opened] = open_channel(agent, opened)) >= 0)
+    while (opened < 3 && (child.fds[opened] = open_stream(agent, opened)) >= 0)
         opened++;
-    const pid_t process = opened == 3 ? orte_spawn(&spawn, &step) : -1;
+    const pid_t process = opened == 3 ? orte_child_start(&child, &step) : -1;
     const int error = errno;
     while (opened > 0)
-        close(spawn.fds[--opened]);
+        close(child.fds[--opened]);
     free(path);
     if (process < 0)
-        return opal_fail(reason, WEFT_ERR_SYSTEM, "cannot run %s: %s: %s.%s", spawn.argv[0], step,
+        return opal_fail(reason, WEFT_ERR_SYSTEM, "cannot run %s: %s: %s.%s", child.argv[0], step,
                          strerror(error), orte_advice_on(error));
     agent->process = process;
     return WEFT_OK;
@@ -285,7 +286,7 @@ static weft_status launch_one(struct agent *agent, struct opal_reason *reason)
     agent->env.words = orte_new(1, sizeof(char *));
     for (char **entry = environ; *entry; entry++)
         orte_words_add(&agent->env, orte_must(strdup(*entry)));
-    weft_status status = plm->compose(&hosts[next_host], job->plan.host_count - next_host, daemon,
+    weft_status status = plm->compose(&hosts[next_host], plan->host_count - next_host, daemon,
                                       &agent->command, reason);
     if (status == WEFT_OK) {
         agent->awaited = agent->command.host_count;
@@ -298,7 +299,7 @@ static weft_status launch_one(struct agent *agent, struct opal_reason *reason)
 
 static void launch_more(void)
 {
-    while (next_host < job->plan.host_count && logging_in < limits.concurrency) {
+    while (next_host < plan->host_count && logging_in < limits.concurrency) {
         struct agent *agent = &agents[agent_count++];
         struct opal_reason reason;
         if (launch_one(agent, &reason) != WEFT_OK) {
@@ -320,10 +321,10 @@ static void launch_more(void)
     note_progress();
 }
 
-void orte_agents_start(struct orte_job *starting)
+void orte_agents_start(struct orte_plan *starting, char **host_contacts)
 {
-    job = starting;
-    const struct orte_plan *plan = &job->plan;
+    plan = starting;
+    contacts = host_contacts;
     struct mca_selection selection;
     if (mca_select("plm", &selection) != WEFT_OK) {
         orte_head_fail_silently(ORTE_EXIT_FAILURE);
@@ -385,11 +386,10 @@ void orte_agents_reaped(pid_t process, int wait_status)
     running--;
     orte_guardian_forget(process);
     for (int fd = STDERR_FILENO; fd >= STDOUT_FILENO; fd--)
-        for (int i = 0; i < 64 && agent->channels[fd].event && read_lines(&agent->channels[fd]);
-             i++)
+        for (int i = 0; i < 64 && agent->streams[fd].event && read_lines(&agent->streams[fd]); i++)
             continue;
-    /* Later on the tree knows best whether the daemon lives. */
-    if (!orte_daemon.job)
+    /* Once the job has started, the tree's links and heartbeats tell whether the daemon lives. */
+    if (!orte_daemon_is_started())
         report_early_end(agent, wait_status);
     orte_head_check_exit();
 }
@@ -400,7 +400,7 @@ void orte_agents_dismiss(void)
         event_del(tick);
     for (size_t i = 0; i < agent_count; i++) {
         struct agent *agent = &agents[i];
-        close_channel(&agent->channels[STDIN_FILENO]);
+        close_stream(&agent->streams[STDIN_FILENO]);
         if (agent->process && agent->awaited > 0)
             kill(-agent->process, SIGTERM);
     }

@@ -55,7 +55,7 @@ static void on_retry_or_input(evutil_socket_t fd, short what, void *unused)
     struct orte_bytes message = orte_message_to(addressee);
     orte_put(&message, chunk, got > 0 ? (size_t)got : 0);
     orte_send_down(ORTE_INPUT, &message);
-    awaited = addressee == ORTE_EVERY_HOST ? orte_plan()->host_count : 1;
+    awaited = addressee == ORTE_EVERY_HOST ? orte_head_plan()->host_count : 1;
     anyone_reads = false;
 }
 
@@ -80,10 +80,10 @@ static bool can_be_waited_for(void)
 
 void orte_input_start(void)
 {
-    if (!orte_feed_is_needed())
+    if (!orte_feed_is_needed(orte_head_plan()))
         return;
-    const int64_t rank = orte_plan()->stdin_rank;
-    addressee = rank == ORTE_STDIN_ALL ? ORTE_EVERY_HOST : orte_plan()->ranks[rank].host;
+    const int64_t rank = orte_head_plan()->stdin_rank;
+    addressee = rank == ORTE_STDIN_ALL ? ORTE_EVERY_HOST : orte_head_plan()->ranks[rank].host;
     retry = orte_timer(on_retry_or_input, NULL);
     if (can_be_waited_for())
         readable =

@@ -1,4 +1,4 @@
-/* A job's life as mpirun sees it: start, the first cause of failure, signals, and the end. */
+/* The life of an mpirun: start, the first cause of failure, signals, and the end. */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -27,19 +27,18 @@ enum phase {
 
 static enum phase phase;
 static struct orte_plan *plan;
-static struct orte_job job;
+static char **contacts; /* of each host's daemon */
 static int exit_status;
 static bool has_status;
-
-static bool *host_is_done;
-static uint32_t hosts_done;
-static uint32_t most_fences; /* that any rank has come to */
-static uint32_t absent_rank; /* the one that came to the fewest before it exited */
-static uint32_t absent_fences = UINT32_MAX;
 
 static uint64_t interrupted_at;
 static bool waits_for_agents = true, waits_for_reader = true;
 static struct event *leave_timer, *agents_timer, *reader_timer, *limit_timer, *suspend_timer;
+
+const struct orte_plan *orte_head_plan(void)
+{
+    return plan;
+}
 
 bool orte_head_is_ending(void)
 {
@@ -78,12 +77,17 @@ static void on_leave(evutil_socket_t fd, short what, void *unused)
     phase = LEAVING;
     orte_input_stop();
     orte_output_flush();
-    if (orte_daemon.job && plan->report_transports)
+    if (orte_daemon_is_started() && plan->report_transports)
         orte_reports_print_traffic();
     orte_tree_close();
     orte_agents_dismiss();
     orte_arm(agents_timer, orte_daemon.terms.grace + patience_seconds);
     orte_head_check_exit();
+}
+
+void orte_head_leave(void)
+{
+    orte_arm(leave_timer, 0);
 }
 
 static void tell_ranks(enum orte_tag tag, int signal)
@@ -99,8 +103,7 @@ static void end_job(int signal)
         orte_arm(leave_timer, 0);
     else if (phase == RUNNING)
         tell_ranks(ORTE_END, signal);
-    if (phase == RUNNING && orte_daemon.terms.heartbeat_timeout == 0 &&
-        hosts_done < plan->host_count)
+    if (phase == RUNNING && orte_daemon.terms.heartbeat_timeout == 0 && !orte_jobs_are_done())
         orte_arm(leave_timer, 2 * orte_daemon.terms.grace + silent_host_seconds);
     if (phase < ENDING)
         phase = ENDING;
@@ -116,7 +119,8 @@ static bool decide_status(int status)
     return true;
 }
 
-/* A failure that the job was to survive has set the status, but does not explain its end. */
+/* An earlier failure that the job survived keeps the exit status. The message is still printed,
+ * since it says why the job ends. */
 static void fail_with(int status, int signal, const char *message)
 {
     if ((decide_status(status) || phase < ENDING) && message)
@@ -154,59 +158,7 @@ static void on_failure(uint32_t host, struct orte_reader *message)
         orte_output_say("mpirun: %s. The other ranks go on.\n", text);
 }
 
-/* The ranks in the next fence would wait for the absent one for ever. */
-static void check_absence(void)
-{
-    if (most_fences > absent_fences)
-        orte_head_fail(ORTE_EXIT_FAILURE, "rank %" PRIu32 " on %s exited %s", absent_rank,
-                       orte_host_name(plan->ranks[absent_rank].host),
-                       absent_fences == 0
-                           ? "without calling MPI_Init, which other ranks have called"
-                           : "after leaving the job (MPI_Finalize), which other ranks have joined "
-                             "again");
-}
-
-static void on_fencing(uint32_t host, struct orte_reader *message)
-{
-    (void)host;
-    const uint32_t fences = orte_take_number(message);
-    if (fences > most_fences)
-        most_fences = fences;
-    check_absence();
-}
-
-static void on_absent(uint32_t host, struct orte_reader *message)
-{
-    (void)host;
-    const uint32_t rank = orte_take_below(message, plan->rank_count);
-    const uint32_t fences = orte_take_number(message);
-    if (fences < absent_fences && !message->damaged) {
-        absent_rank = rank;
-        absent_fences = fences;
-    }
-    check_absence();
-}
-
-static void on_done(uint32_t host, struct orte_reader *message)
-{
-    (void)message;
-    if (host_is_done[host])
-        return;
-    host_is_done[host] = true;
-    if (++hosts_done == plan->host_count)
-        orte_arm(leave_timer, 0);
-}
-
-static void on_lost(uint32_t reporter, struct orte_reader *message)
-{
-    (void)reporter;
-    const uint32_t lost = orte_take_below(message, plan->host_count);
-    for (uint32_t host = lost; host < plan->host_count && !message->damaged; host++)
-        if (orte_tree_branch(lost, host) != ORTE_EVERY_HOST)
-            on_done(host, message);
-}
-
-/* Whoever asks mpirun to stop means it, even if its reader has stalled. */
+/* After a signal or the time limit, mpirun exits even if nobody reads its output. */
 static void stop_on_request(int status, int signal, const char *message)
 {
     fail_with(status, signal, message);
@@ -242,7 +194,7 @@ static void interrupt(int signal)
         stop_on_request(ORTE_EXIT_FAILURE, signal, plan->quiet ? NULL : text);
         free(text);
     } else if (now - interrupted_at > repeat_after_ns) {
-        if (orte_daemon.job)
+        if (orte_daemon_is_started())
             tell_ranks(ORTE_END, SIGKILL);
         orte_arm(reader_timer, 0);
         if (phase == LEAVING)
@@ -273,7 +225,7 @@ static void on_signal(int signal)
         orte_arm(suspend_timer, flush_poll_seconds);
     else if (signal == SIGCONT)
         event_del(suspend_timer);
-    if (!orte_daemon.job || phase == LEAVING)
+    if (!orte_daemon_is_started() || phase == LEAVING)
         return;
     if (signal == SIGQUIT)
         orte_reports_inquire(NULL);
@@ -281,8 +233,8 @@ static void on_signal(int signal)
         tell_ranks(ORTE_SIGNAL, signal == SIGTSTP ? SIGSTOP : signal);
 }
 
-/* mpirun has started its own share by the time that the job passes on its way down. */
-static void on_job(uint32_t host, struct orte_reader *message)
+/* mpirun knows the hosts by the time that the list passes on its way down. */
+static void on_hosts(uint32_t host, struct orte_reader *message)
 {
     (void)host, (void)message;
 }
@@ -294,14 +246,17 @@ void orte_head_start_job(void)
         return;
     }
     phase = RUNNING;
-    job.plan = *plan;
-    if (plan->host_count > 1) {
+    const struct orte_hosts hosts = {plan->host_count,
+                                     orte_new(plan->host_count + 1, sizeof(char *)), contacts};
+    for (uint32_t host = 0; host < hosts.count; host++)
+        hosts.names[host] = (char *)plan->hosts[host].name;
+    orte_daemon_start(hosts);
+    if (hosts.count > 1) {
         struct orte_bytes message = orte_message_to(ORTE_EVERY_HOST);
-        orte_encode_job(&message, &job);
-        orte_send_down(ORTE_JOB, &message);
+        orte_encode_hosts(&message, &hosts);
+        orte_send_down(ORTE_HOSTS, &message);
     }
-    orte_daemon_start(&job);
-    orte_output_start_job();
+    orte_head_launch_job(plan, (struct orte_process){0});
     orte_input_start();
 }
 
@@ -313,7 +268,7 @@ static void make_terms(struct orte_terms *terms)
     snprintf(terms->nspace, sizeof terms->nspace, "weft-%016" PRIx64 "%016" PRIx64, secret[0],
              secret[1]);
     opal_random(&terms->key, sizeof terms->key);
-    opal_random(&terms->job, sizeof terms->job);
+    opal_random(&terms->world, sizeof terms->world);
     terms->heartbeat_timeout = mca_globals.heartbeat_timeout;
     terms->grace = mca_globals.grace;
     terms->radix = (uint32_t)mca_globals.radix;
@@ -325,30 +280,31 @@ static void start(void)
     struct opal_reason reason;
     if (plan->host_count == 1)
         orte_head_start_job();
-    else if (orte_tree_open((const char **)&job.contacts[0], &reason) == WEFT_OK)
-        orte_agents_start(&job);
+    else if (orte_tree_open((const char **)&contacts[0], &reason) == WEFT_OK)
+        orte_agents_start(plan, contacts);
     else
         orte_head_fail(ORTE_EXIT_FAILURE, "cannot listen for the other hosts: %s", reason.text);
 }
 
 int orte_launch(struct orte_plan *launched)
 {
-    static const struct orte_role role = {.handlers = {[ORTE_JOB] = on_job,
+    static const struct orte_role role = {.handlers = {[ORTE_HOSTS] = on_hosts,
                                                        [ORTE_OUTPUT] = orte_output_on_output,
                                                        [ORTE_INPUT_TAKEN] = orte_input_on_taken,
                                                        [ORTE_FAILURE] = on_failure,
                                                        [ORTE_NOTICE] = orte_reports_on_notice,
-                                                       [ORTE_FENCING] = on_fencing,
-                                                       [ORTE_ABSENT] = on_absent,
+                                                       [ORTE_FENCING] = orte_jobs_on_fencing,
+                                                       [ORTE_ABSENT] = orte_jobs_on_absent,
                                                        [ORTE_STATE] = orte_reports_on_state,
                                                        [ORTE_TRAFFIC] = orte_reports_on_traffic,
-                                                       [ORTE_LOST] = on_lost,
-                                                       [ORTE_DONE] = on_done},
+                                                       [ORTE_SPAWN] = orte_spawn_on_request,
+                                                       [ORTE_STARTED] = orte_spawn_on_started,
+                                                       [ORTE_LOST] = orte_jobs_on_lost,
+                                                       [ORTE_DONE] = orte_jobs_on_done},
                                           .signalled = on_signal,
                                           .reaped = orte_agents_reaped};
     plan = launched;
-    job = (struct orte_job){*plan, orte_new(plan->host_count, sizeof *job.contacts)};
-    host_is_done = orte_new(plan->host_count, sizeof *host_is_done);
+    contacts = orte_new(plan->host_count + 1, sizeof *contacts);
     orte_daemon.role = &role;
     make_terms(&orte_daemon.terms);
     fflush(NULL);

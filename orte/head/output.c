@@ -24,18 +24,20 @@ enum {
 };
 static const double tick_seconds = 0.025;
 
-struct source {
+struct orte_source {
     struct opal_list link; /* in its sink's `waiting`, while it holds bytes */
     struct orte_bytes held;
     uint64_t since; /* the tick at which it began to wait */
+    struct orte_process process;
+    bool is_error;
     bool has_line;
     bool ended;
 };
 
 struct sink {
     struct orte_writer writer;
-    const struct source *open_line; /* whose line the stream is in the middle of */
-    bool owned;                     /* and whether others wait for it */
+    const struct orte_source *open_line; /* whose line the stream is in the middle of */
+    bool owned;                          /* and whether others wait for it */
     struct opal_list waiting;
     size_t held;
     uint64_t now;
@@ -44,7 +46,6 @@ struct sink {
 
 static struct sink sinks[2];
 static struct sink *error_sink; /* the first, if both streams go to the same place */
-static struct source *sources;  /* two for each rank */
 static uint32_t *owed_credit;   /* for each host */
 static bool credit_withheld, drops_excess;
 
@@ -55,29 +56,28 @@ static bool is_congested(const struct sink *sink)
 
 static bool has_prefixes(void)
 {
-    const struct orte_output *options = &orte_plan()->output;
+    const struct orte_output *options = &orte_head_plan()->output;
     return options->tag || options->timestamp || options->rank;
 }
 
-static void put_prefix(struct orte_bytes *text, const struct source *source)
+static void put_prefix(struct orte_bytes *text, const struct orte_source *source)
 {
-    const struct orte_output *options = &orte_plan()->output;
-    const size_t index = (size_t)(source - sources);
+    const struct orte_output *options = &orte_head_plan()->output;
     if (options->timestamp) {
         char stamp[32];
         const time_t now = time(NULL);
         orte_print(text, "%.24s", ctime_r(&now, stamp));
     }
     if (options->tag)
-        orte_print(text, "[1,%zu]", index / 2);
+        orte_print(text, "[%u,%u]", source->process.job, source->process.rank);
     if (options->tag || options->timestamp)
-        orte_print(text, "<std%s>:", index % 2 ? "err" : "out");
+        orte_print(text, "<std%s>:", source->is_error ? "err" : "out");
     if (options->rank)
-        orte_print(text, "[%zu] ", index / 2);
+        orte_print(text, "[%u] ", source->process.rank);
 }
 
 /* Without prefixes not a byte is added, as the output need not be text. */
-static void put_lines(struct sink *sink, const struct source *source, size_t length)
+static void put_lines(struct sink *sink, const struct orte_source *source, size_t length)
 {
     const char *data = source->held.data;
     if (!has_prefixes()) {
@@ -104,7 +104,7 @@ static void put_lines(struct sink *sink, const struct source *source, size_t len
     orte_bytes_free(&prefix);
 }
 
-static void emit(struct sink *sink, struct source *source, size_t length)
+static void emit(struct sink *sink, struct orte_source *source, size_t length)
 {
     if (length == 0)
         return;
@@ -124,7 +124,7 @@ static void emit(struct sink *sink, struct source *source, size_t length)
 }
 
 /* What can go out without leaving a line open for others to wait on. */
-static void emit_finished(struct sink *sink, struct source *source)
+static void emit_finished(struct sink *sink, struct orte_source *source)
 {
     const char *data = source->held.data;
     if (source->ended)
@@ -137,19 +137,19 @@ static void release(struct sink *sink)
 {
     sink->owned = false;
     opal_list_for_each (link, &sink->waiting)
-        emit_finished(sink, opal_container_of(link, struct source, link));
+        emit_finished(sink, opal_container_of(link, struct orte_source, link));
 }
 
 static void flush(struct sink *sink)
 {
     release(sink);
     opal_list_for_each (link, &sink->waiting) {
-        struct source *source = opal_container_of(link, struct source, link);
+        struct orte_source *source = opal_container_of(link, struct orte_source, link);
         emit(sink, source, source->held.length);
     }
 }
 
-static bool has_waited_enough(const struct sink *sink, const struct source *source)
+static bool has_waited_enough(const struct sink *sink, const struct orte_source *source)
 {
     const uint64_t for_owner =
         source->has_line || source->ended ? LINE_WAIT_TICKS : PROMPT_WAIT_TICKS;
@@ -163,7 +163,7 @@ static void on_tick(evutil_socket_t fd, short what, void *argument)
     if (!credit_withheld)
         sink->now++;
     opal_list_for_each (link, &sink->waiting) {
-        struct source *source = opal_container_of(link, struct source, link);
+        struct orte_source *source = opal_container_of(link, struct orte_source, link);
         if (!has_waited_enough(sink, source))
             continue;
         if (sink->owned && (source->has_line || source->ended))
@@ -176,7 +176,8 @@ static void on_tick(evutil_socket_t fd, short what, void *argument)
         orte_arm(sink->tick, tick_seconds);
 }
 
-static void accept_bytes(struct sink *sink, struct source *source, const char *data, size_t length)
+static void accept_bytes(struct sink *sink, struct orte_source *source, const char *data,
+                         size_t length)
 {
     if (length > 0 && source->held.length == 0) {
         opal_list_append(&sink->waiting, &source->link);
@@ -228,18 +229,19 @@ static void give_withheld_credit(void)
     if (!credit_withheld)
         return;
     credit_withheld = false;
-    for (uint32_t host = 0; host < orte_plan()->host_count; host++)
+    for (uint32_t host = 0; host < orte_head_plan()->host_count; host++)
         give_credit(host);
 }
 
 void orte_output_on_output(uint32_t host, struct orte_reader *message)
 {
-    const size_t rank = orte_take_below(message, orte_plan()->rank_count);
+    uint32_t rank;
+    const struct orte_head_job *job = orte_head_take_process(message, &rank);
     const bool is_error = orte_take_number(message) == STDERR_FILENO;
     if (message->damaged)
         return;
-    accept_bytes(is_error ? error_sink : sinks, &sources[2 * rank + is_error], message->at,
-                 message->left);
+    accept_bytes(is_error ? error_sink : sinks, &job->sources[2 * (size_t)rank + is_error],
+                 message->at, message->left);
     owed_credit[host] += (uint32_t)message->left;
     give_credit(host);
 }
@@ -299,10 +301,14 @@ void orte_output_open(void)
     const bool same = fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
                       out.st_dev == err.st_dev && out.st_ino == err.st_ino;
     error_sink = &sinks[!same];
+    owed_credit = orte_new(orte_head_plan()->host_count, sizeof *owed_credit);
 }
 
-void orte_output_start_job(void)
+void orte_output_add_job(struct orte_head_job *job)
 {
-    sources = orte_new(2 * (size_t)orte_plan()->rank_count, sizeof *sources);
-    owed_credit = orte_new(orte_plan()->host_count, sizeof *owed_credit);
+    const size_t count = 2 * (size_t)job->rank_count;
+    job->sources = orte_new(count, sizeof *job->sources);
+    for (size_t i = 0; i < count; i++)
+        job->sources[i] =
+            (struct orte_source){.process = {job->id, (uint32_t)(i / 2)}, .is_error = i % 2};
 }

@@ -9,10 +9,9 @@ enum { TOPICS_MAX = 1024 };
 static const double answer_seconds = 1;
 
 static struct orte_words topics;
-static struct orte_bytes *traffic; /* for each rank */
 
-static char **states; /* for each rank, during an inquiry */
-static uint32_t answers;
+static bool is_inquiring;
+static size_t awaited_answers;
 static struct event *inquiry_timer;
 static void (*after_inquiry)(void);
 
@@ -32,32 +31,42 @@ void orte_reports_on_notice(uint32_t host, struct orte_reader *message)
 void orte_reports_on_traffic(uint32_t host, struct orte_reader *message)
 {
     (void)host;
-    const uint32_t rank = orte_take_below(message, orte_plan()->rank_count);
-    if (!traffic)
-        traffic = orte_new(orte_plan()->rank_count, sizeof *traffic);
-    orte_print(&traffic[rank], "%s", orte_take_text(message));
+    uint32_t rank;
+    struct orte_head_job *job = orte_head_take_process(message, &rank);
+    if (!job)
+        return;
+    if (!job->traffic)
+        job->traffic = orte_new(job->rank_count, sizeof *job->traffic);
+    orte_print(&job->traffic[rank], "%s", orte_take_text(message));
 }
 
 void orte_reports_print_traffic(void)
 {
-    if (!traffic) {
-        orte_output_say("mpirun: no rank has reported any traffic\n");
-        return;
+    bool has_traffic = false;
+    opal_list_for_each (link, &orte_head_jobs) {
+        const struct orte_head_job *job = orte_head_job_of(link);
+        if (job->traffic && !has_traffic)
+            orte_output_say("mpirun: transports used, and the bytes sent over each:\n");
+        has_traffic |= job->traffic != NULL;
+        for (uint32_t rank = 0; job->traffic && rank < job->rank_count; rank++)
+            if (job->traffic[rank].length > 0)
+                orte_output_say("%s", job->traffic[rank].data);
     }
-    orte_output_say("mpirun: transports used, and the bytes sent over each:\n");
-    for (uint32_t rank = 0; rank < orte_plan()->rank_count; rank++)
-        if (traffic[rank].length > 0)
-            orte_output_say("%s", traffic[rank].data);
+    if (!has_traffic)
+        orte_output_say("mpirun: no rank has reported any traffic\n");
 }
 
-static void print_state(uint32_t first, uint32_t last, const char *state)
+static void print_state(const struct orte_head_job *job, uint32_t first, uint32_t last,
+                        const char *state)
 {
     struct orte_bytes text = {0};
     if (first == last)
         orte_print(&text, "  rank %u", first);
     else
         orte_print(&text, "  ranks %u-%u", first, last);
-    orte_print(&text, " on %s:", orte_host_name(orte_plan()->ranks[first].host));
+    if (job->id != ORTE_FIRST_JOB)
+        orte_print(&text, " of job %u", job->id);
+    orte_print(&text, " on %s:", orte_host_name(job->ranks[first].host));
     for (const char *indent = " "; *state; indent = "\n      ") {
         const size_t length = strcspn(state, "\n");
         orte_print(&text, "%s%.*s", indent, (int)length, state);
@@ -67,27 +76,34 @@ static void print_state(uint32_t first, uint32_t last, const char *state)
     orte_bytes_free(&text);
 }
 
-static const char *state_of(uint32_t rank)
+static const char *state_of(const struct orte_head_job *job, uint32_t rank)
 {
-    return states[rank] ? states[rank] : "outside MPI, or stopped (no answer)";
+    return job->states[rank] ? job->states[rank] : "outside MPI, or stopped (no answer)";
+}
+
+/* Neighbouring ranks of a host that say the same share a line. */
+static void print_states(struct orte_head_job *job)
+{
+    for (uint32_t first = 0, last = 0; first < job->rank_count; first = ++last) {
+        while (last + 1 < job->rank_count && job->ranks[last + 1].host == job->ranks[first].host &&
+               strcmp(state_of(job, last + 1), state_of(job, first)) == 0)
+            last++;
+        print_state(job, first, last, state_of(job, first));
+    }
+    for (uint32_t rank = 0; rank < job->rank_count; rank++)
+        free(job->states[rank]);
+    free(job->states);
+    job->states = NULL;
 }
 
 static void on_inquiry_over(evutil_socket_t fd, short what, void *unused)
 {
     (void)fd, (void)what, (void)unused;
-    const struct orte_plan *plan = orte_plan();
     orte_output_say("mpirun: what the ranks are doing:\n");
-    for (uint32_t first = 0, last = 0; first < plan->rank_count; first = ++last) {
-        while (last + 1 < plan->rank_count &&
-               plan->ranks[last + 1].host == plan->ranks[first].host &&
-               strcmp(state_of(last + 1), state_of(first)) == 0)
-            last++;
-        print_state(first, last, state_of(first));
-    }
-    for (uint32_t rank = 0; rank < plan->rank_count; rank++)
-        free(states[rank]);
-    free(states);
-    states = NULL;
+    opal_list_for_each (link, &orte_head_jobs)
+        if (orte_head_job_of(link)->states)
+            print_states(orte_head_job_of(link));
+    is_inquiring = false;
     if (after_inquiry)
         after_inquiry();
     after_inquiry = NULL;
@@ -96,12 +112,13 @@ static void on_inquiry_over(evutil_socket_t fd, short what, void *unused)
 void orte_reports_on_state(uint32_t host, struct orte_reader *message)
 {
     (void)host;
-    const uint32_t rank = orte_take_below(message, orte_plan()->rank_count);
+    uint32_t rank;
+    const struct orte_head_job *job = orte_head_take_process(message, &rank);
     const char *state = orte_take_text(message);
-    if (message->damaged || !states || states[rank])
+    if (message->damaged || !job->states || job->states[rank])
         return;
-    states[rank] = orte_must(strdup(state));
-    if (++answers == orte_plan()->rank_count)
+    job->states[rank] = orte_must(strdup(state));
+    if (--awaited_answers == 0)
         orte_arm(inquiry_timer, 0);
 }
 
@@ -109,12 +126,17 @@ void orte_reports_inquire(void (*done)(void))
 {
     if (done)
         after_inquiry = done;
-    if (states)
+    if (is_inquiring)
         return;
     if (!inquiry_timer)
         inquiry_timer = orte_timer(on_inquiry_over, NULL);
-    states = orte_new(orte_plan()->rank_count, sizeof *states);
-    answers = 0;
+    is_inquiring = true;
+    awaited_answers = 0;
+    opal_list_for_each (link, &orte_head_jobs) {
+        struct orte_head_job *job = orte_head_job_of(link);
+        job->states = orte_new(job->rank_count, sizeof *job->states);
+        awaited_answers += job->rank_count;
+    }
     orte_send_down(ORTE_INQUIRE, NULL);
     orte_arm(inquiry_timer, answer_seconds);
 }

@@ -1,4 +1,4 @@
-/* Input: a daemon's briefing, its line of greeting, or the description of a job. */
+/* Input: a daemon's briefing, its hello, the list of hosts, or the plan of a job. */
 #include "orte/daemon/wire.h"
 #include "test/fuzz/fuzz.h"
 
@@ -24,10 +24,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     orte_free_briefing(&briefing);
 
     reader = whole;
-    struct orte_job job;
-    orte_decode_job(&reader, &job);
+    struct orte_hosts hosts;
+    orte_decode_hosts(&reader, &hosts);
+    for (uint32_t i = 0; i < hosts.count; i++)
+        REQUIRE(hosts.names[i] && hosts.contacts[i]);
+    orte_free_hosts(&hosts);
+
+    reader = whole;
+    struct orte_plan plan;
+    orte_decode_plan(&reader, 2, &plan);
     if (!reader.damaged)
-        require_sound(&job.plan);
-    orte_free_job(&job);
+        require_sound(&plan);
+    orte_free_plan(&plan);
     return 0;
 }

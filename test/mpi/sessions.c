@@ -113,6 +113,24 @@ static void freed_sends_of_an_inner_session(void)
     MPI_Session_finalize(&outer);
 }
 
+static void freed_sends_and_a_disconnect(void)
+{
+    MPI_Comm comm;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Request receive;
+    if (me == 0)
+        start_freed_sends(comm);
+    for (int tag = 0; me == 1 && tag < COUNT_OF(buffers); tag++) {
+        MPI_Irecv(buffers[tag], LONG, MPI_CHAR, 0, tag, comm, &receive);
+        MPI_Request_free(&receive);
+    }
+    MPI_Comm_disconnect(&comm);
+    CHECK(holds_only((const char *)buffers, sizeof buffers, 1));
+    overwrite();
+    MPI_Finalize();
+}
+
 static void freed_sends_of_a_world_that_ends_first(void)
 {
     MPI_Session session = begin();
@@ -314,9 +332,17 @@ static void one_keeps_a_session_and_loses_its_peers(void)
     one_keeps_a_session(true);
 }
 
-static void awaited_rank_never_starts(void)
+/* Among three ranks nobody sends to the first before it has spoken. */
+static void first_rank_misses_a_session(void)
 {
-    if (me != 1)
+    sum_in_session(0, 1);
+    if (me != 0)
+        sum_in_session(0, 1);
+}
+
+static void first_rank_never_starts(void)
+{
+    if (me != 0)
         sum_in_session(0, 1);
 }
 
@@ -345,7 +371,9 @@ int main(int argc, char **argv)
         {"one_has_a_session_before_the_world", one_has_a_session_before_the_world},
         {"one_keeps_a_session_and_meets_newcomers", one_keeps_a_session_and_meets_newcomers},
         {"one_keeps_a_session_and_loses_its_peers", one_keeps_a_session_and_loses_its_peers},
-        {"awaited_rank_never_starts", awaited_rank_never_starts},
+        {"first_rank_misses_a_session", first_rank_misses_a_session},
+        {"first_rank_never_starts", first_rank_never_starts},
+        {"freed_sends_and_a_disconnect", freed_sends_and_a_disconnect},
         {"exits_in_second_session", exits_in_second_session},
         {0}};
     const char *rank = getenv("PMIX_RANK");

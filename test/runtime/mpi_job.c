@@ -5,7 +5,7 @@
  *   mpi_job exit STATUS      the last rank calls _exit, and the others wait for it
  *   mpi_job atexit STATUS    the last rank calls exit, and every rank finalizes from atexit
  *   mpi_job wait FILE        prints its process ids, and sleeps until the file exists
- *   mpi_job greet FILE       likewise, and then each rank exchanges a message with every other
+ *   mpi_job pairs FILE       likewise, and then each rank exchanges a message with every other
  *   mpi_job deadlock         rank 1 sleeps, and up to seven others wait for it in different calls
  *   mpi_job system COMMAND   rank 0 runs a shell command
  */
@@ -43,8 +43,8 @@ static void loop(long rounds)
     }
 }
 
-/* Every pair of ranks meets, most of them for the first time. */
-static void greet_everyone(void)
+/* Most pairs of ranks connect only now. */
+static void exchange_with_everyone(void)
 {
     for (int step = 1; step < size; step++) {
         const int source = (rank + size - step) % size;
@@ -128,10 +128,10 @@ int main(int argc, char **argv)
         _exit(own_status);
     if (strcmp(name, "loop") == 0)
         loop(number);
-    if (strcmp(name, "wait") == 0 || strcmp(name, "greet") == 0)
+    if (strcmp(name, "wait") == 0 || strcmp(name, "pairs") == 0)
         wait_for(word);
-    if (strcmp(name, "greet") == 0)
-        greet_everyone();
+    if (strcmp(name, "pairs") == 0)
+        exchange_with_everyone();
     if (strcmp(name, "deadlock") == 0)
         deadlock();
     /* NOLINTNEXTLINE(cert-env33-c): running a command is what is being tested */

@@ -78,7 +78,7 @@ static void describe(const char *unused)
 {
     (void)unused;
     char next[256];
-    opal_job_host_of((job->self.rank + 1) % job->size, next, sizeof next);
+    opal_host_of(id_of((job->self.rank + 1) % job->size), next, sizeof next);
     printf("rank=%u size=%u universe=%u app=%u crowded=%d next=%s local=", job->self.rank,
            job->size, job->universe_size, job->app_number, job->crowded, next);
     for (uint32_t i = 0; i < job->local_size; i++)

@@ -17,22 +17,18 @@ static char *nothing[] = {NULL};
 
 static struct orte_bytes encoded_job(void)
 {
-    struct orte_host hosts[] = {{.name = "head"}, {.name = "fd00::1"}};
     struct orte_app app = {.argv = arguments, .env = variables, .wdir = "/w", .wdir_given = true};
     struct orte_rank ranks[] = {{.host = 1, .cpus = "0:1"}, {.host = 0}, {.host = 1}};
-    const struct orte_job job = {.plan = {.hosts = hosts,
-                                          .host_count = 2,
-                                          .apps = &app,
-                                          .app_count = 1,
-                                          .ranks = ranks,
-                                          .rank_count = 3,
-                                          .settings = nothing,
-                                          .forwarded = variables,
-                                          .prefix = "/p",
-                                          .stdin_rank = ORTE_STDIN_ALL},
-                                 .contacts = (char *[]){"c0", "c1"}};
+    const struct orte_plan plan = {.apps = &app,
+                                   .app_count = 1,
+                                   .ranks = ranks,
+                                   .rank_count = 3,
+                                   .settings = nothing,
+                                   .forwarded = variables,
+                                   .prefix = "/p",
+                                   .stdin_rank = ORTE_STDIN_ALL};
     struct orte_bytes bytes = {0};
-    orte_encode_job(&bytes, &job);
+    orte_encode_plan(&bytes, &plan);
     return bytes;
 }
 
@@ -41,19 +37,17 @@ static void job_comes_back(void **state)
     (void)state;
     struct orte_bytes bytes = encoded_job();
     struct orte_reader reader = {.at = bytes.data, .left = bytes.length};
-    struct orte_job job;
-    orte_decode_job(&reader, &job);
+    struct orte_plan plan;
+    orte_decode_plan(&reader, 2, &plan);
     assert_false(reader.damaged);
-    assert_string_equal(job.plan.hosts[1].name, "fd00::1");
-    assert_int_equal(job.plan.hosts[1].rank_count, 2);
-    assert_string_equal(job.contacts[1], "c1");
+    assert_int_equal(plan.hosts[1].rank_count, 2);
     for (size_t i = 0; arguments[i]; i++)
-        assert_string_equal(job.plan.apps->argv[i], arguments[i]);
-    assert_null(job.plan.apps->path);
-    assert_string_equal(job.plan.ranks[0].cpus, "0:1");
-    assert_null(job.plan.ranks[1].cpus);
-    assert_true(job.plan.stdin_rank == ORTE_STDIN_ALL);
-    orte_free_job(&job);
+        assert_string_equal(plan.apps->argv[i], arguments[i]);
+    assert_null(plan.apps->path);
+    assert_string_equal(plan.ranks[0].cpus, "0:1");
+    assert_null(plan.ranks[1].cpus);
+    assert_true(plan.stdin_rank == ORTE_STDIN_ALL);
+    orte_free_plan(&plan);
     orte_bytes_free(&bytes);
 }
 
@@ -63,15 +57,15 @@ static bool decodes(const char *data, size_t length)
     char *copy = orte_new(length, 1);
     memcpy(copy, data, length);
     struct orte_reader reader = {.at = copy, .left = length};
-    struct orte_job job;
-    orte_decode_job(&reader, &job);
-    for (uint32_t i = 0; !reader.damaged && i < job.plan.rank_count; i++) {
-        assert_true(job.plan.ranks[i].host < job.plan.host_count);
-        assert_true(job.plan.ranks[i].app < job.plan.app_count);
-        assert_non_null(job.plan.apps[job.plan.ranks[i].app].argv[0]);
+    struct orte_plan plan;
+    orte_decode_plan(&reader, 2, &plan);
+    for (uint32_t i = 0; !reader.damaged && i < plan.rank_count; i++) {
+        assert_true(plan.ranks[i].host < plan.host_count);
+        assert_true(plan.ranks[i].app < plan.app_count);
+        assert_non_null(plan.apps[plan.ranks[i].app].argv[0]);
     }
-    assert_true(reader.damaged || job.plan.stdin_rank < job.plan.rank_count);
-    orte_free_job(&job);
+    assert_true(reader.damaged || plan.stdin_rank < plan.rank_count);
+    orte_free_plan(&plan);
     free(copy);
     return !reader.damaged;
 }
@@ -92,6 +86,28 @@ static void damaged_jobs_are_harmless(void **state)
     }
     assert_true(decodes(bytes.data, bytes.length));
     orte_bytes_free(&bytes);
+}
+
+static void each_host_needs_a_contact(void **state)
+{
+    (void)state;
+    char *names[] = {"head", "fd00::1", NULL};
+    char *contacts[] = {"c0", "c1", "c2", NULL};
+    for (size_t skipped = 0; skipped < opal_count_of(contacts); skipped++) {
+        struct orte_bytes bytes = {0};
+        orte_encode_hosts(&bytes, &(struct orte_hosts){2, names, contacts + skipped});
+        struct orte_reader reader = {.at = bytes.data, .left = bytes.length};
+        struct orte_hosts hosts;
+        orte_decode_hosts(&reader, &hosts);
+        assert_int_equal(reader.damaged, skipped != 1);
+        if (!reader.damaged) {
+            assert_int_equal(hosts.count, 2);
+            assert_string_equal(hosts.names[1], "fd00::1");
+            assert_string_equal(hosts.contacts[1], "c2");
+        }
+        orte_free_hosts(&hosts);
+        orte_bytes_free(&bytes);
+    }
 }
 
 static void briefing_must_be_whole(void **state)
@@ -144,9 +160,11 @@ static void ranges_are_joined(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(job_comes_back), cmocka_unit_test(damaged_jobs_are_harmless),
-        cmocka_unit_test(briefing_must_be_whole), cmocka_unit_test(hello_is_told_from_noise),
-        cmocka_unit_test(ranges_are_joined)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(job_comes_back),
+                                       cmocka_unit_test(damaged_jobs_are_harmless),
+                                       cmocka_unit_test(briefing_must_be_whole),
+                                       cmocka_unit_test(hello_is_told_from_noise),
+                                       cmocka_unit_test(each_host_needs_a_contact),
+                                       cmocka_unit_test(ranges_are_joined)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -129,7 +129,7 @@ static bool sm_reaches(const struct btl_module *module, const void *address, siz
     if (length != sizeof other || memcmp(address, own, sizeof other) == 0)
         return false;
     memcpy(&other, address, sizeof other);
-    return other.owner.world == own->owner.world ? opal_job_is_local(other.owner.rank)
+    return other.owner.world == own->owner.world ? opal_is_local(other.owner)
                                                  : other.host == own->host;
 }
 

@@ -63,7 +63,7 @@ void link_lose(struct link *link, weft_status status, const char *format, ...)
     const int fd = release(link);
     opal_trace(channel->verbosity, 5, "oob/tcp: lost daemon %u: %s", link->name.rank, reason);
     channel->config.lost(channel->config.context, link->name, status, reason);
-    /* Last, so that a local cause is out before the peer reports the close. */
+    /* Closed last, so that the owner reports a local cause before the peer reports the close. */
     if (fd >= 0)
         close(fd);
 }

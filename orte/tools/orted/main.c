@@ -19,10 +19,9 @@ enum { BRIEFING_WAIT_MS = 60 * 1000, JOB_WAIT_SECONDS = 30 * 60 };
 static const char usage[] = "Usage: orted --release VERSION [--host-variable NAME]\n"
                             "mpirun starts this daemon on each host of a job; see orted(1).\n";
 
-/* The briefing and the job point into these. */
-static struct orte_bytes briefing_bytes, job_bytes;
+/* The briefing and the hosts point into these. */
+static struct orte_bytes briefing_bytes, hosts_bytes;
 static struct orte_briefing briefing;
-static struct orte_job job;
 static struct event *lifeline;
 
 static bool read_exactly(struct orte_bytes *bytes, size_t length)
@@ -62,26 +61,27 @@ static bool find_own_host(const char *variable)
     return orte_daemon.host > 0;
 }
 
-static void on_job(uint32_t host, struct orte_reader *message)
+static void on_hosts(uint32_t host, struct orte_reader *message)
 {
     (void)host;
-    orte_put(&job_bytes, message->at, message->left);
-    struct orte_reader reader = {.at = job_bytes.data, .left = job_bytes.length};
-    orte_decode_job(&reader, &job);
-    if (reader.damaged || orte_daemon.host >= job.plan.host_count) {
-        opal_log("the job's description is damaged");
+    orte_put(&hosts_bytes, message->at, message->left);
+    struct orte_reader reader = {.at = hosts_bytes.data, .left = hosts_bytes.length};
+    struct orte_hosts hosts;
+    orte_decode_hosts(&reader, &hosts);
+    if (reader.damaged || orte_daemon.host >= hosts.count) {
+        opal_log("the list of hosts is damaged");
         exit(ORTE_EXIT_FAILURE);
     }
     /* From now on the job does not depend on the agent's connection. */
     event_del(lifeline);
-    orte_daemon_start(&job);
+    orte_daemon_start(hosts);
 }
 
 static void on_signal(int signal)
 {
     if (signal != SIGINT && signal != SIGTERM && signal != SIGHUP)
         return;
-    if (orte_daemon.job)
+    if (orte_daemon_is_started())
         orte_fail(ORTE_EXIT_FAILURE, "the daemon on %s got signal %d (%s)",
                   orte_host_name(orte_daemon.host), signal, strsignal(signal));
     else
@@ -97,7 +97,7 @@ static void on_lifeline(evutil_socket_t fd, short what, void *unused)
 
 static int serve(void)
 {
-    static const struct orte_role role = {.handlers = {[ORTE_JOB] = on_job},
+    static const struct orte_role role = {.handlers = {[ORTE_HOSTS] = on_hosts},
                                           .signalled = on_signal};
     orte_daemon.role = &role;
     orte_daemon.terms = briefing.terms;
