@@ -64,6 +64,7 @@ include mca/btl/Makefile.inc
 include mca/btl/openib/Makefile.inc
 include mca/btl/tcp/Makefile.inc
 include mca/coll/Makefile.inc
+include mca/io/Makefile.inc
 include mca/oob/Makefile.inc
 include mca/osc/Makefile.inc
 include mca/plm/Makefile.inc

@@ -1,11 +1,11 @@
 # Checks that the includes of the given C files point only downwards:
-#   ompi, orte -> mca -> opal;  osc -> team -> coll -> pml -> btl -> rcache -> base;  oob, plm, ras -> base
+#   ompi, orte -> mca -> opal;  io -> osc -> team -> coll -> pml -> btl -> rcache -> base;  oob, plm, ras -> base
 # where a coll component may make teams too; and that nothing outside a component includes that component's headers.
 
 BEGIN {
     levels("opal mca ompi", layer)
     layer["orte"] = layer["ompi"]
-    levels("base rcache btl pml coll team osc", data_path)
+    levels("base rcache btl pml coll team osc io", data_path)
 }
 
 function levels(names, table,    list, i) {

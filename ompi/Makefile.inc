@@ -19,6 +19,8 @@ libompi_la_SOURCES = ompi/api/bodies.h \
     ompi/coll/call.c ompi/coll/call.h ompi/coll/move.c ompi/coll/reduce.c ompi/coll/reduce.h \
     ompi/datatype/build.c ompi/datatype/create.c ompi/datatype/datatype.h ompi/datatype/pack.c \
     ompi/datatype/predefined.c ompi/datatype/query.c ompi/datatype/recipe.h \
+    ompi/file/access.c ompi/file/access.h ompi/file/calls.c ompi/file/datarep.c \
+    ompi/file/datarep.h ompi/file/file.c ompi/file/file.h ompi/file/hints.c ompi/file/view.c \
     ompi/op/op.c ompi/op/op.h \
     ompi/rma/access.c ompi/rma/access.h ompi/rma/epoch.c ompi/rma/window.c ompi/rma/window.h \
     ompi/mpi_t/control.c ompi/mpi_t/mpi_t.c ompi/mpi_t/mpi_t.h ompi/mpi_t/performance.c

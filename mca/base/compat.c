@@ -18,6 +18,10 @@ static const struct mca_stand_in stand_ins[] = {
     {"coll", "libnbc", "tuned", NULL, false},
     {"coll", "self", "tuned", NULL, false},
     {"coll", "inter", "tuned", NULL, false},
+    {"io", "ompio", "posix", NULL, false},
+    {"io", "romio314", "posix", NULL, false},
+    {"io", "romio321", "posix", NULL, false},
+    {"io", "romio341", "posix", NULL, false},
     {"osc", "pt2pt", "rdma", NULL, false},
     {"osc", "ucx", "*", "Weft uses its own one-sided components", false},
 };

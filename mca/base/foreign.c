@@ -13,7 +13,7 @@ enum { NAME_LENGTH_MAX = 127 };
 #define OUR_BTLS "btl_@(openib|self|sm|tcp|vader)_"
 #define THEIR_COMPONENTS                                                                          \
     "openib|self|sm|tcp|vader|ofi|uct|usnic|smcuda|adapt|han|inter|tuned|hcoll|ucc|rdma|ucx|ob1|" \
-    "v|"                                                                                          \
+    "v|ompio|"                                                                                    \
     "rsh|ssh|slurm|tm|pbs|lsf|gridengine"
 
 #define OWN_LOGGING "Weft logs by framework, as with btl_base_verbose and plm_base_verbose"
@@ -24,7 +24,7 @@ enum { NAME_LENGTH_MAX = 127 };
 /* Parameters that can ask for something which the user would then miss. */
 static const struct mca_foreign noticed[] = {
     /* Not every name that ends so: btl_bsae_verbose is a misspelling. */
-    {"@(!(@(btl|coll|oob|osc|plm|pml|ras)_*)|*_@(" THEIR_COMPONENTS ")?(_*))_verbose", LIBRARY,
+    {"@(!(@(btl|coll|io|oob|osc|plm|pml|ras)_*)|*_@(" THEIR_COMPONENTS ")?(_*))_verbose", LIBRARY,
      OWN_LOGGING, "@(-1|0|false|none|error|stderr)"},
     {ORTE "?(progress_thread_)debug", LAUNCHER, OWN_LOGGING, "@(-1|0|false)"},
     {"@(pml|coll|osc)_monitoring_*", LIBRARY, "mpirun --report-transports counts the traffic",
@@ -128,7 +128,7 @@ static const struct mca_foreign noticed[] = {
  * A wildcard inside a component of ours would hide misspellings, so those are few and narrow. */
 static const char *const quiet[] = {
     "@(accelerator|allocator|backtrace|bml|compress|crcp|crs|dl|errmgr|ess|event|fbtl|fcoll)?(_*)",
-    "@(filem|fs|gds|grpcomm|hook|if|io|iof|memheap|memory|mpool|mtl|op|part|patcher)?(_*)",
+    "@(filem|fs|gds|grpcomm|hook|if|iof|memheap|memory|mpool|mtl|op|part|patcher)?(_*)",
     "@(psec|pstat|ptl|reachable|regx|rml|rtc|schizo|scoll|sharedfp|shmem|smsc|spml)?(_*)",
     "@(sshmem|state|atomic|threads|timer|topo|vprotocol|common|oshmem|opal)?(_*)",
     "@(memchecker|memcpy|rte|snapc|sstore|prtebacktrace|prtedl|prtereachable)?(_*)",
@@ -140,6 +140,7 @@ static const char *const quiet[] = {
     "pml_@(ucx|cm|yalla|v)_*",
     "coll_@(hcoll|ucc|fca|ml|adapt|basic|cuda|accelerator|ftagree|inter|libnbc|self|sync)_*",
     "osc_@(ucx|pt2pt)_*",
+    "io_@(ompio|romio*|base_freelist)_*",
     "@(ras_simulator|rcache_grdma|rmaps_mindist|rmaps_resilient)_*",
     "@(odls|rcache|rmaps|plm|ras)_*_priority",
     "@(coll_@(han|sm|tuned)|osc_@(rdma|sm)|pml_ob1)_priority",

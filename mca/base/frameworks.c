@@ -9,6 +9,7 @@
 #define FRAMEWORKS(X)                \
     X(btl, "transports")             \
     X(coll, "collective components") \
+    X(io, "file components")         \
     X(oob, "daemon transports")      \
     X(osc, "one-sided components")   \
     X(plm, "daemon launchers")       \

@@ -57,6 +57,9 @@ OPAL_COLD void ompi_explain(const char *format, ...) OPAL_PRINTF(1, 2);
 #define ompi_fail(code, ...) (ompi_explain(__VA_ARGS__), (code))
 #define ompi_no_memory() ompi_fail(MPI_ERR_NO_MEM, "out of memory")
 
+/* The text that this thread gave last. */
+const char *ompi_reason(void);
+
 OPAL_COLD int ompi_fail_status(weft_status status);
 
 /* The error class for a status of the layers below. */

@@ -134,6 +134,11 @@ void ompi_explain(const char *format, ...)
     va_end(arguments);
 }
 
+const char *ompi_reason(void)
+{
+    return failure.reason;
+}
+
 int ompi_fail_status(weft_status status)
 {
     switch (status) {

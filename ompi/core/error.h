@@ -7,6 +7,10 @@
 /* MPI_Error_string; false if `code` is unknown. */
 bool ompi_error_text(int code, char text[MPI_MAX_ERROR_STRING]);
 
+/* Has MPI_Error_string add `reason` to the text of that class, on this thread and until the next
+ * such call. It is for files, whose errors are returned by default. */
+void ompi_error_remember(int class, const char *reason);
+
 /* The value of the attribute MPI_LASTUSEDCODE. */
 struct ompi_attribute_value *ompi_last_used_code(void);
 
@@ -20,9 +24,6 @@ OPAL_COLD int ompi_fail_in_status(int code);
 /* Gives `error`, which goes to `errhandler`: for a call that is given a handler for the object
  * that it fails to make. */
 int ompi_blame_errhandler(MPI_Errhandler errhandler, enum ompi_kind kind, int error);
-
-/* Gives MPI_FILE_NULL its error handler. */
-int ompi_files_open(void);
 
 /* Ends the job. */
 _Noreturn void ompi_end_job(int code, const char *message);

@@ -1,4 +1,5 @@
 /* Error classes and their texts, and those that the user adds. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -150,12 +151,26 @@ bool ompi_error_text(int code, char text[MPI_MAX_ERROR_STRING])
     return entry || found;
 }
 
+static _Thread_local struct {
+    int class;
+    char reason[OPAL_REASON_MAX];
+} remembered;
+
+void ompi_error_remember(int class, const char *reason)
+{
+    remembered.class = class;
+    ompi_copy_text(remembered.reason, sizeof remembered.reason, reason);
+}
+
 int ompi_error_string(int errorcode, char *string, int *resultlen)
 {
     OMPI_REQUIRE_POINTER(string);
     OMPI_REQUIRE_POINTER(resultlen);
     OMPI_REQUIRE(ompi_error_text(errorcode, string), MPI_ERR_ARG, "errorcode %d is unknown",
                  errorcode);
+    const size_t length = strlen(string);
+    if (errorcode != MPI_SUCCESS && errorcode == remembered.class)
+        snprintf(string + length, MPI_MAX_ERROR_STRING - length, " (%.400s)", remembered.reason);
     *resultlen = (int)strlen(string);
     return MPI_SUCCESS;
 }

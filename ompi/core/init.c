@@ -14,6 +14,7 @@
 #include "ompi/core/request.h"
 #include "ompi/core/session.h"
 #include "ompi/datatype/datatype.h"
+#include "ompi/file/file.h"
 #include "ompi/p2p/buffered.h"
 #include "opal/lock.h"
 
@@ -111,6 +112,7 @@ static int open_engine(bool threads, bool is_session)
 
 static void close_engine(void)
 {
+    io_close();
     pml_worker_close(ompi_engine.worker);
     ompi_engine = (struct ompi_engine){.call = &call_without_worker};
     ompi_handles_revoke();

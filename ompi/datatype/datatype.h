@@ -114,6 +114,12 @@ OPAL_INLINE int ompi_buffer_check(const void *base, MPI_Count count, MPI_Datatyp
 MPI_Count ompi_datatype_elements_in(const struct ompi_datatype *type, size_t bytes);
 MPI_Count ompi_datatype_bytes_of(const struct ompi_datatype *type, MPI_Count elements);
 
+/* Both convert the elements at `base` that make up the first `bytes` packed bytes. */
+void ompi_external32_pack(const void *base, const struct ompi_datatype *type, size_t bytes,
+                          void *external);
+void ompi_external32_unpack(void *base, const struct ompi_datatype *type, size_t bytes,
+                            const void *external);
+
 /* For finalize, with the lock: drops the names and attributes of predefined types. */
 int ompi_datatype_finalize(void);
 

@@ -74,6 +74,7 @@ struct conversion {
 
 static void convert_scalars(struct conversion *conversion, struct scalar scalar, size_t bytes)
 {
+    bytes = opal_min(bytes, conversion->native.bytes - conversion->offset);
     while (bytes) {
         const size_t length = opal_min(bytes, CHUNK_BYTES);
         if (conversion->direction == PACK)
@@ -103,6 +104,29 @@ static void convert(struct conversion *conversion, const struct ompi_datatype *t
     for (; count; count--)
         for (size_t i = 0; (part = ompi_datatype_part(type, i, &part_count)); i++)
             convert(conversion, part, part_count);
+}
+
+static void convert_start(enum direction direction, const void *base,
+                          const struct ompi_datatype *type, size_t bytes, const void *external)
+{
+    const size_t count = bytes ? (bytes - 1) / type->layout.size + 1 : 0;
+    struct conversion conversion = {.direction = direction,
+                                    .native = opal_buffer_of(base, count, &type->layout),
+                                    .external = (unsigned char *)external};
+    conversion.native.bytes = bytes;
+    convert(&conversion, type, count);
+}
+
+void ompi_external32_pack(const void *base, const struct ompi_datatype *type, size_t bytes,
+                          void *external)
+{
+    convert_start(PACK, base, type, bytes, external);
+}
+
+void ompi_external32_unpack(void *base, const struct ompi_datatype *type, size_t bytes,
+                            const void *external)
+{
+    convert_start(UNPACK, base, type, bytes, external);
 }
 
 /* The packed side of a call. */
@@ -140,8 +164,7 @@ static int transfer(enum direction direction, const void *data, MPI_Count count,
                  (long long)position, (long long)size);
     void *packed = opal_displace(stream.base, position);
     if (stream.is_external)
-        convert(&(struct conversion){.direction = direction, .native = native, .external = packed},
-                type, (size_t)count);
+        convert_start(direction, data, type, native.bytes, packed);
     else if (direction == PACK)
         opal_buffer_pack(&native, 0, packed, bytes);
     else

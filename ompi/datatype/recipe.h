@@ -1,5 +1,6 @@
 /* A derived type keeps its constructor's arguments. The layout is built from them, decoding returns
- * them, and they give the order of the elements. Private to ompi/datatype. */
+ * them, and they give the order of the elements. Private to ompi/datatype, and to ompi/file, which
+ * builds layouts for other representations. */
 #ifndef OMPI_DATATYPE_RECIPE_H
 #define OMPI_DATATYPE_RECIPE_H
 

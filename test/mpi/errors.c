@@ -141,11 +141,7 @@ static void codes(void)
 static void unsupported(void)
 {
     char port[MPI_MAX_PORT_NAME];
-    MPI_File file;
     MPI_Comm comm;
-    FAILS(MPI_ERR_UNSUPPORTED_OPERATION,
-          MPI_File_open(WORLD, "file", MPI_MODE_RDONLY, MPI_INFO_NULL, &file));
-    FAILS(MPI_ERR_UNSUPPORTED_OPERATION, MPI_File_sync(file));
     return_errors();
     FAILS(MPI_ERR_UNSUPPORTED_OPERATION, MPI_Open_port(MPI_INFO_NULL, port));
     FAILS(MPI_ERR_UNSUPPORTED_OPERATION, MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0,
