@@ -5,6 +5,7 @@ libompi_la_SOURCES = ompi/api/bodies.h \
     ompi/api/arguments.h \
     ompi/core/attribute.c ompi/core/attribute.h ompi/core/call.h ompi/core/environment.c \
     ompi/core/environment.h ompi/core/errhandler.c ompi/core/error.h ompi/core/error_code.c \
+    ompi/core/foreign.c ompi/core/foreign.h \
     ompi/core/generalized.c ompi/core/handle.c ompi/core/handle.h ompi/core/info.c \
     ompi/core/info.h ompi/core/init.c ompi/core/init.h ompi/core/object.h ompi/core/request.c \
     ompi/core/request.h ompi/core/session.c ompi/core/session.h ompi/core/status.c \

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ompi/core/foreign.h"
 #include "opal/lock.h"
 
 /* The ABI reserves more values than it has given out, and only those given need a slot. */
@@ -117,6 +118,35 @@ void ompi_handles_revoke(void)
     opal_unlock(&handles_lock);
 }
 
+/* False if Weft cannot have made this handle, even long ago. */
+static bool may_be_own(enum ompi_kind kind, const void *handle)
+{
+    const uintptr_t value = (uintptr_t)handle, index = value % OMPI_HANDLE_LIMIT;
+    if (ompi_handle_is_predefined(handle))
+        return value >= (uintptr_t)MPI_OP_NULL;
+    struct ompi_table *table = kind == OMPI_REQUEST ? &ompi_request_handles : &ompi_handles;
+    const struct ompi_slots *slots = atomic_load_explicit(&table->slots, memory_order_acquire);
+    return value >= OMPI_HANDLE_LIMIT && value <= INT_MAX && index <= slots->mask &&
+           index >= (kind == OMPI_REQUEST ? 1 : FIRST_FREE_INDEX) && slots->at[index].handle != 0;
+}
+
+/* Explains a handle that seems to be another library's; false if nothing suggests so. */
+static bool explain_foreign(const void *handle, const char *name)
+{
+    static const char remedy[] = "rebuild every part of the program with Weft's mpicc or mpifort";
+    const unsigned long value = (uintptr_t)handle;
+    const char *library = ompi_foreign_library();
+    if (library)
+        ompi_explain(
+            "%s (%#lx) seems to be a handle of another MPI library in this process, %s; %s", name,
+            value, library, remedy);
+    else if (ompi_is_mpich_constant(handle))
+        ompi_explain("%s (%#lx) seems to be a handle of another MPI library, MPICH or one of its "
+                     "family; %s",
+                     name, value, remedy);
+    return library || ompi_is_mpich_constant(handle);
+}
+
 void ompi_explain_handle(enum ompi_kind kind, const void *handle, const char *name)
 {
     static const struct {
@@ -135,6 +165,8 @@ void ompi_explain_handle(enum ompi_kind kind, const void *handle, const char *na
         [OMPI_SESSION] = {"session", "MPI_SESSION_NULL", MPI_SESSION_NULL},
         [OMPI_WIN] = {"window", "MPI_WIN_NULL", MPI_WIN_NULL},
     };
+    if (!may_be_own(kind, handle) && explain_foreign(handle, name))
+        return;
     if (handle == kinds[kind].null)
         ompi_explain("%s is %s", name, kinds[kind].null_name);
     else if (kind == OMPI_COMM && ompi_handle_find(OMPI_PENDING_COMM, handle))
@@ -144,6 +176,10 @@ void ompi_explain_handle(enum ompi_kind kind, const void *handle, const char *na
                  ? kind != OMPI_INFO && kind != OMPI_ERRHANDLER
                  : kind == OMPI_COMM && (handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF))
         ompi_explain("%s is used before MPI_Init or after MPI_Finalize", name);
+    else if (!handle && kind == OMPI_COMM)
+        ompi_explain("%s is 0: it was never set, or is the Fortran MPI_COMM_WORLD of another MPI "
+                     "library, Open MPI",
+                     name);
     else
         ompi_explain("%s (%#lx) is not a valid %s; was it freed, or never set?", name,
                      (unsigned long)(uintptr_t)handle, kinds[kind].noun);

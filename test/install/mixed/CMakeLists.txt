@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.13)
+project(sums C Fortran)
+find_package(MPI REQUIRED)
+message(STATUS "Interfaces: ${MPI_Fortran_HAVE_F77_HEADER} ${MPI_Fortran_HAVE_F90_MODULE} ${MPI_Fortran_HAVE_F08_MODULE}")
+add_executable(sums main.c sums.f90)
+target_link_libraries(sums MPI::MPI_C MPI::MPI_Fortran)
