@@ -4,6 +4,7 @@ libweft_core_la_SOURCES += \
     mca/pml/bulk.c mca/pml/bulk.h \
     mca/pml/component.c mca/pml/component.h \
     mca/pml/connect.c mca/pml/connect.h \
+    mca/pml/context.h \
     mca/pml/credit.c mca/pml/credit.h \
     mca/pml/engine.c mca/pml/engine.h \
     mca/pml/flush.c mca/pml/flush.h \

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "mca/pml/bulk.h"
+#include "mca/pml/context.h"
 #include "mca/pml/flush.h"
 #include "mca/pml/receive.h"
 #include "mca/pml/send.h"
@@ -123,6 +124,42 @@ static bool wants_more(const struct pml_engine *engine)
     return !engine->awaited || !engine->awaited->is_done;
 }
 
+/* Whether its team has been destroyed, so that no further receive will be posted. */
+static bool is_abandoned(struct pml_queue *queue)
+{
+    return !pml_queues_of(queue)->team && (queue->context & PML_CONTEXT_AGREED);
+}
+
+/* For a message that no probe has claimed. Abandoned queues go with the last thing in them. */
+static void discard_unclaimed(struct pml_engine *engine, struct pml_message *message)
+{
+    struct pml_queue *queue = message->queue;
+    pml_discard_message(engine, message);
+    if (is_abandoned(queue))
+        pml_queues_release(&engine->matcher, pml_queues_of(queue));
+}
+
+/* The last byte of an unexpected message has come. */
+static void drop_if_too_late(struct pml_engine *engine, struct pml_message *message)
+{
+    if (message->queue && opal_unlikely(is_abandoned(message->queue)))
+        discard_unclaimed(engine, message);
+}
+
+/* An offer stays, since its sender may yet recall it. */
+void pml_abandon_queues(struct pml_engine *engine, struct pml_queues *queues)
+{
+    queues->team = NULL;
+    for (int channel = 0; channel < PML_CHANNELS && is_abandoned(queues->channels); channel++) {
+        opal_list_for_each (link, &queues->channels[channel].arrivals) {
+            struct pml_message *message = opal_container_of(link, struct pml_message, order);
+            if (!message->is_offer && message->arrived == message->length)
+                pml_discard_message(engine, message);
+        }
+    }
+    pml_queues_release(&engine->matcher, queues);
+}
+
 OPAL_NOINLINE static bool keep_eager(struct pml_peer *peer, struct btl_envelope envelope,
                                      const void *body)
 {
@@ -131,6 +168,7 @@ OPAL_NOINLINE static bool keep_eager(struct pml_peer *peer, struct btl_envelope 
     if (message) {
         opal_copy(message->data, body, length);
         message->arrived = length;
+        drop_if_too_late(peer->engine, message);
     }
     return wants_more(peer->engine);
 }
@@ -167,8 +205,10 @@ static void on_more(struct pml_peer *peer, const void *body, size_t length)
     } else if (message && length <= message->length - message->arrived) {
         opal_copy(message->data + message->arrived, body, length);
         message->arrived += length;
-        if (message->arrived == message->length)
+        if (message->arrived == message->length) {
             peer->filling_message = NULL;
+            drop_if_too_late(peer->engine, message);
+        }
     } else {
         violation(peer, "more bytes than it announced");
     }
@@ -230,7 +270,7 @@ static void on_recall(struct pml_peer *peer, uint64_t send_id)
     opal_list_for_each (link, &peer->offers) {
         struct pml_message *message = message_of_offer(link);
         if (message->queue && kept_offer_of(message)->offer.send_id == send_id) {
-            pml_discard_message(peer->engine, message);
+            discard_unclaimed(peer->engine, message);
             pml_send_control(peer, PML_RECALLED, send_id);
             return;
         }

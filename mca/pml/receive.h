@@ -27,6 +27,9 @@ void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
 /* Frees an unexpected message that nobody is to receive, and which is whole or an offer. */
 void pml_discard_message(struct pml_engine *engine, struct pml_message *message);
 
+/* Parts the queues from their team, and drops the messages that nobody can receive any more. */
+void pml_abandon_queues(struct pml_engine *engine, struct pml_queues *queues);
+
 /* Forgets the messages of a failed peer that can no longer be had whole. */
 void pml_drop_partial_messages(struct pml_peer *peer);
 

@@ -1,7 +1,7 @@
 /* A team's life, and its error state. */
 #include <stdlib.h>
 
-#include "mca/pml/request.h"
+#include "mca/pml/receive.h"
 
 static weft_status create(struct pml_team shape, struct pml_team **team)
 {
@@ -68,7 +68,7 @@ weft_status pml_team_copy(const struct pml_team *original, uint32_t context, str
 
 void pml_team_destroy(struct pml_team *team)
 {
-    pml_queues_release(&pml_engine_of(team->worker)->matcher, team->queues);
+    pml_abandon_queues(pml_engine_of(team->worker), team->queues);
     if (team->layout && --team->layout->references == 0)
         free(team->layout);
     pml_group_release(team->targets);

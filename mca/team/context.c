@@ -2,11 +2,10 @@
 
 #include <stdlib.h>
 
+#include "mca/pml/context.h"
 #include "opal/clock.h"
 
 enum { CONTEXTS_PER_TEAM = 2 * PML_CHANNELS };
-
-#define BOOTSTRAP_BIT (UINT32_C(1) << 31)
 
 /* A vote is one of these above a random salt. The least vote wins, and its salt gives all members
  * the same next candidate. */
@@ -30,16 +29,15 @@ static uint64_t mix(uint64_t value)
 
 uint32_t team_bootstrap_context(const void *bytes, size_t length)
 {
-    return ((uint32_t)opal_digest(bytes, length) | BOOTSTRAP_BIT) / CONTEXTS_PER_TEAM *
-           CONTEXTS_PER_TEAM;
+    /* The lowest ones are for the predefined teams. */
+    const uint32_t reserved = PML_CONTEXT_SELF / CONTEXTS_PER_TEAM + 1;
+    const uint32_t choices = PML_CONTEXT_AGREED / CONTEXTS_PER_TEAM - reserved;
+    return (reserved + (uint32_t)(opal_digest(bytes, length) % choices)) * CONTEXTS_PER_TEAM;
 }
 
 static uint32_t candidate_from(uint64_t seed)
 {
-    /* The lowest ones are for the predefined teams. */
-    const uint32_t reserved = PML_CONTEXT_SELF / CONTEXTS_PER_TEAM + 1;
-    const uint32_t choices = BOOTSTRAP_BIT / CONTEXTS_PER_TEAM - reserved;
-    return (reserved + (uint32_t)(mix(seed) % choices)) * CONTEXTS_PER_TEAM;
+    return ((uint32_t)mix(seed) | PML_CONTEXT_AGREED) / CONTEXTS_PER_TEAM * CONTEXTS_PER_TEAM;
 }
 
 static uint32_t first_candidate(struct pml_team *parent)
@@ -230,10 +228,11 @@ weft_status team_idup(struct pml_team *parent, struct pml_team **team, struct pm
 {
     struct duplication *duplication = malloc(sizeof *duplication);
     if (duplication)
-        *duplication = (struct duplication){.agreement = {parent, team_shape_of(parent)},
-                                            .voted.callback = on_voted,
-                                            .team = team,
-                                            .done = done};
+        *duplication =
+            (struct duplication){.agreement = {.parent = parent, .shape = team_shape_of(parent)},
+                                 .voted.callback = on_voted,
+                                 .team = team,
+                                 .done = done};
     if (!duplication || plan_vote(&duplication->agreement, &duplication->schedule) != WEFT_OK) {
         coll_abort_for_memory(parent->size + pml_team_is_inter(parent));
         free(duplication);
