@@ -142,6 +142,60 @@ static void categories(void)
     MPI_T_cvar_get_info(members[0], NULL, NULL, NULL, NULL, &choices, NULL, NULL, NULL, NULL);
     CHECK(!MPI_T_enum_get_item(choices, 4, &ring, name, &(int){sizeof name}));
     CHECK(ring == 4 && !strcmp(name, "ring"));
+    CHECK(!MPI_T_enum_get_info(choices, &count, name, &(int){sizeof name}));
+    CHECK(count > ring && !strcmp(name, "coll_tuned_allreduce_algorithm"));
+    FAILS(MPI_T_ERR_INVALID_INDEX, MPI_T_enum_get_item(choices, count, &ring, NULL, NULL));
+    MPI_T_finalize();
+}
+
+/* Every counter is in one category, and is found again by its name. */
+static void counters(void)
+{
+    char name[NAME_MAX_LENGTH];
+    int category_count, total, before, after, count, members[64], found, class;
+    begin_tools();
+    MPI_T_category_changed(&before);
+    MPI_T_category_get_num(&category_count);
+    MPI_T_pvar_get_num(&total);
+    CHECK(total > 0);
+    for (int category = 0; category < category_count; category++) {
+        MPI_T_category_get_info(category, NULL, NULL, NULL, NULL, NULL, &count, NULL);
+        CHECK(count <= COUNT_OF(members) && !MPI_T_category_get_pvars(category, count, members));
+        for (int i = 0; i < count; i++, total--) {
+            MPI_T_pvar_get_info(members[i], name, &(int){sizeof name}, NULL, &class, NULL, NULL,
+                                NULL, NULL, NULL, NULL, NULL, NULL);
+            CHECK(!MPI_T_pvar_get_index(name, class, &found) && found == members[i]);
+        }
+    }
+    CHECK(total == 0 && !MPI_T_category_changed(&after) && after == before);
+    FAILS(MPI_T_ERR_INVALID_INDEX, MPI_T_category_get_categories(category_count, 1, members));
+
+    MPI_T_pvar_session session;
+    unsigned long long value;
+    MPI_T_pvar_session_create(&session);
+    MPI_T_pvar_handle counter = counter_named(session, "pml_sm_messages_sent");
+    MPI_T_pvar_write(session, counter, &(unsigned long long){42});
+    CHECK(!MPI_T_pvar_readreset(session, counter, &value) && value == 42);
+    CHECK(reading(session, counter) == 0);
+    CHECK(!MPI_T_pvar_handle_free(session, &counter) && counter == MPI_T_PVAR_HANDLE_NULL);
+    MPI_T_pvar_session_free(&session);
+    MPI_T_finalize();
+}
+
+/* There are none, so every index, name and handle is refused. */
+static void events(void)
+{
+    int count = -1;
+    begin_tools();
+    CHECK(!MPI_T_event_get_num(&count) && count == 0);
+    CHECK(!MPI_T_source_get_num(&count) && count == 0);
+    CHECK(!MPI_T_category_get_num_events(0, &count) && count == 0);
+    CHECK(!MPI_T_category_get_events(0, 0, NULL));
+    FAILS(MPI_T_ERR_INVALID_NAME, MPI_T_event_get_index("any", &count));
+    FAILS(MPI_T_ERR_INVALID_INDEX, MPI_T_source_get_timestamp(0, &(MPI_Count){0}));
+    FAILS(MPI_T_ERR_INVALID_INDEX, MPI_T_event_get_info(0, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+                                                        NULL, NULL, NULL, NULL));
+    FAILS(MPI_T_ERR_INVALID_HANDLE, MPI_T_event_handle_free(NULL, NULL, NULL));
     MPI_T_finalize();
 }
 
@@ -151,6 +205,8 @@ int main(int argc, char **argv)
                                              {"listing", listing},
                                              {"steering", steering},
                                              {"categories", categories},
+                                             {"counters", counters},
+                                             {"events", events},
                                              {0}};
     return run_bare_case(cases, argc, argv);
 }
