@@ -12,7 +12,7 @@
 enum osc_flavor { OSC_CREATE, OSC_ALLOCATE, OSC_SHARED, OSC_DYNAMIC };
 
 /* What each member asks for. */
-struct osc_offer {
+struct osc_part_spec {
     void *base; /* for OSC_CREATE */
     size_t size, unit;
     bool allows_gaps; /* in OSC_SHARED, between the members' parts */
@@ -90,7 +90,7 @@ struct osc_ops {
     /* Collective. `draft` has all but `others` and `parts`, and is copied. The component retains
      * its team or puts in another, and sets `own.base` if it allocates. All members get the same
      * result, which is WEFT_ERR_UNSUPPORTED to leave the window to the next component. */
-    weft_status (*create)(const struct osc_window *draft, const struct osc_offer *offer,
+    weft_status (*create)(const struct osc_window *draft, const struct osc_part_spec *spec,
                           struct osc_window **window);
     /* Collective. Frees what the component made, and so `window`, whatever the result. */
     weft_status (*destroy)(struct osc_window *window);
@@ -118,7 +118,8 @@ struct osc_ops {
 
 /* Both are collective. WEFT_ERR_UNSUPPORTED if no component can make such a window. */
 OPAL_API weft_status osc_window_create(struct pml_team *team, enum osc_flavor flavor,
-                                       const struct osc_offer *offer, struct osc_window **window);
+                                       const struct osc_part_spec *spec,
+                                       struct osc_window **window);
 OPAL_API weft_status osc_window_destroy(struct osc_window *window);
 
 /* WEFT_ERR_INVALID if the memory overlaps some that is attached; WEFT_ERR_NOT_FOUND if none starts

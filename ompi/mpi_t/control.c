@@ -60,14 +60,14 @@ int ompi_t_cvar_get_info(int cvar_index, char *name, int *name_len, int *verbosi
     const struct mca_param *param = param_at(cvar_index);
     if (!param)
         return MPI_T_ERR_INVALID_INDEX;
-    ompi_tool_offer_text(param->name, name, name_len);
-    ompi_tool_offer_text(param->help, desc, desc_len);
-    OMPI_TOOL_OFFER(
+    ompi_tool_store_text(param->name, name, name_len);
+    ompi_tool_store_text(param->help, desc, desc_len);
+    OMPI_TOOL_STORE(
         verbosity, verbosities[opal_min((size_t)param->level - 1, opal_count_of(verbosities) - 1)]);
-    OMPI_TOOL_OFFER(datatype, types[param->type]);
-    OMPI_TOOL_OFFER(enumtype, ompi_handle_from_int(param->type == MCA_ENUM ? cvar_index + 1 : 0));
-    OMPI_TOOL_OFFER(bind, MPI_T_BIND_NO_OBJECT);
-    OMPI_TOOL_OFFER(scope, MPI_T_SCOPE_ALL_EQ);
+    OMPI_TOOL_STORE(datatype, types[param->type]);
+    OMPI_TOOL_STORE(enumtype, ompi_handle_from_int(param->type == MCA_ENUM ? cvar_index + 1 : 0));
+    OMPI_TOOL_STORE(bind, MPI_T_BIND_NO_OBJECT);
+    OMPI_TOOL_STORE(scope, MPI_T_SCOPE_ALL_EQ);
     return MPI_SUCCESS;
 }
 
@@ -92,8 +92,8 @@ int ompi_t_enum_get_info(MPI_T_enum enumtype, int *num, char *name, int *name_le
     const struct mca_param *param = enumerated(enumtype);
     if (!param)
         return MPI_T_ERR_INVALID_HANDLE;
-    ompi_tool_offer_text(param->name, name, name_len);
-    OMPI_TOOL_OFFER(num, count_choices(param));
+    ompi_tool_store_text(param->name, name, name_len);
+    OMPI_TOOL_STORE(num, count_choices(param));
     return MPI_SUCCESS;
 }
 
@@ -104,8 +104,8 @@ int ompi_t_enum_get_item(MPI_T_enum enumtype, int index, int *value, char *name,
         return MPI_T_ERR_INVALID_HANDLE;
     if (index < 0 || index >= count_choices(param))
         return MPI_T_ERR_INVALID_INDEX;
-    ompi_tool_offer_text(param->choices[index], name, name_len);
-    OMPI_TOOL_OFFER(value, index);
+    ompi_tool_store_text(param->choices[index], name, name_len);
+    OMPI_TOOL_STORE(value, index);
     return MPI_SUCCESS;
 }
 

@@ -21,7 +21,7 @@ void ompi_tool_leave(void)
     opal_unlock(&lock);
 }
 
-void ompi_tool_offer_text(const char *text, char *buffer, int *size)
+void ompi_tool_store_text(const char *text, char *buffer, int *size)
 {
     if (!size)
         return;
@@ -33,7 +33,7 @@ void ompi_tool_offer_text(const char *text, char *buffer, int *size)
 
 int ompi_tool_give(int *result, int value)
 {
-    OMPI_TOOL_OFFER(result, value);
+    OMPI_TOOL_STORE(result, value);
     return result ? MPI_SUCCESS : MPI_T_ERR_INVALID;
 }
 
@@ -45,7 +45,7 @@ int ompi_t_init_thread(int required, int *provided)
         ompi_tool_enter() == MPI_SUCCESS || (mca_init() == WEFT_OK && mca_load_all() == WEFT_OK);
     users += is_ready;
     ompi_tool_leave();
-    OMPI_TOOL_OFFER(provided, required);
+    OMPI_TOOL_STORE(provided, required);
     return is_ready ? MPI_SUCCESS : MPI_T_ERR_CANNOT_INIT;
 }
 
@@ -124,11 +124,11 @@ int ompi_t_category_get_info(int cat_index, char *name, int *name_len, char *des
     struct category category;
     if (!category_at(cat_index, &category))
         return MPI_T_ERR_INVALID_INDEX;
-    ompi_tool_offer_text(category.name, name, name_len);
-    ompi_tool_offer_text(category.description, desc, desc_len);
-    OMPI_TOOL_OFFER(num_cvars, collect(&category, ompi_cvar_owner, 0, NULL));
-    OMPI_TOOL_OFFER(num_pvars, collect(&category, ompi_pvar_owner, 0, NULL));
-    OMPI_TOOL_OFFER(num_categories, 0);
+    ompi_tool_store_text(category.name, name, name_len);
+    ompi_tool_store_text(category.description, desc, desc_len);
+    OMPI_TOOL_STORE(num_cvars, collect(&category, ompi_cvar_owner, 0, NULL));
+    OMPI_TOOL_STORE(num_pvars, collect(&category, ompi_pvar_owner, 0, NULL));
+    OMPI_TOOL_STORE(num_categories, 0);
     return MPI_SUCCESS;
 }
 

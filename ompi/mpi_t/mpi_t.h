@@ -11,8 +11,8 @@ int ompi_tool_enter(void);
 void ompi_tool_leave(void);
 
 /* Results that the caller may decline with NULL. */
-#define OMPI_TOOL_OFFER(pointer, value) ((pointer) ? (void)(*(pointer) = (value)) : (void)0)
-void ompi_tool_offer_text(const char *text, char *buffer, int *size);
+#define OMPI_TOOL_STORE(pointer, value) ((pointer) ? (void)(*(pointer) = (value)) : (void)0)
+void ompi_tool_store_text(const char *text, char *buffer, int *size);
 
 /* A result that it must take. */
 int ompi_tool_give(int *result, int value);

@@ -25,7 +25,7 @@ static const struct mca_counter *counter_at(int index, const struct mca_componen
         const struct mca_counter *counter = info.component ? info.component->counters : NULL;
         for (; counter && counter->name; counter++) {
             if (index-- == 0) {
-                OMPI_TOOL_OFFER(owner, info.component);
+                OMPI_TOOL_STORE(owner, info.component);
                 return counter;
             }
         }
@@ -68,16 +68,16 @@ int ompi_t_pvar_get_info(int pvar_index, char *name, int *name_len, int *verbosi
     const struct mca_counter *counter = counter_at(pvar_index, NULL);
     if (!counter)
         return MPI_T_ERR_INVALID_INDEX;
-    ompi_tool_offer_text(counter->name, name, name_len);
-    ompi_tool_offer_text(counter->help, desc, desc_len);
-    OMPI_TOOL_OFFER(verbosity, MPI_T_VERBOSITY_USER_BASIC);
-    OMPI_TOOL_OFFER(var_class, MPI_T_PVAR_CLASS_COUNTER);
-    OMPI_TOOL_OFFER(datatype, MPI_UNSIGNED_LONG_LONG);
-    OMPI_TOOL_OFFER(enumtype, MPI_T_ENUM_NULL);
-    OMPI_TOOL_OFFER(bind, MPI_T_BIND_NO_OBJECT);
-    OMPI_TOOL_OFFER(readonly, false);
-    OMPI_TOOL_OFFER(continuous, false);
-    OMPI_TOOL_OFFER(atomic, true);
+    ompi_tool_store_text(counter->name, name, name_len);
+    ompi_tool_store_text(counter->help, desc, desc_len);
+    OMPI_TOOL_STORE(verbosity, MPI_T_VERBOSITY_USER_BASIC);
+    OMPI_TOOL_STORE(var_class, MPI_T_PVAR_CLASS_COUNTER);
+    OMPI_TOOL_STORE(datatype, MPI_UNSIGNED_LONG_LONG);
+    OMPI_TOOL_STORE(enumtype, MPI_T_ENUM_NULL);
+    OMPI_TOOL_STORE(bind, MPI_T_BIND_NO_OBJECT);
+    OMPI_TOOL_STORE(readonly, false);
+    OMPI_TOOL_STORE(continuous, false);
+    OMPI_TOOL_STORE(atomic, true);
     return MPI_SUCCESS;
 }
 

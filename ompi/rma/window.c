@@ -58,13 +58,13 @@ static void predefine_attributes(struct ompi_win *window, MPI_Aint size, MPI_Ain
 }
 
 static int open_window(struct ompi_win *window, struct pml_team *team, enum osc_flavor flavor,
-                       struct osc_offer offer, MPI_Info info)
+                       struct osc_part_spec spec, MPI_Info info)
 {
     window->size = team->size;
     window->exposed_to = -1;
     OMPI_TRY(take_hints(window, info));
-    offer.allows_gaps = ompi_info_is_true(&window->hints, "alloc_shared_noncontig");
-    const weft_status status = osc_window_create(team, flavor, &offer, &window->osc);
+    spec.allows_gaps = ompi_info_is_true(&window->hints, "alloc_shared_noncontig");
+    const weft_status status = osc_window_create(team, flavor, &spec, &window->osc);
     OMPI_REQUIRE(status != WEFT_ERR_UNSUPPORTED || flavor != OSC_SHARED, MPI_ERR_RMA_SHARED,
                  "the ranks of comm cannot share this memory; they must be on one host, with "
                  "osc/sm allowed");
@@ -95,9 +95,9 @@ static int create(enum osc_flavor flavor, void *memory, MPI_Aint size, MPI_Aint 
         return ompi_no_memory();
     }
     window->session = communicator->session;
-    const struct osc_offer offer = {
+    const struct osc_part_spec spec = {
         .base = allocates ? NULL : memory, .size = (size_t)size, .unit = (size_t)disp_unit};
-    error = open_window(window, team, flavor, offer, info);
+    error = open_window(window, team, flavor, spec, info);
     if (error) {
         ompi_object_close(&window->object);
         return error;

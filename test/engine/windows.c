@@ -28,9 +28,9 @@ static void check_that(bool is_true, const char *text, int line)
 static struct osc_window *open_window(struct pml_team *team, enum osc_flavor flavor, size_t size)
 {
     static char part[BYTES];
-    const struct osc_offer offer = {.base = part, .size = size, .unit = 1};
+    const struct osc_part_spec spec = {.base = part, .size = size, .unit = 1};
     struct osc_window *window;
-    CHECK(osc_window_create(team, flavor, &offer, &window) == WEFT_OK);
+    CHECK(osc_window_create(team, flavor, &spec, &window) == WEFT_OK);
     return window;
 }
 

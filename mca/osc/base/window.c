@@ -10,22 +10,22 @@
 static struct mca_selection selection;
 
 weft_status osc_window_create(struct pml_team *team, enum osc_flavor flavor,
-                              const struct osc_offer *offer, struct osc_window **window)
+                              const struct osc_part_spec *spec, struct osc_window **window)
 {
     weft_status status = selection.count ? WEFT_OK : mca_select("osc", &selection);
     if (status != WEFT_OK)
         return status;
     struct osc_window draft = {.flavor = flavor,
                                .team = team,
-                               .own = {.base = offer->base,
-                                       .size = flavor == OSC_DYNAMIC ? PTRDIFF_MAX : offer->size,
-                                       .unit = offer->unit,
+                               .own = {.base = spec->base,
+                                       .size = flavor == OSC_DYNAMIC ? PTRDIFF_MAX : spec->size,
+                                       .unit = spec->unit,
                                        .is_mapped = true}};
     status = WEFT_ERR_UNSUPPORTED;
     for (size_t i = 0; i < selection.count && status == WEFT_ERR_UNSUPPORTED; i++) {
         const struct mca_component *component = selection.components[i];
         draft.ops = component->ops;
-        status = draft.ops->create(&draft, offer, window);
+        status = draft.ops->create(&draft, spec, window);
         if (status == WEFT_OK)
             opal_trace(mca_verbosity("osc"), 1, "a window of %d ranks uses osc/%s", team->size,
                        component->name);

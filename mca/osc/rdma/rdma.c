@@ -128,10 +128,10 @@ static weft_status learn_parts(struct pml_team *team, struct rdma_window *window
 }
 
 /* The collectives run on the parent, whose module is more likely to be set up already. */
-static weft_status create(const struct osc_window *draft, const struct osc_offer *offer,
+static weft_status create(const struct osc_window *draft, const struct osc_part_spec *spec,
                           struct osc_window **made)
 {
-    (void)offer;
+    (void)spec;
     if (draft->flavor == OSC_SHARED && draft->team->size > 1)
         return WEFT_ERR_UNSUPPORTED;
     struct pml_team *team;

@@ -41,7 +41,7 @@ static weft_status flush(struct osc_window *base, int rank, bool is_local)
 }
 
 /* Gives the segment's size, or 0 if that overflows. With a `segment` it also sets the addresses. */
-static size_t lay_out(struct sm_window *window, const struct osc_offer *offers, char *segment)
+static size_t lay_out(struct sm_window *window, const struct osc_part_spec *specs, char *segment)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE), members = (size_t)window->base.team->size;
     const size_t posts = sizeof(struct sm_header) + members * sizeof(struct sm_member);
@@ -49,12 +49,12 @@ static size_t lay_out(struct sm_window *window, const struct osc_offer *offers, 
         opal_align_up(posts + members * sm_row_words((int)members) * sizeof(uint64_t), page);
     bool has_gaps = true;
     for (size_t i = 0; i < members; i++)
-        has_gaps &= window->base.flavor == OSC_ALLOCATE || offers[i].allows_gaps;
+        has_gaps &= window->base.flavor == OSC_ALLOCATE || specs[i].allows_gaps;
     for (size_t i = 0; i < members; i++) {
-        const size_t size = offers[i].size;
+        const size_t size = specs[i].size;
         if (segment)
             window->parts[i] = (struct osc_part){has_gaps && size == 0 ? NULL : segment + end, size,
-                                                 offers[i].unit, true};
+                                                 specs[i].unit, true};
         if (end > PTRDIFF_MAX || size > PTRDIFF_MAX - end)
             return 0;
         end = opal_align_up(end + size, has_gaps ? page : 1);
@@ -69,17 +69,17 @@ static size_t lay_out(struct sm_window *window, const struct osc_offer *offers, 
     return end;
 }
 
-static weft_status map_parts(struct sm_window *window, const struct osc_offer *own,
-                             struct osc_offer *offers)
+static weft_status map_parts(struct sm_window *window, const struct osc_part_spec *own,
+                             struct osc_part_spec *specs)
 {
     struct pml_team *team = window->base.team;
-    weft_status status = coll_allgather_bytes(team, own, offers, sizeof *own);
+    weft_status status = coll_allgather_bytes(team, own, specs, sizeof *own);
     if (status != WEFT_OK)
         return status;
-    const size_t size = lay_out(window, offers, NULL);
+    const size_t size = lay_out(window, specs, NULL);
     status = size ? coll_share_segment(team, &window->segment, size) : WEFT_ERR_NO_MEMORY;
     if (status == WEFT_OK)
-        lay_out(window, offers, window->segment.base);
+        lay_out(window, specs, window->segment.base);
     return status;
 }
 
@@ -100,24 +100,24 @@ static bool suits(const struct osc_window *draft)
            (draft->team->size == 1 || pml_team_shares_memory(draft->team));
 }
 
-static weft_status create(const struct osc_window *draft, const struct osc_offer *offer,
+static weft_status create(const struct osc_window *draft, const struct osc_part_spec *spec,
                           struct osc_window **made)
 {
     if (!suits(draft))
         return WEFT_ERR_UNSUPPORTED;
     const size_t members = (size_t)draft->team->size;
     struct sm_window *window = calloc(1, sizeof *window + members * sizeof *window->parts);
-    struct osc_offer *offers = malloc(members * sizeof *offers);
-    if (!window || !offers) {
+    struct osc_part_spec *specs = malloc(members * sizeof *specs);
+    if (!window || !specs) {
         coll_abort_for_memory(draft->team->size);
         free(window);
-        free(offers);
+        free(specs);
         return WEFT_ERR_NO_MEMORY;
     }
     window->base = *draft;
     coll_team_retain(draft->team);
-    const weft_status status = map_parts(window, offer, offers);
-    free(offers);
+    const weft_status status = map_parts(window, spec, specs);
+    free(specs);
     if (status == WEFT_OK)
         *made = &window->base;
     else
