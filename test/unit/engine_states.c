@@ -87,31 +87,31 @@ static void a_buffer_is_released_when_retired_and_idle(void **state)
 
 static void matching_agrees_with_a_plain_list(void **state)
 {
-    enum { COUNT = 3000 };
+    enum { COUNT = 4000 };
     static struct pml_request receives[COUNT];
     static bool is_posted[COUNT];
     (void)state;
     struct pml_matcher matcher;
     assert_int_equal(pml_matcher_init(&matcher), WEFT_OK);
     for (size_t i = 0; i < COUNT; i++) {
-        receives[i] = (struct pml_request){.context = below(2),
-                                           .word = below(300),
-                                           .mask = below(20) ? PML_EXACT : below(512),
+        receives[i] = (struct pml_request){.context = below(40) * 64,
+                                           .word = below(30),
+                                           .mask = below(20) ? PML_EXACT : below(32),
                                            .sequence = i};
-        pml_match_post(&matcher, &receives[i]);
+        pml_match_post(pml_queue_get(&matcher, receives[i].context), &receives[i]);
         is_posted[i] = true;
     }
     for (size_t round = 0; round < 2 * COUNT; round++) {
-        const uint32_t context = below(2);
-        const uint64_t word = below(300);
+        const uint32_t context = below(40) * 64;
+        struct pml_queue *queue = pml_queue_find(&matcher, context);
+        const uint64_t word = below(30);
         size_t i = 0;
         while (i < COUNT && !(is_posted[i] && receives[i].context == context &&
                               ((receives[i].word ^ word) & receives[i].mask) == 0))
             i++;
-        assert_ptr_equal(pml_match_receive(&matcher, context, word),
-                         i < COUNT ? &receives[i] : NULL);
+        assert_ptr_equal(pml_match_receive(queue, word), i < COUNT ? &receives[i] : NULL);
         if (i < COUNT) {
-            pml_match_unpost(&matcher, &receives[i]);
+            pml_match_unpost(queue, &receives[i]);
             is_posted[i] = false;
         }
     }
