@@ -83,8 +83,9 @@ int ompi_cart_create(MPI_Comm comm_old, int ndims, const int dims[], const int p
     OMPI_TRY(check_grid(parent, ndims, dims, periods, &size));
     const int rank = parent->rank;
     if (rank >= size)
-        return ompi_topology_install(parent, MPI_UNDEFINED, NULL, comm_cart);
-    return ompi_topology_install(parent, 0, make_grid(ndims, dims, periods, NULL, rank), comm_cart);
+        return ompi_topology_install(parent, size, NULL, comm_cart);
+    return ompi_topology_install(parent, size, make_grid(ndims, dims, periods, NULL, rank),
+                                 comm_cart);
 }
 
 int ompi_cart_map(MPI_Comm comm, int ndims, const int dims[], const int periods[], int *newrank)
@@ -109,7 +110,7 @@ int ompi_cart_sub(MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm)
         int *index = remain_dims[i] ? &rank : &color;
         *index = *index * grid->cart.dims[i] + coordinate_of(grid, grid->rank, i);
     }
-    return ompi_topology_install(
+    return ompi_topology_install_by_color(
         parent, color,
         make_grid(grid->cart.ndims, grid->cart.dims, grid->cart.periods, remain_dims, rank),
         newcomm);

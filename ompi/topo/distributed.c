@@ -79,7 +79,7 @@ int ompi_dist_graph_create_adjacent(MPI_Comm comm_old, int indegree, const int s
         copy_ends(&in, graph->sources, graph->distributed.source_weights);
         copy_ends(&out, graph->destinations, graph->distributed.destination_weights);
     }
-    return ompi_topology_install(parent, 0, graph, comm_dist_graph);
+    return ompi_topology_install(parent, parent->peers, graph, comm_dist_graph);
 }
 
 /* Any rank may name any edge, so each is sent to both of its ends. */
@@ -216,8 +216,8 @@ int ompi_dist_graph_create(MPI_Comm comm_old, int n, const int sources[], const 
     struct edge_buffer out = {0}, in = {0};
     int error = exchange_edges(parent->team, &list, &out, &in);
     if (!error)
-        error = ompi_topology_install(parent, 0, graph_of(&in, ends->weights != MPI_UNWEIGHTED),
-                                      comm_dist_graph);
+        error = ompi_topology_install(
+            parent, parent->peers, graph_of(&in, ends->weights != MPI_UNWEIGHTED), comm_dist_graph);
     free_buffer(&out);
     free_buffer(&in);
     return error;

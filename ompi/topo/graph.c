@@ -54,8 +54,9 @@ int ompi_graph_create(MPI_Comm comm_old, int nnodes, const int index[], const in
     OMPI_TRY(check_graph(parent, nnodes, index, edges));
     const int rank = parent->team->rank;
     if (rank >= nnodes)
-        return ompi_topology_install(parent, MPI_UNDEFINED, NULL, comm_graph);
-    return ompi_topology_install(parent, 0, make_graph(nnodes, index, edges, rank), comm_graph);
+        return ompi_topology_install(parent, nnodes, NULL, comm_graph);
+    return ompi_topology_install(parent, nnodes, make_graph(nnodes, index, edges, rank),
+                                 comm_graph);
 }
 
 int ompi_graph_map(MPI_Comm comm, int nnodes, const int index[], const int edges[], int *newrank)

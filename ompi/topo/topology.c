@@ -19,21 +19,56 @@ struct ompi_topology *ompi_topology_allocate(int kind, int indegree, int outdegr
     return topology;
 }
 
-int ompi_topology_install(const struct ompi_comm *parent, int color, struct ompi_topology *topology,
-                          MPI_Comm *newcomm)
+static void give_or_free(struct ompi_topology *topology, struct ompi_comm *comm)
 {
-    struct ompi_comm *comm = NULL;
-    if (color >= 0 && !topology)
-        return ompi_no_memory();
-    const int error = ompi_comm_of_color(parent, color, 0, newcomm, &comm);
     if (!comm || !topology) {
         free(topology);
-        return error;
+        return;
     }
     topology->rank = comm->rank;
     topology->size = comm->peers;
     comm->topology = topology;
-    return MPI_SUCCESS;
+}
+
+static weft_status team_of_first(struct pml_team *parent, int size, struct pml_team **team)
+{
+    if (size == parent->size)
+        return team_dup(parent, team);
+    if (parent->rank >= size)
+        return team_subset(parent, NULL, team);
+    struct pml_group *first = pml_group_slice(parent->group, 0, 1, size);
+    if (!first) {
+        coll_abort_for_memory(parent->size);
+        return WEFT_ERR_NO_MEMORY;
+    }
+    const weft_status status = team_subset(parent, first, team);
+    pml_group_release(first);
+    return status;
+}
+
+int ompi_topology_install(const struct ompi_comm *parent, int size, struct ompi_topology *topology,
+                          MPI_Comm *newcomm)
+{
+    struct pml_team *team;
+    struct ompi_comm *comm = NULL;
+    if (parent->rank < size && !topology)
+        return ompi_no_memory();
+    int error = ompi_error_of(team_of_first(parent->team, size, &team));
+    if (!error)
+        error = ompi_comm_of_team(team, parent, newcomm, &comm);
+    give_or_free(topology, comm);
+    return error;
+}
+
+int ompi_topology_install_by_color(const struct ompi_comm *parent, int color,
+                                   struct ompi_topology *topology, MPI_Comm *newcomm)
+{
+    struct ompi_comm *comm = NULL;
+    if (!topology)
+        return ompi_no_memory();
+    const int error = ompi_comm_of_color(parent, color, 0, newcomm, &comm);
+    give_or_free(topology, comm);
+    return error;
 }
 
 int ompi_topology_resolve(MPI_Comm comm, int kind, const struct ompi_topology **topology)

@@ -10,10 +10,14 @@
 struct ompi_topology *ompi_topology_allocate(int kind, int indegree, int outdegree, size_t extra,
                                              int **rest);
 
-/* Collective: makes the communicator of those who give the same colour, and hands it `topology`,
- * or frees that. Those with a negative colour stay out and need none. */
-int ompi_topology_install(const struct ompi_comm *parent, int color, struct ompi_topology *topology,
+/* Collective: makes the communicator of the parent's first `size` ranks, and hands it `topology`,
+ * or frees that. The others stay out and need none. */
+int ompi_topology_install(const struct ompi_comm *parent, int size, struct ompi_topology *topology,
                           MPI_Comm *newcomm);
+
+/* The same for those who give the same colour, which takes an allgather. */
+int ompi_topology_install_by_color(const struct ompi_comm *parent, int color,
+                                   struct ompi_topology *topology, MPI_Comm *newcomm);
 
 /* The rank in a topology of `size` nodes, or MPI_UNDEFINED. */
 int ompi_topology_map(const struct ompi_comm *comm, int size, int *newrank);

@@ -169,7 +169,7 @@ int main(int argc, char **argv)
     host_size = (uint32_t)strtoul(argv[2], NULL, 10);
     setenv("PMIX_NAMESPACE", "million", 1);
     setvbuf(stdout, NULL, _IONBF, 0);
-    MPI_Comm copy;
+    MPI_Comm copy, grid, graph;
     MPI_Win window;
     int size, largest = 0, cell = 0;
 
@@ -187,6 +187,12 @@ int main(int argc, char **argv)
     MPI_Win_free(&window);
     report("window");
     MPI_Comm_free(&copy);
+    MPI_Cart_create(MPI_COMM_WORLD, 2, (int[]){size / 8, 8}, (int[]){1, 1}, 0, &grid);
+    MPI_Dist_graph_create_adjacent(grid, 1, (int[]){0}, MPI_UNWEIGHTED, 0, NULL, MPI_UNWEIGHTED,
+                                   MPI_INFO_NULL, 0, &graph);
+    report("topologies");
+    MPI_Comm_free(&graph);
+    MPI_Comm_free(&grid);
     MPI_Finalize();
     return (uint32_t)largest != job_size;
 }
