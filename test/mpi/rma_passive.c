@@ -236,6 +236,38 @@ static void key_with_lock(void)
     put_to_absent_target(0);
 }
 
+static void await_cell(const struct window *window, int cell)
+{
+    while (!((volatile int *)window->cells)[cell]) {
+        MPI_Win_flush(me, window->win);
+        MPI_Win_sync(window->win);
+    }
+}
+
+/* Rank 0 never flushes rank 1, but waits for its answer: in the window, and then in a receive. */
+static void answer_unflushed(const struct window *window)
+{
+    const int one = 1, other = 1 - me;
+    MPI_Request request;
+    MPI_Win_lock_all(0, window->win);
+    if (me == 1)
+        await_cell(window, 0);
+    MPI_Accumulate(&one, 1, MPI_INT, other, place_of(window, other, 0), 1, MPI_INT, MPI_REPLACE,
+                   window->win);
+    if (me == 0) {
+        await_cell(window, 0);
+        MPI_Rput(&one, 1, MPI_INT, 1, place_of(window, 1, 1), 1, MPI_INT, window->win, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    } else {
+        await_cell(window, 1);
+        MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+    }
+    MPI_Win_unlock_all(window->win);
+    CHECK(window->cells[0] == 1 && window->cells[1] == me);
+}
+
+ON_EACH_KIND(answer_unflushed)
 ON_EACH_KIND(exclude)
 ON_EACH_KIND(cross_readers)
 ON_EACH_KIND(pass_writer)
@@ -251,6 +283,7 @@ int main(int argc, char **argv)
                                              {"back_off", back_off_on_each},
                                              {"writer", outlast_readers_on_each},
                                              {"polling", serve_while_polling_on_each},
+                                             {"unflushed", answer_unflushed_on_each},
                                              {"key_with_window", key_with_window},
                                              {"key_with_lock", key_with_lock},
                                              {0}};

@@ -338,6 +338,7 @@ weft_status rdma_access(struct osc_window *base, const struct osc_access *access
             opal_buffer_walk(&access->target, issue.issued, 1, issue_split_element, &issue);
     else
         opal_buffer_walk(&access->target, 0, access->target.bytes, issue_run, &issue);
+    rdma_send_later(issue.peer);
     if (!issue.operation)
         return issue.status;
     /* A failure is this call's result, so the request must not complete as well. */

@@ -56,6 +56,7 @@ void rdma_send(struct rdma_peer *peer)
         return;
     const struct pml_route route = rdma_route(peer, TAG_FRAME);
     const struct opal_buffer bytes = opal_buffer_of_bytes(frame->bytes, frame->used);
+    opal_list_remove(&frame->request.link); /* see rdma_send_later */
     peer->frame = NULL;
     peer->unsent.count++;
     peer->window->requests++;
@@ -64,11 +65,26 @@ void rdma_send(struct rdma_peer *peer)
     pml_isend(&frame->request, &route, &bytes, PML_STANDARD);
 }
 
+static void send_deferred(struct pml_request *request)
+{
+    rdma_send(opal_container_of(request, struct rdma_frame, request)->peer);
+}
+
+void rdma_send_later(struct rdma_peer *peer)
+{
+    struct rdma_frame *frame = peer->frame;
+    if (!frame || !opal_list_is_empty(&frame->request.link))
+        return;
+    frame->request.callback = send_deferred;
+    pml_defer(peer->window->worker, &frame->request);
+}
+
 /* The record fits in the peer's frame, if there is one. */
 static char *append(struct rdma_peer *peer, const struct record *record, size_t size)
 {
     if (!peer->frame) {
         peer->frame = rdma_require(opal_pool_get(pool_of(peer->sends_long_frames)));
+        opal_list_init(&peer->frame->request.link);
         peer->frame->peer = peer;
         peer->frame->used = 0;
         peer->frame->is_long = peer->sends_long_frames;

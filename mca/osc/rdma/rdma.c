@@ -19,6 +19,8 @@ static void free_window(struct rdma_window *window)
     while (window->first_peer) {
         struct rdma_peer *peer = window->first_peer;
         window->first_peer = peer->next;
+        if (peer->frame)
+            opal_list_remove(&peer->frame->request.link);
         free(peer->frame);
         free(peer);
     }

@@ -133,6 +133,10 @@ struct rdma_peer *rdma_peer(struct rdma_window *window, int rank);
 char *rdma_write(struct rdma_peer *peer, const struct record *record);
 void rdma_send(struct rdma_peer *peer);
 
+/* Sends the frame in the next pass of progress, unless it has left by then. So accesses in a row
+ * share a frame, and a program that waits for their effect without a flush still gets it. */
+void rdma_send_later(struct rdma_peer *peer);
+
 /* wait.c. A wait that fails returns only when nothing can touch the user's buffers any more. */
 
 weft_status rdma_wait_on(struct rdma_peer *peer, pml_condition *is_met);
