@@ -31,6 +31,8 @@ struct pml_front_end {
                                enum pml_multi_event event, size_t length);
     /* Optional. The engine is about to sleep. */
     void (*before_sleep)(struct pml_engine *engine);
+    /* Optional. A team that is no copy of another has been made, and has sent nothing yet. */
+    void (*on_team)(const struct pml_team *team);
 };
 
 /* One open BTL. */

@@ -12,8 +12,9 @@
 
 struct job_engine {
     struct pml_engine engine;
-    bool may_exit;      /* as the peers have been told */
-    bool is_paused;     /* as the launcher has */
+    bool may_exit;      /* as every peer is told */
+    bool has_told_peer; /* so, at any time */
+    bool is_paused;     /* as the launcher has been told */
     bool has_lost_peer; /* one that had said that it may exit */
     bool is_closing;    /* nothing more is expected of any peer */
 };
@@ -41,13 +42,36 @@ static void end_job_for(const struct pml_peer *peer)
     opal_job_abort_for_peer(id, message);
 }
 
+static void tell_peer(struct pml_peer *peer, bool may_exit)
+{
+    if (peer->expects_our_exit == may_exit || !pml_life_is_live(peer->life))
+        return;
+    peer->expects_our_exit = may_exit;
+    job_engine_of(peer->engine)->has_told_peer = true;
+    pml_send_control(peer, PML_MAY_EXIT, may_exit);
+}
+
+/* A peer hears that we are back only when we have dealings with it again. Any other may stay
+ * outside MPI, where it reads nothing, while our sessions come and go. */
+static void on_team(const struct pml_team *team)
+{
+    struct pml_engine *engine = pml_engine_of(team->worker);
+    if (!job_engine_of(engine)->has_told_peer || job_engine_of(engine)->may_exit)
+        return;
+    opal_list_for_each (link, &engine->peers) {
+        struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
+        if (peer->expects_our_exit && pml_group_find(team->targets, peer->proc.name) >= 0)
+            tell_peer(peer, false);
+    }
+}
+
 static void on_event(struct pml_peer *peer, enum pml_peer_event event)
 {
     struct job_engine *job_engine = job_engine_of(peer->engine);
     if (peer->proc.name.link != 0 || job_engine->is_closing)
         return;
     if (event == PML_PEER_ACCEPTED && job_engine->may_exit)
-        pml_send_control(peer, PML_MAY_EXIT, true);
+        tell_peer(peer, true);
     if (event == PML_PEER_FAILED && !peer->may_exit)
         end_job_for(peer);
     job_engine->has_lost_peer |= event == PML_PEER_FAILED;
@@ -80,7 +104,8 @@ static void check_senders(struct pml_engine *engine)
     }
 }
 
-static const struct pml_front_end front_end = {.on_event = on_event, .before_sleep = check_senders};
+static const struct pml_front_end front_end = {
+    .on_event = on_event, .before_sleep = check_senders, .on_team = on_team};
 
 static bool is_connected(void *engine)
 {
@@ -117,16 +142,14 @@ weft_status pml_worker_open(bool threads, struct pml_worker **worker)
     return WEFT_OK;
 }
 
-static void tell_peers(struct pml_engine *engine, bool may_exit)
+static void announce_exit(struct pml_engine *engine)
 {
-    if (job_engine_of(engine)->may_exit == may_exit)
-        return;
-    job_engine_of(engine)->may_exit = may_exit;
+    job_engine_of(engine)->may_exit = true;
     opal_list_for_each (link, &engine->peers) {
         struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
-        if ((peer->endpoint || peer->is_connecting) && pml_life_is_live(peer->life) &&
+        if ((peer->endpoint || peer->is_connecting) &&
             !opal_name_equal(peer->proc.name, engine->owner.self))
-            pml_send_control(peer, PML_MAY_EXIT, may_exit);
+            tell_peer(peer, true);
     }
 }
 
@@ -137,7 +160,7 @@ static void end_pause(struct pml_engine *engine)
     job_engine_of(engine)->is_paused = false;
     opal_job_pause(false);
     pml_enter(&engine->worker);
-    tell_peers(engine, false);
+    job_engine_of(engine)->may_exit = false;
     pml_leave(&engine->worker);
 }
 
@@ -295,7 +318,8 @@ weft_status pml_worker_end_world(struct pml_worker *worker, enum pml_sequel sequ
         return status;
     const bool is_last_use = sequel != PML_SEQUEL_SESSIONS;
     pml_enter(worker);
-    tell_peers(engine, is_last_use);
+    if (is_last_use)
+        announce_exit(engine);
     pml_wait_until(worker, is_last_use ? declines_until_sent : is_flushed, engine);
     if (sequel == PML_SEQUEL_CLOSE) {
         report_traffic(engine);
@@ -313,7 +337,7 @@ void pml_worker_pause(struct pml_worker *worker)
 {
     struct pml_engine *engine = pml_engine_of(worker);
     pml_enter(worker);
-    tell_peers(engine, true);
+    announce_exit(engine);
     pml_wait_until(worker, has_sent_all, engine);
     pml_leave(worker);
     pml_inquiry_listen(NULL);

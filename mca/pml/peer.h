@@ -35,8 +35,9 @@ struct pml_peer {
     enum pml_life life;
     uint32_t flags;
     bool is_dialled, is_connecting, has_sent_close, has_delivered;
-    bool may_exit;    /* it has left MPI, so a hang-up is no failure */
-    bool cannot_send; /* a send has failed, or the peer has */
+    bool may_exit;         /* it has left MPI, so a hang-up is no failure */
+    bool expects_our_exit; /* we have told it the same of ourselves */
+    bool cannot_send;      /* a send has failed, or the peer has */
     weft_status failure;
     char *failure_reason;
     const char *transport; /* static; NULL until attached */

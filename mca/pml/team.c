@@ -33,14 +33,19 @@ static bool is_on_this_host(const struct pml_group *group)
 weft_status pml_team_create(struct pml_worker *worker, struct pml_group *group,
                             struct pml_group *remote, uint32_t context, struct pml_team **team)
 {
-    return create((struct pml_team){.worker = worker,
-                                    .group = group,
-                                    .targets = remote ? remote : group,
-                                    .rank = pml_group_find(group, worker->job->self),
-                                    .size = group->size,
-                                    .context = context,
-                                    .is_on_one_host = is_on_this_host(group)},
-                  team);
+    const struct pml_front_end *front_end = pml_engine_of(worker)->front_end;
+    const weft_status status =
+        create((struct pml_team){.worker = worker,
+                                 .group = group,
+                                 .targets = remote ? remote : group,
+                                 .rank = pml_group_find(group, worker->job->self),
+                                 .size = group->size,
+                                 .context = context,
+                                 .is_on_one_host = is_on_this_host(group)},
+               team);
+    if (status == WEFT_OK && front_end->on_team)
+        front_end->on_team(*team);
+    return status;
 }
 
 void pml_team_inherit_layout(struct pml_team *copy, const struct pml_team *original)

@@ -346,6 +346,19 @@ static void first_rank_never_starts(void)
         sum_in_session(0, 1);
 }
 
+/* More sessions than a ring has slots, while the other rank takes nothing out of it. */
+static void one_has_many_sessions_alone(void)
+{
+    sum_in_session(0, 1);
+    if (me == 0) {
+        for (int i = 0; i < 300; i++)
+            sum_in_session(0, ranks);
+        mark("through");
+    }
+    await_mark("through");
+    sum_in_session(0, 1);
+}
+
 static void exits_in_second_session(void)
 {
     sum_in_session(0, 1);
@@ -374,6 +387,7 @@ int main(int argc, char **argv)
         {"first_rank_misses_a_session", first_rank_misses_a_session},
         {"first_rank_never_starts", first_rank_never_starts},
         {"freed_sends_and_a_disconnect", freed_sends_and_a_disconnect},
+        {"one_has_many_sessions_alone", one_has_many_sessions_alone},
         {"exits_in_second_session", exits_in_second_session},
         {0}};
     const char *rank = getenv("PMIX_RANK");
