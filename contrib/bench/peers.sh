@@ -33,6 +33,7 @@ add_peer() {
     version=$("${launcher%/*}/ompi_info" --parsable 2>/dev/null)
     [[ $version != *mca:pml:ucx:* ]] || add_contender "$name+ucx" openmpi-ucx "$launcher" "$bench" "$osu"
     [[ $version != *mca:coll:xhc:* ]] || add_contender "$name+xhc" openmpi-xhc "$launcher" "$bench" "$osu"
+    [[ $version != *mca:io:romio* ]] || add_contender "$name+romio" openmpi-romio "$launcher" "$bench" "$osu"
 }
 
 add_peers_on_path() {
@@ -49,7 +50,7 @@ add_peers_on_path() {
     done < <(type -aP mpirun.openmpi mpirun.mpich mpirun)
 }
 
-# These read the cell's $setting, $ranks and $benchmark, and extend $environment and $options.
+# These read the cell's $suite, $setting, $ranks and $benchmark, and extend $environment and $options.
 # They fail for a cell that the library sits out.
 
 open_mpi_style_options() {
@@ -77,6 +78,11 @@ openmpi_options() {
     else
         options+=(--bind-to core)
     fi
+    case $kind:$suite in
+    openmpi:io) options+=(--mca io ompio) ;;
+    openmpi-romio:io) options+=(--mca io ^ompio) ;;
+    *:io | openmpi-romio:*) return 1 ;;
+    esac
     case $kind:$setting:$benchmark in
     openmpi-*:hosts:* | openmpi-*:launch:* | openmpi-*:*:memory_*) return 1 ;;
     openmpi-ucx:*) options+=(--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any) ;;

@@ -3,8 +3,10 @@
 #   suite,setting,ranks,benchmark,bytes,unit,placement,contender,value
 
 FNR == NR {
-    if ($1 == "goal")
+    if ($1 == "goal") {
         goal[$2] = $3
+        least_goal[$2] = NF > 3 ? $4 : 0.95
+    }
     next
 }
 
@@ -94,7 +96,7 @@ function report_cell(cell,    part, label, own, best, lead, c, row) {
         unscored[part[1]]++
     if (part[1] == "sweep" && own + 0 > 0)
         look_for_cliff(part, own, label)
-    if (own + 0 > 0 && count[cell, "floor"])
+    if (own + 0 > 0 && count[cell, "floor"] && part[6] == "us")
         notes = notes sprintf("floor: %s over %s takes %.0f ns more than the bare machine (%.2fx)\n", label,
             part[2], 1000 * (own - median(cell, "floor")), own / median(cell, "floor"))
 
@@ -114,7 +116,7 @@ function summarise(suite,    mean, verdict) {
         return
     }
     mean = exp(log_sum[suite] / scored[suite])
-    verdict = unscored[suite] ? "incomplete" : mean >= goal[suite] && least[suite] >= 0.95 ? "met" : "short"
+    verdict = unscored[suite] ? "incomplete" : mean >= goal[suite] && least[suite] >= least_goal[suite] ? "met" : "short"
     printf "%-12s %6.2fx %5.1fx  %-10s %6.2fx  %s\n", suite, mean, goal[suite], verdict, least[suite], least_label[suite]
 }
 

@@ -6,11 +6,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum unit { MICROSECONDS, MEGABYTES_PER_SECOND, MESSAGES_PER_SECOND, KIBIBYTES };
+enum unit { MICROSECONDS, MILLISECONDS, MEGABYTES_PER_SECOND, MESSAGES_PER_SECOND, KIBIBYTES };
 
 /* One benchmark at one size. The harness owns it, and frees the buffers and handles. */
 struct trial {
     const struct benchmark *benchmark;
+    const struct method *method;
     int rank, ranks;
     int size;        /* bytes in a message, or in a collective's block */
     int operations;  /* in one step, for the figure of one operation; 1 unless set_up says more */
@@ -45,7 +46,8 @@ struct benchmark {
 };
 
 /* Each table ends with an entry that has no name. */
-extern const struct benchmark pair_benchmarks[], collective_benchmarks[], job_benchmarks[];
+extern const struct benchmark pair_benchmarks[], collective_benchmarks[], job_benchmarks[],
+    file_benchmarks[];
 
 extern double init_seconds;
 
@@ -54,6 +56,7 @@ struct method {
     double seconds;
     bool rewrite;
     bool validate;
+    const char *directory; /* for files */
 };
 
 /* Returns the figure on rank 0. Wrong data ends the job. */
@@ -61,6 +64,7 @@ double trial_run(const struct benchmark *benchmark, int size, const struct metho
 void trial_allocate(struct trial *trial, size_t send_bytes, size_t receive_bytes);
 void trial_check_once(struct trial *trial);
 _Noreturn void trial_fail(const struct trial *trial, const char *what, size_t index);
+_Noreturn void end_job(void);
 void *allocate(size_t bytes);
 double now(void);
 

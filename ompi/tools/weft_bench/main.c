@@ -20,11 +20,13 @@ static const char usage[] =
     "  --iterations N  a fixed number of steps instead\n"
     "  --rewrite       write the send buffer and read the receive buffer in every step\n"
     "  --validate      time nothing: check a few steps at awkward sizes, with moving roots\n"
+    "  --directory DIR where the io benchmarks put their file (default: the current one)\n"
     "  --csv           print comma-separated values\n";
 
 static const struct benchmark *const tables[] = {pair_benchmarks, collective_benchmarks,
-                                                 job_benchmarks, NULL};
+                                                 job_benchmarks, file_benchmarks, NULL};
 static const char *const unit_names[] = {[MICROSECONDS] = "us",
+                                         [MILLISECONDS] = "ms",
                                          [MEGABYTES_PER_SECOND] = "MB/s",
                                          [MESSAGES_PER_SECOND] = "msg/s",
                                          [KIBIBYTES] = "KiB"};
@@ -92,7 +94,7 @@ static bool choose(struct plan *plan, const char *name)
     for (const struct benchmark *const *table = tables; *table; table++)
         for (const struct benchmark *b = *table; b->name; b++) {
             if (strcmp(name, b->name) != 0 && strcmp(name, b->group) != 0 &&
-                strcmp(name, "all") != 0)
+                (strcmp(name, "all") != 0 || *table == file_benchmarks))
                 continue;
             if (plan->count == MOST_CHOSEN)
                 return refuse(plan, name, "is one benchmark too many");
@@ -121,6 +123,9 @@ static bool take_option(struct plan *plan, int option, const char *word)
         return plan->method.rewrite = true;
     case 'v':
         return plan->method.validate = true;
+    case 'd':
+        plan->method.directory = optarg;
+        return true;
     case 'c':
         return plan->csv = true;
     case 'h':
@@ -137,6 +142,7 @@ static bool parse(struct plan *plan, int argc, char **argv)
                                             {"iterations", required_argument, NULL, 'i'},
                                             {"rewrite", no_argument, NULL, 'r'},
                                             {"validate", no_argument, NULL, 'v'},
+                                            {"directory", required_argument, NULL, 'd'},
                                             {"csv", no_argument, NULL, 'c'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
@@ -187,7 +193,7 @@ static void print_help(void)
                 printf("\n%s:", group = b->group);
             printf(" %s", b->name);
         }
-    puts("\nall: every one of them");
+    puts("\nall: every one of them but io");
 }
 
 static void print_heading(const struct plan *plan, int ranks)
@@ -253,7 +259,7 @@ static void run_plan(const struct plan *plan, int rank, int ranks)
 
 int main(int argc, char **argv)
 {
-    struct plan plan = {.method.seconds = 0.05};
+    struct plan plan = {.method = {.seconds = 0.05, .directory = "."}};
     const bool parsed = parse(&plan, argc, argv);
 
     int thread_level, rank, ranks, status = 0;

@@ -16,7 +16,7 @@ double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static _Noreturn void end_job(void)
+void end_job(void)
 {
     MPI_Abort(MPI_COMM_WORLD, 1);
     exit(1);
@@ -175,6 +175,7 @@ static void release(struct trial *trial)
 double trial_run(const struct benchmark *benchmark, int size, const struct method *method)
 {
     struct trial trial = {.benchmark = benchmark,
+                          .method = method,
                           .size = size,
                           .operations = 1,
                           .validating = method->validate,
