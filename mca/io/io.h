@@ -145,6 +145,7 @@ OPAL_API void io_access_start(struct io_file *file, struct io_access *access,
 /* An open file. A component embeds it in its own struct. */
 struct io_storage {
     const struct io_ops *ops;
+    uint64_t identity; /* the same wherever the same file is open */
     size_t block_size; /* writers should not share one */
     bool is_local;     /* to this host, so that an access costs little more than its copy */
 };
@@ -171,6 +172,8 @@ struct io_ops {
      * changes no other byte, whatever other processes or hosts write meanwhile. */
     int (*read)(struct io_storage *storage, const struct io_pieces *pieces, size_t *moved);
     int (*write)(struct io_storage *storage, const struct io_pieces *pieces, size_t *moved);
+    /* Advice: all of these bytes are about to be written. */
+    void (*expect)(struct io_storage *storage, int64_t start, int64_t end);
 
     int (*size)(struct io_storage *storage, int64_t *size);
     int (*resize)(struct io_storage *storage, int64_t size);

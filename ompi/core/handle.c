@@ -105,7 +105,8 @@ static void revoke_in(struct ompi_table *table)
     for (size_t i = 0; i <= slots->mask; i++) {
         const enum ompi_kind kind = slots->at[i].kind;
         if (kind == OMPI_COMM || kind == OMPI_PENDING_COMM || kind == OMPI_WIN ||
-            kind == OMPI_MESSAGE || kind == OMPI_REQUEST || kind == OMPI_FREED_REQUEST)
+            kind == OMPI_FILE || kind == OMPI_MESSAGE || kind == OMPI_REQUEST ||
+            kind == OMPI_FREED_REQUEST)
             slots->at[i].kind = OMPI_UNUSED;
     }
 }

@@ -1,6 +1,7 @@
 /* MPI_Pack and MPI_Unpack, in the native form and in external32. */
 #include "ompi/datatype/recipe.h"
 
+#include <endian.h>
 #include <string.h>
 #include <strings.h>
 
@@ -64,6 +65,27 @@ static void convert_scalar(const struct scalar *scalar, enum direction direction
     }
 }
 
+/* The common scalars differ from external32 only in the order of their bytes. */
+static bool reorder(struct scalar scalar, unsigned char *to, const unsigned char *from,
+                    size_t length)
+{
+    if (scalar.size != scalar.external_size || scalar.size == 2 || scalar.size > 8)
+        return false;
+    if (scalar.size == 1)
+        memcpy(to, from, length);
+    for (size_t at = 0; scalar.size == 4 && at < length; at += 4) {
+        uint32_t value;
+        memcpy(&value, from + at, 4);
+        memcpy(to + at, &(uint32_t){htobe32(value)}, 4);
+    }
+    for (size_t at = 0; scalar.size == 8 && at < length; at += 8) {
+        uint64_t value;
+        memcpy(&value, from + at, 8);
+        memcpy(to + at, &(uint64_t){htobe64(value)}, 8);
+    }
+    return true;
+}
+
 struct conversion {
     enum direction direction;
     struct opal_buffer native;
@@ -79,11 +101,14 @@ static void convert_scalars(struct conversion *conversion, struct scalar scalar,
         const size_t length = opal_min(bytes, CHUNK_BYTES);
         if (conversion->direction == PACK)
             opal_buffer_pack(&conversion->native, conversion->offset, conversion->chunk, length);
-        for (size_t at = 0; at < length; at += scalar.size) {
-            convert_scalar(&scalar, conversion->direction, conversion->chunk + at,
-                           conversion->external);
-            conversion->external += scalar.external_size;
-        }
+        unsigned char *chunk = conversion->chunk, *external = conversion->external;
+        const bool is_done = conversion->direction == PACK
+                                 ? reorder(scalar, external, chunk, length)
+                                 : reorder(scalar, chunk, external, length);
+        for (size_t i = 0; !is_done && i < length / scalar.size; i++)
+            convert_scalar(&scalar, conversion->direction, chunk + i * scalar.size,
+                           external + i * scalar.external_size);
+        conversion->external += length / scalar.size * scalar.external_size;
         if (conversion->direction == UNPACK)
             opal_buffer_unpack(&conversion->native, conversion->offset, conversion->chunk, length);
         conversion->offset += length;

@@ -30,6 +30,11 @@ static int move_packed(struct io_storage *storage, struct io_access *access, cha
 static int move(struct io_storage *storage, struct io_access *access)
 {
     const struct opal_buffer *memory = &access->memory;
+    if (access->direction == IO_WRITE) {
+        const struct io_span span = io_access_span(access);
+        if (io_span_is_full(&span))
+            storage->ops->expect(storage, span.start, span.end);
+    }
     if (!memory->type)
         return move_packed(storage, access, memory->base, memory->bytes);
     char *packed = malloc(opal_min(memory->bytes, PACKED_BYTES_MAX));
@@ -103,8 +108,8 @@ static bool begin(struct io_file *file, struct io_access *access, struct pml_req
     access->moved = 0;
     access->fault = (struct io_fault){0};
     access->job.run = io_access_alone;
-    return access->is_collective && io_base_of(file)->exchange && !file->is_atomic &&
-           file->hints.aggregates[access->direction] != IO_NEVER;
+    return access->is_collective && io_base_of(file)->exchange && io_base_of(file)->is_one_file &&
+           !file->is_atomic && file->hints.aggregates[access->direction] != IO_NEVER;
 }
 
 void io_access_run(struct io_file *file, struct io_access *access)

@@ -32,6 +32,9 @@ static void write_window(struct io_job *job)
     struct opal_run runs[IO_RUNS_MAX];
     struct io_pieces pieces = {.runs = runs};
     size_t listed = 0, moved = 0;
+    const struct io_span *whole = &slot->exchange->whole;
+    if (slot->start == whole->start && io_span_is_full(whole))
+        storage->ops->expect(storage, whole->start, whole->end);
     slot->error = 0;
     for (size_t at = (size_t)(slot->start - origin); !slot->error;) {
         const size_t from = io_coverage_find(&coverage, true, at, end);
@@ -252,8 +255,9 @@ static void on_parcel(struct pml_request *request)
     io_exchange_end_activity(exchange);
 }
 
-void io_aggregator_start(struct io_exchange *exchange, const struct io_span *whole)
+void io_aggregator_start(struct io_exchange *exchange)
 {
+    const struct io_span *whole = &exchange->whole;
     const int64_t count = exchange->aggregator_count;
     const int64_t first = whole->start / (int64_t)exchange->window;
     exchange->next_window = first + (exchange->own_turn + count - first % count) % count;

@@ -35,6 +35,7 @@ struct io_base_file {
         size_t block_size;
         bool is_local;
     } traits;                      /* of member 0's storage, so that all decide alike */
+    bool is_one_file;              /* and not one on each host, say, which share only their name */
     struct opal_mutex atomic_lock; /* a lock of the storage does not exclude our own threads */
     size_t started;                /* non-blocking accesses that are not done */
     struct io_fault failed_write;  /* the first */
@@ -78,6 +79,11 @@ struct io_span {
     uint64_t bytes, pieces;
     uint64_t boundaries; /* as in io_view */
 };
+
+static inline bool io_span_is_full(const struct io_span *span)
+{
+    return (uint64_t)(span->end - span->start) <= span->bytes;
+}
 
 /* Whether offsets grow with positions throughout the access. If not, its span may be too wide. */
 bool io_access_ascends(const struct io_access *access);

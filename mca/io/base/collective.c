@@ -11,7 +11,8 @@ enum {
     /* Windows are read whole, so the members should want this part of them. */
     READ_SPARSENESS_MAX = 8,
     /* The windows that cost nothing worth counting, where the user asks for aggregation. */
-    FORCED_WINDOWS = 4096
+    FORCED_WINDOWS = 4096,
+    PASSES_BEFORE_JOB = 64
 };
 
 static void begin(struct io_exchange *exchange, struct io_access *access);
@@ -182,10 +183,11 @@ static void aggregate(struct io_exchange *exchange, const struct io_span *whole)
     if (!io_exchange_allocate(exchange))
         coll_abort_for_memory(exchange->team->size);
     exchange->fault = (struct io_fault){0};
+    exchange->whole = *whole;
     exchange->grain_shift = (unsigned)__builtin_ctzll(whole->boundaries);
     exchange->activities = 1;
     if (exchange->own_turn >= 0)
-        io_aggregator_start(exchange, whole);
+        io_aggregator_start(exchange);
     if (io_access_ascends(access))
         io_member_start(exchange);
     else
@@ -270,7 +272,7 @@ void io_collective_run(struct io_exchange *exchange, struct io_access *access)
         if (!exchange->access)
             return;
         /* Other aggregators should not wait for our bytes while we wait for storage. */
-        while (pml_progress(worker) > 0)
+        for (int pass = 0; pass < PASSES_BEFORE_JOB && pml_progress(worker) > 0; pass++)
             ;
         struct io_job *job = opal_container_of(opal_list_pop(&exchange->due), struct io_job, link);
         io_job_run(worker, job);

@@ -117,6 +117,7 @@ struct io_exchange {
     struct opal_list due; /* jobs for the thread that waits for a blocking access */
     struct io_fault fault;
     int64_t verdict;
+    struct io_span whole; /* of all members */
     unsigned grain_shift; /* every piece starts and ends at a multiple of 1 << grain_shift */
 
     /* As an aggregator */
@@ -161,7 +162,7 @@ void io_exchange_note(struct io_exchange *exchange, int error);
 
 /* aggregator.c and member.c */
 
-void io_aggregator_start(struct io_exchange *exchange, const struct io_span *whole);
+void io_aggregator_start(struct io_exchange *exchange);
 void io_member_start(struct io_exchange *exchange);
 
 #endif

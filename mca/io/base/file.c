@@ -114,6 +114,7 @@ static struct io_fault open_on_all(struct io_base_file *file, struct io_mode mod
             io_file_agree(head, is_first ? 0 : open_storage(file, mode.flags & O_ACCMODE, 0), 0);
     if (fault.cause)
         return fault;
+    file->is_one_file = !io_file_agree(head, 0, (int64_t)file->storage->identity).cause;
     file->traits.block_size = file->storage->block_size;
     file->traits.is_local = file->storage->is_local;
     return io_own_fault(head, coll_bcast_bytes(head->team, &file->traits, sizeof file->traits, 0));

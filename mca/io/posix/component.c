@@ -58,33 +58,39 @@ static int open_path(const char *path, int flags, mode_t permissions)
 }
 
 /* Each of these keeps one copy of a page for all processes, and writes it back itself. */
-static bool has_plain_page_cache(const struct statfs *system)
+static bool has_plain_page_cache(uint32_t system)
 {
     static const uint32_t kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
                                      F2FS_SUPER_MAGIC, TMPFS_MAGIC,     OVERLAYFS_SUPER_MAGIC};
     for (size_t i = 0; i < opal_count_of(kinds); i++)
-        if ((uint32_t)system->f_type == kinds[i])
+        if (system == kinds[i])
             return true;
     return false;
 }
 
 static int learn_rules(struct posix_file *file, int flags)
 {
-    struct stat about;
+    struct statx about = {0};
     struct statfs system;
-    if (fstat(file->fd, &about) || TEMP_FAILURE_RETRY(fstatfs(file->fd, &system)))
+    if (statx(file->fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &about) ||
+        TEMP_FAILURE_RETRY(fstatfs(file->fd, &system)))
         return errno;
-    if (S_ISDIR(about.st_mode))
+    if (S_ISDIR(about.stx_mode))
         return EISDIR;
     const int opened = fcntl(file->fd, F_GETFL);
-    file->storage =
-        (struct io_storage){&ops, (size_t)about.st_blksize, has_plain_page_cache(&system)};
-    file->can_map =
-        file->storage.is_local && S_ISREG(about.st_mode) && (opened & O_ACCMODE) == O_RDWR;
-    file->is_nfs = system.f_type == NFS_SUPER_MAGIC && S_ISREG(about.st_mode);
+    file->system = S_ISREG(about.stx_mode) ? (uint32_t)system.f_type : 0;
+    file->old_size = (int64_t)about.stx_size;
+    const bool is_local = has_plain_page_cache(file->system);
+    /* The disks of hosts that were set up alike use the same numbers. */
+    const uint64_t birth = is_local ? about.stx_btime.tv_nsec : 0;
+    file->storage = (struct io_storage){.ops = &ops,
+                                        .identity = about.stx_ino ^ birth << 32,
+                                        .block_size = about.stx_blksize,
+                                        .is_local = is_local};
+    file->can_map = is_local && (opened & O_ACCMODE) == O_RDWR;
     /* An NFS client widens a write to the whole of a cached page, over what other hosts have
      * written there. Past the cache it needs no lock, no mount option and no alignment. */
-    if (file->is_nfs && (flags & O_ACCMODE) != O_RDONLY)
+    if (file->system == NFS_SUPER_MAGIC && (flags & O_ACCMODE) != O_RDONLY)
         return ERROR_OF(fcntl(file->fd, F_SETFL, opened | O_DIRECT));
     return 0;
 }
@@ -162,11 +168,22 @@ static int reserve(struct io_storage *storage, int64_t size)
     return error;
 }
 
+/* ext4 otherwise books the room of each new block as it is written, which takes a third of the
+ * time.
+ */
+static void expect(struct io_storage *storage, int64_t start, int64_t end)
+{
+    enum { LENGTH_MIN = 1 << 20 };
+    const struct posix_file *file = posix_of(storage);
+    if (file->system == EXT4_SUPER_MAGIC && end - start >= LENGTH_MIN)
+        fallocate(file->fd, FALLOC_FL_KEEP_SIZE, start, end - start);
+}
+
 static int sync_file(struct io_storage *storage)
 {
     const struct posix_file *file = posix_of(storage);
     const int error = ERROR_OF(fdatasync(file->fd));
-    if (!error && file->is_nfs)
+    if (!error && file->system == NFS_SUPER_MAGIC)
         return get_size(storage, &(int64_t){0});
     return error == EINVAL ? 0 : error; /* a device, such as /dev/null */
 }
@@ -187,6 +204,7 @@ static const struct io_ops ops = {.open = open_file,
                                   .unlink = unlink_file,
                                   .read = posix_read,
                                   .write = posix_write,
+                                  .expect = expect,
                                   .size = get_size,
                                   .resize = resize,
                                   .reserve = reserve,

@@ -8,13 +8,15 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "mca/io/posix/pieces.h"
 #include "mca/io/posix/posix.h"
 
-enum {
-    BATCH_PIECES = 1024, /* the kernel's limit for one call */
-    MAPPED_PIECES_MIN = 16,
-    MAPPED_STRIDE_MAX = 2 << 10 /* on average; a page fault costs more than one write */
-};
+enum { MAPPED_PIECES_MIN = 16, PIECES_PER_COPY = 512 };
+
+/* A page fault costs about as much as a write, but writers of one file can only take turns. A page
+ * from before the file was opened may have to be read, which a write of all of it would avoid. */
+static const struct posix_limits new_limits = {32 << 10, 8 << 10, 8 << 20};
+static const struct posix_limits old_limits = {2 << 10, 2 << 10, 8 << 20};
 
 static int write_bytes(int fd, const char *from, size_t length, int64_t offset, size_t *moved)
 {
@@ -30,91 +32,74 @@ static int write_bytes(int fd, const char *from, size_t length, int64_t offset, 
     return 0;
 }
 
-/* Pieces in ascending order, whose addresses count from `start` until it is mapped. */
-struct batch {
-    struct iovec pieces[BATCH_PIECES];
-    size_t count, bytes;
-    int64_t start, end;
-};
-
-static void fill(struct batch *batch, struct posix_cursor *cursor)
+/* The file's offset 0 would be at `origin`. */
+static bool copy_pieces(struct posix_file *file, struct posix_cursor *cursor, size_t count,
+                        void *origin, const char *from)
 {
-    batch->count = batch->bytes = 0;
-    batch->end = posix_rest(cursor).offset;
-    batch->start = batch->end - batch->end % getpagesize();
-    while (cursor->run < cursor->end && batch->count < BATCH_PIECES) {
-        const struct opal_run run = posix_rest(cursor);
-        if (run.offset < batch->end)
-            return;
-        const size_t count = run.stride < (ptrdiff_t)run.length
-                                 ? 1
-                                 : opal_min(run.count, BATCH_PIECES - batch->count);
-        for (size_t i = 0; i < count; i++) {
-            const int64_t offset = run.offset + (ptrdiff_t)i * run.stride;
-            batch->pieces[batch->count++] =
-                (struct iovec){opal_displace(NULL, offset - batch->start), run.length};
-            batch->end = offset + (int64_t)run.length;
+    const pid_t self = getpid();
+    while (count > 0) {
+        struct iovec targets[PIECES_PER_COPY], source = {(void *)from, 0};
+        size_t listed = 0;
+        for (; listed < PIECES_PER_COPY && count > 0; listed++, count--) {
+            const struct opal_run run = posix_rest(cursor);
+            targets[listed] = (struct iovec){opal_displace(origin, run.offset), run.length};
+            source.iov_len += run.length;
+            posix_skip(cursor, 1);
         }
-        batch->bytes += count * run.length;
-        posix_skip(cursor, count);
+        const ssize_t copied = process_vm_readv(self, targets, listed, &source, 1, 0);
+        if (copied < 0 && errno != EFAULT) /* a container forbids the call */
+            atomic_store_explicit(&file->can_map, false, memory_order_relaxed);
+        if (copied != (ssize_t)source.iov_len)
+            return false;
+        from += copied;
     }
+    return true;
 }
 
-static int64_t offset_of(const struct batch *batch, size_t piece)
+/* Moves the cursor if it succeeds. Otherwise plain writes do the group again and find the cause. */
+static bool write_mapped(struct posix_file *file, struct posix_cursor *cursor,
+                         const struct posix_group *group, const char *from)
 {
-    return batch->start + (int64_t)(uintptr_t)batch->pieces[piece].iov_base;
-}
-
-static void move_addresses(struct batch *batch, uintptr_t distance)
-{
-    for (size_t i = 0; i < batch->count; i++)
-        batch->pieces[i].iov_base = opal_displace(batch->pieces[i].iov_base, (ptrdiff_t)distance);
-}
-
-/* After a failure, plain writes do the batch again and find the cause. */
-static bool write_mapped(struct posix_file *file, struct batch *batch, const char *from)
-{
-    const size_t span = (size_t)(batch->end - batch->start);
-    if (batch->count < MAPPED_PIECES_MIN || span / batch->count > MAPPED_STRIDE_MAX ||
+    if (group->pieces < MAPPED_PIECES_MIN ||
         !atomic_load_explicit(&file->can_map, memory_order_relaxed))
         return false;
+    const int64_t start = group->start - group->start % getpagesize();
+    const int64_t end = group->start + (int64_t)group->length;
     /* A mapping cannot make the file longer, and ftruncate could undo another's growth. */
-    if (write_bytes(file->fd, from + batch->bytes - 1, 1, batch->end - 1, &(size_t){0}))
+    if (write_bytes(file->fd, from + group->highest, 1, end - 1, &(size_t){0}))
         return false;
-    char *map = mmap(NULL, span, PROT_READ | PROT_WRITE, MAP_SHARED, file->fd, batch->start);
+    const size_t length = (size_t)(end - start);
+    void *map = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, file->fd, start);
     if (map == MAP_FAILED)
         return false;
-    const struct iovec source = {(void *)from, batch->bytes};
-    move_addresses(batch, (uintptr_t)map);
-    const ssize_t copied = process_vm_readv(getpid(), batch->pieces, batch->count, &source, 1, 0);
-    if (copied < 0 && errno != EFAULT) /* a container forbids the call */
-        atomic_store_explicit(&file->can_map, false, memory_order_relaxed);
-    munmap(map, span);
-    if (copied == (ssize_t)batch->bytes)
-        return true;
-    move_addresses(batch, -(uintptr_t)map);
-    return false;
+    struct posix_cursor after = *cursor;
+    const bool is_done = copy_pieces(file, &after, group->pieces, opal_displace(map, -start), from);
+    munmap(map, length);
+    if (is_done)
+        *cursor = after;
+    return is_done;
 }
 
 int posix_write(struct io_storage *storage, const struct io_pieces *pieces, size_t *moved)
 {
     struct posix_file *file = posix_of(storage);
-    const char *from = pieces->bytes;
-    struct batch batch;
-    for (struct posix_cursor cursor = posix_cursor_of(pieces); cursor.run < cursor.end;) {
-        fill(&batch, &cursor);
-        if (write_mapped(file, &batch, from)) {
-            from += batch.bytes;
-            *moved += batch.bytes;
+    struct posix_cursor cursor = posix_cursor_of(pieces);
+    size_t done = 0;
+    int error = 0;
+    while (!error && cursor.run < cursor.end) {
+        const bool is_new = posix_rest(&cursor).offset >= file->old_size;
+        const struct posix_group group =
+            posix_find_group(cursor, is_new ? &new_limits : &old_limits);
+        if (write_mapped(file, &cursor, &group, pieces->bytes + done)) {
+            done += group.bytes;
             continue;
         }
-        for (size_t i = 0; i < batch.count; i++) {
-            const size_t length = batch.pieces[i].iov_len;
-            const int error = write_bytes(file->fd, from, length, offset_of(&batch, i), moved);
-            if (error)
-                return error;
-            from += length;
+        for (size_t i = 0; !error && i < opal_max(group.pieces, 1); i++) {
+            const struct opal_run run = posix_rest(&cursor);
+            error = write_bytes(file->fd, pieces->bytes + done, run.length, run.offset, &done);
+            posix_skip(&cursor, 1);
         }
     }
-    return 0;
+    *moved += done;
+    return error;
 }
