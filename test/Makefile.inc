@@ -16,4 +16,5 @@ dist-hook:
 	    ! -name '*.o' ! -name '*.l[oa]' ! -name '*~' \
 	    $(patsubst %,! -path %,$(check_PROGRAMS) $(EXTRA_PROGRAMS) $(MPI_TESTS)) -print0 | \
 	tar -c --null -T - | tar -x -C "$$target"
+include test/io/Makefile.inc
 include test/stress/Makefile.inc
