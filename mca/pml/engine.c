@@ -79,7 +79,7 @@ static void notice_unused_devices(const struct mca_selection *selection)
             BTL_DRIVES_RDMA_DEVICES)
             return;
     glob_t devices;
-    if (mca_param_is_set("btl") || glob("/sys/class/infiniband/*", 0, NULL, &devices) != 0)
+    if (!mca_is_allowed("btl", "openib") || glob("/sys/class/infiniband/*", 0, NULL, &devices) != 0)
         return;
     opal_log_once("openib",
                   "the RDMA device %s is not used, as btl/openib is not installed or cannot be "
@@ -92,9 +92,9 @@ static void notice_unused_devices(const struct mca_selection *selection)
 static enum mca_reach reach_of_peers(const struct pml_engine *engine)
 {
     const struct opal_job *job = engine->worker.job;
-    if (!engine->is_mpi || job->local_size < job->size)
+    if (!engine->is_mpi || job->has_remote_peers)
         return MCA_REACH_NETWORK;
-    return job->size > 1 ? MCA_REACH_HOST : MCA_REACH_PROCESS;
+    return job->has_peers ? MCA_REACH_HOST : MCA_REACH_PROCESS;
 }
 
 /* A BTL of greater reach is loaded only if none of the needed reach is allowed. */
