@@ -39,13 +39,16 @@ OPAL_INLINE int ompi_recv(void *buf, MPI_Count count, MPI_Datatype datatype, int
     const struct ompi_arguments given = {buf, count, datatype, source, tag, comm};
     struct ompi_message message;
     struct pml_result result;
-    ompi_progress_now_and_then();
     OMPI_TRY(ompi_message_check(given, OMPI_RECEIVE, &message));
-    if (opal_unlikely(given.rank == MPI_PROC_NULL))
+    if (opal_unlikely(given.rank == MPI_PROC_NULL)) {
+        ompi_progress_now_and_then();
         return ompi_receive_outcome(WEFT_OK, OMPI_NO_SENDER, 0, status);
+    }
     const struct opal_datatype *type = ompi_hold_type(&message.buffer);
     const weft_status outcome = pml_recv(&message.route, &message.buffer, &result);
     opal_datatype_release(type);
+    /* Not before the receive, whose message would then be unexpected and cost a copy. */
+    ompi_progress_now_and_then();
     return ompi_receive_outcome(outcome, result.word, result.bytes, status);
 }
 

@@ -333,6 +333,7 @@ static void counted(void)
     CHECK(access("strict:start", F_OK) == 0);
     ping_pong(500);
     CHECK(access("strict:stop", F_OK) == 0);
+    ping_pong(1); /* or the next barrier's message could arrive within the stretch */
 }
 
 int main(int argc, char **argv)
