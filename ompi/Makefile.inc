@@ -9,6 +9,7 @@ libompi_la_SOURCES = ompi/api/bodies.h \
     ompi/core/generalized.c ompi/core/handle.c ompi/core/handle.h ompi/core/info.c \
     ompi/core/info.h ompi/core/init.c ompi/core/init.h ompi/core/object.h ompi/core/request.c \
     ompi/core/request.h ompi/core/session.c ompi/core/session.h ompi/core/status.c \
+    ompi/core/stage.h \
     ompi/core/status.h ompi/core/text.c ompi/core/text.h ompi/core/unsupported.c ompi/core/wait.c \
     ompi/comm/comm.c ompi/comm/comm.h ompi/comm/construct.c ompi/comm/group.c ompi/comm/group.h \
     ompi/comm/hardware.c \
@@ -39,13 +40,14 @@ C_ENTRY_POINTS = \
     ompi/bindings/c/generated/op.c ompi/bindings/c/generated/p2p.c \
     ompi/bindings/c/generated/request.c ompi/bindings/c/generated/rma.c \
     ompi/bindings/c/generated/session.c ompi/bindings/c/generated/topology.c
-libmpi_abi_la_SOURCES = $(C_ENTRY_POINTS) ompi/bindings/c/convert.c ompi/bindings/c/convert.h
+libmpi_abi_la_SOURCES = $(C_ENTRY_POINTS) ompi/bindings/c/convert.c ompi/bindings/c/convert.h \
+    ompi/bindings/c/foreign.c ompi/bindings/c/foreign.h
 libmpi_abi_la_LIBADD = libompi.la libweft.la
 # Never unloaded, since sessions leave an exit handler.
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed -Wl,-z,nodelete
 
 # What comes from the table. The tarball carries it, so only a checkout needs Python.
-GENERATED = include/mpi.h ompi/api/bodies.h $(C_ENTRY_POINTS)
+GENERATED = include/mpi.h ompi/api/bodies.h $(C_ENTRY_POINTS) $(FORTRAN_GENERATED)
 GENERATOR_INPUTS = $(srcdir)/VERSION $(srcdir)/include/mpi.h.in \
     $(wildcard $(srcdir)/ompi/api/*.api $(srcdir)/ompi/bindings/*.py)
 BUILT_SOURCES += include/mpi.h ompi/api/bodies.h
@@ -54,6 +56,8 @@ EXTRA_DIST += $(GENERATOR_INPUTS) ompi/api/README.md
 $(GENERATED): $(GENERATOR_INPUTS)
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	    $(PYTHON) -B $(srcdir)/ompi/bindings/generate.py $@ >$@.part && mv $@.part $@
+
+include ompi/bindings/fortran/Makefile.inc
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/attribute

@@ -68,6 +68,13 @@ struct ompi_attribute_value {
     };
 };
 
+static inline MPI_Aint ompi_attribute_in_fortran(const struct ompi_attribute_value *value)
+{
+    if (value->language == OMPI_C)
+        return (MPI_Aint)value->pointer;
+    return value->language == OMPI_FORTRAN ? value->address : value->integer;
+}
+
 /* `variable` has the type that values have in that language. */
 struct ompi_attribute_result {
     enum ompi_language language;

@@ -5,11 +5,26 @@ A body has its call's parameters in their large form, with the values of the sta
 from __future__ import annotations
 
 from c_text import declare, is_pointer, join_type, notice, wrap
-from table import Call, Parameter, Table
+from table import Call, Function, Parameter, Table
+
+# The kinds of handle whose error handler can hear of a call's failure.
+HANDLER_KINDS = ("comm", "win", "file", "session")
 
 
 def parameters_of(call: Call) -> list[Parameter]:
     return [each for each in call.parameters if each.kind.name != "varargs"]
+
+
+def converted_parameters(function: Function) -> list[Parameter]:
+    """Those that reach the body as one of the structs of arguments.h."""
+    return [each for each in function.parameters if each.kind.body_type]
+
+
+def subject_of(function: Function) -> Parameter | None:
+    """The handle that leads to the error handler: the first that has one, or else a group."""
+    given = [each for each in function.parameters if each.direction != "out" and not each.length]
+    return next((each for kinds in (HANDLER_KINDS, ("group",))
+                 for each in given if each.kind.name in kinds), None)
 
 
 def is_counts(parameter: Parameter) -> bool:

@@ -7,9 +7,6 @@ import bodies
 from c_text import COLUMNS, declare, join_type, notice, wrap
 from table import Function, Parameter, Section, Table
 
-# The kinds of handle whose error handler can hear of a call's failure.
-HANDLER_KINDS = ("comm", "win", "file", "session")
-
 FORMS = {
     "blocking": "OMPI_BLOCKING",
     "nonblocking": "&(struct ompi_form){.request = request}",
@@ -50,16 +47,27 @@ def write_header(table: Table, template: str, version: str) -> str:
     return notice("mpi.h.in or the table in ompi/api") + template
 
 
+def _conversions(function: Function) -> list[str]:
+    """Makes the arguments that have a `body` type. The helpers are in ompi/bindings/c/convert.h."""
+    lines = []
+    for position, each in enumerate(bodies.converted_parameters(function)):
+        kind, name = each.kind, each.name
+        suffix = "_large" if function.is_large and kind.large_type != kind.c_type else ""
+        lines += [wrap(f"    {kind.body_type} c_{name} = ompi_c_{kind.name}{suffix}", [name], ";"),
+                  wrap("    ompi_c_take_offer",
+                       [str(position), name, f"&c_{name}", f"sizeof c_{name}"], ";")]
+    return lines
+
+
 def _argument(parameter: Parameter, function: Function) -> str:
-    """What the body gets for one parameter. The helpers are in ompi/bindings/c/convert.h."""
+    """What the body gets for one parameter."""
     kind = parameter.kind
     if "large-only" in parameter.flags and not function.is_large:
         if bodies.is_counts(parameter):
             return "ompi_narrow_counts(NULL)"
         return "NULL" if parameter.length else "0"
     if kind.body_type:
-        suffix = "_large" if function.is_large and kind.large_type != kind.c_type else ""
-        return f"ompi_c_{kind.name}{suffix}({parameter.name})"
+        return f"c_{parameter.name}"
     if bodies.is_counts(parameter):
         return f"ompi_{'wide' if function.is_large else 'narrow'}_counts({parameter.name})"
     return parameter.name
@@ -78,13 +86,10 @@ def _call_body(function: Function, opening: str) -> str:
 
 
 def _subject(function: Function) -> str:
-    """The handle that leads to the error handler: the first that has one, or else a group."""
-    given = [each for each in function.parameters if each.direction != "out" and not each.length]
-    for kinds in (HANDLER_KINDS, ("group",)):
-        for each in given:
-            if each.kind.name in kinds:
-                return each.name if each.direction == "in" else f"{each.name} ? *{each.name} : NULL"
-    return "NULL"
+    given = bodies.subject_of(function)
+    if not given:
+        return "NULL"
+    return given.name if given.direction == "in" else f"{given.name} ? *{given.name} : NULL"
 
 
 def _statements(function: Function) -> list[str]:
@@ -113,7 +118,8 @@ def _entry_point(function: Function) -> str:
     attribute = f'__attribute__((weak, alias("P{function.name}")));'
     fits = len(alias.splitlines()[-1]) + 1 + len(attribute) <= COLUMNS
     return "\n".join([wrap(_head(function, "P"), parameters, ""), "{",
-                      *(f"    (void){each.name};" for each in unused), *_statements(function), "}",
+                      *(f"    (void){each.name};" for each in unused), *_conversions(function),
+                      *_statements(function), "}",
                       alias + (" " if fits else "\n    ") + attribute])
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import bodies
 import c_binding
+import fortran
 from table import TableError, read_table
 
 SOURCE_ROOT = Path(__file__).absolute().parents[2]
@@ -22,6 +23,8 @@ def generate(name: str, folder: Path) -> str:
         return c_binding.write_header(table, template, version)
     if name.endswith("ompi/api/bodies.h"):
         return bodies.write_header(table)
+    if Path(name).name in fortran.WRITERS:
+        return fortran.WRITERS[Path(name).name](table, template)
     for section in table.sections:
         if name.endswith(f"ompi/bindings/c/generated/{section.name}.c"):
             return c_binding.write_entry_points(table, section)
@@ -30,8 +33,9 @@ def generate(name: str, folder: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", help="include/mpi.h, ompi/api/bodies.h, or "
-                        "ompi/bindings/c/generated/NAME.c for the calls of NAME.api")
+    parser.add_argument("file", help="include/mpi.h, ompi/api/bodies.h, "
+                        "ompi/bindings/c/generated/NAME.c for the calls of NAME.api, "
+                        "or one of Fortran's: " + ", ".join(fortran.WRITERS))
     parser.add_argument("--table", type=Path, default=SOURCE_ROOT / "ompi/api",
                         help="the folder of the table (default: ompi/api)")
     arguments = parser.parse_args()

@@ -138,13 +138,6 @@ void *ompi_attribute_in_c(struct ompi_attribute_value *value)
     return value->language == OMPI_FORTRAN ? (void *)&value->address : &value->integer;
 }
 
-static MPI_Aint in_fortran(const struct ompi_attribute_value *value)
-{
-    if (value->language == OMPI_C)
-        return (MPI_Aint)value->pointer;
-    return value->language == OMPI_FORTRAN ? value->address : value->integer;
-}
-
 int ompi_attribute_give(struct ompi_attribute_value *value, struct ompi_attribute_result result,
                         int *flag)
 {
@@ -156,9 +149,9 @@ int ompi_attribute_give(struct ompi_attribute_value *value, struct ompi_attribut
     if (result.language == OMPI_C)
         *(void **)result.variable = ompi_attribute_in_c(value);
     else if (result.language == OMPI_FORTRAN)
-        *(MPI_Aint *)result.variable = in_fortran(value);
+        *(MPI_Aint *)result.variable = ompi_attribute_in_fortran(value);
     else
-        *(int *)result.variable = (int)in_fortran(value);
+        *(int *)result.variable = (int)ompi_attribute_in_fortran(value);
     return MPI_SUCCESS;
 }
 

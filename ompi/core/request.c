@@ -54,12 +54,28 @@ int ompi_request_destroy(struct ompi_request *request)
         return MPI_SUCCESS;
     }
     const int error = request->ops->release ? request->ops->release(request) : MPI_SUCCESS;
+    if (request->stage) {
+        ompi_request_copy_out(request, OMPI_ALL_PARTITIONS);
+        request->stage->destroy(request->stage);
+    }
     ompi_table_remove(&ompi_request_handles, request->handle);
     opal_datatype_release(request->type);
     if (request->subject)
         ompi_object_release(request->subject);
     free(request);
     return error;
+}
+
+void ompi_request_stage(struct ompi_request *request, struct ompi_stage *stage)
+{
+    if (!request || request == &always_done) {
+        stage->copy_out(stage, OMPI_ALL_PARTITIONS);
+        stage->destroy(stage);
+        return;
+    }
+    /* This keeps it off the short path. The pool's blocks come from malloc too. */
+    request->is_pooled = false;
+    request->stage = stage;
 }
 
 /* The callback of a request that the user freed while it was in progress. */
@@ -164,6 +180,7 @@ static int start(MPI_Request request)
                               object->ops->start ? "already active" : "not persistent"));
     object->is_active = true;
     object->engine.is_done = false;
+    ompi_request_copy_in(object, OMPI_ALL_PARTITIONS);
     const int error = object->ops->start(object);
     if (opal_unlikely(error))
         object->is_active = false;

@@ -4,6 +4,7 @@
 #define OMPI_CORE_REQUEST_H
 
 #include "ompi/core/object.h"
+#include "ompi/core/stage.h"
 #include "ompi/core/status.h"
 #include "opal/datatype/datatype.h"
 #include "opal/pool.h"
@@ -31,6 +32,7 @@ struct ompi_request {
     const struct ompi_request_ops *ops;
     struct ompi_object *subject;      /* retained; whose handler gets the errors. May be NULL. */
     const struct opal_datatype *type; /* released with the request; may be NULL */
+    struct ompi_stage *stage;         /* may be NULL; not set while `is_pooled` */
     MPI_Request handle;
     bool is_active;
     bool is_pooled;
@@ -50,6 +52,22 @@ int ompi_request_destroy(struct ompi_request *request);
 
 /* The same for any request: one that is in progress is freed when it is done. */
 int ompi_request_abandon(struct ompi_request *request);
+
+/* Has the request copy `stage` in at each later start and out at each completion, and destroy it.
+ * No request stands for an operation that is done. */
+void ompi_request_stage(struct ompi_request *request, struct ompi_stage *stage);
+
+static inline void ompi_request_copy_in(const struct ompi_request *request, int partition)
+{
+    if (opal_unlikely(!request->is_pooled && request->stage))
+        request->stage->copy_in(request->stage, partition);
+}
+
+static inline void ompi_request_copy_out(const struct ompi_request *request, int partition)
+{
+    if (opal_unlikely(!request->is_pooled && request->stage && request->is_active))
+        request->stage->copy_out(request->stage, partition);
+}
 
 OPAL_INLINE bool ompi_request_is_in_progress(const struct ompi_request *request)
 {

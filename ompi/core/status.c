@@ -95,25 +95,42 @@ int ompi_test_cancelled(const MPI_Status *status, int *flag)
 int ompi_status_set_cancelled(MPI_Status *status, int flag)
 {
     OMPI_REQUIRE_POINTER(status);
-    status->MPI_internal[OMPI_STATUS_CANCELLED] = flag;
+    status->MPI_internal[OMPI_STATUS_CANCELLED] = flag != 0;
     return MPI_SUCCESS;
 }
 
 _Static_assert(sizeof(MPI_Status) == MPI_F_STATUS_SIZE * sizeof(MPI_Fint),
                "a status has the same bytes in Fortran");
 
+/* A sentinel is known by its address. Like the others, in ompi/bindings/fortran/convert.c, these
+ * have a value so that the linker binds the program's common blocks to them. */
+_Alignas(OPAL_CACHE_LINE) MPI_Status weft_status_ignore_ = {.MPI_SOURCE = MPI_UNDEFINED};
+_Alignas(OPAL_CACHE_LINE) MPI_Status weft_statuses_ignore_ = {.MPI_SOURCE = MPI_UNDEFINED};
+
+static bool is_ignored(const void *status)
+{
+    return !status || status == MPI_F08_STATUS_IGNORE || status == MPI_F08_STATUSES_IGNORE;
+}
+
+static int copy(const void *from, void *to)
+{
+    OMPI_REQUIRE(!is_ignored(from) && !is_ignored(to), MPI_ERR_ARG,
+                 "a status is NULL or MPI_STATUS_IGNORE");
+    memmove(to, from, sizeof(MPI_Status));
+    return MPI_SUCCESS;
+}
+
+int ompi_status_copy(const MPI_Status *c_status, MPI_F08_status *f08_status)
+{
+    return copy(c_status, f08_status);
+}
+
 int ompi_status_c2f(const MPI_Status *c_status, MPI_Fint *f_status)
 {
-    OMPI_REQUIRE_POINTER(c_status);
-    OMPI_REQUIRE_POINTER(f_status);
-    memmove(f_status, c_status, sizeof *c_status);
-    return MPI_SUCCESS;
+    return copy(c_status, f_status);
 }
 
 int ompi_status_f2c(const MPI_Fint *f_status, MPI_Status *c_status)
 {
-    OMPI_REQUIRE_POINTER(f_status);
-    OMPI_REQUIRE_POINTER(c_status);
-    memmove(c_status, f_status, sizeof *c_status);
-    return MPI_SUCCESS;
+    return copy(f_status, c_status);
 }

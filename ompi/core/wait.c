@@ -80,6 +80,7 @@ static int finish_any_kind(struct ompi_request *request, MPI_Request *handle, MP
         error = ompi_error_of(request->engine.status);
     }
     ompi_request_blame(request, error);
+    ompi_request_copy_out(request, OMPI_ALL_PARTITIONS);
     if (manner == PEEK)
         return error;
     if (request->ops->start) {

@@ -182,6 +182,8 @@ static int test_partition(const struct partitioned *work, int partition, int *fl
     if (!has_arrived(work, partition))
         pml_progress_or_yield(ompi_engine.worker);
     *flag = has_arrived(work, partition);
+    if (*flag)
+        ompi_request_copy_out(&work->request, partition);
     return MPI_SUCCESS;
 }
 
@@ -243,6 +245,7 @@ static int mark_ready(struct partitioned *work, int partition)
     OMPI_REQUIRE(!work->is_ready[partition], MPI_ERR_ARG, "partition %d is already ready",
                  partition);
     work->is_ready[partition] = true;
+    ompi_request_copy_in(&work->request, partition);
     const int index = partition / work->partitions_per_piece;
     if (index >= work->plan.pieces || --work->pieces[index].unready > 0)
         return MPI_SUCCESS;

@@ -7,6 +7,9 @@
 #include "ompi/core/info.h"
 #include "ompi/mpi_t/mpi_t.h"
 
+/* Replaces `*converted` if another language's binding has offered its own; see foreign.h. */
+void ompi_c_take_offer(int position, const void *argument, void *converted, size_t size);
+
 static inline struct ompi_attribute_value ompi_c_attribute(void *value)
 {
     return (struct ompi_attribute_value){OMPI_C, .pointer = value};

@@ -1,0 +1,35 @@
+# Fortran's library, include file and modules.
+FORTRAN_DIR = ompi/bindings/fortran
+FORTRAN_GENERATED = include/mpif.h ompi/bindings/fortran/generated/wrappers.c \
+    ompi/bindings/fortran/generated/mpi_f08_types.f90 ompi/bindings/fortran/generated/mpi.f90 \
+    ompi/bindings/fortran/generated/mpi_f08.f90
+FORTRAN_INPUTS = $(wildcard $(srcdir)/$(FORTRAN_DIR)/*.py $(srcdir)/$(FORTRAN_DIR)/*.f90.in)
+$(FORTRAN_GENERATED): $(FORTRAN_INPUTS)
+EXTRA_DIST += $(FORTRAN_GENERATED) $(FORTRAN_INPUTS) $(FORTRAN_DIR)/README.md
+
+if HAVE_FORTRAN
+lib_LTLIBRARIES += libmpifort_abi.la
+include_HEADERS += include/mpif.h
+nodist_include_HEADERS = include/mpi_f08_types.mod include/mpi.mod include/mpi_f08.mod
+FORTRAN_OBJECTS = $(FORTRAN_DIR)/mpi_f08_types.lo $(FORTRAN_DIR)/mpi.lo $(FORTRAN_DIR)/mpi_f08.lo
+CLEANFILES += $(nodist_include_HEADERS) $(FORTRAN_OBJECTS)
+
+libmpifort_abi_la_SOURCES = ompi/bindings/fortran/generated/wrappers.c \
+    ompi/bindings/fortran/callback.c ompi/bindings/fortran/callback.h \
+    ompi/bindings/fortran/convert.c ompi/bindings/fortran/convert.h \
+    ompi/bindings/fortran/section.c ompi/bindings/fortran/section.h ompi/bindings/fortran/stage.c
+libmpifort_abi_la_LIBADD = $(FORTRAN_OBJECTS) libmpi_abi.la libweft.la
+# Never unloaded, since libmpi_abi keeps its callbacks.
+libmpifort_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed -Wl,-z,nodelete
+
+# Two thousand tiny functions gain nothing from more, and would take three times as long to compile.
+WRAPPERS_OBJECT = $(FORTRAN_DIR)/generated/wrappers.lo
+$(WRAPPERS_OBJECT): private CFLAGS += -O1 -foptimize-sibling-calls -g1
+
+# A compiler writes modules into the current folder, and looks for them there.
+$(FORTRAN_DIR)/mpi.lo $(FORTRAN_DIR)/mpi_f08.lo: $(FORTRAN_DIR)/mpi_f08_types.lo
+$(FORTRAN_OBJECTS): $(FORTRAN_DIR)/%.lo: $(FORTRAN_DIR)/generated/%.f90 config.status
+	$(AM_V_GEN)$(MKDIR_P) $(@D) include && cd include && ../libtool --silent --tag=CC \
+	    --mode=compile $(FC) $(FC_WARNINGS) $(WERROR) $(FCFLAGS) -c $(abspath $<) -o ../$@
+$(nodist_include_HEADERS): include/%.mod: $(FORTRAN_DIR)/%.lo ;
+endif
