@@ -55,7 +55,9 @@ EXTRA_libweft_la_DEPENDENCIES = config/libweft.map
 
 include opal/Makefile.inc
 include opal/datatype/Makefile.inc
+include opal/job/Makefile.inc
 include opal/net/Makefile.inc
+include opal/pmi/Makefile.inc
 include opal/pmix/Makefile.inc
 include opal/shm/Makefile.inc
 include opal/topology/Makefile.inc

@@ -38,8 +38,9 @@ WEFT_API const char *weft_version(void);
 
 enum weft_worker_flags {
     WEFT_WORKER_THREADS = 1,
-    /* Joins the PMIx job, for weft_connect_rank. Creation is then collective: all ranks make such
-     * workers, and call MPI_Init, in the same order. Without a launcher the job has one rank. */
+    /* Joins the launcher's job, for weft_connect_rank. Creation is then collective: all ranks make
+     * such workers, and call MPI_Init, in the same order. Without a launcher the job has one rank.
+     */
     WEFT_WORKER_JOB = 2
 };
 

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 int opal_write_all(int fd, const void *data, size_t length)
@@ -39,6 +40,17 @@ size_t opal_read_small_file(char *text, size_t size, const char *path_format, ..
     const size_t length = got > 0 ? (size_t)got : 0;
     text[length] = '\0';
     return length;
+}
+
+pid_t opal_parent_of(pid_t process)
+{
+    char line[256];
+    opal_read_small_file(line, sizeof line, "/proc/%d/stat", (int)process);
+    /* "pid (command) S parent ..." */
+    const char *command_end = strrchr(line, ')');
+    if (!command_end || strlen(command_end) < sizeof ") S ")
+        return 0;
+    return (pid_t)strtol(command_end + strlen(") S "), NULL, 10);
 }
 
 sigset_t opal_block_signals(void)

@@ -52,7 +52,7 @@ static const struct mca_param params[] = {
     {"pmix_base_collect_data", MCA_BOOL, 4, &pml_settings.collect_data, "false",
      .help = "Spread all addresses in the fence of MPI_Init instead of fetching each on demand."},
     {"mpi_ignore_foreign_launcher", MCA_BOOL, 4, &pml_settings.ignore_foreign_launcher, "false",
-     .help = "Run as a job of one under a launcher that Weft cannot join, instead of stopping."},
+     .help = "Run each task as a job of one under a launcher without PMIx."},
     {0},
 };
 

@@ -10,7 +10,7 @@
 #include "mca/pml/job.h"
 #include "mca/pml/layout.h"
 #include "opal/datatype/buffer.h"
-#include "opal/pmix/job.h"
+#include "opal/job/job.h"
 
 /* Workers */
 

@@ -2,7 +2,7 @@
 #ifndef MCA_PML_WIREUP_H
 #define MCA_PML_WIREUP_H
 
-#include "opal/pmix/wireup.h"
+#include "opal/job/wireup.h"
 
 struct pml_engine;
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "opal/pmix/client.h"
-#include "opal/pmix/launcher.h"
+#include "opal/pmix/directives.h"
 #include "opal/service.h"
 
 struct fence {
@@ -28,7 +28,7 @@ static void on_fence(pmix_status_t status, void *argument)
 {
     struct fence *fence = argument;
     fence->status = opal_client_status(status);
-    const struct timeval grace = {.tv_sec = OPAL_CLIENT_PEER_GRACE};
+    const struct timeval grace = {.tv_sec = OPAL_PEER_GRACE};
     if (fence->status != WEFT_ERR_PEER_FAILED ||
         event_base_once(opal_service_base(), -1, EV_TIMEOUT, end_fence, fence, &grace) != 0)
         end_fence(-1, 0, fence);
@@ -50,12 +50,8 @@ static void on_launcher_fence(pmix_status_t status, void *argument)
         on_fence(status == OPAL_PMIX_CANNOT_COLLECT ? PMIX_SUCCESS : status, fence);
 }
 
-void opal_job_fence(bool collect, opal_job_fenced *fenced, void *context)
+void opal_client_fence(bool collect, opal_job_fenced *fenced, void *context)
 {
-    if (opal_client.job.size == 1) {
-        fenced(context, WEFT_OK);
-        return;
-    }
     struct fence *fence = malloc(sizeof *fence);
     if (!fence) {
         fenced(context, WEFT_ERR_NO_MEMORY);

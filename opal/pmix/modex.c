@@ -8,16 +8,8 @@
 #include "opal/clock.h"
 #include "opal/lock.h"
 #include "opal/pmix/client.h"
-#include "opal/pmix/launcher.h"
+#include "opal/pmix/directives.h"
 #include "opal/service.h"
-
-/* What a job of one has published. */
-struct entry {
-    struct opal_list link;
-    pmix_key_t key;
-    size_t length;
-    char data[];
-};
 
 /* A deadline is counted in ticks, so that the time for which we are stopped costs one. */
 enum { TICKS_PER_TIMEOUT = 10 };
@@ -48,7 +40,6 @@ const pmix_info_t opal_client_at_once[2] = {
     {.key = PMIX_DATA_SCOPE, .value = {PMIX_SCOPE, .data.scope = PMIX_GLOBAL}}};
 
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
-static struct opal_list entries = {&entries, &entries};
 static struct opal_list fetches = {&fetches, &fetches};
 
 weft_status opal_client_status(pmix_status_t status)
@@ -71,43 +62,10 @@ weft_status opal_client_status(pmix_status_t status)
     }
 }
 
-static weft_status publish_alone(const char *key, const void *data, size_t length)
-{
-    struct entry *entry = malloc(sizeof *entry + length);
-    if (!entry)
-        return WEFT_ERR_NO_MEMORY;
-    snprintf(entry->key, sizeof entry->key, "%s", key);
-    entry->length = length;
-    if (length > 0)
-        memcpy(entry->data, data, length);
-    opal_lock(&lock);
-    opal_list_prepend(&entries, &entry->link);
-    opal_unlock(&lock);
-    return WEFT_OK;
-}
-
-static void fetch_alone(const char *key, opal_job_fetched *fetched, void *context)
-{
-    const struct entry *found = NULL;
-    opal_lock(&lock);
-    opal_list_for_each (link, &entries) {
-        const struct entry *entry = opal_container_of(link, struct entry, link);
-        if (!found && strcmp(entry->key, key) == 0)
-            found = entry;
-    }
-    opal_unlock(&lock);
-    if (found)
-        fetched(context, WEFT_OK, found->data, found->length);
-    else
-        fetched(context, WEFT_ERR_NOT_FOUND, NULL, 0);
-}
-
-weft_status opal_job_publish(const char *key, const void *data, size_t length)
+weft_status opal_client_publish(const char *key, const void *data, size_t length)
 {
     if (strlen(key) > PMIX_MAX_KEYLEN)
         return WEFT_ERR_INVALID;
-    if (!opal_client.connected)
-        return publish_alone(key, data, length);
     pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)data, length}};
     const pmix_status_t status = PMIx_Put(PMIX_GLOBAL, key, &value);
     return opal_client_status(status == PMIX_SUCCESS ? PMIx_Commit() : status);
@@ -146,15 +104,8 @@ static struct fetch *open_fetch(struct opal_name process, const char *key, short
                                 event_callback_fn on_timer, opal_job_fetched *fetched,
                                 void *context)
 {
-    const struct opal_client_world *world = opal_client_find_world(process.world);
-    const bool exists =
-        world ? process.rank < world->size : opal_name_compare(process, opal_client.job.self) == 0;
-    if (!exists || strlen(key) > PMIX_MAX_KEYLEN) {
+    if (strlen(key) > PMIX_MAX_KEYLEN) {
         fetched(context, WEFT_ERR_INVALID, NULL, 0);
-        return NULL;
-    }
-    if (!world) {
-        fetch_alone(key, fetched, context);
         return NULL;
     }
     struct fetch *fetch = malloc(sizeof *fetch);
@@ -165,10 +116,11 @@ static struct fetch *open_fetch(struct opal_name process, const char *key, short
         fetched(context, WEFT_ERR_NO_MEMORY, NULL, 0);
         return NULL;
     }
-    *fetch = (struct fetch){.proc = opal_client_proc_in(world, process.rank),
-                            .timer = timer,
-                            .fetched = fetched,
-                            .context = context};
+    *fetch =
+        (struct fetch){.proc = opal_client_proc_in(opal_world_find(process.world), process.rank),
+                       .timer = timer,
+                       .fetched = fetched,
+                       .context = context};
     snprintf(fetch->key, sizeof fetch->key, "%s", key);
     opal_lock(&lock);
     opal_list_append(&fetches, &fetch->link);
@@ -196,8 +148,8 @@ static void on_value(pmix_status_t status, pmix_value_t *value, void *argument)
     finish(status, value, fetch);
 }
 
-void opal_job_fetch(struct opal_name process, const char *key, double timeout,
-                    opal_job_fetched *fetched, void *context)
+void opal_client_fetch(struct opal_name process, const char *key, double timeout,
+                       opal_job_fetched *fetched, void *context)
 {
     struct fetch *fetch = open_fetch(process, key, EV_PERSIST, on_tick, fetched, context);
     if (!fetch)
@@ -258,8 +210,8 @@ static void on_pause_over(evutil_socket_t fd, short what, void *argument)
         poll_key(fetch);
 }
 
-void opal_job_await(struct opal_name process, const char *key, const atomic_bool *gives_up,
-                    opal_job_fetched *fetched, void *context)
+void opal_client_await(struct opal_name process, const char *key, const atomic_bool *gives_up,
+                       opal_job_fetched *fetched, void *context)
 {
     struct fetch *fetch = open_fetch(process, key, 0, on_pause_over, fetched, context);
     if (!fetch)
@@ -271,11 +223,8 @@ void opal_job_await(struct opal_name process, const char *key, const atomic_bool
     poll_key(fetch);
 }
 
-void opal_client_forget_data(void)
+void opal_client_forget_fetches(void)
 {
     opal_list_for_each (link, &fetches)
         free_fetch(opal_container_of(link, struct fetch, link));
-    opal_list_for_each (link, &entries)
-        free(opal_container_of(link, struct entry, link));
-    opal_list_init(&entries);
 }

@@ -1,14 +1,11 @@
 /* What a rank tells its launcher: notices, traffic, its state, and that the job must end. */
-#include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "opal/pmix/client.h"
-#include "opal/pmix/launcher.h"
+#include "opal/pmix/directives.h"
 
 static _Atomic(void (*)(void)) inquiry_hook;
 
@@ -102,7 +99,8 @@ void opal_client_ask_host(const pmix_proc_t *proc, char *host, size_t size)
 
 void opal_client_report_idle(bool is_idle)
 {
-    ask_and_wait(OPAL_PMIX_IDLE, &(uint32_t){is_idle}, sizeof(uint32_t), NULL, 0);
+    if (opal_client.own_launcher)
+        ask_and_wait(OPAL_PMIX_IDLE, &(uint32_t){is_idle}, sizeof(uint32_t), NULL, 0);
 }
 
 void opal_job_on_inquiry(void (*asked)(void))
@@ -146,42 +144,12 @@ void opal_client_start_reports(void)
     tell_launcher(OPAL_PMIX_IDLE, &(uint32_t){0}, sizeof(uint32_t));
 }
 
-static void wait_seconds(time_t seconds)
+void opal_client_abort(int exit_status, const char *message)
 {
-    struct timespec left = {.tv_sec = seconds};
-    while (nanosleep(&left, &left) != 0 && errno == EINTR)
-        continue;
-}
-
-/* Another thread may be inside stdio, blocked on a stream whose lock it holds. */
-static void flush_if_free(FILE *stream)
-{
-    if (ftrylockfile(stream) != 0)
-        return;
-    fflush(stream);
-    funlockfile(stream);
-}
-
-void opal_job_abort(int exit_status, const char *message)
-{
-    /* Only the low byte reaches the shell, and a failure must not read as success there. */
-    const int status = exit_status != 0 && (exit_status & 0xff) == 0 ? 1 : exit_status & 0xff;
-    flush_if_free(stdout);
-    flush_if_free(stderr);
     /* Other launchers print nothing of the message. */
     if (message && !opal_client.own_launcher)
         opal_log("%s", message);
-    if (opal_client.connected && PMIx_Abort(status, message, NULL, 0) != PMIX_SUCCESS && message &&
+    if (PMIx_Abort(exit_status, message, NULL, 0) != PMIX_SUCCESS && message &&
         opal_client.own_launcher)
         opal_log("%s", message);
-    _exit(status);
-}
-
-void opal_job_abort_for_peer(struct opal_name peer, const char *message)
-{
-    if (opal_client.connected && opal_name_compare(peer, opal_client.job.self) != 0) {
-        flush_if_free(stdout);
-        wait_seconds(OPAL_CLIENT_PEER_GRACE);
-    }
-    opal_job_abort(1, message);
 }

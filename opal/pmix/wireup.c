@@ -1,7 +1,5 @@
-#include "opal/pmix/wireup.h"
-
+/* Publishing an address, around what PMIx gets wrong when ranks leave and join again. */
 #include <poll.h>
-#include <stdio.h>
 
 #include "opal/lock.h"
 #include "opal/pmix/client.h"
@@ -12,7 +10,6 @@ enum { PAUSE_MS = 2 };
 static const char joined_key[] = "weft.joined";
 
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
-static uint32_t worlds, workers; /* no more than the rank has had */
 
 static pmix_status_t look_for(uint32_t rank, const char *key)
 {
@@ -27,33 +24,7 @@ static pmix_status_t look_for(uint32_t rank, const char *key)
 
 static bool has_published(const char *key)
 {
-    return look_for(opal_client.job.self.rank, key) == PMIX_SUCCESS;
-}
-
-/* Finds the first unused key of a series, from number `*used` on. */
-static void find_unused(char key[OPAL_WIREUP_KEY_SIZE], const char *series, uint32_t *used,
-                        bool may_be_used)
-{
-    for (;; ++*used) {
-        snprintf(key, OPAL_WIREUP_KEY_SIZE, "weft.%s.%u", series, *used);
-        if (!may_be_used || !has_published(key))
-            return;
-    }
-}
-
-static void choose_key(enum opal_wireup_kind kind, char key[OPAL_WIREUP_KEY_SIZE], bool may_be_used)
-{
-    uint32_t *used = kind == OPAL_WIREUP_WORKER ? &workers : &worlds;
-    find_unused(key, kind == OPAL_WIREUP_WORKER ? "worker" : "world", used, may_be_used);
-    if (kind != OPAL_WIREUP_SESSION) {
-        ++*used;
-        return;
-    }
-    /* Ranks may differ in whether they have had sessions, so the count starts again after each
-     * MPI_Init. */
-    char series[24];
-    snprintf(series, sizeof series, "session.%u", worlds);
-    find_unused(key, series, &(uint32_t){0}, may_be_used);
+    return look_for(opal_this_job.self.rank, key) == PMIX_SUCCESS;
 }
 
 /* A PMIx server miscounts its open fences whenever a client disconnects, even one that has
@@ -61,7 +32,7 @@ static void choose_key(enum opal_wireup_kind kind, char key[OPAL_WIREUP_KEY_SIZE
  * fence. */
 static weft_status await_local_ranks(const char *key)
 {
-    const struct opal_job *job = &opal_client.job;
+    const struct opal_job *job = &opal_this_job;
     pmix_status_t status = PMIX_SUCCESS;
     atomic_fetch_add(&opal_client_pollers, 1);
     for (uint32_t i = 0; i < job->local_size && status == PMIX_SUCCESS; i++)
@@ -81,14 +52,14 @@ static weft_status refuse_to_rejoin(void)
     return WEFT_ERR_UNSUPPORTED;
 }
 
-weft_status opal_wireup_publish(enum opal_wireup_kind kind, char key[OPAL_WIREUP_KEY_SIZE],
-                                const void *address, size_t length)
+weft_status opal_client_wireup_publish(enum opal_wireup_kind kind, char key[OPAL_WIREUP_KEY_SIZE],
+                                       const void *address, size_t length)
 {
     static bool has_joined, is_rejoining, has_fenced;
     opal_lock(&lock);
     if (!has_joined)
         is_rejoining = has_published(joined_key);
-    choose_key(kind, key, has_joined || is_rejoining);
+    opal_wireup_choose_key(kind, key, has_joined || is_rejoining ? has_published : NULL);
     has_joined = true;
     const bool others_may_disconnect = is_rejoining || has_fenced;
     const bool has_left = is_rejoining || opal_client.was_connected;
@@ -101,7 +72,7 @@ weft_status opal_wireup_publish(enum opal_wireup_kind kind, char key[OPAL_WIREUP
         return refuse_to_rejoin();
     /* Committed with the address. */
     PMIx_Put(PMIX_GLOBAL, joined_key, &(pmix_value_t){PMIX_BOOL, .data.flag = true});
-    const weft_status status = opal_job_publish(key, address, length);
+    const weft_status status = opal_client_publish(key, address, length);
     return status == WEFT_OK && needs_pmix_fence && others_may_disconnect ? await_local_ranks(key)
                                                                           : status;
 }

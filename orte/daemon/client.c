@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "opal/pmix/launcher.h"
+#include "opal/pmix/directives.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/ranks.h"
 #include "orte/daemon/server.h"
@@ -13,7 +13,7 @@ struct client {
     uint32_t rank;
     uint32_t connections; /* not finalized; the programs of a script have one each */
     uint32_t fences;
-    bool is_weft; /* it uses the directives of opal/pmix/launcher.h */
+    bool is_weft; /* it uses the directives of opal/pmix/directives.h */
     bool is_idle; /* its last session has ended, and it may exit without finalizing */
     bool uses_pmix_fence;
 };

@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "opal/pmix/directives.h"
 #include "opal/pmix/home.h"
-#include "opal/pmix/launcher.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/gate.h"
 #include "orte/daemon/ranks.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "opal/pmix/job.h"
-#include "opal/pmix/launcher.h"
+#include "opal/job/job.h"
+#include "opal/pmix/directives.h"
 #include "orte/daemon/client.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/ranks.h"

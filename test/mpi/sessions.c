@@ -390,7 +390,7 @@ int main(int argc, char **argv)
         {"one_has_many_sessions_alone", one_has_many_sessions_alone},
         {"exits_in_second_session", exits_in_second_session},
         {0}};
-    const char *rank = getenv("PMIX_RANK");
+    const char *rank = getenv(getenv("PMI_FD") ? "PMI_RANK" : "PMIX_RANK");
     me = rank ? (int)strtol(rank, NULL, 10) : 0;
     return run_bare_case(cases, argc, argv);
 }

@@ -55,6 +55,16 @@ expect_cause() {
     expect_error "^mpirun: .*$1"
 }
 
+# joins_through_pmi LAUNCHER...: which starts four ranks.
+joins_through_pmi() {
+    succeeds "$@" weft_bench --validate --sizes '8,64k' collectives
+    expect_output '^all results are correct'
+    succeeds "$@" "$PMIX_JOB" within
+    succeeds "$@" "$BUILD/test/mpi/lifecycle" sessions
+    succeeds "$@" "$BUILD/test/mpi/sessions" one_has_a_session_before_the_world
+    expect_no_error
+}
+
 # hosts_up_to N [SLOTS]: n1:SLOTS,...,nN:SLOTS
 hosts_up_to() { seq -s , -f "n%g:${2:-1}" "$1"; }
 

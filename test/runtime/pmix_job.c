@@ -1,4 +1,4 @@
-/* A rank that uses nothing but the PMIx client, for the launcher's tests: pmix_job CASE [WORD] */
+/* A rank that uses nothing but opal/job, for the launcher's tests: pmix_job CASE [WORD] */
 #include <pmix.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "opal/pmix/job.h"
+#include "opal/job/job.h"
 
 static const struct opal_job *job;
 static sem_t finished;
@@ -154,6 +154,23 @@ static void fetch_awaited(const char *file)
     fence(false);
 }
 
+/* The others come to a fence only once rank 0, which is in it, has fetched. */
+static void fetch_in_fence(const char *unused)
+{
+    (void)unused;
+    publish();
+    fence(true);
+    if (job->self.rank > 0) {
+        await_file("fetched");
+        fence(false);
+        return;
+    }
+    opal_job_fence(false, on_fenced, NULL);
+    fetch_and_check(job->size - 1);
+    require(mkdir("fetched", 0700) == 0, "cannot leave a mark");
+    require(await() == WEFT_OK, "a fence failed");
+}
+
 /* The last rank comes late to a fence, and leaves a file in the working directory first. */
 static void come_late(const char *unused)
 {
@@ -212,7 +229,7 @@ static const struct {
 } cases[] = {{"describe", describe},     {"exchange", exchange},     {"ring", ring},
              {"even", fence_even_ranks}, {"missing", fetch_nothing}, {"notice", give_notice},
              {"fail", fail_in_fence},    {"late", come_late},        {"awaited", fetch_awaited},
-             {"asking", die_asking}};
+             {"asking", die_asking},     {"within", fetch_in_fence}};
 
 /* As another MPI library starts. */
 static int start_with_pmix_alone(void)

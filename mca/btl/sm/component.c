@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "mca/btl/sm/sm.h"
+#include "opal/job/job.h"
 #include "opal/net/connector.h"
-#include "opal/pmix/job.h"
 #include "opal/shm/single_copy.h"
 #include "opal/system.h"
 

@@ -1,7 +1,7 @@
-/* This process as a rank of a job: the PMIx client. Without a launcher the job has one rank.
+/* This process as a rank of a job, under any launcher. Without one the job has one rank.
  * Any thread. Callbacks come on another thread, or before the call returns, and only enqueue. */
-#ifndef OPAL_PMIX_JOB_H
-#define OPAL_PMIX_JOB_H
+#ifndef OPAL_JOB_JOB_H
+#define OPAL_JOB_JOB_H
 
 #include <stdatomic.h>
 
@@ -21,7 +21,7 @@ struct opal_job {
 };
 
 struct opal_job_settings {
-    /* Run as a job of one even under a launcher that we cannot join. */
+    /* Run as a job of one under any launcher without PMIx. */
     bool ignore_foreign_launcher;
 };
 

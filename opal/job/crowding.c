@@ -1,10 +1,8 @@
 /* Whether a host has more ranks than CPUs, under a launcher that does not say. */
 #include <sched.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "opal/pmix/client.h"
+#include "opal/job/launcher.h"
 #include "opal/system.h"
 #include "opal/topology/topology.h"
 
@@ -21,16 +19,11 @@ static uint32_t cpus_of(pid_t process)
 /* Launchers make each rank, or the script around it, the leader of a process group. */
 static pid_t launcher_process(void)
 {
-    char line[256];
-    opal_read_small_file(line, sizeof line, "/proc/%d/stat", (int)getpgrp());
-    /* "pid (command) S parent ..." */
-    const char *command_end = strrchr(line, ')');
-    if (!command_end || strlen(command_end) < sizeof ") S ")
-        return getppid();
-    return (pid_t)strtol(command_end + strlen(") S "), NULL, 10);
+    const pid_t parent = opal_parent_of(getpgrp());
+    return parent ? parent : getppid();
 }
 
-bool opal_client_guess_crowding(uint32_t ranks)
+bool opal_guess_crowding(uint32_t ranks)
 {
     if (ranks == 1)
         return false;

@@ -1,7 +1,7 @@
 /* What Weft's launcher and library tell each other through PMIx, beyond its standard keys. It is
  * used only when both are of the same release. */
-#ifndef OPAL_PMIX_LAUNCHER_H
-#define OPAL_PMIX_LAUNCHER_H
+#ifndef OPAL_PMIX_DIRECTIVES_H
+#define OPAL_PMIX_DIRECTIVES_H
 
 #include <pmix_common.h>
 

@@ -1,9 +1,9 @@
-/* The keys under which workers publish their addresses. PMIx caches what it has fetched, so no key
+/* The keys under which workers publish their addresses. Launchers cache what was fetched, so no key
  * is used twice, even by the programs that a rank's script runs in turn. Not from a callback. */
-#ifndef OPAL_PMIX_WIREUP_H
-#define OPAL_PMIX_WIREUP_H
+#ifndef OPAL_JOB_WIREUP_H
+#define OPAL_JOB_WIREUP_H
 
-#include "opal/pmix/job.h"
+#include "opal/job/job.h"
 
 enum { OPAL_WIREUP_KEY_SIZE = 48 };
 
