@@ -11,7 +11,8 @@
  * from any number of threads at once; any other, from one at a time. Weft calls no code of yours.
  *
  * Progress. Messages move while a call runs on their worker, so keep calling weft_poll or weft_wait
- * while operations are open. Connection requests are answered at any time. */
+ * while operations are open, or ask for WEFT_WORKER_PROGRESS. Connection requests are answered at
+ * any time. */
 #ifndef WEFT_H
 #define WEFT_H
 
@@ -41,7 +42,10 @@ enum weft_worker_flags {
     /* Joins the launcher's job, for weft_connect_rank. Creation is then collective: all ranks make
      * such workers, and call MPI_Init, in the same order. Without a launcher the job has one rank.
      */
-    WEFT_WORKER_JOB = 2
+    WEFT_WORKER_JOB = 2,
+    /* Operations go on between your calls, on a thread of Weft's. Completions wait for you as
+     * usual. From weft_worker_arm until the next poll, the descriptor wakes you instead. */
+    WEFT_WORKER_PROGRESS = 4
 };
 
 /* Reads the MCA parameters and starts listening. Explains a failure on standard error. */

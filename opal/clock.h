@@ -20,4 +20,9 @@ static inline struct timeval opal_timeval(double seconds)
     return (struct timeval){whole, (suseconds_t)((seconds - (double)whole) * 1e6)};
 }
 
+static inline struct timespec opal_timespec(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / 1000000000U), (long)(ns % 1000000000U)};
+}
+
 #endif

@@ -1,6 +1,6 @@
 /* The service thread: one per process, running libevent with every signal blocked. It answers
- * connection requests and device events while the application computes. Nothing on it may block,
- * or take the engine's lock. */
+ * connection requests and device events while the application computes, and stands in for the
+ * engine. Nothing on it may block, or wait for the engine's lock. */
 #ifndef OPAL_SERVICE_H
 #define OPAL_SERVICE_H
 
@@ -12,6 +12,8 @@ struct opal_reason;
 /* Counted: the first starts the thread and the last stops it. Not from the service thread. */
 OPAL_API weft_status opal_service_retain(void);
 OPAL_API void opal_service_release(void);
+
+OPAL_API bool opal_is_service_thread(void);
 
 /* Valid while retained. Add and free its events on the service thread. */
 OPAL_API struct event_base *opal_service_base(void);

@@ -3,7 +3,8 @@
  *
  * Two threads use it. "Engine" below is whichever thread holds the engine's lock; the data path
  * takes no other. The service thread answers connection requests and talks to the engine only
- * through btl_announce_up and btl_announce_failure. */
+ * through btl_announce_up, btl_announce_failure and `nudged`. While the program is outside the
+ * library, the service thread may be the engine too, but never from inside a BTL's own event. */
 #ifndef MCA_BTL_BTL_H
 #define MCA_BTL_BTL_H
 
@@ -115,6 +116,7 @@ struct btl_endpoint {
     size_t eager_limit;           /* longer messages wait for their receive; may span frames */
     size_t read_threshold;        /* from here on a rendezvous is better read than copied */
     const struct opal_bell *bell; /* the peer's, if it shares memory with us */
+    uint64_t round_trip_ns;       /* if known to be more than a few microseconds */
 
     struct btl_endpoint *previous; /* an earlier BTL's attempt at the same peer, or NULL */
     struct opal_list notice;       /* the rest is guarded by the owner's `notices_lock` */
@@ -155,6 +157,10 @@ struct btl_owner {
     double connect_timeout; /* seconds */
     double peer_timeout;
     struct btl_upcalls up;
+    /* Service thread. A peer has nudged us; a spare call is harmless. NULL if nudges are unwanted.
+     */
+    void (*nudged)(struct btl_owner *owner);
+    bool is_standing_in; /* the engine's: the program is outside the library */
     struct opal_bell bell;
     struct opal_proc_table procs;
     unsigned module_count;
@@ -230,6 +236,9 @@ struct btl_ops {
     /* Optional. WEFT_OK if every frame so far would still arrive were we to disconnect or exit;
      * otherwise WEFT_BUSY, and `writable` follows. */
     weft_status (*flush)(struct btl_endpoint *endpoint);
+    /* Optional. Has the peer's BTL call `nudged`, whatever the peer's program is doing, so that the
+     * frames so far are taken. False if there is no room for that now. Never calls up. */
+    bool (*nudge)(struct btl_endpoint *endpoint);
 
     /* Bounded work; returns how much. Called only while some endpoint is attached. */
     unsigned (*progress)(struct btl_module *module);

@@ -1,4 +1,5 @@
-nobase_framework_HEADERS += mca/pml/group.h mca/pml/job.h mca/pml/layout.h mca/pml/pml.h
+nobase_framework_HEADERS += mca/pml/group.h mca/pml/job.h mca/pml/layout.h mca/pml/lock.h \
+    mca/pml/pml.h
 libweft_core_la_SOURCES += \
     mca/pml/address.c mca/pml/address.h \
     mca/pml/bulk.c mca/pml/bulk.h \
@@ -10,6 +11,7 @@ libweft_core_la_SOURCES += \
     mca/pml/flush.c mca/pml/flush.h \
     mca/pml/frame.h \
     mca/pml/group.c \
+    mca/pml/hand_over.c mca/pml/hand_over.h \
     mca/pml/ids.c mca/pml/ids.h \
     mca/pml/index.c mca/pml/index.h \
     mca/pml/inquiry.c mca/pml/inquiry.h \
@@ -17,6 +19,7 @@ libweft_core_la_SOURCES += \
     mca/pml/lifecycle.c mca/pml/lifecycle.h \
     mca/pml/match.c mca/pml/match.h \
     mca/pml/multi.c mca/pml/multi.h \
+    mca/pml/nudge.c mca/pml/nudge.h \
     mca/pml/peer.c mca/pml/peer.h \
     mca/pml/pml.h \
     mca/pml/progress.c mca/pml/progress.h \
@@ -24,6 +27,7 @@ libweft_core_la_SOURCES += \
     mca/pml/request.c mca/pml/request.h \
     mca/pml/route.c \
     mca/pml/send.c mca/pml/send.h \
+    mca/pml/stand_in.c mca/pml/stand_in.h \
     mca/pml/team.c \
     mca/pml/wait.c mca/pml/wait.h
 

@@ -47,6 +47,7 @@ static struct btl_transfer *prepare(struct pml_request *request, enum btl_transf
 static void start(struct pml_request *request, struct btl_transfer *transfer)
 {
     struct btl_endpoint *endpoint = request->peer->endpoint;
+    pml_stand_in_note_work(request->peer->engine);
     endpoint->module->ops->transfer(endpoint, transfer);
 }
 

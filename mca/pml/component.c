@@ -46,6 +46,9 @@ static const struct mca_param params[] = {
     {"mpi_yield_when_idle", MCA_ENUM, 2, &pml_settings.yield_when_idle, "auto",
      "Yield the CPU at once instead of spinning. With auto, when ranks outnumber CPUs.",
      .choices = yield_choices},
+    {"mpi_async_progress", MCA_BOOL, 3, &pml_settings.async_progress, "true",
+     .help =
+         "Move messages, collectives, files and one-sided calls on while the program computes."},
     {"mpi_preconnect_all", MCA_BOOL, 4, &pml_settings.preconnect, "false",
      "Set up and connect every peer in MPI_Init instead of at first use.",
      .aliases = "mpi_preconnect_mpi"},

@@ -10,7 +10,7 @@ struct pml_settings {
     double connect_timeout, address_timeout, peer_timeout;
     double spin_time, sleep_after, crowded_sleep_after;
     int yield_when_idle; /* enum pml_yield */
-    bool preconnect, collect_data, ignore_foreign_launcher;
+    bool async_progress, preconnect, collect_data, ignore_foreign_launcher;
 };
 
 enum pml_yield { PML_YIELD_0, PML_YIELD_1, PML_YIELD_AUTO, PML_YIELD_FALSE, PML_YIELD_TRUE };

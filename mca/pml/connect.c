@@ -139,6 +139,7 @@ void pml_peer_connect(struct pml_peer *peer)
         return;
     peer->is_dialled = peer->is_connecting = true;
     engine->connecting++;
+    pml_stand_in_note_urgent_work(engine);
     if (peer->address) {
         dial(peer);
     } else if (opal_name_compare(peer->proc.name, engine->owner.self) == 0) {

@@ -8,11 +8,15 @@
 #include "mca/pml/bulk.h"
 #include "mca/pml/connect.h"
 #include "mca/pml/engine.h"
+#include "mca/pml/hand_over.h"
 #include "mca/pml/receive.h"
 #include "mca/pml/send.h"
 #include "mca/pml/wait.h"
 #include "mca/pml/wireup.h"
 #include "opal/service.h"
+
+/* How long we are idle before we nudge. On a crowded host, a silent peer mostly lacks a CPU. */
+enum { PATIENCE_NS = 25 * 1000, CROWDED_PATIENCE_NS = 1000 * 1000 };
 
 static void take_announcements(struct btl_module *module)
 {
@@ -147,6 +151,8 @@ static void describe_owner(struct pml_engine *engine)
     owner->crowded = engine->yields;
     engine->sleep_after =
         engine->yields ? pml_settings.crowded_sleep_after : pml_settings.sleep_after;
+    if (pml_settings.async_progress)
+        engine->nudges.patience_ns = engine->yields ? CROWDED_PATIENCE_NS : PATIENCE_NS;
     owner->connect_timeout = pml_settings.connect_timeout;
     owner->peer_timeout = pml_settings.peer_timeout;
     owner->up = (struct btl_upcalls){pml_on_frame, pml_on_landing, pml_on_writable,
@@ -189,9 +195,9 @@ static weft_status make_queues(struct pml_engine *engine)
 /* On failure it says why, and leaves nothing behind. */
 static weft_status make_parts(struct pml_engine *engine)
 {
-    struct opal_list *const lists[] = {&engine->ready,   &engine->deferred,
-                                       &engine->peers,   &engine->sources,
-                                       &engine->fetched, &engine->waiting_threads};
+    struct opal_list *const lists[] = {
+        &engine->ready,   &engine->deferred,        &engine->peers,       &engine->sources,
+        &engine->fetched, &engine->waiting_threads, &engine->nudges.peers};
     for (size_t i = 0; i < opal_count_of(lists); i++)
         opal_list_init(lists[i]);
     engine->bulks.block_size = sizeof(struct pml_bulk);
@@ -222,13 +228,14 @@ weft_status pml_engine_start(struct pml_engine *engine, const struct pml_engine_
 {
     opal_bell_prepare_process();
     weft_status status = mca_init();
+    const bool has_stand_in = config->wants_stand_in && pml_settings.async_progress;
+    pml_lock_init(&engine->worker.lock, config->threads, has_stand_in);
     if (status == WEFT_OK && config->joins_job)
         status = opal_job_join(&(struct opal_job_settings){pml_settings.ignore_foreign_launcher},
                                &engine->worker.job);
     if (status != WEFT_OK)
         return status;
     const struct opal_job *job = engine->worker.job;
-    engine->worker.lock.is_needed = config->threads;
     engine->front_end = config->front_end;
     engine->is_mpi = config->is_mpi;
 
@@ -238,7 +245,12 @@ weft_status pml_engine_start(struct pml_engine *engine, const struct pml_engine_
             opal_job_leave();
         return status;
     }
-    status = open_transports(engine);
+    pml_enter(&engine->worker);
+    if (has_stand_in)
+        status = pml_stand_in_start(engine);
+    if (status == WEFT_OK)
+        status = open_transports(engine);
+    pml_leave(&engine->worker);
     if (status == WEFT_OK && job && !config->is_mpi)
         status = pml_wire_up(engine);
     if (status != WEFT_OK) {
@@ -269,6 +281,7 @@ static void cancel_receive(struct pml_request *receive, void *worker)
 
 void pml_engine_disconnect(struct pml_engine *engine)
 {
+    pml_dismiss_stand_in(&engine->worker);
     atomic_store(&engine->owner.is_closing, true);
     pml_enter(&engine->worker);
     pml_wait_for(engine, &(struct pml_wait){.is_met = is_disconnected, .argument = engine});

@@ -13,6 +13,8 @@
 #include "mca/pml/index.h"
 #include "mca/pml/match.h"
 #include "mca/pml/multi.h"
+#include "mca/pml/nudge.h"
+#include "mca/pml/stand_in.h"
 #include "mca/pml/wireup.h"
 #include "opal/pool.h"
 
@@ -59,6 +61,9 @@ struct pml_engine {
     struct pml_transport *only_source; /* if there is just one, and it is a transport */
     unsigned memory_pollers; /* transports that reach other processes without a system call */
 
+    struct pml_nudges nudges;
+    struct pml_stand_in stand_in;
+
     struct btl_owner owner;
     const struct pml_front_end *front_end;
     struct pml_transport transports[PML_BTLS_MAX]; /* by falling priority */
@@ -82,6 +87,7 @@ struct pml_engine {
     int epoll_fd; /* holds the bell and the BTLs' descriptors */
     double sleep_after;
     bool yields, is_armed, has_sleeper;
+    bool has_just_armed; /* so leaving must not wake the sleeper, who is the caller */
     unsigned waiters, followers;
     struct opal_list waiting_threads; /* of pml_waiter */
     _Atomic uint32_t wakes;           /* the futex of the followers */
@@ -93,11 +99,18 @@ static inline struct pml_engine *pml_engine_of(struct pml_worker *worker)
     return opal_container_of(worker, struct pml_engine, worker);
 }
 
+/* By weft_worker_arm: the program sleeps on `epoll_fd`, and nobody else may take what wakes it. */
+static inline bool pml_is_watched_by_program(const struct pml_engine *engine)
+{
+    return engine->is_armed && !engine->has_sleeper && !engine->owner.is_standing_in;
+}
+
 /* Starting and destroying take no lock, and log their errors. */
 
 struct pml_engine_config {
     const struct pml_front_end *front_end;
     bool threads;
+    bool wants_stand_in;
     bool joins_job;
     bool is_mpi; /* talks only to the job, and feeds the counters of MPI_T */
 };

@@ -16,6 +16,7 @@ void pml_flush(struct pml_request *flush, struct pml_peer *peer, bool closes)
         return;
     }
     pml_request_move(flush, PML_WAITING, &peer->flushes);
+    pml_stand_in_note_work(peer->engine);
     pml_peer_connect(peer);
     pml_flush_advance(peer);
 }

@@ -92,7 +92,7 @@ static void say_calls(struct answer *answer)
 {
     const struct pml_engine *engine = answer->engine;
     if (opal_list_is_empty(&engine->waiting_threads))
-        say(answer, "in %s\n", engine->worker.call ? engine->worker.call : "an MPI call");
+        say(answer, "in %s\n", engine->worker.lock.call ? engine->worker.lock.call : "an MPI call");
     opal_list_for_each (link, &engine->waiting_threads) {
         const struct pml_waiter *waiter = opal_container_of(link, struct pml_waiter, link);
         const struct pml_route *awaited = waiter->awaited;
@@ -147,7 +147,7 @@ static void say_message(struct pml_message *message, void *argument)
 
 void pml_inquiry_answer(struct pml_engine *engine)
 {
-    if (!atomic_exchange(&engine->is_asked, false))
+    if (engine->owner.is_standing_in || !atomic_exchange(&engine->is_asked, false))
         return;
     struct answer answer = {.engine = engine};
     say_calls(&answer);

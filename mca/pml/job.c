@@ -131,8 +131,11 @@ weft_status pml_worker_open(bool threads, struct pml_worker **worker)
         opal_log("out of memory");
         return WEFT_ERR_NO_MEMORY;
     }
-    const struct pml_engine_config config = {
-        .front_end = &front_end, .threads = threads, .joins_job = true, .is_mpi = true};
+    const struct pml_engine_config config = {.front_end = &front_end,
+                                             .threads = threads,
+                                             .wants_stand_in = true,
+                                             .joins_job = true,
+                                             .is_mpi = true};
     const weft_status status = pml_engine_start(&made->engine, &config);
     if (status != WEFT_OK) {
         free(made);

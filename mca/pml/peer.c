@@ -11,9 +11,9 @@ void pml_peer_build(struct opal_proc_table *table, struct opal_proc *proc)
     struct pml_peer *peer = opal_container_of(proc, struct pml_peer, proc);
     peer->engine = opal_container_of(table, struct pml_engine, owner.procs);
     pml_credit_init(peer);
-    struct opal_list *const lists[] = {&peer->offers,  &peer->replies,   &peer->backlog,
-                                       &peer->data,    &peer->staged,    &peer->waiting,
-                                       &peer->flushes, &peer->in_engine, &peer->in_deferred};
+    struct opal_list *const lists[] = {
+        &peer->offers,  &peer->replies, &peer->backlog,   &peer->data,        &peer->staged,
+        &peer->waiting, &peer->flushes, &peer->in_engine, &peer->in_deferred, &peer->in_nudges};
     for (size_t i = 0; i < opal_count_of(lists); i++)
         opal_list_init(lists[i]);
 }
@@ -135,6 +135,7 @@ static void forget(struct pml_peer *peer)
 {
     pml_id_release(&peer->engine->peer_ids, peer->id);
     opal_list_remove(&peer->in_engine);
+    opal_list_remove(&peer->in_nudges);
     free(peer->failure_reason);
     free(peer->failed_attempts);
     free(peer->address);

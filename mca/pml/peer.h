@@ -32,6 +32,10 @@ struct pml_peer {
     struct opal_list staged, waiting, flushes;
     size_t sends_in_flight;
 
+    struct opal_list in_nudges;
+    uint64_t expected_ns; /* see pml_nudge_later */
+    size_t questions;     /* see pml_question_begin */
+
     enum pml_life life;
     uint32_t flags;
     bool is_dialled, is_connecting, has_sent_close, has_delivered;

@@ -9,17 +9,11 @@
 #include "mca/pml/group.h"
 #include "mca/pml/job.h"
 #include "mca/pml/layout.h"
+#include "mca/pml/lock.h"
 #include "opal/datatype/buffer.h"
 #include "opal/job/job.h"
 
 /* Workers */
-
-/* The one lock that is skipped below MPI_THREAD_MULTIPLE. The service thread never takes it. */
-struct pml_lock {
-    bool is_needed;
-    atomic_bool is_held;
-    atomic_uint contenders;
-};
 
 /* The visible head of a worker. */
 struct pml_worker {
@@ -28,22 +22,16 @@ struct pml_worker {
     enum mca_reach reach;       /* how far apart its peers can be */
     bool shares_memory;         /* a BTL of host reach is open */
     const struct opal_bell *bell;
-    const char *call; /* the MPI call that last took the lock, for the report of a stuck job */
 };
-
-OPAL_API void pml_lock_acquire(struct pml_lock *lock);
-OPAL_API void pml_lock_release(struct pml_lock *lock);
 
 static inline void pml_enter(struct pml_worker *worker)
 {
-    if (opal_unlikely(worker->lock.is_needed))
-        pml_lock_acquire(&worker->lock);
+    pml_lock(&worker->lock);
 }
 
 static inline void pml_leave(struct pml_worker *worker)
 {
-    if (opal_unlikely(worker->lock.is_needed))
-        pml_lock_release(&worker->lock);
+    pml_unlock(&worker->lock);
 }
 
 /* Teams: a group with a matching space, an error state and a layout of hosts of its own.
@@ -258,6 +246,26 @@ OPAL_API void pml_source_stop(struct pml_worker *worker, struct pml_source *sour
 
 /* Any thread, without the lock: has a sleeping engine poll its sources again. */
 OPAL_API void pml_alert(struct pml_worker *worker);
+
+/* Progress in the background. While the program is outside the library and something is under way,
+ * the service thread stands in for it: it polls the sources and runs the callbacks. The engine
+ * knows of its own requests, of sources, and of receives from any rank on a window's channel. */
+
+/* Around other work that waits for short messages, such as a schedule. */
+OPAL_API void pml_work_begin(struct pml_worker *worker);
+OPAL_API void pml_work_end(struct pml_worker *worker);
+
+/* Around the wait for an answer that a callback at `rank` sends: if that takes a while, the
+ * stand-in there is woken. They count as work, and may nest. */
+OPAL_API void pml_question_begin(const struct pml_team *team, int rank);
+OPAL_API void pml_question_end(const struct pml_team *team, int rank);
+
+/* For a callback that would run the user's code. On the stand-in this gives true, and the callback
+ * runs again once the program is back. */
+OPAL_API bool pml_defer_to_program(struct pml_worker *worker, struct pml_request *request);
+
+/* Final. Without the lock. */
+OPAL_API void pml_dismiss_stand_in(struct pml_worker *worker);
 
 /* Waiting. It spins, then yields, then sleeps on the bell, and progresses throughout. */
 

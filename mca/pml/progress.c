@@ -50,16 +50,28 @@ static void note_only_source(struct pml_engine *engine)
     engine->only_source = is_alone && source->arm == arm_transport ? transport_of(source) : NULL;
 }
 
+static void add_source(struct pml_engine *engine, struct pml_source *source)
+{
+    opal_list_append(&engine->sources, &source->link);
+    note_only_source(engine);
+}
+
+static void remove_source(struct pml_engine *engine, struct pml_source *source)
+{
+    opal_list_remove(&source->link);
+    note_only_source(engine);
+}
+
 void pml_source_start(struct pml_worker *worker, struct pml_source *source)
 {
-    opal_list_append(&pml_engine_of(worker)->sources, &source->link);
-    note_only_source(pml_engine_of(worker));
+    add_source(pml_engine_of(worker), source);
+    pml_work_begin(worker);
 }
 
 void pml_source_stop(struct pml_worker *worker, struct pml_source *source)
 {
-    opal_list_remove(&source->link);
-    note_only_source(pml_engine_of(worker));
+    remove_source(pml_engine_of(worker), source);
+    pml_work_end(worker);
 }
 
 void pml_alert(struct pml_worker *worker)
@@ -80,9 +92,9 @@ static void set_polled(struct pml_engine *engine, struct pml_transport *transpor
     transport->source.progress = is_costly ? poll_costly_transport : poll_transport;
     transport->source.arm = arm_transport;
     if (is_polled)
-        pml_source_start(&engine->worker, &transport->source);
+        add_source(engine, &transport->source);
     else
-        pml_source_stop(&engine->worker, &transport->source);
+        remove_source(engine, &transport->source);
 }
 
 void pml_transport_attach(struct pml_engine *engine, const struct btl_module *module)
@@ -114,6 +126,8 @@ unsigned pml_poll(struct pml_engine *engine)
     }
     if (opal_unlikely(!opal_list_is_empty(&engine->deferred)))
         work += pml_run_deferred(engine);
+    if (opal_unlikely(!opal_list_is_empty(&engine->nudges.peers)))
+        pml_nudge_overdue(engine, work == 0);
     return work;
 }
 
@@ -133,6 +147,7 @@ bool pml_arm(struct pml_engine *engine)
     bool is_idle = true;
     if (engine->front_end->before_sleep)
         engine->front_end->before_sleep(engine);
+    pml_nudge_all(engine);
     engine->is_armed = true;
     opal_bell_arm(&engine->owner.bell);
     opal_list_for_each (link, &engine->sources) {
@@ -150,6 +165,11 @@ void pml_disarm(struct pml_engine *engine)
 {
     engine->is_armed = false;
     opal_bell_disarm(&engine->owner.bell);
+    pml_poll_all_next(engine);
+}
+
+void pml_poll_all_next(struct pml_engine *engine)
+{
     for (size_t i = 0; i < engine->transport_count; i++)
         engine->transports[i].idle_passes = 0;
 }

@@ -11,6 +11,7 @@ void pml_request_bind(struct pml_request *request, struct pml_peer *peer)
     request->bulk = NULL;
     request->offset = 0;
     opal_list_init(&request->link);
+    peer->engine->stand_in.work++;
 }
 
 void pml_request_move(struct pml_request *request, enum pml_request_state state,
@@ -75,6 +76,7 @@ struct pml_request *pml_request_named(struct pml_peer *peer, uint64_t id, bool i
 void pml_complete(struct pml_engine *engine, struct pml_request *request, weft_status status)
 {
     opal_list_remove(&request->link);
+    engine->stand_in.work--;
     pml_request_drop_id(request);
     if (request->bulk) {
         pml_request_withdraw(request);
@@ -105,6 +107,7 @@ void pml_defer(struct pml_worker *worker, struct pml_request *request)
 {
     request->is_done = false;
     pml_report(pml_engine_of(worker), request, WEFT_OK);
+    pml_stand_in_note_work(pml_engine_of(worker));
 }
 
 static bool cancel_send(struct pml_engine *engine, struct pml_request *send)

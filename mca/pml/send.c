@@ -171,6 +171,25 @@ static void free_control(struct pml_request *request)
     free(request);
 }
 
+static void await_peer(struct pml_peer *peer, uint64_t expected_ns)
+{
+    pml_stand_in_note_work(peer->engine);
+    pml_nudge_later(peer, expected_ns);
+}
+
+static void await_answer(const struct pml_request *request)
+{
+    enum { SLOW_ADAPTER_BYTES_PER_NS = 4 };
+    const bool is_offer = request->frame == PML_OFFER;
+    /* A member with a collective under way looks after that by itself. */
+    if (is_offer && request->context % PML_CHANNELS == PML_CHANNEL_COLL)
+        pml_stand_in_note_work(request->peer->engine);
+    else if (is_offer && request->bulk->is_exposed) /* the answer comes after the read */
+        await_peer(request->peer, request->length / SLOW_ADAPTER_BYTES_PER_NS);
+    else
+        await_peer(request->peer, 0);
+}
+
 /* False if the request stays first in its queue. */
 static bool advance(struct pml_request *request)
 {
@@ -179,16 +198,20 @@ static bool advance(struct pml_request *request)
     if (!was_taken(status)) {
         if (status != WEFT_BUSY && pml_life_is_live(peer->life))
             fail_to_send(peer, status);
+        await_peer(peer, 0);
         return false;
     }
     peer->controls_queued -= request->callback == free_control;
     const enum pml_frame frame = request->frame;
-    if (frame == PML_OFFER || frame == PML_ACCEPT || frame == PML_RECALL)
+    if (frame == PML_OFFER || frame == PML_ACCEPT || frame == PML_RECALL) {
         pml_request_move(request, PML_WAITING, &peer->waiting);
-    else if (status == WEFT_IN_PROGRESS)
+        await_answer(request);
+    } else if (status == WEFT_IN_PROGRESS) {
         pml_request_move(request, PML_STAGED, &peer->staged);
-    else
+        await_peer(peer, 0);
+    } else {
         pml_complete(peer->engine, request, request->status);
+    }
     return true;
 }
 
@@ -260,6 +283,7 @@ void pml_send_continue(struct pml_request *send, struct pml_peer *peer, weft_sta
         pml_complete(peer->engine, send, peer->failure);
     } else if (direct == WEFT_IN_PROGRESS) {
         pml_request_move(send, PML_STAGED, &peer->staged);
+        await_peer(peer, 0);
     } else {
         if (direct != WEFT_BUSY)
             fail_to_send(peer, direct);

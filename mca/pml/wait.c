@@ -1,4 +1,4 @@
-/* The engine's lock, and waiting: spin, then yield, then sleep.
+/* Waiting: spin, then yield, then sleep.
  *
  * Of several waiting threads one sleeps on the worker's descriptors and the rest, the followers, on
  * a futex. Whoever did something under the lock meanwhile wakes the one, and that wakes the rest.
@@ -10,51 +10,22 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "mca/pml/hand_over.h"
 #include "mca/pml/peer.h"
 #include "mca/pml/wait.h"
 #include "opal/clock.h"
 
 enum {
-    LOCK_SPINS = 64,
     PATIENT_PASSES = 256, /* a few microseconds: time for a peer to switch threads and answer */
     /* A rank that changes shared memory can ring only the peers that it is connected to. */
     SHARED_SLEEP_MS = 1
 };
-
-void pml_lock_acquire(struct pml_lock *lock)
-{
-    if (opal_likely(!atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire)))
-        return;
-    atomic_fetch_add_explicit(&lock->contenders, 1, memory_order_relaxed);
-    for (unsigned spins = 0; atomic_load_explicit(&lock->is_held, memory_order_relaxed) ||
-                             atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire);
-         spins++) {
-        if (spins < LOCK_SPINS)
-            opal_cpu_relax();
-        else
-            sched_yield();
-    }
-    atomic_fetch_sub_explicit(&lock->contenders, 1, memory_order_relaxed);
-}
-
-void pml_leave_quietly(struct pml_engine *engine)
-{
-    if (engine->worker.lock.is_needed)
-        atomic_store_explicit(&engine->worker.lock.is_held, false, memory_order_release);
-}
 
 void pml_wake_waiters(struct pml_worker *worker)
 {
     struct pml_engine *engine = pml_engine_of(worker);
     if (opal_unlikely(engine->is_armed))
         opal_bell_notify(worker->bell);
-}
-
-void pml_lock_release(struct pml_lock *lock)
-{
-    struct pml_engine *engine = opal_container_of(lock, struct pml_engine, worker.lock);
-    pml_wake_waiters(&engine->worker);
-    pml_leave_quietly(engine);
 }
 
 static int sleep_limit_ms(const struct pml_wait *wait)
@@ -72,19 +43,19 @@ static void follow(struct pml_engine *engine, int limit_ms)
     const struct timespec limit = {limit_ms / 1000, limit_ms % 1000 * 1000000L};
     const uint32_t seen = atomic_load(&engine->wakes);
     engine->followers++;
-    pml_leave_quietly(engine);
+    pml_pause(engine);
     syscall(SYS_futex, &engine->wakes, FUTEX_WAIT_PRIVATE, seen, limit_ms < 0 ? NULL : &limit, NULL,
             0);
-    pml_enter(&engine->worker);
+    pml_resume(engine);
     engine->followers--;
 }
 
 static bool sleep_on_descriptors(struct pml_engine *engine, int limit_ms)
 {
     struct epoll_event event;
-    pml_leave_quietly(engine);
+    pml_pause(engine);
     const int count = epoll_wait(engine->epoll_fd, &event, 1, limit_ms);
-    pml_enter(&engine->worker);
+    pml_resume(engine);
     return count != 0;
 }
 
@@ -120,12 +91,12 @@ static void sleep_until_work(struct pml_engine *engine, const struct pml_wait *w
 
 static void rest(struct pml_engine *engine, bool yields)
 {
-    pml_leave_quietly(engine);
+    pml_pause(engine);
     if (yields)
         sched_yield();
     else
         opal_cpu_relax();
-    pml_enter(&engine->worker);
+    pml_resume(engine);
 }
 
 /* Others need this CPU: further ranks, further threads, or the service thread for a connection.
@@ -146,7 +117,7 @@ void pml_progress_or_yield(struct pml_worker *worker)
 void pml_look_for(const struct pml_route *awaited)
 {
     struct pml_worker *worker = awaited->team->worker;
-    struct pml_waiter waiter = {.call = worker->call, .awaited = awaited};
+    struct pml_waiter waiter = {.call = worker->lock.call, .awaited = awaited};
     opal_list_append(&pml_engine_of(worker)->waiting_threads, &waiter.link);
     pml_progress_or_yield(worker);
     opal_list_remove(&waiter.link);
@@ -188,7 +159,7 @@ bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait)
 {
     struct idleness idleness = {0};
     bool is_in_time = true;
-    struct pml_waiter waiter = {.call = engine->worker.call, .awaited = wait->awaited};
+    struct pml_waiter waiter = {.call = engine->worker.lock.call, .awaited = wait->awaited};
     opal_list_append(&engine->waiting_threads, &waiter.link);
     atomic_store_explicit(engine->owner.bell.waiting, ++engine->waiters, memory_order_relaxed);
     while (is_in_time && !wait->is_met(wait->argument)) {
@@ -207,7 +178,7 @@ bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait)
     atomic_store_explicit(engine->owner.bell.waiting, --engine->waiters, memory_order_relaxed);
     opal_list_remove(&waiter.link);
     /* Other threads may have entered meanwhile, and this call may wait again. */
-    engine->worker.call = waiter.call;
+    engine->worker.lock.call = waiter.call;
     return is_in_time;
 }
 

@@ -21,9 +21,6 @@ struct pml_waiter {
     const struct pml_route *awaited;
 };
 
-/* pml_leave, for a thread that has changed nothing that a sleeper could be waiting for. */
-void pml_leave_quietly(struct pml_engine *engine);
-
 /* False if the deadline came first. */
 bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait);
 

@@ -13,7 +13,7 @@
 /* Constant while MPI is initialised, by MPI_Init or by a session. */
 struct ompi_engine {
     struct pml_worker *worker; /* NULL otherwise */
-    const char **call;         /* never NULL: the worker's note of the call in progress */
+    struct pml_lock *lock;     /* never NULL */
     bool is_threaded;
 };
 extern OMPI_HIDDEN struct ompi_engine ompi_engine;
@@ -21,20 +21,19 @@ extern OMPI_HIDDEN struct ompi_engine ompi_engine;
 /* The engine's lock, which also guards MPI's objects. Leave it around a user's callback. */
 OPAL_INLINE void ompi_enter(void)
 {
-    if (opal_unlikely(ompi_engine.is_threaded))
-        pml_lock_acquire(&ompi_engine.worker->lock);
+    pml_lock(ompi_engine.lock);
 }
 
 OPAL_INLINE void ompi_leave(void)
 {
-    if (opal_unlikely(ompi_engine.is_threaded))
-        pml_lock_release(&ompi_engine.worker->lock);
+    pml_unlock(ompi_engine.lock);
 }
 
 OPAL_INLINE void ompi_enter_call(const char *name)
 {
-    ompi_enter();
-    *ompi_engine.call = name;
+    struct pml_lock *lock = ompi_engine.lock;
+    pml_lock(lock);
+    lock->call = name;
 }
 
 /* For every call that a program can poll with, and that may find its work done at once: without

@@ -18,8 +18,8 @@
 #include "ompi/p2p/buffered.h"
 #include "opal/lock.h"
 
-static const char *call_without_worker;
-struct ompi_engine ompi_engine = {.call = &call_without_worker};
+static struct pml_lock lock_without_worker;
+struct ompi_engine ompi_engine = {.lock = &lock_without_worker};
 
 /* Guards the engine's start and end, and the four variables after it. */
 static struct opal_mutex life_lock = OPAL_MUTEX_INIT;
@@ -101,7 +101,7 @@ static int open_engine(bool threads, bool is_session)
         pml_worker_close(worker);
     if (status != WEFT_OK)
         return fail_to_start(status);
-    ompi_engine = (struct ompi_engine){worker, &worker->call, threads};
+    ompi_engine = (struct ompi_engine){worker, &worker->lock, threads};
     owner = getpid();
     ompi_enter();
     const int error = open_layers(worker);
@@ -112,9 +112,10 @@ static int open_engine(bool threads, bool is_session)
 
 static void close_engine(void)
 {
+    pml_dismiss_stand_in(ompi_engine.worker);
     io_close();
     pml_worker_close(ompi_engine.worker);
-    ompi_engine = (struct ompi_engine){.call = &call_without_worker};
+    ompi_engine = (struct ompi_engine){.lock = &lock_without_worker};
     ompi_handles_revoke();
     coll_close();
     ompi_requests_close();

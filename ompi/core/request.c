@@ -78,10 +78,13 @@ void ompi_request_stage(struct ompi_request *request, struct ompi_stage *stage)
     request->stage = stage;
 }
 
-/* The callback of a request that the user freed while it was in progress. */
+/* The callback of a request that the user freed while it was in progress. Other kinds than sends
+ * and receives may call the user's functions as they are released. */
 static void reap(struct pml_request *engine)
 {
-    ompi_request_destroy(opal_container_of(engine, struct ompi_request, engine));
+    struct ompi_request *request = opal_container_of(engine, struct ompi_request, engine);
+    if (request->is_pooled || !pml_defer_to_program(ompi_engine.worker, engine))
+        ompi_request_destroy(request);
 }
 
 int ompi_request_abandon(struct ompi_request *request)
@@ -98,7 +101,7 @@ void ompi_request_complete(struct ompi_request *request, weft_status status)
     request->engine.status = status;
     request->engine.is_done = true;
     if (request->engine.callback)
-        ompi_request_destroy(request);
+        reap(&request->engine);
     else if (ompi_engine.is_threaded)
         pml_wake_waiters(ompi_engine.worker);
 }

@@ -21,7 +21,8 @@ static const char *verb_of(const struct transfer *transfer)
 static int report(struct ompi_access_kind kind, int error)
 {
     if (error && kind.direction == IO_WRITE)
-        opal_log_once("refused-write", "%s wrote nothing: %s", *ompi_engine.call, ompi_reason());
+        opal_log_once("refused-write", "%s wrote nothing: %s", ompi_engine.lock->call,
+                      ompi_reason());
     return error;
 }
 

@@ -7,11 +7,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* A sender publishes work and then loads `sleeping`; a sleeper sets it and then looks for work. For
+/* A sender publishes work and then loads `state`; a sleeper sets it and then looks for work. For
  * one to see the other, each needs a full barrier between its two steps. With membarrier the
  * sleeper makes the sender's barrier too, provided that the sender's process has registered. */
 struct shared {
-    _Atomic uint32_t sleeping;
+    _Atomic uint32_t state;
     uint32_t sender_fences;
     _Alignas(OPAL_FALSE_SHARING) _Atomic uint32_t waiting;
 };
@@ -33,7 +33,7 @@ static void adopt(struct opal_bell *bell, int fd)
 {
     struct shared *shared = bell->segment.base;
     bell->fd = fd;
-    bell->sleeping = &shared->sleeping;
+    bell->state = &shared->state;
     bell->waiting = &shared->waiting;
     bell->sender_fences = shared->sender_fences || !is_registered;
 }
@@ -83,25 +83,38 @@ void opal_bell_destroy(struct opal_bell *bell)
 
 void opal_bell_arm(struct opal_bell *bell)
 {
-    atomic_exchange(bell->sleeping, 1);
-    if (!bell->sender_fences)
+    /* Senders that find the bell rung make a barrier of their own. */
+    if (atomic_exchange(bell->state, OPAL_BELL_ARMED) == OPAL_BELL_OFF && !bell->sender_fences)
         syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
     opal_full_fence();
 }
 
-void opal_bell_disarm(struct opal_bell *bell)
+void opal_bell_silence(struct opal_bell *bell)
 {
-    atomic_store_explicit(bell->sleeping, 0, memory_order_relaxed);
     eventfd_t rings;
     eventfd_read(bell->fd, &rings);
 }
 
+void opal_bell_disarm(struct opal_bell *bell)
+{
+    atomic_store_explicit(bell->state, OPAL_BELL_OFF, memory_order_relaxed);
+    opal_bell_silence(bell);
+}
+
 void opal_bell_ring(const struct opal_bell *bell)
 {
-    /* One ring is enough, so spare the senders that follow. */
-    atomic_store_explicit(bell->sleeping, 0, memory_order_relaxed);
-    if (bell->is_relayed)
-        send(bell->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); /* a full socket rings already */
+    if (bell->is_relayed) /* a full socket rings already */
+        send(bell->fd, &(char){OPAL_BELL_RELAYED}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     else
         eventfd_write(bell->fd, 1);
+}
+
+void opal_bell_ring_if_armed(const struct opal_bell *bell)
+{
+    /* One ring is enough, so spare the senders that follow. */
+    uint32_t armed = OPAL_BELL_ARMED;
+    opal_full_fence();
+    if (atomic_load_explicit(bell->state, memory_order_relaxed) == armed &&
+        atomic_compare_exchange_strong(bell->state, &armed, OPAL_BELL_RUNG))
+        opal_bell_ring(bell);
 }

@@ -7,11 +7,15 @@
 
 #include "opal/shm/segment.h"
 
+enum opal_bell_state { OPAL_BELL_OFF, OPAL_BELL_ARMED, OPAL_BELL_RUNG };
+
+enum { OPAL_BELL_RELAYED = 0 }; /* the byte that rings a relayed bell */
+
 struct opal_bell {
     int fd;
-    bool is_relayed;    /* `fd` is a borrowed socket, and whoever reads a byte from it rings */
-    bool sender_fences; /* the sleeper cannot afford, or cannot make, a barrier on every CPU */
-    _Atomic uint32_t *sleeping;
+    bool is_relayed;         /* `fd` is a borrowed socket, and whoever reads a byte from it rings */
+    bool sender_fences;      /* the sleeper cannot afford, or cannot make, a barrier on every CPU */
+    _Atomic uint32_t *state; /* enum opal_bell_state */
     _Atomic uint32_t *waiting; /* a hint: the owner is in a wait, and so will answer at once */
     struct opal_segment segment;
 };
@@ -35,8 +39,20 @@ OPAL_API void opal_bell_destroy(struct opal_bell *bell);
 OPAL_API void opal_bell_arm(struct opal_bell *bell);
 OPAL_API void opal_bell_disarm(struct opal_bell *bell);
 
-/* Makes `fd` readable whatever the flag says. */
+/* In place of disarming, for an owner that will soon arm again, which then disturbs no other CPU.
+ */
+OPAL_API void opal_bell_silence(struct opal_bell *bell);
+
+/* Makes `fd` readable whatever the state. */
 OPAL_API void opal_bell_ring(const struct opal_bell *bell);
+
+/* As opal_bell_notify, with a barrier in any case. */
+OPAL_API void opal_bell_ring_if_armed(const struct opal_bell *bell);
+
+static inline bool opal_bell_is_off(const struct opal_bell *bell)
+{
+    return atomic_load_explicit(bell->state, memory_order_relaxed) == OPAL_BELL_OFF;
+}
 
 static inline void opal_full_fence(void)
 {
@@ -60,8 +76,8 @@ static inline void opal_bell_fence(const struct opal_bell *bell)
 static inline void opal_bell_notify(const struct opal_bell *bell)
 {
     opal_bell_fence(bell);
-    if (opal_unlikely(atomic_load_explicit(bell->sleeping, memory_order_relaxed)))
-        opal_bell_ring(bell);
+    if (opal_unlikely(!opal_bell_is_off(bell)))
+        opal_bell_ring_if_armed(bell);
 }
 
 #endif

@@ -289,6 +289,7 @@ int main(int argc, char **argv)
     if (pml_worker_open(false, &worker) != WEFT_OK || pml_worker_begin_world(worker) != WEFT_OK ||
         coll_open(worker) != WEFT_OK)
         return 1;
+    pml_enter(worker);
     const struct opal_job *job = worker->job;
     struct pml_group *all =
         pml_group_create_strided((struct opal_name){.world = job->self.world}, 1, (int)job->size);
@@ -306,6 +307,7 @@ int main(int argc, char **argv)
     }
     coll_team_release(world);
     coll_close();
+    pml_leave(worker);
     CHECK(pml_worker_end_world(worker, PML_SEQUEL_CLOSE) == WEFT_OK);
     pml_worker_close(worker);
     return 0;

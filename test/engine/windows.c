@@ -206,6 +206,7 @@ int main(int argc, char **argv)
     if (argc != 2 || pml_worker_open(false, &worker) != WEFT_OK ||
         pml_worker_begin_world(worker) != WEFT_OK || coll_open(worker) != WEFT_OK)
         return 1;
+    pml_enter(worker);
     struct pml_group *all =
         pml_group_create_strided((struct opal_name){.world = worker->job->self.world}, 1, 2);
     CHECK(team_create_predefined(worker, all, PML_CONTEXT_WORLD, &world) == WEFT_OK);
@@ -219,6 +220,7 @@ int main(int argc, char **argv)
         printf("ok %s\n", argv[1]);
     coll_team_release(world);
     coll_close();
+    pml_leave(worker);
     const weft_status status = pml_worker_end_world(worker, PML_SEQUEL_CLOSE);
     pml_worker_close(worker);
     return status != WEFT_OK;

@@ -118,10 +118,9 @@ static void *echo_asleep(void *worker)
     return NULL;
 }
 
-static void the_descriptor_wakes_a_sleeper_and_only_for_work(void **state)
+static void check_descriptor(unsigned flags)
 {
-    (void)state;
-    struct side *a = side_create(), *b = side_create();
+    struct side *a = side_create(), *b = side_create_with(flags);
     b->is_stalled = true;
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, echo_asleep, b->worker), 0);
@@ -144,6 +143,37 @@ static void the_descriptor_wakes_a_sleeper_and_only_for_work(void **state)
     weft_completion completion;
     size_t count;
     assert_int_equal(weft_wait(b->worker, &completion, 1, &count, 0.06), WEFT_ERR_TIMEOUT);
+}
+
+static void the_descriptor_wakes_a_sleeper_and_only_for_work(void **state)
+{
+    (void)state;
+    check_descriptor(0);
+    check_descriptor(WEFT_WORKER_PROGRESS);
+}
+
+static void a_worker_can_ask_for_progress_between_calls(void **state)
+{
+    (void)state;
+    struct side *a = side_create(), *b = side_create_with(WEFT_WORKER_PROGRESS);
+    b->is_stalled = true;
+    assert_true(weft_worker_arm(b->worker) == WEFT_OK && weft_progress(b->worker) == WEFT_OK);
+    uint8_t *sent = send_large(b, dial(b, a, WEFT_ERRORS_PEER), 1);
+    const weft_endpoint back = await(a, WEFT_ACCEPTED).peer;
+    receive(a, 1, LARGE);
+
+    uint8_t *room = pages(LARGE);
+    weft_recv(b->worker, 2, ALL, room, LARGE, NULL, NULL);
+    uint8_t *answer = send_large(a, back, 2);
+    assert_int_equal(next(a, WEFT_SENT).status, WEFT_OK);
+
+    b->is_stalled = false;
+    assert_int_equal(await(b, WEFT_SENT).status, WEFT_OK);
+    assert_int_equal(await(b, WEFT_RECEIVED).length, LARGE);
+    check_pattern(room, LARGE, 2);
+    release(sent, LARGE);
+    release(room, LARGE);
+    release(answer, LARGE);
 }
 
 static void wrong_arguments_give_an_error(void **state)
@@ -221,6 +251,7 @@ int run_api_tests(void)
         cmocka_unit_test_teardown(the_oldest_matching_receive_wins, end_case),
         cmocka_unit_test_teardown(sends_and_receives_can_be_canceled, end_case),
         cmocka_unit_test_teardown(a_worker_can_talk_to_itself, end_case),
+        cmocka_unit_test_teardown(a_worker_can_ask_for_progress_between_calls, end_case),
         cmocka_unit_test_teardown(the_descriptor_wakes_a_sleeper_and_only_for_work, end_case),
         cmocka_unit_test_teardown(wrong_arguments_give_an_error, end_case),
         cmocka_unit_test_teardown(a_damaged_address_is_refused, end_case),

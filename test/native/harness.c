@@ -11,12 +11,17 @@ static struct side sides[SIDES_MAX];
 
 struct side *side_create(void)
 {
+    return side_create_with(0);
+}
+
+struct side *side_create_with(unsigned flags)
+{
     struct side *side = sides;
     while (side->worker)
         REQUIRE(++side < sides + SIDES_MAX);
     side->count = 0;
     side->is_stalled = false;
-    assert_int_equal(weft_worker_create(0, &side->worker), WEFT_OK);
+    assert_int_equal(weft_worker_create(flags, &side->worker), WEFT_OK);
     return side;
 }
 

@@ -38,6 +38,7 @@ struct victim {
 };
 
 struct side *side_create(void);
+struct side *side_create_with(unsigned flags);
 void side_destroy(struct side *side);
 
 /* A teardown: fails if a completion was left unclaimed or a descriptor leaked. */

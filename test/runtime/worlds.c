@@ -142,6 +142,7 @@ int main(int argc, char **argv)
     if (argc < 3 || pml_worker_open(false, &worker) != WEFT_OK ||
         pml_worker_begin_world(worker) != WEFT_OK || coll_open(worker) != WEFT_OK)
         return 2;
+    pml_enter(worker);
     const struct opal_job *job = worker->job;
     struct pml_group *all =
         pml_group_create_strided((struct opal_name){.world = job->self.world}, 1, (int)job->size);
@@ -163,6 +164,7 @@ int main(int argc, char **argv)
     if (is_child)
         printf("child %d is done\n", own->rank);
     coll_team_release(own);
+    pml_leave(worker);
     CHECK(pml_worker_end_world(worker, PML_SEQUEL_CLOSE) == WEFT_OK);
     pml_worker_close(worker);
     coll_close();

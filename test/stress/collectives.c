@@ -24,7 +24,7 @@ enum kind {
 /* Every rank has an input and an output of one slot for each rank. A slot has `count` numbers, of
  * which the calls with counts of their own use the first few. */
 struct call {
-    const struct round *round;
+    struct round *round;
     enum kind kind;
     uint64_t key;
     int count, root;
@@ -216,6 +216,7 @@ void play_collective(struct round *round, void (*meanwhile)(struct round *round)
     start(&call);
     if (meanwhile)
         meanwhile(round);
+    maybe_stay_away(round);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     check(&call);
     free(call.input);
@@ -224,7 +225,7 @@ void play_collective(struct round *round, void (*meanwhile)(struct round *round)
 
 /* A window has a slot for each rank's put, and one that all add to. */
 struct window {
-    const struct round *round;
+    struct round *round;
     MPI_Win handle;
     uint64_t key;
     int count;
@@ -253,6 +254,7 @@ static void access_all(const struct window *window, uint64_t *local, bool writes
             const int read = (rank + target) % (size + 1);
             MPI_Get(slot, count, type, target, (MPI_Aint)read * count, count, type, handle);
         }
+        maybe_stay_away(window->round);
         if (window->style == LOCK)
             MPI_Win_unlock(target, handle);
     }

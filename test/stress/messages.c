@@ -357,6 +357,7 @@ static bool finish_some(struct storm *storm)
     const int count = storm->receives + storm->sends;
     int indices[2 * MESSAGES_MAX], done = 1, flag;
     MPI_Status statuses[2 * MESSAGES_MAX];
+    maybe_stay_away(storm->round);
     switch (below(&storm->round->whim, 8)) {
     case 0:
         MPI_Testsome(count, storm->requests, &done, indices, statuses);

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { THREADS_MAX = 8, COMMS = 4 };
 
@@ -74,6 +75,12 @@ size_t any_length(struct dice *dice, size_t limit)
     const size_t length =
         below(dice, 3) ? (size_t)below(dice, power) : power - 1 + (size_t)below(dice, 3);
     return length <= limit ? length : (size_t)below(dice, limit + 1);
+}
+
+void maybe_stay_away(struct round *round)
+{
+    if (below(&round->whim, 8) == 0)
+        usleep((useconds_t)any_length(&round->whim, 1000));
 }
 
 /* Every rank of the job calls it, so that all stay in step. */

@@ -56,6 +56,9 @@ void *allocate(size_t bytes);
 /* Whether the errors of this thread may be MPI_ERR_TRUNCATE; all others end the job. */
 extern _Thread_local bool expects_truncation;
 
+/* Now and then stays outside MPI, for long enough that the stand-in may come in. */
+void maybe_stay_away(struct round *round);
+
 /* All members exchange point-to-point messages. */
 void play_messages(struct round *round);
 

@@ -53,8 +53,7 @@ static struct btl_endpoint *endpoint_of(struct opal_proc *proc)
 void btl_alert_engine(struct btl_owner *owner)
 {
     atomic_store(&owner->has_notices, true);
-    if (atomic_load(owner->bell.sleeping))
-        opal_bell_ring(&owner->bell);
+    opal_bell_ring_if_armed(&owner->bell);
 }
 
 static void post_locked(struct btl_endpoint *endpoint)

@@ -75,10 +75,9 @@ static void on_tick(evutil_socket_t fd, short what, void *argument)
 
 void openib_alert(struct openib_module *module)
 {
-    /* In this order, against an engine that sets `sleeping` and then makes one more pass. */
+    /* In this order, against an engine that arms the bell and then makes one more pass. */
     atomic_store(&module->attention, true);
-    if (atomic_load(module->base.owner->bell.sleeping))
-        opal_bell_ring(&module->base.owner->bell);
+    opal_bell_ring_if_armed(&module->base.owner->bell);
 }
 
 struct event *openib_watch(int fd, event_callback_fn callback, void *argument)
@@ -92,6 +91,25 @@ struct event *openib_watch(int fd, event_callback_fn callback, void *argument)
     return event;
 }
 
+/* Also for the events that the engine asks for when it sleeps; only the engine takes them. */
+static void on_cq_event(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct openib_module *module = argument;
+    atomic_store(&module->has_cq_events, true);
+    openib_alert(module);
+    module->base.owner->nudged(module->base.owner);
+}
+
+static bool watch_for_nudges(struct openib_rail *rail)
+{
+    if (!rail->module->base.owner->nudged)
+        return true;
+    rail->cq_events = event_new(opal_service_base(), rail->channel->fd,
+                                EV_READ | EV_ET | EV_PERSIST, on_cq_event, rail->module);
+    return rail->cq_events && event_add(rail->cq_events, NULL) == 0;
+}
+
 static weft_status start_listening(void *argument, struct opal_reason *reason)
 {
     struct openib_module *module = argument;
@@ -100,7 +118,7 @@ static weft_status start_listening(void *argument, struct opal_reason *reason)
     for (unsigned i = 0; i < module->rail_count; i++) {
         struct openib_rail *rail = &module->rails[i];
         rail->device_events = openib_watch(rail->port.context->async_fd, on_device_event, rail);
-        is_watched = is_watched && rail->device_events;
+        is_watched = is_watched && rail->device_events && watch_for_nudges(rail);
     }
     return is_watched ? module->manager->listen(module, reason)
                       : opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory to watch the devices");
@@ -116,6 +134,8 @@ static void close_module(struct btl_module *base)
     for (unsigned i = 0; i < module->rail_count; i++) {
         if (module->rails[i].device_events)
             event_free(module->rails[i].device_events);
+        if (module->rails[i].cq_events)
+            event_free(module->rails[i].cq_events);
         openib_rail_close(&module->rails[i]);
     }
     if (module->tick)
@@ -269,6 +289,7 @@ static const struct btl_ops ops = {.properties = BTL_DRIVES_RDMA_DEVICES,
                                    .expose = openib_expose,
                                    .withdraw = openib_withdraw,
                                    .flush = openib_flush,
+                                   .nudge = openib_nudge,
                                    .progress = openib_progress,
                                    .arm = openib_arm,
                                    .disconnect = openib_disconnect,

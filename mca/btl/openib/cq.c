@@ -40,6 +40,8 @@ struct openib_cq *openib_cq_reserve(struct openib_rail *rail, size_t entries)
     if (!cq) {
         if (!(cq = create(rail, entries, wanted)))
             return NULL;
+        if (rail->cq_events)
+            openib_cq_await_nudge(cq);
         atomic_store_explicit(link, cq, memory_order_release);
     }
     cq->room -= entries;

@@ -36,6 +36,12 @@ static inline struct openib_cq *openib_cq_at(struct openib_cq *_Atomic *link)
  * when its QP is gone. NULL, with errno set, if the device gives no further CQ. */
 struct openib_cq *openib_cq_reserve(struct openib_rail *rail, size_t entries);
 
+/* Has the next nudge raise an event, though no other frame does. */
+static inline void openib_cq_await_nudge(const struct openib_cq *cq)
+{
+    ibv_req_notify_cq(cq->handle, 1);
+}
+
 /* After every QP has been destroyed. */
 void openib_cq_destroy_all(struct openib_rail *rail);
 

@@ -11,7 +11,9 @@ struct openib_header {
 };
 _Static_assert(sizeof(struct openib_header) == 24, "wire format");
 
-/* A frame that only returns credits, and costs none. */
-enum { OPENIB_GRANT = BTL_KIND_PRIVATE };
+enum {
+    OPENIB_GRANT = BTL_KIND_PRIVATE, /* only returns credits, and costs none */
+    OPENIB_NUDGE                     /* empty, and the only send that solicits an event */
+};
 
 #endif

@@ -29,8 +29,8 @@ struct openib_module {
     struct openib_rail rails[OPENIB_RAILS_MAX];
     struct openib_endpoint *by_id[OPENIB_BUCKETS];
 
-    /* Other threads set one of the last two, and then `attention`, which the engine polls. */
-    atomic_bool attention, has_failures, tick_is_due;
+    /* Other threads set one of the last three, and then `attention`, which the engine polls. */
+    atomic_bool attention, has_failures, has_cq_events, tick_is_due;
 
     /* Constant once open. */
     const struct openib_manager *manager;

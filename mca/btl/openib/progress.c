@@ -61,8 +61,8 @@ OPAL_INLINE struct openib_endpoint *deliver(struct openib_module *module,
         return NULL;
     }
     endpoint->credits += header->credits;
-    if (opal_unlikely(btl_kind(envelope) == OPENIB_GRANT))
-        return NULL;
+    if (opal_unlikely(btl_kind(envelope) >= BTL_KIND_PRIVATE))
+        return btl_kind(envelope) == OPENIB_GRANT ? NULL : endpoint;
     *go_on = module->base.owner->up.deliver(&endpoint->base, envelope, header + 1);
     return endpoint;
 }
@@ -316,6 +316,28 @@ static void tick(struct openib_module *module)
     }
 }
 
+/* Takes the notification that a CQ of the rail has raised, and gives that CQ; NULL if there is
+ * none.
+ */
+static struct openib_cq *take_cq_event(const struct openib_rail *rail)
+{
+    struct ibv_cq *handle;
+    void *cq;
+    if (ibv_get_cq_event(rail->channel, &handle, &cq) != 0)
+        return NULL;
+    ibv_ack_cq_events(handle, 1);
+    ((struct openib_cq *)cq)->is_armed = false;
+    return cq;
+}
+
+/* A notification is asked for once, so the next nudge needs a new one. */
+static void await_nudges(struct openib_module *module)
+{
+    for (unsigned i = 0; i < module->rail_count; i++)
+        for (struct openib_cq *cq; (cq = take_cq_event(&module->rails[i]));)
+            openib_cq_await_nudge(cq);
+}
+
 /* Does what other threads have asked for through `attention`. */
 static OPAL_COLD void attend(struct openib_module *module)
 {
@@ -323,6 +345,8 @@ static OPAL_COLD void attend(struct openib_module *module)
     rcache_reap(module->cache);
     if (atomic_exchange(&module->has_failures, false))
         announce_failures(module);
+    if (atomic_exchange(&module->has_cq_events, false))
+        await_nudges(module);
     if (module->needs_sweep)
         sweep(module);
     if (atomic_exchange(&module->tick_is_due, false))
@@ -358,17 +382,6 @@ unsigned openib_progress(struct btl_module *base)
     if (work > 0 && opal_unlikely(module->needs_resume || !opal_list_is_empty(&module->waiting)))
         resume_waiting(module);
     return work;
-}
-
-/* Takes the notification that an armed CQ of the rail has raised, if any. */
-static void take_cq_event(const struct openib_rail *rail)
-{
-    struct ibv_cq *handle;
-    void *cq;
-    if (ibv_get_cq_event(rail->channel, &handle, &cq) == 0) {
-        ibv_ack_cq_events(handle, 1);
-        ((struct openib_cq *)cq)->is_armed = false;
-    }
 }
 
 bool openib_arm(struct btl_module *base)

@@ -56,7 +56,7 @@ struct openib_rail {
     struct openib_parent_fd device_fd;
     struct ibv_pd *pd;
     struct ibv_comp_channel *channel;
-    struct event *device_events;
+    struct event *device_events, *cq_events;
     uint32_t shared_count, private_count; /* receive buffers for all, or else for each peer */
     uint32_t inline_request;              /* the most that the device has let a QP ask for */
     struct openib_silence silence;

@@ -78,7 +78,7 @@ OPAL_INLINE bool fits_inline(const struct openib_endpoint *endpoint, size_t leng
 }
 
 OPAL_INLINE bool post_inline(struct openib_endpoint *endpoint, struct btl_envelope envelope,
-                             const void *body)
+                             const void *body, unsigned flags)
 {
     const struct openib_header header = header_for(endpoint, envelope);
     const uint32_t length = (uint32_t)btl_length(envelope);
@@ -86,7 +86,7 @@ OPAL_INLINE bool post_inline(struct openib_endpoint *endpoint, struct btl_envelo
     struct ibv_send_wr wr = {.sg_list = parts,
                              .num_sge = length > 0 ? 2 : 1,
                              .opcode = IBV_WR_SEND,
-                             .send_flags = IBV_SEND_INLINE};
+                             .send_flags = IBV_SEND_INLINE | flags};
     return post(endpoint, &endpoint->qps[0], &wr, OPENIB_TAG_PLAIN);
 }
 
@@ -96,7 +96,8 @@ static void *next_body(const struct openib_endpoint *endpoint)
 }
 
 /* Sends what has been written to next_body. */
-static bool post_buffer(struct openib_endpoint *endpoint, struct btl_envelope envelope)
+static bool post_buffer(struct openib_endpoint *endpoint, struct btl_envelope envelope,
+                        unsigned flags)
 {
     struct openib_qp *qp = &endpoint->qps[0];
     struct openib_rail *rail = qp->rail;
@@ -112,11 +113,10 @@ static bool post_buffer(struct openib_endpoint *endpoint, struct btl_envelope en
                            rail->sends.lkey};
     /* An unsignalled send holds its buffer until a later one to that peer completes, which may be
      * never. So once half of the buffers are taken, every send is signalled. */
-    struct ibv_send_wr wr = {.sg_list = &part,
-                             .num_sge = 1,
-                             .opcode = IBV_WR_SEND,
-                             .send_flags =
-                                 rail->free_count < rail->sends.count / 2 ? IBV_SEND_SIGNALED : 0};
+    if (rail->free_count < rail->sends.count / 2)
+        flags |= IBV_SEND_SIGNALED;
+    struct ibv_send_wr wr = {
+        .sg_list = &part, .num_sge = 1, .opcode = IBV_WR_SEND, .send_flags = flags};
     return openib_post(endpoint, qp, &wr, OPENIB_TAG_PLAIN);
 }
 
@@ -155,7 +155,7 @@ weft_status openib_send(struct btl_endpoint *base, struct btl_envelope envelope,
     if (opal_unlikely(!can_send(endpoint)))
         return wait_for_room(endpoint);
     if (opal_likely(fits_inline(endpoint, length))) {
-        if (opal_unlikely(!post_inline(endpoint, envelope, body)))
+        if (opal_unlikely(!post_inline(endpoint, envelope, body, 0)))
             return WEFT_BUSY;
         return account(endpoint);
     }
@@ -163,7 +163,7 @@ weft_status openib_send(struct btl_endpoint *base, struct btl_envelope envelope,
         return wait_for_room(endpoint);
     if (length > 0)
         opal_move(next_body(endpoint), body, length);
-    return post_buffer(endpoint, envelope) ? account(endpoint) : WEFT_BUSY;
+    return post_buffer(endpoint, envelope, 0) ? account(endpoint) : WEFT_BUSY;
 }
 
 weft_status openib_reserve(struct btl_endpoint *base, size_t length, void **body)
@@ -180,9 +180,27 @@ weft_status openib_commit(struct btl_endpoint *base, struct btl_envelope envelop
 {
     struct openib_endpoint *endpoint = openib_endpoint_of(base);
     const bool posted = fits_inline(endpoint, btl_length(envelope))
-                            ? post_inline(endpoint, envelope, next_body(endpoint))
-                            : post_buffer(endpoint, envelope);
+                            ? post_inline(endpoint, envelope, next_body(endpoint), 0)
+                            : post_buffer(endpoint, envelope, 0);
     return posted ? account(endpoint) : WEFT_ERR_PEER_FAILED;
+}
+
+/* False if there is no room for it. */
+static bool post_empty(struct openib_endpoint *endpoint, unsigned kind, unsigned flags)
+{
+    const struct btl_envelope envelope = {.head = btl_head(kind, 0)};
+    if (!openib_has_room(&endpoint->qps[0]))
+        return false;
+    if (fits_inline(endpoint, 0))
+        return post_inline(endpoint, envelope, NULL, flags);
+    return has_buffer(endpoint) && post_buffer(endpoint, envelope, flags);
+}
+
+bool openib_nudge(struct btl_endpoint *base)
+{
+    struct openib_endpoint *endpoint = openib_endpoint_of(base);
+    return endpoint->credits > 0 && post_empty(endpoint, OPENIB_NUDGE, IBV_SEND_SOLICITED) &&
+           account(endpoint) == WEFT_OK;
 }
 
 /* A grant costs no credit, so the peer keeps spare receives for them. Each returns half a window,
@@ -194,12 +212,7 @@ static bool grant_is_due(const struct openib_endpoint *endpoint)
 
 static void grant_if_due(struct openib_endpoint *endpoint)
 {
-    const bool is_inline = fits_inline(endpoint, 0);
-    if (!grant_is_due(endpoint) || !openib_has_room(&endpoint->qps[0]) ||
-        !(is_inline || has_buffer(endpoint)))
-        return;
-    const struct btl_envelope grant = {.head = btl_head(OPENIB_GRANT, 0)};
-    if (is_inline ? post_inline(endpoint, grant, NULL) : post_buffer(endpoint, grant)) {
+    if (grant_is_due(endpoint) && post_empty(endpoint, OPENIB_GRANT, 0)) {
         endpoint->owed = 0;
         endpoint->owes_hello = false;
     }

@@ -8,6 +8,7 @@
 btl_send_fn openib_send;
 weft_status openib_reserve(struct btl_endpoint *base, size_t length, void **body);
 weft_status openib_commit(struct btl_endpoint *base, struct btl_envelope envelope);
+bool openib_nudge(struct btl_endpoint *base);
 weft_status openib_flush(struct btl_endpoint *base);
 
 /* False if the QP refused it, which breaks the endpoint. */

@@ -190,6 +190,7 @@ static const struct btl_ops ops = {
     .reserve = sm_reserve,
     .commit = sm_commit,
     .transfer = sm_transfer,
+    .nudge = sm_nudge,
     .progress = sm_progress,
     .disconnect = sm_disconnect,
     .destroy = sm_destroy,

@@ -1,6 +1,6 @@
 /* Setting up an endpoint. Once the connector has authenticated a socket, each side sends one hello
  * with the ring that it writes and its bell. After that the socket carries only bytes that ring the
- * bell, and its hang-up tells of the peer's end. Service thread, apart from sm_connect. */
+ * bell or nudge, and its hang-up tells of the peer's end. Service thread, apart from sm_connect. */
 #include <event2/event.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -169,25 +169,29 @@ static bool take_hello(struct sm_endpoint *endpoint)
     return true;
 }
 
-static bool relay_ring(struct sm_endpoint *endpoint)
+static bool take_bytes(struct sm_endpoint *endpoint)
 {
     struct sm_module *module = sm_module_of(endpoint->base.module);
-    char rings[64];
-    const bool is_open = opal_socket_receive(endpoint->socket, rings, sizeof rings) >= 0;
-    if (!is_open) {
+    struct btl_owner *owner = module->base.owner;
+    char bytes[64];
+    const ssize_t count = opal_socket_receive(endpoint->socket, bytes, sizeof bytes);
+    if (count < 0) {
         /* The engine first empties the ring. */
         atomic_store(&endpoint->has_hung_up, true);
         atomic_store(&module->has_hang_ups, true);
     }
-    opal_bell_ring(&module->base.owner->bell);
-    return is_open;
+    if (count < 0 || memchr(bytes, OPAL_BELL_RELAYED, (size_t)count))
+        opal_bell_ring(&owner->bell);
+    if (count > 0 && owner->nudged && memchr(bytes, SM_NUDGE, (size_t)count))
+        owner->nudged(owner);
+    return count >= 0;
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
     struct sm_endpoint *endpoint = argument;
-    if (!(endpoint->has_hello ? relay_ring(endpoint) : take_hello(endpoint)))
+    if (!(endpoint->has_hello ? take_bytes(endpoint) : take_hello(endpoint)))
         event_del(endpoint->readable);
 }
 

@@ -101,6 +101,11 @@ void sm_transfer(struct btl_endpoint *base, struct btl_transfer *transfer)
     mark_busy(endpoint);
 }
 
+bool sm_nudge(struct btl_endpoint *base)
+{
+    return send(sm_endpoint_of(base)->socket, &(char){SM_NUDGE}, 1, MSG_NOSIGNAL) == 1;
+}
+
 void sm_attach(struct btl_endpoint *base)
 {
     struct sm_module *module = sm_module_of(base->module);

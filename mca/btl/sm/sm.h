@@ -24,6 +24,8 @@ enum {
     SM_WIDEN                    /* later bodies are in the ring's wide data area */
 };
 
+enum { SM_NUDGE = OPAL_BELL_RELAYED + 1 }; /* a byte on the socket */
+
 struct sm_address {
     struct opal_name owner;
     uint64_t host; /* a digest of the kernel's boot id, the host's name and the network namespace */
@@ -98,6 +100,7 @@ void sm_attach(struct btl_endpoint *base);
 weft_status sm_reserve(struct btl_endpoint *base, size_t length, void **body);
 weft_status sm_commit(struct btl_endpoint *base, struct btl_envelope envelope);
 void sm_transfer(struct btl_endpoint *base, struct btl_transfer *transfer);
+bool sm_nudge(struct btl_endpoint *base);
 unsigned sm_progress(struct btl_module *base);
 void sm_disconnect(struct btl_endpoint *base);
 

@@ -96,12 +96,13 @@ static weft_status start_listening(void *argument, struct opal_reason *reason)
         opal_fail(reason, WEFT_ERR_LIMIT,
                   "%s; this job needs %u there, one for each rank, so raise btl_tcp_port_range_v4",
                   reason->text, owner->local_size);
-    return status;
+    return status == WEFT_OK ? tcp_listen_for_nudges(module, reason) : status;
 }
 
 static void free_module(void *argument)
 {
     struct tcp_module *module = argument;
+    tcp_ignore_nudges(module);
     opal_tcp_connector_close(&module->tcp);
     if (module->timer_fd >= 0)
         close(module->timer_fd);
@@ -118,8 +119,12 @@ static weft_status open_module(struct btl_owner *owner, struct btl_module **open
     struct tcp_module *module = malloc(sizeof *module);
     if (!module)
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory for btl/tcp");
-    *module =
-        (struct tcp_module){.base = {.owner = owner, .wait_fd = -1}, .pass = 1, .timer_fd = -1};
+    *module = (struct tcp_module){.base = {.owner = owner, .wait_fd = -1},
+                                  .pass = 1,
+                                  .next_check = UINT64_MAX,
+                                  .timer_fd = -1,
+                                  .timer_end = UINT64_MAX};
+    opal_list_init(&module->listening);
     opal_list_init(&module->open);
     opal_list_init(&module->sending);
     opal_list_init(&module->unparsed);
@@ -178,6 +183,7 @@ static const struct btl_ops ops = {.properties = BTL_POLL_IS_SYSTEM_CALL,
                                    .commit = tcp_commit,
                                    .transfer = tcp_transfer,
                                    .flush = tcp_flush,
+                                   .nudge = tcp_nudge,
                                    .progress = tcp_progress,
                                    .arm = tcp_arm,
                                    .disconnect = tcp_disconnect,

@@ -1,14 +1,10 @@
 /* The service thread's part: an endpoint's socket from the dial to its close. */
-#include <event2/event.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "mca/btl/tcp/tcp.h"
-#include "opal/clock.h"
 #include "opal/service.h"
-
-enum { CHECKS_PER_TIMEOUT = 10 };
 
 weft_status tcp_create(struct btl_module *module, struct btl_endpoint **endpoint)
 {
@@ -35,37 +31,9 @@ void tcp_destroy(struct btl_endpoint *base)
 {
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     opal_connector_forget(tcp_module_of(base->module)->tcp.connector, base->proc->name);
-    if (endpoint->liveness_timer)
-        event_free(endpoint->liveness_timer);
     if (endpoint->fd >= 0)
         close(endpoint->fd);
     free(endpoint);
-}
-
-/* A peer that is silent at two checks in a row is dead. This only shuts the socket down: the engine
- * announces the failure once it has delivered what had arrived. */
-static void check_liveness(evutil_socket_t unused, short what, void *argument)
-{
-    (void)unused, (void)what;
-    struct tcp_endpoint *endpoint = argument;
-    const bool seemed_silent = endpoint->seemed_silent;
-    endpoint->seemed_silent = opal_socket_is_silent(endpoint->fd, endpoint->timeout);
-    if (!seemed_silent || !endpoint->seemed_silent)
-        return;
-    atomic_store(&endpoint->is_silent, true);
-    shutdown(endpoint->fd, SHUT_RDWR);
-    event_del(endpoint->liveness_timer);
-}
-
-static bool start_liveness_checks(struct tcp_endpoint *endpoint)
-{
-    opal_socket_keep_alive(endpoint->fd, endpoint->timeout);
-    if (endpoint->timeout <= 0)
-        return true;
-    const struct timeval interval = opal_timeval(endpoint->timeout / CHECKS_PER_TIMEOUT);
-    endpoint->liveness_timer =
-        event_new(opal_service_base(), -1, EV_PERSIST, check_liveness, endpoint);
-    return endpoint->liveness_timer && event_add(endpoint->liveness_timer, &interval) == 0;
 }
 
 /* BBR paces bursts, which delays messages. Any other algorithm stays, as the administrator's
@@ -87,6 +55,14 @@ static void set_buffer(int fd, int option, int size)
         (void)setsockopt(fd, SOL_SOCKET, option, &size, sizeof size);
 }
 
+/* The handshake has given the kernel its first samples. */
+static uint64_t round_trip_ns(int fd)
+{
+    struct tcp_info info = {0};
+    (void)getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info.tcpi_min_rtt * UINT64_C(1000);
+}
+
 void tcp_on_established(void *module, struct opal_name peer, uint32_t flags, int fd)
 {
     struct btl_endpoint *base = btl_endpoint_find(module, peer);
@@ -102,19 +78,19 @@ void tcp_on_established(void *module, struct opal_name peer, uint32_t flags, int
     endpoint->address = opal_socket_peer_text(fd);
     endpoint->timeout =
         base->flags & BTL_PEER_MODE ? base->module->owner->peer_timeout : tcp_settings.link_timeout;
+    base->round_trip_ns = round_trip_ns(fd);
     opal_socket_no_delay(fd);
+    opal_socket_keep_alive(fd, endpoint->timeout);
+    /* A nudge is urgent data, which must stay in its place. */
+    (void)setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &(int){1}, sizeof(int));
     if (tcp_settings.avoid_bbr)
         avoid_bbr(fd);
     set_buffer(fd, SO_SNDBUF, tcp_settings.send_buffer);
     set_buffer(fd, SO_RCVBUF, tcp_settings.receive_buffer);
     opal_trace(mca_verbosity("btl"), 30, "btl/tcp: connected to rank %u at %s", peer.rank,
                endpoint->address.text);
-    if (start_liveness_checks(endpoint)) {
-        btl_announce_up(base);
-    } else {
-        shutdown(fd, SHUT_RDWR);
-        btl_announce_failure(base, WEFT_ERR_NO_MEMORY, "no memory for a TCP connection");
-    }
+    btl_announce_up(base);
+    tcp_route_nudges(endpoint);
 }
 
 void tcp_on_failed(void *module, struct opal_name peer, weft_status status, const char *reason)

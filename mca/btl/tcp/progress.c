@@ -3,13 +3,15 @@
 #include <sys/timerfd.h>
 
 #include "mca/btl/tcp/tcp.h"
+#include "opal/clock.h"
 
 enum {
     DIRECT_MAX = 4, /* up to this many sockets are simply tried, which saves a call per message */
     EVENTS_PER_PASS = 64,
     READS_TO_UNWATCH = 64,
-    FIRST_TIMER_NS = 250 * 1000,
-    LONGEST_TIMER_NS = 128 * 1000 * 1000
+    PASSES_PER_CLOCK = 64,
+    FIRST_ACK_PAUSE_NS = 250 * 1000,
+    LONGEST_ACK_PAUSE_NS = 128 * 1000 * 1000
 };
 
 static bool watch(struct tcp_endpoint *endpoint, int operation)
@@ -46,9 +48,9 @@ void tcp_schedule(struct tcp_endpoint *endpoint, struct opal_list *list, struct 
         return;
     opal_list_append(list, link);
     /* Another thread may be asleep, and no socket would tell it of this work. */
-    const struct opal_bell *bell = &endpoint->base.module->owner->bell;
-    if (opal_unlikely(atomic_load_explicit(bell->sleeping, memory_order_relaxed)))
-        opal_bell_ring(bell);
+    const struct btl_owner *owner = endpoint->base.module->owner;
+    if (!owner->is_standing_in)
+        opal_bell_notify(&owner->bell);
 }
 
 void tcp_set_blocked(struct tcp_endpoint *endpoint, bool is_blocked)
@@ -86,7 +88,7 @@ void tcp_fail(struct tcp_endpoint *endpoint, int error)
     stop(endpoint, error);
     if (error == EPROTO)
         btl_announce_failure(base, WEFT_ERR_PROTOCOL, "%s sent an impossible frame", address);
-    else if (atomic_load(&endpoint->is_silent))
+    else if (endpoint->is_silent)
         btl_announce_failure(base, WEFT_ERR_PEER_FAILED,
                              "%s has stopped answering; its host or the network is down (%s "
                              "timeout: %g s)",
@@ -111,6 +113,7 @@ void tcp_attach(struct btl_endpoint *base)
     }
     opal_list_append(&module->open, &endpoint->open);
     module->open_count++;
+    tcp_plan_check(endpoint);
 }
 
 static bool waits_only_for_room(const struct tcp_endpoint *endpoint)
@@ -183,21 +186,27 @@ unsigned tcp_progress(struct btl_module *base)
     if (received > 0 && !opal_list_is_empty(&module->sending))
         work += push_all(module, false);
     if (received > 0 && is_direct && ++module->reads_awake == READS_TO_UNWATCH &&
-        !atomic_load_explicit(base->owner->bell.sleeping, memory_order_relaxed))
+        opal_bell_is_off(&base->owner->bell))
         unwatch_all(module);
-    module->pass++;
+    if (++module->pass % PASSES_PER_CLOCK == 0 || work + received == 0)
+        tcp_check_liveness(module);
     return work + received;
 }
 
-/* No event reports an ACK, so a sleeper looks for it at growing intervals. */
-static void set_timer(struct tcp_module *module, bool is_needed)
+/* No event reports an ACK, so a sleeper looks for it at growing intervals. News of a silent host
+ * can wait until the program is back. */
+static void set_timer(struct tcp_module *module, bool awaits_acks)
 {
-    if (!is_needed && module->timer_ns == 0)
+    const uint64_t doubled = opal_max(2 * module->ack_pause_ns, FIRST_ACK_PAUSE_NS);
+    module->ack_pause_ns = awaits_acks ? opal_min(doubled, LONGEST_ACK_PAUSE_NS) : 0;
+    uint64_t end = module->base.owner->is_standing_in ? UINT64_MAX : module->next_check;
+    if (awaits_acks)
+        end = opal_min(end, opal_now_ns() + module->ack_pause_ns);
+    if (end == module->timer_end)
         return;
-    const size_t doubled = opal_max(2 * (size_t)module->timer_ns, FIRST_TIMER_NS);
-    module->timer_ns = is_needed ? (long)opal_min(doubled, LONGEST_TIMER_NS) : 0;
-    const struct itimerspec setting = {.it_value.tv_nsec = module->timer_ns};
-    timerfd_settime(module->timer_fd, 0, &setting, NULL);
+    module->timer_end = end;
+    const struct itimerspec setting = {.it_value = opal_timespec(end == UINT64_MAX ? 0 : end)};
+    timerfd_settime(module->timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
 bool tcp_arm(struct btl_module *base)

@@ -1,5 +1,5 @@
 /* One read brings in a batch of frames, which are delivered where they lie. A stream's bytes go
- * straight to their landing place. A short read means that the socket is empty. */
+ * straight to their landing place. */
 #include <netinet/tcp.h>
 
 #include "mca/btl/tcp/tcp.h"

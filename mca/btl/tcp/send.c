@@ -257,6 +257,22 @@ weft_status tcp_flush(struct btl_endpoint *base)
     return WEFT_BUSY;
 }
 
+/* The last byte of an empty frame is the urgent one; see nudge.c. */
+bool tcp_nudge(struct btl_endpoint *base)
+{
+    struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
+    if (endpoint->error || has_output(endpoint) || endpoint->awaits_acks)
+        return false;
+    const struct btl_envelope empty = ack_now();
+    const ssize_t taken = send(endpoint->fd, &empty, sizeof empty, MSG_OOB | MSG_NOSIGNAL);
+    if (taken <= 0)
+        return false;
+    endpoint->asked_for_ack = true;
+    if ((size_t)taken < sizeof empty && stage(endpoint, empty, "", (size_t)taken) < 0)
+        tcp_stop_writing(endpoint, ENOMEM);
+    return true;
+}
+
 unsigned tcp_push(struct tcp_endpoint *endpoint)
 {
     bool has_worked = write_output(endpoint);

@@ -1,5 +1,4 @@
-/* btl/tcp: one socket per peer. The service thread connects it, checks that the peer is alive
- * and closes it; between
+/* btl/tcp: one socket per peer. The service thread connects and closes it; between
  * `attach` and `disconnect` the engine alone reads and writes. */
 #ifndef MCA_BTL_TCP_TCP_H
 #define MCA_BTL_TCP_TCP_H
@@ -47,12 +46,10 @@ struct tcp_endpoint {
     bool awaits_acks;   /* a flush waits for the peer's kernel to acknowledge all bytes */
     bool asked_for_ack; /* the last frame was TCP_KIND_ACK_NOW */
     int error;          /* an errno: nothing more is written, and reading will come to an end */
+    bool seemed_silent, is_silent;
     struct opal_list open, sending, unparsed; /* on the module's lists */
 
-    /* The service thread's. */
-    struct event *liveness_timer;
-    bool dial_failed, seemed_silent;
-    atomic_bool is_silent;
+    bool dial_failed; /* the service thread's */
 };
 
 struct tcp_module {
@@ -68,8 +65,11 @@ struct tcp_module {
     struct opal_list unparsed; /* whole frames may wait in `in` */
     size_t spare_count;
     char *spares[TCP_SPARE_BUFFERS];
-    int timer_fd;  /* wakes a sleeper to look for ACKs */
-    long timer_ns; /* 0 while it is off */
+    uint64_t next_check; /* of the peers' liveness, by opal_now_ns; UINT64_MAX for none */
+    int timer_fd;        /* wakes a sleeper for that, and to look for ACKs */
+    uint64_t timer_end;  /* UINT64_MAX while it is off */
+    uint64_t ack_pause_ns;
+    struct opal_list listening; /* the service thread's; see nudge.c */
 };
 
 static inline struct tcp_endpoint *tcp_endpoint_of(struct btl_endpoint *endpoint)
@@ -96,6 +96,7 @@ weft_status tcp_reserve(struct btl_endpoint *base, size_t length, void **body);
 weft_status tcp_commit(struct btl_endpoint *base, struct btl_envelope envelope);
 void tcp_transfer(struct btl_endpoint *base, struct btl_transfer *transfer);
 weft_status tcp_flush(struct btl_endpoint *base);
+bool tcp_nudge(struct btl_endpoint *base);
 /* Writes what waits, and calls up. Like tcp_receive, it returns how much it did. */
 unsigned tcp_push(struct tcp_endpoint *endpoint);
 
@@ -114,6 +115,15 @@ void tcp_set_blocked(struct tcp_endpoint *endpoint, bool is_blocked);
 void tcp_stop_writing(struct tcp_endpoint *endpoint, int error);
 /* Stops reading too, and announces the failure. */
 void tcp_fail(struct tcp_endpoint *endpoint, int error);
+
+/* liveness.c */
+void tcp_plan_check(struct tcp_endpoint *endpoint);
+void tcp_check_liveness(struct tcp_module *module);
+
+/* nudge.c, on the service thread. */
+weft_status tcp_listen_for_nudges(struct tcp_module *module, struct opal_reason *reason);
+void tcp_ignore_nudges(struct tcp_module *module);
+void tcp_route_nudges(const struct tcp_endpoint *endpoint);
 
 /* stage.c */
 bool tcp_stage_borrow(struct tcp_endpoint *endpoint, struct tcp_stage *stage);

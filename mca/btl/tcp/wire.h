@@ -9,7 +9,7 @@
 enum {
     TCP_BODY_MAX = 128 * 1024,
     TCP_KIND_STREAM = BTL_KIND_PRIVATE, /* a tcp_stream_header; the stream's bytes follow it */
-    TCP_KIND_ACK_NOW /* no body; asks for our kernel's ACK, and serves as padding */
+    TCP_KIND_ACK_NOW /* no body; asks for our kernel's ACK, and serves as padding and as a nudge */
 };
 
 struct tcp_stream_header {

@@ -186,10 +186,16 @@ static void on_transfer(struct pml_request *request)
 {
     struct coll_schedule *schedule =
         opal_container_of(request, struct coll_transfer, request)->schedule;
+    struct pml_worker *worker = schedule->team->worker;
+    if (schedule->op && opal_unlikely(opal_op_is_user(schedule->op)) &&
+        pml_defer_to_program(worker, request))
+        return;
     note(schedule, request->status);
     schedule->unfinished--;
-    if (advance(schedule))
-        complete(schedule->team->worker, schedule->done, schedule->status);
+    if (!advance(schedule))
+        return;
+    pml_work_end(worker);
+    complete(worker, schedule->done, schedule->status);
 }
 
 void coll_start(struct coll_schedule *schedule, struct pml_request *done)
@@ -199,4 +205,6 @@ void coll_start(struct coll_schedule *schedule, struct pml_request *done)
     pml_begin(done);
     if (advance(schedule))
         pml_finish(schedule->team->worker, done, schedule->status);
+    else
+        pml_work_begin(schedule->team->worker);
 }

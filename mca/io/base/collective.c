@@ -21,6 +21,7 @@ static void finish(struct io_exchange *exchange)
 {
     io_access_finish(exchange->access);
     exchange->access = NULL;
+    pml_work_end(exchange->team->worker);
     struct opal_list *next = opal_list_pop(&exchange->queue);
     if (next)
         begin(exchange, opal_container_of(next, struct io_access, link));
@@ -228,6 +229,7 @@ static void begin(struct io_exchange *exchange, struct io_access *access)
 {
     struct io_span *own = &exchange->spans[exchange->team->rank];
     exchange->access = access;
+    pml_work_begin(exchange->team->worker);
     *own = io_access_ascends(access) ? io_access_span(access) : (struct io_span){0};
     const struct coll_args allgather = {
         .kind = COLL_ALLGATHER,

@@ -85,12 +85,15 @@ struct io_fault io_pointer_add(struct io_file *head, int64_t amount, int64_t *be
     const struct pml_route to = route_of(file, 0, IO_TAG_POINTER_ADD);
     const struct opal_buffer in = opal_buffer_of_bytes(before, sizeof *before);
     const struct opal_buffer out = opal_buffer_of_bytes(&amount, sizeof amount);
+    pml_question_begin(head->team, 0);
     pml_irecv(&answer, &from, &in);
     pml_isend(&question, &to, &out, PML_STANDARD);
     const weft_status status = pml_wait(head->team->worker, &question);
     if (status != WEFT_OK)
         pml_team_fail(head->team, status);
-    return io_own_fault(head, pml_wait(head->team->worker, &answer));
+    const weft_status outcome = pml_wait(head->team->worker, &answer);
+    pml_question_end(head->team, 0);
+    return io_own_fault(head, outcome);
 }
 
 struct io_fault io_pointer_add_in_order(struct io_file *file, int64_t amount, int64_t *before)

@@ -103,6 +103,8 @@ static void post(struct native_operation *receive, uint64_t tag, uint64_t mask,
     receive->request.buffer = buffer;
     pml_post(&receive->worker->engine, receive->worker->engine.only_queue, &receive->request,
              state);
+    if (receive->worker->engine.stand_in.is_enabled)
+        pml_stand_in_note_receive(&receive->worker->engine, receive->worker->engine.only_queue);
 }
 
 weft_status weft_recv(weft_worker *worker, uint64_t tag, uint64_t mask, void *buffer, size_t length,

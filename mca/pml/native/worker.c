@@ -16,7 +16,8 @@ const char *weft_version(void)
 
 weft_status weft_worker_create(unsigned flags, weft_worker **worker)
 {
-    if (!worker || (flags & ~(unsigned)(WEFT_WORKER_THREADS | WEFT_WORKER_JOB)))
+    if (!worker ||
+        (flags & ~(unsigned)(WEFT_WORKER_THREADS | WEFT_WORKER_JOB | WEFT_WORKER_PROGRESS)))
         return WEFT_ERR_INVALID;
     weft_worker *made = calloc(1, sizeof *made);
     if (!made)
@@ -24,6 +25,7 @@ weft_status weft_worker_create(unsigned flags, weft_worker **worker)
     made->operations.block_size = sizeof(struct native_operation);
     const struct pml_engine_config config = {.front_end = &front_end,
                                              .threads = flags & WEFT_WORKER_THREADS,
+                                             .wants_stand_in = flags & WEFT_WORKER_PROGRESS,
                                              .joins_job = flags & WEFT_WORKER_JOB};
     const weft_status status = pml_engine_start(&made->engine, &config);
     if (status != WEFT_OK) {
@@ -78,13 +80,26 @@ weft_status weft_worker_rank(weft_worker *worker, uint32_t *rank, uint32_t *size
     return WEFT_OK;
 }
 
+/* A program that polls no longer sleeps on the descriptor, so the stand-in may take over again.
+ * With threads, another one may; it wakes, and arms anew. */
+OPAL_INLINE void enter_and_poll(struct pml_engine *engine)
+{
+    pml_enter(&engine->worker);
+    if (opal_unlikely(engine->stand_in.is_enabled) && pml_is_watched_by_program(engine)) {
+        pml_disarm(engine);
+        if (engine->worker.lock.is_needed)
+            opal_bell_ring(&engine->owner.bell);
+        pml_stand_in_note_work(engine);
+    }
+    pml_poll(engine);
+}
+
 weft_status weft_poll(weft_worker *worker, weft_completion *completions, size_t capacity,
                       size_t *count)
 {
     if (!worker || !completions || capacity == 0 || !count)
         return WEFT_ERR_INVALID;
-    pml_enter(&worker->engine.worker);
-    pml_poll(&worker->engine);
+    enter_and_poll(&worker->engine);
     *count = take_completions(worker, completions, capacity);
     pml_leave(&worker->engine.worker);
     return WEFT_OK;
@@ -107,8 +122,7 @@ weft_status weft_wait(weft_worker *worker, weft_completion *completions, size_t 
                                   .deadline = seconds >= 0 && seconds < never
                                                   ? opal_now_ns() + (uint64_t)(seconds * 1e9)
                                                   : 0};
-    pml_enter(&engine->worker);
-    pml_poll(engine);
+    enter_and_poll(engine);
     size_t found = take_completions(worker, completions, capacity);
     for (bool is_in_time = true; found == 0 && is_in_time;) {
         is_in_time = pml_wait_for(engine, &wait);
@@ -125,8 +139,7 @@ weft_status weft_progress(weft_worker *worker)
 {
     if (!worker)
         return WEFT_ERR_INVALID;
-    pml_enter(&worker->engine.worker);
-    pml_poll(&worker->engine);
+    enter_and_poll(&worker->engine);
     pml_leave(&worker->engine.worker);
     return WEFT_OK;
 }
@@ -150,6 +163,7 @@ weft_status weft_worker_arm(weft_worker *worker)
         pml_disarm(engine);
         status = !has_ready(engine) && pml_arm(engine) ? WEFT_OK : WEFT_BUSY;
     }
-    pml_leave_quietly(engine);
+    engine->has_just_armed = true;
+    pml_leave(&engine->worker);
     return status;
 }

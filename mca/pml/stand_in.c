@@ -1,0 +1,345 @@
+#include "mca/pml/stand_in.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "mca/pml/hand_over.h"
+#include "mca/pml/progress.h"
+#include "mca/pml/request.h"
+#include "opal/clock.h"
+#include "opal/service.h"
+
+enum {
+    /* A wake-up takes some 10 us from the program, so the delay grows while they are in vain. */
+    SHORTEST_DELAY_NS = 100 * 1000,
+    LONGEST_DELAY_NS = 3200 * 1000,
+    URGENT_DELAY_NS = 10 * 1000,
+    TURN_NS = 200 * 1000, /* then the service thread's other events get theirs */
+    BRIEFING_PASSES = 8,
+    FLOOD_RECEIVES = 4
+};
+
+/* Once the program exits, its buffers are no longer ours to write. */
+static atomic_bool is_exiting, is_in_turn;
+static pid_t exiting_process;
+
+static void stop_at_exit(void)
+{
+    /* An exit from a signal handler may hold a lock of the C library that the turn waits for. */
+    const uint64_t deadline = opal_now_ns() + 1000 * 1000 * 1000;
+    atomic_store(&is_exiting, true);
+    if (getpid() != exiting_process || opal_is_service_thread())
+        return;
+    while (atomic_load(&is_in_turn) && opal_now_ns() < deadline)
+        sched_yield();
+}
+
+static void watch_exit(void)
+{
+    exiting_process = getpid();
+    (void)atexit(stop_at_exit);
+}
+
+/* What is outstanding */
+
+static bool invites_flood(const struct pml_queue *queue)
+{
+    size_t count = queue->exact.count;
+    opal_list_for_each (link, &queue->masked)
+        if (++count >= FLOOD_RECEIVES || queue->context % PML_CHANNELS == PML_CHANNEL_WINDOW ||
+            opal_container_of(link, struct pml_request, link)->state == PML_POSTED_MULTI)
+            return true;
+    return count >= FLOOD_RECEIVES;
+}
+
+static bool may_flood(struct pml_engine *engine)
+{
+    if (!engine->stand_in.may_flood)
+        return false;
+    opal_list_for_each (link, &engine->matcher.all)
+        for (int channel = 0; channel < PML_CHANNELS; channel++)
+            if (invites_flood(&opal_container_of(link, struct pml_queues, link)->channels[channel]))
+                return true;
+    return engine->stand_in.may_flood = false;
+}
+
+/* The list of weft.h holds completions, which only its program takes. */
+static bool has_callbacks(const struct pml_engine *engine)
+{
+    return engine->is_mpi && !opal_list_is_empty(&engine->ready);
+}
+
+static bool has_work(struct pml_engine *engine)
+{
+    return engine->stand_in.work > 0 || engine->connecting > 0 || has_callbacks(engine) ||
+           may_flood(engine);
+}
+
+static void close_gate(struct pml_engine *engine)
+{
+    atomic_uchar *gate = &engine->worker.lock.gate;
+    if (engine->stand_in.is_enabled &&
+        !(atomic_load_explicit(gate, memory_order_relaxed) & PML_GATE_WORK))
+        atomic_fetch_or_explicit(gate, PML_GATE_WORK, memory_order_relaxed);
+}
+
+void pml_stand_in_note_work(struct pml_engine *engine)
+{
+    if (!atomic_load_explicit(&engine->stand_in.is_timed, memory_order_relaxed))
+        close_gate(engine);
+}
+
+void pml_stand_in_note_urgent_work(struct pml_engine *engine)
+{
+    close_gate(engine);
+}
+
+void pml_stand_in_note_receive(struct pml_engine *engine, const struct pml_queue *queue)
+{
+    if (engine->stand_in.may_flood || !invites_flood(queue))
+        return;
+    engine->stand_in.may_flood = true;
+    pml_stand_in_note_work(engine);
+}
+
+void pml_work_begin(struct pml_worker *worker)
+{
+    pml_engine_of(worker)->stand_in.work++;
+    pml_stand_in_note_work(pml_engine_of(worker));
+}
+
+void pml_work_end(struct pml_worker *worker)
+{
+    pml_engine_of(worker)->stand_in.work--;
+}
+
+bool pml_defer_to_program(struct pml_worker *worker, struct pml_request *request)
+{
+    struct pml_engine *engine = pml_engine_of(worker);
+    if (engine->owner.is_standing_in)
+        opal_list_append(&engine->stand_in.for_program, &request->link);
+    return engine->owner.is_standing_in;
+}
+
+/* The program's side */
+
+static void stop_sleeping(struct pml_engine *engine)
+{
+    atomic_store_explicit(&engine->stand_in.is_asleep, false, memory_order_relaxed);
+    if (!opal_bell_is_off(&engine->owner.bell))
+        pml_disarm(engine);
+}
+
+void pml_stand_in_relieve(struct pml_engine *engine)
+{
+    engine->owner.is_standing_in = false;
+    stop_sleeping(engine);
+    opal_list_splice(&engine->ready, &engine->stand_in.for_program);
+    if (atomic_load(&engine->is_asked))
+        atomic_store(&engine->owner.has_notices, true);
+}
+
+static void set_timer(struct pml_stand_in *stand_in, uint32_t delay_ns)
+{
+    atomic_store(&stand_in->is_timed, true);
+    timerfd_settime(stand_in->timer_fd, 0,
+                    &(struct itimerspec){.it_value = opal_timespec(delay_ns)}, NULL);
+}
+
+/* Takes in what a nudge was for; false if that is more than a call should bear. */
+static bool catch_up(struct pml_engine *engine)
+{
+    pml_poll_all_next(engine);
+    for (unsigned pass = 0; pass < BRIEFING_PASSES; pass++)
+        if (pml_poll(engine) == 0)
+            return true;
+    return false;
+}
+
+void pml_stand_in_brief(struct pml_engine *engine)
+{
+    struct pml_stand_in *stand_in = &engine->stand_in;
+    atomic_uchar *gate = &engine->worker.lock.gate;
+    const bool was_called = atomic_fetch_and(gate, ~PML_GATE_CALLED) & PML_GATE_CALLED;
+    const bool is_wanted = stand_in->is_enabled && !pml_is_watched_by_program(engine);
+    const bool is_behind = is_wanted && was_called && (!catch_up(engine) || has_callbacks(engine));
+    atomic_fetch_and(gate, ~PML_GATE_WORK);
+    if (!is_wanted)
+        return;
+    fegetmode(&stand_in->rounding);
+    if (is_behind)
+        set_timer(stand_in, opal_max(URGENT_DELAY_NS, atomic_load(&stand_in->delay_ns) / 4));
+    else if (engine->connecting > 0)
+        set_timer(stand_in, URGENT_DELAY_NS);
+    else if (!atomic_load(&stand_in->is_timed) && has_work(engine))
+        set_timer(stand_in, atomic_load(&stand_in->delay_ns));
+}
+
+/* The service thread's side */
+
+struct outcome {
+    bool has_worked, has_run_callbacks, is_idle;
+};
+
+static bool must_stop(const struct pml_engine *engine)
+{
+    return atomic_load_explicit(&engine->worker.lock.contenders, memory_order_relaxed) > 0 ||
+           atomic_load_explicit(&is_exiting, memory_order_relaxed);
+}
+
+static struct outcome work_for_a_while(struct pml_engine *engine)
+{
+    struct outcome outcome = {0};
+    const uint64_t end = opal_now_ns() + TURN_NS;
+    pml_poll_all_next(engine);
+    do {
+        const bool has_polled_work = pml_poll(engine) > 0;
+        const bool has_ready = has_callbacks(engine);
+        while (has_callbacks(engine) && !must_stop(engine) && pml_run_callback(engine) &&
+               opal_now_ns() < end)
+            continue;
+        outcome.has_run_callbacks |= has_ready;
+        outcome.is_idle = !has_polled_work && !has_ready;
+        outcome.has_worked |= !outcome.is_idle;
+    } while (!outcome.is_idle && !must_stop(engine) && opal_now_ns() < end);
+    return outcome;
+}
+
+/* With the lock. Gives whether there was anything to do. */
+static bool work(struct pml_engine *engine)
+{
+    struct pml_stand_in *stand_in = &engine->stand_in;
+    engine->owner.is_standing_in = true;
+    if (engine->is_armed)
+        opal_bell_silence(&engine->owner.bell);
+    engine->is_armed = false;
+    fesetmode(&stand_in->rounding);
+    const struct outcome outcome = work_for_a_while(engine);
+    if (must_stop(engine))
+        return outcome.has_worked;
+    /* A peer that has had an answer often asks again. */
+    if (outcome.is_idle && !outcome.has_run_callbacks && !has_work(engine)) {
+        stop_sleeping(engine);
+    } else if (outcome.is_idle && pml_arm(engine)) {
+        atomic_store_explicit(&stand_in->is_asleep, true, memory_order_relaxed);
+        event_add(stand_in->descriptors, NULL);
+    } else {
+        /* As a timeout, it comes after a look at the other events. */
+        event_add(stand_in->call, &(struct timeval){0});
+    }
+    return outcome.has_worked;
+}
+
+static bool take_turn(struct pml_engine *engine)
+{
+    bool has_worked = false;
+    atomic_store(&is_in_turn, true);
+    if (!atomic_load(&is_exiting) && pml_lock_claim(engine)) {
+        has_worked = !pml_is_watched_by_program(engine) && work(engine);
+        pml_lock_return(engine);
+    }
+    atomic_store(&is_in_turn, false);
+    if (has_worked)
+        atomic_store(&engine->stand_in.delay_ns, SHORTEST_DELAY_NS);
+    return has_worked;
+}
+
+static void on_call(evutil_socket_t fd, short what, void *engine)
+{
+    (void)fd, (void)what;
+    take_turn(engine);
+}
+
+/* The program does not take this event away when it returns, so one may come late. */
+static void on_descriptors(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct pml_engine *engine = argument;
+    if (atomic_load_explicit(&engine->stand_in.is_asleep, memory_order_relaxed))
+        take_turn(engine);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *argument)
+{
+    (void)what;
+    struct pml_stand_in *stand_in = &((struct pml_engine *)argument)->stand_in;
+    uint64_t expiries;
+    if (read(fd, &expiries, sizeof expiries) < 0)
+        return;
+    atomic_store(&stand_in->is_timed, false);
+    /* First, since the program may brief us before the turn has failed. */
+    atomic_store(&stand_in->delay_ns,
+                 opal_min(2 * atomic_load(&stand_in->delay_ns), LONGEST_DELAY_NS));
+    take_turn(argument);
+}
+
+static void on_nudge(struct btl_owner *owner)
+{
+    struct event *call = opal_container_of(owner, struct pml_engine, owner)->stand_in.call;
+    if (call)
+        event_active(call, EV_TIMEOUT, 0);
+}
+
+static weft_status make_events(void *argument, struct opal_reason *reason)
+{
+    struct pml_engine *engine = argument;
+    struct pml_stand_in *stand_in = &engine->stand_in;
+    struct event_base *base = opal_service_base();
+    stand_in->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (stand_in->timer_fd < 0)
+        return opal_fail(reason, WEFT_ERR_SYSTEM, "%s", strerror(errno));
+    stand_in->timer = event_new(base, stand_in->timer_fd, EV_READ | EV_PERSIST, on_timer, engine);
+    stand_in->call = evtimer_new(base, on_call, engine);
+    stand_in->descriptors = event_new(base, engine->epoll_fd, EV_READ, on_descriptors, engine);
+    if (!stand_in->timer || !stand_in->call || !stand_in->descriptors ||
+        event_add(stand_in->timer, NULL) != 0)
+        return opal_fail(reason, WEFT_ERR_NO_MEMORY, "out of memory");
+    return WEFT_OK;
+}
+
+weft_status pml_stand_in_start(struct pml_engine *engine)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_exit);
+    struct pml_stand_in *stand_in = &engine->stand_in;
+    stand_in->is_enabled = true;
+    opal_list_init(&stand_in->for_program);
+    fegetmode(&stand_in->rounding);
+    atomic_init(&stand_in->delay_ns, SHORTEST_DELAY_NS);
+    engine->owner.nudged = on_nudge;
+    struct opal_reason reason;
+    const weft_status status = opal_service_try(make_events, engine, &reason);
+    if (status != WEFT_OK)
+        opal_log_once("stand-in",
+                      "cannot make a worker's timer: %s. Check the limits on open files and memory "
+                      "(ulimit -a)",
+                      reason.text);
+    return status;
+}
+
+static void free_events(void *argument)
+{
+    struct pml_stand_in *stand_in = argument;
+    struct event **const events[] = {&stand_in->timer, &stand_in->call, &stand_in->descriptors};
+    for (size_t i = 0; i < opal_count_of(events); i++) {
+        if (*events[i])
+            event_free(*events[i]);
+        *events[i] = NULL;
+    }
+    if (stand_in->timer_fd >= 0)
+        close(stand_in->timer_fd);
+}
+
+void pml_dismiss_stand_in(struct pml_worker *worker)
+{
+    struct pml_stand_in *stand_in = &pml_engine_of(worker)->stand_in;
+    pml_enter(worker);
+    if (stand_in->is_enabled)
+        opal_service_call(free_events, stand_in);
+    stand_in->is_enabled = false;
+    pml_leave(worker);
+}
