@@ -47,7 +47,7 @@ struct benchmark {
 
 /* Each table ends with an entry that has no name. */
 extern const struct benchmark pair_benchmarks[], collective_benchmarks[], job_benchmarks[],
-    file_benchmarks[];
+    progress_benchmarks[], file_benchmarks[];
 
 extern double init_seconds;
 

@@ -24,7 +24,8 @@ static const char usage[] =
     "  --csv           print comma-separated values\n";
 
 static const struct benchmark *const tables[] = {pair_benchmarks, collective_benchmarks,
-                                                 job_benchmarks, file_benchmarks, NULL};
+                                                 job_benchmarks,  progress_benchmarks,
+                                                 file_benchmarks, NULL};
 static const char *const unit_names[] = {[MICROSECONDS] = "us",
                                          [MILLISECONDS] = "ms",
                                          [MEGABYTES_PER_SECOND] = "MB/s",
