@@ -52,7 +52,7 @@ collectives() {
 # osu RANKS,... [OPTION...]: a case only where OSU_DIR is set.
 osu() {
     RUN_TIMEOUT=6000 succeeds "$SRC/contrib/osu/run" --family blocking --ranks "$1" --timeout 900 \
-        --sizes 4:32768 --iterations 1 "$OSU_DIR" --mca btl self,openib "${@:2}"
+        --sizes 4:32768 --iterations 1 "$OSU_DIR" --mca btl "${BTLS:-self,openib}" "${@:2}"
     expect_output '^[1-9][0-9]+ passed, 0 failed, 0 skipped$'
 }
 

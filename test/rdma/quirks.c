@@ -7,10 +7,11 @@
  * Linux 5.12 STRICT_DEVICE=late-writes   a write completes, but lands only before its QP's next
  * read or send STRICT_MUTE=DEVICE          every datagram that the device sends is lost
  *   STRICT_FRAME=BYTES          so is every longer one, as on a switch without jumbo frames
- *   STRICT_CROSS=DEVICE         so are its own probes, and the first three CONNECTs of any device
+ *   STRICT_CROSS=DEVICE         so are its own probes, and requests to connect until they cross
  *   STRICT_DROP=MASK            bit n drops the process's nth datagram
  *   STRICT_DOUBLE=MASK          bit n sends it twice
  *   STRICT_STALL=MASK           bit n holds up the sending thread for some seconds before it */
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -99,12 +100,18 @@ static const void *bytes_of(struct ibv_sge part)
     return (const void *)part.addr; /* NOLINT(performance-no-int-to-ptr): as verbs has it */
 }
 
+/* The rank that names a real device loses each request of its own. The other loses its requests
+ * until the first rank has made one, which a file tells it. */
 static bool is_lost_to_cross(const struct ibv_qp *qp, const struct udcm_datagram *datagram)
 {
-    static atomic_uint requests;
-    if (datagram->kind == UDCM_CONNECT)
-        return getenv("STRICT_CROSS") && requests++ < 3;
-    return datagram->kind == UDCM_PROBE && variable_is("STRICT_CROSS", qp->context->device->name);
+    if (datagram->kind == UDCM_PROBE)
+        return variable_is("STRICT_CROSS", qp->context->device->name);
+    if (datagram->kind != UDCM_CONNECT || datagram->echo != 0 || !getenv("STRICT_CROSS"))
+        return false;
+    if (variable_is("STRICT_CROSS", "none"))
+        return access("requested", F_OK) != 0;
+    REQUIRE(close(creat("requested", 0600)) == 0);
+    return true;
 }
 
 static int post_datagram(struct ibv_qp *qp, struct ibv_send_wr wr, struct ibv_send_wr **refused)
