@@ -2,7 +2,7 @@
 noinst_LTLIBRARIES += libompi.la
 libompi_la_LIBADD = $(HWLOC_LIBS)
 libompi_la_SOURCES = ompi/api/bodies.h \
-    ompi/api/arguments.h \
+    ompi/api/arguments.h ompi/core/abi.h \
     ompi/core/attribute.c ompi/core/attribute.h ompi/core/call.h ompi/core/environment.c \
     ompi/core/environment.h ompi/core/errhandler.c ompi/core/error.h ompi/core/error_code.c \
     ompi/core/foreign.c ompi/core/foreign.h \
@@ -21,6 +21,7 @@ libompi_la_SOURCES = ompi/api/bodies.h \
     ompi/coll/call.c ompi/coll/call.h ompi/coll/move.c ompi/coll/reduce.c ompi/coll/reduce.h \
     ompi/datatype/build.c ompi/datatype/create.c ompi/datatype/datatype.h ompi/datatype/pack.c \
     ompi/datatype/predefined.c ompi/datatype/query.c ompi/datatype/recipe.h \
+    ompi/datatype/removed.c \
     ompi/file/access.c ompi/file/access.h ompi/file/calls.c ompi/file/datarep.c \
     ompi/file/datarep.h ompi/file/file.c ompi/file/file.h ompi/file/hints.c ompi/file/view.c \
     ompi/op/op.c ompi/op/op.h \
@@ -39,7 +40,8 @@ C_ENTRY_POINTS = \
     ompi/bindings/c/generated/info.c ompi/bindings/c/generated/mpi_t.c \
     ompi/bindings/c/generated/op.c ompi/bindings/c/generated/p2p.c \
     ompi/bindings/c/generated/request.c ompi/bindings/c/generated/rma.c \
-    ompi/bindings/c/generated/session.c ompi/bindings/c/generated/topology.c
+    ompi/bindings/c/generated/session.c ompi/bindings/c/generated/topology.c \
+    ompi/bindings/c/generated/removed.c
 libmpi_abi_la_SOURCES = $(C_ENTRY_POINTS) ompi/bindings/c/convert.c ompi/bindings/c/convert.h \
     ompi/bindings/c/foreign.c ompi/bindings/c/foreign.h
 libmpi_abi_la_LIBADD = libompi.la libweft.la
@@ -47,7 +49,7 @@ libmpi_abi_la_LIBADD = libompi.la libweft.la
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed -Wl,-z,nodelete
 
 # What comes from the table. The tarball carries it, so only a checkout needs Python.
-GENERATED = include/mpi.h ompi/api/bodies.h $(C_ENTRY_POINTS) $(FORTRAN_GENERATED)
+GENERATED = include/mpi.h ompi/api/bodies.h $(C_ENTRY_POINTS) $(FORTRAN_GENERATED) $(X_GENERATED)
 GENERATOR_INPUTS = $(srcdir)/VERSION $(srcdir)/include/mpi.h.in \
     $(wildcard $(srcdir)/ompi/api/*.api $(srcdir)/ompi/bindings/*.py)
 BUILT_SOURCES += include/mpi.h ompi/api/bodies.h
@@ -58,6 +60,7 @@ $(GENERATED): $(GENERATOR_INPUTS)
 	    $(PYTHON) -B $(srcdir)/ompi/bindings/generate.py $@ >$@.part && mv $@.part $@
 
 include ompi/bindings/fortran/Makefile.inc
+include ompi/bindings/translate/Makefile.inc
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/attribute

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define WEFT_MPI1_COMPAT
 #include "mpi.h"
 
 /* Counts behind a pointer, which are ints in one form of a call and have 64 bits in the other. */

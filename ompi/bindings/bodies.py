@@ -5,7 +5,7 @@ A body has its call's parameters in their large form, with the values of the sta
 from __future__ import annotations
 
 from c_text import declare, is_pointer, join_type, notice, wrap
-from table import Call, Function, Parameter, Table
+from table import Call, Function, Parameter, Section, Table
 
 # The kinds of handle whose error handler can hear of a call's failure.
 HANDLER_KINDS = ("comm", "win", "file", "session")
@@ -54,19 +54,20 @@ def signature(call: Call, closing: str) -> str:
     return wrap(join_type(return_type(call), call.body), parameters or ["void"], closing)
 
 
+def declarations(table: Table, section: Section) -> list[str]:
+    lines = []
+    for call in section.calls:
+        header = call.properties.get("inline")
+        if "refuse" in call.properties:
+            lines.append(f"int {call.properties['refuse']}(const char *call);")
+        elif table.owner_of(call.body) is call:
+            lines.append(f"/* {call.body} is in {header}. */" if header else signature(call, ";"))
+    return list(dict.fromkeys(lines))
+
+
 def write_header(table: Table) -> str:
     lines = [notice("the table in ompi/api") + "#ifndef OMPI_API_BODIES_H",
              "#define OMPI_API_BODIES_H", "", '#include "ompi/api/arguments.h"']
-    refusals: set[str] = set()
     for section in table.sections:
-        lines += ["", f"/* {section.title} */", ""]
-        for call in section.calls:
-            refusal = call.properties.get("refuse")
-            if refusal and refusal not in refusals:
-                refusals.add(refusal)
-                lines.append(f"int {refusal}(const char *call);")
-            elif not refusal and table.owner_of(call.body) is call:
-                header = call.properties.get("inline")
-                lines.append(f"/* {call.body} is in {header}. */" if header
-                             else signature(call, ";"))
+        lines += ["", f"/* {section.title} */", "", *declarations(table, section)]
     return "\n".join(lines + ["", "#endif", ""])

@@ -2,10 +2,11 @@
 from __future__ import annotations
 
 import re
+from typing import Iterable
 
 import bodies
 from c_text import COLUMNS, declare, join_type, notice, wrap
-from table import Function, Parameter, Section, Table
+from table import Call, Function, Parameter, Section, Table
 
 FORMS = {
     "blocking": "OMPI_BLOCKING",
@@ -22,10 +23,10 @@ def _head(function: Function, prefix: str) -> str:
     return join_type(bodies.return_type(function.call), prefix + function.name)
 
 
-def _prototypes(table: Table, section: Section) -> str:
+def _prototypes(table: Table, calls: Iterable[Call]) -> str:
     """Each is one whole line, for grep and for the tools that make profilers from mpi.h."""
-    lines = [f"/* {section.title} */"]
-    for call in section.calls:
+    lines = []
+    for call in calls:
         successor = call.properties.get("deprecated")
         for function in table.functions(call):
             if not function.name.endswith("_c"):
@@ -36,24 +37,36 @@ def _prototypes(table: Table, section: Section) -> str:
     return "\n".join(lines)
 
 
+def _removal_notices(table: Table, calls: Iterable[Call]) -> str:
+    return "\n".join(f"{_head(function, '')}({', '.join(_parameter_list(function))})\n"
+                     f"    WEFT_REMOVED({call.properties['removed']});"
+                     for call in calls for function in table.functions(call))
+
+
 def write_header(table: Table, template: str, version: str) -> str:
+    removed = [call for call in table.calls() if "removed" in call.properties]
+    current = {section.title: [call for call in section.calls if call not in removed]
+               for section in table.sections}
     major, minor, patch = re.findall(r"\d+", version)[:3]
     fillings = {
         "VERSION": version, "MAJOR": major, "MINOR": minor, "PATCH": patch,
-        "CALLS": "\n\n".join(_prototypes(table, section) for section in table.sections),
+        "CALLS": "\n\n".join(f"/* {title} */\n{_prototypes(table, calls)}"
+                             for title, calls in current.items() if calls),
+        "REMOVED_CALLS": _prototypes(table, removed),
+        "REMOVAL_NOTICES": _removal_notices(table, removed),
     }
     for key, text in fillings.items():
         template = template.replace(f"@{key}@", text)
     return notice("mpi.h.in or the table in ompi/api") + template
 
 
-def _conversions(function: Function) -> list[str]:
-    """Makes the arguments that have a `body` type. The helpers are in ompi/bindings/c/convert.h."""
+def conversions(function: Function, prefix: str) -> list[str]:
+    """Makes the arguments that have a `body` type, each with the helper `prefix` + its kind."""
     lines = []
     for position, each in enumerate(bodies.converted_parameters(function)):
         kind, name = each.kind, each.name
         suffix = "_large" if function.is_large and kind.large_type != kind.c_type else ""
-        lines += [wrap(f"    {kind.body_type} c_{name} = ompi_c_{kind.name}{suffix}", [name], ";"),
+        lines += [wrap(f"    {kind.body_type} c_{name} = {prefix}{kind.name}{suffix}", [name], ";"),
                   wrap("    ompi_c_take_offer",
                        [str(position), name, f"&c_{name}", f"sizeof c_{name}"], ";")]
     return lines
@@ -73,7 +86,7 @@ def _argument(parameter: Parameter, function: Function) -> str:
     return parameter.name
 
 
-def _call_body(function: Function, opening: str) -> str:
+def call_body(function: Function, opening: str) -> str:
     call = function.call
     if "refuse" in call.properties:
         return f'{opening}{call.properties["refuse"]}("{function.name}");'
@@ -85,28 +98,34 @@ def _call_body(function: Function, opening: str) -> str:
     return wrap(opening + call.body, arguments, ";")
 
 
-def _subject(function: Function) -> str:
+def subject(function: Function) -> str:
     given = bodies.subject_of(function)
     if not given:
         return "NULL"
     return given.name if given.direction == "in" else f"{given.name} ? *{given.name} : NULL"
 
 
-def _statements(function: Function) -> list[str]:
+def run_body(function: Function) -> list[str]:
+    """Calls the body with its lock, and leaves the error code in `outcome`."""
     lock = function.call.lock
-    if function.call.returns:
-        return [_call_body(function, "    return ")]
     if lock == "tool":
         return ["    int outcome = ompi_tool_enter();", "    if (outcome == MPI_SUCCESS)",
-                _call_body(function, "        outcome = "), "    ompi_tool_leave();",
-                "    return outcome;"]
-    lines = [_call_body(function, "    const int outcome = ")]
+                call_body(function, "        outcome = "), "    ompi_tool_leave();"]
+    line = call_body(function, "    const int outcome = ")
     if lock == "engine":
-        lines = [f'    ompi_enter_call("{function.name}");', *lines, "    ompi_leave();"]
-    elif lock != "none":
-        lines = [f"    ompi_{lock}_enter();", *lines, f"    ompi_{lock}_leave();"]
-    return [*lines, "    if (opal_unlikely(outcome != MPI_SUCCESS))",
-            f'        return ompi_raise("{function.name}", {_subject(function)}, outcome);',
+        return [f'    ompi_enter_call("{function.name}");', line, "    ompi_leave();"]
+    if lock != "none":
+        return [f"    ompi_{lock}_enter();", line, f"    ompi_{lock}_leave();"]
+    return [line]
+
+
+def _statements(function: Function) -> list[str]:
+    if function.call.returns:
+        return [call_body(function, "    return ")]
+    if function.call.lock == "tool":
+        return [*run_body(function), "    return outcome;"]
+    return [*run_body(function), "    if (opal_unlikely(outcome != MPI_SUCCESS))",
+            f'        return ompi_raise("{function.name}", {subject(function)}, outcome);',
             "    return MPI_SUCCESS;"]
 
 
@@ -118,8 +137,8 @@ def _entry_point(function: Function) -> str:
     attribute = f'__attribute__((weak, alias("P{function.name}")));'
     fits = len(alias.splitlines()[-1]) + 1 + len(attribute) <= COLUMNS
     return "\n".join([wrap(_head(function, "P"), parameters, ""), "{",
-                      *(f"    (void){each.name};" for each in unused), *_conversions(function),
-                      *_statements(function), "}",
+                      *(f"    (void){each.name};" for each in unused),
+                      *conversions(function, "ompi_c_"), *_statements(function), "}",
                       alias + (" " if fits else "\n    ") + attribute])
 
 

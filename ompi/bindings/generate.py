@@ -10,6 +10,7 @@ from pathlib import Path
 import bodies
 import c_binding
 import fortran
+import translate
 from table import TableError, read_table
 
 SOURCE_ROOT = Path(__file__).absolute().parents[2]
@@ -17,7 +18,11 @@ SOURCE_ROOT = Path(__file__).absolute().parents[2]
 
 def generate(name: str, folder: Path) -> str:
     template = (SOURCE_ROOT / "include/mpi.h.in").read_text(encoding="utf-8")
-    table = read_table(folder, set(re.findall(r"\bMPI_[A-Z_]+\b", template)))
+    constants = set(re.findall(r"\bMPI_[A-Z_]+\b", template))
+    if translate.folder_of(name):
+        table = read_table(folder, constants, [translate.EXTENSIONS])
+        return translate.write(name, table, template)
+    table = read_table(folder, constants)
     if name.endswith("include/mpi.h"):
         version = (SOURCE_ROOT / "VERSION").read_text(encoding="utf-8").strip()
         return c_binding.write_header(table, template, version)
@@ -35,6 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", help="include/mpi.h, ompi/api/bodies.h, "
                         "ompi/bindings/c/generated/NAME.c for the calls of NAME.api, "
+                        "a file in the folder `generated` of ompi/bindings/translate or a family, "
                         "or one of Fortran's: " + ", ".join(fortran.WRITERS))
     parser.add_argument("--table", type=Path, default=SOURCE_ROOT / "ompi/api",
                         help="the folder of the table (default: ompi/api)")

@@ -4,12 +4,12 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 KINDS_FILE = "kinds.api"
 
 DIRECTIONS = {"in", "out", "inout"}
-KIND_PROPERTIES = {"c", "large", "by", "body", "declare"}
+KIND_PROPERTIES = {"c", "large", "by", "body", "declare", "values"}
 PARAMETER_FLAGS = {"root", "kept", "optional", "c-only", "large-only"}
 # These name other parameters, or are made of them.
 PARAMETER_SIZES = {"count", "type", "at", "blocks", "limit", "unless"}
@@ -20,6 +20,7 @@ CALL_PROPERTIES = {
     "nonblocking": r"MPI_\w+",
     "persistent": r"MPI_\w+",
     "deprecated": r"MPI_\w+",
+    "removed": r"MPI_\w+",
     "body": r"ompi_\w+",
     "refuse": r"ompi_\w+",
     "inline": r"ompi/[\w/]+\.h",
@@ -42,6 +43,7 @@ class Kind:
     is_by_address: bool
     body_type: str | None  # what the body gets, if each binding must convert it
     declaration: str | None  # for a shape that the rules cannot make; NAME stands for the name
+    values: tuple[str, ...]  # patterns for the constants that it can be
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Call:
 
     @property
     def body(self) -> str:
-        return self.properties.get("body", "ompi_" + self.name[len("MPI_"):].lower())
+        return self.properties.get("body", "ompi_" + self.name.partition("_")[2].lower())
 
     @property
     def lock(self) -> str:
@@ -176,7 +178,9 @@ def _parse_kind(head: _Line, lines: list[_Line]) -> Kind:
     head.require(("c" in given) != ("declare" in given), "a kind needs either 'c' or 'declare'")
     c_type = given.get("c", "")
     return Kind(_name_of(head, r"\w+"), head.rest, c_type, given.get("large", c_type),
-                "by" in given, given.get("body"), given.get("declare"))
+                "by" in given, given.get("body"), given.get("declare"),
+                tuple(pattern for line in lines if line.first == "values"
+                      for pattern in line.rest.split()))
 
 
 def _parse_parameter(line: _Line, kinds: dict[str, Kind]) -> Parameter:
@@ -234,17 +238,18 @@ def _parse_call(head: _Line, lines: list[_Line], kinds: dict[str, Kind],
     head.require("large" in properties
                  or all(each.kind.c_type == each.kind.large_type for _, each in parameters),
                  "a parameter has two widths, so the call needs 'large'")
-    return Call(_name_of(head, r"MPI_\w+"), head.rest, tuple(each for _, each in parameters),
-                properties, kinds.get(properties.get("returns", "")))
+    return Call(_name_of(head, r"MPIX?_\w+"), head.rest,
+                tuple(each for _, each in parameters), properties,
+                kinds.get(properties.get("returns", "")))
 
 
-def read_table(folder: Path, constants: set[str]) -> Table:
+def read_table(folder: Path, constants: set[str], extensions: Sequence[Path] = ()) -> Table:
     """Reads all files of the table. `constants` are the names that entries may refer to."""
     kinds = {kind.name: kind for kind in (_parse_kind(*entry)
                                           for entry in _read_entries(folder / KINDS_FILE))}
     sections = []
     seen: set[str] = set()
-    for path in sorted(folder.glob("*.api")):
+    for path in [*sorted(folder.glob("*.api")), *extensions]:
         if path.name == KINDS_FILE:
             continue
         entries = _read_entries(path)

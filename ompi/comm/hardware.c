@@ -5,6 +5,7 @@
 
 #include "mca/coll/coll.h"
 #include "ompi/comm/comm.h"
+#include "ompi/core/abi.h"
 #include "opal/topology/topology.h"
 
 #define RESOURCE_KEY "mpi_hw_resource_type"
@@ -83,9 +84,10 @@ static weft_status narrow_unguided(struct pml_team **team, int whole_size, int *
     return status;
 }
 
-/* An unguided split finds its own `*level`. */
+/* An unguided split finds its own `*level`. With `keeps_all`, as in Open MPI's own split types, a
+ * rank that lies in no part gets a team to itself. */
 static int split_hardware(const struct ompi_comm *parent, int split_type, int key, int *level,
-                          struct pml_team **team)
+                          bool keeps_all, struct pml_team **team)
 {
     const int host = (int)ompi_engine.worker->job->local_ranks[0];
     const bool is_in = *level != NO_LEVEL || split_type == MPI_COMM_TYPE_HW_UNGUIDED;
@@ -96,9 +98,10 @@ static int split_hardware(const struct ompi_comm *parent, int split_type, int ke
         return ompi_error_of(narrow_unguided(team, parent->team->size, level));
     int parts[LEVELS];
     locate(parts);
+    const int outside = keeps_all ? (*team)->rank * LEVELS : OUTSIDE;
     /* Ranks that name different levels all take part, and end up apart. */
     return ompi_error_of(
-        narrow(team, parts[*level] == OUTSIDE ? OUTSIDE : parts[*level] * LEVELS + *level));
+        narrow(team, parts[*level] == OUTSIDE ? outside : parts[*level] * LEVELS + *level));
 }
 
 static int split_by_set(const struct ompi_comm *parent, const char *name, int key,
@@ -120,6 +123,9 @@ int ompi_comm_split_type(MPI_Comm comm, int split_type, int key, MPI_Info info, 
     struct ompi_comm *parent;
     OMPI_TRY(ompi_comm_resolve(comm, "comm", &parent));
     OMPI_TRY(ompi_comm_clear_result(newcomm, "newcomm"));
+    const char *own_level = ompi_abi.level_of_split ? ompi_abi.level_of_split(split_type) : NULL;
+    if (own_level)
+        split_type = MPI_COMM_TYPE_HW_GUIDED;
     OMPI_REQUIRE(split_type == MPI_UNDEFINED || (split_type >= MPI_COMM_TYPE_SHARED &&
                                                  split_type <= MPI_COMM_TYPE_RESOURCE_GUIDED),
                  MPI_ERR_ARG, "split_type is %d, which is no MPI_COMM_TYPE_", split_type);
@@ -130,8 +136,8 @@ int ompi_comm_split_type(MPI_Comm comm, int split_type, int key, MPI_Info info, 
 
     int level = split_type == MPI_COMM_TYPE_SHARED ? HOST_LEVEL : NO_LEVEL;
     if (split_type == MPI_COMM_TYPE_HW_GUIDED || split_type == MPI_COMM_TYPE_RESOURCE_GUIDED)
-        level = level_named(ompi_info_value(hints, RESOURCE_KEY));
-    OMPI_TRY(split_hardware(parent, split_type, key, &level, &team));
+        level = level_named(own_level ? own_level : ompi_info_value(hints, RESOURCE_KEY));
+    OMPI_TRY(split_hardware(parent, split_type, key, &level, own_level != NULL, &team));
     OMPI_TRY(ompi_comm_of_team(team, parent, newcomm, &created));
     OMPI_TRY(ompi_comm_set_hints(created, hints));
     if (!created || split_type == MPI_COMM_TYPE_SHARED)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "config.h"
+#include "ompi/core/abi.h"
 #include "ompi/core/text.h"
 #include "ompi/datatype/datatype.h"
 #include "opal/system.h"
@@ -59,6 +60,16 @@ int ompi_describe_launch(int argc, char *argv[], struct ompi_info *info)
 
 /* Versions and names */
 
+struct ompi_abi ompi_abi = {.name = "standard",
+                            .description = "standard ABI 1.0",
+                            .version = MPI_VERSION,
+                            .subversion = MPI_SUBVERSION,
+                            .abi_version = MPI_ABI_VERSION,
+                            .abi_subversion = MPI_ABI_SUBVERSION,
+                            .max_info_key = MPI_MAX_INFO_KEY,
+                            .max_info_val = MPI_MAX_INFO_VAL,
+                            .default_darg = MPI_DISTRIBUTE_DFLT_DARG};
+
 static int give_version(int *major, int *minor, int major_value, int minor_value)
 {
     OMPI_REQUIRE(major && minor, MPI_ERR_ARG, "a pointer for the version is NULL");
@@ -77,18 +88,19 @@ static int give_name(char *name, int *resultlen, size_t size, const char *text)
 
 int ompi_get_version(int *version, int *subversion)
 {
-    return give_version(version, subversion, MPI_VERSION, MPI_SUBVERSION);
+    return give_version(version, subversion, ompi_abi.version, ompi_abi.subversion);
 }
 
 int ompi_abi_get_version(int *abi_major, int *abi_minor)
 {
-    return give_version(abi_major, abi_minor, MPI_ABI_VERSION, MPI_ABI_SUBVERSION);
+    return give_version(abi_major, abi_minor, ompi_abi.abi_version, ompi_abi.abi_subversion);
 }
 
 int ompi_get_library_version(char *version, int *resultlen)
 {
-    return give_name(version, resultlen, MPI_MAX_LIBRARY_VERSION_STRING,
-                     PACKAGE_STRING ", MPI 5.0, standard ABI 1.0");
+    char text[128];
+    snprintf(text, sizeof text, PACKAGE_STRING ", MPI 5.0, %s", ompi_abi.description);
+    return give_name(version, resultlen, MPI_MAX_LIBRARY_VERSION_STRING, text);
 }
 
 int ompi_get_processor_name(char *name, int *resultlen)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ompi/core/abi.h"
 #include "ompi/core/environment.h"
 #include "ompi/core/init.h"
 #include "ompi/core/text.h"
@@ -49,7 +50,9 @@ bool ompi_info_is_true(const struct ompi_info *info, const char *key)
 
 int ompi_info_put(struct ompi_info *info, const char *key, const char *value)
 {
-    const size_t key_size = strlen(key) + 1, value_length = strnlen(value, MPI_MAX_INFO_VAL);
+    const size_t key_size = strlen(key) + 1, value_length = strnlen(value, ompi_abi.max_info_val);
+    if (key_size > ompi_abi.max_info_key) /* one of Weft's own, which the program has no room for */
+        return MPI_SUCCESS;
     char *text = malloc(key_size + value_length + 1);
     if (!text)
         return ompi_no_memory();
@@ -161,7 +164,7 @@ int ompi_info_write_back(MPI_Info info, const char *key, const char *value)
 static int check_key(const char *key)
 {
     OMPI_REQUIRE(key && *key, MPI_ERR_INFO_KEY, "key is NULL or empty");
-    OMPI_REQUIRE(strlen(key) < MPI_MAX_INFO_KEY, MPI_ERR_INFO_KEY,
+    OMPI_REQUIRE(strlen(key) < ompi_abi.max_info_key, MPI_ERR_INFO_KEY,
                  "key is longer than MPI_MAX_INFO_KEY allows");
     return MPI_SUCCESS;
 }
@@ -202,7 +205,7 @@ int ompi_info_set(MPI_Info info, const char *key, const char *value)
     OMPI_TRY(resolve(info, &object));
     OMPI_TRY(check_key(key));
     OMPI_REQUIRE(value, MPI_ERR_INFO_VALUE, "value is NULL");
-    OMPI_REQUIRE(strlen(value) <= MPI_MAX_INFO_VAL, MPI_ERR_INFO_VALUE,
+    OMPI_REQUIRE(strlen(value) <= ompi_abi.max_info_val, MPI_ERR_INFO_VALUE,
                  "value is longer than MPI_MAX_INFO_VAL");
     return ompi_info_put(object, key, value);
 }

@@ -1,6 +1,8 @@
 /* The life of a request, apart from waiting for it. */
 #include "ompi/core/request.h"
 
+#include "ompi/core/abi.h"
+
 struct opal_pool ompi_request_pool = {.block_size = sizeof(struct ompi_request)};
 
 static int cancel_nothing(struct ompi_request *request)
@@ -195,7 +197,7 @@ int ompi_startall(int count, MPI_Request array_of_requests[])
     OMPI_REQUIRE_NATURAL(count, MPI_ERR_COUNT);
     OMPI_REQUIRE_ARRAY(array_of_requests, count);
     for (int i = 0; i < count; i++)
-        OMPI_TRY(start(array_of_requests[i]));
+        OMPI_TRY(start(ompi_request_at(ompi_abi.arrays, array_of_requests, i)));
     return MPI_SUCCESS;
 }
 

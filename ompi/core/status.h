@@ -8,6 +8,12 @@
 
 enum { OMPI_STATUS_BYTES = 0, OMPI_STATUS_CANCELLED = 2 };
 
+/* A start for a status that shows which parts a body has written: MPI_ERROR, and all the rest. */
+enum { OMPI_UNWRITTEN = INT_MIN + 1 };
+#define OMPI_STATUS_UNWRITTEN                  \
+    ((MPI_Status){.MPI_ERROR = OMPI_UNWRITTEN, \
+                  .MPI_internal[OMPI_STATUS_CANCELLED] = OMPI_UNWRITTEN})
+
 static inline size_t ompi_status_bytes(const MPI_Status *status)
 {
     size_t bytes;

@@ -1,5 +1,6 @@
 /* The wait, test and get-status families. They differ in how many requests they ask for, and in
  * their manner. */
+#include "ompi/core/abi.h"
 #include "ompi/core/error.h"
 #include "ompi/core/request.h"
 
@@ -23,12 +24,18 @@ void ompi_progress_now(void)
 
 struct batch {
     int count;
-    MPI_Request *handles; /* not written with PEEK */
+    MPI_Request *handles;                   /* not written with PEEK */
+    const struct ompi_array_format *format; /* also of an array of statuses */
 };
 
 static struct batch batch_of(int count, const MPI_Request handles[])
 {
-    return (struct batch){count, (MPI_Request *)handles};
+    return (struct batch){count, (MPI_Request *)handles, ompi_abi.arrays};
+}
+
+OPAL_INLINE MPI_Request handle_at(const struct batch *batch, int index)
+{
+    return ompi_request_at(batch->format, batch->handles, index);
 }
 
 /* NULL for a null, inactive or invalid request. */
@@ -58,7 +65,7 @@ static int check_batch(struct batch batch)
 {
     OMPI_TRY(begin_batch(batch));
     for (int i = 0; i < batch.count; i++)
-        OMPI_TRY(check_handle(batch.handles[i]));
+        OMPI_TRY(check_handle(handle_at(&batch, i)));
     return MPI_SUCCESS;
 }
 
@@ -145,9 +152,39 @@ OPAL_INLINE bool progress_towards(pml_condition *is_met, struct batch *batch, en
     return is_met(batch);
 }
 
-OPAL_INLINE MPI_Status *status_at(MPI_Status statuses[], int index)
+/* Completes one of the batch. */
+OPAL_INLINE int complete_at(struct batch batch, int index, MPI_Status *status, enum manner manner)
 {
-    return statuses ? &statuses[index] : NULL;
+    if (opal_likely(!batch.format))
+        return complete(&batch.handles[index], status, manner);
+    MPI_Request handle = handle_at(&batch, index);
+    const int error = complete(&handle, status, manner);
+    if (handle == MPI_REQUEST_NULL && manner != PEEK)
+        ompi_request_clear_at(batch.format, batch.handles, index);
+    return error;
+}
+
+/* The same, with the status at `place` of an array. */
+OPAL_INLINE int complete_into(struct batch batch, int index, MPI_Status statuses[], int place,
+                              enum manner manner)
+{
+    if (opal_likely(!batch.format))
+        return complete_at(batch, index, statuses ? &statuses[place] : NULL, manner);
+    MPI_Status status = OMPI_STATUS_UNWRITTEN;
+    const int error = complete_at(batch, index, statuses ? &status : NULL, manner);
+    if (statuses)
+        batch.format->give_status(statuses, place, &status);
+    return error;
+}
+
+static void set_error_at(struct batch batch, MPI_Status statuses[], int place, int error)
+{
+    MPI_Status status = OMPI_STATUS_UNWRITTEN;
+    status.MPI_ERROR = error;
+    if (statuses && batch.format)
+        batch.format->give_status(statuses, place, &status);
+    else if (statuses)
+        statuses[place].MPI_ERROR = error;
 }
 
 /* All */
@@ -156,7 +193,7 @@ static bool are_all_done(void *argument)
 {
     const struct batch *batch = argument;
     for (int i = 0; i < batch->count; i++)
-        if (is_in_progress(batch->handles[i]))
+        if (is_in_progress(handle_at(batch, i)))
             return false;
     return true;
 }
@@ -168,11 +205,10 @@ OPAL_COLD static int fail_all(struct batch batch, MPI_Status statuses[], int fai
     for (int i = 0; i < batch.count; i++) {
         int code = i == failed ? error : MPI_SUCCESS;
         if (i > failed)
-            code = is_in_progress(batch.handles[i])
+            code = is_in_progress(handle_at(&batch, i))
                        ? MPI_ERR_PENDING
-                       : complete(&batch.handles[i], status_at(statuses, i), manner);
-        if (statuses)
-            statuses[i].MPI_ERROR = code;
+                       : complete_into(batch, i, statuses, i, manner);
+        set_error_at(batch, statuses, i, code);
     }
     return ompi_fail_in_status(error);
 }
@@ -180,7 +216,7 @@ OPAL_COLD static int fail_all(struct batch batch, MPI_Status statuses[], int fai
 OPAL_INLINE int complete_all(struct batch batch, MPI_Status statuses[], enum manner manner)
 {
     for (int i = 0; i < batch.count; i++) {
-        const int error = complete(&batch.handles[i], status_at(statuses, i), manner);
+        const int error = complete_into(batch, i, statuses, i, manner);
         if (opal_unlikely(error))
             return error == MPI_ERR_REQUEST ? error : fail_all(batch, statuses, i, error, manner);
     }
@@ -189,8 +225,12 @@ OPAL_INLINE int complete_all(struct batch batch, MPI_Status statuses[], enum man
 
 int ompi_waitall(int count, MPI_Request array_of_requests[], MPI_Status *array_of_statuses)
 {
-    const struct batch batch = {count, array_of_requests};
+    const struct batch batch = batch_of(count, array_of_requests);
     OMPI_TRY(begin_batch(batch));
+    /* A loop of its own, so that the standard ABI's tests no format. */
+    if (opal_likely(!batch.format))
+        return complete_all((struct batch){count, array_of_requests, NULL}, array_of_statuses,
+                            WAIT);
     return complete_all(batch, array_of_statuses, WAIT);
 }
 
@@ -228,7 +268,7 @@ OPAL_INLINE int test_one(MPI_Request *request, int *flag, MPI_Status *status, en
     OMPI_REQUIRE_POINTER(request);
     ompi_progress_now_and_then();
     OMPI_REQUIRE_POINTER(flag);
-    *flag = progress_towards(are_all_done, &(struct batch){1, request}, manner);
+    *flag = progress_towards(are_all_done, &(struct batch){1, request, NULL}, manner);
     return *flag ? complete(request, status, manner) : MPI_SUCCESS;
 }
 
@@ -250,7 +290,7 @@ static bool is_any_done(void *argument)
     const struct batch *batch = argument;
     bool is_any_active = false;
     for (int i = 0; i < batch->count; i++) {
-        const struct ompi_request *request = find_active(batch->handles[i]);
+        const struct ompi_request *request = find_active(handle_at(batch, i));
         if (request && request->engine.is_done)
             return true;
         is_any_active |= request != NULL;
@@ -269,10 +309,10 @@ static int complete_any(struct batch batch, int *index, int *flag, MPI_Status *s
     if (!*flag)
         return MPI_SUCCESS;
     for (int i = 0; i < batch.count; i++) {
-        struct ompi_request *request = find_active(batch.handles[i]);
+        const struct ompi_request *request = find_active(handle_at(&batch, i));
         if (request && request->engine.is_done) {
             *index = i;
-            return finish(request, &batch.handles[i], status, manner);
+            return complete_at(batch, i, status, manner);
         }
     }
     report_nothing(status);
@@ -307,17 +347,17 @@ static int complete_some(struct batch batch, int *outcount, int indices[], MPI_S
         return MPI_SUCCESS;
     int done = 0, first_error = MPI_SUCCESS;
     for (int i = 0; i < batch.count; i++) {
-        struct ompi_request *request = find_active(batch.handles[i]);
+        const struct ompi_request *request = find_active(handle_at(&batch, i));
         if (!request || !request->engine.is_done)
             continue;
-        const int error = finish(request, &batch.handles[i], status_at(statuses, done), manner);
+        const int error = complete_into(batch, i, statuses, done, manner);
         if (error && !first_error) {
             first_error = error;
-            for (int earlier = 0; statuses && earlier < done; earlier++)
-                statuses[earlier].MPI_ERROR = MPI_SUCCESS;
+            for (int earlier = 0; earlier < done; earlier++)
+                set_error_at(batch, statuses, earlier, MPI_SUCCESS);
         }
-        if (first_error && statuses)
-            statuses[done].MPI_ERROR = error;
+        if (first_error)
+            set_error_at(batch, statuses, done, error);
         indices[done++] = i;
     }
     *outcount = done ? done : MPI_UNDEFINED;

@@ -1,6 +1,8 @@
 /* From a recipe to a layout. */
 #include "ompi/datatype/recipe.h"
 
+#include "ompi/core/abi.h"
+
 static int error_of(weft_status status)
 {
     OMPI_REQUIRE(status != WEFT_ERR_LIMIT, MPI_ERR_ARG,
@@ -126,7 +128,7 @@ static int darray_dimension(const MPI_Count *values, MPI_Count i, struct dimensi
                  MPI_ERR_ARG, "array_of_distribs[%lld] is no distribution", (long long)i);
     OMPI_REQUIRE(distribution != MPI_DISTRIBUTE_NONE || psizes[i] == 1, MPI_ERR_ARG,
                  "array_of_psizes[%lld] must be 1 with MPI_DISTRIBUTE_NONE", (long long)i);
-    if (distribution == MPI_DISTRIBUTE_NONE || length == MPI_DISTRIBUTE_DFLT_DARG)
+    if (distribution == MPI_DISTRIBUTE_NONE || length == ompi_abi.default_darg)
         length = distribution == MPI_DISTRIBUTE_CYCLIC ? 1 : even_share;
     else
         OMPI_REQUIRE(length > 0 && (distribution == MPI_DISTRIBUTE_CYCLIC || length >= even_share),

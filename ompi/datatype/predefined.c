@@ -40,6 +40,8 @@ struct ompi_datatype ompi_datatypes[OMPI_DATATYPE_SLOTS] = {
     INTEGER(0x201, AINT, MPI_Aint, 8),
     INTEGER(0x202, COUNT, MPI_Count, 8),
     INTEGER(0x203, OFFSET, MPI_Offset, 8),
+    ROW(0x204, LB, 0, 0, .layout = OPAL_DATATYPE_MARKER(.has_lb_marker = true)),
+    ROW(0x205, UB, 0, 0, .layout = OPAL_DATATYPE_MARKER(.has_ub_marker = true)),
     SCALAR(0x207, PACKED, BYTE, char, 0, 1),
     INTEGER(0x208, SHORT, short, 2),
     INTEGER(0x209, INT, int, 4),

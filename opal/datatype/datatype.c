@@ -103,17 +103,34 @@ static struct bounds repeat_bounds(const struct opal_run *repeat, ptrdiff_t lb, 
     return (struct bounds){low + (reach < 0 ? reach : 0), low + extent + (reach > 0 ? reach : 0)};
 }
 
-/* As MPI requires, bounds that came from a resize overrule those that come from data. */
+static bool has_bounds(const struct opal_datatype *type)
+{
+    return type->size > 0 || type->has_lb_marker || type->has_ub_marker;
+}
+
+/* Whether a type keeps its own bound. As MPI requires, a marker overrules data. */
+static bool keeps_bound(bool has_marker, bool part_has_marker, bool is_wider)
+{
+    return has_marker == part_has_marker ? is_wider : has_marker;
+}
+
 static bool add_bounds(struct opal_datatype *type, const struct opal_datatype *part,
                        const struct opal_run *repeat)
 {
-    if (part->is_resized || (part->size && !type->is_resized)) {
-        bool merge = part->is_resized ? type->is_resized : type->size > 0;
-        if (!set_bounds(&type->lb, &type->extent, repeat_bounds(repeat, part->lb, part->extent),
-                        merge))
-            return false;
-        type->is_resized = part->is_resized;
+    if (!has_bounds(part))
+        return true;
+    struct bounds bounds = repeat_bounds(repeat, part->lb, part->extent);
+    const opal_int128 ub = (opal_int128)type->lb + type->extent;
+    if (has_bounds(type)) {
+        if (keeps_bound(type->has_lb_marker, part->has_lb_marker, type->lb < bounds.low))
+            bounds.low = type->lb;
+        if (keeps_bound(type->has_ub_marker, part->has_ub_marker, ub > bounds.high))
+            bounds.high = ub;
     }
+    if (!set_bounds(&type->lb, &type->extent, bounds, false))
+        return false;
+    type->has_lb_marker |= part->has_lb_marker;
+    type->has_ub_marker |= part->has_ub_marker;
     return part->size == 0 ||
            set_bounds(&type->true_lb, &type->true_extent,
                       repeat_bounds(repeat, part->true_lb, part->true_extent), type->size > 0);
@@ -214,14 +231,14 @@ weft_status opal_datatype_append(struct opal_datatype *type, const struct opal_d
 
 weft_status opal_datatype_resize(struct opal_datatype *type, ptrdiff_t lb, ptrdiff_t extent)
 {
-    type->is_resized = true;
+    type->has_lb_marker = type->has_ub_marker = true;
     struct bounds bounds = {lb, (opal_int128)lb + extent};
     return set_bounds(&type->lb, &type->extent, bounds, false) ? WEFT_OK : WEFT_ERR_LIMIT;
 }
 
 weft_status opal_datatype_pad(struct opal_datatype *type)
 {
-    if (type->is_resized)
+    if (type->has_ub_marker)
         return WEFT_OK;
     opal_int128 padded = opal_align_up((size_t)type->extent, type->alignment);
     struct bounds bounds = {type->lb, type->lb + padded};

@@ -27,14 +27,14 @@ struct opal_step {
 };
 
 struct opal_datatype {
-    size_t size;                    /* packed bytes of one item */
-    ptrdiff_t true_lb, true_extent; /* the bytes that one item touches */
-    ptrdiff_t lb, extent;           /* items are `extent` apart, which can be negative */
-    bool is_contiguous;             /* one item is `size` bytes in order, from `true_lb` */
-    bool is_dense;                  /* and so is any number of items */
-    bool is_predefined;             /* static, and so not counted */
-    bool is_resized;                /* its bounds, or those of a part, came from a resize */
-    enum opal_primitive primitive;  /* of all its elements, or OPAL_MIXED */
+    size_t size;                       /* packed bytes of one item */
+    ptrdiff_t true_lb, true_extent;    /* the bytes that one item touches */
+    ptrdiff_t lb, extent;              /* items are `extent` apart, which can be negative */
+    bool is_contiguous;                /* one item is `size` bytes in order, from `true_lb` */
+    bool is_dense;                     /* and so is any number of items */
+    bool is_predefined;                /* static, and so not counted */
+    bool has_lb_marker, has_ub_marker; /* that bound is set, as by a resize, and not the data's */
+    enum opal_primitive primitive;     /* of all its elements, or OPAL_MIXED */
     unsigned alignment, depth;
     size_t step_count, step_capacity;
     struct opal_step *steps;
@@ -42,7 +42,12 @@ struct opal_datatype {
     void (*destroy)(struct opal_datatype *type); /* frees the storage */
 };
 
-/* Initialisers of predefined types: one C scalar, and one of primitive.h's pairs. */
+/* Initialisers of predefined types: a marker of a bound, one C scalar, and one of primitive.h's
+ * pairs. */
+#define OPAL_DATATYPE_MARKER(marker)                                                           \
+    {                                                                                          \
+        .is_contiguous = true, .is_dense = true, .is_predefined = true, .alignment = 1, marker \
+    }
 #define OPAL_DATATYPE_SCALAR(primitive_, ctype)                                                    \
     {                                                                                              \
         .size = sizeof(ctype), .true_extent = sizeof(ctype), .extent = sizeof(ctype),              \

@@ -115,7 +115,8 @@ static void pick_array(struct typemap *map, const struct typemap *old)
         sizes[d] = 1 + random_below(d ? 7 : 2);
         starts[d] = random_below(sizes[d]);
         subsizes[d] = 1 + random_below(sizes[d] - starts[d]);
-        distributions[d] = MPI_DISTRIBUTE_NONE + random_below(3);
+        distributions[d] = (int[]){MPI_DISTRIBUTE_NONE, MPI_DISTRIBUTE_BLOCK,
+                                   MPI_DISTRIBUTE_CYCLIC}[random_below(3)];
         grid[d] = distributions[d] == MPI_DISTRIBUTE_NONE ? 1 : 1 + random_below(3);
         places[d] = random_below(grid[d]);
         const int extra = random_below(3);

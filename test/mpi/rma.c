@@ -323,7 +323,7 @@ static void refuse(const struct window *window)
     FAILS(MPI_ERR_RMA_SYNC, MPI_Win_complete(win));
     FAILS(MPI_ERR_RMA_SYNC, MPI_Win_wait(win));
     FAILS(MPI_ERR_LOCKTYPE, MPI_Win_lock(0, target, 0, win));
-    FAILS(MPI_ERR_ASSERT, MPI_Win_fence(1, win));
+    FAILS(MPI_ERR_ASSERT, MPI_Win_fence(512, win));
     FAILS(window->kind == DYNAMIC ? MPI_ERR_RMA_ATTACH : MPI_ERR_RMA_FLAVOR,
           MPI_Win_attach(win, window->cells + 1, 4));
     CHECK(MPI_Win_lock(MPI_LOCK_SHARED, target, 0, win) == MPI_SUCCESS);

@@ -85,6 +85,8 @@ class Conversion:
         if kind == "state":
             is_by_address = self.procedure.function.name == "MPI_Grequest_start"
             return f"(void *){name}" if is_by_address else f"ompi_f_state(*{name})"
+        if kind == "aint" and self.procedure.is_legacy:
+            return self._legacy_address(parameter)
         if kind == "ranges":
             return f"(int (*)[3]){name}"
         if kind == "text_size":
@@ -143,6 +145,22 @@ class Conversion:
             return name
         self.before.append(f"int c_{name} = MPI_UNDEFINED;")
         self.after.append(f"*{name} = ompi_f_index(c_{name});")
+        return f"&c_{name}"
+
+    def _legacy_address(self, parameter: Parameter) -> str:
+        """MPI-1 has default integers for these. An address keeps its low bits, for differences."""
+        name = parameter.name
+        if parameter.length:
+            length = self._size(parameter.length)
+            self.before += [
+                f"MPI_Aint *c_{name} =\n"
+                f"    ompi_f_allocate(&call, (size_t)opal_max({length}, 0), sizeof(MPI_Aint));",
+                f"for (int i = 0; c_{name} && i < {length}; i++)", f"    c_{name}[i] = {name}[i];"]
+            return f"c_{name}"
+        if parameter.direction == "in":
+            return f"*{name}"
+        self.before.append(f"MPI_Aint c_{name} = 0;")
+        self.after.append(f"*{name} = (MPI_Fint)c_{name};")
         return f"&c_{name}"
 
     def _detached_buffer(self) -> str:

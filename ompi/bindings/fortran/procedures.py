@@ -117,7 +117,7 @@ class Procedure:
         if kind.name == "pointer":
             return "MPI_Aint"
         c_type = kind.large_type if self.function.is_large else kind.c_type
-        return c_type if c_type in INTEGER_KINDS else "int"
+        return c_type if c_type in INTEGER_KINDS and not self.is_legacy else "int"
 
     def fortran_type(self, parameter: Parameter) -> str:
         """For all but choices and callbacks."""
