@@ -77,6 +77,7 @@ include mca/team/Makefile.inc
 include orte/Makefile.inc
 include orte/daemon/Makefile.inc
 include ompi/Makefile.inc
+include ompi/replace/Makefile.inc
 include ompi/tools/Makefile.inc
 include ompi/tools/weft_info/Makefile.inc
 include test/Makefile.inc

@@ -13,7 +13,7 @@ BUILD_PACKAGES=(gcc g++ gfortran make autoconf automake libtool pkg-config perl 
 GUEST_PACKAGES=(qemu-system-x86 kmod cpio xz-utils zstd iproute2 ibverbs-utils)
 TEST_PACKAGES=(libcmocka-dev cmake meson spin nftables procps strace hwloc openssh-client
     groff-base)
-FULL_PACKAGES=(clang libclang-rt-dev dpkg-dev file git)
+FULL_PACKAGES=(valgrind clang libclang-rt-dev dpkg-dev file git)
 [ "$(uname -m)" = aarch64 ] || FULL_PACKAGES+=(libc6-dev-arm64-cross)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy git)
 

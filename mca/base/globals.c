@@ -95,6 +95,8 @@ const struct mca_param mca_global_params[] = {
     {"orte_abort_on_non_zero_status", MCA_BOOL, 3, &mca_globals.abort_on_non_zero_status, "true",
      "End the job when a rank exits with an error, even if no other rank waits for it",
      .aliases = "state_base_error_non_zero_exit"},
+    {"mpi_replace_libraries", MCA_BOOL, 2, &mca_globals.replace_libraries, "true",
+     .help = "Have mpirun run programs that were built for Open MPI, MPICH or Intel MPI on Weft"},
 
     /* The MPI library. */
     {"mpi_show_mca_params", MCA_STRING, 3, &mca_globals.show_mca_params, "",

@@ -40,6 +40,7 @@ struct mca_globals {
     double grace;
     int radix;
     bool abort_on_non_zero_status;
+    bool replace_libraries;
 
     /* The MPI library. */
     const char *show_mca_params;

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "opal/log.h"
+#include "opal/replacement.h"
 
 static const char *const library_names[] = {"libmpi.so", "libmpich.so", "libmpi_cray", "libmpi_gnu",
                                             "libmpi_ibm"};
@@ -50,6 +51,19 @@ __attribute__((constructor)) static void warn_of_foreign_library(void)
         opal_log("%s holds two MPI libraries, Weft and %s, which cannot work together. Rebuild "
                  "whatever needs the second with Weft's mpicc or mpifort",
                  program_invocation_short_name, path);
+}
+
+/* Neither step frees or allocates, so another thread may be reading the environment. */
+void ompi_spare_children(void)
+{
+    char *audit = getenv("LD_AUDIT");
+    if (audit)
+        opal_remove_audit(audit);
+    if (audit && !*audit)
+        unsetenv("LD_AUDIT");
+    const char *port = getenv("PMI_PORT");
+    if (port && strcmp(port, OPAL_NO_PMI_PORT) == 0)
+        unsetenv("PMI_PORT");
 }
 
 /* From the top, such an int has 2 bits that are 0 for null and 1 for predefined, 4 bits for the

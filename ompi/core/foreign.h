@@ -10,4 +10,8 @@ const char *ompi_foreign_library(void);
 /* Whether this is a predefined or null handle of MPICH, Intel MPI, MVAPICH or Cray MPICH. */
 bool ompi_is_mpich_constant(const void *handle);
 
+/* Takes out of the environment what made this process load Weft in place of another library, so
+ * that its children run as they would anywhere. */
+void ompi_spare_children(void);
+
 #endif

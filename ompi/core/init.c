@@ -9,7 +9,9 @@
 #include "mca/coll/coll.h"
 #include "ompi/comm/comm.h"
 #include "ompi/comm/group.h"
+#include "ompi/core/abi.h"
 #include "ompi/core/error.h"
+#include "ompi/core/foreign.h"
 #include "ompi/core/init.h"
 #include "ompi/core/request.h"
 #include "ompi/core/session.h"
@@ -103,6 +105,8 @@ static int open_engine(bool threads, bool is_session)
         return fail_to_start(status);
     ompi_engine = (struct ompi_engine){worker, &worker->lock, threads};
     owner = getpid();
+    opal_job_report_abi(ompi_abi.name);
+    ompi_spare_children();
     ompi_enter();
     const int error = open_layers(worker);
     ompi_leave();

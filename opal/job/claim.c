@@ -84,7 +84,7 @@ static const char *pmi_name(char *text, size_t size, pid_t process)
 /* PMI's variables do not name the job, so the name has the process id, and we ask each ancestor. */
 bool opal_claim_pmi_rank(void)
 {
-    if (!getenv("PMI_FD") && !getenv("PMI_PORT"))
+    if (!getenv("PMI_FD") && !getenv("PMI_ID"))
         return true;
     char text[1024];
     for (pid_t ancestor = getppid(); ancestor > 1; ancestor = opal_parent_of(ancestor)) {

@@ -75,7 +75,8 @@ OPAL_API _Noreturn void opal_job_abort(int exit_status, const char *message);
  * launcher gets a moment to report that instead. */
 OPAL_API _Noreturn void opal_job_abort_for_peer(struct opal_name peer, const char *message);
 
-/* Tells Weft's mpirun, for --report-transports, what this rank sent. Otherwise it does nothing. */
+/* Tells Weft's mpirun, for --report-transports, what this rank sent and which ABI it uses.
+ * Otherwise they do nothing. */
 struct opal_job_traffic {
     uint64_t world;
     uint32_t rank;
@@ -83,6 +84,7 @@ struct opal_job_traffic {
     uint64_t bytes;
 };
 OPAL_API void opal_job_report_traffic(const struct opal_job_traffic *peers, size_t count);
+OPAL_API void opal_job_report_abi(const char *name);
 
 /* Weft's mpirun asks what each rank waits for, at --timeout or on a signal. `asked` (NULL for none)
  * only takes note; whoever waits then answers with a few lines of text, within a second. */

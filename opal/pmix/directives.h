@@ -18,6 +18,7 @@ enum {
 /* Directives of PMIx_Job_control, each a byte object. These are for mpirun to print. */
 #define OPAL_PMIX_NOTICE "weft.notice"   /* a topic, a zero byte, then a line */
 #define OPAL_PMIX_TRAFFIC "weft.traffic" /* an array of struct opal_job_traffic */
+#define OPAL_PMIX_ABI "weft.abi"         /* text: the name of the program's ABI */
 #define OPAL_PMIX_STATE "weft.state"     /* text: the answer to an inquiry */
 
 /* uint32: whether the rank may exit without PMIx_Finalize. A client says 0 before it publishes

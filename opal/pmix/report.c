@@ -75,6 +75,12 @@ void opal_job_report_traffic(const struct opal_job_traffic *peers, size_t count)
         tell_launcher(OPAL_PMIX_TRAFFIC, peers, count * sizeof *peers);
 }
 
+void opal_job_report_abi(const char *name)
+{
+    if (opal_client.wants_traffic)
+        tell_launcher(OPAL_PMIX_ABI, name, strlen(name));
+}
+
 /* Copies the answer's text, if it has one, to `text`. */
 static void ask_and_wait(const char *key, const void *bytes, size_t length, char *text, size_t size)
 {

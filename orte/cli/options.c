@@ -170,7 +170,7 @@ const struct orte_option orte_options[] = {
     {"display", "WHAT,...", "Any of map, allocation and bind, as above.",
      .kind = ORTE_OPTION_KEYWORDS, .keywords = displays},
     {"report-transports display-comm display-comm-finalize", "",
-     "After the job, show which transport carried what between the ranks.",
+     "After the job, show the ranks' ABI, and which transport carried what between them.",
      JOB(FLAG, report_transports)},
     {"report-pid", "FILE",
      "Write mpirun's process id to FILE; - is standard output, + standard error.",

@@ -6,6 +6,7 @@ liborte_daemon_la_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/
     orte/daemon/gate.c orte/daemon/gate.h orte/daemon/guardian.c orte/daemon/guardian.h \
     orte/daemon/job.c orte/daemon/job.h orte/daemon/spawn.c \
     orte/daemon/spawn.h orte/daemon/modex.c orte/daemon/ranks.c orte/daemon/ranks.h \
+    orte/daemon/replace.c orte/daemon/replace.h \
     orte/daemon/server.c orte/daemon/server.h orte/daemon/child.c orte/daemon/child.h \
     orte/daemon/streams.c orte/daemon/streams.h orte/daemon/tree.c orte/daemon/tree.h \
     orte/daemon/upcalls.c orte/daemon/wire.c orte/daemon/wire.h \

@@ -8,6 +8,7 @@
 #include "orte/daemon/child.h"
 #include "orte/daemon/daemon.h"
 #include "orte/daemon/guardian.h"
+#include "orte/daemon/replace.h"
 #include "orte/daemon/server.h"
 
 static bool starts_with(const char *text, const char *start)
@@ -59,7 +60,7 @@ static size_t index_of(const struct orte_words *env, const char *entry)
     return i;
 }
 
-static const char *value_of(const struct orte_words *env, const char *name)
+const char *orte_env_get(const struct orte_words *env, const char *name)
 {
     const size_t i = index_of(env, name);
     return i < env->count ? env->words[i] + strlen(name) + 1 : NULL;
@@ -98,8 +99,8 @@ static bool lists(const char *directories, const char *directory)
 /* A login over ssh knows nothing of where Weft is installed. */
 static void add_remote_variables(struct orte_words *env, const struct orte_plan *plan)
 {
-    const char *path = value_of(env, "PATH");
-    const char *libraries = value_of(env, "LD_LIBRARY_PATH");
+    const char *path = orte_env_get(env, "PATH");
+    const char *libraries = orte_env_get(env, "LD_LIBRARY_PATH");
     const bool has_libraries = libraries && *libraries;
     /* Moving a /usr/bin to the front would hide the user's own programs. */
     char *bin = orte_format("%s/" WEFT_BINDIR_IN_PREFIX, plan->prefix);
@@ -140,7 +141,7 @@ static void add_job_variables(struct orte_program *program, const struct orte_pl
 
 static char *find(const struct orte_program *program, const struct orte_app *app)
 {
-    const char *const searches[] = {app->path, value_of(&program->env, "PATH"), "."};
+    const char *const searches[] = {app->path, orte_env_get(&program->env, "PATH"), "."};
     char *path = NULL;
     for (size_t i = 0; !path && i < opal_count_of(searches); i++)
         path = orte_find_program(app->argv[0], searches[i], program->directory);
@@ -171,8 +172,10 @@ int orte_program_prepare(struct orte_program *program, const struct orte_plan *p
     add_job_variables(program, plan, app);
 
     program->path = find(program, app);
-    if (program->path)
+    if (program->path) {
+        orte_replace_libraries(program, plan);
         return 0;
+    }
     if (strchr(app->argv[0], '/'))
         opal_fail(reason, WEFT_ERR_NOT_FOUND,
                   "cannot find the program %s on %s, working in %s. It must exist on every host.",

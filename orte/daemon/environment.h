@@ -10,6 +10,8 @@ void orte_drop_inherited_job(void);
 
 /* Adds or replaces "NAME=value", which it takes over. A bare "NAME" removes the variable. */
 void orte_env_set(struct orte_words *env, char *entry);
+/* NULL if it is not set. */
+const char *orte_env_get(const struct orte_words *env, const char *name);
 
 /* An app, as it runs on this host. */
 struct orte_program {

@@ -220,7 +220,11 @@ static void judge(const struct rank *rank, int wait_status)
         orte_print_ending(&text, wait_status);
         if (status == 0)
             orte_print(&text, " without calling MPI_Finalize");
-        if (status == ORTE_EXIT_NOT_FOUND && orte_daemon.host > 0)
+        orte_streams_drain(rank->job, index_of(rank));
+        const char *explanation = orte_streams_explanation(rank->job, index_of(rank));
+        if (explanation)
+            orte_print(&text, ". %s", explanation);
+        else if (status == ORTE_EXIT_NOT_FOUND && orte_daemon.host > 0)
             orte_print(&text, ". If it lacks a library or a command that mpirun's host has, add "
                               "-x LD_LIBRARY_PATH or -x PATH.");
         report(rank, status != 0 ? status : ORTE_EXIT_FAILURE,

@@ -13,6 +13,7 @@
 #include "opal/system.h"
 #include "orte/daemon/child.h"
 #include "orte/daemon/ranks.h"
+#include "orte/daemon/replace.h"
 #include "orte/daemon/tree.h"
 
 /* More than the largest pipe holds, yet a bound on a writer that never stops. */
@@ -22,8 +23,9 @@ struct stream {
     struct event *event; /* NULL unless open */
     struct orte_job *job;
     uint32_t rank;
-    int number; /* 1 or 2 */
-    int copy;   /* the file of --output-filename, or -1 */
+    int number;        /* 1 or 2 */
+    int copy;          /* the file of --output-filename, or -1 */
+    char *explanation; /* of a failure, should one follow */
     struct opal_list waiting;
 };
 
@@ -86,6 +88,10 @@ static bool relay_chunk(struct stream *stream)
         length += got > 0 ? (size_t)got : 0;
     } while (got > 0 && length < sizeof chunk);
     const bool ended = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
+    const bool has_errors =
+        stream->number == STDERR_FILENO || stream->job->plan.output.merge_stderr;
+    if (has_errors && !stream->explanation)
+        stream->explanation = orte_replace_explain(chunk, length);
     if (length > 0)
         forward(stream, chunk, length);
     if (ended)
@@ -130,6 +136,11 @@ void orte_streams_drain(struct orte_job *job, uint32_t local)
 {
     drain(&job->streams->at[2 * (size_t)local]);
     drain(&job->streams->at[2 * (size_t)local + 1]);
+}
+
+const char *orte_streams_explanation(const struct orte_job *job, uint32_t local)
+{
+    return job->streams->at[2 * (size_t)local + !job->plan.output.merge_stderr].explanation;
 }
 
 void orte_streams_close_all(struct orte_job *job)

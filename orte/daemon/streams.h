@@ -15,6 +15,8 @@ void orte_streams_hand_over(const int fds[3]);
 
 /* Sends what the rank has written so far, with or without credit. */
 void orte_streams_drain(struct orte_job *job, uint32_t local);
+/* A sentence, if what has been sent shows that the rank's MPI library will not do; or NULL. */
+const char *orte_streams_explanation(const struct orte_job *job, uint32_t local);
 /* Drains first. */
 void orte_streams_close_all(struct orte_job *job);
 

@@ -242,6 +242,7 @@ static pmix_status_t on_job_control(const pmix_proc_t *proc, const pmix_proc_t t
         enum orte_tag tag;
     } reports[] = {{OPAL_PMIX_NOTICE, ORTE_NOTICE},
                    {OPAL_PMIX_TRAFFIC, ORTE_TRAFFIC},
+                   {OPAL_PMIX_ABI, ORTE_ABI},
                    {OPAL_PMIX_STATE, ORTE_STATE}};
     if (count != 1 || directives->value.type != PMIX_BYTE_OBJECT ||
         !directives->value.data.bo.bytes)

@@ -29,6 +29,7 @@ enum orte_tag {
     ORTE_ABSENT,      /* a process that has exited, and how many fences it came to */
     ORTE_STATE,       /* a process, and its answer to the inquiry */
     ORTE_TRAFFIC,     /* a process, and lines that say what it sent */
+    ORTE_ABI,         /* a process, and the name of its ABI */
     ORTE_SPAWN,   /* a number for the answer, the process that asks, and a count of programs, each
                      with its number of ranks, hosts, directory, arguments and variables */
     ORTE_STARTED, /* a spawned job, which this host now knows */

@@ -37,7 +37,8 @@ struct orte_head_job {
 
     uint32_t requester_host, request, hosts_started; /* spawn.c's */
     struct orte_source *sources;                     /* output.c's */
-    struct orte_bytes *traffic;                      /* reports.c's, like the next; for each rank */
+    struct orte_bytes *traffic; /* reports.c's, like the next two; for each rank */
+    char **abis;
     char **states;
 };
 
@@ -92,7 +93,8 @@ orte_handler orte_input_on_taken;
 
 /* reports.c: what ranks have to say to the user. */
 
-orte_handler orte_reports_on_notice, orte_reports_on_state, orte_reports_on_traffic;
+orte_handler orte_reports_on_notice, orte_reports_on_state, orte_reports_on_traffic,
+    orte_reports_on_abi;
 /* Prints what each rank is waiting for, within about a second, and then calls `done` if given. */
 void orte_reports_inquire(void (*done)(void));
 void orte_reports_print_traffic(void);

@@ -297,6 +297,7 @@ int orte_launch(struct orte_plan *launched)
                                                        [ORTE_ABSENT] = orte_jobs_on_absent,
                                                        [ORTE_STATE] = orte_reports_on_state,
                                                        [ORTE_TRAFFIC] = orte_reports_on_traffic,
+                                                       [ORTE_ABI] = orte_reports_on_abi,
                                                        [ORTE_SPAWN] = orte_spawn_on_request,
                                                        [ORTE_STARTED] = orte_spawn_on_started,
                                                        [ORTE_LOST] = orte_jobs_on_lost,

@@ -40,8 +40,50 @@ void orte_reports_on_traffic(uint32_t host, struct orte_reader *message)
     orte_print(&job->traffic[rank], "%s", orte_take_text(message));
 }
 
+void orte_reports_on_abi(uint32_t host, struct orte_reader *message)
+{
+    (void)host;
+    uint32_t rank;
+    struct orte_head_job *job = orte_head_take_process(message, &rank);
+    if (!job)
+        return;
+    if (!job->abis)
+        job->abis = orte_new(job->rank_count, sizeof *job->abis);
+    free(job->abis[rank]);
+    job->abis[rank] = orte_must(strdup(orte_take_text(message)));
+}
+
+/* One line for each ABI. */
+static void print_abis(struct orte_head_job *job)
+{
+    uint32_t *ranks = orte_new(job->rank_count, sizeof *ranks);
+    for (uint32_t first = 0; first < job->rank_count; first++) {
+        if (!job->abis[first])
+            continue;
+        struct orte_bytes text = {0};
+        size_t count = 0;
+        for (uint32_t rank = first; rank < job->rank_count; rank++)
+            if (job->abis[rank] && strcmp(job->abis[rank], job->abis[first]) == 0)
+                ranks[count++] = rank;
+        orte_print(&text, "mpirun: ABI of rank%s ", count > 1 ? "s" : "");
+        orte_print_ranges(&text, ranks, count);
+        if (job->id != ORTE_FIRST_JOB)
+            orte_print(&text, " of job %u", job->id);
+        orte_output_say("%s: %s\n", text.data, job->abis[first]);
+        orte_bytes_free(&text);
+        for (size_t i = 0; i < count; i++) {
+            free(job->abis[ranks[i]]);
+            job->abis[ranks[i]] = NULL;
+        }
+    }
+    free(ranks);
+}
+
 void orte_reports_print_traffic(void)
 {
+    opal_list_for_each (link, &orte_head_jobs)
+        if (orte_head_job_of(link)->abis)
+            print_abis(orte_head_job_of(link));
     bool has_traffic = false;
     opal_list_for_each (link, &orte_head_jobs) {
         const struct orte_head_job *job = orte_head_job_of(link);

@@ -1,7 +1,7 @@
 bin_PROGRAMS += weft_info
 weft_info_SOURCES = ompi/tools/weft_info/check.c ompi/tools/weft_info/choice.c \
     ompi/tools/weft_info/facts.c ompi/tools/weft_info/info.h ompi/tools/weft_info/json.c \
-    ompi/tools/weft_info/main.c ompi/tools/weft_info/text.c
+    ompi/tools/weft_info/main.c ompi/tools/weft_info/program.c ompi/tools/weft_info/text.c
 weft_info_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 weft_info_LDADD = libweft.la $(HWLOC_LIBS) $(JANSSON_LIBS)
 dist_man1_MANS += ompi/tools/weft_info/weft_info.1

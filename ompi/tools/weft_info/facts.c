@@ -6,6 +6,7 @@
 
 #include "config.h"
 #include "ompi/tools/weft_info/info.h"
+#include "opal/replacement.h"
 
 /* From where this program is, since an installation can be moved. */
 size_t info_list_paths(const char *name, struct info_fact *facts)
@@ -19,13 +20,16 @@ size_t info_list_paths(const char *name, struct info_fact *facts)
     snprintf(components, sizeof components, "%s", mca_component_directory());
     const char *libdir = dirname(components);
     snprintf(incdir, sizeof incdir, "%s/include", prefix);
+    static char audit[PATH_MAX + sizeof OPAL_AUDIT_FILE];
+    snprintf(audit, sizeof audit, "%s/" OPAL_AUDIT_FILE, mca_component_directory());
     const struct info_fact paths[] = {
         {"path:prefix", "Prefix", prefix},
         {"path:bindir", "Bindir", bindir},
         {"path:libdir", "Libdir", libdir},
         {"path:incdir", "Incdir", strcmp(bindir, WEFT_BINDIR) ? incdir : WEFT_INCLUDEDIR},
         {"path:pkglibdir", "Pkglibdir", mca_component_directory()},
-        {"path:sysconfdir", "Sysconfdir", mca_site_directory()}};
+        {"path:sysconfdir", "Sysconfdir", mca_site_directory()},
+        {"path:audit", "Audit library", audit}};
     size_t count = 0;
     for (size_t i = 0; i < opal_count_of(paths); i++)
         if (!strcmp(name, "all") || !strcmp(name, paths[i].key + strlen("path:")))

@@ -61,4 +61,7 @@ void info_print_json(const struct info_report *report);
 /* --check. False if something on this host is broken, rather than just absent. */
 bool info_check(void);
 
+/* --program. False unless the file uses MPI, and Weft has all that it needs. */
+bool info_program(const char *name);
+
 #endif

@@ -16,10 +16,12 @@ static const struct {
     {"param", "params", "FRAMEWORK COMPONENT", "Show these parameters; either word may be all.",
      'p'},
     {"level", "l", "N", "Only parameters up to level N, from 1 (every user) to 9.", 'l'},
-    {"path", NULL, "NAME", "Show prefix, bindir, libdir, incdir, pkglibdir, sysconfdir or all.",
-     'P'},
+    {"path", NULL, "NAME",
+     "Show prefix, bindir, libdir, incdir, pkglibdir, sysconfdir, audit or all.", 'P'},
     {"config", "c", "", "Show how Weft was built.", 'c'},
     {"check", NULL, "", "Show what this host offers, what it lacks, and how to mend that.", 'k'},
+    {"program", NULL, "FILE",
+     "Show which ABI a program or library uses, and what it would lack on Weft.", 'f'},
     {"parsable", "parseable", "", "Print fields separated by colons.", 's'},
     {"json", NULL, "", "Print one JSON object.", 'j'},
     {"version", "V", "", "Show the version.", 'V'},
@@ -29,7 +31,7 @@ static const struct {
 struct query {
     struct info_choice choice;
     enum info_format format;
-    const char *path;
+    const char *path, *program;
     bool all, config, check, version, help;
 };
 
@@ -75,6 +77,9 @@ static bool take_option(int key, char **argv, struct query *query)
     case 'P':
         query->path = optarg;
         return true;
+    case 'f':
+        query->program = optarg;
+        return true;
     case 's':
     case 'j':
         query->format = key == 's' ? INFO_PARSABLE : INFO_JSON;
@@ -105,8 +110,9 @@ static bool parse(int argc, char **argv, struct query *query)
         opal_log("unexpected \"%s\"; --help lists the options", argv[optind]);
         return false;
     }
-    if (query->check && query->format != INFO_PRETTY) {
-        opal_log("--check is for reading; it has no --parsable or --json form");
+    if ((query->check || query->program) && query->format != INFO_PRETTY) {
+        opal_log("%s is for reading; it has no --parsable or --json form",
+                 query->check ? "--check" : "--program");
         return false;
     }
     return !query->all || add_filter(&query->choice, "all", "all");
@@ -154,6 +160,8 @@ int main(int argc, char **argv)
         print_help();
     } else if (query.version && query.format == INFO_PRETTY) {
         printf("%s (Weft) %s\n", program_invocation_short_name, PACKAGE_VERSION);
+    } else if (query.program) {
+        is_sound = info_program(query.program);
     } else {
         /* A bad setting is when this report is needed most, so it goes ahead. */
         is_sound = mca_load_all() == WEFT_OK && mca_audit() == WEFT_OK;
