@@ -37,6 +37,12 @@ size_t info_list_paths(const char *name, struct info_fact *facts)
     return count;
 }
 
+#ifdef WEFT_FC_BINDING_HEADER
+#define HAS_FORTRAN "yes"
+#else
+#define HAS_FORTRAN "no"
+#endif
+
 /* The keys and labels are the ones that scripts look for in ompi_info. */
 static const struct info_fact identity[] = {
     {"package", "Package", PACKAGE_NAME},
@@ -47,7 +53,10 @@ static const struct info_fact build[] = {
     {"mpi-api:version:full", "MPI API", "5.0.0"},
     {"compiler:c:version", "C compiler version", __VERSION__},
     {"bindings:c", "C bindings", "yes"},
-    {"bindings:mpif.h", "Fort mpif.h", "no"},
+    {"bindings:mpif.h", "Fort mpif.h", HAS_FORTRAN},
+    {"bindings:use_mpi", "Fort use mpi", HAS_FORTRAN},
+    {"bindings:use_mpi_f08", "Fort use mpi_f08", HAS_FORTRAN},
+    {"bindings:use_mpi_f08:subarrays-supported", "Fort mpi_f08 subarrays", HAS_FORTRAN},
     {"option:threads", "Thread support", "posix (MPI_THREAD_MULTIPLE: yes)"},
     {"mca:mpi:base:param:mpi_built_with_cuda_support:value", "CUDA support", "false"}};
 
