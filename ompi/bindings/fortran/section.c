@@ -1,6 +1,24 @@
 /* Describing a section by a datatype. */
 #include "ompi/bindings/fortran/section.h"
 
+/* An array without elements has none, and nor has one of assumed size, whose extent is -1. Programs
+ * pass unallocated arrays where they have no data; the bounds of those are rubbish. */
+bool ompi_f_has_gaps(const CFI_cdesc_t *array)
+{
+    if (!array->base_addr)
+        return false;
+    ptrdiff_t dense = (ptrdiff_t)array->elem_len;
+    bool has_gaps = false;
+    for (int i = 0; i < array->rank; i++) {
+        const CFI_dim_t *dim = &array->dim[i];
+        if (dim->extent <= 0)
+            return false;
+        has_gaps |= dim->sm != dense && dim->extent > 1;
+        dense *= dim->extent;
+    }
+    return has_gaps && dense > 0;
+}
+
 /* Merges dimensions where it can, so that the runs are long and the dimensions few. */
 struct ompi_f_section ompi_f_section_of(const CFI_cdesc_t *array)
 {

@@ -11,20 +11,19 @@
 
 #include WEFT_FC_BINDING_HEADER
 
-/* An array without elements has none, and nor has one of assumed size, whose extent is -1. */
-OPAL_INLINE bool ompi_f_has_gaps(const CFI_cdesc_t *array)
+/* True for scalars and whole arrays; false for some sections that have no gaps even so. */
+OPAL_INLINE bool ompi_f_is_dense(const CFI_cdesc_t *array)
 {
     ptrdiff_t dense = (ptrdiff_t)array->elem_len;
-    bool has_gaps = false;
-    for (int i = 0; i < array->rank; i++) {
-        const CFI_dim_t *dim = &array->dim[i];
-        if (dim->extent <= 0)
+    for (const CFI_dim_t *dim = array->dim, *end = dim + array->rank; dim != end; dim++) {
+        if (dim->sm != dense)
             return false;
-        has_gaps |= dim->sm != dense && dim->extent > 1;
         dense *= dim->extent;
     }
-    return has_gaps && dense > 0;
+    return true;
 }
+
+bool ompi_f_has_gaps(const CFI_cdesc_t *array);
 
 /* A section with gaps: runs of adjacent bytes, repeated along each dimension. */
 struct ompi_f_section {

@@ -82,18 +82,36 @@ def _statements(procedure: Procedure) -> list[str]:
             *conversion.after, "ompi_f_end(&call);", end]
 
 
+def _worker_name(procedure: Procedure) -> str:
+    return "call_" + procedure.specific_name[len("MPI_"):].lower()
+
+
+def _shortcut(procedure: Procedure, entry: str) -> list[str]:
+    """Dense buffers go the way of the module mpi, which has nothing to clean up."""
+    descriptors = [each.name for each in procedure.parameters if procedure.is_descriptor(each)]
+    are_dense = " && ".join(f"ompi_f_is_dense({name})" for name in descriptors)
+    arguments = [f"{name}->base_addr" if name in descriptors else name
+                 for name in _parameters(procedure)]
+    plain = _worker_name(Procedure(procedure.function, Interface.MPI))
+    return [f"    if (opal_likely({are_dense})) {{",
+            wrap(f"        {plain}", [*arguments, entry], ";"), "        return;", "    }"]
+
+
 def _wrapper(table: Table, procedure: Procedure, statements: list[str]) -> list[str]:
     """One function converts, for both the MPI_ and the PMPI_ name."""
     function, parameters = procedure.function, _parameters(procedure)
     result = procedure.returns.c_type if procedure.returns else "void"
-    worker = "call_" + procedure.specific_name[len("MPI_"):].lower()
-    is_hot = "inline" in table.owner_of(function.call.body).properties
-    lines = ["", wrap(f"{'OPAL_INLINE' if is_hot else 'OPAL_NOINLINE static'} {result} {worker}",
+    worker = _worker_name(procedure)
+    is_hot = "inline" in table.owner_of(function.call.body).properties and not procedure.is_c_form
+    has_shortcut = is_hot and procedure.has_descriptors
+    storage = "OPAL_INLINE" if is_hot and not has_shortcut else "OPAL_NOINLINE static"
+    lines = ["", wrap(f"{storage} {result} {worker}",
                       [*parameters.values(), f"__typeof__({function.name}) *entry"], ""),
              "{", textwrap.indent("\n".join(statements), "    "), "}"]
     for prefix in ("", "P"):
         lines += [wrap(f"OPAL_API {result} {procedure.symbols(prefix)[0]}",
                        [*parameters.values()] or ["void"], ""), "{",
+                  *(_shortcut(procedure, prefix + function.name) if has_shortcut else []),
                   wrap(f"    {'return ' if procedure.returns else ''}{worker}",
                        [*parameters, prefix + function.name], ";"), "}"]
     return lines

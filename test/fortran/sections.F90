@@ -220,6 +220,45 @@ contains
     call MPI_Comm_free(side)
   end subroutine
 
+  ! The compiler passes copies of the counts and the wrapper one of the types. None outlasts the call.
+  subroutine fleeting_arguments()
+    type(MPI_Comm) :: copy
+    type(MPI_Datatype) :: types(3)
+    integer :: sizes(2, 3), i
+    call MPI_Comm_idup(world, copy, request)
+    call MPI_Wait(request, MPI_STATUS_IGNORE)
+    sizes = reshape([1, 0, 1, 4, 1, 8], shape(sizes))
+    types = MPI_INTEGER
+    call MPI_Alltoallw_init(a(1:5:2), sizes(1, :), sizes(2, :), types, b(5:1:-2), sizes(1, :), &
+                            sizes(2, :), types, copy, MPI_INFO_NULL, requests(1))
+    call MPI_Ialltoallw(a, 0 * sizes(1, :), 0 * sizes(2, :), types, b(7:), 0 * sizes(1, :), &
+                        0 * sizes(2, :), [(MPI_BYTE, i = 1, 3)], copy, requests(2))
+    call MPI_Start(requests(1))
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    want(5:1:-2) = [1, 101, 201] + 2 * rank
+    call verify('counts with gaps')
+    call MPI_Request_free(requests(1))
+    call MPI_Comm_free(copy)
+  end subroutine
+
+  subroutine without_bounds(assumed)
+    integer :: assumed(2, *)
+    integer, pointer :: none(:, :)
+    integer, target :: some(4, 4)
+    type(MPI_Win) :: win
+    call MPI_Sendrecv(assumed, 6, MPI_INTEGER, right, 0, b(1:11:2), 6, MPI_INTEGER, left, 0, world, &
+                      MPI_STATUS_IGNORE)
+    want(1:11:2) = part(left, 1, 6, 1)
+    call verify('an array of assumed size')
+#ifdef __GFORTRAN__
+    ! Not Fortran, but common. The old bounds stay in the descriptor.
+    none => some(::2, ::2)
+    nullify (none)
+    call MPI_Win_create(none, 0_aint, 4, MPI_INFO_NULL, world, win)
+    call MPI_Win_free(win)
+#endif
+  end subroutine
+
   subroutine reductions()
     integer :: round, sums(length)
     sums = of(0) + of(1) + of(2)
@@ -360,6 +399,8 @@ program sections
   call messages()
   call partitions()
   call collectives()
+  call fleeting_arguments()
+  call without_bounds(a)
   call reductions()
   call packing()
   call windows()
