@@ -102,4 +102,7 @@ const struct mca_param mca_global_params[] = {
     {"mpi_show_mca_params", MCA_STRING, 3, &mca_globals.show_mca_params, "",
      .help = "Have rank 0 list the parameters from these sources: all, default, file, enviro",
      .check = check_sources},
+    {"mpi_alloc_mem_shared_min", MCA_SIZE, 4, &mca_globals.alloc_mem_shared_min, "64k",
+     .help = "From this size on, the host's other ranks can map a buffer from MPI_Alloc_mem; 0 "
+             "keeps all buffers private"},
     {0}};

@@ -44,6 +44,7 @@ struct mca_globals {
 
     /* The MPI library. */
     const char *show_mca_params;
+    size_t alloc_mem_shared_min;
 };
 
 OPAL_API extern struct mca_globals mca_globals;

@@ -49,13 +49,29 @@ struct btl_key {
     uint8_t bytes[BTL_KEY_MAX];
 };
 
-enum btl_access { BTL_ACCESS_READ = 1, BTL_ACCESS_WRITE = 2 };
+/* Atomics need the other two. */
+enum btl_access { BTL_ACCESS_READ = 1, BTL_ACCESS_WRITE = 2, BTL_ACCESS_ATOMIC = 4 };
 
 enum btl_transfer_kind {
-    BTL_READ,  /* from the peer's exposed buffer into `local` */
-    BTL_WRITE, /* the other way; done means that the bytes are in the peer's memory */
-    BTL_STREAM /* `envelope` and then `local`, in order with the frames; see `landing` */
+    BTL_READ,   /* from the peer's exposed buffer into `local` */
+    BTL_WRITE,  /* the other way; done means that the bytes are in the peer's memory */
+    BTL_STREAM, /* `envelope` and then `local`, in order with the frames; see `landing` */
+    BTL_FETCH_ADD,
+    BTL_COMPARE_SWAP
 };
+
+/* The last two kinds act on an aligned 64-bit word, and are done when the peer's memory shows it.
+ * `local` gets the word's old value. If `length` is larger, the rest gets the bytes that follow the
+ * word, which are read after it has changed.
+ *
+ * All such operations on one module's memory are atomic against each other, whoever starts them.
+ * They need not be atomic against a CPU's, or against another module's on the same pages. */
+struct btl_atomic {
+    uint64_t operand;  /* what is added, or put in */
+    uint64_t expected; /* of BTL_COMPARE_SWAP */
+};
+
+enum { BTL_ATOMIC_LENGTH_MAX = 64 };
 
 /* Bulk data of any length above zero. The engine owns it; `done` is called exactly once, from
  * progress or disconnect, when nothing can touch `local` any more. A read or write that ends with
@@ -68,6 +84,7 @@ struct btl_transfer {
     uint64_t remote_address;
     struct btl_key key;
     struct btl_envelope envelope; /* of a stream; its length is 0 */
+    struct btl_atomic atomic;
     void (*done)(struct btl_transfer *transfer, weft_status status);
 
     struct opal_list link; /* the rest is the BTL's until `done` */
@@ -88,7 +105,8 @@ enum btl_endpoint_flags {
 enum btl_capabilities {
     BTL_CAN_READ = 1,
     BTL_CAN_STREAM = 2,
-    BTL_ONE_SIDED = 4 /* reads and writes are an adapter's, and suit one-sided MPI */
+    BTL_ONE_SIDED = 4, /* reads and writes are an adapter's, and suit one-sided MPI */
+    BTL_CAN_ATOMIC = 8 /* on memory that the peer has exposed to atomics */
 };
 
 struct btl_endpoint;
@@ -180,7 +198,8 @@ struct btl_module {
     unsigned order; /* peers try the BTLs in this order, which is that of falling priority */
     atomic_uint endpoint_count; /* each peer counts once, however it was added */
 
-    int wait_fd; /* readable when there is work after `arm`; -1 if the bell is enough */
+    bool allows_single_copy; /* the user lets the kernel copy between the host's processes */
+    int wait_fd;             /* readable when there is work after `arm`; -1 if the bell is enough */
     size_t address_length;
     uint8_t address[BTL_ADDRESS_MAX];
 };

@@ -29,6 +29,17 @@ struct osc_range {
     uintptr_t start, end;
 };
 
+/* In order. */
+struct osc_ranges {
+    struct osc_range *all;
+    size_t count, capacity;
+};
+
+/* Where other processes find a dynamic window's ranges. `version` is odd while they change. */
+struct osc_published_ranges {
+    _Atomic uint64_t version, address, count;
+};
+
 /* A component embeds it at the start of its own struct. */
 struct osc_window {
     const struct osc_ops *ops;
@@ -36,8 +47,8 @@ struct osc_window {
     struct pml_team *team;
     struct osc_part own, others;
     struct osc_part *parts; /* of every member, or NULL if `own` and `others` tell all we know */
-    struct osc_range *attached; /* of a dynamic window, in order */
-    size_t attached_count, attached_capacity;
+    struct osc_ranges attached;             /* of a dynamic window */
+    struct osc_published_ranges *published; /* a component may set it */
     size_t empty_attachments;
 };
 
@@ -50,9 +61,13 @@ static inline const struct osc_part *osc_part_of(const struct osc_window *window
 
 enum osc_action { OSC_PUT, OSC_GET, OSC_ACCUMULATE, OSC_FETCH, OSC_COMPARE_SWAP };
 
+/* How an access's epoch was opened: by a lock, a fence or a start. */
+enum osc_epoch { OSC_PASSIVE, OSC_FENCED, OSC_STARTED };
+
 /* `target.bytes` is the length of the access. Types need last only as long as the call. */
 struct osc_access {
     enum osc_action action;
+    enum osc_epoch epoch;
     int rank;
     /* Unless the part is mapped, the addresses of `target` count from this many units into it. */
     ptrdiff_t displacement;
@@ -71,6 +86,23 @@ enum { OSC_ELEMENT_MAX = 32 };
 static inline bool osc_access_reads(const struct osc_access *access)
 {
     return access->action != OSC_PUT && access->action != OSC_ACCUMULATE;
+}
+
+static inline bool osc_access_is_atomic(const struct osc_access *access)
+{
+    return access->action != OSC_PUT && access->action != OSC_GET;
+}
+
+static inline bool osc_access_is_contiguous(const struct osc_access *access)
+{
+    return !access->target.type && !access->operand.type && !access->result.type;
+}
+
+/* To just one element. */
+static inline bool osc_access_adds_integer(const struct osc_access *access)
+{
+    return access->op == OPAL_SUM && access->primitive <= OPAL_UINT64 &&
+           access->target.bytes == opal_datatype_of(access->primitive)->size;
 }
 
 enum osc_lock { OSC_UNLOCKED, OSC_LOCK_SHARED, OSC_LOCK_EXCLUSIVE };
@@ -168,15 +200,19 @@ static inline bool osc_rank_map_set(struct osc_rank_map *map, int rank, void *va
 
 /* For components */
 
-/* Whether a shared lock may be granted ahead of an exclusive one that has waited so long for other
- * shared locks to go. */
-OPAL_API bool osc_reader_may_pass(uint64_t writer_wait_ns);
+/* Whether the part holds every piece of `run`, whose offset is an address; or all of `buffer`.
+ * `attached` is NULL unless the window is dynamic. */
+OPAL_API bool osc_part_holds(const struct osc_part *part, const struct osc_ranges *attached,
+                             const struct opal_run *run);
+OPAL_API bool osc_part_holds_buffer(const struct osc_part *part, const struct osc_ranges *attached,
+                                    const struct opal_buffer *buffer);
 
-/* The shortest and the longest time for which that answer stays the same. */
-enum { OSC_TURN_MIN_NS = 1000000, OSC_TURN_MAX_NS = OSC_TURN_MIN_NS << 10 };
-
-/* Whether the own part holds every piece of `run`, whose offset is an address. */
-OPAL_API bool osc_window_holds(const struct osc_window *window, const struct opal_run *run);
+/* For the own part. */
+static inline bool osc_window_holds(const struct osc_window *window, const struct opal_run *run)
+{
+    return osc_part_holds(&window->own, window->flavor == OSC_DYNAMIC ? &window->attached : NULL,
+                          run);
+}
 
 /* Carries out an access whose target is mapped. The caller makes it atomic. */
 OPAL_API void osc_apply(const struct osc_access *access);

@@ -1,5 +1,5 @@
 /* Bytes that a BTL moves without the engine's frames: reads of offered buffers, streams, and
- * one-sided puts and gets. */
+ * one-sided puts, gets and atomics. */
 #include <stdlib.h>
 
 #include "mca/pml/bulk.h"
@@ -123,7 +123,7 @@ static struct btl_module *exposing_module(const struct pml_engine *engine)
     return NULL;
 }
 
-weft_status pml_expose(struct pml_worker *worker, void *base, size_t length,
+weft_status pml_expose(struct pml_worker *worker, void *base, size_t length, bool takes_atomics,
                        struct pml_remote_key *key, struct pml_region **region)
 {
     struct pml_region exposed = {.module = exposing_module(pml_engine_of(worker))};
@@ -133,9 +133,10 @@ weft_status pml_expose(struct pml_worker *worker, void *base, size_t length,
     if (!kept)
         return WEFT_ERR_NO_MEMORY;
     *key = (struct pml_remote_key){0};
-    const weft_status status =
-        exposed.module->ops->expose(exposed.module, base, length,
-                                    BTL_ACCESS_READ | BTL_ACCESS_WRITE, &key->key, &exposed.region);
+    const unsigned access =
+        BTL_ACCESS_READ | BTL_ACCESS_WRITE | (takes_atomics ? BTL_ACCESS_ATOMIC : 0);
+    const weft_status status = exposed.module->ops->expose(exposed.module, base, length, access,
+                                                           &key->key, &exposed.region);
     if (status != WEFT_OK) {
         free(kept);
         return status;
@@ -151,16 +152,24 @@ void pml_withdraw(struct pml_region *region)
     free(region);
 }
 
-bool pml_can_access(const struct pml_team *team, int rank)
+bool pml_is_connecting(const struct pml_team *team, int rank)
 {
     struct pml_peer *peer = pml_peer_of_target(team, rank);
     pml_peer_connect(peer);
-    return peer->endpoint && (peer->endpoint->capabilities & BTL_ONE_SIDED) &&
+    return !peer->endpoint && pml_life_is_live(peer->life);
+}
+
+bool pml_can_access(const struct pml_team *team, int rank, enum btl_capabilities capability)
+{
+    struct pml_peer *peer = pml_peer_of_target(team, rank);
+    pml_peer_connect(peer);
+    return peer->endpoint && (peer->endpoint->capabilities & capability) &&
            peer->endpoint->module == exposing_module(peer->engine);
 }
 
 static void access_remote(struct pml_request *request, enum btl_transfer_kind kind,
-                          const struct pml_remote *remote, struct opal_buffer local)
+                          struct btl_atomic atomic, const struct pml_remote *remote,
+                          struct opal_buffer local)
 {
     struct pml_peer *peer = pml_peer_of_target(remote->team, remote->rank);
     pml_request_bind(request, peer);
@@ -177,6 +186,7 @@ static void access_remote(struct pml_request *request, enum btl_transfer_kind ki
         return;
     transfer->remote_address = remote->address;
     transfer->key = remote->key->key;
+    transfer->atomic = atomic;
     pml_count_message(peer, local.bytes);
     start(request, transfer);
 }
@@ -184,10 +194,18 @@ static void access_remote(struct pml_request *request, enum btl_transfer_kind ki
 void pml_put(struct pml_request *request, const struct pml_remote *to, const void *local,
              size_t length)
 {
-    access_remote(request, BTL_WRITE, to, opal_buffer_of_bytes(local, length));
+    access_remote(request, BTL_WRITE, (struct btl_atomic){0}, to,
+                  opal_buffer_of_bytes(local, length));
 }
 
 void pml_get(struct pml_request *request, const struct pml_remote *from, void *local, size_t length)
 {
-    access_remote(request, BTL_READ, from, opal_buffer_of_bytes(local, length));
+    access_remote(request, BTL_READ, (struct btl_atomic){0}, from,
+                  opal_buffer_of_bytes(local, length));
+}
+
+void pml_atomic(struct pml_request *request, const struct pml_remote *word,
+                enum btl_transfer_kind kind, struct btl_atomic atomic, void *result, size_t length)
+{
+    access_remote(request, kind, atomic, word, opal_buffer_of_bytes(result, length));
 }

@@ -40,6 +40,7 @@ static weft_status open_transport(struct pml_engine *engine, const struct mca_co
         engine->transports[engine->transport_count++] = (struct pml_transport){
             .module = module, .progress = module->ops->progress, .reach = reach};
         engine->worker.shares_memory |= reach == MCA_REACH_HOST;
+        engine->worker.allows_single_copy |= module->allows_single_copy;
         status = watch(engine, module->wait_fd, 0); /* until it has a peer */
         if (status != WEFT_OK)
             opal_log("cannot watch btl/%s: %s", component->name, strerror(errno));

@@ -21,6 +21,7 @@ struct pml_worker {
     const struct opal_job *job; /* NULL outside a job */
     enum mca_reach reach;       /* how far apart its peers can be */
     bool shares_memory;         /* a BTL of host reach is open */
+    bool allows_single_copy;    /* as such a BTL does */
     const struct opal_bell *bell;
 };
 
@@ -206,13 +207,17 @@ struct pml_remote_key {
     struct btl_key key;
 };
 
-/* Opens memory to reads and writes. WEFT_ERR_UNSUPPORTED if no open BTL can. */
+/* Opens memory to reads and writes, and perhaps atomics. WEFT_ERR_UNSUPPORTED if no BTL can. */
 OPAL_API weft_status pml_expose(struct pml_worker *worker, void *base, size_t length,
-                                struct pml_remote_key *key, struct pml_region **region);
+                                bool takes_atomics, struct pml_remote_key *key,
+                                struct pml_region **region);
 OPAL_API void pml_withdraw(struct pml_region *region);
 
-/* Whether the connection to `rank` is up and can do so. Asking starts the connection. */
-OPAL_API bool pml_can_access(const struct pml_team *team, int rank);
+/* Whether the connection to `rank` is up and has the capability, which is BTL_ONE_SIDED or
+ * BTL_CAN_ATOMIC. Asking either starts the connection. */
+OPAL_API bool pml_can_access(const struct pml_team *team, int rank,
+                             enum btl_capabilities capability);
+OPAL_API bool pml_is_connecting(const struct pml_team *team, int rank);
 
 struct pml_remote {
     const struct pml_team *team;
@@ -227,6 +232,11 @@ OPAL_API void pml_put(struct pml_request *request, const struct pml_remote *to, 
                       size_t length);
 OPAL_API void pml_get(struct pml_request *request, const struct pml_remote *from, void *local,
                       size_t length);
+
+/* As btl.h describes these kinds of transfer. */
+OPAL_API void pml_atomic(struct pml_request *request, const struct pml_remote *word,
+                         enum btl_transfer_kind kind, struct btl_atomic atomic, void *result,
+                         size_t length);
 
 /* Progress sources: what the engine polls. A transport is one while it has peers; other work
  * registers while it has something that no frame or callback would drive. */

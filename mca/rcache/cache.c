@@ -10,12 +10,14 @@
 #include <unistd.h>
 
 #include "mca/rcache/watch.h"
+#include "opal/shm/heap.h"
 
 enum { INDEX_CAPACITY = 4096 };
 
 struct rcache {
     struct rcache_config config;
     struct rcache_listener listener;
+    struct opal_heap_listener heap_listener;
     bool is_watching;
     size_t page_size;
     size_t pinned_bytes, idle_bytes;
@@ -73,6 +75,14 @@ static void mark_stale(struct rcache_listener *listener, uintptr_t start, uintpt
             atomic_store_explicit(cache->config.alarm, true, memory_order_release);
         }
     }
+}
+
+static void note_release(struct opal_heap_listener *listener, uintptr_t start, uintptr_t end)
+{
+    struct rcache *cache = opal_container_of(listener, struct rcache, heap_listener);
+    opal_lock(&rcache_watch_lock);
+    mark_stale(&cache->listener, start, end);
+    opal_unlock(&rcache_watch_lock);
 }
 
 /* Under the lock. An idle region moves to `evicted`; a busy one goes when it is released. */
@@ -214,6 +224,13 @@ weft_status rcache_acquire_exact(struct rcache *cache, void *base, size_t length
         cache, &(struct rcache_region){.base = base, .length = length, .access = access}, region);
 }
 
+/* False if the pages could go without our hearing of it. */
+static bool watch(const struct rcache *cache, const struct rcache_region *region)
+{
+    return opal_heap_locate(region->base, region->length, &(struct opal_heap_place){0}) ||
+           (cache->is_watching && rcache_watch_range(start_of(region), end_of(region)));
+}
+
 weft_status rcache_acquire(struct rcache *cache, void *base, size_t length, unsigned access,
                            struct rcache_region **region)
 {
@@ -223,7 +240,7 @@ weft_status rcache_acquire(struct rcache *cache, void *base, size_t length, unsi
     const struct rcache_region wanted = {.base = (char *)base - offset,
                                          .length = opal_align_up(offset + length, cache->page_size),
                                          .access = access};
-    const bool may_cache = cache->is_watching && rcache_watch_is_current();
+    const bool may_cache = !cache->is_watching || rcache_watch_is_current();
     struct rcache_region *found = may_cache ? reap_and_find(cache, &wanted) : NULL;
     if (found) {
         if (found->users++ == 0)
@@ -235,7 +252,7 @@ weft_status rcache_acquire(struct rcache *cache, void *base, size_t length, unsi
     }
     const weft_status status = add_busy(cache, &wanted, region);
     if (status == WEFT_OK && may_cache && wanted.length <= cache->config.idle_limit &&
-        rcache_watch_range(start_of(&wanted), end_of(&wanted)))
+        watch(cache, &wanted))
         add_to_index(cache, *region);
     return status;
 }
@@ -266,12 +283,15 @@ weft_status rcache_create(const struct rcache_config *config, struct rcache **ca
     opal_list_init(&made->idle);
     made->listener.changed = mark_stale;
     made->is_watching = config->idle_limit > 0 && rcache_watch_join(&made->listener);
+    made->heap_listener.released = note_release;
+    opal_heap_listen(&made->heap_listener);
     *cache = made;
     return WEFT_OK;
 }
 
 void rcache_destroy(struct rcache *cache)
 {
+    opal_heap_stop_listening(&cache->heap_listener);
     if (cache->is_watching)
         rcache_watch_leave(&cache->listener);
     discard_all(cache, &cache->busy);

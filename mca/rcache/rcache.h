@@ -1,5 +1,5 @@
-/* A cache of memory registrations. It keeps only what the kernel promises to report changes of, so
- * a hit never names pages that the application has given back.
+/* A cache of memory registrations. It keeps only what the kernel or the shared heap promises to
+ * report changes of, so a hit never names pages that the application has given back.
  *
  * The caller serialises its calls on one cache; the callbacks run inside them. */
 #ifndef MCA_RCACHE_RCACHE_H
@@ -51,7 +51,7 @@ OPAL_API void rcache_release(struct rcache *cache, struct rcache_region *region)
 /* Unpins the idle regions whose memory has gone. */
 OPAL_API void rcache_reap(struct rcache *cache);
 
-/* Whether this process may watch its memory, without which nothing is cached. Any thread. */
+/* Whether this process may watch its memory; if not, only the shared heap is cached. Any thread. */
 OPAL_API bool rcache_is_available(void);
 
 #endif

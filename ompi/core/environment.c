@@ -9,9 +9,11 @@
 #include <unistd.h>
 
 #include "config.h"
+#include "mca/base/globals.h"
 #include "ompi/core/abi.h"
 #include "ompi/core/text.h"
 #include "ompi/datatype/datatype.h"
+#include "opal/shm/heap.h"
 #include "opal/system.h"
 
 /* The launch */
@@ -221,14 +223,24 @@ int ompi_alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
     size_t alignment = text ? strtoull(text, NULL, 10) : 0;
     if (alignment < OPAL_CACHE_LINE || alignment & (alignment - 1))
         alignment = OPAL_CACHE_LINE;
-    OMPI_REQUIRE(posix_memalign(baseptr, alignment, opal_max((size_t)size, 1)) == 0, MPI_ERR_NO_MEM,
-                 "size is %lld, and that much memory is not to be had", (long long)size);
+    const size_t shared_min = mca_globals.alloc_mem_shared_min;
+    void *base = shared_min && (size_t)size >= shared_min
+                     ? opal_heap_allocate((size_t)size, alignment)
+                     : NULL;
+    OMPI_REQUIRE(base || posix_memalign(&base, alignment, opal_max((size_t)size, 1)) == 0,
+                 MPI_ERR_NO_MEM, "size is %lld, and that much memory is not to be had",
+                 (long long)size);
+    *(void **)baseptr = base;
     return MPI_SUCCESS;
 }
 
 int ompi_free_mem(void *base)
 {
-    free(base);
+    const weft_status status = opal_heap_free(base);
+    OMPI_REQUIRE(status != WEFT_ERR_INVALID, MPI_ERR_BASE,
+                 "base has been freed already, or is not the start of its buffer");
+    if (status == WEFT_ERR_NOT_FOUND)
+        free(base);
     return MPI_SUCCESS;
 }
 

@@ -8,23 +8,9 @@
 
 MPI_Request ompi_rma_no_request;
 
-struct attachment_check {
-    const struct osc_window *window;
-    const void *base;
-};
-
-static bool is_run_attached(void *argument, const struct opal_run *run)
-{
-    const struct attachment_check *check = argument;
-    struct opal_run absolute = *run;
-    absolute.offset = (ptrdiff_t)opal_displace(check->base, run->offset);
-    return osc_window_holds(check->window, &absolute);
-}
-
 bool ompi_rma_is_attached_here(const struct osc_window *window, struct opal_buffer target)
 {
-    return opal_buffer_walk(&target, 0, target.bytes, is_run_attached,
-                            &(struct attachment_check){window, target.base});
+    return osc_part_holds_buffer(&window->own, &window->attached, &target);
 }
 
 int ompi_rma_submit(struct ompi_win *window, struct osc_access *access, MPI_Request *request)
@@ -33,10 +19,13 @@ int ompi_rma_submit(struct ompi_win *window, struct osc_access *access, MPI_Requ
     struct osc_window *osc = window->osc;
     if (access->target.bytes == 0)
         return ompi_rma_succeed(request);
+    access->epoch = window->epoch == OMPI_EPOCH_FENCE   ? OSC_FENCED
+                    : window->epoch == OMPI_EPOCH_START ? OSC_STARTED
+                                                        : OSC_PASSIVE;
     const bool is_mapped = osc_part_of(osc, access->rank)->is_mapped;
     if (request == &ompi_rma_no_request || is_mapped) {
         OMPI_TRY(ompi_error_of(osc->ops->access(osc, access)));
-        if (is_mapped && osc_access_reads(access))
+        if (osc_access_reads(access))
             ompi_progress_now_and_then();
         return ompi_rma_succeed(request);
     }
@@ -48,6 +37,8 @@ int ompi_rma_submit(struct ompi_win *window, struct osc_access *access, MPI_Requ
     const weft_status status = osc->ops->access(osc, access);
     if (status != WEFT_IN_PROGRESS)
         ompi_request_complete(made, status);
+    if (osc_access_reads(access))
+        ompi_progress_now_and_then();
     return MPI_SUCCESS;
 }
 

@@ -24,7 +24,7 @@ struct ompi_rma_place {
 /* What a call that gives no request passes for one, since the user's own may be NULL by mistake. */
 extern OMPI_HIDDEN MPI_Request ompi_rma_no_request;
 
-/* For this rank's part. Other ranks check their own attachments, when the access arrives. */
+/* For this rank's part. The component checks an access to another rank's attachments. */
 bool ompi_rma_is_attached_here(const struct osc_window *window, struct opal_buffer target);
 
 /* Hands a checked access to the window's component. */

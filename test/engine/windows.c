@@ -69,11 +69,6 @@ static void lock_exclusive(struct osc_window *window)
     FAILS(window->ops->lock(window, 1, OSC_LOCK_EXCLUSIVE));
 }
 
-static void lock_all(struct osc_window *window)
-{
-    FAILS(window->ops->lock(window, OSC_ALL_RANKS, OSC_LOCK_SHARED));
-}
-
 static void destroy_at_once(struct osc_window *window)
 {
     (void)window;
@@ -92,6 +87,13 @@ static weft_status access_other(struct osc_window *window, enum osc_action actio
                                      .op = action == OSC_GET ? OPAL_NO_OP : OPAL_REPLACE,
                                      .primitive = OPAL_BYTE,
                                      .request = request});
+}
+
+/* A component may put off each rank's lock until the first access there. */
+static void lock_all(struct osc_window *window)
+{
+    const weft_status status = window->ops->lock(window, OSC_ALL_RANKS, OSC_LOCK_SHARED);
+    FAILS(status == WEFT_OK ? access_other(window, OSC_GET, 8, NULL) : status);
 }
 
 /* From here on, scenes wait for answers to messages. */
@@ -130,7 +132,7 @@ static void complete(struct osc_window *window)
 
 static void unlock(struct osc_window *window)
 {
-    FAILS(window->ops->unlock(window, 0, OSC_LOCK_SHARED));
+    FAILS(window->ops->unlock(window, 1, OSC_LOCK_SHARED));
 }
 
 struct failure {
@@ -150,9 +152,9 @@ static void play(void (*scene)(struct osc_window *window), enum osc_flavor flavo
     CHECK(team_dup(world, &team) == WEFT_OK);
     struct osc_window *window = open_window(team, flavor, BYTES);
     struct failure failure = {.request.callback = fail_team, .team = window->team};
-    if (world->rank == 1 || scene == unlock)
-        CHECK(window->ops->lock(window, world->rank,
-                                world->rank ? OSC_LOCK_EXCLUSIVE : OSC_LOCK_SHARED) == WEFT_OK);
+    if (world->rank == (scene != unlock))
+        CHECK(window->ops->lock(window, 1, world->rank ? OSC_LOCK_EXCLUSIVE : OSC_LOCK_SHARED) ==
+              WEFT_OK);
     CHECK(coll_barrier(world) == WEFT_OK);
     if (world->rank == 0) {
         pml_defer(worker, &failure.request);
@@ -177,7 +179,7 @@ static void errors(void)
         play(on_both[i], OSC_SHARED);
         play(on_both[i], OSC_CREATE);
     }
-    for (size_t i = 0; i < opal_count_of(by_message); i++)
+    for (size_t i = 0; i < opal_count_of(by_message) && !worker->shares_memory; i++)
         play(by_message[i], OSC_CREATE);
 }
 

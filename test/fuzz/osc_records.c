@@ -1,7 +1,7 @@
 /* Input: frames that reach a window of osc/rdma, each after a byte for its sender and one for its
  * length. The window lies between forbidden pages.
  *
- * The build renames the three calls by which target.c and peer.c leave the component. */
+ * The build renames the calls by which target.c and peer.c leave the component. */
 #include <setjmp.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -47,6 +47,19 @@ void pml_isend(struct pml_request *request, const struct pml_route *to,
     opal_list_append(&started, &request->link);
 }
 
+static int questions;
+
+void pml_question_begin(const struct pml_team *team, int rank)
+{
+    REQUIRE(rank >= 0 && rank < team->size);
+    questions++;
+}
+
+void pml_question_end(const struct pml_team *team, int rank)
+{
+    REQUIRE(rank >= 0 && rank < team->size && questions-- > 0);
+}
+
 bool rdma_take_values(struct rdma_peer *peer, const void *values, size_t length)
 {
     const char *inbox = rdma_inbox(peer->window);
@@ -81,6 +94,14 @@ static struct osc_part fenced_page(void)
     return page;
 }
 
+static void check_holders(const struct rdma_window *window)
+{
+    int holders[OSC_LOCK_EXCLUSIVE + 1] = {0};
+    for (const struct rdma_peer *peer = window->first_peer; peer; peer = peer->next)
+        holders[peer->proxy.kind] += peer->proxy.stage == OSC_GRANTED;
+    REQUIRE(holders[OSC_LOCK_EXCLUSIVE] <= (holders[OSC_LOCK_SHARED] == 0));
+}
+
 static void deliver_frames(struct rdma_window *window, const uint8_t *bytes, size_t length)
 {
     if (setjmp(job_ended))
@@ -91,14 +112,17 @@ static void deliver_frames(struct rdma_window *window, const uint8_t *bytes, siz
         memcpy(rdma_inbox(window), bytes + at + 2, window->receive.received);
         window->receive.callback(&window->receive);
         complete_started();
-        REQUIRE(window->readers <= RANKS && !(window->has_writer && window->readers));
+        check_holders(window);
     }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     struct osc_part own = fenced_page();
-    struct rdma_window window = {.base = {.team = &(struct pml_team){.size = RANKS}, .own = own}};
+    struct rdma_member member = {.has_gate = true};
+    struct osc_guard guards[2] = {0};
+    struct rdma_window window = {.base = {.team = &(struct pml_team){.size = RANKS}, .own = own},
+                                 .host = {.members = &member, .guards = {guards, 2, 0}}};
     memset(own.base, 0, own.size);
     opal_list_init(&window.lock_queue);
     opal_list_init(&started);

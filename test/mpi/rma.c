@@ -1,7 +1,14 @@
 /* One-sided communication against plain arrays. Every case runs on each kind of window. */
 #include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "test/mpi/windows.h"
+
+#ifndef SYS_memfd_secret
+#define SYS_memfd_secret 447
+#endif
 
 enum { ROUNDS = 40, THREADS = 3 };
 enum sync { FENCE, POST_START, LOCK, LOCK_ALL, SYNCS };
@@ -378,6 +385,75 @@ static void empty_parts(void)
     MPI_Info_free(&info);
 }
 
+/* An origin sees each change of what its target has attached, also while further ones go on. */
+static void attachments(void)
+{
+    enum { PIECES = 100 };
+    static int cells[2 * PIECES];
+    const int target = (me + 1) % ranks;
+    MPI_Aint own, *bases = allocate(ranks * sizeof own);
+    MPI_Win win;
+    MPI_Get_address(cells, &own);
+    MPI_Allgather(&own, 1, MPI_AINT, bases, 1, MPI_AINT, WORLD);
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, win);
+    for (int step = 0; step < 2 * PIECES; step++) {
+        const bool attaches = step < PIECES;
+        const int cell = 2 * (step % PIECES), value = step + 1;
+        if (attaches)
+            MPI_Win_attach(win, &cells[cell], sizeof(int));
+        else
+            MPI_Win_detach(win, &cells[cell]);
+        MPI_Barrier(WORLD);
+        const MPI_Aint at = bases[target] + cell * (MPI_Aint)sizeof(int);
+        const int error = MPI_Put(&value, 1, MPI_INT, target, at, 1, MPI_INT, win);
+        FAILS(attaches ? MPI_SUCCESS : MPI_ERR_RMA_RANGE, error | MPI_Win_flush(target, win));
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+    for (int i = 0; i < 2 * PIECES; i++)
+        CHECK(cells[i] == (i % 2 ? 0 : i / 2 + 1));
+    free(bases);
+}
+
+/* The kernel copies for no other process from a page that only its owner's instructions can reach,
+ * as a device's. Secret memory is such a page. This one lies in the middle of each access. */
+static void closed_to_single_copy(void)
+{
+    enum { PAGE = 65536, INTS = 3 * PAGE / sizeof(int) };
+    static int ones[INTS], old[INTS];
+    const int target = (me + 1) % ranks, fd = (int)syscall(SYS_memfd_secret, 0);
+    const int rights = PROT_READ | PROT_WRITE;
+    char *pages = mmap(NULL, sizeof ones, rights, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(pages != MAP_FAILED);
+    const bool has_secret =
+        fd >= 0 && ftruncate(fd, PAGE) == 0 &&
+        mmap(pages + PAGE, PAGE, rights, MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED;
+    if (sum_over(WORLD, has_secret) < ranks) {
+        puts("no secret memory");
+        return;
+    }
+    for (size_t i = 0; i < INTS; i++)
+        ones[i] = 1;
+    for (int round = 0; round < 2; round++) {
+        MPI_Win win;
+        MPI_Win_create(pages, sizeof ones, 1, MPI_INFO_NULL, WORLD, &win);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, win);
+        if (round == 0)
+            MPI_Put(ones, INTS, MPI_INT, target, 0, INTS, MPI_INT, win);
+        else
+            MPI_Get_accumulate(ones, INTS, MPI_INT, old, INTS, MPI_INT, target, 0, INTS, MPI_INT,
+                               MPI_SUM, win);
+        MPI_Win_unlock(target, win);
+        MPI_Win_free(&win);
+    }
+    for (size_t i = 0; i < INTS; i++)
+        CHECK(old[i] == 1 && ((int *)(void *)pages)[i] == 2);
+    munmap(pages, sizeof ones);
+    close(fd);
+}
+
 /* One rank's request is too large, and all must hear of it. */
 static void too_large(void)
 {
@@ -404,6 +480,8 @@ int main(int argc, char **argv)
                                              {"flood", flood_on_each},
                                              {"errors", refuse_on_each},
                                              {"shared", share_on_each},
+                                             {"attachments", attachments},
+                                             {"closed", closed_to_single_copy},
                                              {"too_large", too_large},
                                              {"empty_parts", empty_parts},
                                              {"unlike_parts", unlike_parts},

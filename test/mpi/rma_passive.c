@@ -267,6 +267,92 @@ static void answer_unflushed(const struct window *window)
     CHECK(window->cells[0] == 1 && window->cells[1] == me);
 }
 
+/* Under MPI_MODE_NOCHECK an epoch neither takes a lock nor gives one back. */
+static void lock_unchecked(const struct window *window)
+{
+    const int target = (me + 1) % ranks;
+    for (int round = 0; round < 3; round++) {
+        const int value = round + 1;
+        if (round < 2)
+            MPI_Win_lock(round ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, target, MPI_MODE_NOCHECK,
+                         window->win);
+        else
+            MPI_Win_lock_all(MPI_MODE_NOCHECK, window->win);
+        int old;
+        MPI_Put(&value, 1, MPI_INT, target, place_of(window, target, 2), 1, MPI_INT, window->win);
+        MPI_Fetch_and_op(&value, &old, MPI_INT, target, place_of(window, target, 3), MPI_REPLACE,
+                         window->win);
+        if (round < 2)
+            MPI_Win_unlock(target, window->win);
+        else
+            MPI_Win_unlock_all(window->win);
+        MPI_Barrier(WORLD);
+        CHECK(old == round && window->cells[2] == value && window->cells[3] == value);
+        MPI_Barrier(WORLD);
+    }
+    exclude(window);
+}
+
+/* Likewise, an unchecked post lets no later start go ahead, and an unchecked start uses no post up.
+ * The pause only makes it likely that a start which did not wait would be seen. */
+static void post_unchecked(const struct window *window)
+{
+    const int target = (me + 1) % ranks, origin = (me + ranks - 1) % ranks;
+    MPI_Group all, targets, origins;
+    MPI_Win_get_group(window->win, &all);
+    MPI_Group_incl(all, 1, &target, &targets);
+    MPI_Group_incl(all, 1, &origin, &origins);
+    for (int round = 1; round <= 4; round++) {
+        const int modes = round % 2 ? MPI_MODE_NOCHECK : 0;
+        int found;
+        if (!modes && me == 0)
+            serve_for(0.02);
+        window->cells[0] = round;
+        MPI_Win_post(origins, modes, window->win);
+        if (modes)
+            MPI_Barrier(WORLD);
+        MPI_Win_start(targets, modes, window->win);
+        MPI_Get(&found, 1, MPI_INT, target, place_of(window, target, 0), 1, MPI_INT, window->win);
+        MPI_Put(&round, 1, MPI_INT, target, place_of(window, target, 1), 1, MPI_INT, window->win);
+        MPI_Win_complete(window->win);
+        MPI_Win_wait(window->win);
+        CHECK(found == round && window->cells[1] == round);
+    }
+    MPI_Group_free(&origins);
+    MPI_Group_free(&targets);
+    MPI_Group_free(&all);
+}
+
+static void skip_checks(const struct window *window)
+{
+    post_unchecked(window);
+    window->cells[0] = window->cells[1] = 0;
+    MPI_Barrier(WORLD);
+    lock_unchecked(window);
+}
+
+/* Each rank in turn holds rank 0's lock while the others queue for it, and then makes no further
+ * call on the window: its unlock alone has to get them going. */
+static void hand_over(const struct window *window)
+{
+    for (int holder = 0; holder < ranks; holder++) {
+        if (me == holder)
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window->win);
+        MPI_Barrier(WORLD);
+        if (me == holder)
+            serve_for(0.02);
+        else
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window->win);
+        const int count = read_cell(window, 0) + 1;
+        CHECK((count == holder * ranks + 1) == (me == holder));
+        MPI_Put(&count, 1, MPI_INT, 0, place_of(window, 0, 0), 1, MPI_INT, window->win);
+        MPI_Win_unlock(0, window->win);
+        MPI_Barrier(WORLD);
+    }
+}
+
+ON_EACH_KIND(skip_checks)
+ON_EACH_KIND(hand_over)
 ON_EACH_KIND(answer_unflushed)
 ON_EACH_KIND(exclude)
 ON_EACH_KIND(cross_readers)
@@ -284,6 +370,8 @@ int main(int argc, char **argv)
                                              {"writer", outlast_readers_on_each},
                                              {"polling", serve_while_polling_on_each},
                                              {"unflushed", answer_unflushed_on_each},
+                                             {"nocheck", skip_checks_on_each},
+                                             {"hand_over", hand_over_on_each},
                                              {"key_with_window", key_with_window},
                                              {"key_with_lock", key_with_lock},
                                              {0}};

@@ -5,7 +5,7 @@
 #include "test/mpi/seeded.h"
 
 enum { CELLS = 60000, STEPS = 100 };
-enum kind { CREATED, ALLOCATED, DYNAMIC, SHARED, KINDS };
+enum kind { CREATED, ON_ALLOC_MEM, ALLOCATED, DYNAMIC, SHARED, KINDS };
 
 struct window {
     MPI_Win win;
@@ -29,9 +29,11 @@ static inline void open_window(struct window *window)
     else if (window->kind == SHARED)
         MPI_Win_allocate_shared(bytes, sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &window->cells,
                                 &window->win);
+    else if (window->kind == ON_ALLOC_MEM)
+        MPI_Alloc_mem(bytes, MPI_INFO_NULL, &window->cells);
     else
         window->cells = allocate(bytes);
-    if (window->kind == CREATED)
+    if (window->kind == CREATED || window->kind == ON_ALLOC_MEM)
         MPI_Win_create(window->cells, bytes, sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
                        &window->win);
     if (window->kind == DYNAMIC) {
@@ -68,6 +70,8 @@ static inline void on_each_kind(void (*run)(const struct window *window))
         MPI_Win_free(&window.win);
         if (kind == CREATED || kind == DYNAMIC)
             free(window.cells);
+        if (kind == ON_ALLOC_MEM)
+            MPI_Free_mem(window.cells);
         free(window.bases);
     }
 }

@@ -25,14 +25,27 @@ static void pass_fresh_bytes(char *buffer, size_t length)
     pass_over(buffer, length, seed);
 }
 
-void reuses_registrations(void)
+static unsigned long long registrations_for(char *buffer)
 {
-    char *buffer = map(NULL, LENGTH, PRIVATE, -1);
     const unsigned long long before = count_of(REGISTRATIONS);
     for (int i = 0; i < 5; i++)
         pass_fresh_bytes(buffer, LENGTH);
-    printf("rank %d registered %llu times\n", own_rank(), count_of(REGISTRATIONS) - before);
+    return count_of(REGISTRATIONS) - before;
+}
+
+/* A buffer from MPI_Alloc_mem that is too long to be kept for reuse gives its address to the next.
+ */
+void reuses_registrations(void)
+{
+    char *buffer = map(NULL, LENGTH, PRIVATE, -1);
+    const unsigned long long count = registrations_for(buffer);
+    printf("rank %d registered %llu times\n", own_rank(), count);
     munmap(buffer, LENGTH);
+    for (int i = 0; i < 2; i++) {
+        MPI_Alloc_mem((MPI_Aint)64 * MIB, MPI_INFO_NULL, &buffer);
+        CHECK(registrations_for(buffer) <= count);
+        MPI_Free_mem(buffer);
+    }
 }
 
 static void by_munmap(char *buffer)

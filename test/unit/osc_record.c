@@ -18,7 +18,7 @@ static size_t parse(struct record record, size_t length)
 static void impossible_records_are_refused(void **state)
 {
     (void)state;
-    const struct record sound = {RECORD_UPDATE, OPAL_SUM, OPAL_INT32, 0, 3, 8, 0, 4096, 16};
+    const struct record sound = {RECORD_UPDATE, OPAL_SUM, OPAL_INT32, 0, 3, true, 8, 0, 4096, 16};
     const struct record unsound[] = {
         {.kind = RECORD_KINDS},
         {.kind = RECORD_LOCK, .lock = OSC_UNLOCKED},
@@ -65,7 +65,7 @@ static void only_attached_memory_is_held(void **state)
     assert_int_equal(osc_window_detach(&window, opal_displace(NULL, 201)), WEFT_ERR_NOT_FOUND);
     assert_int_equal(osc_window_detach(&window, opal_displace(NULL, 200)), WEFT_OK);
     assert_false(holds(&window, 100, 101, 1, 0));
-    free(window.attached);
+    free(window.attached.all);
 }
 
 static void the_map_grows_with_use(void **state)

@@ -13,6 +13,7 @@
 #include <cmocka.h>
 
 #include "mca/rcache/rcache.h"
+#include "opal/shm/heap.h"
 
 enum { UNIT = 64 * 1024, UNITS = 8, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS };
 
@@ -187,6 +188,19 @@ static void what_cannot_be_watched_is_not_kept(void **state)
     assert_int_equal(pinned, 0);
 }
 
+static void the_shared_heap_is_kept_until_its_pages_go(void **state)
+{
+    (void)state;
+    start(SIZE_MAX, SIZE_MAX);
+    char *buffer = opal_heap_allocate(1024 * UNIT, 1);
+    assert_int_equal(use(buffer + 1, 2 * UNIT), 1);
+    assert_int_equal(use(buffer + UNIT, UNIT), 1);
+    assert_int_equal(opal_heap_free(buffer), WEFT_OK);
+    assert_true(alarm_is_set);
+    rcache_reap(cache);
+    assert_int_equal(pinned, 0);
+}
+
 static void a_limit_of_zero_keeps_nothing(void **state)
 {
     (void)state;
@@ -310,6 +324,7 @@ int main(void)
                                        TEST(a_stale_region_stays_pinned_while_it_is_used),
                                        TEST(reaping_unpins_memory_that_has_gone),
                                        TEST(what_cannot_be_watched_is_not_kept),
+                                       TEST(the_shared_heap_is_kept_until_its_pages_go),
                                        TEST(a_limit_of_zero_keeps_nothing),
                                        TEST(the_idle_limit_evicts),
                                        TEST(an_exact_region_is_neither_widened_nor_kept),

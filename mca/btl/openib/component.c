@@ -159,6 +159,7 @@ static weft_status choose_rails(struct openib_module *module, struct opal_reason
     if (!survey)
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory to list the devices");
     const weft_status status = openib_survey_open(survey, reason);
+    module->has_atomics = true;
     for (size_t i = 0; i < survey->count; i++) {
         struct openib_local_port *port = &survey->ports[i];
         if (status == WEFT_OK && openib_settings.if_include[0] && port->status != WEFT_OK &&
@@ -167,6 +168,8 @@ static weft_status choose_rails(struct openib_module *module, struct opal_reason
                           port->fault.text);
         if (!port->is_chosen)
             continue;
+        module->has_atomics &=
+            port->limits.atomic_cap != IBV_ATOMIC_NONE && port->address.link != OPENIB_IWARP;
         module->address.manager = (uint8_t)port->manager;
         module->address.ports[module->rail_count] = port->address;
         module->rails_in_use |= (unsigned)!port->address.is_spare << module->rail_count;
@@ -301,6 +304,7 @@ static const struct mca_counter counters[] = {
     {"btl_openib_connections", &openib_counters.connections, "Peers connected"},
     {"btl_openib_reads", &openib_counters.reads, "RDMA reads posted"},
     {"btl_openib_writes", &openib_counters.writes, "RDMA writes posted"},
+    {"btl_openib_atomics", &openib_counters.atomics, "Atomic operations posted"},
     {"btl_openib_bounces", &openib_counters.bounces, "Reads and writes copied through a buffer"},
     {"btl_openib_registrations", &openib_counters.registrations, "User buffers registered"},
     {0}};

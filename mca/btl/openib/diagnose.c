@@ -46,7 +46,8 @@ static void describe_memory(FILE *out)
     else if (rcache_is_available())
         (void)fprintf(out, "the registration cache is on\n");
     else
-        (void)fprintf(out, "the registration cache is off, which slows large messages; it needs "
+        (void)fprintf(out, "the registration cache is off but for MPI_Alloc_mem, which slows large "
+                           "messages; it needs "
                            "userfaultfd, so Linux 5.11 (6.10 on Arm) and a container profile that "
                            "allows the call\n");
 }

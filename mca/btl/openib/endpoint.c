@@ -67,6 +67,8 @@ void openib_endpoint_started(struct openib_endpoint *endpoint)
         base->send = openib_send;
         base->capabilities =
             openib_can_read(endpoint->qps[0].rail) ? BTL_CAN_READ | BTL_ONE_SIDED : 0;
+        if (module->has_atomics && openib_atomic_qp(endpoint))
+            base->capabilities |= BTL_CAN_ATOMIC;
         base->frame_limit = opal_min(endpoint->terms.frame_limit, endpoint->peer_terms.frame_limit);
         base->eager_limit = openib_settings.eager_limit;
         base->read_threshold = module->read_threshold;

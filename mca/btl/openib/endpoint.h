@@ -66,6 +66,16 @@ static inline struct openib_endpoint *openib_endpoint_of(struct btl_endpoint *en
     return opal_container_of(endpoint, struct openib_endpoint, base);
 }
 
+/* One adapter's atomics need not be atomic against another's, so all that are meant for a peer go
+ * to its first rail. NULL if no QP leads there. */
+static inline struct openib_qp *openib_atomic_qp(struct openib_endpoint *endpoint)
+{
+    for (unsigned i = 0; i < endpoint->qp_count; i++)
+        if (endpoint->qps[i].peer_rail == 0)
+            return &endpoint->qps[i];
+    return NULL;
+}
+
 /* Engine. NULL unless the endpoint is attached and not yet closed. */
 static inline struct openib_endpoint *openib_find(const struct openib_module *module, uint32_t id)
 {

@@ -46,8 +46,7 @@ weft_status openib_memory_open(struct openib_module *module)
     module->registers_user_memory = openib_may_register_user_memory();
     const size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
     const size_t share = memory / 4 / opal_max(owner->local_size, 1);
-    const bool caches =
-        module->registers_user_memory && openib_settings.leave_pinned != 0 && rcache_is_available();
+    const bool caches = module->registers_user_memory && openib_settings.leave_pinned != 0;
     const size_t limit = openib_settings.cache_limit ? openib_settings.cache_limit : share;
     /* Each rail's registration is charged, and half is kept for buffers and for later QPs. */
     const struct rcache_config config = {.region_size = sizeof(struct btl_region),
@@ -59,7 +58,8 @@ weft_status openib_memory_open(struct openib_module *module)
                                          .alarm = &module->attention};
     module->read_threshold = openib_settings.read_threshold;
     if (module->read_threshold == 0)
-        module->read_threshold = (size_t)(caches && owner->trusts_peers ? 16 : 256) * 1024;
+        module->read_threshold =
+            (size_t)(caches && owner->trusts_peers && rcache_is_available() ? 16 : 256) * 1024;
     return rcache_create(&config, &module->cache);
 }
 
@@ -97,6 +97,11 @@ weft_status openib_expose(struct btl_module *base, void *memory, size_t length, 
     if (access & BTL_ACCESS_WRITE) { /* a window, whose key also goes to peers that connect later */
         rights |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
         rails = (1U << module->rail_count) - 1;
+    }
+    if (access & BTL_ACCESS_ATOMIC) {
+        if (!module->has_atomics)
+            return WEFT_ERR_UNSUPPORTED;
+        rights |= IBV_ACCESS_REMOTE_ATOMIC;
     }
     const weft_status status = acquire(module, memory, length, rights, rails, region);
     if (status != WEFT_OK)

@@ -37,6 +37,7 @@ struct openib_module {
     struct openib_address address;
     struct openib_queue queue;
     bool registers_user_memory;
+    bool has_atomics; /* every rail's device has */
     size_t memlock, read_threshold;
     int tick_fd;
     int verbosity;
@@ -53,7 +54,7 @@ struct openib_module {
 
 /* Totals over all modules; none is counted per frame. */
 struct openib_counters {
-    _Atomic uint64_t connections, reads, writes, bounces, registrations;
+    _Atomic uint64_t connections, reads, writes, atomics, bounces, registrations;
 };
 
 extern struct openib_counters openib_counters;

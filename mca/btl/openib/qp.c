@@ -131,8 +131,9 @@ weft_status openib_qp_modify(struct openib_endpoint *endpoint, unsigned index,
 {
     struct openib_qp *qp = &endpoint->qps[index];
     const bool is_new = qp->handle->state == IBV_QPS_RESET;
-    attr->qp_access_flags =
-        IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    attr->qp_access_flags = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
+                            IBV_ACCESS_REMOTE_WRITE |
+                            (qp->rail->module->has_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
     attr->min_rnr_timer = RNR_TIMER_640_US;
     attr->rnr_retry = RNR_RETRY_FOR_EVER;
     set_retry_limits(endpoint, attr);

@@ -33,6 +33,7 @@ struct openib_piece {
     struct btl_transfer *transfer;
     struct btl_region *region;
     struct openib_slot *bounce;
+    unsigned result; /* of an atomic: its buffer in the rail's scratch; otherwise 0 */
     size_t offset, length;
     uint32_t finishes; /* the pieces that end when this one's tag completes, a bit each */
 };

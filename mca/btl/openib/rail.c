@@ -199,9 +199,11 @@ weft_status openib_rail_prepare(struct openib_rail *rail, bool for_frames,
     /* On iWARP it is also what the peer's markers read. */
     const unsigned rights =
         openib_read_sink_rights(rail) | (openib_is_iwarp(rail) ? IBV_ACCESS_REMOTE_READ : 0);
+    const uint32_t count = rail->module->has_atomics ? OPENIB_SCRATCH_BUFFERS : 1;
     weft_status status = rail->scratch.mr
                              ? WEFT_OK
-                             : openib_buffers_create(&rail->scratch, rail, 1, 1, 1, rights, reason);
+                             : openib_buffers_create(&rail->scratch, rail, BTL_ATOMIC_LENGTH_MAX,
+                                                     count, count, rights, reason);
     if (status != WEFT_OK || !for_frames ||
         atomic_load_explicit(&rail->has_buffers, memory_order_relaxed))
         return status;

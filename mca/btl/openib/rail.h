@@ -12,7 +12,8 @@
 
 enum {
     OPENIB_SPARE_RECEIVES = 4, /* beyond the window of a private queue, for grants */
-    OPENIB_WINDOW_MAX = 128    /* frames that a peer may have on their way */
+    OPENIB_SCRATCH_BUFFERS = 64,
+    OPENIB_WINDOW_MAX = 128 /* frames that a peer may have on their way */
 };
 
 /* Equal buffers in one registered mapping. */
@@ -48,8 +49,10 @@ struct openib_rail {
     struct openib_slot *slots, *free_slots;
     uint32_t free_count;
 
-    /* Made with the first QP: the byte that takes the result of a read which only orders. */
+    /* Made with the first QP. Its first byte takes the result of a read which only orders, and its
+     * other buffers those of atomics. */
     struct openib_buffers scratch;
+    uint64_t busy_results; /* a bit for each of those buffers */
 
     struct openib_module *module;
     struct openib_local_port port;

@@ -4,6 +4,7 @@
  * A write completes when the peer's adapter has the bytes (on iWARP, when ours has sent them). They
  * may reach its memory later than a message that we send by another way. A read on the same QP is
  * answered only after they have, so writes end with the completion of a one-byte read behind them.
+ * The same holds for what an atomic writes.
  */
 #include "mca/btl/openib/transfer.h"
 
@@ -81,18 +82,23 @@ static void follow_write(struct openib_endpoint *endpoint, struct openib_qp *qp,
     }
 }
 
-static void post_piece(struct openib_endpoint *endpoint, struct openib_qp *qp,
-                       const struct openib_piece *piece)
+/* Gives the piece's index in the QP. */
+static unsigned add_piece(struct openib_qp *qp, const struct openib_piece *piece)
 {
-    struct btl_transfer *transfer = piece->transfer;
     const unsigned index = (unsigned)__builtin_ctz(~qp->busy_pieces);
     qp->pieces[index] = *piece;
     qp->pieces[index].finishes = 1U << index;
     qp->busy_pieces |= 1U << index;
     qp->busy_bytes += piece->length;
-    transfer->started += piece->length;
+    piece->transfer->started += piece->length;
+    return index;
+}
 
-    const bool writes = transfer->kind == BTL_WRITE;
+static void post_piece(struct openib_endpoint *endpoint, struct openib_qp *qp,
+                       const struct openib_piece *piece)
+{
+    const unsigned index = add_piece(qp, piece);
+    const bool writes = piece->transfer->kind == BTL_WRITE;
     struct ibv_sge part = {(uintptr_t)local_of(piece), (uint32_t)piece->length, 0};
     struct ibv_send_wr wr = {.sg_list = &part,
                              .num_sge = 1,
@@ -133,6 +139,49 @@ static bool start_copied(struct openib_endpoint *endpoint, struct btl_transfer *
     return true;
 }
 
+/* The atomic, and the read that places it and brings the bytes after its word. */
+static bool start_atomic(struct openib_endpoint *endpoint, struct btl_transfer *transfer)
+{
+    enum { WORD = sizeof(uint64_t) };
+    struct openib_qp *qp = openib_atomic_qp(endpoint);
+    struct openib_rail *rail = qp->rail;
+    const uint64_t free_results = ~(rail->busy_results | 1);
+    if (!takes_piece(qp) || qp->posted - qp->retired + 1 == qp->window || !free_results)
+        return false;
+    const struct openib_piece piece = {.transfer = transfer,
+                                       .result = (unsigned)__builtin_ctzll(free_results),
+                                       .length = transfer->length};
+    rail->busy_results |= UINT64_C(1) << piece.result;
+    const unsigned index = add_piece(qp, &piece);
+
+    const bool adds = transfer->kind == BTL_FETCH_ADD;
+    const struct btl_atomic atomic = transfer->atomic;
+    struct ibv_sge part = {(uintptr_t)openib_buffer(&rail->scratch, piece.result), WORD,
+                           rail->scratch.lkey};
+    struct ibv_send_wr wr = {.sg_list = &part,
+                             .num_sge = 1,
+                             .opcode =
+                                 adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP,
+                             .wr.atomic = {.remote_addr = transfer->remote_address,
+                                           .compare_add = adds ? atomic.operand : atomic.expected,
+                                           .swap = adds ? 0 : atomic.operand,
+                                           .rkey = openib_rkey(&transfer->key, qp->peer_rail)}};
+    openib_count(&openib_counters.atomics);
+    if (!openib_post(endpoint, qp, &wr, OPENIB_TAG_PLAIN))
+        return true;
+
+    part.addr += WORD;
+    part.length = (uint32_t)opal_max(transfer->length - WORD, 1);
+    wr = (struct ibv_send_wr){.sg_list = &part,
+                              .num_sge = 1,
+                              .opcode = IBV_WR_RDMA_READ,
+                              .send_flags = IBV_SEND_SIGNALED};
+    aim(&wr, qp, &piece);
+    wr.wr.rdma.remote_addr += transfer->length > WORD ? WORD : 0;
+    openib_post(endpoint, qp, &wr, index);
+    return true;
+}
+
 /* It depends on the length alone, so that a repeated transfer finds its pieces in the cache. */
 static size_t piece_limit(const struct openib_endpoint *endpoint, size_t length)
 {
@@ -146,6 +195,8 @@ static size_t piece_limit(const struct openib_endpoint *endpoint, size_t length)
 /* `state` is set once a transfer has turned to copying. */
 static bool start_piece(struct openib_endpoint *endpoint, struct btl_transfer *transfer)
 {
+    if (transfer->kind == BTL_FETCH_ADD || transfer->kind == BTL_COMPARE_SWAP)
+        return start_atomic(endpoint, transfer);
     if (transfer->state || transfer->length <= endpoint->qps[0].rail->sends.stride)
         return start_copied(endpoint, transfer);
     struct openib_qp *qp = idlest_qp(endpoint);
@@ -207,6 +258,7 @@ static void release_piece(struct openib_qp *qp, unsigned index)
         openib_withdraw(&qp->rail->module->base, piece->region);
     if (piece->bounce)
         openib_return_slot(qp->rail, piece->bounce);
+    qp->rail->busy_results &= ~(UINT64_C(1) << piece->result);
     qp->busy_pieces &= ~(1U << index);
     qp->busy_bytes -= piece->length;
 }
@@ -217,6 +269,8 @@ static void finish_piece(struct openib_qp *qp, unsigned index)
     struct btl_transfer *transfer = piece->transfer;
     if (piece->bounce && transfer->kind == BTL_READ)
         opal_move(local_of(piece), piece->bounce->buffer, piece->length);
+    if (piece->result)
+        memcpy(transfer->local, openib_buffer(&qp->rail->scratch, piece->result), piece->length);
     transfer->finished += piece->length;
     release_piece(qp, index);
     if (transfer->finished == transfer->length) {

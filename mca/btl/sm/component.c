@@ -101,6 +101,7 @@ static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
     module->address.owner = owner->self;
     module->address.host = host_id();
     opal_random(module->address.socket_name, sizeof module->address.socket_name);
+    module->base.allows_single_copy = sm_settings.single_copy == SM_SINGLE_COPY_CMA;
     module->base.wait_fd = -1;
     module->base.address_length = sizeof module->address;
     memcpy(module->base.address, &module->address, sizeof module->address);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "mca/base/mca.h"
+#include "opal/shm/bell.h"
 
 /* Loaded with the first window, so that other programs do not pay for it. */
 static struct mca_selection selection;
@@ -36,24 +37,53 @@ weft_status osc_window_create(struct pml_team *team, enum osc_flavor flavor,
 weft_status osc_window_destroy(struct osc_window *window)
 {
     /* Late accesses of other members are checked against these until the component is done. */
-    struct osc_range *attached = window->attached;
+    struct osc_range *attached = window->attached.all;
     const weft_status status = window->ops->destroy(window);
     free(attached);
     return status;
 }
 
-/* How many attached ranges start at or before `address`. */
-static size_t ranges_up_to(const struct osc_window *window, uintptr_t address)
+/* How many ranges start at or before `address`. */
+static size_t ranges_up_to(const struct osc_ranges *ranges, uintptr_t address)
 {
-    size_t low = 0, high = window->attached_count;
+    size_t low = 0, high = ranges->count;
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
-        if (window->attached[middle].start <= address)
+        if (ranges->all[middle].start <= address)
             low = middle + 1;
         else
             high = middle;
     }
     return low;
+}
+
+/* Both before and after a change of the ranges. */
+static void publish(const struct osc_window *window)
+{
+    struct osc_published_ranges *published = window->published;
+    if (!published)
+        return;
+    atomic_store_explicit(&published->address, (uintptr_t)window->attached.all,
+                          memory_order_relaxed);
+    atomic_store_explicit(&published->count, window->attached.count, memory_order_relaxed);
+    atomic_fetch_add_explicit(&published->version, 1, memory_order_release);
+    opal_full_fence();
+}
+
+static weft_status insert(struct osc_ranges *ranges, size_t at, struct osc_range range)
+{
+    if (ranges->count == ranges->capacity) {
+        const size_t capacity = opal_max(8, 2 * ranges->count);
+        struct osc_range *larger = realloc(ranges->all, capacity * sizeof *larger);
+        if (!larger)
+            return WEFT_ERR_NO_MEMORY;
+        ranges->all = larger;
+        ranges->capacity = capacity;
+    }
+    memmove(&ranges->all[at + 1], &ranges->all[at], (ranges->count - at) * sizeof range);
+    ranges->all[at] = range;
+    ranges->count++;
+    return WEFT_OK;
 }
 
 weft_status osc_window_attach(struct osc_window *window, const void *base, size_t size)
@@ -63,68 +93,86 @@ weft_status osc_window_attach(struct osc_window *window, const void *base, size_
         window->empty_attachments++;
         return WEFT_OK;
     }
+    struct osc_ranges *ranges = &window->attached;
     const struct osc_range range = {(uintptr_t)base, (uintptr_t)base + size};
-    const size_t at = ranges_up_to(window, range.start), count = window->attached_count;
-    if (range.end < range.start || (at > 0 && window->attached[at - 1].end > range.start) ||
-        (at < count && window->attached[at].start < range.end))
+    const size_t at = ranges_up_to(ranges, range.start);
+    if (range.end < range.start || (at > 0 && ranges->all[at - 1].end > range.start) ||
+        (at < ranges->count && ranges->all[at].start < range.end))
         return WEFT_ERR_INVALID;
-    if (count == window->attached_capacity) {
-        const size_t capacity = opal_max(8, 2 * count);
-        struct osc_range *larger = realloc(window->attached, capacity * sizeof *larger);
-        if (!larger)
-            return WEFT_ERR_NO_MEMORY;
-        window->attached = larger;
-        window->attached_capacity = capacity;
-    }
-    memmove(&window->attached[at + 1], &window->attached[at], (count - at) * sizeof range);
-    window->attached[at] = range;
-    window->attached_count++;
-    return WEFT_OK;
+    publish(window);
+    const weft_status status = insert(ranges, at, range);
+    publish(window);
+    return status;
 }
 
 weft_status osc_window_detach(struct osc_window *window, const void *base)
 {
-    const size_t after = ranges_up_to(window, (uintptr_t)base);
-    if (after == 0 || window->attached[after - 1].start != (uintptr_t)base) {
+    struct osc_ranges *ranges = &window->attached;
+    const size_t after = ranges_up_to(ranges, (uintptr_t)base);
+    if (after == 0 || ranges->all[after - 1].start != (uintptr_t)base) {
         if (window->empty_attachments == 0)
             return WEFT_ERR_NOT_FOUND;
         window->empty_attachments--;
         return WEFT_OK;
     }
-    memmove(&window->attached[after - 1], &window->attached[after],
-            (window->attached_count - after) * sizeof *window->attached);
-    window->attached_count--;
+    publish(window);
+    memmove(&ranges->all[after - 1], &ranges->all[after],
+            (ranges->count - after) * sizeof *ranges->all);
+    ranges->count--;
+    publish(window);
     return WEFT_OK;
 }
 
-static bool holds_bytes(const struct osc_window *window, opal_int128 start, opal_int128 end)
+static bool holds_bytes(const struct osc_part *part, const struct osc_ranges *attached,
+                        opal_int128 start, opal_int128 end)
 {
-    const struct osc_part *own = &window->own;
-    if (start < (uintptr_t)own->base || end > (uintptr_t)own->base + own->size)
+    if (start < (uintptr_t)part->base || end > (uintptr_t)part->base + part->size)
         return false;
-    if (window->flavor != OSC_DYNAMIC)
+    if (!attached)
         return true;
     /* Ranges that touch count as one. */
-    for (size_t i = ranges_up_to(window, (uintptr_t)start);
-         i > 0 && i <= window->attached_count && window->attached[i - 1].start <= start; i++) {
-        start = window->attached[i - 1].end;
+    for (size_t i = ranges_up_to(attached, (uintptr_t)start);
+         i > 0 && i <= attached->count && attached->all[i - 1].start <= start; i++) {
+        start = attached->all[i - 1].end;
         if (start >= end)
             return true;
     }
     return false;
 }
 
-bool osc_window_holds(const struct osc_window *window, const struct opal_run *run)
+bool osc_part_holds(const struct osc_part *part, const struct osc_ranges *attached,
+                    const struct opal_run *run)
 {
     const opal_int128 first = run->offset,
                       last = first + (opal_int128)(run->count - 1) * run->stride;
-    if (holds_bytes(window, first < last ? first : last,
+    if (holds_bytes(part, attached, first < last ? first : last,
                     (first < last ? last : first) + run->length))
         return true;
     for (size_t i = 0; i < run->count; i++) {
         const opal_int128 start = first + (opal_int128)i * run->stride;
-        if (!holds_bytes(window, start, start + run->length))
+        if (!holds_bytes(part, attached, start, start + run->length))
             return false;
     }
     return true;
+}
+
+struct buffer_check {
+    const struct osc_part *part;
+    const struct osc_ranges *attached;
+    const void *base;
+};
+
+static bool holds_run(void *argument, const struct opal_run *run)
+{
+    const struct buffer_check *check = argument;
+    struct opal_run absolute = *run;
+    absolute.offset = (ptrdiff_t)opal_displace(check->base, run->offset);
+    return osc_part_holds(check->part, check->attached, &absolute);
+}
+
+bool osc_part_holds_buffer(const struct osc_part *part, const struct osc_ranges *attached,
+                           const struct opal_buffer *buffer)
+{
+    return opal_buffer_walk(buffer, 0, buffer->bytes, holds_run,
+                            &(struct buffer_check){part, attached, buffer->base});
 }

@@ -47,6 +47,7 @@ static void release_operation(struct operation *operation)
     opal_pool_put(&rdma_pools.pieces, operation);
     tally_drop(&peer->unfinished);
     tally_drop(&peer->unconfirmed);
+    rdma_note_answer(peer);
     if (request)
         pml_finish(peer->window->worker, request, status);
 }
@@ -101,7 +102,7 @@ void rdma_describe(struct rdma_peer *peer)
     peer->is_described = true;
     if (window->gathered)
         peer->description = window->gathered[peer->rank];
-    else if (window->has_keys && peer->rank != window->base.team->rank)
+    else if (window->has_keys && !peer->member)
         rdma_ask(peer, &(struct record){.kind = RECORD_DESCRIBE});
 }
 
@@ -154,14 +155,12 @@ static void transfer_by_adapter(struct piece *piece)
 {
     const struct rdma_peer *peer = piece->operation->peer;
     const struct record_description *part = &peer->description;
-    ptrdiff_t distance;
-    if (!record_distance(piece->displacement, piece->offset, part->unit, &distance) ||
-        distance < 0 || (size_t)distance + piece->length > part->size) {
+    uint64_t address;
+    if (!record_address(part, piece->displacement, piece->offset, piece->length, &address)) {
         transfer_by_message(piece);
         return;
     }
-    const struct pml_remote remote = {peer->window->base.team, peer->rank,
-                                      part->base + (size_t)distance, &part->key};
+    const struct pml_remote remote = {peer->window->base.team, peer->rank, address, &part->key};
     void *local = opal_displace(piece->operation->local.base, (ptrdiff_t)piece->start);
     piece->request.callback = adapter_done;
     if (piece->is_put)
@@ -247,8 +246,9 @@ static void issue_record(struct issue *issue, int64_t offset, ptrdiff_t stride, 
     if (!make_room(issue))
         return;
     char *payload =
-        rdma_write(peer, &(struct record){kind, access->op, access->primitive, 0, (uint32_t)count,
-                                          length, access->displacement, offset, stride});
+        rdma_write(peer, &(struct record){kind, access->op, access->primitive, 0, (uint16_t)count,
+                                          osc_access_is_atomic(access), length,
+                                          access->displacement, offset, stride});
     if (access->op != OPAL_NO_OP)
         opal_buffer_pack(&access->operand, issue->issued, payload, length * count);
     if (kind == RECORD_COMPARE_SWAP)
@@ -307,46 +307,60 @@ static void choose_transfers(struct issue *issue)
     const struct osc_access *access = issue->access;
     const struct rdma_window *window = issue->peer->window;
     issue->transfer_bytes_min = SIZE_MAX;
-    if ((access->action != OSC_PUT && access->action != OSC_GET) ||
-        (issue->local->type && access->target.type))
+    if (osc_access_is_atomic(access) || (issue->local->type && access->target.type))
         return;
     issue->transfer_bytes_min = BULK_BYTES_MIN;
     issue->has_adapter = !issue->local->type && issue->peer->description.has_key &&
-                         pml_can_access(window->base.team, access->rank);
+                         (access->epoch == OSC_PASSIVE
+                              ? rdma_reaches_by_adapter(issue->peer, BTL_ONE_SIDED)
+                              : pml_can_access(window->base.team, access->rank, BTL_ONE_SIDED));
     if (issue->has_adapter && !access->target.type)
         issue->transfer_bytes_min = 0;
 }
 
-weft_status rdma_access(struct osc_window *base, const struct osc_access *access)
+/* The access from its packed byte `done` on, in records and transfers. */
+static weft_status issue_access(struct rdma_peer *peer, const struct osc_access *access,
+                                size_t done)
 {
-    struct rdma_window *window = rdma_window_of(base);
-    if (access->rank == base->team->rank) {
-        osc_apply(access);
-        return WEFT_OK;
-    }
     struct issue issue = {.access = access,
                           .local = osc_access_reads(access) ? &access->result : &access->operand,
-                          .peer = rdma_peer(window, access->rank)};
-    rdma_describe(issue.peer);
-    if (window->locks_all && issue.peer->lock != LOCK_HELD)
-        issue.status = rdma_acquire(issue.peer, OSC_LOCK_SHARED);
-    if (issue.status != WEFT_OK)
-        return issue.status;
+                          .peer = peer,
+                          .issued = done};
     choose_transfers(&issue);
     if (record_primitive_is_split(access->primitive))
         while (issue.issued < access->target.bytes && issue.status == WEFT_OK)
             opal_buffer_walk(&access->target, issue.issued, 1, issue_split_element, &issue);
     else
-        opal_buffer_walk(&access->target, 0, access->target.bytes, issue_run, &issue);
-    rdma_send_later(issue.peer);
+        opal_buffer_walk(&access->target, done, access->target.bytes - done, issue_run, &issue);
+    /* A program that has waited for a request may make no further call for a long time. */
+    if (access->request)
+        rdma_send(peer);
+    else
+        rdma_send_later(peer);
     if (!issue.operation)
         return issue.status;
     /* A failure is this call's result, so the request must not complete as well. */
     if (issue.status != WEFT_OK)
         issue.operation->request = NULL;
     const bool has_request = issue.operation->request;
-    if (has_request)
-        rdma_send(issue.peer);
     release_operation(issue.operation);
     return has_request ? WEFT_IN_PROGRESS : issue.status;
+}
+
+weft_status rdma_access(struct osc_window *base, const struct osc_access *access)
+{
+    struct rdma_window *window = rdma_window_of(base);
+    struct rdma_peer *peer = rdma_peer(window, access->rank);
+    if (access->rank == base->team->rank)
+        return rdma_access_self(peer, access);
+    rdma_describe(peer);
+    weft_status status = window->locks_all && peer->lock != LOCK_HELD
+                             ? rdma_acquire(peer, OSC_LOCK_SHARED)
+                             : WEFT_OK;
+    if (status != WEFT_OK)
+        return status;
+    size_t done = 0;
+    status = peer->member ? rdma_access_neighbor(peer, access, &done)
+                          : rdma_atomic_by_adapter(peer, access);
+    return status == WEFT_ERR_UNSUPPORTED ? issue_access(peer, access, done) : status;
 }

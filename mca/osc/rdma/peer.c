@@ -26,6 +26,8 @@ struct rdma_peer *rdma_peer(struct rdma_window *window, int rank)
     if (!peer || !osc_rank_map_set(&window->peers, rank, peer))
         rdma_give_up(WEFT_ERR_NO_MEMORY);
     *peer = (struct rdma_peer){.window = window, .next = window->first_peer, .rank = rank};
+    peer->index = rdma_host_find(&window->host, window->base.team, rank);
+    peer->member = peer->index < 0 ? NULL : &window->host.members[peer->index];
     opal_list_init(&peer->fetches);
     opal_list_init(&peer->waiting);
     window->first_peer = peer;
@@ -49,6 +51,28 @@ static void frame_sent(struct pml_request *request)
     opal_pool_put(pool_of(frame->is_long), frame);
 }
 
+static bool awaits_answer(const struct rdma_peer *peer)
+{
+    return peer->unconfirmed.count > 0 || (peer->lock == LOCK_ASKED && peer->locks_by == BY_RECORD);
+}
+
+/* The engine wakes a peer's stand-in once for each question, so each frame asks anew. */
+static void ask_anew(struct rdma_peer *peer)
+{
+    pml_question_begin(peer->window->base.team, peer->rank);
+    if (peer->has_question)
+        pml_question_end(peer->window->base.team, peer->rank);
+    peer->has_question = true;
+}
+
+void rdma_note_answer(struct rdma_peer *peer)
+{
+    if (!peer->has_question || (awaits_answer(peer) && !peer->window->is_closing))
+        return;
+    peer->has_question = false;
+    pml_question_end(peer->window->base.team, peer->rank);
+}
+
 void rdma_send(struct rdma_peer *peer)
 {
     struct rdma_frame *frame = peer->frame;
@@ -63,6 +87,8 @@ void rdma_send(struct rdma_peer *peer)
     peer->backlog += pool_of(frame->is_long)->block_size;
     frame->request.callback = frame_sent;
     pml_isend(&frame->request, &route, &bytes, PML_STANDARD);
+    if (awaits_answer(peer))
+        ask_anew(peer);
 }
 
 static void send_deferred(struct pml_request *request)

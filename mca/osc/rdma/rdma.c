@@ -9,9 +9,10 @@
 #include <unistd.h>
 
 #include "mca/base/mca.h"
+#include "mca/osc/rdma/single_copy.h"
 #include "mca/team/team.h"
 
-static int gather_limit;
+struct rdma_settings rdma_settings;
 static size_t window_count;
 
 static void free_window(struct rdma_window *window)
@@ -21,13 +22,20 @@ static void free_window(struct rdma_window *window)
         window->first_peer = peer->next;
         if (peer->frame)
             opal_list_remove(&peer->frame->request.link);
+        rdma_note_answer(peer); /* one that a failed team never got */
+        opal_heap_unmap(&peer->view);
+        free(peer->attached.all);
         free(peer->frame);
         free(peer);
     }
     if (window->region)
         pml_withdraw(window->region);
+    if (window->words_region)
+        pml_withdraw(window->words_region);
+    rdma_host_close(&window->host);
     coll_team_release(window->base.team);
-    free(window->allocation);
+    if (window->allocation && opal_heap_free(window->allocation) == WEFT_ERR_NOT_FOUND)
+        free(window->allocation);
     free(window->base.parts);
     free(window->gathered);
     free(window->peers.slots);
@@ -37,10 +45,25 @@ static void free_window(struct rdma_window *window)
         opal_pool_drain(&rdma_pools.short_frames);
         opal_pool_drain(&rdma_pools.long_frames);
         opal_pool_drain(&rdma_pools.pieces);
+        rdma_single_copy_finish();
     }
 }
 
 /* Memory that cannot be exposed is served by message. */
+static void expose(struct rdma_window *window)
+{
+    const struct osc_part *own = &window->base.own;
+    struct record_description *description = &window->description;
+    struct rdma_words *words = &rdma_own_member(&window->host)->words;
+    if (rdma_settings.uses_adapter_atomics &&
+        pml_expose(window->worker, words, sizeof *words, true, &description->words_key,
+                   &window->words_region) == WEFT_OK)
+        description->words = (uintptr_t)words;
+    if (own->size && window->base.flavor != OSC_DYNAMIC)
+        description->has_key = pml_expose(window->worker, own->base, own->size, description->words,
+                                          &description->key, &window->region) == WEFT_OK;
+}
+
 static void describe_own_part(struct rdma_window *window)
 {
     const struct osc_part *own = &window->base.own;
@@ -48,17 +71,30 @@ static void describe_own_part(struct rdma_window *window)
     struct record_description *description = &window->description;
     *description = (struct record_description){
         .base = (uintptr_t)own->base, .size = own->size, .unit = own->unit};
-    if (own->size && window->base.flavor != OSC_DYNAMIC && team->size > 1 &&
-        !pml_team_shares_memory(team))
-        description->has_key = pml_expose(window->worker, own->base, own->size, &description->key,
-                                          &window->region) == WEFT_OK;
+    if (team->size > 1 && !pml_team_shares_memory(team))
+        expose(window);
+    rdma_host_publish(&window->host, &window->base, description->words && description->has_key);
 }
 
-/* Takes over `team`. */
-static struct rdma_window *allocate_window(const struct osc_window *draft, struct pml_team *team)
+/* Where neighbours can map it, if there are any. */
+static bool allocate_part(struct rdma_window *window)
 {
-    struct rdma_window *window = calloc(1, sizeof *window);
+    const size_t size = window->base.own.size, page = (size_t)sysconf(_SC_PAGESIZE);
+    if (window->host.team && size > 0)
+        window->allocation = opal_heap_allocate(size, page);
+    if (!window->allocation && posix_memalign(&window->allocation, page, opal_max(size, 1)) != 0)
+        return false;
+    window->base.own.base = window->allocation;
+    return true;
+}
+
+/* Takes over `team` and `host`. */
+static struct rdma_window *allocate_window(const struct osc_window *draft, struct pml_team *team,
+                                           struct rdma_host *host)
+{
+    struct rdma_window *window = host->members ? calloc(1, sizeof *window) : NULL;
     if (!window) {
+        rdma_host_close(host);
         coll_team_release(team);
         return NULL;
     }
@@ -67,14 +103,11 @@ static struct rdma_window *allocate_window(const struct osc_window *draft, struc
     window->base = *draft;
     window->base.team = team;
     window->worker = team->worker;
+    window->host = *host;
     opal_list_init(&window->lock_queue);
-    if (draft->flavor == OSC_ALLOCATE || draft->flavor == OSC_SHARED) {
-        if (posix_memalign(&window->allocation, (size_t)sysconf(_SC_PAGESIZE),
-                           opal_max(draft->own.size, 1))) {
-            free_window(window);
-            return NULL;
-        }
-        window->base.own.base = window->allocation;
+    if ((draft->flavor == OSC_ALLOCATE || draft->flavor == OSC_SHARED) && !allocate_part(window)) {
+        free_window(window);
+        return NULL;
     }
     describe_own_part(window);
     return window;
@@ -91,9 +124,10 @@ static weft_status take_survey(struct pml_team *team, const struct rdma_window *
                                struct survey *survey)
 {
     const struct record_description *own = window ? &window->description : NULL;
-    *survey =
-        own ? (struct survey){false, own->has_key, own->size, ~own->size, own->unit, ~own->unit}
-            : (struct survey){.lacks_memory = true};
+    *survey = own ? (struct survey){false,     own->has_key || own->words,
+                                    own->size, ~own->size,
+                                    own->unit, ~own->unit}
+                  : (struct survey){.lacks_memory = true};
     const weft_status status = coll_allreduce_in_place(
         team, survey, sizeof *survey / sizeof(uint64_t), OPAL_UINT64, OPAL_MAX);
     return status == WEFT_OK && survey->lacks_memory ? WEFT_ERR_NO_MEMORY : status;
@@ -121,7 +155,8 @@ static weft_status learn_parts(struct pml_team *team, struct rdma_window *window
 {
     const bool are_alike =
         survey->size == ~survey->size_complement && survey->unit == ~survey->unit_complement;
-    const bool gathers = (survey->has_key || !are_alike) && team->size <= gather_limit;
+    const bool gathers =
+        (survey->has_key || !are_alike) && team->size <= rdma_settings.gather_limit;
     if (are_alike)
         window->base.others = (struct osc_part){.size = survey->size, .unit = survey->unit};
     window->has_keys = survey->has_key;
@@ -140,7 +175,14 @@ static weft_status create(const struct osc_window *draft, const struct osc_part_
     weft_status status = team_dup(draft->team, &team);
     if (status != WEFT_OK)
         return status;
-    struct rdma_window *window = allocate_window(draft, team);
+    struct rdma_host host = {0};
+    status = rdma_host_open(&host, draft->team, team);
+    if (status != WEFT_OK && status != WEFT_ERR_NO_MEMORY) {
+        rdma_host_close(&host);
+        coll_team_release(team);
+        return status;
+    }
+    struct rdma_window *window = allocate_window(draft, team, &host);
     struct survey survey;
     status = take_survey(draft->team, window, &survey);
     if (!window)
@@ -156,10 +198,19 @@ static weft_status create(const struct osc_window *draft, const struct osc_part_
     return WEFT_OK;
 }
 
+/* Has the next flush cover what the program's own calls never wait for. */
+static void settle(struct rdma_window *window)
+{
+    rdma_await_departures(window, OSC_ALL_RANKS);
+    for (struct rdma_peer *peer = window->first_peer; peer; peer = peer->next)
+        peer->needs_flush |= peer->has_told_of_unlock;
+}
+
 /* After the fence every record has been served, but our last answers may not have left. */
 static weft_status destroy(struct osc_window *base)
 {
     struct rdma_window *window = rdma_window_of(base);
+    settle(window);
     const weft_status status = rdma_fence(base);
     window->is_closing = true;
     pml_cancel(window->worker, &window->receive);
@@ -184,9 +235,12 @@ static const struct osc_ops ops = {
 };
 
 static const struct mca_param params[] = {
-    {"osc_rdma_gather_limit", MCA_INT, 6, &gather_limit, "64",
+    {"osc_rdma_gather_limit", MCA_INT, 6, &rdma_settings.gather_limit, "64",
      .help = "Windows of up to this many ranks exchange every rank's size and key when they are "
              "made. In larger ones a rank asks a target for them with its first access."},
+    {"osc_rdma_adapter_atomics", MCA_BOOL, 5, &rdma_settings.uses_adapter_atomics, "true",
+     .help = "Have an RDMA adapter do locks, fetch-and-op and compare-and-swap where it can. "
+             "Messages take fewer round trips, but need a CPU at the target."},
     {0},
 };
 

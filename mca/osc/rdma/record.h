@@ -3,7 +3,7 @@
 #ifndef MCA_OSC_RDMA_RECORD_H
 #define MCA_OSC_RDMA_RECORD_H
 
-#include "mca/osc/osc.h"
+#include "mca/osc/shared.h"
 
 enum record_kind {
     RECORD_UPDATE,       /* applies `op` with the payload; a put is OPAL_REPLACE */
@@ -24,6 +24,7 @@ enum record_kind {
     RECORD_DESCRIBE,    /* answered by the next kind, and acknowledged */
     RECORD_DESCRIPTION, /* the payload is a struct record_description */
     RECORD_LONG_FRAMES, /* the sender's later frames may exceed SHORT_FRAME_BYTES */
+    RECORD_UNLOCKED,    /* the sender has given back a lock that it took itself, and others wait */
     RECORD_KINDS
 };
 
@@ -31,7 +32,8 @@ enum record_kind {
  * units and `offset` bytes into the target's part, so the origin need not know where that lies. */
 struct record {
     uint8_t kind, op, primitive, lock;
-    uint32_t count;
+    uint16_t count;
+    uint16_t is_atomic; /* not 0 unless the access is a put or a get */
     uint64_t length;
     int64_t displacement, offset, stride;
 };
@@ -42,7 +44,8 @@ _Static_assert(sizeof(struct record) == 40, "a record has no padding");
 struct record_description {
     uint64_t base, size, unit;
     uint64_t has_key;
-    struct pml_remote_key key;
+    uint64_t words; /* the address of its struct rdma_words; 0 if its adapter does no atomics */
+    struct pml_remote_key key, words_key;
 };
 
 /* Frames start out short, so that a window that is little used needs little memory. */
@@ -52,12 +55,26 @@ enum {
     PAYLOAD_MAX = FRAME_BYTES - sizeof(struct record)
 };
 
+_Static_assert(PAYLOAD_MAX <= UINT16_MAX, "a record can count the bytes of a payload");
+
 /* Where `offset` bytes beyond `displacement` units lies in a part. False if that overflows. */
 static inline bool record_distance(int64_t displacement, int64_t offset, size_t unit,
                                    ptrdiff_t *distance)
 {
     return !__builtin_mul_overflow(displacement, unit, distance) &&
            !__builtin_add_overflow(*distance, offset, distance);
+}
+
+/* The same as an address. False unless the part holds `length` bytes there. */
+static inline bool record_address(const struct record_description *part, int64_t displacement,
+                                  int64_t offset, size_t length, uint64_t *address)
+{
+    ptrdiff_t distance;
+    if (!record_distance(displacement, offset, part->unit, &distance) || distance < 0 ||
+        (size_t)distance + length > part->size)
+        return false;
+    *address = part->base + (size_t)distance;
+    return true;
 }
 
 /* Such an element has a hole in the middle. It travels in a record of its own. */

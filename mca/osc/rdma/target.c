@@ -1,10 +1,7 @@
-/* Serving frames. This runs in the engine's callbacks, and so never waits; the worker's lock makes
- * each record atomic. */
+/* Serving frames. This runs in the engine's callbacks, and so never waits for another host. */
 #include "mca/osc/rdma/rdma.h"
 
 #include <string.h>
-
-#include "opal/clock.h"
 
 static void answer(struct rdma_peer *peer, enum record_kind kind)
 {
@@ -29,22 +26,24 @@ static bool admit(struct rdma_peer *peer, const struct record *record, size_t to
     return is_held;
 }
 
-static void apply_to_element(const struct record *record, ptrdiff_t address, const char *payload,
-                             char *values)
+static void accumulate_element(const struct osc_guards *guards, const struct record *record,
+                               ptrdiff_t address, const char *payload, char *values)
 {
     static const enum osc_action actions[] = {[RECORD_UPDATE] = OSC_ACCUMULATE,
                                               [RECORD_FETCH] = OSC_FETCH,
                                               [RECORD_COMPARE_SWAP] = OSC_COMPARE_SWAP};
     const struct opal_datatype *element = opal_datatype_of(record->primitive);
-    osc_apply(&(struct osc_access){
-        .action = actions[record->kind],
-        .target =
-            opal_buffer_of(opal_displace(NULL, address), record->length / element->size, element),
-        .operand = opal_buffer_of_bytes(payload, record->length),
-        .result = opal_buffer_of_bytes(values, record->length),
-        .op = record->op,
-        .primitive = record->primitive,
-        .expected = record->kind == RECORD_COMPARE_SWAP ? payload + record->length : NULL});
+    osc_accumulate(
+        guards, guards->own,
+        &(struct osc_access){
+            .action = actions[record->kind],
+            .target = opal_buffer_of(opal_displace(NULL, address), record->length / element->size,
+                                     element),
+            .operand = opal_buffer_of_bytes(payload, record->length),
+            .result = opal_buffer_of_bytes(values, record->length),
+            .op = record->op,
+            .primitive = record->primitive,
+            .expected = record->kind == RECORD_COMPARE_SWAP ? payload + record->length : NULL});
 }
 
 static void apply_to_run(const struct record *record, struct opal_run run, const char *payload,
@@ -73,10 +72,18 @@ static void serve_access(struct rdma_peer *peer, const struct record *record, co
                        : rdma_write(peer, &(struct record){.kind = RECORD_VALUES, .length = bytes});
     if (bytes == 0)
         return;
-    if (is_split || record->kind == RECORD_COMPARE_SWAP)
-        apply_to_element(record, run.offset, payload, values);
-    else
-        apply_to_run(record, run, payload, values);
+    const struct osc_guards *guards = &peer->window->host.guards;
+    const bool needs_guard = record->is_atomic && guards->count > 1;
+    if (is_split || record->kind == RECORD_COMPARE_SWAP ||
+        (needs_guard && record->count == 1 && bytes <= sizeof(uint64_t))) {
+        accumulate_element(guards, record, run.offset, payload, values);
+        return;
+    }
+    if (needs_guard)
+        osc_guard_lock(guards, guards->own);
+    apply_to_run(record, run, payload, values);
+    if (needs_guard)
+        osc_guard_unlock(guards, guards->own);
 }
 
 struct bulk {
@@ -121,67 +128,49 @@ static void serve_bulk(struct rdma_peer *peer, const struct record *record)
         pml_isend(&bulk->request, &route, &memory, PML_STANDARD);
 }
 
-static void grant(struct rdma_peer *peer)
+static struct osc_rwlock *own_lock(const struct rdma_window *window)
 {
-    struct rdma_window *window = peer->window;
-    if (peer->wanted == OSC_LOCK_EXCLUSIVE) {
-        window->has_writer = true;
-        window->writer_since = 0;
-    } else {
-        window->readers++;
-    }
-    peer->granted = peer->wanted;
-    peer->wanted = OSC_UNLOCKED;
-    opal_list_remove(&peer->waiting);
-    answer(peer, RECORD_GRANT);
-    rdma_send(peer);
+    return &rdma_own_member(&window->host)->words.lock;
 }
 
-static bool may_readers_pass(struct rdma_window *window)
+/* Nothing here notices when the time has come for readers to pass a writer: they send reminders. */
+void rdma_grant_locks(struct rdma_window *window)
 {
-    const uint64_t now = opal_now_ns();
-    if (!window->writer_since)
-        window->writer_since = now;
-    return osc_reader_may_pass(now - window->writer_since);
-}
-
-/* In the queue's order, but readers may pass writers that wait for other readers. Nothing here
- * notices when that time has come: the readers send reminders. */
-static void grant_locks(struct rdma_window *window)
-{
-    bool is_passing = false;
     opal_list_for_each (link, &window->lock_queue) {
         struct rdma_peer *peer = opal_container_of(link, struct rdma_peer, waiting);
-        if (window->has_writer)
-            return;
-        if (peer->wanted == OSC_LOCK_SHARED || window->readers == 0)
-            grant(peer);
-        else if (is_passing || may_readers_pass(window))
-            is_passing = true;
-        else
+        if (!osc_lock_try(&peer->proxy))
+            continue;
+        opal_list_remove(&peer->waiting);
+        atomic_fetch_sub_explicit(&own_lock(window)->proxies, 1, memory_order_relaxed);
+        answer(peer, RECORD_GRANT);
+        rdma_send(peer);
+        if (peer->proxy.kind == OSC_LOCK_EXCLUSIVE)
             return;
     }
 }
 
 static bool serve_lock(struct rdma_peer *peer, const struct record *record)
 {
-    if (peer->wanted || peer->granted)
+    struct rdma_window *window = peer->window;
+    if (peer->proxy.kind != OSC_UNLOCKED)
         return false;
-    peer->wanted = record->lock;
-    opal_list_append(&peer->window->lock_queue, &peer->waiting);
-    grant_locks(peer->window);
+    atomic_fetch_add_explicit(&own_lock(window)->proxies, 1, memory_order_relaxed);
+    opal_full_fence();
+    peer->proxy = osc_lock_ask(own_lock(window), record->lock);
+    opal_list_append(&window->lock_queue, &peer->waiting);
+    rdma_grant_locks(window);
     return true;
 }
 
 static bool serve_unlock(struct rdma_peer *peer, const struct record *record)
 {
-    if (peer->granted != record->lock)
+    if (peer->proxy.kind != record->lock || peer->proxy.stage != OSC_GRANTED)
         return false;
-    peer->window->has_writer = false;
-    peer->window->readers -= peer->granted == OSC_LOCK_SHARED;
-    peer->granted = OSC_UNLOCKED;
+    osc_unlock(peer->proxy.lock, peer->proxy.kind);
+    peer->proxy.kind = OSC_UNLOCKED;
     answer(peer, RECORD_ACK);
-    grant_locks(peer->window);
+    rdma_notify_neighbors(peer->window);
+    rdma_grant_locks(peer->window);
     return true;
 }
 
@@ -208,10 +197,13 @@ static bool serve(struct rdma_peer *peer, const struct record *record, const cha
         return serve_lock(peer, record);
     case RECORD_REMINDER:
         answer(peer, RECORD_ACK);
-        grant_locks(peer->window);
+        rdma_grant_locks(peer->window);
+        return true;
+    case RECORD_UNLOCKED:
+        rdma_grant_locks(peer->window);
         return true;
     case RECORD_GRANT:
-        if (peer->lock != LOCK_ASKED)
+        if (peer->lock != LOCK_ASKED || peer->locks_by != BY_RECORD)
             return false;
         peer->lock = LOCK_HELD;
         return true;
@@ -240,31 +232,84 @@ static bool serve(struct rdma_peer *peer, const struct record *record, const cha
     }
 }
 
+/* False while an adapter is inside. The gate is then ours until the frame's end. */
+static bool pass_gate(struct rdma_window *window)
+{
+    struct rdma_member *own = rdma_own_member(&window->host);
+    if (!own->has_gate || window->gate == GATE_PASSED)
+        return true;
+    if (window->gate == GATE_OUTSIDE)
+        rdma_gate_enter(own);
+    window->gate = rdma_gate_is_clear(own) ? GATE_PASSED : GATE_WAITING;
+    return window->gate == GATE_PASSED;
+}
+
+/* Serves what is left of the frame in the inbox. False if the gate holds that up. */
+static bool serve_records(struct rdma_window *window)
+{
+    const struct pml_request *frame = &window->receive;
+    struct rdma_peer *peer = rdma_peer(window, pml_source_of(frame->word));
+    for (size_t size; window->served < frame->received; window->served += size) {
+        const char *bytes = rdma_inbox(window) + window->served;
+        struct record record;
+        size = record_parse(bytes, frame->received - window->served, &record);
+        if (size > 0 && record.is_atomic && !pass_gate(window))
+            return false;
+        if (size == 0 || !serve(peer, &record, bytes + sizeof record))
+            rdma_give_up(WEFT_ERR_PROTOCOL);
+    }
+    rdma_send(peer);
+    rdma_note_answer(peer);
+    return true;
+}
+
+static void end_frame(struct rdma_window *window)
+{
+    if (window->gate != GATE_OUTSIDE)
+        rdma_gate_leave(rdma_own_member(&window->host));
+    window->gate = GATE_OUTSIDE;
+    window->served = 0;
+    window->requests--;
+    if (rdma_has_failed(window))
+        for (struct rdma_peer *peer = window->first_peer; peer; peer = peer->next)
+            rdma_abandon_fetches(peer);
+    else if (!window->is_closing)
+        rdma_serve_frames(window);
+}
+
+static unsigned watch_gate(struct pml_source *source)
+{
+    struct rdma_window *window = opal_container_of(source, struct rdma_window, gate_watch);
+    if (!rdma_has_failed(window) && !serve_records(window))
+        return 0;
+    pml_source_stop(window->worker, source);
+    end_frame(window);
+    return 1;
+}
+
+/* Nothing tells of an adapter's leaving, which takes only a few round trips. */
+static bool stay_awake(struct pml_source *source)
+{
+    (void)source;
+    return false;
+}
+
 static void frame_arrived(struct pml_request *request)
 {
     struct rdma_window *window = opal_container_of(request, struct rdma_window, receive);
     const int source = pml_source_of(request->word);
-    window->requests--;
-    if (rdma_has_failed(window)) {
-        for (struct rdma_peer *peer = window->first_peer; peer; peer = peer->next)
-            rdma_abandon_fetches(peer);
+    if (rdma_has_failed(window) || request->status == WEFT_ERR_CANCELED) {
+        end_frame(window);
         return;
     }
-    if (request->status == WEFT_ERR_CANCELED)
-        return;
     if (request->status != WEFT_OK || source < 0 || source >= window->base.team->size)
         rdma_give_up(request->status != WEFT_OK ? request->status : WEFT_ERR_PROTOCOL);
-    struct rdma_peer *peer = rdma_peer(window, source);
-    const char *inbox = rdma_inbox(window);
-    for (size_t at = 0, size; at < request->received; at += size) {
-        struct record record;
-        size = record_parse(inbox + at, request->received - at, &record);
-        if (size == 0 || !serve(peer, &record, inbox + at + sizeof record))
-            rdma_give_up(WEFT_ERR_PROTOCOL);
+    if (serve_records(window)) {
+        end_frame(window);
+        return;
     }
-    rdma_send(peer);
-    if (!window->is_closing)
-        rdma_serve_frames(window);
+    window->gate_watch = (struct pml_source){.progress = watch_gate, .arm = stay_awake};
+    pml_source_start(window->worker, &window->gate_watch);
 }
 
 void rdma_serve_frames(struct rdma_window *window)

@@ -47,3 +47,21 @@ weft_status rdma_await(struct rdma_peer *peer, const struct tally *tally)
     return tally->count ? wait_on(peer, has_been_zero, &(struct watch){tally, tally->zeros})
                         : WEFT_OK;
 }
+
+weft_status rdma_await_transfers(struct rdma_peer *peer)
+{
+    if (!peer->has_unordered)
+        return WEFT_OK;
+    peer->has_unordered = false;
+    rdma_send(peer);
+    return rdma_await(peer, &peer->unconfirmed);
+}
+
+weft_status rdma_await_departures(struct rdma_window *window, int rank)
+{
+    weft_status status = WEFT_OK;
+    for (struct rdma_peer *peer = rdma_first_peer(window, rank); peer && status == WEFT_OK;
+         peer = rdma_next_peer(peer, rank))
+        status = rdma_await(peer, &peer->departures);
+    return status;
+}

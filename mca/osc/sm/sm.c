@@ -1,28 +1,14 @@
 /* Making and freeing windows, and accumulating. */
 #include "mca/osc/sm/sm.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "mca/base/mca.h"
 
-enum { SPINS_BEFORE_YIELD = 200 };
-
-/* One lock for each target makes accumulates of every type and length atomic against each other.
- * Its holder never waits, so there is no need to progress. */
 static weft_status access_target(struct osc_window *base, const struct osc_access *access)
 {
-    atomic_bool *is_held = &sm_window_of(base)->members[access->rank].is_accumulating;
-    while (atomic_exchange_explicit(is_held, true, memory_order_acquire))
-        for (unsigned spins = 0; atomic_load_explicit(is_held, memory_order_relaxed); spins++) {
-            if (spins < SPINS_BEFORE_YIELD)
-                opal_cpu_relax();
-            else
-                sched_yield();
-        }
-    osc_apply(access);
-    atomic_store_explicit(is_held, false, memory_order_release);
+    osc_accumulate(&sm_window_of(base)->guards, access->rank, access);
     return WEFT_OK;
 }
 
@@ -44,7 +30,8 @@ static weft_status flush(struct osc_window *base, int rank, bool is_local)
 static size_t lay_out(struct sm_window *window, const struct osc_part_spec *specs, char *segment)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE), members = (size_t)window->base.team->size;
-    const size_t posts = sizeof(struct sm_header) + members * sizeof(struct sm_member);
+    const size_t posts =
+        sizeof(struct sm_header) + members * (sizeof(struct sm_member) + sizeof(struct osc_guard));
     size_t end =
         opal_align_up(posts + members * sm_row_words((int)members) * sizeof(uint64_t), page);
     bool has_gaps = true;
@@ -62,6 +49,8 @@ static size_t lay_out(struct sm_window *window, const struct osc_part_spec *spec
     if (segment) {
         window->header = (void *)segment;
         window->members = (void *)(window->header + 1);
+        window->guards = (struct osc_guards){(void *)(window->members + members), (int)members,
+                                             window->base.team->rank};
         window->posts = (void *)(segment + posts);
         window->base.parts = window->parts;
         window->base.own = window->parts[window->base.team->rank];

@@ -1,10 +1,10 @@
 /* Windows that lie wholly in one shared segment. No call needs the target's help. The segment holds
- * the header, each member's state, each member's row of posts, and then the members' parts. Needs
+ * the header, each member's state, its guard, its row of posts, and then the members' parts. Needs
  * the worker's lock. */
 #ifndef MCA_OSC_SM_SM_H
 #define MCA_OSC_SM_SM_H
 
-#include "mca/osc/osc.h"
+#include "mca/osc/shared.h"
 #include "opal/shm/bell.h"
 
 struct sm_header {
@@ -12,16 +12,8 @@ struct sm_header {
     _Alignas(OPAL_FALSE_SHARING) _Atomic uint32_t sleepers;
 };
 
-/* See lock.c. */
-struct sm_lock {
-    _Atomic uint64_t state;
-    _Atomic uint64_t tickets, served; /* of writers */
-    _Atomic uint64_t writer_since; /* when the writer whose turn it is began to wait for readers */
-};
-
 struct sm_member {
-    _Alignas(OPAL_FALSE_SHARING) struct sm_lock lock;
-    _Alignas(OPAL_FALSE_SHARING) atomic_bool is_accumulating;
+    _Alignas(OPAL_FALSE_SHARING) struct osc_rwlock lock;
     _Alignas(OPAL_FALSE_SHARING) _Atomic uint64_t completions;
 };
 
@@ -30,6 +22,7 @@ struct sm_window {
     struct opal_segment segment;
     struct sm_header *header;
     struct sm_member *members;
+    struct osc_guards guards;
     _Atomic uint64_t *posts; /* in the origin's row, the bit of each target that has posted */
     uint64_t arrivals, collected;
     struct osc_part parts[];
@@ -55,12 +48,6 @@ static inline void sm_notify(struct sm_window *window)
 }
 
 /* sync.c */
-
-/* `rank` is whom the report of a stuck job names, or PML_ANY_SOURCE. */
-weft_status sm_wait_on(struct sm_window *window, int rank, pml_condition *is_met, void *argument);
-
-/* Until the counter, which others advance with release order, is at least `least`. */
-weft_status sm_await(struct sm_window *window, _Atomic uint64_t *counter, uint64_t least);
 
 weft_status sm_fence(struct osc_window *base);
 weft_status sm_post(struct osc_window *base, const struct osc_group *origins);

@@ -13,17 +13,20 @@ static bool is_reached(void *argument)
     return atomic_load_explicit(threshold->counter, memory_order_acquire) >= threshold->least;
 }
 
-weft_status sm_wait_on(struct sm_window *window, int rank, pml_condition *is_met, void *argument)
+/* `rank` is whom the report of a stuck job names, or PML_ANY_SOURCE. */
+static weft_status wait_on(struct sm_window *window, int rank, pml_condition *is_met,
+                           void *argument)
 {
     const struct pml_route awaited = {window->base.team, PML_CHANNEL_WINDOW, rank, 0};
     return pml_wait_on(&awaited, is_met, argument, &window->header->sleepers);
 }
 
-weft_status sm_await(struct sm_window *window, _Atomic uint64_t *counter, uint64_t least)
+/* Until the counter, which others advance with release order, is at least `least`. */
+static weft_status await(struct sm_window *window, _Atomic uint64_t *counter, uint64_t least)
 {
     struct threshold threshold = {counter, least};
     return is_reached(&threshold) ? WEFT_OK
-                                  : sm_wait_on(window, PML_ANY_SOURCE, is_reached, &threshold);
+                                  : wait_on(window, PML_ANY_SOURCE, is_reached, &threshold);
 }
 
 static void advance(_Atomic uint64_t *counter)
@@ -40,7 +43,7 @@ weft_status sm_fence(struct osc_window *base)
     window->arrivals += (uint64_t)base->team->size;
     advance(&window->header->arrivals);
     if (!is_reached(&(struct threshold){&window->header->arrivals, window->arrivals}))
-        return sm_await(window, &window->header->arrivals, window->arrivals);
+        return await(window, &window->header->arrivals, window->arrivals);
     sm_notify(window);
     return WEFT_OK;
 }
@@ -79,7 +82,7 @@ weft_status sm_start(struct osc_window *base, const struct osc_group *targets)
     for (int i = 0; i < targets->size; i++) {
         struct post flag = post_of(window, base->team->rank, targets->ranks[i]);
         const weft_status status =
-            is_posted(&flag) ? WEFT_OK : sm_wait_on(window, targets->ranks[i], is_posted, &flag);
+            is_posted(&flag) ? WEFT_OK : wait_on(window, targets->ranks[i], is_posted, &flag);
         if (status != WEFT_OK)
             return status;
         atomic_fetch_and_explicit(flag.word, ~flag.bit, memory_order_relaxed);
@@ -106,5 +109,5 @@ weft_status sm_collect(struct osc_window *base, int origins, bool waits)
         return base->team->error != WEFT_OK ? base->team->error : WEFT_IN_PROGRESS;
     }
     window->collected = all.least;
-    return sm_await(window, all.counter, all.least);
+    return await(window, all.counter, all.least);
 }

@@ -1,0 +1,135 @@
+/* An origin's side of locking. It takes the lock itself where it can, with its CPU or by the
+ * target's adapter. Otherwise it sends a record, and the target waits for the lock in its place. */
+#include "mca/osc/rdma/rdma.h"
+
+#include "opal/clock.h"
+
+static bool is_granted(void *argument)
+{
+    const struct rdma_peer *peer = argument;
+    return peer->lock != LOCK_ASKED;
+}
+
+/* A target lets a reader pass a writer only while it handles a record, so the reader reminds it:
+ * several times in each of the turns that osc_reader_may_pass gives, but one reminder at a time. */
+static weft_status await_shared_lock(struct rdma_peer *peer)
+{
+    enum { REMINDERS_PER_TURN = 8 };
+    const struct pml_route awaited = rdma_route(peer, TAG_FRAME);
+    const uint64_t start = opal_now_ns();
+    for (uint64_t now = start;; now = opal_now_ns()) {
+        const uint64_t pause = opal_min(now - start, OSC_TURN_MAX_NS) / REMINDERS_PER_TURN;
+        const weft_status status =
+            pml_wait_on_until(&awaited, is_granted, peer, now + opal_max(pause, OSC_TURN_MIN_NS));
+        if (status != WEFT_ERR_TIMEOUT || rdma_has_failed(peer->window))
+            return rdma_unwind(peer->window, status);
+        if (peer->acks_due == 0 && peer->locks_by == BY_RECORD) {
+            rdma_ask(peer, &(struct record){.kind = RECORD_REMINDER});
+            rdma_send(peer);
+        }
+    }
+}
+
+/* WEFT_ERR_UNSUPPORTED if that takes a record. */
+static weft_status take_lock(struct rdma_peer *peer, enum osc_lock kind)
+{
+    const struct pml_route awaited = rdma_route(peer, TAG_FRAME);
+    peer->locks_by = peer->member ? BY_CPU : BY_ADAPTER;
+    if (peer->member)
+        return osc_lock_wait(&peer->member->words.lock, kind, &awaited, peer->window->host.sleepers,
+                             0);
+    rdma_describe(peer); /* if that takes a record, the answer comes with the grant */
+    return rdma_lock_by_adapter(peer, kind);
+}
+
+weft_status rdma_acquire(struct rdma_peer *peer, enum osc_lock kind)
+{
+    if (peer->lock == LOCK_NONE) {
+        peer->lock = LOCK_ASKED;
+        const weft_status status = take_lock(peer, kind);
+        if (status != WEFT_ERR_UNSUPPORTED) {
+            peer->lock = status == WEFT_OK ? LOCK_HELD : LOCK_NONE;
+            pml_wake_waiters(peer->window->worker);
+            return rdma_unwind(peer->window, status);
+        }
+        peer->locks_by = BY_RECORD;
+        rdma_write(peer, &(struct record){.kind = RECORD_LOCK, .lock = kind});
+        rdma_send(peer);
+    }
+    return kind == OSC_LOCK_SHARED ? await_shared_lock(peer) : rdma_wait_on(peer, is_granted);
+}
+
+/* A lock on all ranks costs nothing for those that are never accessed. The own part is open to
+ * loads and stores, and so is locked at once. */
+weft_status rdma_lock(struct osc_window *base, int rank, enum osc_lock kind)
+{
+    struct rdma_window *window = rdma_window_of(base);
+    window->locks_all = rank == OSC_ALL_RANKS;
+    return rdma_acquire(rdma_peer(window, window->locks_all ? base->team->rank : rank), kind);
+}
+
+void rdma_tell_of_unlock(struct rdma_peer *peer)
+{
+    if (peer->rank == peer->window->base.team->rank) {
+        rdma_grant_locks(peer->window);
+        return;
+    }
+    peer->has_told_of_unlock = true;
+    rdma_write(peer, &(struct record){.kind = RECORD_UNLOCKED});
+    rdma_send(peer);
+}
+
+/* The fence pairs with that in target.c's serve_lock: one of the two sees the other. */
+static void unlock_by_cpu(struct rdma_peer *peer, enum osc_lock kind)
+{
+    struct osc_rwlock *lock = &peer->member->words.lock;
+    osc_unlock(lock, kind);
+    rdma_notify_neighbors(peer->window);
+    if (peer->window->host.is_whole)
+        return;
+    opal_full_fence();
+    if (atomic_load_explicit(&lock->proxies, memory_order_relaxed))
+        rdma_tell_of_unlock(peer);
+}
+
+/* A record ends an epoch behind the accesses in frames. */
+static weft_status unlock_by_records(struct rdma_window *window, int rank, enum osc_lock kind)
+{
+    for (struct rdma_peer *peer = rdma_first_peer(window, rank); peer;
+         peer = rdma_next_peer(peer, rank)) {
+        if (peer->lock != LOCK_HELD || peer->locks_by != BY_RECORD)
+            continue;
+        const weft_status status = rdma_await_transfers(peer);
+        if (status != WEFT_OK)
+            return status;
+        peer->lock = LOCK_NONE;
+        peer->needs_flush = false;
+        rdma_ask(peer, &(struct record){.kind = RECORD_UNLOCK, .lock = kind});
+    }
+    return WEFT_OK;
+}
+
+/* The other ways to unlock have to wait for the flush. A refused access is no reason to keep the
+ * lock. */
+weft_status rdma_unlock(struct osc_window *base, int rank, enum osc_lock kind)
+{
+    struct rdma_window *window = rdma_window_of(base);
+    window->locks_all = false;
+    weft_status status = unlock_by_records(window, rank, kind);
+    if (status == WEFT_OK)
+        status = rdma_flush(base, rank, false);
+    if (rdma_has_failed(window))
+        return rdma_unwind(window, base->team->error);
+    for (struct rdma_peer *peer = rdma_first_peer(window, rank); peer;
+         peer = rdma_next_peer(peer, rank)) {
+        if (peer->lock != LOCK_HELD)
+            continue;
+        peer->lock = LOCK_NONE;
+        if (peer->locks_by == BY_CPU)
+            unlock_by_cpu(peer, kind);
+        else
+            rdma_unlock_by_adapter(peer, kind);
+    }
+    const weft_status departed = rdma_await_departures(window, rank);
+    return departed != WEFT_OK ? departed : status;
+}
