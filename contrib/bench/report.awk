@@ -86,6 +86,8 @@ function report_cell(cell,    part, label, own, best, lead, c, row) {
         start_suite(part[1])
     label = part[4] " " size_text(part[5])
     sub(/ $/, "", label)
+    if (part[2] == "tcp" && part[1] != "tcp")
+        label = label ", tcp"
     if (part[3] != 2 || part[2] == "launch")
         label = label ", " part[3] (part[2] == "hosts" ? " on hosts" : " ranks")
     own = median(cell, "weft")

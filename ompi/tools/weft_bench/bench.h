@@ -47,7 +47,7 @@ struct benchmark {
 
 /* Each table ends with an entry that has no name. */
 extern const struct benchmark pair_benchmarks[], collective_benchmarks[], job_benchmarks[],
-    progress_benchmarks[], file_benchmarks[];
+    progress_benchmarks[], window_benchmarks[], file_benchmarks[];
 
 extern double init_seconds;
 
@@ -67,6 +67,7 @@ _Noreturn void trial_fail(const struct trial *trial, const char *what, size_t in
 _Noreturn void end_job(void);
 void *allocate(size_t bytes);
 double now(void);
+void compute(double seconds); /* keeps the CPU busy, outside MPI */
 
 /* Test data, which depends on the round, on who made it and on the block that it is for. */
 unsigned pattern_seed(const struct trial *trial, int source, int block);

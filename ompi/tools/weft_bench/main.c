@@ -23,9 +23,13 @@ static const char usage[] =
     "  --directory DIR where the io benchmarks put their file (default: the current one)\n"
     "  --csv           print comma-separated values\n";
 
-static const struct benchmark *const tables[] = {pair_benchmarks, collective_benchmarks,
-                                                 job_benchmarks,  progress_benchmarks,
-                                                 file_benchmarks, NULL};
+static const struct benchmark *const tables[] = {pair_benchmarks,
+                                                 collective_benchmarks,
+                                                 job_benchmarks,
+                                                 progress_benchmarks,
+                                                 window_benchmarks,
+                                                 file_benchmarks,
+                                                 NULL};
 static const char *const unit_names[] = {[MICROSECONDS] = "us",
                                          [MILLISECONDS] = "ms",
                                          [MEGABYTES_PER_SECOND] = "MB/s",

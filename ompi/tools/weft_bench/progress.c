@@ -10,12 +10,6 @@ enum { SAMPLES = 15, BLOCK = 64 };
 
 static const double computation = 3e-3, head_start = 20e-3, absence = 20e-3;
 
-static void compute(double seconds)
-{
-    for (const double end = now() + seconds; now() < end;)
-        continue;
-}
-
 static void sleep_for(double seconds)
 {
     nanosleep(&(struct timespec){.tv_nsec = (long)(seconds * 1e9)}, NULL);

@@ -16,6 +16,12 @@ double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
+void compute(double seconds)
+{
+    for (const double end = now() + seconds; now() < end;)
+        continue;
+}
+
 void end_job(void)
 {
     MPI_Abort(MPI_COMM_WORLD, 1);
