@@ -5,7 +5,7 @@ libweft_core_la_SOURCES += mca/io/base/access.c mca/io/base/aggregator.c mca/io/
     mca/io/base/thread.c mca/io/base/view.c
 
 component_LTLIBRARIES += mca_io_posix.la
-mca_io_posix_la_SOURCES = mca/io/posix/component.c mca/io/posix/pieces.h mca/io/posix/posix.h \
-    mca/io/posix/read.c mca/io/posix/write.c
+mca_io_posix_la_SOURCES = mca/io/posix/component.c mca/io/posix/guard.c mca/io/posix/pieces.h \
+    mca/io/posix/posix.h mca/io/posix/read.c mca/io/posix/write.c
 mca_io_posix_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_io_posix_la_LIBADD = libweft.la

@@ -172,7 +172,7 @@ struct io_ops {
      * changes no other byte, whatever other processes or hosts write meanwhile. */
     int (*read)(struct io_storage *storage, const struct io_pieces *pieces, size_t *moved);
     int (*write)(struct io_storage *storage, const struct io_pieces *pieces, size_t *moved);
-    /* Advice: all of these bytes are about to be written. */
+    /* Advice: these bytes, or most of their blocks, are about to be written. */
     void (*expect)(struct io_storage *storage, int64_t start, int64_t end);
 
     int (*size)(struct io_storage *storage, int64_t *size);

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -62,14 +63,13 @@ EXPORTED ssize_t preadv(int descriptor, const struct iovec *parts, int count, of
     return transfer(SYS_preadv, descriptor, parts, count, at);
 }
 
-/* A mapping of a damaged file faults. */
-EXPORTED ssize_t process_vm_readv(pid_t pid, const struct iovec *to, unsigned long to_count,
-                                  const struct iovec *from, unsigned long from_count,
-                                  unsigned long flags)
+/* A store into a mapping would not meet the damage. */
+EXPORTED void *mmap(void *address, size_t length, int rights, int flags, int descriptor, off_t at)
 {
-    if (fault == BROKEN && pid == getpid())
-        return errno = EFAULT, -1;
-    return syscall(SYS_process_vm_readv, pid, to, to_count, from, from_count, flags);
+    struct stat about;
+    if (fault == BROKEN && fstat(descriptor, &about) == 0 && about.st_nlink > 0)
+        return errno = ENODEV, MAP_FAILED;
+    return mmap64(address, length, rights, flags, descriptor, at);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 

@@ -6,16 +6,17 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/vfs.h>
 
 #define REPLACES __attribute__((visibility("default")))
 
-static atomic_int writes, reads, refusals;
-static atomic_bool refuses_copies, refuses_threads, refuses_room, refuses_locks, cuts_file;
+static atomic_int writes, reads, syncs, refusals;
+static atomic_bool refuses_mappings, refuses_threads, refuses_room, refuses_locks, cuts_file;
 static bool is_lustre;
 
 static int refuse(int error)
@@ -37,15 +38,21 @@ REPLACES ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset)
     return syscall(SYS_pread64, fd, buf, nbytes, offset);
 }
 
-REPLACES ssize_t process_vm_readv(pid_t pid, const struct iovec *lvec, unsigned long liovcnt,
-                                  const struct iovec *rvec, unsigned long riovcnt,
-                                  unsigned long flags)
+REPLACES void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
-    if (pid == getpid() && refuses_copies)
-        return refuse(EPERM);
-    if (pid == getpid() && atomic_exchange(&cuts_file, false))
-        CHECK(truncate("cut", 0) == 0);
-    return syscall(SYS_process_vm_readv, pid, lvec, liovcnt, rvec, riovcnt, flags);
+    struct stat about;
+    const bool has_name = fstat(fd, &about) == 0 && about.st_nlink > 0;
+    if (has_name && refuses_mappings)
+        return refuse(ENODEV), MAP_FAILED;
+    if (has_name && atomic_exchange(&cuts_file, false))
+        CHECK(ftruncate(fd, 0) == 0);
+    return mmap64(addr, len, prot, flags, fd, offset);
+}
+
+REPLACES int fdatasync(int fildes)
+{
+    syncs++;
+    return (int)syscall(SYS_fdatasync, fildes);
 }
 
 REPLACES int fallocate(int fd, int mode, off_t offset, off_t len)
@@ -127,6 +134,14 @@ static int read_dealt(MPI_File file, read_function *function, int piece, int byt
     return sum_over(WORLD, reads);
 }
 
+static int write_and_wait(MPI_File file, MPI_Offset offset, const void *data, int count,
+                          MPI_Datatype type, MPI_Status *status)
+{
+    MPI_Request request;
+    OK(MPI_File_iwrite_at_all(file, offset, data, count, type, &request));
+    return MPI_Wait(&request, status);
+}
+
 static int count_threads(void)
 {
     int count = 0;
@@ -175,22 +190,52 @@ static void few_calls(void)
     OK(MPI_File_close(&file));
 }
 
-/* These three need a file system whose pages Weft maps. */
+static int count_syncs(MPI_File file)
+{
+    syncs = 0;
+    synchronize(file);
+    return sum_over(WORLD, syncs);
+}
+
+static void syncs_changes(void)
+{
+    MPI_File file = scratch_file("synced");
+    CHECK(count_syncs(file) == 1);
+    CHECK(count_syncs(file) == 0);
+    write_dealt(file, MPI_File_write_at, 8, KIB, 0);
+    CHECK(count_syncs(file) == ranks);
+    write_dealt(file, MPI_File_write_at_all, 8, KIB, 0);
+    CHECK(count_syncs(file) == 1);
+    OK(MPI_File_set_size(file, 1));
+    CHECK(count_syncs(file) == 1);
+    OK(MPI_File_preallocate(file, KIB));
+    CHECK(count_syncs(file) == 1);
+    OK(MPI_File_close(&file));
+}
+
+/* These four need a file system whose pages Weft maps. */
 
 static void maps_short_pieces(void)
 {
     MPI_File file = scratch_file("mapped");
     CHECK(write_dealt(file, MPI_File_write_at, 8, MIB, 0) == ranks);
     check_file(file, "mapped", (size_t)ranks * MIB, 0);
-    refuses_copies = true;
+    refuses_mappings = true;
     refusals = 0;
     for (int round = 1; round <= 2; round++) {
         CHECK(write_dealt(file, MPI_File_write_at, KIB, MIB, round) >= KIB * ranks);
         check_file(file, "mapped", (size_t)ranks * MIB, round);
     }
-    CHECK(refusals == 1);
-    refuses_copies = false;
+    CHECK(refusals == 2);
+    refuses_mappings = false;
     OK(MPI_File_close(&file));
+}
+
+static volatile sig_atomic_t bus_signals;
+
+static void count_signal(int number)
+{
+    bus_signals += number == SIGBUS;
 }
 
 static void cut_while_mapped(void)
@@ -199,13 +244,46 @@ static void cut_while_mapped(void)
         return;
     MPI_File file =
         open_file(MPI_COMM_SELF, "cut", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE);
-    unsigned char *data = pieces_from(0, 8, 16, 4 * (size_t)KIB, 0), back[4 * KIB];
     view_pieces(file, 0, 8, 16);
-    cuts_file = true;
-    OK(MPI_File_write_at(file, 0, data, sizeof back, MPI_BYTE, IGNORE));
-    OK(MPI_File_read_at(file, 0, back, sizeof back, MPI_BYTE, IGNORE));
-    CHECK(!cuts_file && !memcmp(data, back, sizeof back));
-    free(data);
+    signal(SIGBUS, count_signal);
+    /* The thread for files has its signals blocked. */
+    for (int round = 0; round < 4; round++) {
+        unsigned char *data = pieces_from(0, 8, 16, 4 * (size_t)KIB, round), back[4 * KIB];
+        cuts_file = true;
+        OK((round % 2 ? write_and_wait : MPI_File_write_at)(file, 0, data, sizeof back, MPI_BYTE,
+                                                            IGNORE));
+        OK(MPI_File_read_at(file, 0, back, sizeof back, MPI_BYTE, IGNORE));
+        CHECK(!cuts_file && !memcmp(data, back, sizeof back));
+        free(data);
+    }
+    CHECK(signal(SIGBUS, SIG_DFL) == count_signal && bus_signals == 0);
+    OK(MPI_File_close(&file));
+}
+
+static void *locked_page;
+
+static void signal_and_unlock(int number)
+{
+    (void)number;
+    raise(SIGBUS);
+    mprotect(locked_page, KIB,
+             PROT_READ); /* NOLINT(bugprone-signal-handler,cert-sig30-c): a system call */
+}
+
+/* The write stumbles over its own data, which lets the program get a signal in the middle of it. */
+static void signal_while_mapped(void)
+{
+    MPI_File file = scratch_file("signalled");
+    const size_t page = (size_t)getpagesize();
+    locked_page = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mprotect(locked_page, page, PROT_NONE) == 0);
+    view_pieces(file, 0, 8, 16);
+    signal(SIGBUS, count_signal);
+    signal(SIGSEGV, signal_and_unlock);
+    OK(MPI_File_write_at(file, 0, locked_page, 2 * (int)page, MPI_BYTE, IGNORE));
+    signal(SIGSEGV, SIG_DFL);
+    CHECK(signal(SIGBUS, SIG_DFL) == count_signal && bus_signals == 1);
+    munmap(locked_page, 2 * page);
     OK(MPI_File_close(&file));
 }
 
@@ -232,14 +310,6 @@ static void on_a_network(void)
     CHECK(read_dealt(file, MPI_File_read_at, 4 * KIB, 256 * KIB, 1) == ranks);
     OK(MPI_File_close(&file));
     is_lustre = false;
-}
-
-static int write_and_wait(MPI_File file, MPI_Offset offset, const void *data, int count,
-                          MPI_Datatype type, MPI_Status *status)
-{
-    MPI_Request request;
-    OK(MPI_File_iwrite_at_all(file, offset, data, count, type, &request));
-    return MPI_Wait(&request, status);
 }
 
 static void without_a_thread(void)
@@ -390,6 +460,8 @@ int main(int argc, char **argv)
                                              {"few_calls", few_calls},
                                              {"maps_short_pieces", maps_short_pieces},
                                              {"cut_while_mapped", cut_while_mapped},
+                                             {"signal_while_mapped", signal_while_mapped},
+                                             {"syncs_changes", syncs_changes},
                                              {"full_while_mapped", full_while_mapped},
                                              {"on_a_network", on_a_network},
                                              {"without_a_thread", without_a_thread},

@@ -87,6 +87,7 @@ static int learn_rules(struct posix_file *file, int flags)
                                         .identity = about.stx_ino ^ birth << 32,
                                         .block_size = about.stx_blksize,
                                         .is_local = is_local};
+    atomic_init(&file->is_unsynced, flags & O_CREAT);
     file->can_map = is_local && (opened & O_ACCMODE) == O_RDWR;
     /* An NFS client widens a write to the whole of a cached page, over what other hosts have
      * written there. Past the cache it needs no lock, no mount option and no alignment. */
@@ -147,7 +148,9 @@ static int get_size(struct io_storage *storage, int64_t *size)
 
 static int resize(struct io_storage *storage, int64_t size)
 {
-    return ERROR_OF(ftruncate(posix_of(storage)->fd, size));
+    const int error = ERROR_OF(ftruncate(posix_of(storage)->fd, size));
+    posix_note_change(posix_of(storage));
+    return error;
 }
 
 /* Where the file system cannot reserve, zeros are appended. posix_fallocate would also write into
@@ -156,6 +159,7 @@ static int reserve(struct io_storage *storage, int64_t size)
 {
     enum { ZEROS = 1 << 20 };
     int error = size > 0 ? ERROR_OF(fallocate(posix_of(storage)->fd, 0, 0, size)) : 0;
+    posix_note_change(posix_of(storage));
     if (error != EOPNOTSUPP)
         return error;
     int64_t end;
@@ -168,9 +172,7 @@ static int reserve(struct io_storage *storage, int64_t size)
     return error;
 }
 
-/* ext4 otherwise books the room of each new block as it is written, which takes a third of the
- * time.
- */
+/* ext4 otherwise books each new block as it is written, which takes a third of the time. */
 static void expect(struct io_storage *storage, int64_t start, int64_t end)
 {
     enum { LENGTH_MIN = 1 << 20 };
@@ -179,10 +181,15 @@ static void expect(struct io_storage *storage, int64_t start, int64_t end)
         fallocate(file->fd, FALLOC_FL_KEEP_SIZE, start, end - start);
 }
 
+/* Even with nothing to write, fdatasync waits for the disk, and programs sync twice in a row. */
 static int sync_file(struct io_storage *storage)
 {
-    const struct posix_file *file = posix_of(storage);
-    const int error = ERROR_OF(fdatasync(file->fd));
+    struct posix_file *file = posix_of(storage);
+    const bool has_changed =
+        atomic_exchange_explicit(&file->is_unsynced, false, memory_order_acquire);
+    const int error = has_changed ? ERROR_OF(fdatasync(file->fd)) : 0;
+    if (error)
+        posix_note_change(file);
     if (!error && file->system == NFS_SUPER_MAGIC)
         return get_size(storage, &(int64_t){0});
     return error == EINVAL ? 0 : error; /* a device, such as /dev/null */

@@ -36,7 +36,6 @@ struct posix_group {
     int64_t start;
     size_t length;
     size_t pieces, bytes;
-    size_t highest; /* which of those bytes is the part's last */
 };
 
 struct posix_limits {
@@ -60,10 +59,7 @@ static inline struct posix_group posix_find_group(struct posix_cursor cursor,
         const size_t end = at + (count - 1) * stride + run.length;
         group.pieces += count;
         group.bytes += count * run.length;
-        if (end >= group.length) {
-            group.length = end;
-            group.highest = group.bytes - 1;
-        }
+        group.length = opal_max(group.length, end);
         posix_skip(&cursor, count);
     }
     return group;
