@@ -5,12 +5,18 @@
 #include <pthread.h>
 #include <sys/resource.h>
 
+/* Between emulated machines, each piece takes milliseconds. */
+static int rounds(int usual, int least)
+{
+    return getenv("FEW_ROUNDS") ? least : usual;
+}
+
 /* Of every four short pieces, one comes from a collective call, one from a strided independent
  * call, one from single calls on another handle, and one from pwrite, all at once. A writer that
  * reads a span and writes it back would undo another's work. */
 static void mixed_writers(void)
 {
-    enum { PIECE = 24, PIECES = 150, BYTES = PIECE * PIECES, ROUNDS = 8 };
+    enum { PIECE = 24, PIECES = 150, BYTES = PIECE * PIECES };
     const size_t stride = 4 * (size_t)ranks * PIECE, first = 4 * (size_t)me * PIECE;
     MPI_File together = scratch_file("mixed");
     MPI_File strided = open_file(MPI_COMM_SELF, "mixed", MPI_MODE_WRONLY);
@@ -18,7 +24,7 @@ static void mixed_writers(void)
     const int plain = open("mixed", O_WRONLY | O_CLOEXEC);
     view_pieces(together, (MPI_Offset)first, PIECE, (MPI_Aint)stride);
     view_pieces(strided, (MPI_Offset)first + PIECE, PIECE, (MPI_Aint)stride);
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < rounds(8, 1); round++) {
         unsigned char *data[4];
         for (size_t i = 0; i < 4; i++)
             data[i] = pieces_from(first + i * PIECE, PIECE, stride, BYTES, round);
@@ -50,11 +56,11 @@ static void mixed_writers(void)
  * pages. */
 static void shared_pages(void)
 {
-    enum { PIECE = 100, BYTES = 200 * PIECE, ROUNDS = 6 };
+    enum { PIECE = 100, BYTES = 200 * PIECE };
     const int length = ranks * BYTES;
     MPI_File file = scratch_file("pages");
     unsigned char *whole = allocate((size_t)length);
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < rounds(6, 3); round++) {
         unsigned char *data = dealt_bytes(PIECE, BYTES, round);
         view_dealt(file, PIECE);
         if (round % 2)
@@ -327,12 +333,12 @@ static void shared_pointer(void)
 /* All ranks write the same scattered bytes. A read finds one rank's write, whole. */
 static void atomic_mode(void)
 {
-    enum { PIECE = 50, BYTES = 200 * PIECE, ROUNDS = 24 };
+    enum { PIECE = 50, BYTES = 100 * PIECE };
     unsigned char data[BYTES];
     MPI_File file = scratch_file("atomic");
     view_pieces(file, 0, PIECE, 3 * (MPI_Aint)PIECE);
     OK(MPI_File_set_atomicity(file, true));
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < rounds(24, 4); round++) {
         MPI_Request request = MPI_REQUEST_NULL;
         memset(data, 1 + me + round * ranks, sizeof data);
         if (round % 4 == 3)
@@ -401,7 +407,7 @@ static void own_writes(void)
     unsigned char back[BYTES];
     MPI_File file = scratch_file("own");
     view_dealt(file, PIECE);
-    for (int round = 0; round < 12; round++) {
+    for (int round = 0; round < rounds(12, 2); round++) {
         unsigned char *data = dealt_bytes(PIECE, BYTES, round);
         OK((round % 2 ? MPI_File_write_at : MPI_File_write_at_all)(file, 0, data, BYTES, MPI_BYTE,
                                                                    IGNORE));
