@@ -96,7 +96,7 @@ OPAL_API void io_close(void);
 
 /* The shared pointer: one counter for each file, which starts at 0. */
 
-/* Local; but away from member 0's host it waits until that member makes progress. */
+/* Local; but away from member 0's host it waits for that member's answer. */
 OPAL_API struct io_fault io_pointer_add(struct io_file *file, int64_t amount, int64_t *before);
 
 /* Both are collective. The first adds the members' amounts in the order of their ranks; the second
