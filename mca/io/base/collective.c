@@ -19,9 +19,10 @@ static void begin(struct io_exchange *exchange, struct io_access *access);
 
 static void finish(struct io_exchange *exchange)
 {
+    if (exchange->access->done)
+        pml_work_end(exchange->team->worker);
     io_access_finish(exchange->access);
     exchange->access = NULL;
-    pml_work_end(exchange->team->worker);
     struct opal_list *next = opal_list_pop(&exchange->queue);
     if (next)
         begin(exchange, opal_container_of(next, struct io_access, link));
@@ -229,7 +230,9 @@ static void begin(struct io_exchange *exchange, struct io_access *access)
 {
     struct io_span *own = &exchange->spans[exchange->team->rank];
     exchange->access = access;
-    pml_work_begin(exchange->team->worker);
+    /* During a blocking call, the stand-in would only take the CPU from its writes. */
+    if (access->done)
+        pml_work_begin(exchange->team->worker);
     *own = io_access_ascends(access) ? io_access_span(access) : (struct io_span){0};
     const struct coll_args allgather = {
         .kind = COLL_ALLGATHER,
