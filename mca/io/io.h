@@ -28,6 +28,7 @@ struct io_view {
     int64_t displacement;
     const struct opal_datatype *type; /* NULL if the stream has no gaps; the caller keeps it */
     bool is_ascending;                /* within one item, offsets grow with positions */
+    bool goes_back;                   /* within one item, a piece starts before an earlier one */
     size_t pieces;                    /* of one item */
     uint64_t boundaries;              /* all offsets and lengths of the type, ORed together */
 };

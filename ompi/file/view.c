@@ -79,7 +79,7 @@ static int check_layout(const struct ompi_view *view)
                  view->unit);
     OMPI_REQUIRE(layout->extent >= 0, MPI_ERR_TYPE, "filetype has a negative extent");
     OMPI_REQUIRE(!__builtin_add_overflow(view->disp, layout->true_lb, &first) && first >= 0,
-                 MPI_ERR_TYPE, "filetype starts %td bytes from disp, which is outside any file",
+                 MPI_ERR_IO, "filetype starts %td bytes from disp, which is outside any file",
                  layout->true_lb);
     return MPI_SUCCESS;
 }
@@ -111,6 +111,17 @@ static int make_view(struct ompi_view *view, MPI_Datatype etype, MPI_Datatype fi
     return MPI_SUCCESS;
 }
 
+/* The standard names no class for these. Programs know ROMIO's. */
+static int check_order(const struct ompi_file *file, const struct io_view *stream)
+{
+    OMPI_REQUIRE(!stream->goes_back, MPI_ERR_IO,
+                 "filetype's displacements decrease; sort them, and reorder the data with the "
+                 "datatype of the access");
+    OMPI_REQUIRE(stream->is_ascending || file->amode & MPI_MODE_RDONLY, MPI_ERR_IO,
+                 "filetype's pieces overlap or interleave, which needs MPI_MODE_RDONLY");
+    return MPI_SUCCESS;
+}
+
 /* The standard has a sequential file's view start at the shared pointer, but we accept any. */
 static int choose_displacement(struct ompi_file *file, MPI_Offset disp, MPI_Offset *chosen)
 {
@@ -134,6 +145,8 @@ int ompi_file_set_view(MPI_File fh, MPI_Offset disp, MPI_Datatype etype, MPI_Dat
     int error = choose_displacement(file, disp, &view.disp);
     if (!error)
         error = make_view(&view, etype, filetype, datarep);
+    if (!error)
+        error = check_order(file, &view.stream);
     if (!error)
         error = ompi_file_take_hints(file, info);
     error = ompi_file_agree(file, "set the view of", error, 0);

@@ -69,6 +69,16 @@ static void read_only_disk(void)
 }
 
 /* None of them changes the file or moves a pointer. */
+static int view_two_blocks(MPI_File file, int first, int second)
+{
+    MPI_Datatype type;
+    MPI_Type_create_indexed_block(2, 2, (const int[]){first, second}, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    const int error = MPI_File_set_view(file, 0, MPI_INT, type, "native", MPI_INFO_NULL);
+    MPI_Type_free(&type);
+    return error;
+}
+
 static void bad_calls(void)
 {
     int data[4] = {0};
@@ -79,7 +89,13 @@ static void bad_calls(void)
     MPI_File file = scratch_file("kept");
     fill_file(file, 100);
     FAILS(MPI_ERR_FILE, MPI_File_write(MPI_FILE_NULL, data, 1, MPI_INT, IGNORE));
-    FAILS(MPI_ERR_TYPE, MPI_File_set_view(file, 0, MPI_INT, before_start, "native", MPI_INFO_NULL));
+    FAILS(MPI_ERR_IO, MPI_File_set_view(file, 0, MPI_INT, before_start, "native", MPI_INFO_NULL));
+    MPI_File reader = open_file(WORLD, "kept", MPI_MODE_RDONLY);
+    FAILS(MPI_ERR_IO, view_two_blocks(file, 3, 0));
+    FAILS(MPI_ERR_IO, view_two_blocks(reader, 3, 0));
+    FAILS(MPI_ERR_IO, view_two_blocks(file, 0, 1));
+    OK(view_two_blocks(reader, 0, 1));
+    OK(MPI_File_close(&reader));
     FAILS(MPI_ERR_ARG, MPI_File_set_view(file, -5, MPI_INT, MPI_INT, "native", MPI_INFO_NULL));
     FAILS(MPI_ERR_UNSUPPORTED_DATAREP,
           MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "unheard of", MPI_INFO_NULL));

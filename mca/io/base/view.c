@@ -15,7 +15,7 @@ static size_t survey(const struct opal_datatype *type, struct io_view *view)
     }
     size_t pieces = 0, inner_pieces = 1;
     const struct opal_datatype *surveyed = NULL;
-    ptrdiff_t end = PTRDIFF_MIN;
+    ptrdiff_t start = PTRDIFF_MIN, end = PTRDIFF_MIN; /* of the last piece */
     for (size_t i = 0; i < type->step_count; i++) {
         const struct opal_run *run = &type->steps[i].run;
         const struct opal_datatype *inner = type->steps[i].inner;
@@ -30,6 +30,8 @@ static size_t survey(const struct opal_datatype *type, struct io_view *view)
         const ptrdiff_t stride = run->count > 1 ? run->stride : 0;
         if (piece.start < end || (run->count > 1 && stride < piece.end - piece.start))
             view->is_ascending = false;
+        view->goes_back |= piece.start < start || stride < 0;
+        start = piece.start + (ptrdiff_t)(run->count - 1) * stride;
         end = piece.end + (ptrdiff_t)(run->count - 1) * stride;
         view->boundaries |= (size_t)run->offset | (size_t)stride | run->length;
         pieces += run->count * (inner ? inner_pieces : 1);
