@@ -266,8 +266,8 @@ static void signal_and_unlock(int number)
 {
     (void)number;
     raise(SIGBUS);
-    mprotect(locked_page, KIB,
-             PROT_READ); /* NOLINT(bugprone-signal-handler,cert-sig30-c): a system call */
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it is a plain system call */
+    mprotect(locked_page, KIB, PROT_READ);
 }
 
 /* The write stumbles over its own data, which lets the program get a signal in the middle of it. */

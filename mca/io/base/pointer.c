@@ -45,7 +45,7 @@ weft_status io_pointer_open(struct io_base_file *file)
     if (file->host && pml_layout_place(team->layout, team->rank).host == 0 &&
         coll_pool_allocate(file->host, sizeof(int64_t), NULL, 0, &pointer->block) == WEFT_OK)
         pointer->counter = pointer->block.base;
-    const int sharers = pointer->counter ? file->host->size : 1;
+    const int sharers = file->host && pointer->counter ? file->host->size : 1;
     if (team->rank == 0 && !pointer->counter)
         pointer->counter = &pointer->unshared;
     if (team->rank == 0 && sharers < team->size)

@@ -129,8 +129,8 @@ static bool list_run(void *argument, const struct opal_run *run)
     if (next.stride == (ptrdiff_t)next.length)
         next = (struct opal_run){next.offset, 0, next.length * next.count, 1};
     listing->bytes += next.length * next.count;
-    struct opal_run *last = listing->count ? &listing->runs[listing->count - 1] : NULL;
-    if (last && last->count == 1 && next.count == 1 &&
+    struct opal_run *last = &listing->runs[opal_max(listing->count, 1) - 1];
+    if (listing->count > 0 && last->count == 1 && next.count == 1 &&
         last->offset + (ptrdiff_t)last->length == next.offset)
         last->length += next.length;
     else
