@@ -58,7 +58,7 @@ static void shared_pages(void)
 {
     enum { PIECE = 100, BYTES = 200 * PIECE };
     const int length = ranks * BYTES;
-    MPI_File file = scratch_file("pages");
+    MPI_File file = scratch_file("pages"), reader = open_file(WORLD, "pages", MPI_MODE_RDONLY);
     unsigned char *whole = allocate((size_t)length);
     for (int round = 0; round < rounds(6, 3); round++) {
         unsigned char *data = dealt_bytes(PIECE, BYTES, round);
@@ -69,13 +69,17 @@ static void shared_pages(void)
             OK(MPI_File_write(file, data, BYTES, MPI_BYTE, IGNORE));
         synchronize(file);
         view_pieces(file, 0, 1, 1);
-        OK(MPI_File_read(file, whole, length, MPI_BYTE, IGNORE));
-        for (int i = 0; i < length; i++)
-            CHECK(whole[i] == byte_at((size_t)i, round));
+        OK(MPI_File_sync(reader));
+        for (int is_writer = 0; is_writer <= 1; is_writer++) {
+            OK(MPI_File_read_at(is_writer ? file : reader, 0, whole, length, MPI_BYTE, IGNORE));
+            for (int i = 0; i < length; i++)
+                CHECK(whole[i] == byte_at((size_t)i, round));
+        }
         synchronize(file);
         free(data);
     }
     free(whole);
+    OK(MPI_File_close(&reader));
     OK(MPI_File_close(&file));
 }
 

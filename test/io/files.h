@@ -96,6 +96,7 @@ static inline void check_contents(const char *name, size_t length, int round)
 {
     FILE *stream = fopen(name, "rb");
     CHECK(stream != NULL);
+    posix_fadvise(fileno(stream), 0, 0, POSIX_FADV_DONTNEED); /* on NFS cached pages may be stale */
     size_t place = 0;
     for (int byte; (byte = getc_unlocked(stream)) != EOF; place++)
         if (byte != byte_at(place, round)) {

@@ -6,6 +6,7 @@
  * only on the place in the file, so that accesses which overlap agree. */
 #include "test/io/shapes.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 
 enum { MOST_RANKS = 16, STEPS = 10, MOST_CALLS = 3, FILE_LIMIT = 3 << 20, UNTOUCHED = 0xa5 };
@@ -413,6 +414,7 @@ static void compare_contents(void)
     static unsigned char found[FILE_LIMIT + 1];
     FILE *stream = fopen(file_name, "rb");
     CHECK(stream != NULL);
+    posix_fadvise(fileno(stream), 0, 0, POSIX_FADV_DONTNEED); /* on NFS cached pages may be stale */
     expect("the file's length", (long)fread(found, 1, sizeof found, stream), model.size);
     fclose(stream);
     for (long i = 0; i < model.size; i++)

@@ -68,6 +68,14 @@ static bool has_plain_page_cache(uint32_t system)
     return false;
 }
 
+/* An NFS client keeps pages that other hosts have changed while it has the file open for writing,
+ * or if the time stamp has not moved. */
+static void forget_pages(const struct posix_file *file)
+{
+    if (file->system == NFS_SUPER_MAGIC)
+        posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
+}
+
 static int learn_rules(struct posix_file *file, int flags)
 {
     struct statx about = {0};
@@ -89,6 +97,7 @@ static int learn_rules(struct posix_file *file, int flags)
                                         .is_local = is_local};
     atomic_init(&file->is_unsynced, flags & O_CREAT);
     file->can_map = is_local && (opened & O_ACCMODE) == O_RDWR;
+    forget_pages(file);
     /* An NFS client widens a write to the whole of a cached page, over what other hosts have
      * written there. Past the cache it needs no lock, no mount option and no alignment. */
     if (file->system == NFS_SUPER_MAGIC && (flags & O_ACCMODE) != O_RDONLY)
@@ -136,7 +145,7 @@ static int unlink_file(struct io_storage *storage)
     return ERROR_OF(unlink(posix_of(storage)->path));
 }
 
-/* Asking the server also makes an NFS client drop the pages that have changed there. */
+/* An NFS client would otherwise answer from its cache. */
 static int get_size(struct io_storage *storage, int64_t *size)
 {
     struct statx about = {0};
@@ -190,6 +199,7 @@ static int sync_file(struct io_storage *storage)
     const int error = has_changed ? ERROR_OF(fdatasync(file->fd)) : 0;
     if (error)
         posix_note_change(file);
+    forget_pages(file);
     if (!error && file->system == NFS_SUPER_MAGIC)
         return get_size(storage, &(int64_t){0});
     return error == EINVAL ? 0 : error; /* a device, such as /dev/null */
