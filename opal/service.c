@@ -4,8 +4,6 @@
 #include <event2/event.h>
 #include <event2/thread.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "opal/headroom.h"
 #include "opal/lock.h"
@@ -37,28 +35,9 @@ static void run_tasks(evutil_socket_t fd, short what, void *unused)
     }
 }
 
-/* The thread shares its CPU with a program that computes. From Linux 6.12 on, a thread with a
- * shorter time slice takes over as soon as it wakes; earlier kernels ignore the request. */
-static void shorten_time_slice(void)
-{
-    enum { SHORTEST_SLICE_NS = 100 * 1000 };
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime, deadline, period;
-    } attributes = {0}; /* struct sched_attr, which the C library does not declare */
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
-        attributes.policy != SCHED_OTHER)
-        return;
-    attributes.runtime = SHORTEST_SLICE_NS;
-    syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
 static void *serve(void *unused)
 {
-    shorten_time_slice();
+    opal_set_short_slice(true);
     is_service_thread = true;
     pthread_setname_np(pthread_self(), "weft-service");
     event_base_loop(base, EVLOOP_NO_EXIT_ON_EMPTY);

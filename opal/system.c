@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 int opal_write_all(int fd, const void *data, size_t length)
@@ -64,4 +66,21 @@ sigset_t opal_block_signals(void)
 void opal_restore_signals(const sigset_t *mask)
 {
     pthread_sigmask(SIG_SETMASK, mask, NULL);
+}
+
+void opal_set_short_slice(bool is_short)
+{
+    enum { SHORTEST_SLICE_NS = 100 * 1000, USUAL_SLICE = 0 };
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0}; /* struct sched_attr, which the C library does not declare */
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime = is_short ? SHORTEST_SLICE_NS : USUAL_SLICE;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }

@@ -21,4 +21,8 @@ pid_t opal_parent_of(pid_t process);
 OPAL_API sigset_t opal_block_signals(void);
 OPAL_API void opal_restore_signals(const sigset_t *mask);
 
+/* For a thread that shares its CPU with a program that computes, or around the start of one. From
+ * Linux 6.12 on, a shorter time slice lets it take over as soon as it wakes. */
+OPAL_API void opal_set_short_slice(bool is_short);
+
 #endif

@@ -157,6 +157,20 @@ void pml_peer_connect(struct pml_peer *peer)
     }
 }
 
+/* Only over shared memory: a network's dial can fail because the peer is stopped in a debugger. */
+void pml_connect_to_sender(struct pml_engine *engine, const struct pml_request *receive)
+{
+    if (receive->context % PML_CHANNELS != PML_CHANNEL_USER || receive->mask >> 32 == 0 ||
+        !engine->wireup.is_fenced || !engine->worker.shares_memory)
+        return;
+    const struct pml_team *team = pml_team_of(&engine->worker, receive->context);
+    if (!team)
+        return;
+    const struct opal_name id = pml_group_member(team->targets, pml_source_of(receive->word));
+    if (!pml_peer_find(engine, id) && id.world == engine->owner.self.world && opal_is_local(id))
+        pml_peer_connect(pml_peer_add(engine, id));
+}
+
 void pml_peer_stop_connecting(struct pml_peer *peer)
 {
     peer->engine->connecting -= peer->is_connecting;

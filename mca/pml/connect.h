@@ -7,6 +7,10 @@
 /* Harmless to repeat. A failure fails the peer. */
 void pml_peer_connect(struct pml_peer *peer);
 void pml_peer_detach(struct pml_peer *peer);
+
+/* For a receive that the program waits for: has the connection ready when the message comes. */
+void pml_connect_to_sender(struct pml_engine *engine, const struct pml_request *receive);
+
 void pml_peer_stop_connecting(struct pml_peer *peer);
 unsigned pml_take_notices(struct pml_engine *engine);
 

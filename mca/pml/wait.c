@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "mca/pml/connect.h"
 #include "mca/pml/hand_over.h"
 #include "mca/pml/peer.h"
 #include "mca/pml/wait.h"
@@ -142,8 +143,11 @@ static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct 
     const uint64_t now = opal_now_ns();
     if (wait->deadline && now >= wait->deadline)
         return false;
-    if (!idleness->since)
+    if (!idleness->since) {
         idleness->since = now;
+        if (engine->awaited && engine->awaited->state == PML_POSTED)
+            pml_connect_to_sender(engine, engine->awaited);
+    }
     const double seconds = (double)(now - idleness->since) * 1e-9;
     idleness->yields = seconds >= pml_settings.spin_time;
     /* With nothing attached, only the service thread can bring work, and it rings. */

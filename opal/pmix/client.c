@@ -91,7 +91,9 @@ static pmix_status_t start_pmix(void)
     pmix_info_t topology = {.key = PMIX_TOPOLOGY2, .value = {PMIX_TOPO, .data.topo = &none}};
     const bool has_lent_home = opal_lend_home();
     const sigset_t mask = opal_block_signals(); /* PMIx starts a thread */
+    opal_set_short_slice(true);
     const pmix_status_t status = PMIx_Init(&opal_client.self, &topology, 1);
+    opal_set_short_slice(false);
     opal_restore_signals(&mask);
     if (has_lent_home)
         unsetenv("HOME");

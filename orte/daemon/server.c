@@ -13,6 +13,7 @@
 
 #include "opal/pmix/directives.h"
 #include "opal/pmix/home.h"
+#include "opal/system.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/gate.h"
 #include "orte/daemon/ranks.h"
@@ -107,8 +108,10 @@ static pmix_status_t start_server(void)
     };
     orte_gate_start();
     const bool has_lent_home = opal_lend_home();
+    opal_set_short_slice(true); /* for its thread, which gives out addresses */
     const pmix_status_t status =
         PMIx_server_init(&orte_server_upcalls, settings, opal_count_of(settings));
+    opal_set_short_slice(false);
     if (has_lent_home)
         unsetenv("HOME");
     return status;
