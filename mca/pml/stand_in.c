@@ -19,6 +19,8 @@ enum {
     LONGEST_DELAY_NS = 3200 * 1000,
     URGENT_DELAY_NS = 10 * 1000,
     TURN_NS = 200 * 1000, /* then the service thread's other events get theirs */
+    STAY_NS = 1000 * 1000,
+    STAY_INTERVAL_NS = 100 * 1000 * 1000,
     BRIEFING_PASSES = 8,
     FLOOD_RECEIVES = 4
 };
@@ -160,12 +162,28 @@ static bool catch_up(struct pml_engine *engine)
     return false;
 }
 
+/* Connecting takes many short turns of several threads, and beside a program that computes, each
+ * may wait for the scheduler's next tick. So a call stays for it, though only the first of a burst.
+ */
+static void stay_for_connection(struct pml_engine *engine)
+{
+    const uint64_t start = opal_now_ns();
+    if (start < engine->stand_in.next_stay)
+        return;
+    engine->stand_in.next_stay = start + STAY_INTERVAL_NS;
+    while (engine->connecting > 0 && opal_now_ns() - start < STAY_NS)
+        if (pml_poll(engine) == 0)
+            sched_yield();
+}
+
 void pml_stand_in_brief(struct pml_engine *engine)
 {
     struct pml_stand_in *stand_in = &engine->stand_in;
     atomic_uchar *gate = &engine->worker.lock.gate;
     const bool was_called = atomic_fetch_and(gate, ~PML_GATE_CALLED) & PML_GATE_CALLED;
     const bool is_wanted = stand_in->is_enabled && !pml_is_watched_by_program(engine);
+    if (is_wanted && engine->connecting > 0)
+        stay_for_connection(engine);
     const bool is_behind = is_wanted && was_called && (!catch_up(engine) || has_callbacks(engine));
     atomic_fetch_and(gate, ~PML_GATE_WORK);
     if (!is_wanted)

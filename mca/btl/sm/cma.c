@@ -75,6 +75,9 @@ static bool claim(struct sm_shared_read *shared, bool from_front, uint32_t *chun
 
 void sm_cma_help(struct sm_endpoint *endpoint)
 {
+    /* A stand-in shares its CPU, and the receiver would have to wait for it in mid-chunk. */
+    if (endpoint->base.module->owner->is_standing_in)
+        return;
     /* The receiver cannot finish while we hold a chunk, so `shared` is stable after a claim. */
     struct sm_shared_read *shared = &endpoint->in.ring->read;
     uint32_t chunk;
