@@ -77,6 +77,12 @@ void pml_nudge_overdue(struct pml_engine *engine, bool is_idle)
     }
 }
 
+bool pml_nudge_after(struct pml_engine *engine, uint64_t idle_ns)
+{
+    nudge(engine, idle_ns, false);
+    return !opal_list_is_empty(&engine->nudges.peers);
+}
+
 void pml_nudge_all(struct pml_engine *engine)
 {
     nudge(engine, UINT64_MAX, true);

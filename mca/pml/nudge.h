@@ -22,7 +22,10 @@ void pml_nudge_later(struct pml_peer *peer, uint64_t expected_ns);
 /* After each pass, while there are such peers. */
 void pml_nudge_overdue(struct pml_engine *engine, bool is_idle);
 
-/* Before a sleep. */
+/* Nudges the peers for which that long is too long; gives whether any are still awaited. */
+bool pml_nudge_after(struct pml_engine *engine, uint64_t idle_ns);
+
+/* Before a sleep without end. */
 void pml_nudge_all(struct pml_engine *engine);
 
 #endif

@@ -127,6 +127,7 @@ typedef void pml_callback(struct pml_request *request);
 struct pml_request {
     pml_callback *callback;
     bool is_done;       /* with a callback, set just before it runs */
+    bool is_work;       /* the engine's: the stand-in counts it */
     weft_status status; /* when done: WEFT_OK, WEFT_ERR_TRUNCATED, WEFT_ERR_CANCELED, ... */
     size_t received;    /* of a receive: the bytes placed in the buffer */
     uint64_t word;      /* of a receive: see pml_source_of and pml_tag_of */

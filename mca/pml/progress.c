@@ -147,7 +147,8 @@ bool pml_arm(struct pml_engine *engine)
     bool is_idle = true;
     if (engine->front_end->before_sleep)
         engine->front_end->before_sleep(engine);
-    pml_nudge_all(engine);
+    if (!engine->owner.is_standing_in)
+        pml_nudge_all(engine);
     engine->is_armed = true;
     opal_bell_arm(&engine->owner.bell);
     opal_list_for_each (link, &engine->sources) {

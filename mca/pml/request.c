@@ -11,7 +11,7 @@ void pml_request_bind(struct pml_request *request, struct pml_peer *peer)
     request->bulk = NULL;
     request->offset = 0;
     opal_list_init(&request->link);
-    peer->engine->stand_in.work++;
+    request->is_work = false;
 }
 
 void pml_request_move(struct pml_request *request, enum pml_request_state state,
@@ -20,6 +20,7 @@ void pml_request_move(struct pml_request *request, enum pml_request_state state,
     opal_list_remove(&request->link);
     opal_list_append(list, &request->link);
     request->state = (uint8_t)state;
+    pml_request_count_as_work(request, true);
 }
 
 bool pml_request_need_id(struct pml_request *request)
@@ -76,7 +77,7 @@ struct pml_request *pml_request_named(struct pml_peer *peer, uint64_t id, bool i
 void pml_complete(struct pml_engine *engine, struct pml_request *request, weft_status status)
 {
     opal_list_remove(&request->link);
-    engine->stand_in.work--;
+    pml_request_count_as_work(request, false);
     pml_request_drop_id(request);
     if (request->bulk) {
         pml_request_withdraw(request);

@@ -46,6 +46,13 @@ void pml_request_bind(struct pml_request *request, struct pml_peer *peer);
 void pml_request_move(struct pml_request *request, enum pml_request_state state,
                       struct opal_list *list);
 
+/* Moving a request makes it work, which keeps the stand-in on duty. */
+static inline void pml_request_count_as_work(struct pml_request *request, bool is_work)
+{
+    request->peer->engine->stand_in.work += (size_t)is_work - (size_t)request->is_work;
+    request->is_work = is_work;
+}
+
 /* Both fail the peer and return false without memory. */
 bool pml_request_need_id(struct pml_request *request);
 bool pml_request_need_bulk(struct pml_request *request);

@@ -177,14 +177,17 @@ static void await_peer(struct pml_peer *peer, uint64_t expected_ns)
     pml_nudge_later(peer, expected_ns);
 }
 
-static void await_answer(const struct pml_request *request)
+static void await_answer(struct pml_request *request)
 {
     enum { SLOW_ADAPTER_BYTES_PER_NS = 4 };
     const bool is_offer = request->frame == PML_OFFER;
+    /* Its end can wait for the program, and a receiver that wants the bytes sent nudges us. */
+    if (is_offer && !request->callback)
+        pml_request_count_as_work(request, false);
     /* A member with a collective under way looks after that by itself. */
     if (is_offer && request->context % PML_CHANNELS == PML_CHANNEL_COLL)
-        pml_stand_in_note_work(request->peer->engine);
-    else if (is_offer && request->bulk->is_exposed) /* the answer comes after the read */
+        return;
+    if (is_offer && request->bulk->is_exposed) /* the answer comes after the read */
         await_peer(request->peer, request->length / SLOW_ADAPTER_BYTES_PER_NS);
     else
         await_peer(request->peer, 0);

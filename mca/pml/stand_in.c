@@ -193,7 +193,7 @@ void pml_stand_in_brief(struct pml_engine *engine)
         set_timer(stand_in, opal_max(URGENT_DELAY_NS, atomic_load(&stand_in->delay_ns) / 4));
     else if (engine->connecting > 0)
         set_timer(stand_in, URGENT_DELAY_NS);
-    else if (!atomic_load(&stand_in->is_timed) && has_work(engine))
+    else if (!atomic_load(&stand_in->is_timed) && (has_work(engine) || pml_nudge_after(engine, 0)))
         set_timer(stand_in, atomic_load(&stand_in->delay_ns));
 }
 
@@ -227,8 +227,18 @@ static struct outcome work_for_a_while(struct pml_engine *engine)
     return outcome;
 }
 
-/* With the lock. Gives whether there was anything to do. */
-static bool work(struct pml_engine *engine)
+/* A peer that is in the library now will probably answer unasked, so it gets a few more chances. */
+static void nudge_peers(struct pml_engine *engine)
+{
+    const uint32_t delay_ns = atomic_load(&engine->stand_in.delay_ns);
+    if (delay_ns == LONGEST_DELAY_NS)
+        pml_nudge_all(engine);
+    else if (pml_nudge_after(engine, delay_ns) && !atomic_load(&engine->stand_in.is_timed))
+        set_timer(&engine->stand_in, delay_ns);
+}
+
+/* With the lock. */
+static void work(struct pml_engine *engine)
 {
     struct pml_stand_in *stand_in = &engine->stand_in;
     engine->owner.is_standing_in = true;
@@ -237,8 +247,12 @@ static bool work(struct pml_engine *engine)
     engine->is_armed = false;
     fesetmode(&stand_in->rounding);
     const struct outcome outcome = work_for_a_while(engine);
+    if (outcome.has_worked)
+        atomic_store(&stand_in->delay_ns, SHORTEST_DELAY_NS);
     if (must_stop(engine))
-        return outcome.has_worked;
+        return;
+    if (outcome.is_idle)
+        nudge_peers(engine);
     /* A peer that has had an answer often asks again. */
     if (outcome.is_idle && !outcome.has_run_callbacks && !has_work(engine)) {
         stop_sleeping(engine);
@@ -249,21 +263,17 @@ static bool work(struct pml_engine *engine)
         /* As a timeout, it comes after a look at the other events. */
         event_add(stand_in->call, &(struct timeval){0});
     }
-    return outcome.has_worked;
 }
 
-static bool take_turn(struct pml_engine *engine)
+static void take_turn(struct pml_engine *engine)
 {
-    bool has_worked = false;
     atomic_store(&is_in_turn, true);
     if (!atomic_load(&is_exiting) && pml_lock_claim(engine)) {
-        has_worked = !pml_is_watched_by_program(engine) && work(engine);
+        if (!pml_is_watched_by_program(engine))
+            work(engine);
         pml_lock_return(engine);
     }
     atomic_store(&is_in_turn, false);
-    if (has_worked)
-        atomic_store(&engine->stand_in.delay_ns, SHORTEST_DELAY_NS);
-    return has_worked;
 }
 
 static void on_call(evutil_socket_t fd, short what, void *engine)

@@ -18,7 +18,7 @@ struct pml_stand_in {
     /* The engine's. */
     bool is_enabled;
     bool may_flood; /* see pml_stand_in_note_receive */
-    size_t work;    /* requests tied to a peer, and what pml_work_begin counts */
+    size_t work;    /* requests under way, and what pml_work_begin counts */
     struct opal_list for_program;
     uint64_t next_stay; /* by opal_now_ns: when a call may next stay for a connection */
     femode_t
