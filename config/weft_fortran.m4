@@ -19,7 +19,9 @@ if test -z "$weft_fc_problem"; then
     have_FORTRAN=yes summary_FORTRAN="yes: $FC"
     AC_DEFINE_UNQUOTED([WEFT_FC_BINDING_HEADER], ["$weft_fc_header"],
         [The path of the Fortran compiler's own ISO_Fortran_binding.h.])
-    _WEFT_FORTRAN_BUILDS([end], [-Wall -Wextra -Werror]) && FC_WARNINGS='-Wall -Wextra'
+    # flang accepts these, but only to say that it ignores them.
+    echo end >conftest.f90
+    test -n "$($FC -Wall -Wextra -fsyntax-only conftest.f90 2>&1)" || FC_WARNINGS='-Wall -Wextra'
     # Without this, gfortran refuses a file that passes buffers of two types to one call of mpif.h.
     _WEFT_FORTRAN_BUILDS([end], [-fallow-argument-mismatch -Werror]) && WRAPPER_FCFLAGS=-fallow-argument-mismatch
 elif test "$enable_fortran" = yes; then

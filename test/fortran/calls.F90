@@ -13,6 +13,12 @@
 #define FIELD(status, field) status(field)
 #define FIELD_AT(statuses, i, field) statuses(field, i)
 #endif
+#if defined(F08) || defined(MODULE)
+#define KEPT volatile
+#else
+! flang wants an interface for a volatile argument.
+#define KEPT target
+#endif
 
 module cases
   use, intrinsic :: iso_c_binding
@@ -47,7 +53,7 @@ contains
   end subroutine
 
   subroutine sentinels()
-    integer, volatile :: a, b
+    integer, KEPT :: a, b
     integer :: n, in, out, none(1), room(1000)
     integer(aint) :: at(1)
     logical :: is_weighted
@@ -182,7 +188,7 @@ contains
     HANDLE(MPI_Request) :: pending(many)
     STATUSES(statuses, many)
     STATUS(status)
-    integer, volatile :: got(many)
+    integer, KEPT :: got(many)
     integer :: i, n, which(3)
     pending = MPI_REQUEST_NULL
     call MPI_Waitany(3, pending, i, status, e)
@@ -417,7 +423,7 @@ contains
     HANDLE(MPI_Request) :: request
     STATUS(status)
     integer :: a(2)
-    integer(aint), volatile :: state
+    integer(aint), KEPT :: state
     logical :: flag
     call MPI_Op_create(append_digit, .false., op, e)
     a = [3, 4]
