@@ -113,6 +113,7 @@ OPAL_API char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
     return found ? found : (char *)name;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved */
 OPAL_API unsigned la_objopen(struct link_map *object, Lmid_t name_space, uintptr_t *cookie)
 {
     (void)name_space, (void)cookie;

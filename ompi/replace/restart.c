@@ -12,13 +12,21 @@ static char **arguments, **variables;
 static size_t variable_count;
 static size_t tls_room = TLS_DEFAULT;
 
+/* Decimal, or hexadecimal after "0x". */
+static size_t read_number(const char *text)
+{
+    const size_t base = after(text, "0x") ? 16 : 10;
+    size_t number = 0;
+    for (text += base == 16 ? 2 : 0; *text && *text != ':'; text++)
+        number = number * base + (size_t)(*text <= '9' ? *text - '0' : (*text | ' ') - 'a' + 10);
+    return number;
+}
+
 static void read_tunables(const char *text)
 {
-    for (; *text; text++) {
-        const char *digit = after(text, TUNABLE);
-        for (tls_room = digit ? 0 : tls_room; digit && *digit >= '0' && *digit <= '9'; digit++)
-            tls_room = tls_room * 10 + (size_t)(*digit - '0');
-    }
+    for (; *text; text++)
+        if (after(text, TUNABLE))
+            tls_room = read_number(after(text, TUNABLE));
 }
 
 void restart_prepare(char **argv, char **env)

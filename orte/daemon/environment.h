@@ -18,6 +18,7 @@ struct orte_program {
     char *path;
     const char *directory;
     struct orte_words env; /* common to its ranks */
+    bool is_linked_with_weft;
 };
 
 /* On failure this returns mpirun's exit status and fills `reason`; otherwise 0. */

@@ -222,7 +222,8 @@ static void judge(const struct rank *rank, int wait_status)
             orte_print(&text, " without calling MPI_Finalize");
         orte_streams_drain(rank->job, index_of(rank));
         const char *explanation = orte_streams_explanation(rank->job, index_of(rank));
-        if (explanation)
+        const uint32_t app = rank->job->plan.ranks[rank->number].app;
+        if (explanation && !rank->job->ranks->programs[app].is_linked_with_weft)
             orte_print(&text, ". %s", explanation);
         else if (status == ORTE_EXIT_NOT_FOUND && orte_daemon.host > 0)
             orte_print(&text, ". If it lacks a library or a command that mpirun's host has, add "

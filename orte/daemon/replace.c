@@ -87,7 +87,8 @@ static void set_audit(struct orte_words *env)
 
 void orte_replace_libraries(struct orte_program *program, const struct orte_plan *plan)
 {
-    if (is_linked_with_weft(program->path))
+    program->is_linked_with_weft = is_linked_with_weft(program->path);
+    if (program->is_linked_with_weft)
         return;
     set_audit(&program->env);
     if (plan->rank_count > 1)
