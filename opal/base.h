@@ -11,6 +11,9 @@
 
 /* Visible to components and libmpi_abi, under the private symbol version. */
 #define OPAL_API __attribute__((visibility("default")))
+/* For a name that Open MPI's libopen-pal exports too. Programs that were built for Open MPI may
+ * load that library before ours, and its function would be called in place of this one. */
+#define OPAL_RENAMED(name) __asm__("opal_weft_" #name)
 #define OPAL_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define OPAL_COLD __attribute__((cold, noinline))
 #define OPAL_NOINLINE __attribute__((noinline)) /* not rare, but kept out of a hot caller */

@@ -45,7 +45,7 @@ struct opal_mac {
 };
 
 /* Unpredictable bytes, for keys, nonces and names. */
-OPAL_API void opal_random(void *bytes, size_t length);
+OPAL_API void opal_random(void *bytes, size_t length) OPAL_RENAMED(random);
 
 /* A one-way 64-bit digest, the same on every host. */
 OPAL_API uint64_t opal_digest(const void *bytes, size_t length);

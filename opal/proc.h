@@ -32,7 +32,8 @@ struct opal_proc_table {
 };
 
 /* The caller has set `proc_size` and `build`, and zeroed the rest. */
-OPAL_API weft_status opal_proc_table_init(struct opal_proc_table *table);
+OPAL_API weft_status opal_proc_table_init(struct opal_proc_table *table)
+    OPAL_RENAMED(proc_table_init);
 
 /* Frees every proc. No other thread may use the table any more. */
 OPAL_API void opal_proc_table_destroy(struct opal_proc_table *table);

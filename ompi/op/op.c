@@ -74,6 +74,12 @@ int ompi_op_create(struct ompi_reduce_callback user_fn, int commute, MPI_Op *op)
     return MPI_SUCCESS;
 }
 
+struct ompi_reduce_callback *ompi_op_callback(MPI_Op op)
+{
+    struct user_op *user = ompi_handle_find(OMPI_OP, op);
+    return &user->callback;
+}
+
 int ompi_op_free(MPI_Op *op)
 {
     OMPI_REQUIRE_POINTER(op);

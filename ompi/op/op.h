@@ -16,6 +16,9 @@ static inline const struct opal_op *ompi_op_find(MPI_Op handle)
     return opal_likely(slot < OMPI_OP_SLOTS) ? ompi_ops[slot] : ompi_handle_find(OMPI_OP, handle);
 }
 
+/* That of an operation which the program has just made, for a binding to change. */
+struct ompi_reduce_callback *ompi_op_callback(MPI_Op op);
+
 /* Says why `op` cannot be applied to `type`. */
 OPAL_COLD void ompi_op_explain(MPI_Op op, const struct ompi_datatype *type);
 

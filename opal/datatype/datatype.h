@@ -84,8 +84,9 @@ static inline const struct opal_datatype *opal_datatype_of(enum opal_primitive p
 
 /* Makes an empty type with one reference, in the caller's storage or (or NULL) on the heap. */
 OPAL_API void opal_datatype_init(struct opal_datatype *type,
-                                 void (*destroy)(struct opal_datatype *type));
-OPAL_API struct opal_datatype *opal_datatype_create(void);
+                                 void (*destroy)(struct opal_datatype *type))
+    OPAL_RENAMED(datatype_init);
+OPAL_API struct opal_datatype *opal_datatype_create(void) OPAL_RENAMED(datatype_create);
 
 /* Appends `count` items of the committed type `part`, `stride` apart from `offset`, and retains it
  * if need be. WEFT_ERR_LIMIT if a size or a bound overflows, or loops nest too deeply. */
@@ -95,10 +96,10 @@ OPAL_API weft_status opal_datatype_append(struct opal_datatype *type,
 
 /* Either may follow the last append. Padding rounds the extent up as C does for a struct. */
 OPAL_API weft_status opal_datatype_resize(struct opal_datatype *type, ptrdiff_t lb,
-                                          ptrdiff_t extent);
+                                          ptrdiff_t extent) OPAL_RENAMED(datatype_resize);
 OPAL_API weft_status opal_datatype_pad(struct opal_datatype *type);
 
-OPAL_API void opal_datatype_commit(struct opal_datatype *type);
+OPAL_API void opal_datatype_commit(struct opal_datatype *type) OPAL_RENAMED(datatype_commit);
 
 /* Counting. Both accept NULL, so they can be given the type of any opal_buffer. */
 

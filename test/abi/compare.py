@@ -24,6 +24,12 @@ ABSENT = re.compile(
     r"P?MPIX_(Grequest_|Async_|Stream_|Threadcomm_|St\w+_progress_thread|Type_iov|Info_set_hex"
     r"|Comm_get_stream|Comm_test_threadcomm|Request_is_complete|\w+_enqueue|\w+_x$)\w*"
     r"|P?MPI_Session_set_info|OMPI_Affinity_str|P?QMPI_\w+")
+IN_FORTRAN = re.compile(r"p?mpi\w*[^_]_|__mpi\w+_MOD_\w+|ompi_f08_mpi_\w+|MPIR_F08_\w+")
+# The same calls, and what only the library's own Fortran uses.
+ABSENT_IN_FORTRAN = re.compile(
+    r"(?i)stream|threadcomm|_enqueue|progress_thread|info_set_hex|request_is_complete"
+    r"|session_set_info|mpixr?_query|mpixr?_gpu|mpi_c_interface|iso_c_binding|mpirinitc"
+    r"|_(c2f|f2c|c2f08|f082c)$|_assign_|^pmpi\w*_fn_|ineighbor_alltoallv_init")
 
 
 def run_program(package: Package, statements: list[str]) -> str:
@@ -92,23 +98,60 @@ def symbols_of(library: Path) -> dict[str, int]:
     return {row[3]: int(row[1], 16) if row[2] in "BDRV" else 0 for row in rows if len(row) == 4}
 
 
+def real_library(package: Package) -> Path:
+    run_program(package, ["int major, minor;", "MPI_Get_version(&major, &minor);"])
+    return Path(re.findall(r"libmpi(?:ch)?\.so\.\d+ => (\S+)", output_of("ldd", "./compare"))[0])
+
+
+def compare_sizes(public: dict[str, int], ours: dict[str, int]) -> list[str]:
+    return [f"{name} is missing" if name not in ours else f"{name} has another size"
+            for name, size in public.items() if ours.get(name) != size]
+
+
 def compare_symbols(package: Package) -> list[str]:
     """Public is what the headers name."""
-    run_program(package, ["int major, minor;", "MPI_Get_version(&major, &minor);"])
-    library = re.findall(r"(libmpi(?:ch)?\.so\.\d+) => (\S+)", output_of("ldd", "./compare"))[0]
-    ours = symbols_of(package.prefix / "lib/weft/abi" / package.family / library[0])
-    public = {name: size for name, size in symbols_of(Path(library[1])).items()
+    library = real_library(package)
+    public = {name: size for name, size in symbols_of(library).items()
               if name in package.names and not ABSENT.fullmatch(name)
               and not re.fullmatch(r"MPI_\w+_FN(_NULL)?", name)}  # macros in C
     print(len(public), "symbols")
-    return [f"{name} is missing" if name not in ours else f"{name} has another size"
-            for name, size in public.items() if ours.get(name) != size]
+    return compare_sizes(public, symbols_of(package.folder / library.name))
+
+
+def first_ints(library: Path, names: list[str]) -> list[str]:
+    """In a process of its own, since the two libraries have one soname."""
+    script = ("import ctypes, sys\nlibrary = ctypes.CDLL(sys.argv[1])\n"
+              "for name in sys.argv[2:]: print(ctypes.c_int.in_dll(library, name).value)")
+    return output_of(sys.executable, "-c", script, library, *names).split()
+
+
+def compare_fortran_symbols(package: Package) -> list[str]:
+    """Public is what gfortran makes a program import. Its constants must hold the same values."""
+    library = real_library(package)
+    siblings = [each for each in package.folder.iterdir()
+                if re.search("fort|mpifh|usempi", each.name)
+                and (library.parent / each.name).exists()]
+    faults, total = [], 0
+    for ours in siblings:
+        real = library.parent / ours.name
+        public = {name: size for name, size in symbols_of(real).items()
+                  if IN_FORTRAN.fullmatch(name) and not ABSENT_IN_FORTRAN.search(name)}
+        total += len(public)
+        known = symbols_of(ours) | symbols_of(package.folder / library.name)
+        faults += compare_sizes(public, known)
+        constants = [name for name, size in public.items() if size and name in known
+                     and re.search("types_MOD|constants_MOD|ompi_f08", name) and "link" not in name]
+        faults += [f"{name} has another value" for name, theirs, own
+                   in zip(constants, first_ints(real, constants), first_ints(ours, constants))
+                   if theirs not in (own, str(0xc000000))]
+    print(total, "symbols of Fortran")
+    return faults
 
 
 def main() -> None:
     package = Package(sys.argv[1], Path(sys.argv[2]), tuple(sys.argv[3:]))
     faults = [fault for compare in (compare_constants, compare_fortran_constants, compare_types,
-                                    compare_signatures, compare_symbols)
+                                    compare_signatures, compare_symbols, compare_fortran_symbols)
               for fault in compare(package)]
     if faults:
         sys.exit("\n".join(faults))

@@ -10,7 +10,7 @@ on_weft() {
     local -x LD_LIBRARY_PATH=$PREFIX/lib/weft/abi/$FAMILY
     succeeds ldd ./program
     expect_output "libmpi.* => $LD_LIBRARY_PATH/"
-    expect_no_output 'libmpi.* => /(usr/)?lib/'
+    expect_no_output 'libmpi(ch|chfort|_mpifh|_use.*)?\.so.* => /(usr/)?lib/'
     succeeds mpirun --oversubscribe "$@"
     expect_no_error 'different size|two MPI libraries'
 }

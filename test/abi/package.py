@@ -21,6 +21,11 @@ class Package:
     wrapper: tuple[str, ...]  # the package's compiler for C
 
     @property
+    def folder(self) -> Path:
+        """That of Weft's libraries for the family."""
+        return self.prefix / "lib/weft/abi" / self.family
+
+    @property
     def includes(self) -> str:
         if self.family == "mpich":
             return "#include <mpi.h>\n"

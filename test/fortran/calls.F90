@@ -1,5 +1,6 @@
 ! Each kind of argument, through the interface that -DF08, -DMODULE or neither selects. The macros
 ! are all that differs between them.
+! MPI_3 leaves out what the interfaces of older libraries lack or refuse.
 #ifdef F08
 #define HANDLE(kind) type(kind)
 #define STATUS(name) type(MPI_Status) :: name
@@ -20,6 +21,13 @@
 #define KEPT target
 #endif
 
+#if defined(MPICH) && defined(F08)
+! Its limits count C's NUL.
+#define LIMIT_EXCESS 1
+#else
+#define LIMIT_EXCESS 0
+#endif
+
 module cases
   use, intrinsic :: iso_c_binding
   use checks
@@ -31,6 +39,9 @@ module cases
   implicit none
 #if !defined(F08) && !defined(MODULE)
   include 'mpif.h'
+#ifdef MPICH
+  integer(MPI_ADDRESS_KIND), external :: MPI_Aint_add, MPI_Aint_diff
+#endif
 #endif
   integer, parameter :: aint = MPI_ADDRESS_KIND
   integer(aint), parameter :: big = 2_aint**40
@@ -89,6 +100,7 @@ contains
     call expect(in == 0 .and. is_weighted, 'MPI_WEIGHTS_EMPTY')
     call MPI_Comm_free(graph, e)
 
+#ifndef MPI_3
     room = rank
     call MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0, e)
     call MPI_Bsend(room, 1000, MPI_INTEGER, right, 0, MPI_COMM_WORLD, e)
@@ -102,12 +114,16 @@ contains
     call MPI_Buffer_detach(detached, n, e)
     call expect(all(detached == 5), 'buffer_addr is unused')
 #endif
+#endif
   end subroutine
 
   subroutine strings()
     HANDLE(MPI_Info) :: info
+#ifndef MPI_3
     HANDLE(MPI_Session) :: session
+#endif
     character(len=MPI_MAX_OBJECT_NAME) :: name
+    integer, parameter :: longest = MPI_MAX_OBJECT_NAME - LIMIT_EXCESS
     character(len=MPI_MAX_INFO_KEY) :: key
     character(len=8) :: text(2)
     character :: packed(4)
@@ -118,16 +134,17 @@ contains
     name = repeat('x', len(name))
     call MPI_Comm_get_name(MPI_COMM_SELF, name, n, e)
     call expect(name == ' a name' .and. n == 7, 'a name keeps its first blank, and is padded')
-    call MPI_Comm_set_name(MPI_COMM_SELF, repeat('y', MPI_MAX_OBJECT_NAME), e)
+    call MPI_Comm_set_name(MPI_COMM_SELF, repeat('y', longest), e)
     call MPI_Comm_get_name(MPI_COMM_SELF, name, n, e)
-    call expect(name == repeat('y', len(name)) .and. n == len(name), 'the longest name')
+    call expect(name == repeat('y', longest) .and. n == longest, 'the longest name')
 
     call MPI_Info_create(info, e)
     call MPI_Info_set(info, '  key ', '  value  ', e)
-    call MPI_Info_set(info, repeat('k', MPI_MAX_INFO_KEY), 'a long value', e)
+    call MPI_Info_set(info, repeat('k', MPI_MAX_INFO_KEY - LIMIT_EXCESS), 'a long value', e)
     call MPI_Info_get_nthkey(info, 0, key, e)
     call expect(key == 'key', 'a key loses its blanks')
     text = 'stays'
+#ifndef MPI_3
     n = 0
     call MPI_Info_get_string(info, 'key', n, text(1), flag, e)
     call expect(flag .and. n == 5 .and. text(1) == 'stays', 'a length without the NUL')
@@ -139,10 +156,12 @@ contains
     n = huge(n)
     call MPI_Info_get_string(info, repeat('k', MPI_MAX_INFO_KEY), n, text(1), flag, e)
     call expect(n == 12 .and. text(1) == 'a long v' .and. text(2) == 'stays', 'no overrun')
+#endif
     call MPI_Info_get(info, 'key', 4, text(1), flag, e)
     call expect(text(1) == 'valu', 'valuelen characters')
     call MPI_Info_free(info, e)
 
+#ifndef MPI_3
     call MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, session, e)
     n = 0
     call MPI_Session_get_nth_pset(session, MPI_INFO_NULL, 0, n, name, e)
@@ -150,6 +169,7 @@ contains
     call MPI_Session_get_nth_pset(session, MPI_INFO_NULL, 0, n, name, e)
     call expect(name == 'mpi://WORLD', 'a process set''s name')
     call MPI_Session_finalize(session, e)
+#endif
 
     at = 0
     call MPI_Pack_external('external32 ', 258, 1, MPI_INTEGER, packed, 4_aint, at, e)
@@ -167,6 +187,7 @@ contains
     call expect(all(periods .eqv. [.true., .false.]), 'arrays of logicals')
     call MPI_Comm_free(grid, e)
 
+#ifndef MPI_3
     call MPI_Abi_get_version(major, minor, e)
     call expect(major == MPI_ABI_VERSION, 'the ABI''s version')
     call MPI_Abi_get_fortran_booleans(4, yes, no, is_set, e)
@@ -181,6 +202,7 @@ contains
     call expect(e == MPI_ERR_ABI, 'the booleans are set already')
     call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL, e)
     call MPI_Info_free(info, e)
+#endif
   end subroutine
 
   subroutine requests()
@@ -217,7 +239,7 @@ contains
     call MPI_Isend(i, 1, MPI_INTEGER, right, 77, MPI_COMM_WORLD, pending(2), e)
     call MPI_Waitall(2, pending, MPI_STATUSES_IGNORE, e)
     call expect(FIELD_AT(MPI_STATUSES_IGNORE, 1, MPI_TAG) /= 77, 'MPI_STATUSES_IGNORE')
-#ifndef F08
+#if !defined(F08) && !(defined(MODULE) && defined(MPI_3))
     call MPI_Wait(MPI_REQUEST_NULL, status, e) ! a constant, which cannot be written
 #endif
   end subroutine
@@ -337,8 +359,19 @@ contains
     e = -1
     call MPI_COMM_NULL_DELETE_FN(MPI_COMM_WORLD, same, big, big, e)
     call expect(e == MPI_SUCCESS, 'MPI_COMM_NULL_DELETE_FN can be called')
-#ifndef F08
+#if !defined(F08) && !(defined(MODULE) && defined(MPI_3))
+    call removed_calls()
     call legacy_attributes()
+  end subroutine
+
+  subroutine removed_calls()
+    integer :: a(4), at(2), spaced, extent
+    call MPI_Address(a(1), at(1), e)
+    call MPI_Address(a(4), at(2), e)
+    call MPI_Type_struct(2, [1, 1], at - at(1), [MPI_INTEGER, MPI_UB], spaced, e)
+    call MPI_Type_hvector(2, 1, 100, spaced, a(1), e)
+    call MPI_Type_extent(a(1), extent, e)
+    call expect(extent == 112, 'MPI-1 has default integers for addresses')
   end subroutine
 
   subroutine legacy_copy(comm, key, state, value, copy, keep, ierror)

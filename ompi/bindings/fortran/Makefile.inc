@@ -17,6 +17,7 @@ CLEANFILES += $(nodist_include_HEADERS) $(FORTRAN_OBJECTS)
 libmpifort_abi_la_SOURCES = ompi/bindings/fortran/generated/wrappers.c \
     ompi/bindings/fortran/callback.c ompi/bindings/fortran/callback.h \
     ompi/bindings/fortran/convert.c ompi/bindings/fortran/convert.h \
+    ompi/bindings/fortran/dialect.c ompi/bindings/fortran/dialect.h \
     ompi/bindings/fortran/section.c ompi/bindings/fortran/section.h ompi/bindings/fortran/stage.c
 libmpifort_abi_la_LIBADD = $(FORTRAN_OBJECTS) libmpi_abi.la libweft.la
 # Never unloaded, since libmpi_abi keeps its callbacks.

@@ -37,6 +37,18 @@ class Conversion:
         """That of a scalar which the program gave."""
         return f"ompi_f_handle(*{name})" if is_handle(self.parameters[name]) else f"*{name}"
 
+    def new_request(self) -> str:
+        """The one that the C call has made."""
+        return "c_request"
+
+    def is_by_value_in_c(self, parameter: Parameter) -> bool:
+        return next(each for each in self.procedure.function.parameters
+                    if each.name == parameter.name).direction == "in"
+
+    def length(self, parameter: Parameter) -> str:
+        """That of an array, or 0 where this rank's call ignores it."""
+        return self._if_read(parameter, self._size(str(parameter.length)), "0")
+
     def _counts(self, name: str) -> str:
         is_narrow = self.procedure.c_type(self.parameters[name]) == "int"
         return f"ompi_{'narrow' if is_narrow else 'wide'}_counts({name})"
@@ -52,18 +64,19 @@ class Conversion:
 
     def _is_in_place(self, name: str) -> str:
         is_descriptor = self.procedure.is_descriptor(self.parameters[name])
-        return f"{name}{'->base_addr' if is_descriptor else ''} == &weft_in_place_"
+        return f"ompi_f_is_in_place({name}{'->base_addr' if is_descriptor else ''})"
 
     def _if_read(self, parameter: Parameter, expression: str, otherwise: str) -> str:
         """Keeps `expression` from touching an argument that this rank's call ignores."""
         if "root" in parameter.flags:
-            return f"ompi_f_is_root(*root, {self.value('comm')}) ? {expression} : {otherwise}"
+            is_root = f"ompi_f_is_root({self.value('root')}, {self.value('comm')})"
+            return f"{is_root} ? {expression} : {otherwise}"
         if "unless" in parameter.sizes:
             return f"{self._is_in_place(parameter.sizes['unless'])} ? {otherwise} : {expression}"
         if "root" in self.parameters and parameter.kind.name == "buffer":
             # On an intercommunicator, the root's side has no data of its own but for a broadcast.
-            is_read = "*root != MPI_PROC_NULL" if parameter.direction == "inout" else "*root >= 0"
-            return f"{is_read} ? {expression} : {otherwise}"
+            is_read = "!= MPI_PROC_NULL" if parameter.direction == "inout" else ">= 0"
+            return f"{self.value('root')} {is_read} ? {expression} : {otherwise}"
         return expression
 
     def _convert(self, parameter: Parameter) -> str:
@@ -73,7 +86,7 @@ class Conversion:
         if parameter.kind.body_type:
             return self._offer(parameter)
         if is_handle(parameter):
-            return self._handles(parameter) if parameter.length else self._handle(parameter)
+            return self.handles(parameter) if parameter.length else self.handle(parameter)
         if is_string(parameter):
             return self._string_in(parameter) if parameter.direction == "in" \
                 else self._string_out(parameter)
@@ -109,10 +122,9 @@ class Conversion:
         position = bodies.converted_parameters(self.procedure.function).index(parameter)
         return f"ompi_f_{helper}({position}, {parameter.name})"
 
-    def _handle(self, parameter: Parameter) -> str:
+    def handle(self, parameter: Parameter) -> str:
         name = parameter.name
-        if next(each for each in self.procedure.function.parameters
-                if each.name == name).direction == "in":
+        if self.is_by_value_in_c(parameter):
             return self.value(name)
         is_result = parameter.direction == "out"
         self.before.append(
@@ -122,11 +134,11 @@ class Conversion:
                 f"ompi_f_{'give' if is_result else 'update'}_handle({name}, c_{name});")
         return f"&c_{name}"
 
-    def _handles(self, parameter: Parameter) -> str:
+    def handles(self, parameter: Parameter) -> str:
         """Bodies keep no array of handles, so these need not outlast the call."""
         name, c_type = parameter.name, parameter.kind.c_type
         is_result = parameter.direction == "out"
-        length = self._if_read(parameter, self._size(str(parameter.length)), "0")
+        length = self.length(parameter)
         loop = f"for (MPI_Count i = 0; c_{name} && i < n_{name}; i++)"
         self.before += [
             f"const MPI_Count n_{name} = {length};", f"{c_type} few_{name}[OMPI_F_FEW_HANDLES];",
@@ -223,7 +235,7 @@ class Conversion:
                   f".number = {self._if_read(parameter, self._size(number), '0')}", *fields]
         return "&(struct ompi_f_blocks){" + ",\n            ".join(fields) + "}"
 
-    def _has_own_type(self, parameter: Parameter) -> bool:
+    def has_own_type(self, parameter: Parameter) -> bool:
         """Whether its count and type describe one block, and nothing else."""
         if set(parameter.sizes) != {"count", "type"}:
             return False
@@ -242,7 +254,7 @@ class Conversion:
             return address
         self.may_stage = True
         blocks = self._blocks(parameter, sizes)
-        if self._has_own_type(parameter):
+        if self.has_own_type(parameter):
             count, datatype = sizes["count"], sizes["type"]
             self.before += [
                 f"struct ompi_f_data c_{name} = {{{address}, *{count}, {self.value(datatype)}}};",

@@ -83,6 +83,14 @@ OMPI_F_ALIAS(mpi_type_null_delete_fn_, mpi_comm_null_delete_fn_);
 OMPI_F_ALIAS(mpi_win_null_delete_fn_, mpi_comm_null_delete_fn_);
 OMPI_F_ALIAS(mpi_null_delete_fn_, mpi_comm_null_delete_fn_);
 
+#define MODULE_CALLBACKS(owner)                                                 \
+    OMPI_F_MODULE_CALLBACK(mpi_##owner##_null_copy_fn, mpi_comm_null_copy_fn_); \
+    OMPI_F_MODULE_CALLBACK(mpi_##owner##_dup_fn, mpi_comm_dup_fn_);             \
+    OMPI_F_MODULE_CALLBACK(mpi_##owner##_null_delete_fn, mpi_comm_null_delete_fn_)
+MODULE_CALLBACKS(comm);
+MODULE_CALLBACKS(type);
+MODULE_CALLBACKS(win);
+
 static int copy_attribute(void *context, const struct ompi_attribute_event *event,
                           struct ompi_attribute_value *copy, int *keep)
 {
@@ -92,7 +100,7 @@ static int copy_attribute(void *context, const struct ompi_attribute_event *even
         &(MPI_Fint){ompi_f_number(event->handle)}, &(MPI_Fint){event->keyval},
         &(MPI_Aint){(MPI_Aint)event->extra_state},
         &(MPI_Aint){ompi_attribute_in_fortran(event->value)}, &copy->address, keep, &error);
-    return error;
+    return ompi_f_take_error(error);
 }
 
 static int copy_legacy_attribute(void *context, const struct ompi_attribute_event *event,
@@ -102,10 +110,10 @@ static int copy_legacy_attribute(void *context, const struct ompi_attribute_even
     *copy = (struct ompi_attribute_value){OMPI_LEGACY_FORTRAN, .integer = 0};
     ((copy_subroutine *)context)(&(MPI_Fint){ompi_f_number(event->handle)},
                                  &(MPI_Fint){event->keyval},
-                                 &(MPI_Fint){ompi_f_number(event->extra_state)},
+                                 &(MPI_Fint){(MPI_Fint)(MPI_Aint)event->extra_state},
                                  &(MPI_Fint){(MPI_Fint)ompi_attribute_in_fortran(event->value)},
                                  &copy->integer, keep, &error);
-    return error;
+    return ompi_f_take_error(error);
 }
 
 /* C's own constants stand for the predefined ones, so that a copy keeps its value's language. Each
@@ -140,7 +148,7 @@ static int delete_attribute(void *context, const struct ompi_attribute_event *ev
                                    &(MPI_Fint){event->keyval},
                                    &(MPI_Aint){ompi_attribute_in_fortran(event->value)},
                                    &(MPI_Aint){(MPI_Aint)event->extra_state}, &error);
-    return error;
+    return ompi_f_take_error(error);
 }
 
 static int delete_legacy_attribute(void *context, const struct ompi_attribute_event *event)
@@ -149,8 +157,8 @@ static int delete_legacy_attribute(void *context, const struct ompi_attribute_ev
     ((delete_subroutine *)context)(&(MPI_Fint){ompi_f_number(event->handle)},
                                    &(MPI_Fint){event->keyval},
                                    &(MPI_Fint){(MPI_Fint)ompi_attribute_in_fortran(event->value)},
-                                   &(MPI_Fint){ompi_f_number(event->extra_state)}, &error);
-    return error;
+                                   &(MPI_Fint){(MPI_Fint)(MPI_Aint)event->extra_state}, &error);
+    return ompi_f_take_error(error);
 }
 
 static void *offer_delete(int position, void *function, struct ompi_delete_callback callback)
@@ -205,7 +213,8 @@ void *ompi_f_user_function_large(int position, void *function)
 
 static void on_error(void *context, void *handle, int code)
 {
-    ((void (*)(MPI_Fint *, MPI_Fint *))context)(&(MPI_Fint){ompi_f_number(handle)}, &code);
+    ((void (*)(MPI_Fint *, MPI_Fint *))context)(&(MPI_Fint){ompi_f_number(handle)},
+                                                &(MPI_Fint){ompi_f_give_error(code)});
 }
 
 void *ompi_f_errhandler(int position, void *function)
@@ -218,8 +227,11 @@ void *ompi_f_errhandler(int position, void *function)
 static int query_request(void *context, void *extra_state, MPI_Status *status)
 {
     MPI_Fint error = MPI_SUCCESS;
-    ((void (*)(MPI_Aint *, MPI_Status *, MPI_Fint *))context)(extra_state, status, &error);
-    return error;
+    MPI_Status own; /* no dialect's is larger */
+    ompi_f_give_status(&own, status);
+    ((void (*)(MPI_Aint *, MPI_Status *, MPI_Fint *))context)(extra_state, &own, &error);
+    ompi_f_take_status(&own, status);
+    return ompi_f_take_error(error);
 }
 
 void *ompi_f_request_query(int position, void *function)
@@ -231,7 +243,7 @@ static int free_request(void *context, void *extra_state)
 {
     MPI_Fint error = MPI_SUCCESS;
     ((void (*)(MPI_Aint *, MPI_Fint *))context)(extra_state, &error);
-    return error;
+    return ompi_f_take_error(error);
 }
 
 void *ompi_f_request_free(int position, void *function)
@@ -244,7 +256,7 @@ static int cancel_request(void *context, void *extra_state, bool is_complete)
     MPI_Fint error = MPI_SUCCESS;
     ((void (*)(MPI_Aint *, MPI_Fint *, MPI_Fint *))context)(extra_state, &(MPI_Fint){is_complete},
                                                             &error);
-    return error;
+    return ompi_f_take_error(error);
 }
 
 void *ompi_f_request_cancel(int position, void *function)
@@ -264,9 +276,11 @@ void mpi_conversion_fn_null_(void *userbuf, MPI_Fint *datatype, void *count, voi
                              MPI_Offset *position, MPI_Aint *extra_state, MPI_Fint *ierror)
 {
     (void)userbuf, (void)datatype, (void)count, (void)filebuf, (void)position, (void)extra_state;
-    *ierror = MPI_ERR_CONVERSION;
+    *ierror = ompi_f_give_error(MPI_ERR_CONVERSION);
 }
 OMPI_F_ALIAS(mpi_conversion_fn_null_c_, mpi_conversion_fn_null_);
+OMPI_F_MODULE_CALLBACK(mpi_conversion_fn_null, mpi_conversion_fn_null_);
+OMPI_F_MODULE_CALLBACK(mpi_conversion_fn_null_c, mpi_conversion_fn_null_);
 
 static int convert(void *context, void *userbuf, MPI_Datatype datatype, MPI_Count count,
                    void *filebuf, MPI_Offset position, void *extra_state)
@@ -275,7 +289,7 @@ static int convert(void *context, void *userbuf, MPI_Datatype datatype, MPI_Coun
     ((conversion_subroutine *)context)(userbuf, &(MPI_Fint){ompi_f_number(datatype)},
                                        &(MPI_Fint){(MPI_Fint)count}, filebuf, &position,
                                        &(MPI_Aint){(MPI_Aint)extra_state}, &error);
-    return error;
+    return ompi_f_take_error(error);
 }
 
 void *ompi_f_datarep_conversion(int position, void *function)
@@ -292,7 +306,7 @@ static int convert_large(void *context, void *userbuf, MPI_Datatype datatype, MP
     ((conversion_subroutine *)context)(userbuf, &(MPI_Fint){ompi_f_number(datatype)}, &count,
                                        filebuf, &position, &(MPI_Aint){(MPI_Aint)extra_state},
                                        &error);
-    return error;
+    return ompi_f_take_error(error);
 }
 
 void *ompi_f_datarep_conversion_large(int position, void *function)
@@ -308,7 +322,7 @@ static int measure(void *context, MPI_Datatype datatype, MPI_Aint *extent, void 
     MPI_Fint error = MPI_SUCCESS;
     ((void (*)(MPI_Fint *, MPI_Aint *, MPI_Aint *, MPI_Fint *))context)(
         &(MPI_Fint){ompi_f_number(datatype)}, extent, &(MPI_Aint){(MPI_Aint)extra_state}, &error);
-    return error;
+    return ompi_f_take_error(error);
 }
 
 void *ompi_f_datarep_extent(int position, void *function)

@@ -3,19 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* These have a value because the linker binds a common block only to a library's initialised data.
- * Otherwise each library that Python loads would have sentinels of its own. Their sizes are those
- * of the blocks, and no compiler asks for more alignment. */
-_Alignas(OPAL_CACHE_LINE) MPI_Fint weft_bottom_ = 1, weft_in_place_ = 1, weft_buffer_automatic_ = 1,
-                                   weft_errcodes_ignore_ = 1, weft_unweighted_ = 1,
-                                   weft_weights_empty_ = 1;
-_Alignas(OPAL_CACHE_LINE) char weft_argv_null_ = ' ', weft_argvs_null_ = ' ';
-
 /* A call's own memory */
 
 struct ompi_f_scratch {
     struct ompi_f_scratch *next;
-    MPI_Datatype type; /* to free, or NULL */
+    void (*release)(void *memory); /* may be NULL */
     max_align_t memory[];
 };
 
@@ -35,7 +27,8 @@ void ompi_f_no_memory(struct ompi_f_call *call)
 
 int ompi_f_raise(const struct ompi_f_call *call, const char *name, const void *subject)
 {
-    return ompi_foreign_raise(name, subject, call->error, call->argument, call->complaint);
+    return ompi_f_give_error(
+        ompi_foreign_raise(name, subject, call->error, call->argument, call->complaint));
 }
 
 void *ompi_f_allocate(struct ompi_f_call *call, size_t count, size_t size)
@@ -53,9 +46,9 @@ void *ompi_f_allocate(struct ompi_f_call *call, size_t count, size_t size)
     return scratch->memory;
 }
 
-MPI_Datatype *ompi_f_temporary_type(struct ompi_f_call *call)
+void ompi_f_on_end(struct ompi_f_call *call, void (*release)(void *memory))
 {
-    return ompi_f_allocate(call, 0, 0) ? &call->scratch->type : NULL;
+    call->scratch->release = release;
 }
 
 void ompi_f_release(struct ompi_f_call *call)
@@ -63,8 +56,8 @@ void ompi_f_release(struct ompi_f_call *call)
     while (call->scratch) {
         struct ompi_f_scratch *scratch = call->scratch;
         call->scratch = scratch->next;
-        if (scratch->type && scratch->type != MPI_DATATYPE_NULL)
-            PMPI_Type_free(&scratch->type);
+        if (scratch->release)
+            scratch->release(scratch->memory);
         free(scratch);
     }
 }
@@ -123,14 +116,14 @@ char **ompi_f_strings(struct ompi_f_call *call, const char *texts, size_t length
 
 char **ompi_f_argv(struct ompi_f_call *call, const char *texts, size_t length)
 {
-    return texts == &weft_argv_null_ ? MPI_ARGV_NULL
-                                     : list_until_blank(call, texts, length, length);
+    return ompi_f_is_argv_null(texts) ? MPI_ARGV_NULL
+                                      : list_until_blank(call, texts, length, length);
 }
 
 /* The program's number is the first subscript, so its arguments lie `count` strings apart. */
 char ***ompi_f_argvs(struct ompi_f_call *call, const char *texts, size_t length, int count)
 {
-    if (texts == &weft_argvs_null_ || count <= 0)
+    if (ompi_f_is_argv_null(texts) || count <= 0)
         return MPI_ARGVS_NULL;
     char ***lists = ompi_f_allocate(call, (size_t)count, sizeof *lists);
     for (size_t i = 0; lists && i < (size_t)count; i++)

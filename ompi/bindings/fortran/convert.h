@@ -4,6 +4,12 @@
 
 #include "ompi/bindings/c/foreign.h"
 
+#ifdef OMPI_F_TRANSLATED
+#include "ompi/bindings/translate/dialect.h"
+#else
+#include "ompi/bindings/fortran/dialect.h"
+#endif
+
 /* A further name for a procedure of the same file. */
 #define OMPI_F_ALIAS(name, original) \
     OPAL_API extern __typeof__(original) name __attribute__((alias(#original)))
@@ -23,9 +29,11 @@ OPAL_COLD void ompi_f_no_memory(struct ompi_f_call *call);
 /* In place of the C call, after such a failure. */
 OPAL_COLD int ompi_f_raise(const struct ompi_f_call *call, const char *name, const void *subject);
 
-/* Zeroed memory, and a type, that last until ompi_f_end. NULL after a failure. */
+/* Zeroed memory that lasts until ompi_f_end; NULL after a failure. */
 void *ompi_f_allocate(struct ompi_f_call *call, size_t count, size_t size);
-MPI_Datatype *ompi_f_temporary_type(struct ompi_f_call *call);
+
+/* Has ompi_f_end call `release` with the memory that the call was given last. */
+void ompi_f_on_end(struct ompi_f_call *call, void (*release)(void *memory));
 
 void ompi_f_release(struct ompi_f_call *call);
 
@@ -42,74 +50,7 @@ OPAL_INLINE void ompi_f_return(MPI_Fint *ierror, int outcome)
         *ierror = outcome;
 }
 
-/* Sentinels. Each is a common block, and is known by its address. */
-
-extern OPAL_API MPI_Fint weft_bottom_, weft_in_place_, weft_buffer_automatic_,
-    weft_errcodes_ignore_, weft_unweighted_, weft_weights_empty_;
-extern OPAL_API char weft_argv_null_, weft_argvs_null_;
-
-OPAL_INLINE void *ompi_f_buffer(const void *address)
-{
-    if (opal_unlikely(address == &weft_bottom_))
-        return MPI_BOTTOM;
-    return address == &weft_in_place_ ? MPI_IN_PLACE : (void *)address;
-}
-
-OPAL_INLINE void *ompi_f_memory(const void *address)
-{
-    return address == &weft_buffer_automatic_ ? MPI_BUFFER_AUTOMATIC : ompi_f_buffer(address);
-}
-
-/* For what a detach call gave. */
-OPAL_INLINE void ompi_f_give_buffer(void **buffer_addr, void *address)
-{
-    *buffer_addr = address == MPI_BUFFER_AUTOMATIC ? &weft_buffer_automatic_ : address;
-}
-
-/* Programs mix the two up, which C forgives too. */
-OPAL_INLINE MPI_Status *ompi_f_status(const MPI_Status *status)
-{
-    const bool is_ignored = status == MPI_F08_STATUS_IGNORE || status == MPI_F08_STATUSES_IGNORE;
-    return is_ignored ? MPI_STATUS_IGNORE : (MPI_Status *)status;
-}
-
-OPAL_INLINE int *ompi_f_weights(const MPI_Fint *weights)
-{
-    if (weights == &weft_unweighted_)
-        return MPI_UNWEIGHTED;
-    return weights == &weft_weights_empty_ ? MPI_WEIGHTS_EMPTY : (int *)weights;
-}
-
-OPAL_INLINE int *ompi_f_errcodes(MPI_Fint *codes)
-{
-    return codes == &weft_errcodes_ignore_ ? MPI_ERRCODES_IGNORE : codes;
-}
-
-/* Handles have the same values in both languages. No handle is NULL. */
-
-OPAL_INLINE void *ompi_f_handle(MPI_Fint handle)
-{
-    return (void *)(intptr_t)handle; /* NOLINT(performance-no-int-to-ptr) */
-}
-
-OPAL_INLINE MPI_Fint ompi_f_number(const void *handle)
-{
-    return (MPI_Fint)(intptr_t)handle;
-}
-
-/* For a result that started as NULL, and which a call that fails may leave so. */
-OPAL_INLINE void ompi_f_give_handle(MPI_Fint *to, const void *handle)
-{
-    if (opal_likely(handle))
-        *to = ompi_f_number(handle);
-}
-
-/* Writes only a change, since programs pass constants such as MPI_REQUEST_NULL. */
-OPAL_INLINE void ompi_f_update_handle(MPI_Fint *to, const void *handle)
-{
-    if (*to != ompi_f_number(handle))
-        *to = ompi_f_number(handle);
-}
+/* Arrays of handles */
 
 enum { OMPI_F_FEW_HANDLES = 128 };
 
@@ -131,7 +72,9 @@ OPAL_INLINE MPI_Fint ompi_f_index(int index)
 
 OPAL_INLINE void ompi_f_give_indices(MPI_Fint indices[], const MPI_Fint *count, int outcome)
 {
-    for (int i = 0; (outcome == MPI_SUCCESS || outcome == MPI_ERR_IN_STATUS) && i < *count; i++)
+    const bool has_indices =
+        outcome == MPI_SUCCESS || ompi_f_take_error(outcome) == MPI_ERR_IN_STATUS;
+    for (int i = 0; has_indices && i < *count; i++)
         indices[i]++;
 }
 

@@ -1,48 +1,6 @@
 /* Describing a section by a datatype. */
 #include "ompi/bindings/fortran/section.h"
 
-/* An array without elements has none, and nor has one of assumed size, whose extent is -1. Programs
- * pass unallocated arrays where they have no data; the bounds of those are rubbish. */
-bool ompi_f_has_gaps(const CFI_cdesc_t *array)
-{
-    if (!array->base_addr)
-        return false;
-    ptrdiff_t dense = (ptrdiff_t)array->elem_len;
-    bool has_gaps = false;
-    for (int i = 0; i < array->rank; i++) {
-        const CFI_dim_t *dim = &array->dim[i];
-        if (dim->extent <= 0)
-            return false;
-        has_gaps |= dim->sm != dense && dim->extent > 1;
-        dense *= dim->extent;
-    }
-    return has_gaps && dense > 0;
-}
-
-/* Merges dimensions where it can, so that the runs are long and the dimensions few. */
-struct ompi_f_section ompi_f_section_of(const CFI_cdesc_t *array)
-{
-    struct ompi_f_section section = {array->base_addr, array->elem_len, .bytes = array->elem_len};
-    for (int i = 0; i < array->rank; i++) {
-        const size_t extent = (size_t)array->dim[i].extent;
-        const ptrdiff_t stride = array->dim[i].sm;
-        const int last = section.rank - 1;
-        section.bytes *= extent;
-        if (extent == 1)
-            continue;
-        if (last < 0 && stride == (ptrdiff_t)section.run) {
-            section.run *= extent;
-        } else if (last >= 0 &&
-                   stride == section.dims[last].stride * (ptrdiff_t)section.dims[last].extent) {
-            section.dims[last].extent *= extent;
-        } else {
-            section.dims[section.rank].extent = extent;
-            section.dims[section.rank++].stride = stride;
-        }
-    }
-    return section;
-}
-
 /* Whether a run holds a whole number of items, and none reaches into a gap. */
 static bool fits_runs(const struct opal_datatype *layout, const struct ompi_f_section *section)
 {
@@ -56,11 +14,27 @@ struct part {
     MPI_Datatype type;
 };
 
+static void free_type(void *variable)
+{
+    MPI_Datatype *type = variable;
+    if (*type && *type != MPI_DATATYPE_NULL)
+        PMPI_Type_free(type);
+}
+
+/* A variable for a type that lasts until ompi_f_end; NULL after a failure. */
+static MPI_Datatype *temporary_type(struct ompi_f_call *call)
+{
+    MPI_Datatype *type = ompi_f_allocate(call, 1, sizeof(MPI_Datatype));
+    if (type)
+        ompi_f_on_end(call, free_type);
+    return type;
+}
+
 /* NULL after a failure. */
 static MPI_Datatype *repeat(struct ompi_f_call *call, size_t times, ptrdiff_t stride,
                             struct part part)
 {
-    MPI_Datatype *made = ompi_f_temporary_type(call);
+    MPI_Datatype *made = temporary_type(call);
     if (made && !PMPI_Type_create_hvector_c((MPI_Count)times, part.count, stride, part.type, made))
         return made;
     return NULL;
@@ -101,7 +75,7 @@ static MPI_Datatype *build(struct ompi_f_call *call, const struct ompi_f_section
     }
     lengths[used] = (MPI_Count)count;
     types[used] = run.type;
-    MPI_Datatype *whole = ompi_f_temporary_type(call);
+    MPI_Datatype *whole = temporary_type(call);
     if (whole && !PMPI_Type_create_struct_c(used + 1, lengths, offsets, types, whole))
         return whole;
     return NULL;

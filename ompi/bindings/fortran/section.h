@@ -6,10 +6,7 @@
 #ifndef OMPI_BINDINGS_FORTRAN_SECTION_H
 #define OMPI_BINDINGS_FORTRAN_SECTION_H
 
-#include "config.h"
 #include "ompi/bindings/fortran/convert.h"
-
-#include WEFT_FC_BINDING_HEADER
 
 /* True for scalars and whole arrays; false for some sections that have no gaps even so. */
 OPAL_INLINE bool ompi_f_is_dense(const CFI_cdesc_t *array)

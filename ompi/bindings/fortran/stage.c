@@ -95,6 +95,48 @@ static void copy_out(struct ompi_stage *first, int partition)
 
 /* Beginning */
 
+/* An array without elements has none, and nor has one of assumed size, whose extent is -1. Programs
+ * pass unallocated arrays where they have no data; the bounds of those are rubbish. */
+bool ompi_f_has_gaps(const CFI_cdesc_t *array)
+{
+    if (!array->base_addr)
+        return false;
+    ptrdiff_t dense = (ptrdiff_t)array->elem_len;
+    bool has_gaps = false;
+    for (int i = 0; i < array->rank; i++) {
+        const CFI_dim_t *dim = &array->dim[i];
+        if (dim->extent <= 0)
+            return false;
+        has_gaps |= dim->sm != dense && dim->extent > 1;
+        dense *= dim->extent;
+    }
+    return has_gaps && dense > 0;
+}
+
+/* Merges dimensions where it can, so that the runs are long and the dimensions few. */
+struct ompi_f_section ompi_f_section_of(const CFI_cdesc_t *array)
+{
+    struct ompi_f_section section = {array->base_addr, array->elem_len, .bytes = array->elem_len};
+    for (int i = 0; i < array->rank; i++) {
+        const size_t extent = (size_t)array->dim[i].extent;
+        const ptrdiff_t stride = array->dim[i].sm;
+        const int last = section.rank - 1;
+        section.bytes *= extent;
+        if (extent == 1)
+            continue;
+        if (last < 0 && stride == (ptrdiff_t)section.run) {
+            section.run *= extent;
+        } else if (last >= 0 &&
+                   stride == section.dims[last].stride * (ptrdiff_t)section.dims[last].extent) {
+            section.dims[last].extent *= extent;
+        } else {
+            section.dims[section.rank].extent = extent;
+            section.dims[section.rank++].stride = stride;
+        }
+    }
+    return section;
+}
+
 static void destroy(struct ompi_stage *first)
 {
     for (struct ompi_f_stage *stage = (struct ompi_f_stage *)first, *next; stage; stage = next) {
@@ -114,7 +156,7 @@ static bool place(struct ompi_f_stage *stage, const struct ompi_f_blocks *blocks
     const MPI_Count count =
         blocks->counts.values ? ompi_count_at(blocks->counts, index) : blocks->count;
     const struct opal_datatype *layout =
-        ompi_foreign_layout(blocks->types ? ompi_f_handle(blocks->types[index]) : blocks->type);
+        ompi_foreign_layout(blocks->types ? ompi_f_datatype(blocks->types[index]) : blocks->type);
     if (count <= 0 || !layout || layout->size == 0)
         return true;
     opal_int128 offset = blocks->displacements.values ? ompi_count_at(blocks->displacements, index)
@@ -206,7 +248,7 @@ int ompi_f_unstage_access(struct ompi_f_call *call, int outcome, const char *nam
                           MPI_Win win)
 {
     if (outcome == MPI_SUCCESS)
-        outcome = ompi_foreign_flush(name, rank, win);
+        outcome = ompi_f_give_error(ompi_foreign_flush(name, rank, win));
     ompi_f_unstage(call);
     return outcome;
 }

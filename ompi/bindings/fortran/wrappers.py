@@ -36,7 +36,7 @@ def _declare(procedure: Procedure, parameter: Parameter) -> str:
     return f"{c_type} *{parameter.name}"
 
 
-def _parameters(procedure: Procedure) -> dict[str, str]:
+def parameters_of(procedure: Procedure) -> dict[str, str]:
     """Each declaration, by its name. The lengths of strings come last."""
     declared = {each.name: _declare(procedure, each) for each in procedure.parameters}
     if procedure.has_ierror:
@@ -51,17 +51,17 @@ def _unstage(procedure: Procedure, conversion: Conversion) -> str:
     name = procedure.function.name
     if "target_rank" in conversion.parameters:
         return wrap("    outcome = ompi_f_unstage_access",
-                    ["&call", "outcome", f'"{name}"', "*target_rank", conversion.value("win")], ";")
+                    ["&call", "outcome", f'"{name}"', conversion.value("target_rank"),
+                     conversion.value("win")], ";")
     if "request" in conversion.parameters:
-        return "    ompi_f_unstage_with_request(&call, outcome, c_request);"
+        return f"    ompi_f_unstage_with_request(&call, outcome, {conversion.new_request()});"
     if procedure.function.call.name.endswith("_begin"):
         return f"    ompi_f_unstage_with_file(&call, outcome, {conversion.value('fh')});"
     return "    ompi_f_unstage(&call);"
 
 
-def _statements(procedure: Procedure) -> list[str]:
+def statements_of(procedure: Procedure, conversion: Conversion) -> list[str]:
     function = procedure.function
-    conversion = Conversion(procedure)
     arguments = [conversion.arguments.get(each.name, "0")
                  for each in function.parameters if each.kind.name != "varargs"]
     if procedure.returns:
@@ -91,7 +91,7 @@ def _shortcut(procedure: Procedure, entry: str) -> list[str]:
     descriptors = [each.name for each in procedure.parameters if procedure.is_descriptor(each)]
     are_dense = " && ".join(f"ompi_f_is_dense({name})" for name in descriptors)
     arguments = [f"{name}->base_addr" if name in descriptors else name
-                 for name in _parameters(procedure)]
+                 for name in parameters_of(procedure)]
     plain = _worker_name(Procedure(procedure.function, Interface.MPI))
     return [f"    if (opal_likely({are_dense})) {{",
             wrap(f"        {plain}", [*arguments, entry], ";"), "        return;", "    }"]
@@ -99,7 +99,7 @@ def _shortcut(procedure: Procedure, entry: str) -> list[str]:
 
 def _wrapper(table: Table, procedure: Procedure, statements: list[str]) -> list[str]:
     """One function converts, for both the MPI_ and the PMPI_ name."""
-    function, parameters = procedure.function, _parameters(procedure)
+    function, parameters = procedure.function, parameters_of(procedure)
     result = procedure.returns.c_type if procedure.returns else "void"
     worker = _worker_name(procedure)
     is_hot = "inline" in table.owner_of(function.call.body).properties and not procedure.is_c_form
@@ -123,7 +123,7 @@ def write(table: Table) -> str:
     written: dict[tuple[str, ...], Procedure] = {}
     for interface in (Interface.MPI, Interface.F08):
         for procedure in procedures_of(table, interface):
-            statements = _statements(procedure)
+            statements = statements_of(procedure, Conversion(procedure))
             original = written.setdefault((procedure.function.name, *statements), procedure)
             if original is procedure:
                 lines += _wrapper(table, procedure, statements)

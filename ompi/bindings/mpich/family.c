@@ -7,6 +7,7 @@ enum { LOW, HIGH, SOURCE, TAG, ERROR, STATUS_SIZE };
 const struct ompi_x_family ompi_x_family = {.name = "MPICH",
                                             .description = "ABI of MPICH",
                                             .has_int_handles = true,
+                                            .profiles_fortran_in_c = true,
                                             .status_size = STATUS_SIZE,
                                             .source_index = SOURCE,
                                             .tag_index = TAG,

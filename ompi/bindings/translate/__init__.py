@@ -4,7 +4,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from table import Table, TableError
-from translate import entries, facts
+from translate import entries, facts, fortran_modules, fortran_wrappers
 
 FOLDERS = ("translate", *facts.FAMILIES)
 EXTENSIONS = Path(__file__).parent / "extensions.api"
@@ -20,6 +20,10 @@ def write(name: str, table: Table, header: str) -> str:
     folder, file = folder_of(name), Path(name).name
     if folder in facts.FAMILIES and file == "facts.c":
         return facts.write_facts(table, header, folder)
+    if folder in facts.FAMILIES and file == "modules.c":
+        return fortran_modules.write(header, folder)
+    if file == "wrappers.c":
+        return fortran_wrappers.write(table)
     if file == "kinds.h":
         return facts.write_kinds(table)
     if file == "calls.h":

@@ -28,6 +28,8 @@ static int copy_attribute(void *context, const struct ompi_attribute_event *even
 
 struct ompi_copy_callback ompi_x_comm_copy(void *function)
 {
+    if (function == MPI_COMM_DUP_FN) /* from Fortran's wrapper */
+        return (struct ompi_copy_callback){ompi_attribute_duplicate, NULL};
     return (struct ompi_copy_callback){function ? copy_attribute : NULL, function};
 }
 
@@ -172,4 +174,14 @@ static int measure(void *context, MPI_Datatype datatype, MPI_Aint *extent, void 
 struct ompi_extent_callback ompi_x_datarep_extent(void *function)
 {
     return (struct ompi_extent_callback){function ? measure : NULL, function};
+}
+
+/* C++ */
+
+void ompi_x_refuse_cxx_callback(void)
+{
+    ompi_end_job(
+        MPI_ERR_UNSUPPORTED_OPERATION,
+        "Weft has no error handlers or attribute keys for MPI's C++ bindings; use those of C, "
+        "or run the program on its own library with --mca mpi_replace_libraries 0");
 }

@@ -40,4 +40,7 @@ struct ompi_conversion_callback ompi_x_datarep_conversion(void *function);
 struct ompi_conversion_callback ompi_x_datarep_conversion_large(void *function);
 struct ompi_extent_callback ompi_x_datarep_extent(void *function);
 
+/* Ends the job. For a family's C++ library, which makes these callbacks in private ways. */
+_Noreturn void ompi_x_refuse_cxx_callback(void);
+
 #endif

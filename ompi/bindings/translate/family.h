@@ -43,6 +43,9 @@ struct ompi_x_family {
     /* All but files are ints, and every handle has the same value in Fortran. */
     bool has_int_handles;
 
+    /* Its Fortran calls MPI_ names, not PMPI_ names, so that profilers need wrap only C. */
+    bool profiles_fortran_in_c;
+
     /* A status is the same ints in C and in Fortran. These count ints. */
     int status_size, source_index, tag_index, error_index;
 

@@ -9,7 +9,7 @@
 /* Numbers of a kind that has `values` in the API table. One without a name stays as it is, unless
  * that would give it a meaning. */
 
-int ompi_x_take_named(enum ompi_x_kind kind, int own);
+OPAL_API int ompi_x_take_named(enum ompi_x_kind kind, int own);
 int ompi_x_give_named(enum ompi_x_kind kind, int standard);
 
 OMPI_X_HELPER int ompi_x_take_value(enum ompi_x_kind kind, int own)
