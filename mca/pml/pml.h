@@ -271,6 +271,10 @@ OPAL_API void pml_work_end(struct pml_worker *worker);
 OPAL_API void pml_question_begin(const struct pml_team *team, int rank);
 OPAL_API void pml_question_end(const struct pml_team *team, int rank);
 
+/* A hint that a callback at `rank` would run at once: it shares memory with us, and is polling in a
+ * wait. Should that end first, it has a stand-in. */
+OPAL_API bool pml_is_polling(const struct pml_team *team, int rank);
+
 /* For a callback that would run the user's code. On the stand-in this gives true, and the callback
  * runs again once the program is back. */
 OPAL_API bool pml_defer_to_program(struct pml_worker *worker, struct pml_request *request);

@@ -141,6 +141,8 @@ static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct 
         return true;
     }
     const uint64_t now = opal_now_ns();
+    if (engine->stand_in.is_enabled)
+        atomic_store_explicit(engine->owner.bell.polled_at, now, memory_order_relaxed);
     if (wait->deadline && now >= wait->deadline)
         return false;
     if (!idleness->since) {
@@ -240,6 +242,19 @@ bool pml_is_done(void *request)
 weft_status pml_wait(struct pml_worker *worker, struct pml_request *request)
 {
     return pml_await(pml_engine_of(worker), request);
+}
+
+bool pml_is_polling(const struct pml_team *team, int rank)
+{
+    enum { FRESH_NS = 100 * 1000 };
+    const struct pml_engine *engine = pml_engine_of(team->worker);
+    const struct pml_peer *peer = pml_peer_find(engine, pml_group_member(team->group, rank));
+    const struct opal_bell *bell = peer && peer->endpoint ? peer->endpoint->bell : NULL;
+    if (!bell || !engine->stand_in.is_enabled ||
+        !atomic_load_explicit(bell->waiting, memory_order_relaxed))
+        return false;
+    const uint64_t polled_at = atomic_load_explicit(bell->polled_at, memory_order_relaxed);
+    return opal_now_ns() - polled_at < FRESH_NS;
 }
 
 void pml_wake_team(const struct pml_team *team)

@@ -14,6 +14,7 @@ struct shared {
     _Atomic uint32_t state;
     uint32_t sender_fences;
     _Alignas(OPAL_FALSE_SHARING) _Atomic uint32_t waiting;
+    _Atomic uint64_t polled_at;
 };
 
 static bool is_registered;
@@ -35,6 +36,7 @@ static void adopt(struct opal_bell *bell, int fd)
     bell->fd = fd;
     bell->state = &shared->state;
     bell->waiting = &shared->waiting;
+    bell->polled_at = &shared->polled_at;
     bell->sender_fences = shared->sender_fences || !is_registered;
 }
 

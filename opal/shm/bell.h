@@ -16,7 +16,8 @@ struct opal_bell {
     bool is_relayed;         /* `fd` is a borrowed socket, and whoever reads a byte from it rings */
     bool sender_fences;      /* the sleeper cannot afford, or cannot make, a barrier on every CPU */
     _Atomic uint32_t *state; /* enum opal_bell_state */
-    _Atomic uint32_t *waiting; /* a hint: the owner is in a wait, and so will answer at once */
+    _Atomic uint32_t *waiting;   /* a hint: the owner is in a wait, and so will answer at once */
+    _Atomic uint64_t *polled_at; /* another: when that wait was last seen to run, by opal_now_ns */
     struct opal_segment segment;
 };
 

@@ -116,16 +116,22 @@ static bool take_length(void *length, const struct opal_run *run)
     return false;
 }
 
-/* Only where that makes the origin wait for no call that it would not wait for anyway. */
-static bool prefers_frames(const struct rdma_peer *peer, const struct osc_access *access)
+/* An accumulate would be copied both ways. */
+static bool is_quicker_in_frames(const struct osc_access *access)
 {
-    if (access->epoch == OSC_PASSIVE ||
-        (access->epoch == OSC_STARTED && (osc_access_reads(access) || peer->window->may_refuse)))
-        return false;
     size_t first_piece = access->target.bytes;
     if (access->target.type)
         opal_buffer_walk(&access->target, 0, access->target.bytes, take_length, &first_piece);
-    return first_piece < PIECE_BYTES_MIN;
+    return first_piece < PIECE_BYTES_MIN || osc_access_is_atomic(access);
+}
+
+/* Whether frames make the origin wait for no call that it would not wait for anyway. */
+static bool is_target_at_hand(const struct rdma_peer *peer, const struct osc_access *access)
+{
+    return access->epoch == OSC_FENCED ||
+           (access->epoch == OSC_STARTED && !osc_access_reads(access) &&
+            !peer->window->may_refuse) ||
+           pml_is_polling(peer->window->base.team, peer->rank);
 }
 
 /* `access` has the addresses that the peer's way takes. */
@@ -145,7 +151,9 @@ weft_status rdma_access_neighbor(struct rdma_peer *peer, const struct osc_access
     struct rdma_window *window = peer->window;
     if (opal_unlikely(peer->way == WAY_UNKNOWN))
         find_way(peer);
-    if (peer->way == WAY_FRAMES || (peer->way == WAY_SINGLE_COPY && prefers_frames(peer, access)) ||
+    if (peer->way == WAY_FRAMES ||
+        (peer->way == WAY_SINGLE_COPY && is_quicker_in_frames(access) &&
+         is_target_at_hand(peer, access)) ||
         (osc_access_is_atomic(access) && rdma_has_records_under_way(peer)))
         return WEFT_ERR_UNSUPPORTED;
     struct osc_access located = *access;
