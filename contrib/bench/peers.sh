@@ -91,7 +91,7 @@ openmpi_options() {
         options+=(--mca pml ob1 --mca btl 'self,vader' --mca coll_xhc_priority 100)
         ;;
     openmpi-xhc:*) return 1 ;;
-    *:tcp:*) options+=(--mca pml ob1) ;;
+    *:tcp:*) options+=(--mca pml ob1 --mca osc ^ucx) ;; # Debian also leaves out osc/pt2pt
     *:hosts:*) options+=(--mca pml ob1 --mca btl 'self,vader,tcp' --mca plm_rsh_no_tree_spawn 1) ;;
     *) options+=(--mca pml ob1 --mca btl 'self,vader') ;;
     esac

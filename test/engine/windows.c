@@ -61,7 +61,8 @@ static void test_for_origin(struct osc_window *window)
 
 static void lock_shared(struct osc_window *window)
 {
-    FAILS(window->ops->lock(window, 1, OSC_LOCK_SHARED));
+    const weft_status status = window->ops->lock(window, 1, OSC_LOCK_SHARED);
+    FAILS(status == WEFT_OK ? window->ops->flush(window, 1, false) : status);
 }
 
 static void lock_exclusive(struct osc_window *window)
@@ -93,7 +94,7 @@ static weft_status access_other(struct osc_window *window, enum osc_action actio
 static void lock_all(struct osc_window *window)
 {
     const weft_status status = window->ops->lock(window, OSC_ALL_RANKS, OSC_LOCK_SHARED);
-    FAILS(status == WEFT_OK ? access_other(window, OSC_GET, 8, NULL) : status);
+    FAILS(status == WEFT_OK ? access_other(window, OSC_GET, BYTES, NULL) : status);
 }
 
 /* From here on, scenes wait for answers to messages. */

@@ -132,6 +132,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     for (struct rdma_peer *peer = window.first_peer, *next; peer; peer = next) {
         next = peer->next;
         free(peer->frame);
+        free(peer->held);
         free(peer);
     }
     free(window.peers.slots);

@@ -134,6 +134,26 @@ static bool is_stopped(int pid)
     return strrchr(line, ')')[2] == 'T';
 }
 
+/* Stopped in the middle of a wait, a target must not count as one that answers at once. */
+static void work_on_stopped_waiter(const struct window *window)
+{
+    int pid = getpid();
+    MPI_Bcast(&pid, 1, MPI_INT, 0, WORLD);
+    if (me == 0) {
+        MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    } else if (me == 1) {
+        usleep(2000);
+        CHECK(kill(pid, SIGSTOP) == 0);
+        while (!is_stopped(pid))
+            usleep(1000);
+        usleep(1000);
+        work(window);
+        CHECK(kill(pid, SIGCONT) == 0);
+        MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+    }
+    check_work(window);
+}
+
 static void work_on_stopped(const struct window *window)
 {
     int pid = getpid();
@@ -235,6 +255,7 @@ static void contend_on_computing(const struct window *window)
 
 ON_EACH_KIND(contend_on_computing)
 ON_EACH_KIND(work_on_stopped)
+ON_EACH_KIND(work_on_stopped_waiter)
 ON_EACH_KIND(work_on_computing)
 ON_EACH_KIND(start_on_computing)
 ON_EACH_KIND(send_with_request)
@@ -249,6 +270,7 @@ static void adapter_works_on_stopped(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {{"stopped", work_on_stopped_on_each},
+                                             {"stopped_waiter", work_on_stopped_waiter_on_each},
                                              {"adapter", adapter_works_on_stopped},
                                              {"computing", work_on_computing_on_each},
                                              {"contended", contend_on_computing_on_each},

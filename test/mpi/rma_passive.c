@@ -351,6 +351,45 @@ static void hand_over(const struct window *window)
     }
 }
 
+/* However a shared epoch ends, nothing of it happens before the writer has unlocked. Rank 1 does
+ * not call MPI_Win_flush for its access in the first two rounds, and makes none in the last. */
+static void wait_behind_writer(const struct window *window)
+{
+    const MPI_Aint at = place_of(window, 0, 0);
+    for (int round = 0; round < 4; round++) {
+        int old = -1;
+        if (me == 0)
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window->win);
+        MPI_Barrier(WORLD);
+        if (me == 0) {
+            const int before = window->cells[0];
+            serve_for(0.02);
+            MPI_Iprobe(1, 0, WORLD, &old, MPI_STATUS_IGNORE);
+            CHECK(!old && window->cells[0] == before);
+            window->cells[0] = 10 * round;
+            MPI_Win_unlock(0, window->win);
+            MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+        } else if (me == 1) {
+            MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window->win);
+            if (round == 0)
+                MPI_Fetch_and_op(&(int){1}, &old, MPI_INT, 0, at, MPI_SUM, window->win);
+            else if (round < 3)
+                MPI_Accumulate(&(int){1}, 1, MPI_INT, 0, at, 1, MPI_INT, MPI_SUM, window->win);
+            if (round >= 2) {
+                MPI_Win_flush(0, window->win);
+                MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+            }
+            MPI_Win_unlock(0, window->win);
+            if (round < 2)
+                MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+            CHECK(old == (round == 0 ? 0 : -1));
+        }
+        MPI_Barrier(WORLD);
+        CHECK(me != 0 || window->cells[0] == 10 * round + (round < 3));
+    }
+}
+
+ON_EACH_KIND(wait_behind_writer)
 ON_EACH_KIND(skip_checks)
 ON_EACH_KIND(hand_over)
 ON_EACH_KIND(answer_unflushed)
@@ -371,6 +410,7 @@ int main(int argc, char **argv)
                                              {"polling", serve_while_polling_on_each},
                                              {"unflushed", answer_unflushed_on_each},
                                              {"nocheck", skip_checks_on_each},
+                                             {"behind_writer", wait_behind_writer_on_each},
                                              {"hand_over", hand_over_on_each},
                                              {"key_with_window", key_with_window},
                                              {"key_with_lock", key_with_lock},

@@ -354,8 +354,8 @@ weft_status rdma_access(struct osc_window *base, const struct osc_access *access
     if (access->rank == base->team->rank)
         return rdma_access_self(peer, access);
     rdma_describe(peer);
-    weft_status status = window->locks_all && peer->lock != LOCK_HELD
-                             ? rdma_acquire(peer, OSC_LOCK_SHARED)
+    weft_status status = (window->locks_all || peer->is_lock_put_off) && peer->lock != LOCK_HELD
+                             ? rdma_lock_for_access(peer, access)
                              : WEFT_OK;
     if (status != WEFT_OK)
         return status;

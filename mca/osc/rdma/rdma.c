@@ -25,6 +25,7 @@ static void free_window(struct rdma_window *window)
         rdma_note_answer(peer); /* one that a failed team never got */
         opal_heap_unmap(&peer->view);
         free(peer->attached.all);
+        free(peer->held);
         free(peer->frame);
         free(peer);
     }

@@ -71,6 +71,7 @@ struct rdma_peer {
     bool has_unordered;       /* it has transfers that a later record could overtake */
     enum { LOCK_NONE, LOCK_ASKED, LOCK_HELD } lock;
     enum { BY_RECORD, BY_CPU, BY_ADAPTER } locks_by;
+    bool is_lock_put_off;    /* the epoch went ahead without its shared lock; see lock.c */
     struct tally departures; /* atomics that leave its lock or its gate */
     bool has_told_of_unlock; /* which nothing answers */
     unsigned posts;
@@ -87,7 +88,9 @@ struct rdma_peer {
 
     /* As an origin */
     struct osc_lock_request proxy; /* of the kind OSC_UNLOCKED if it neither waits nor holds */
-    struct opal_list waiting;      /* in the window's queue for the lock */
+    char *held; /* SHORT_FRAME_BYTES for its records that wait with it; may be NULL */
+    size_t held_bytes;
+    struct opal_list waiting; /* in the window's queue for the lock */
 };
 
 struct rdma_window {
@@ -270,6 +273,9 @@ weft_status rdma_unlock(struct osc_window *base, int rank, enum osc_lock kind);
 
 /* Gets the lock on one peer, unless another thread has. */
 weft_status rdma_acquire(struct rdma_peer *peer, enum osc_lock kind);
+
+/* Before an access in an epoch whose shared lock on the peer is not held yet. */
+weft_status rdma_lock_for_access(struct rdma_peer *peer, const struct osc_access *access);
 
 /* For a peer that waits for its own lock in the place of others. */
 void rdma_tell_of_unlock(struct rdma_peer *peer);

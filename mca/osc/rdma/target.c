@@ -133,20 +133,11 @@ static struct osc_rwlock *own_lock(const struct rdma_window *window)
     return &rdma_own_member(&window->host)->words.lock;
 }
 
-/* Nothing here notices when the time has come for readers to pass a writer: they send reminders. */
-void rdma_grant_locks(struct rdma_window *window)
+static void grant(struct rdma_peer *peer)
 {
-    opal_list_for_each (link, &window->lock_queue) {
-        struct rdma_peer *peer = opal_container_of(link, struct rdma_peer, waiting);
-        if (!osc_lock_try(&peer->proxy))
-            continue;
-        opal_list_remove(&peer->waiting);
-        atomic_fetch_sub_explicit(&own_lock(window)->proxies, 1, memory_order_relaxed);
-        answer(peer, RECORD_GRANT);
-        rdma_send(peer);
-        if (peer->proxy.kind == OSC_LOCK_EXCLUSIVE)
-            return;
-    }
+    opal_list_remove(&peer->waiting);
+    atomic_fetch_sub_explicit(&peer->proxy.lock->proxies, 1, memory_order_relaxed);
+    answer(peer, RECORD_GRANT);
 }
 
 static bool serve_lock(struct rdma_peer *peer, const struct record *record)
@@ -157,26 +148,86 @@ static bool serve_lock(struct rdma_peer *peer, const struct record *record)
     atomic_fetch_add_explicit(&own_lock(window)->proxies, 1, memory_order_relaxed);
     opal_full_fence();
     peer->proxy = osc_lock_ask(own_lock(window), record->lock);
-    opal_list_append(&window->lock_queue, &peer->waiting);
-    rdma_grant_locks(window);
+    if (osc_lock_try(&peer->proxy))
+        grant(peer);
+    else
+        opal_list_append(&window->lock_queue, &peer->waiting);
     return true;
 }
 
+/* The caller then grants locks. */
 static bool serve_unlock(struct rdma_peer *peer, const struct record *record)
 {
-    if (peer->proxy.kind != record->lock || peer->proxy.stage != OSC_GRANTED)
+    if (peer->proxy.kind != record->lock)
         return false;
     osc_unlock(peer->proxy.lock, peer->proxy.kind);
     peer->proxy.kind = OSC_UNLOCKED;
     answer(peer, RECORD_ACK);
     rdma_notify_neighbors(peer->window);
-    rdma_grant_locks(peer->window);
     return true;
+}
+
+/* Whether it belongs to an epoch whose lock the origin is still waiting for. */
+static bool must_hold(const struct rdma_peer *peer, const struct record *record)
+{
+    return opal_unlikely(!opal_list_is_empty(&peer->waiting)) &&
+           (record->kind <= RECORD_COMPARE_SWAP || record->kind == RECORD_FLUSH ||
+            record->kind == RECORD_UNLOCK);
+}
+
+static bool hold(struct rdma_peer *peer, const struct record *record, const char *payload)
+{
+    const size_t length = record_payload_bytes(record);
+    if (peer->held_bytes + sizeof *record + length > SHORT_FRAME_BYTES)
+        return false;
+    if (!peer->held)
+        peer->held = rdma_require(malloc(SHORT_FRAME_BYTES));
+    memcpy(peer->held + peer->held_bytes, record, sizeof *record);
+    memcpy(peer->held + peer->held_bytes + sizeof *record, payload, length);
+    peer->held_bytes += sizeof *record + length;
+    return true;
+}
+
+static void serve_held(struct rdma_peer *peer)
+{
+    for (size_t at = 0; at < peer->held_bytes;) {
+        struct record record;
+        const char *payload = peer->held + at + sizeof record;
+        at += record_parse(peer->held + at, peer->held_bytes - at, &record);
+        if (record.kind == RECORD_FLUSH)
+            answer(peer, RECORD_ACK);
+        else if (record.kind != RECORD_UNLOCK)
+            serve_access(peer, &record, payload);
+        else if (!serve_unlock(peer, &record))
+            rdma_give_up(WEFT_ERR_PROTOCOL);
+    }
+    peer->held_bytes = 0;
+}
+
+/* Nothing here notices when the time has come for readers to pass a writer: they send reminders. */
+void rdma_grant_locks(struct rdma_window *window)
+{
+    for (bool may_be_free = true; may_be_free;) {
+        may_be_free = false;
+        opal_list_for_each (link, &window->lock_queue) {
+            struct rdma_peer *peer = opal_container_of(link, struct rdma_peer, waiting);
+            if (!osc_lock_try(&peer->proxy))
+                continue;
+            grant(peer);
+            serve_held(peer);
+            rdma_send(peer);
+            if (peer->proxy.kind == OSC_LOCK_EXCLUSIVE)
+                return;
+            may_be_free |= peer->proxy.kind == OSC_UNLOCKED;
+        }
+    }
 }
 
 /* False if the record cannot come now. */
 static bool serve(struct rdma_peer *peer, const struct record *record, const char *payload)
 {
+    if (must_hold(peer, record))
+        return hold(peer, record, payload);
     switch (record->kind) {
     case RECORD_BULK_PUT:
     case RECORD_BULK_GET:
@@ -208,7 +259,10 @@ static bool serve(struct rdma_peer *peer, const struct record *record, const cha
         peer->lock = LOCK_HELD;
         return true;
     case RECORD_UNLOCK:
-        return serve_unlock(peer, record);
+        if (!serve_unlock(peer, record))
+            return false;
+        rdma_grant_locks(peer->window);
+        return true;
     case RECORD_POST:
         peer->posts++;
         return true;
