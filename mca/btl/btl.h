@@ -178,6 +178,10 @@ struct btl_owner {
     /* Service thread. A peer has nudged us; a spare call is harmless. NULL if nudges are unwanted.
      */
     void (*nudged)(struct btl_owner *owner);
+    /* Engine; NULL without a stand-in. Has `progress` called within 200 us, whatever the program
+     * does, so a BTL may hold frames back until then. It does nothing else, and may be called
+     * anywhere. */
+    void (*poll_soon)(struct btl_owner *owner);
     bool is_standing_in; /* the engine's: the program is outside the library */
     struct opal_bell bell;
     struct opal_proc_table procs;

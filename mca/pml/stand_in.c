@@ -100,6 +100,15 @@ void pml_stand_in_note_urgent_work(struct pml_engine *engine)
     close_gate(engine);
 }
 
+static void poll_soon(struct btl_owner *owner)
+{
+    struct pml_engine *engine = opal_container_of(owner, struct pml_engine, owner);
+    if (atomic_load_explicit(&engine->stand_in.is_hurried, memory_order_relaxed))
+        return;
+    engine->stand_in.must_hurry = true;
+    close_gate(engine);
+}
+
 void pml_stand_in_note_receive(struct pml_engine *engine, const struct pml_queue *queue)
 {
     if (engine->stand_in.may_flood || !invites_flood(queue))
@@ -147,7 +156,10 @@ void pml_stand_in_relieve(struct pml_engine *engine)
 
 static void set_timer(struct pml_stand_in *stand_in, uint32_t delay_ns)
 {
+    if (atomic_load(&stand_in->is_hurried) && delay_ns >= SHORTEST_DELAY_NS)
+        return;
     atomic_store(&stand_in->is_timed, true);
+    atomic_store(&stand_in->is_hurried, delay_ns <= SHORTEST_DELAY_NS);
     timerfd_settime(stand_in->timer_fd, 0,
                     &(struct itimerspec){.it_value = opal_timespec(delay_ns)}, NULL);
 }
@@ -184,17 +196,23 @@ void pml_stand_in_brief(struct pml_engine *engine)
     const bool is_wanted = stand_in->is_enabled && !pml_is_watched_by_program(engine);
     if (is_wanted && engine->connecting > 0)
         stay_for_connection(engine);
-    const bool is_behind = is_wanted && was_called && (!catch_up(engine) || has_callbacks(engine));
+    /* After a blocking send little can be held back, and a pass is cheaper than the timer. */
+    const bool polls_now = was_called || (stand_in->must_hurry && stand_in->work == 0);
+    stand_in->must_hurry &= !(is_wanted && polls_now);
+    const bool is_behind = is_wanted && polls_now && (!catch_up(engine) || has_callbacks(engine));
     atomic_fetch_and(gate, ~PML_GATE_WORK);
     if (!is_wanted)
         return;
     fegetmode(&stand_in->rounding);
-    if (is_behind)
-        set_timer(stand_in, opal_max(URGENT_DELAY_NS, atomic_load(&stand_in->delay_ns) / 4));
-    else if (engine->connecting > 0)
+    if (engine->connecting > 0)
         set_timer(stand_in, URGENT_DELAY_NS);
+    else if (stand_in->must_hurry)
+        set_timer(stand_in, SHORTEST_DELAY_NS);
+    else if (is_behind)
+        set_timer(stand_in, opal_max(URGENT_DELAY_NS, atomic_load(&stand_in->delay_ns) / 4));
     else if (!atomic_load(&stand_in->is_timed) && (has_work(engine) || pml_nudge_after(engine, 0)))
         set_timer(stand_in, atomic_load(&stand_in->delay_ns));
+    stand_in->must_hurry = false;
 }
 
 /* The service thread's side */
@@ -299,6 +317,7 @@ static void on_timer(evutil_socket_t fd, short what, void *argument)
     if (read(fd, &expiries, sizeof expiries) < 0)
         return;
     atomic_store(&stand_in->is_timed, false);
+    atomic_store(&stand_in->is_hurried, false);
     /* First, since the program may brief us before the turn has failed. */
     atomic_store(&stand_in->delay_ns,
                  opal_min(2 * atomic_load(&stand_in->delay_ns), LONGEST_DELAY_NS));
@@ -339,6 +358,7 @@ weft_status pml_stand_in_start(struct pml_engine *engine)
     fegetmode(&stand_in->rounding);
     atomic_init(&stand_in->delay_ns, SHORTEST_DELAY_NS);
     engine->owner.nudged = on_nudge;
+    engine->owner.poll_soon = poll_soon;
     struct opal_reason reason;
     const weft_status status = opal_service_try(make_events, engine, &reason);
     if (status != WEFT_OK)

@@ -17,14 +17,15 @@ struct pml_queue;
 struct pml_stand_in {
     /* The engine's. */
     bool is_enabled;
-    bool may_flood; /* see pml_stand_in_note_receive */
-    size_t work;    /* requests under way, and what pml_work_begin counts */
+    bool may_flood;  /* see pml_stand_in_note_receive */
+    bool must_hurry; /* the next briefing sets the shortest delay; see `poll_soon` in btl.h */
+    size_t work;     /* requests under way, and what pml_work_begin counts */
     struct opal_list for_program;
     uint64_t next_stay; /* by opal_now_ns: when a call may next stay for a connection */
     femode_t
         rounding; /* the program's, since reductions must give the same bits on either thread */
 
-    atomic_bool is_timed, is_asleep;
+    atomic_bool is_timed, is_hurried, is_asleep;
     _Atomic uint32_t delay_ns;
 
     /* The service thread's, or constant. */

@@ -82,6 +82,7 @@ static void transfers(int away)
         transfer(away, 1, MEDIUM, is_strided, false);
         transfer(away, 2, LONG, is_strided, false);
     }
+    transfer(away, FLOOD, SHORT, false, false);
     transfer(away, FLOOD, 2 * MEDIUM, false, false); /* beyond rings, sockets and credit */
 }
 

@@ -288,6 +288,31 @@ static void a_burst_arrives_without_the_senders_progress(void **unused)
     REPEAT_UNTIL(far->received == 64, turn(1));
 }
 
+static int polls_promised;
+
+static void promise_poll(struct btl_owner *owner)
+{
+    (void)owner;
+    polls_promised++;
+}
+
+static void with_a_stand_in_the_rest_of_a_burst_waits_for_the_next_pass(void **unused)
+{
+    (void)unused;
+    start(1, 0);
+    workers[0].module->owner->poll_soon = promise_poll;
+    for (int i = 0; i < 64; i++)
+        assert_int_equal(send_frame(near, 8, false), i < 8 ? WEFT_OK : WEFT_IN_PROGRESS);
+    assert_int_equal(polls_promised, 56);
+    REPEAT_UNTIL(far->received == 8, turn(1));
+    turn(0);
+    REPEAT_UNTIL(far->received == 64, turn(1));
+    /* More than the stage holds. */
+    for (int i = 0; i < 64; i++)
+        assert_int_not_equal(send_frame(near, 1000, false), WEFT_BUSY);
+    RUN_UNTIL(far->received == near->sent);
+}
+
 static void a_send_writes_what_a_full_socket_had_left(void **unused)
 {
     (void)unused;
@@ -492,6 +517,7 @@ int main(void)
         TEST(also_through_short_and_interrupted_calls),
         TEST(a_small_message_takes_one_write_and_one_read),
         TEST(a_burst_arrives_without_the_senders_progress),
+        TEST(with_a_stand_in_the_rest_of_a_burst_waits_for_the_next_pass),
         TEST(a_send_writes_what_a_full_socket_had_left),
         TEST(a_written_stream_ends_though_the_next_is_blocked),
         TEST(a_long_frame_is_padded_where_the_kernels_copy_would_crawl),

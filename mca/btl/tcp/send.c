@@ -1,5 +1,6 @@
-/* Output. Every call writes all that the socket takes, because the program may compute for a long
- * time before its next one. Only the rest of a frame that met a full socket is staged. */
+/* Output. A call writes all that the socket takes, because the program may compute for a long time
+ * before its next one. Staged are only the rest of a frame that met a full socket, and the later
+ * frames of a long burst. */
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
@@ -8,6 +9,8 @@
 enum {
     JOIN_MAX = 2048, /* up to here, a copy is cheaper than a gathering write */
     UNPADDED_MAX = 32 * 1024,
+    BURST_MIN = 8, /* frames that leave one by one */
+    COLLECTED_MAX = 32 * 1024,
     /* More than the kernels at both ends buffer, so it stops only a stream whose reader keeps up,
      * and which would otherwise shut out every other peer. */
     STREAM_BYTES_PER_CALL = 16 << 20
@@ -167,11 +170,25 @@ static bool try_to_clear_output(struct tcp_endpoint *endpoint)
     return !endpoint->error && !has_output(endpoint);
 }
 
+/* Whether a frame should wait for the next pass, to share a write with those that follow. */
+static bool is_worth_collecting(struct tcp_endpoint *endpoint, size_t size)
+{
+    endpoint->burst = has_written_in_this_pass(endpoint) ? endpoint->burst + 1 : 0;
+    return endpoint->burst >= BURST_MIN && size <= JOIN_MAX &&
+           endpoint->out.end + size <= COLLECTED_MAX && endpoint->base.module->owner->poll_soon &&
+           !endpoint->is_blocked && !endpoint->error && opal_list_is_empty(&endpoint->streams);
+}
+
 weft_status tcp_send(struct btl_endpoint *base, struct btl_envelope envelope, const void *body)
 {
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     const size_t length = btl_length(envelope);
     const size_t size = sizeof envelope + length;
+    if (is_worth_collecting(endpoint, size) && btl_kind(envelope) != TCP_KIND_ACK_NOW) {
+        endpoint->asked_for_ack = false;
+        base->module->owner->poll_soon(base->module->owner);
+        return stage(endpoint, envelope, body, 0);
+    }
     if (opal_unlikely(!try_to_clear_output(endpoint)))
         return promise_writable(endpoint, WEFT_BUSY);
     endpoint->asked_for_ack = btl_kind(envelope) == TCP_KIND_ACK_NOW;

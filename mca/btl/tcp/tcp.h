@@ -41,6 +41,7 @@ struct tcp_endpoint {
     struct opal_list written_streams; /* `done` is due, and only progress may call it */
     struct btl_transfer *landing;
     uint64_t written_in_pass;
+    size_t burst;       /* frames since the first of that pass */
     size_t read_ahead;  /* the next read fills `in` this far */
     bool is_blocked;    /* the socket was full, and epoll watches for room */
     bool awaits_acks;   /* a flush waits for the peer's kernel to acknowledge all bytes */
