@@ -289,7 +289,7 @@ OPAL_API unsigned pml_progress(struct pml_worker *worker);
 
 /* For calls that programs loop on, such as tests and probes: a pass that finds nothing also yields
  * the CPU, where a wait would. */
-OPAL_API void pml_progress_or_yield(struct pml_worker *worker);
+OPAL_API unsigned pml_progress_or_yield(struct pml_worker *worker);
 
 /* As pml_progress_or_yield. `awaited` is for the report of a stuck job, which cannot tell it from
  * any request. */

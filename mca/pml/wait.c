@@ -108,11 +108,13 @@ static bool must_yield(const struct pml_engine *engine, bool is_patient)
            atomic_load_explicit(&engine->worker.lock.contenders, memory_order_relaxed) > 0;
 }
 
-void pml_progress_or_yield(struct pml_worker *worker)
+unsigned pml_progress_or_yield(struct pml_worker *worker)
 {
     struct pml_engine *engine = pml_engine_of(worker);
-    if (pml_progress(worker) == 0 && must_yield(engine, false))
+    const unsigned work = pml_progress(worker);
+    if (work == 0 && must_yield(engine, false))
         rest(engine, true);
+    return work;
 }
 
 void pml_look_for(const struct pml_route *awaited)

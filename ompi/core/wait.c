@@ -298,14 +298,37 @@ static bool is_any_done(void *argument)
     return !is_any_active;
 }
 
+/* Checks the handles, and then is as progress_towards. Programs poll arrays between short steps of
+ * work, so a test that finds nothing reads its array once. */
+OPAL_INLINE int progress_towards_any(struct batch *batch, bool *is_met, enum manner manner)
+{
+    bool is_any_active = false, has_done = false;
+    for (int i = 0; i < batch->count; i++) {
+        MPI_Request handle = handle_at(batch, i);
+        const struct ompi_request *request = find_active(handle);
+        if (!request)
+            OMPI_TRY(check_handle(handle));
+        is_any_active |= request != NULL;
+        has_done |= request && request->engine.is_done;
+    }
+    *is_met = has_done || !is_any_active;
+    if (!*is_met && manner == WAIT)
+        pml_wait_until(ompi_engine.worker, is_any_done, batch);
+    *is_met = *is_met || manner == WAIT ||
+              (pml_progress_or_yield(ompi_engine.worker) > 0 && is_any_done(batch));
+    return MPI_SUCCESS;
+}
+
 static int complete_any(struct batch batch, int *index, int *flag, MPI_Status *status,
                         enum manner manner)
 {
-    OMPI_TRY(check_batch(batch));
+    OMPI_TRY(begin_batch(batch));
     OMPI_REQUIRE_POINTER(index);
     OMPI_REQUIRE_POINTER(flag);
     *index = MPI_UNDEFINED;
-    *flag = progress_towards(is_any_done, &batch, manner);
+    bool is_met;
+    OMPI_TRY(progress_towards_any(&batch, &is_met, manner));
+    *flag = is_met;
     if (!*flag)
         return MPI_SUCCESS;
     for (int i = 0; i < batch.count; i++) {
@@ -339,11 +362,13 @@ int ompi_request_get_status_any(int count, const MPI_Request array_of_requests[]
 static int complete_some(struct batch batch, int *outcount, int indices[], MPI_Status statuses[],
                          enum manner manner)
 {
-    OMPI_TRY(check_batch(batch));
+    OMPI_TRY(begin_batch(batch));
     OMPI_REQUIRE_POINTER(outcount);
     OMPI_REQUIRE_ARRAY(indices, batch.count);
     *outcount = 0;
-    if (!progress_towards(is_any_done, &batch, manner))
+    bool is_met;
+    OMPI_TRY(progress_towards_any(&batch, &is_met, manner));
+    if (!is_met)
         return MPI_SUCCESS;
     int done = 0, first_error = MPI_SUCCESS;
     for (int i = 0; i < batch.count; i++) {
