@@ -10,7 +10,7 @@ libompi_la_SOURCES = ompi/api/bodies.h \
     ompi/core/info.h ompi/core/init.c ompi/core/init.h ompi/core/object.h ompi/core/request.c \
     ompi/core/request.h ompi/core/session.c ompi/core/session.h ompi/core/status.c \
     ompi/core/stage.h \
-    ompi/core/status.h ompi/core/text.c ompi/core/text.h ompi/core/unsupported.c ompi/core/wait.c \
+    ompi/core/status.h ompi/core/text.c ompi/core/text.h ompi/core/wait.c \
     ompi/comm/comm.c ompi/comm/comm.h ompi/comm/construct.c ompi/comm/group.c ompi/comm/group.h \
     ompi/comm/hardware.c \
     ompi/p2p/buffered.c ompi/p2p/buffered.h ompi/p2p/exchange.c ompi/p2p/message.h \
@@ -24,6 +24,9 @@ libompi_la_SOURCES = ompi/api/bodies.h \
     ompi/datatype/removed.c \
     ompi/file/access.c ompi/file/access.h ompi/file/calls.c ompi/file/datarep.c \
     ompi/file/datarep.h ompi/file/file.c ompi/file/file.h ompi/file/hints.c ompi/file/view.c \
+    ompi/dynamic/connect.c ompi/dynamic/connect.h ompi/dynamic/dynamic.h ompi/dynamic/names.c \
+    ompi/dynamic/names.h ompi/dynamic/port.c ompi/dynamic/port.h ompi/dynamic/port_name.c \
+    ompi/dynamic/port_name.h ompi/dynamic/request.c ompi/dynamic/request.h ompi/dynamic/spawn.c \
     ompi/op/op.c ompi/op/op.h \
     ompi/rma/access.c ompi/rma/access.h ompi/rma/epoch.c ompi/rma/window.c ompi/rma/window.h \
     ompi/mpi_t/control.c ompi/mpi_t/mpi_t.c ompi/mpi_t/mpi_t.h ompi/mpi_t/performance.c
@@ -66,5 +69,8 @@ if HAVE_CMOCKA
 check_PROGRAMS += test/unit/attribute
 test_unit_attribute_LDADD = libompi.la libweft.la $(CMOCKA_LIBS)
 endif
+
+check_PROGRAMS += test/fuzz/port_name
+test_fuzz_port_name_LDADD = libompi.la $(FUZZ_LIBS)
 
 include test/mpi/Makefile.inc

@@ -138,6 +138,18 @@ int opal_fd_accept(int listener)
     return fd;
 }
 
+int opal_fd_socket_pair(int ends[2])
+{
+    enter();
+    int result = socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends);
+    if (result == 0 && (ends[0] = keep_socket(ends[0])) < 0) {
+        close(ends[1]);
+        result = -1;
+    }
+    opal_unlock(&lock);
+    return result;
+}
+
 union rights {
     struct cmsghdr header;
     char space[CMSG_SPACE(OPAL_FDS_PER_MESSAGE * sizeof(int))];

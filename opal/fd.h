@@ -18,6 +18,9 @@ OPAL_API int opal_fd_move_up(int fd);
 OPAL_API int opal_fd_socket(int family, int type);
 OPAL_API int opal_fd_accept(int listener);
 
+/* Like socketpair, for a local stream. The first end is such a socket. */
+int opal_fd_socket_pair(int ends[2]);
+
 enum { OPAL_FDS_PER_MESSAGE = 4 };
 
 /* A short message on a local socket, and the descriptors that travel with it. */

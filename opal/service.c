@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <event2/thread.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "opal/headroom.h"
@@ -116,6 +117,40 @@ bool opal_is_service_thread(void)
 struct event_base *opal_service_base(void)
 {
     return base;
+}
+
+struct opal_watch {
+    struct event *event;
+    void (*ready)(void *argument);
+    void *argument;
+};
+
+static void on_ready(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    const struct opal_watch *watch = argument;
+    watch->ready(watch->argument);
+}
+
+struct opal_watch *opal_watch_begin(int fd, bool writes, void (*ready)(void *argument),
+                                    void *argument)
+{
+    struct opal_watch *watch = malloc(sizeof *watch);
+    if (!watch)
+        return NULL;
+    *watch = (struct opal_watch){event_new(base, fd, writes ? EV_WRITE : EV_READ, on_ready, watch),
+                                 ready, argument};
+    if (watch->event && event_add(watch->event, NULL) == 0)
+        return watch;
+    opal_watch_end(watch);
+    return NULL;
+}
+
+void opal_watch_end(struct opal_watch *watch)
+{
+    if (watch->event)
+        event_free(watch->event);
+    free(watch);
 }
 
 void opal_service_post(struct opal_task *task)

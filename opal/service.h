@@ -18,6 +18,13 @@ OPAL_API bool opal_is_service_thread(void);
 /* Valid while retained. Add and free its events on the service thread. */
 OPAL_API struct event_base *opal_service_base(void);
 
+/* Has `ready` called once, on the service thread, when `fd` can be read or written. NULL without
+ * memory. Ending the watch waits for that call, should it be running. Any other thread. */
+struct opal_watch;
+OPAL_API struct opal_watch *opal_watch_begin(int fd, bool writes, void (*ready)(void *argument),
+                                             void *argument);
+OPAL_API void opal_watch_end(struct opal_watch *watch);
+
 /* The caller owns a task and keeps it alive until `run` starts. */
 struct opal_task {
     struct opal_list link;

@@ -15,7 +15,7 @@ liborte_cli_la_SOURCES = orte/cli/cmdline.c orte/cli/cmdline.h orte/cli/display.
 
 bin_PROGRAMS += mpirun
 mpirun_SOURCES = orte/tools/mpirun/main.c
-mpirun_LDADD = liborte_cli.la liborte_daemon.la liborte_map.la libweft.la
+mpirun_LDADD = liborte_daemon.la liborte_cli.la liborte_map.la libweft.la
 dist_man1_MANS += orte/tools/mpirun/mpirun.1
 
 completiondir = $(datadir)/bash-completion/completions

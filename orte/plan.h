@@ -62,9 +62,12 @@ struct orte_output {
     bool files_only;       /* no copy on mpirun's own output */
 };
 
+struct orte_mapping;
+
 struct orte_plan {
     struct orte_host *hosts; /* hosts[0] is always mpirun's own, with or without ranks */
     uint32_t host_count;
+    uint32_t idle_count; /* further hosts, behind those, which only spawned jobs will use */
     struct orte_app *apps;
     uint32_t app_count;
 
@@ -75,6 +78,7 @@ struct orte_plan {
     uint32_t rank_count;
     uint32_t universe_size; /* set with the ranks */
     weft_status (*place)(struct orte_plan *plan);
+    const struct orte_mapping *mapping; /* which spawned jobs start from */
 
     const char *binding;      /* opaque text for orte_machine_open on each host */
     const char *head_binding; /* the same for mpirun's host; not sent to the daemons */
@@ -92,7 +96,8 @@ struct orte_plan {
     double timeout;     /* in seconds; 0 for none */
     bool report_bindings;
     bool report_transports;
-    bool quiet; /* leave out mpirun's own notices */
+    bool quiet;     /* leave out mpirun's own notices */
+    bool has_owner; /* there is no job but those that mpirun's parent will spawn */
 };
 
 /* Runs the job and returns mpirun's exit status. mca_init has been called, no thread started. */

@@ -99,6 +99,11 @@ const struct mca_param mca_global_params[] = {
      .help = "Have mpirun run programs that were built for Open MPI, MPICH or Intel MPI on Weft"},
 
     /* The MPI library. */
+    {"mpi_name_folder", MCA_STRING, 3, &mca_globals.name_folder, "",
+     .help = "Where a user's jobs find each other's published names; by default ~/.weft/names. "
+             "Only that user may have access to it."},
+    {"mpi_port_timeout", MCA_SECONDS, 3, &mca_globals.port_timeout, "600",
+     .help = "Seconds for which MPI_Comm_connect waits to be accepted; 0 for no limit."},
     {"mpi_show_mca_params", MCA_STRING, 3, &mca_globals.show_mca_params, "",
      .help = "Have rank 0 list the parameters from these sources: all, default, file, enviro",
      .check = check_sources},

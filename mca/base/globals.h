@@ -45,6 +45,8 @@ struct mca_globals {
     /* The MPI library. */
     const char *show_mca_params;
     size_t alloc_mem_shared_min;
+    const char *name_folder;
+    double port_timeout;
 };
 
 OPAL_API extern struct mca_globals mca_globals;

@@ -166,7 +166,7 @@ struct btl_upcalls {
 struct btl_owner {
     struct opal_name self;
     struct opal_key key; /* what a dialler must prove that it holds */
-    /* All are ranks of one program. Only then may they call on link 0, whose procs stay for good,
+    /* All are ranks of one program. Only then may they call on link 0,
      * and may an exposed buffer stay open to them after `withdraw`. */
     bool trusts_peers;
     uint32_t job_size;      /* 1 outside a job */

@@ -9,7 +9,8 @@
 #include "mca/pml/pml.h"
 #include "opal/datatype/op.h"
 
-/* Loads the components, before the first team is made. Logs its errors. */
+/* Loads the components that the worker's reach needs: before the first team is made, and again
+ * when that has grown. Logs its errors. */
 OPAL_API weft_status coll_open(struct pml_worker *worker);
 
 /* Frees what is kept between calls. */
@@ -142,6 +143,9 @@ static inline weft_status coll_run(struct pml_team *team, const struct coll_args
 /* Shorthands for plain bytes. `mine` may be the own block of `all`. */
 OPAL_API weft_status coll_barrier(struct pml_team *team);
 OPAL_API weft_status coll_bcast_bytes(struct pml_team *team, void *bytes, size_t length, int root);
+/* Unlike the others, this does not count as use, so it never makes shared memory. */
+OPAL_API weft_status coll_bcast_by_messages(struct pml_team *team, void *bytes, size_t length,
+                                            int root);
 OPAL_API weft_status coll_allgather_bytes(struct pml_team *team, const void *mine, void *all,
                                           size_t length);
 

@@ -13,7 +13,7 @@
  * on first touch. */
 enum { COLL_POOL_BLOCK_BYTES = 2 << 20, COLL_POOL_REGION_SIZE = 4 << 20 };
 
-/* This process's mapping of a pool. It lasts until coll_close. */
+/* This process's mapping of a pool. It lasts while we have a block or a region in it. */
 struct coll_pool;
 
 /* Memory that all members of a team share, for flags, lock words and counters. */

@@ -16,6 +16,7 @@ libweft_core_la_SOURCES += \
     mca/pml/index.c mca/pml/index.h \
     mca/pml/inquiry.c mca/pml/inquiry.h \
     mca/pml/job.c \
+    mca/pml/joined.c mca/pml/joined.h \
     mca/pml/lifecycle.c mca/pml/lifecycle.h \
     mca/pml/match.c mca/pml/match.h \
     mca/pml/multi.c mca/pml/multi.h \

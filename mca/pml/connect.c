@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "mca/pml/connect.h"
+#include "mca/pml/joined.h"
 #include "mca/pml/progress.h"
 #include "mca/pml/send.h"
 
@@ -44,6 +45,15 @@ static const struct pml_btl_address *address_for(const struct btl_module *module
             return entry;
     }
     return NULL;
+}
+
+bool pml_shares_host_with(const struct pml_engine *engine, const struct pml_address *address)
+{
+    for (size_t i = 0; i < engine->transport_count; i++)
+        if (engine->transports[i].reach == MCA_REACH_HOST &&
+            address_for(engine->transports[i].module, address))
+            return true;
+    return false;
 }
 
 /* Dials the first BTL that reaches the peer and has not failed to. */
@@ -144,6 +154,12 @@ void pml_peer_connect(struct pml_peer *peer)
         dial(peer);
     } else if (opal_name_compare(peer->proc.name, engine->owner.self) == 0) {
         dial_address(peer, engine->address, engine->address_length);
+    } else if (peer->proc.name.world != engine->owner.self.world) {
+        const struct pml_contact *contact = pml_joined_contact(engine, peer->proc.name);
+        if (contact)
+            dial_address(peer, contact->address, pml_contact_address_length(contact));
+        else
+            pml_peer_fail(peer, WEFT_ERR_UNREACHABLE, "no communicator connects us to it any more");
     } else {
         struct fetch *fetch = malloc(sizeof *fetch);
         if (!fetch) {

@@ -14,4 +14,7 @@ void pml_connect_to_sender(struct pml_engine *engine, const struct pml_request *
 void pml_peer_stop_connecting(struct pml_peer *peer);
 unsigned pml_take_notices(struct pml_engine *engine);
 
+/* Whether a BTL of host reach gets us there. */
+bool pml_shares_host_with(const struct pml_engine *engine, const struct pml_address *address);
+
 #endif

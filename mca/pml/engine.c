@@ -9,6 +9,7 @@
 #include "mca/pml/connect.h"
 #include "mca/pml/engine.h"
 #include "mca/pml/hand_over.h"
+#include "mca/pml/joined.h"
 #include "mca/pml/receive.h"
 #include "mca/pml/send.h"
 #include "mca/pml/wait.h"
@@ -93,13 +94,14 @@ static void notice_unused_devices(const struct mca_selection *selection)
     globfree(&devices);
 }
 
-/* How far apart this worker's peers can be. Those of weft.h can be anywhere. */
+/* How far apart this worker's peers can be, until it joins other worlds. Those of weft.h can be
+ * anywhere. */
 static enum mca_reach reach_of_peers(const struct pml_engine *engine)
 {
     const struct opal_job *job = engine->worker.job;
-    if (!engine->is_mpi || job->has_remote_peers)
+    if (!engine->is_mpi || job->local_size < job->size)
         return MCA_REACH_NETWORK;
-    return job->has_peers ? MCA_REACH_HOST : MCA_REACH_PROCESS;
+    return job->size > 1 ? MCA_REACH_HOST : MCA_REACH_PROCESS;
 }
 
 /* A BTL of greater reach is loaded only if none of the needed reach is allowed. */
@@ -116,20 +118,38 @@ static weft_status select_btls(enum mca_reach reach, struct mca_selection *selec
     return status;
 }
 
-static weft_status open_transports(struct pml_engine *engine)
+static bool is_open(const struct pml_engine *engine, const struct mca_component *component)
+{
+    for (size_t i = 0; i < engine->transport_count; i++)
+        if (engine->transports[i].module->component == component)
+            return true;
+    return false;
+}
+
+weft_status pml_open_transports(struct pml_engine *engine, enum mca_reach reach)
 {
     struct mca_selection selection;
-    engine->worker.reach = reach_of_peers(engine);
-    weft_status status = select_btls(engine->worker.reach, &selection);
+    engine->worker.reach = reach;
+    weft_status status = select_btls(reach, &selection);
     for (size_t i = 0;
          status == WEFT_OK && i < selection.count && engine->transport_count < PML_BTLS_MAX; i++)
-        status = open_transport(engine, selection.components[i], selection.reaches[i]);
-    if (status != WEFT_OK)
-        return status;
+        if (!is_open(engine, selection.components[i]))
+            status = open_transport(engine, selection.components[i], selection.reaches[i]);
     /* The service thread must see the finished modules before anyone can learn their address. */
     opal_service_call(do_nothing, NULL);
     write_address(engine);
-    return WEFT_OK;
+    return status;
+}
+
+void pml_set_crowding(struct pml_engine *engine, bool is_crowded)
+{
+    const enum pml_yield yield = pml_settings.yield_when_idle;
+    engine->yields =
+        yield == PML_YIELD_AUTO ? is_crowded : yield == PML_YIELD_1 || yield == PML_YIELD_TRUE;
+    engine->sleep_after =
+        engine->yields ? pml_settings.crowded_sleep_after : pml_settings.sleep_after;
+    if (pml_settings.async_progress)
+        engine->nudges.patience_ns = engine->yields ? CROWDED_PATIENCE_NS : PATIENCE_NS;
 }
 
 static void describe_owner(struct pml_engine *engine)
@@ -146,14 +166,8 @@ static void describe_owner(struct pml_engine *engine)
     owner->trusts_peers = engine->is_mpi;
     owner->job_size = job ? job->size : 1;
     owner->local_size = job ? job->local_size : 1;
-    const enum pml_yield yield = pml_settings.yield_when_idle;
-    engine->yields = yield == PML_YIELD_AUTO ? job && job->crowded
-                                             : yield == PML_YIELD_1 || yield == PML_YIELD_TRUE;
+    pml_set_crowding(engine, job && job->crowded);
     owner->crowded = engine->yields;
-    engine->sleep_after =
-        engine->yields ? pml_settings.crowded_sleep_after : pml_settings.sleep_after;
-    if (pml_settings.async_progress)
-        engine->nudges.patience_ns = engine->yields ? CROWDED_PATIENCE_NS : PATIENCE_NS;
     owner->connect_timeout = pml_settings.connect_timeout;
     owner->peer_timeout = pml_settings.peer_timeout;
     owner->up = (struct btl_upcalls){pml_on_frame, pml_on_landing, pml_on_writable,
@@ -197,8 +211,8 @@ static weft_status make_queues(struct pml_engine *engine)
 static weft_status make_parts(struct pml_engine *engine)
 {
     struct opal_list *const lists[] = {
-        &engine->ready,   &engine->deferred,        &engine->peers,       &engine->sources,
-        &engine->fetched, &engine->waiting_threads, &engine->nudges.peers};
+        &engine->ready,   &engine->deferred,        &engine->peers,        &engine->sources,
+        &engine->fetched, &engine->waiting_threads, &engine->nudges.peers, &engine->joined};
     for (size_t i = 0; i < opal_count_of(lists); i++)
         opal_list_init(lists[i]);
     engine->bulks.block_size = sizeof(struct pml_bulk);
@@ -250,7 +264,7 @@ weft_status pml_engine_start(struct pml_engine *engine, const struct pml_engine_
     if (has_stand_in)
         status = pml_stand_in_start(engine);
     if (status == WEFT_OK)
-        status = open_transports(engine);
+        status = pml_open_transports(engine, reach_of_peers(engine));
     pml_leave(&engine->worker);
     if (status == WEFT_OK && job && !config->is_mpi)
         status = pml_wire_up(engine);
@@ -294,6 +308,7 @@ void pml_engine_destroy(struct pml_engine *engine)
 {
     for (size_t i = 0; i < engine->transport_count; i++)
         btl_module_close(engine->transports[i].module);
+    pml_joined_destroy(engine);
     opal_pool_drain(&engine->bulks);
     pml_index_destroy(&engine->index);
     pml_ids_destroy(&engine->peer_ids);

@@ -35,6 +35,8 @@ struct pml_front_end {
     void (*before_sleep)(struct pml_engine *engine);
     /* Optional. A team that is no copy of another has been made, and has sent nothing yet. */
     void (*on_team)(const struct pml_team *team);
+    /* Only MPI's. Nothing holds that world any more; see joined.h. */
+    void (*on_release)(struct pml_engine *engine, uint64_t world);
 };
 
 /* One open BTL. */
@@ -81,6 +83,7 @@ struct pml_engine {
     unsigned fetches;         /* addresses asked of the launcher */
     struct opal_list fetched; /* under the owner's `notices_lock` */
     struct pml_wireup wireup;
+    struct opal_list joined; /* the other worlds */
     size_t address_length;
     uint8_t address[PML_ADDRESS_MAX];
 
@@ -104,6 +107,12 @@ static inline bool pml_is_watched_by_program(const struct pml_engine *engine)
 {
     return engine->is_armed && !engine->has_sleeper && !engine->owner.is_standing_in;
 }
+
+/* Opens those that are not open yet, and rewrites the address. Logs its errors. */
+weft_status pml_open_transports(struct pml_engine *engine, enum mca_reach reach);
+
+/* Whether the processes of this host outnumber its CPUs. */
+void pml_set_crowding(struct pml_engine *engine, bool is_crowded);
 
 /* Starting and destroying take no lock, and log their errors. */
 

@@ -53,3 +53,12 @@ void pml_index_add(struct pml_index *index, struct pml_index_entry *entry, struc
     *entry = (struct pml_index_entry){.world = id.world, .rank = id.rank};
     insert(index, entry);
 }
+
+void pml_index_remove(struct pml_index *index, const struct pml_index_entry *entry)
+{
+    struct pml_index_entry **place = pml_index_bucket(index, entry->world, entry->rank);
+    while (*place != entry)
+        place = &(*place)->chain;
+    *place = entry->chain;
+    index->count--;
+}

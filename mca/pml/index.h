@@ -25,6 +25,7 @@ void pml_index_init(struct pml_index *index);
 void pml_index_destroy(struct pml_index *index);
 
 void pml_index_add(struct pml_index *index, struct pml_index_entry *entry, struct opal_name id);
+void pml_index_remove(struct pml_index *index, const struct pml_index_entry *entry);
 
 /* Multiplying spreads the partners of a tree, whose ranks differ by powers of two. */
 OPAL_INLINE struct pml_index_entry **pml_index_bucket(const struct pml_index *index, uint64_t world,

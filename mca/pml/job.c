@@ -1,8 +1,10 @@
-/* MPI's worker. The loss of a peer ends the job, unless that peer has said that it may exit. */
+/* MPI's worker. The loss of a peer ends the job, unless that peer has said that it may exit or is
+ * of a released world. */
 #include <stdlib.h>
 
 #include "mca/pml/connect.h"
 #include "mca/pml/inquiry.h"
+#include "mca/pml/joined.h"
 #include "mca/pml/match.h"
 #include "mca/pml/progress.h"
 #include "mca/pml/receive.h"
@@ -29,11 +31,16 @@ static void end_job_for(const struct pml_peer *peer)
     const struct opal_name id = peer->proc.name;
     char host[256];
     char message[OPAL_MESSAGE_MAX];
-    opal_host_of(id, host, sizeof host);
+    const struct pml_contact *contact = pml_joined_contact(peer->engine, id);
+    if (contact)
+        snprintf(host, sizeof host, "%s", contact->host);
+    else
+        opal_host_of(id, host, sizeof host);
     snprintf(message, sizeof message, "%s rank %u%s on %s: %s",
              peer->transport ? "lost the connection to" : "cannot reach", (unsigned)id.rank,
              id.world == peer->engine->owner.self.world ? "" : " of another job", host,
-             peer->may_exit ? "it has left MPI and exited, but a collective call waits for it"
+             peer->may_exit && contact ? "it has left and exited, but a call here waits for it"
+             : peer->may_exit ? "it has left MPI and exited, but a collective call waits for it"
              : peer->failure_reason ? peer->failure_reason
                                     : weft_status_text(peer->failure));
     /* A shortage here is the first cause, and the peer that sees us hang up holds back for it. */
@@ -65,47 +72,100 @@ static void on_team(const struct pml_team *team)
     }
 }
 
+static struct opal_job_traffic traffic_to(const struct pml_peer *peer)
+{
+    struct opal_job_traffic traffic = {
+        .world = peer->proc.name.world, .rank = peer->proc.name.rank, .bytes = peer->bytes_sent};
+    strncpy(traffic.transport, peer->transport, sizeof traffic.transport - 1);
+    return traffic;
+}
+
 static void on_event(struct pml_peer *peer, enum pml_peer_event event)
 {
     struct job_engine *job_engine = job_engine_of(peer->engine);
     if (peer->proc.name.link != 0 || job_engine->is_closing)
         return;
-    if (event == PML_PEER_ACCEPTED && job_engine->may_exit)
+    const bool is_released = pml_is_released(&peer->engine->worker, peer->proc.name.world);
+    if (event == PML_PEER_ACCEPTED && (job_engine->may_exit || is_released))
         tell_peer(peer, true);
-    if (event == PML_PEER_FAILED && !peer->may_exit)
+    if (event == PML_PEER_DESTROYED && peer->transport) {
+        const struct opal_job_traffic traffic = traffic_to(peer);
+        opal_job_report_traffic(&traffic, 1);
+    }
+    if (event != PML_PEER_FAILED)
+        return;
+    if (is_released)
+        pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
+    else if (!peer->may_exit)
         end_job_for(peer);
-    job_engine->has_lost_peer |= event == PML_PEER_FAILED;
+    else if (peer->proc.name.world == peer->engine->owner.self.world)
+        job_engine->has_lost_peer = true;
+}
+
+static void on_release(struct pml_engine *engine, uint64_t world)
+{
+    opal_list_for_each (link, &engine->peers) {
+        struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
+        if (peer->proc.name.world != world || peer->proc.name.link != 0)
+            continue;
+        if (!pml_life_is_live(peer->life))
+            pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
+        else if (peer->endpoint || peer->is_connecting)
+            tell_peer(peer, true);
+    }
+}
+
+/* Whether the launcher, or a fence, vouches for the ranks of our own world. */
+static bool is_world_vouched_for(struct pml_engine *engine)
+{
+    return engine->worker.job->size == 1 ||
+           (engine->wireup.is_fenced && !job_engine_of(engine)->has_lost_peer);
 }
 
 static void check_sender(struct pml_request *receive, void *argument)
 {
     const struct pml_team *team = argument;
-    if (receive->context % PML_CHANNELS != PML_CHANNEL_COLL || receive->mask != PML_EXACT)
+    struct pml_engine *engine = pml_engine_of(team->worker);
+    if (pml_source_of(receive->mask) == 0)
         return;
-    struct pml_peer *peer = pml_peer_with_id(
-        pml_engine_of(team->worker), pml_group_member(team->targets, pml_source_of(receive->word)));
+    const struct opal_name id = pml_group_member(team->targets, pml_source_of(receive->word));
+    const bool is_joined = id.world != engine->owner.self.world;
+    /* Any other receive may yet be cancelled. */
+    const bool is_needed = receive->context % PML_CHANNELS == PML_CHANNEL_COLL ||
+                           (is_joined && receive == engine->awaited);
+    if (!is_needed || (!is_joined && is_world_vouched_for(engine)))
+        return;
+    struct pml_peer *peer = pml_peer_with_id(engine, id);
     if (!pml_life_is_live(peer->life))
         end_job_for(peer);
     pml_peer_connect(peer);
 }
 
-/* Outside the world model, a collective may wait for a rank that has exited or never starts MPI.
- * Only by connecting to it do we learn of that. */
+/* A call may wait for a process that has exited: one of another job, or outside the world model
+ * also one that never starts MPI. Only by connecting to it do we learn of that. */
 static void check_senders(struct pml_engine *engine)
 {
     const struct job_engine *job_engine = job_engine_of(engine);
-    if (job_engine->is_closing || job_engine->may_exit || !engine->worker.job->has_peers ||
-        (engine->wireup.is_fenced && !job_engine->has_lost_peer))
+    if (job_engine->is_closing || job_engine->may_exit ||
+        (is_world_vouched_for(engine) && opal_list_is_empty(&engine->joined)))
         return;
     opal_list_for_each (link, &engine->matcher.all) {
         struct pml_queues *queues = opal_container_of(link, struct pml_queues, link);
         if (queues->team && pml_match_has_receives(&queues->channels[PML_CHANNEL_COLL]))
             pml_queues_each_receive(queues, check_sender, queues->team);
     }
+    struct pml_request *awaited = engine->awaited;
+    struct pml_team *team = awaited && awaited->state == PML_POSTED
+                                ? pml_team_of(&engine->worker, awaited->context)
+                                : NULL;
+    if (team)
+        check_sender(awaited, team);
 }
 
-static const struct pml_front_end front_end = {
-    .on_event = on_event, .before_sleep = check_senders, .on_team = on_team};
+static const struct pml_front_end front_end = {.on_event = on_event,
+                                               .before_sleep = check_senders,
+                                               .on_team = on_team,
+                                               .on_release = on_release};
 
 static bool is_connected(void *engine)
 {
@@ -194,24 +254,47 @@ static bool is_users(uint32_t context)
     return context % PML_CHANNELS == PML_CHANNEL_USER;
 }
 
+static bool has_queued_frames(const struct pml_peer *peer)
+{
+    return !opal_list_is_empty(&peer->backlog) || !opal_list_is_empty(&peer->data) ||
+           !opal_list_is_empty(&peer->staged) || !opal_list_is_empty(&peer->replies);
+}
+
+static bool flush_endpoint(const struct pml_peer *peer)
+{
+    const struct btl_ops *ops = peer->endpoint ? peer->endpoint->module->ops : NULL;
+    return !ops || !ops->flush || !pml_life_is_live(peer->life) ||
+           ops->flush(peer->endpoint) == WEFT_OK;
+}
+
 /* Whether every frame so far would still arrive were we to exit. */
 static bool is_flushed(void *argument)
 {
     const struct pml_engine *engine = argument;
-    opal_list_for_each (link, &engine->peers) {
-        const struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
-        if (!opal_list_is_empty(&peer->backlog) || !opal_list_is_empty(&peer->data) ||
-            !opal_list_is_empty(&peer->staged) || !opal_list_is_empty(&peer->replies))
+    opal_list_for_each (link, &engine->peers)
+        if (has_queued_frames(opal_container_of(link, struct pml_peer, in_engine)))
             return false;
-    }
     bool is_safe = true;
-    opal_list_for_each (link, &engine->peers) {
+    opal_list_for_each (link, &engine->peers)
+        is_safe &= flush_endpoint(opal_container_of(link, struct pml_peer, in_engine));
+    return is_safe;
+}
+
+static bool are_released_flushed(void *worker)
+{
+    bool is_safe = true;
+    opal_list_for_each (link, &pml_engine_of(worker)->peers) {
         const struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
-        const struct btl_ops *ops = peer->endpoint ? peer->endpoint->module->ops : NULL;
-        if (ops && ops->flush && pml_life_is_live(peer->life))
-            is_safe &= ops->flush(peer->endpoint) == WEFT_OK;
+        if (pml_is_released(worker, peer->proc.name.world))
+            is_safe &= !has_queued_frames(peer) && flush_endpoint(peer);
     }
     return is_safe;
+}
+
+void pml_flush_released(struct pml_worker *worker)
+{
+    pml_progress(worker);
+    pml_wait_until(worker, are_released_flushed, worker);
 }
 
 /* And no send of the program's still waits for its receive. */
@@ -298,10 +381,7 @@ static void report_traffic(const struct pml_engine *engine)
         const struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);
         if (!peer->transport)
             continue;
-        batch[count] = (struct opal_job_traffic){.world = peer->proc.name.world,
-                                                 .rank = peer->proc.name.rank,
-                                                 .bytes = peer->bytes_sent};
-        strncpy(batch[count].transport, peer->transport, sizeof batch[count].transport - 1);
+        batch[count] = traffic_to(peer);
         if (++count == opal_count_of(batch)) {
             opal_job_report_traffic(batch, count);
             count = 0;

@@ -144,11 +144,16 @@ static void forget(struct pml_peer *peer)
 
 static void destroy(struct pml_peer *peer)
 {
-    peer->engine->front_end->on_event(peer, PML_PEER_DESTROYED);
+    struct pml_engine *engine = peer->engine;
+    const struct opal_name name = peer->proc.name;
+    engine->front_end->on_event(peer, PML_PEER_DESTROYED);
     forget(peer);
-    /* Procs on link 0 last as long as the table. */
-    if (peer->proc.name.link != 0)
-        btl_proc_destroy(&peer->engine->owner, &peer->proc);
+    /* Procs on link 0 last as long as the table, unless they have exited from a released world. */
+    if (name.link == 0 && atomic_load(&engine->owner.is_closing))
+        return;
+    if (name.link == 0)
+        pml_index_remove(&engine->index, &peer->in_index);
+    btl_proc_destroy(&engine->owner, &peer->proc);
 }
 
 static void run_deferred(struct pml_peer *peer, unsigned actions)

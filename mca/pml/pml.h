@@ -60,7 +60,7 @@ struct pml_team {
     struct pml_queues *queues;
     struct coll_team *coll;       /* coll/base's; it releases that before the team is destroyed */
     struct pml_layout *layout;    /* of `group`; NULL until a collective needs it */
-    bool is_on_one_host;          /* `group` is, by the launcher's word, so all members agree */
+    bool is_on_one_host;          /* `group` is; all members agree on that */
     uint32_t children;            /* how many constructors have run on it */
     const struct pml_team *whole; /* if this team only serves that one's collectives */
 };
@@ -300,6 +300,11 @@ typedef bool pml_condition(void *argument);
 
 /* For a condition on requests, each of which brings its own status. */
 OPAL_API void pml_wait_until(struct pml_worker *worker, pml_condition *is_met, void *argument);
+
+/* For a condition that another thread makes true, with pml_alert, and that may take a while: it
+ * does not spin. False once opal_now_ns has passed `deadline`, unless that is 0. */
+OPAL_API bool pml_sleep_until(struct pml_worker *worker, pml_condition *is_met, void *argument,
+                              uint64_t deadline);
 
 /* For a request without a callback; returns its status. */
 OPAL_API weft_status pml_wait(struct pml_worker *worker, struct pml_request *request);

@@ -1,6 +1,7 @@
 /* A team's life, and its error state. */
 #include <stdlib.h>
 
+#include "mca/pml/joined.h"
 #include "mca/pml/receive.h"
 
 static weft_status create(struct pml_team shape, struct pml_team **team)
@@ -17,15 +18,17 @@ static weft_status create(struct pml_team shape, struct pml_team **team)
     made->queues->team = made;
     pml_group_retain(made->group);
     pml_group_retain(made->targets);
+    pml_hold_worlds(made->worker, made->group);
+    pml_hold_worlds(made->worker, made->targets);
     *team = made;
     return WEFT_OK;
 }
 
 /* It stops at the first member elsewhere, so it looks at no more than this host holds. */
-static bool is_on_this_host(const struct pml_group *group)
+static bool is_on_this_host(struct pml_worker *worker, const struct pml_group *group)
 {
     for (int member = 0; member < group->size; member++)
-        if (!opal_is_local(pml_group_member(group, member)))
+        if (!pml_is_local(worker, pml_group_member(group, member)))
             return false;
     return true;
 }
@@ -41,7 +44,7 @@ weft_status pml_team_create(struct pml_worker *worker, struct pml_group *group,
                                  .rank = pml_group_find(group, worker->job->self),
                                  .size = group->size,
                                  .context = context,
-                                 .is_on_one_host = is_on_this_host(group)},
+                                 .is_on_one_host = is_on_this_host(worker, group)},
                team);
     if (status == WEFT_OK && front_end->on_team)
         front_end->on_team(*team);
@@ -76,6 +79,8 @@ void pml_team_destroy(struct pml_team *team)
     pml_abandon_queues(pml_engine_of(team->worker), team->queues);
     if (team->layout && --team->layout->references == 0)
         free(team->layout);
+    pml_release_worlds(team->worker, team->targets);
+    pml_release_worlds(team->worker, team->group);
     pml_group_release(team->targets);
     pml_group_release(team->group);
     free(team);

@@ -196,6 +196,16 @@ void pml_wait_until(struct pml_worker *worker, pml_condition *is_met, void *argu
     pml_wait_for(pml_engine_of(worker), &wait);
 }
 
+bool pml_sleep_until(struct pml_worker *worker, pml_condition *is_met, void *argument,
+                     uint64_t deadline)
+{
+    return pml_wait_for(pml_engine_of(worker), &(struct pml_wait){.is_met = is_met,
+                                                                  .argument = argument,
+                                                                  .runs_callbacks = true,
+                                                                  .sleeps_at_once = true,
+                                                                  .deadline = deadline});
+}
+
 struct team_wait {
     const struct pml_team *team;
     pml_condition *is_met;

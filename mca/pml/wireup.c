@@ -51,7 +51,7 @@ static weft_status publish(const struct pml_engine *engine, enum opal_wireup_kin
                            struct pml_wireup *wireup)
 {
     *wireup = (struct pml_wireup){.is_fenced = kind != OPAL_WIREUP_SESSION};
-    if (!engine->worker.job->has_peers)
+    if (engine->worker.job->size == 1)
         return WEFT_OK;
     const weft_status status =
         opal_wireup_publish(kind, wireup->key, engine->address, engine->address_length);
@@ -89,7 +89,7 @@ void pml_wireup_fetch(const struct pml_engine *engine, struct opal_name peer,
                       opal_job_fetched *fetched, void *context)
 {
     const struct pml_wireup *wireup = &engine->wireup;
-    if (wireup->is_fenced && peer.world == engine->owner.self.world)
+    if (wireup->is_fenced)
         opal_job_fetch(peer, wireup->key, pml_settings.address_timeout, fetched, context);
     else
         opal_job_await(peer, wireup->key, &engine->owner.is_closing, fetched, context);

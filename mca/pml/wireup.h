@@ -22,7 +22,7 @@ weft_status pml_wire_up_locally(const struct pml_engine *engine, struct pml_wire
 weft_status pml_engine_fence(struct pml_engine *engine, bool collect,
                              void (*meanwhile)(struct pml_engine *engine));
 
-/* Asks the launcher for a peer's address. Needs the lock. */
+/* Asks the launcher for the address of a rank of our own world. Needs the lock. */
 void pml_wireup_fetch(const struct pml_engine *engine, struct opal_name peer,
                       opal_job_fetched *fetched, void *context);
 

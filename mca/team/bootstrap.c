@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mca/pml/joined.h"
 #include "mca/team/context.h"
+#include "mca/team/meet.h"
 
 enum purpose { FOR_GROUP, FOR_LEADERS };
 
@@ -68,42 +70,30 @@ weft_status team_create_named(struct pml_worker *worker, struct pml_group *group
     return create_for_group(worker, group, &(struct bootstrap_key){FOR_GROUP, 0, 0, name}, team);
 }
 
-static weft_status swap(struct pml_team *leaders, const void *ours, size_t our_length, void *theirs,
-                        size_t their_length)
-{
-    const struct pml_route other = {leaders, PML_CHANNEL_COLL, 1 - leaders->rank, 0};
-    const struct opal_buffer out = opal_buffer_of_bytes(ours, our_length);
-    const struct opal_buffer in = opal_buffer_of_bytes(theirs, their_length);
-    struct pml_request send = {.callback = NULL};
-    pml_isend(&send, &other, &out, PML_STANDARD);
-    const weft_status received = pml_recv(&other, &in, NULL);
-    const weft_status sent = pml_wait(leaders->worker, &send);
-    return sent != WEFT_OK ? sent : received;
-}
-
 /* The caller frees `*theirs`. */
 static weft_status swap_members(struct pml_team *leaders, const struct pml_group *group,
                                 int32_t *their_size, struct opal_name **theirs)
 {
     weft_status status =
-        swap(leaders, &group->size, sizeof group->size, their_size, sizeof *their_size);
+        team_swap(leaders, &group->size, sizeof group->size, their_size, sizeof *their_size);
     if (status != WEFT_OK || *their_size < 1)
         return status != WEFT_OK ? status : WEFT_ERR_PROTOCOL;
     struct opal_name *ours = calloc((size_t)group->size, sizeof *ours);
     *theirs = calloc((size_t)*their_size, sizeof **theirs);
     for (int i = 0; ours && i < group->size; i++)
         ours[i] = pml_group_member(group, i);
-    status = ours && *theirs ? swap(leaders, ours, (size_t)group->size * sizeof *ours, *theirs,
-                                    (size_t)*their_size * sizeof **theirs)
+    status = ours && *theirs ? team_swap(leaders, ours, (size_t)group->size * sizeof *ours, *theirs,
+                                         (size_t)*their_size * sizeof **theirs)
                              : WEFT_ERR_NO_MEMORY;
     free(ours);
     return status;
 }
 
-/* The leader's part. The caller frees `*members`. */
+/* The leader's part. The caller frees `*members`, and releases `*leaders`. */
 static weft_status ask_other_leader(const struct pml_team *local, struct opal_name other,
                                     const struct bootstrap_key *key,
-                                    struct introduction *introduction, struct opal_name **members)
+                                    struct introduction *introduction, struct opal_name **members,
+                                    struct pml_team **leaders)
 {
     const struct opal_name self = local->worker->job->self;
     const int order = opal_name_compare(self, other);
@@ -114,28 +104,26 @@ static weft_status ask_other_leader(const struct pml_team *local, struct opal_na
     if (!pair)
         return WEFT_ERR_NO_MEMORY;
     const uint32_t context = context_for(pair, key);
-    struct pml_team *leaders;
-    weft_status status = team_create_predefined(local->worker, pair, context, &leaders);
+    const weft_status status = team_create_predefined(local->worker, pair, context, leaders);
     pml_group_release(pair);
     if (status != WEFT_OK)
         return status == WEFT_BUSY ? WEFT_ERR_INVALID : status;
     introduction->context = team_bootstrap_context(&context, sizeof context);
-    status = swap_members(leaders, local->group, &introduction->size, members);
-    coll_team_release(leaders);
-    return status;
+    return swap_members(*leaders, local->group, &introduction->size, members);
 }
 
 /* Passes on what the leader has learnt, or its failure. The caller frees `*members`. */
 static weft_status introduce(struct pml_team *local, int leader, struct introduction *introduction,
                              struct opal_name **members)
 {
-    const weft_status status = coll_bcast_bytes(local, introduction, sizeof *introduction, leader);
+    const weft_status status =
+        coll_bcast_by_messages(local, introduction, sizeof *introduction, leader);
     if (status != WEFT_OK || introduction->size < 0)
         return status != WEFT_OK ? status : introduction->size;
     const size_t bytes = (size_t)introduction->size * sizeof **members;
     if (!*members && !(*members = malloc(bytes)))
         return WEFT_ERR_NO_MEMORY;
-    return coll_bcast_bytes(local, *members, bytes, leader);
+    return coll_bcast_by_messages(local, *members, bytes, leader);
 }
 
 /* Each member looks only for itself, so that nobody compares all with all. */
@@ -146,15 +134,38 @@ static weft_status check_disjoint(struct pml_team *local, const struct pml_group
     return status == WEFT_OK && !is_disjoint ? WEFT_ERR_INVALID : status;
 }
 
+static bool is_within(const struct pml_group *group, uint64_t world)
+{
+    return group->span_count == 1 && group->spans[0].world == world;
+}
+
+/* With both groups known. */
+static weft_status finish_inter(struct pml_team *local, int leader, struct pml_team *leaders,
+                                const struct team_shape *shape, uint32_t context,
+                                struct pml_team **team)
+{
+    struct pml_worker *worker = local->worker;
+    const uint64_t world = worker->job->self.world;
+    pml_hold_worlds(worker, shape->remote);
+    weft_status status = is_within(shape->group, world) && is_within(shape->remote, world)
+                             ? check_disjoint(local, shape->remote)
+                             : team_meet(local, leader, leaders, shape->remote);
+    if (status == WEFT_OK)
+        status = bootstrap(worker, shape, context, team);
+    pml_release_worlds(worker, shape->remote);
+    return status;
+}
+
 static weft_status create_inter(struct pml_team *local, int leader, struct opal_name remote_leader,
                                 const struct bootstrap_key *key, struct pml_team **team)
 {
     struct introduction introduction = {0};
     struct opal_name *members = NULL;
+    struct pml_team *leaders = NULL;
     struct team_shape shape = {.group = local->group};
-    weft_status status = local->rank == leader
-                             ? ask_other_leader(local, remote_leader, key, &introduction, &members)
-                             : WEFT_OK;
+    weft_status status = local->rank == leader ? ask_other_leader(local, remote_leader, key,
+                                                                  &introduction, &members, &leaders)
+                                               : WEFT_OK;
     if (status != WEFT_OK)
         introduction.size = status;
     if (status != WEFT_ERR_NO_MEMORY)
@@ -165,9 +176,8 @@ static weft_status create_inter(struct pml_team *local, int leader, struct opal_
     if (status == WEFT_ERR_NO_MEMORY)
         coll_abort_for_memory(local->size + 1);
     if (status == WEFT_OK)
-        status = check_disjoint(local, shape.remote);
-    if (status == WEFT_OK)
-        status = bootstrap(local->worker, &shape, introduction.context, team);
+        status = finish_inter(local, leader, leaders, &shape, introduction.context, team);
+    coll_team_release(leaders);
     pml_group_release(shape.remote);
     return status;
 }
@@ -184,6 +194,14 @@ weft_status team_create_inter(struct pml_team *local, int leader, const struct p
     return create_inter(local, leader, other, &key, team);
 }
 
+weft_status team_create_inter_with(struct pml_team *local, int leader,
+                                   struct opal_name remote_leader, const char *name,
+                                   struct pml_team **team)
+{
+    const struct bootstrap_key key = {FOR_LEADERS, 0, 0, name};
+    return create_inter(local, leader, remote_leader, &key, team);
+}
+
 weft_status team_create_inter_named(struct pml_worker *worker, struct pml_group *group, int leader,
                                     struct opal_name remote_leader, const char *name,
                                     struct pml_team **team)
@@ -193,8 +211,7 @@ weft_status team_create_inter_named(struct pml_worker *worker, struct pml_group 
     *team = NULL;
     if (status != WEFT_OK || !local)
         return status;
-    const struct bootstrap_key key = {FOR_LEADERS, 0, 0, name};
-    status = create_inter(local, leader, remote_leader, &key, team);
+    status = team_create_inter_with(local, leader, remote_leader, name, team);
     coll_team_release(local);
     return status;
 }

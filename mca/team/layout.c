@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "mca/pml/joined.h"
 #include "mca/team/team.h"
 
 /* The members on this host. */
@@ -33,7 +34,7 @@ static struct neighbors find_neighbors(const struct pml_team *team)
     struct neighbors neighbors = {.first = INT_MAX};
     if (!team->group->is_strided) {
         for (int member = 0; member < team->size; member++)
-            if (opal_is_local(pml_group_member(team->group, member)))
+            if (pml_is_local(team->worker, pml_group_member(team->group, member)))
                 add_neighbor(&neighbors, member, team->rank);
         return neighbors;
     }

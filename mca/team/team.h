@@ -36,12 +36,18 @@ OPAL_API weft_status team_create_tagged(struct pml_team *parent, struct pml_grou
 OPAL_API weft_status team_create_named(struct pml_worker *worker, struct pml_group *group,
                                        const char *name, struct pml_team **team);
 
-/* Collective over both sides, which send each other their lists of members. `bridge`,
+/* Collective over both sides, which send each other their lists of members, and their addresses
+ * unless all are of one world. `bridge`,
  * `remote_leader` (a rank there) and `tag` count only at the leader. WEFT_ERR_INVALID, on all, if
  * the sides share a member. */
 OPAL_API weft_status team_create_inter(struct pml_team *local, int leader,
                                        const struct pml_team *bridge, int remote_leader, int tag,
                                        struct pml_team **team);
+
+/* The same without a bridge. The leaders have each other's addresses, and give the same `name`. */
+OPAL_API weft_status team_create_inter_with(struct pml_team *local, int leader,
+                                            struct opal_name remote_leader, const char *name,
+                                            struct pml_team **team);
 
 /* The same from groups. `remote_leader` counts only at the leader. */
 OPAL_API weft_status team_create_inter_named(struct pml_worker *worker, struct pml_group *group,

@@ -10,6 +10,7 @@
 #include "ompi/core/error.h"
 #include "ompi/core/session.h"
 #include "ompi/core/text.h"
+#include "ompi/dynamic/dynamic.h"
 #include "ompi/p2p/buffered.h"
 #include "ompi/p2p/pairing.h"
 
@@ -73,6 +74,7 @@ static int close_comm(struct ompi_comm *comm)
 {
     OMPI_TRY(ompi_attributes_clear(ompi_comm_attributes(comm)));
     ompi_send_buffer_close(&comm->send_buffer);
+    ompi_parent_forget(comm->object.handle);
     ompi_object_close(&comm->object);
     return MPI_SUCCESS;
 }
@@ -130,6 +132,26 @@ int ompi_world_close(void)
     return close_comm(world);
 }
 
+/* Between jobs there is no barrier, since programs often disconnect on one side only, and just
+ * free the communicator or finalize on the other. */
+static int disconnect(struct ompi_comm *comm)
+{
+    ompi_send_buffer_close(&comm->send_buffer);
+    ompi_finish_freed_requests_of(&comm->object);
+    if (!ompi_comm_is_joined(comm)) {
+        OMPI_TRY(ompi_error_of(coll_barrier(comm->team)));
+        return close_comm(comm);
+    }
+    struct pml_group *group = pml_group_retain(comm->group);
+    struct pml_group *targets = pml_group_retain(comm->targets);
+    const int error = close_comm(comm);
+    if (!error)
+        ompi_part_from(group, targets);
+    pml_group_release(targets);
+    pml_group_release(group);
+    return error;
+}
+
 enum ending { FREE, DISCONNECT };
 
 static int free_comm(MPI_Comm *comm, enum ending ending)
@@ -139,12 +161,7 @@ static int free_comm(MPI_Comm *comm, enum ending ending)
     OMPI_TRY(ompi_comm_resolve(*comm, "comm", &object));
     OMPI_REQUIRE(!ompi_handle_is_predefined(*comm), MPI_ERR_COMM,
                  "comm is predefined, and cannot be freed");
-    if (ending == DISCONNECT) {
-        ompi_send_buffer_close(&object->send_buffer);
-        ompi_finish_freed_requests_of(&object->object);
-        OMPI_TRY(ompi_error_of(coll_barrier(object->team)));
-    }
-    OMPI_TRY(close_comm(object));
+    OMPI_TRY(ending == DISCONNECT ? disconnect(object) : close_comm(object));
     *comm = MPI_COMM_NULL;
     return MPI_SUCCESS;
 }
@@ -224,13 +241,6 @@ int ompi_comm_compare(MPI_Comm comm1, MPI_Comm comm2, int *result)
     const int remote = ompi_group_likeness(first->targets, second->targets);
     const int worse = local > remote ? local : remote;
     *result = first != second && worse == MPI_IDENT ? MPI_CONGRUENT : worse;
-    return MPI_SUCCESS;
-}
-
-int ompi_comm_get_parent(MPI_Comm *parent)
-{
-    OMPI_REQUIRE_POINTER(parent);
-    *parent = MPI_COMM_NULL;
     return MPI_SUCCESS;
 }
 

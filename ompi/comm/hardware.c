@@ -4,8 +4,10 @@
 #include <strings.h>
 
 #include "mca/coll/coll.h"
+#include "mca/pml/joined.h"
 #include "ompi/comm/comm.h"
 #include "ompi/core/abi.h"
+#include "ompi/dynamic/dynamic.h"
 #include "opal/topology/topology.h"
 
 #define RESOURCE_KEY "mpi_hw_resource_type"
@@ -84,12 +86,31 @@ static weft_status narrow_unguided(struct pml_team **team, int whole_size, int *
     return status;
 }
 
+/* A number for this host: in one world its first rank, and otherwise its first member. Both sides
+ * of an intercommunicator count the members in the same order. */
+static int host_color(const struct ompi_comm *comm)
+{
+    struct pml_worker *worker = ompi_engine.worker;
+    if (!ompi_comm_is_joined(comm))
+        return (int)worker->job->local_ranks[0];
+    const bool is_first =
+        opal_name_compare(pml_group_member(comm->group, 0), pml_group_member(comm->targets, 0)) < 0;
+    const struct pml_group *first = is_first ? comm->group : comm->targets;
+    const struct pml_group *second = is_first ? comm->targets : comm->group;
+    int color = 0;
+    while (!pml_is_local(worker, color < first->size
+                                     ? pml_group_member(first, color)
+                                     : pml_group_member(second, color - first->size)))
+        color++;
+    return color;
+}
+
 /* An unguided split finds its own `*level`. With `keeps_all`, as in Open MPI's own split types, a
  * rank that lies in no part gets a team to itself. */
 static int split_hardware(const struct ompi_comm *parent, int split_type, int key, int *level,
                           bool keeps_all, struct pml_team **team)
 {
-    const int host = (int)ompi_engine.worker->job->local_ranks[0];
+    const int host = host_color(parent);
     const bool is_in = *level != NO_LEVEL || split_type == MPI_COMM_TYPE_HW_UNGUIDED;
     OMPI_TRY(ompi_error_of(team_split(parent->team, is_in ? host : OUTSIDE, key, team)));
     if (!*team || split_type == MPI_COMM_TYPE_SHARED)

@@ -8,7 +8,7 @@
 bool ompi_error_text(int code, char text[MPI_MAX_ERROR_STRING]);
 
 /* Has MPI_Error_string add `reason` to the text of that class, on this thread and until the next
- * such call. It is for files, whose errors are returned by default. */
+ * such call. It is for errors that programs commonly handle themselves, such as those of files. */
 void ompi_error_remember(int class, const char *reason);
 
 /* The value of the attribute MPI_LASTUSEDCODE. */

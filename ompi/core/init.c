@@ -16,6 +16,7 @@
 #include "ompi/core/request.h"
 #include "ompi/core/session.h"
 #include "ompi/datatype/datatype.h"
+#include "ompi/dynamic/dynamic.h"
 #include "ompi/file/file.h"
 #include "ompi/p2p/buffered.h"
 #include "opal/lock.h"
@@ -117,6 +118,10 @@ static int open_engine(bool threads, bool is_session)
 static void close_engine(void)
 {
     pml_dismiss_stand_in(ompi_engine.worker);
+    ompi_enter();
+    ompi_names_close();
+    ompi_ports_close();
+    ompi_leave();
     io_close();
     pml_worker_close(ompi_engine.worker);
     ompi_engine = (struct ompi_engine){.lock = &lock_without_worker};
@@ -211,8 +216,10 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
     opal_job_stay(true);
     OMPI_TRY(begin_use(&required, false));
     opal_job_stay(false);
-    ompi_enter();
-    const int error = ompi_world_open();
+    ompi_enter_call("MPI_Init");
+    int error = ompi_world_open();
+    if (!error)
+        error = ompi_parent_connect();
     ompi_leave();
     OMPI_TRY(error);
     main_thread = pthread_self();

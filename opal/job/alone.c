@@ -1,4 +1,5 @@
 /* The job of one, without a launcher. */
+#include <sched.h>
 #include <stdlib.h>
 
 #include "opal/job/launcher.h"
@@ -15,12 +16,21 @@ struct entry {
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
 static struct opal_list entries = {&entries, &entries};
 
+/* As many as a spawn could put to use. */
+static int count_cpus(void)
+{
+    cpu_set_t set[8];
+    return sched_getaffinity(0, sizeof set, set) == 0 ? CPU_COUNT_S(sizeof set, set) : 1;
+}
+
 static weft_status join(struct opal_job *job, bool aborts)
 {
     (void)aborts;
     static const uint32_t only_rank = 0;
-    *job = (struct opal_job){
-        .size = 1, .universe_size = 1, .local_size = 1, .local_ranks = &only_rank};
+    *job = (struct opal_job){.size = 1,
+                             .universe_size = (uint32_t)count_cpus(),
+                             .local_size = 1,
+                             .local_ranks = &only_rank};
     opal_random(&job->self.world, sizeof job->self.world);
     return WEFT_OK;
 }
@@ -30,12 +40,6 @@ static void leave(void)
     opal_list_for_each (link, &entries)
         free(opal_container_of(link, struct entry, link));
     opal_list_init(&entries);
-}
-
-static weft_status describe_world(struct opal_world *world)
-{
-    (void)world;
-    return WEFT_ERR_UNSUPPORTED;
 }
 
 static weft_status publish(const char *key, const void *data, size_t length)
@@ -87,7 +91,6 @@ static void abort_job(int exit_status, const char *message)
 
 const struct opal_launcher opal_launcher_none = {.join = join,
                                                  .leave = leave,
-                                                 .describe_world = describe_world,
                                                  .publish = publish,
                                                  .fetch = fetch,
                                                  .await = await,

@@ -10,6 +10,8 @@
 
 const struct opal_launcher *opal_launcher = &opal_launcher_none;
 struct opal_job opal_this_job;
+void (*opal_launcher_request)(const char *words, size_t length, opal_job_answered *answered,
+                              void *context);
 
 static struct opal_mutex lock = OPAL_MUTEX_INIT;
 static unsigned users, paused_users;
@@ -66,8 +68,9 @@ static const struct opal_launcher *choose_launcher(const struct opal_job_setting
 
 static void forget_job(void)
 {
-    opal_worlds_forget();
+    opal_world_forget();
     opal_launcher = &opal_launcher_none;
+    opal_launcher_request = NULL;
     opal_this_job = (struct opal_job){0};
 }
 
@@ -125,6 +128,7 @@ void opal_job_leave(void)
         return;
     opal_lock(&lock);
     if (--users == 0) {
+        opal_own_mpirun_finish();
         opal_launcher->leave();
         forget_job();
     }
@@ -169,6 +173,19 @@ void opal_job_fence(bool collect, opal_job_fenced *fenced, void *context)
         opal_launcher->fence(collect, fenced, context);
 }
 
+bool opal_job_has_mpirun(void)
+{
+    return opal_launcher_request || opal_own_mpirun_is_running();
+}
+
+void opal_job_request(const char *words, size_t length, opal_job_answered *answered, void *context)
+{
+    if (opal_launcher_request)
+        opal_launcher_request(words, length, answered, context);
+    else
+        opal_own_mpirun_request(words, length, answered, context);
+}
+
 static void wait_seconds(time_t seconds)
 {
     struct timespec left = {.tv_sec = seconds};
@@ -197,7 +214,8 @@ void opal_job_abort(int exit_status, const char *message)
 
 void opal_job_abort_for_peer(struct opal_name peer, const char *message)
 {
-    if (opal_launcher != &opal_launcher_none && opal_name_compare(peer, opal_this_job.self) != 0) {
+    if ((opal_launcher != &opal_launcher_none || opal_own_mpirun_is_running()) &&
+        opal_name_compare(peer, opal_this_job.self) != 0) {
         flush_if_free(stdout);
         wait_seconds(OPAL_PEER_GRACE);
     }

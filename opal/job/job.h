@@ -16,8 +16,7 @@ struct opal_job {
     uint32_t local_size;         /* ranks of this world on this host, this one included */
     const uint32_t *local_ranks; /* ascending */
     bool crowded;                /* this host's ranks outnumber the CPUs that they may use */
-    bool has_peers;              /* in this world, or in the one that spawned it */
-    bool has_remote_peers;       /* some of them may be on other hosts */
+    bool is_spawned;             /* by Weft's mpirun, for MPI_Comm_spawn */
 };
 
 struct opal_job_settings {
@@ -39,12 +38,11 @@ OPAL_API void opal_job_stay(bool stays);
  * process exit without leaving. End the pause before a leave. Not for the service thread. */
 OPAL_API void opal_job_pause(bool pauses);
 
-/* Learns of another world of the same launcher, so that the calls below take its processes. It is
- * known until the last leave. Harmless to repeat. Not from a callback. */
-OPAL_API weft_status opal_world_add(const char *nspace, uint64_t *world, uint32_t *size);
-
-/* Whether it is on this host, by the launcher's word; false in a world that was not added. */
+/* Whether it is on this host, by the launcher's word; false in another world. */
 OPAL_API bool opal_is_local(struct opal_name process);
+
+/* Whether so many ranks outnumber the CPUs that this job may use on this host. */
+bool opal_guess_crowding(uint32_t ranks);
 
 /* For messages; "an unknown host" if the launcher does not say. Not from a callback. */
 OPAL_API void opal_host_of(struct opal_name process, char *host, size_t size);

@@ -3,6 +3,7 @@
 #define OPAL_JOB_LAUNCHER_H
 
 #include "opal/job/job.h"
+#include "opal/job/request.h"
 #include "opal/job/wireup.h"
 
 enum {
@@ -12,9 +13,8 @@ enum {
     OPAL_PEER_GRACE = 3
 };
 
-/* Constant from when it is added until the last leave. */
+/* The job's ranks, and where they are. Constant from the first join to the last leave. */
 struct opal_world {
-    struct opal_world *next;
     uint64_t id; /* as in struct opal_name */
     char name[OPAL_WORLD_NAME_MAX + 1];
     uint32_t size, local_size;
@@ -27,7 +27,7 @@ struct opal_launcher {
     /* Fills `job`, and logs its errors. With `aborts`, a failure also ends the other ranks. */
     weft_status (*join)(struct opal_job *job, bool aborts);
     void (*leave)(void);
-    /* Fills in the size and the local ranks, from the name. */
+    /* Fills in the size and the local ranks. Without a launcher it is NULL. */
     weft_status (*describe_world)(struct opal_world *world);
     weft_status (*publish)(const char *key, const void *data, size_t length);
     void (*fetch)(struct opal_name process, const char *key, double timeout,
@@ -54,15 +54,19 @@ extern const struct opal_launcher opal_launcher_none, opal_launcher_pmi, opal_la
 extern const struct opal_launcher *opal_launcher;
 extern struct opal_job opal_this_job;
 
+/* Set while the launcher is Weft's mpirun: opal_job_request, for that one. */
+extern void (*opal_launcher_request)(const char *words, size_t length, opal_job_answered *answered,
+                                     void *context);
+
 /* Whether a launcher that speaks PMI has left this process a way to reach it. */
 bool opal_pmi_is_offered(void);
 
-/* NULL unless opal_world_add has added it. A job without a launcher has none, not even its own. */
+/* NULL unless it is the job's own. A job without a launcher has none. */
 const struct opal_world *opal_world_find(uint64_t id);
-void opal_worlds_forget(void);
+void opal_world_forget(void);
 
-/* Adds the job's own world, and fills in what `job` has from it. */
-weft_status opal_world_add_own(const char *name, uint32_t rank, struct opal_job *job);
+/* Describes the job's world, and fills in what `job` has from it. */
+weft_status opal_world_learn(const char *name, uint32_t rank, struct opal_job *job);
 
 /* For describe_world. */
 weft_status opal_world_append_local(struct opal_world *world, uint32_t rank);
@@ -78,7 +82,10 @@ void opal_wireup_choose_key(enum opal_wireup_kind kind, char key[OPAL_WIREUP_KEY
 bool opal_claim_pmix_rank(void);
 bool opal_claim_pmi_rank(void);
 
-/* Whether `ranks` outnumber the CPUs that another launcher's ranks may use on this host. */
-bool opal_guess_crowding(uint32_t ranks);
+/* The mpirun that this process has started for itself, if any. Finishing waits for its jobs. */
+bool opal_own_mpirun_is_running(void);
+void opal_own_mpirun_request(const char *words, size_t length, opal_job_answered *answered,
+                             void *context);
+void opal_own_mpirun_finish(void);
 
 #endif

@@ -1,21 +1,14 @@
-/* The worlds that this process knows, and where their ranks are. */
+/* The job's world, and where its ranks are. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "opal/job/launcher.h"
-#include "opal/lock.h"
 
-/* Newest first. Readers take no lock: a world is whole when it is added, and constant after. */
-static _Atomic(struct opal_world *) worlds;
-static struct opal_mutex adding_lock = OPAL_MUTEX_INIT;
+static struct opal_world own_world;
 
 const struct opal_world *opal_world_find(uint64_t id)
 {
-    /* Pairs with the store in add. */
-    const struct opal_world *world = atomic_load_explicit(&worlds, memory_order_acquire);
-    while (world && world->id != id)
-        world = world->next;
-    return world;
+    return own_world.size > 0 && own_world.id == id ? &own_world : NULL;
 }
 
 static int compare_ranks(const void *a, const void *b)
@@ -51,62 +44,26 @@ void opal_world_sort_locals(struct opal_world *world)
         qsort(world->local_ranks, world->local_size, sizeof(uint32_t), compare_ranks);
 }
 
-static void free_world(struct opal_world *world)
+weft_status opal_world_learn(const char *name, uint32_t rank, struct opal_job *job)
 {
-    free(world->local_ranks);
-    free(world);
-}
-
-static weft_status add(const char *nspace, uint64_t id)
-{
-    struct opal_world *world = calloc(1, sizeof *world);
-    if (!world)
-        return WEFT_ERR_NO_MEMORY;
-    world->id = id;
-    snprintf(world->name, sizeof world->name, "%s", nspace);
-    const weft_status status = opal_launcher->describe_world(world);
-    if (status != WEFT_OK) {
-        free_world(world);
-        return status;
-    }
-    world->next = atomic_load_explicit(&worlds, memory_order_relaxed);
-    atomic_store_explicit(&worlds, world, memory_order_release);
-    return WEFT_OK;
-}
-
-weft_status opal_world_add(const char *nspace, uint64_t *world, uint32_t *size)
-{
-    if (!*nspace || strlen(nspace) > OPAL_WORLD_NAME_MAX)
+    if (!*name || strlen(name) > OPAL_WORLD_NAME_MAX)
         return WEFT_ERR_INVALID;
-    const uint64_t id = opal_digest(nspace, strlen(nspace));
-    opal_lock(&adding_lock);
-    const weft_status status = opal_world_find(id) ? WEFT_OK : add(nspace, id);
-    opal_unlock(&adding_lock);
-    if (status == WEFT_OK) {
-        *world = id;
-        *size = opal_world_find(id)->size;
-    }
-    return status;
-}
-
-weft_status opal_world_add_own(const char *name, uint32_t rank, struct opal_job *job)
-{
-    const weft_status status = opal_world_add(name, &job->self.world, &job->size);
+    own_world.id = opal_digest(name, strlen(name));
+    snprintf(own_world.name, sizeof own_world.name, "%s", name);
+    const weft_status status = opal_launcher->describe_world(&own_world);
     if (status != WEFT_OK)
         return status;
-    const struct opal_world *world = opal_world_find(job->self.world);
-    job->self.rank = rank;
-    job->local_size = world->local_size;
-    job->local_ranks = world->local_ranks;
+    job->self = (struct opal_name){own_world.id, rank, 0};
+    job->size = own_world.size;
+    job->local_size = own_world.local_size;
+    job->local_ranks = own_world.local_ranks;
     return WEFT_OK;
 }
 
-void opal_worlds_forget(void)
+void opal_world_forget(void)
 {
-    for (struct opal_world *world = atomic_exchange(&worlds, NULL), *next; world; world = next) {
-        next = world->next;
-        free_world(world);
-    }
+    free(own_world.local_ranks);
+    own_world = (struct opal_world){0};
 }
 
 bool opal_is_local(struct opal_name process)

@@ -68,15 +68,13 @@ static weft_status read_job(struct opal_job *job)
     if (status == WEFT_OK)
         status = opal_pmi_put_word(host_key(key, own_rank), opal_hostname());
     if (status == WEFT_OK)
-        status = opal_world_add_own(own_world, own_rank, job);
+        status = opal_world_learn(own_world, own_rank, job);
     if (status != WEFT_OK)
         return status;
     job->universe_size =
         (uint32_t)opal_max(job_size, ask_for_number("get_universe_size", "size", 0));
     job->app_number = ask_for_number("get_appnum", "appnum", 0);
     job->crowded = opal_guess_crowding(job->local_size);
-    job->has_peers = job->size > 1;
-    job->has_remote_peers = job->local_size < job->size;
     return WEFT_OK;
 }
 

@@ -16,14 +16,11 @@ struct opal_client opal_client;
 
 pmix_value_t *opal_client_lookup(pmix_proc_t proc, const char *key, pmix_data_type_t type)
 {
-    /* Without these, asking for a key that the launcher left out costs seconds. What concerns our
-     * own job has come with the connection, and the rest is with the server. */
+    /* Without this, asking for a key that the launcher left out costs seconds. */
     static const pmix_info_t optional = {.key = PMIX_OPTIONAL,
                                          .value = {.type = PMIX_BOOL, .data.flag = true}};
-    const bool is_own = strcmp(proc.nspace, opal_client.self.nspace) == 0;
     pmix_value_t *value = NULL;
-    if (PMIx_Get(&proc, key, is_own ? &optional : opal_client_at_once, 1, &value) != PMIX_SUCCESS ||
-        !value)
+    if (PMIx_Get(&proc, key, &optional, 1, &value) != PMIX_SUCCESS || !value)
         return NULL;
     if (value->type == type && (type != PMIX_STRING || value->data.string))
         return value;
@@ -59,7 +56,7 @@ static bool is_own_launcher(void)
 static weft_status read_job(struct opal_job *job)
 {
     const pmix_proc_t all = opal_client_proc(PMIX_RANK_WILDCARD);
-    const weft_status status = opal_world_add_own(all.nspace, opal_client.self.rank, job);
+    const weft_status status = opal_world_learn(all.nspace, opal_client.self.rank, job);
     if (status != WEFT_OK)
         return status;
     job->universe_size = opal_client_lookup_number(all, PMIX_UNIV_SIZE, job->size);
@@ -68,8 +65,7 @@ static weft_status read_job(struct opal_job *job)
     const bool is_told = opal_client.own_launcher;
     const uint32_t flags = is_told ? opal_client_lookup_number(all, OPAL_PMIX_FLAGS, 0) : 0;
     job->crowded = is_told ? flags & OPAL_PMIX_CROWDED : opal_guess_crowding(job->local_size);
-    job->has_peers = job->size > 1 || (flags & OPAL_PMIX_SPAWNED);
-    job->has_remote_peers = job->local_size < job->size || (flags & OPAL_PMIX_OTHER_HOSTS);
+    job->is_spawned = flags & OPAL_PMIX_SPAWNED;
     opal_client.wants_traffic = flags & OPAL_PMIX_WANTS_TRAFFIC;
     return WEFT_OK;
 }

@@ -58,9 +58,6 @@ void opal_client_start_reports(void);
 void opal_client_ask(const char *key, const void *bytes, size_t length, pmix_op_cbfunc_t answered,
                      void *context);
 
-/* Blocks. Leaves `host` alone if the launcher does not say. */
-void opal_client_ask_host(const pmix_proc_t *proc, char *host, size_t size);
-
 bool opal_client_is_in_fence(void);
 
 /* Frees the fetches that PMIx, now finalized, never answered. */

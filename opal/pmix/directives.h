@@ -8,12 +8,7 @@
 /* Job information. */
 #define OPAL_PMIX_RELEASE "weft.release" /* string: the launcher's version */
 #define OPAL_PMIX_FLAGS "weft.flags"     /* uint32: these bits, for the rank's host */
-enum {
-    OPAL_PMIX_CROWDED = 1,
-    OPAL_PMIX_WANTS_TRAFFIC = 2,
-    OPAL_PMIX_SPAWNED = 4,
-    OPAL_PMIX_OTHER_HOSTS = 8 /* may have ranks of the job that spawned this one */
-};
+enum { OPAL_PMIX_CROWDED = 1, OPAL_PMIX_WANTS_TRAFFIC = 2, OPAL_PMIX_SPAWNED = 4 };
 
 /* Directives of PMIx_Job_control, each a byte object. These are for mpirun to print. */
 #define OPAL_PMIX_NOTICE "weft.notice"   /* a topic, a zero byte, then a line */
@@ -32,9 +27,8 @@ enum {
 /* pmix_proc_t: answered with PMIX_SUCCESS if that process has exited. */
 #define OPAL_PMIX_HAS_EXITED "weft.exited"
 
-/* pmix_proc_t: answered with the name of that process's host, as a string under the same key. PMIx
- * tells a client that only for its own job. */
-#define OPAL_PMIX_HOST_OF "weft.host"
+/* The words of opal_job_request: answered with a string under the same key. */
+#define OPAL_PMIX_REQUEST "weft.request"
 
 enum {
     /* The event that asks a rank what it is waiting for. */

@@ -13,6 +13,7 @@ static _Atomic(void (*)(void)) inquiry_hook;
 struct request {
     pmix_info_t directive;
     pmix_op_cbfunc_t answered;
+    opal_job_answered *answered_in_words;
     void *context;
     char bytes[];
 };
@@ -20,8 +21,12 @@ struct request {
 static void on_answer(pmix_status_t status, pmix_info_t *results, size_t count, void *argument,
                       pmix_release_cbfunc_t release, void *release_context)
 {
-    (void)results, (void)count;
     struct request *request = argument;
+    const char *text =
+        count == 1 && results->value.type == PMIX_STRING ? results->value.data.string : "";
+    if (request->answered_in_words)
+        request->answered_in_words(request->context, *text == OPAL_GRANTED,
+                                   *text ? text + 1 : "mpirun does not answer");
     if (request->answered)
         request->answered(status, request->context);
     free(request);
@@ -30,15 +35,14 @@ static void on_answer(pmix_status_t status, pmix_info_t *results, size_t count, 
 }
 
 static pmix_status_t send_directive(const char *key, const void *bytes, size_t length,
-                                    pmix_op_cbfunc_t answered, void *context)
+                                    const struct request *callbacks)
 {
     struct request *request = malloc(sizeof *request + length);
     if (!request)
         return PMIX_ERR_NOMEM;
-    *request = (struct request){
-        .directive.value = {.type = PMIX_BYTE_OBJECT, .data.bo = {request->bytes, length}},
-        .answered = answered,
-        .context = context};
+    *request = *callbacks;
+    request->directive.value =
+        (pmix_value_t){.type = PMIX_BYTE_OBJECT, .data.bo = {request->bytes, length}};
     opal_copy(request->bytes, bytes, length);
     pmix_info_t *directive = &request->directive;
     snprintf(directive->key, sizeof directive->key, "%s", key);
@@ -51,14 +55,15 @@ static pmix_status_t send_directive(const char *key, const void *bytes, size_t l
 void opal_client_ask(const char *key, const void *bytes, size_t length, pmix_op_cbfunc_t answered,
                      void *context)
 {
-    const pmix_status_t status = send_directive(key, bytes, length, answered, context);
+    const pmix_status_t status = send_directive(
+        key, bytes, length, &(struct request){.answered = answered, .context = context});
     if (status != PMIX_SUCCESS)
         answered(status, context);
 }
 
 static bool tell_launcher(const char *key, const void *bytes, size_t length)
 {
-    return send_directive(key, bytes, length, NULL, NULL) == PMIX_SUCCESS;
+    return send_directive(key, bytes, length, &(struct request){.context = NULL}) == PMIX_SUCCESS;
 }
 
 static bool forward_notice(const char *topic, const char *line)
@@ -81,32 +86,26 @@ void opal_job_report_abi(const char *name)
         tell_launcher(OPAL_PMIX_ABI, name, strlen(name));
 }
 
-/* Copies the answer's text, if it has one, to `text`. */
-static void ask_and_wait(const char *key, const void *bytes, size_t length, char *text, size_t size)
+static void request_of_mpirun(const char *words, size_t length, opal_job_answered *answered,
+                              void *context)
 {
-    pmix_info_t directive = {
-        .value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)bytes, length}}};
-    snprintf(directive.key, sizeof directive.key, "%s", key);
-    pmix_info_t *results = NULL;
-    size_t count = 0;
-    const bool has_text =
-        PMIx_Job_control(NULL, 0, &directive, 1, &results, &count) == PMIX_SUCCESS && count == 1 &&
-        results->value.type == PMIX_STRING;
-    if (has_text)
-        snprintf(text, size, "%s", results->value.data.string);
-    if (results)
-        PMIX_INFO_FREE(results, count);
-}
-
-void opal_client_ask_host(const pmix_proc_t *proc, char *host, size_t size)
-{
-    ask_and_wait(OPAL_PMIX_HOST_OF, proc, sizeof *proc, host, size);
+    const struct request callbacks = {.answered_in_words = answered, .context = context};
+    if (send_directive(OPAL_PMIX_REQUEST, words, length, &callbacks) != PMIX_SUCCESS)
+        answered(context, false, "mpirun cannot be reached");
 }
 
 void opal_client_report_idle(bool is_idle)
 {
+    uint32_t word = is_idle;
+    const pmix_info_t directive = {
+        .key = OPAL_PMIX_IDLE,
+        .value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)&word, sizeof word}}};
+    pmix_info_t *results = NULL;
+    size_t count = 0;
     if (opal_client.own_launcher)
-        ask_and_wait(OPAL_PMIX_IDLE, &(uint32_t){is_idle}, sizeof(uint32_t), NULL, 0);
+        PMIx_Job_control(NULL, 0, &directive, 1, &results, &count);
+    if (results)
+        PMIX_INFO_FREE(results, count);
 }
 
 void opal_job_on_inquiry(void (*asked)(void))
@@ -147,6 +146,7 @@ void opal_client_start_reports(void)
     static pmix_status_t inquiry = OPAL_PMIX_INQUIRY;
     PMIx_Register_event_handler(&inquiry, 1, NULL, 0, on_inquiry, on_registered, NULL);
     opal_log_set_forwarder(forward_notice);
+    opal_launcher_request = request_of_mpirun;
     tell_launcher(OPAL_PMIX_IDLE, &(uint32_t){0}, sizeof(uint32_t));
 }
 

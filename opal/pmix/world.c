@@ -37,17 +37,16 @@ static weft_status search_local_ranks(struct opal_world *world)
 weft_status opal_client_describe_world(struct opal_world *world)
 {
     const pmix_proc_t all = opal_client_proc_in(world, PMIX_RANK_WILDCARD);
-    const bool is_own = strcmp(world->name, opal_client.self.nspace) == 0;
     world->size = opal_client_lookup_number(all, PMIX_JOB_SIZE, 0);
     if (world->size == 0)
         return WEFT_ERR_NOT_FOUND;
     pmix_value_t *list = opal_client_lookup(all, PMIX_LOCAL_PEERS, PMIX_STRING);
     if (!list)
-        return is_own ? WEFT_ERR_NOT_FOUND : WEFT_OK;
+        return WEFT_ERR_NOT_FOUND;
     const weft_status status = parse_local_ranks(world, list->data.string);
     PMIX_VALUE_RELEASE(list);
     /* Under Open MPI 4's launcher, PMIx 5 can answer with another host's list. */
-    if (is_own && status != WEFT_ERR_NO_MEMORY &&
+    if (status != WEFT_ERR_NO_MEMORY &&
         (status != WEFT_OK || !opal_world_has_local(world, opal_client.self.rank)))
         return search_local_ranks(world);
     return status;
@@ -56,10 +55,6 @@ weft_status opal_client_describe_world(struct opal_world *world)
 void opal_client_host_of(const struct opal_world *world, uint32_t rank, char *host, size_t size)
 {
     const pmix_proc_t proc = opal_client_proc_in(world, rank);
-    if (opal_client.own_launcher && world->id != opal_this_job.self.world) {
-        opal_client_ask_host(&proc, host, size);
-        return;
-    }
     pmix_value_t *name = opal_client_lookup(proc, PMIX_HOSTNAME, PMIX_STRING);
     if (name) {
         snprintf(host, size, "%s", name->data.string);

@@ -178,7 +178,7 @@ static weft_status place(struct orte_plan *plan)
 }
 
 /* No daemon is started on a host that has no rank or, before the map is made, can get none. */
-static void drop_idle_hosts(struct orte_mapping *mapping, struct orte_plan *plan)
+static void set_idle_hosts_aside(struct orte_mapping *mapping, struct orte_plan *plan)
 {
     uint32_t *moved = orte_alloc(plan->host_count, sizeof *moved);
     for (uint32_t i = 0; plan->ranks && i < plan->rank_count; i++)
@@ -186,14 +186,20 @@ static void drop_idle_hosts(struct orte_mapping *mapping, struct orte_plan *plan
     for (uint32_t app = 0; !plan->ranks && app < plan->app_count; app++)
         for (uint32_t i = 0; i < mapping->needs[app].allowed_count; i++)
             moved[mapping->needs[app].allowed[i].host] = 1;
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < plan->host_count; i++)
-        if (i == 0 || moved[i]) {
-            plan->hosts[kept] = plan->hosts[i];
-            mapping->capacities[kept] = mapping->capacities[i];
-            moved[i] = kept++;
-        }
-    plan->host_count = kept;
+    moved[0] = 1;
+    const uint32_t count = plan->host_count;
+    struct orte_host *hosts = orte_alloc(count, sizeof *hosts);
+    struct orte_capacity *capacities = orte_alloc(count, sizeof *capacities);
+    for (uint32_t i = 0; i < count; i++)
+        plan->idle_count += !moved[i];
+    plan->host_count -= plan->idle_count;
+    for (uint32_t i = 0, next_used = 0, next_idle = plan->host_count; i < count; i++) {
+        moved[i] = moved[i] ? next_used++ : next_idle++;
+        hosts[moved[i]] = plan->hosts[i];
+        capacities[moved[i]] = mapping->capacities[i];
+    }
+    plan->hosts = hosts;
+    mapping->capacities = capacities;
     for (uint32_t i = 0; plan->ranks && i < plan->rank_count; i++)
         plan->ranks[i].host = moved[plan->ranks[i].host];
     for (uint32_t app = 0; !plan->ranks && app < plan->app_count; app++)
@@ -223,6 +229,7 @@ struct orte_plan *orte_make_plan(struct orte_cmdline *cmdline)
     struct orte_plan *plan = &planner->plan;
     planner->cmdline = cmdline;
     plan->place = place;
+    plan->mapping = &planner->mapping;
     if (orte_load_parameters(cmdline) != WEFT_OK)
         return NULL;
     take_flags_from_parameters(cmdline);
@@ -238,6 +245,6 @@ struct orte_plan *orte_make_plan(struct orte_cmdline *cmdline)
     if ((cmdline->dry_run || !orte_map_needs_shapes(&planner->mapping, plan)) &&
         place(plan) != WEFT_OK)
         return NULL;
-    drop_idle_hosts(&planner->mapping, plan);
+    set_idle_hosts_aside(&planner->mapping, plan);
     return plan;
 }

@@ -4,12 +4,13 @@ liborte_daemon_la_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/
     orte/daemon/client.h orte/daemon/daemon.c orte/daemon/daemon.h orte/daemon/environment.c \
     orte/daemon/environment.h orte/daemon/exchange.h orte/daemon/feed.c orte/daemon/fence.c \
     orte/daemon/gate.c orte/daemon/gate.h orte/daemon/guardian.c orte/daemon/guardian.h \
-    orte/daemon/job.c orte/daemon/job.h orte/daemon/spawn.c \
-    orte/daemon/spawn.h orte/daemon/modex.c orte/daemon/ranks.c orte/daemon/ranks.h \
+    orte/daemon/job.c orte/daemon/job.h orte/daemon/request.c \
+    orte/daemon/request.h orte/daemon/modex.c orte/daemon/ranks.c orte/daemon/ranks.h \
     orte/daemon/replace.c orte/daemon/replace.h \
     orte/daemon/server.c orte/daemon/server.h orte/daemon/child.c orte/daemon/child.h \
     orte/daemon/streams.c orte/daemon/streams.h orte/daemon/tree.c orte/daemon/tree.h \
     orte/daemon/upcalls.c orte/daemon/wire.c orte/daemon/wire.h \
+    orte/head/dynamic.h orte/head/hosts.c orte/head/owner.c orte/head/place.c orte/head/requests.c \
     orte/head/agents.c orte/head/head.h orte/head/input.c orte/head/jobs.c orte/head/launch.c \
     orte/head/output.c orte/head/reports.c orte/head/spawn.c orte/head/writer.c orte/head/writer.h
 liborte_daemon_la_LIBADD = $(EVENT_LIBS) $(PMIX_LIBS)
@@ -19,10 +20,7 @@ orted_SOURCES = orte/tools/orted/main.c
 orted_LDADD = liborte_daemon.la liborte_map.la libweft.la
 dist_man1_MANS += orte/tools/orted/orted.1
 
-check_PROGRAMS += test/runtime/pmix_job test/runtime/mpi_job test/runtime/stranger \
-    test/runtime/worlds
-test_runtime_worlds_LDADD = libweft.la $(PMIX_LIBS)
-test_runtime_worlds_LDFLAGS = -no-install
+check_PROGRAMS += test/runtime/pmix_job test/runtime/mpi_job test/runtime/stranger
 test_runtime_stranger_LDADD = libweft_core.la
 test_runtime_pmix_job_LDADD = libweft.la $(PMIX_LIBS)
 test_runtime_pmix_job_LDFLAGS = -no-install

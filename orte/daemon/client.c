@@ -61,12 +61,12 @@ static void report_fences(const struct orte_job *job, uint32_t fences)
     orte_send_up(ORTE_FENCING, &message);
 }
 
-/* PMIx admits only the ranks that we have registered. */
+/* PMIx admits only the ranks that we have registered. NULL if their job has gone since. */
 static struct client *take_client(struct orte_reader *message)
 {
     const struct orte_process process = orte_take_process(message);
     struct orte_job *job = orte_job_find(process.job);
-    return &job->clients->at[orte_rank_local_index(job, process.rank)];
+    return job ? &job->clients->at[orte_rank_local_index(job, process.rank)] : NULL;
 }
 
 /* Another MPI library's fence is PMIx's, of which we hear nothing while a rank of this host is
@@ -84,9 +84,9 @@ static void on_commit_posted(uint32_t unused, struct orte_reader *message)
 static void on_commit(pmix_status_t status, char *data, size_t length, void *argument)
 {
     (void)status, (void)data, (void)length;
-    const struct client *client = argument;
     struct orte_bytes process = {0};
-    orte_put_process(&process, (struct orte_process){client->job->id, client->rank});
+    orte_put_process(&process,
+                     (struct orte_process){ORTE_FIRST_JOB, (uint32_t)(uintptr_t)argument});
     orte_post(on_commit_posted, 0, &process);
 }
 
@@ -96,13 +96,15 @@ void orte_client_on_connect(uint32_t unused, struct orte_reader *message)
     struct orte_reader again = *message;
     const struct orte_process process = orte_take_process(&again);
     struct client *client = take_client(message);
-    if (!client->job) {
-        client->job = orte_job_find(process.job);
-        client->rank = process.rank;
-        /* PMIx answers this when the rank first commits, and has no other way to tell of that. */
+    if (!client)
+        return;
+    /* PMIx answers this when the rank first commits, and has no other way to tell of that. */
+    if (!client->job && process.job == ORTE_FIRST_JOB) {
         const pmix_proc_t proc = orte_server_proc(process);
-        PMIx_server_dmodex_request(&proc, on_commit, client);
+        PMIx_server_dmodex_request(&proc, on_commit, (void *)(uintptr_t)process.rank);
     }
+    client->job = orte_job_find(process.job);
+    client->rank = process.rank;
     client->job->clients->pmix_miscounts |= client->is_idle;
     /* A job of one has no peers, so each of its programs can start afresh. */
     client->connections =
@@ -114,6 +116,8 @@ void orte_client_on_finalize(uint32_t unused, struct orte_reader *message)
 {
     (void)unused;
     struct client *client = take_client(message);
+    if (!client)
+        return;
     if (client->connections > 0)
         client->connections--;
     client->is_idle = false;
@@ -123,6 +127,8 @@ void orte_client_on_idle(uint32_t unused, struct orte_reader *message)
 {
     (void)unused;
     struct client *client = take_client(message);
+    if (!client)
+        return;
     client->is_weft = true;
     client->is_idle = orte_take_number(message) != 0;
 }
@@ -141,10 +147,21 @@ static void release(pmix_status_t status, const char *data, size_t length, void 
     free_data(data_context);
 }
 
+void orte_clients_free(struct orte_job *job)
+{
+    if (job->clients->arrivals)
+        release(PMIX_ERR_UNREACH, NULL, 0, job->clients->arrivals, free, NULL);
+    free(job->clients);
+}
+
 void orte_client_on_fence(uint32_t unused, struct orte_reader *message)
 {
     (void)unused;
     struct client *client = take_client(message);
+    if (!client) {
+        orte_waiter_answer(orte_take_waiter(message), PMIX_ERR_UNREACH, NULL, 0);
+        return;
+    }
     const struct orte_job *job = client->job;
     struct orte_clients *clients = job->clients;
     /* While the earlier program lived, this one would have become a job of one. */

@@ -7,6 +7,7 @@
 #include "orte/daemon/job.h"
 
 void orte_clients_start(struct orte_job *job);
+void orte_clients_free(struct orte_job *job);
 
 /* If so, its exit is a failure. */
 bool orte_client_is_in_job(const struct orte_job *job, uint32_t local);

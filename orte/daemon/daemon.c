@@ -21,8 +21,8 @@
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/guardian.h"
 #include "orte/daemon/ranks.h"
+#include "orte/daemon/request.h"
 #include "orte/daemon/server.h"
-#include "orte/daemon/spawn.h"
 #include "orte/daemon/streams.h"
 #include "orte/daemon/tree.h"
 #include "orte/map/bind.h"
@@ -41,17 +41,12 @@ static struct opal_list postings = {&postings, &postings};
 static struct event *postings_wake;
 
 static orte_handler *const handlers[ORTE_TAGS] = {
-    [ORTE_JOB] = orte_job_on_job,
-    [ORTE_END] = orte_ranks_on_end,
-    [ORTE_SIGNAL] = orte_ranks_on_signal,
-    [ORTE_INQUIRE] = orte_ranks_on_inquire,
-    [ORTE_INPUT] = orte_feed_on_input,
-    [ORTE_CREDIT] = orte_streams_on_credit,
-    [ORTE_SPAWNED] = orte_spawn_on_answer,
-    [ORTE_FENCE] = orte_fence_on_arrival,
-    [ORTE_RELEASE] = orte_fence_on_release,
-    [ORTE_ASK] = orte_modex_on_ask,
-    [ORTE_ASK_EXITED] = orte_modex_on_ask_exited,
+    [ORTE_JOB] = orte_job_on_job,         [ORTE_END] = orte_ranks_on_end,
+    [ORTE_SIGNAL] = orte_ranks_on_signal, [ORTE_INQUIRE] = orte_ranks_on_inquire,
+    [ORTE_INPUT] = orte_feed_on_input,    [ORTE_CREDIT] = orte_streams_on_credit,
+    [ORTE_REPLY] = orte_request_on_reply, [ORTE_FORGET] = orte_job_on_forget,
+    [ORTE_FENCE] = orte_fence_on_arrival, [ORTE_RELEASE] = orte_fence_on_release,
+    [ORTE_ASK] = orte_modex_on_ask,       [ORTE_ASK_EXITED] = orte_modex_on_ask_exited,
     [ORTE_ANSWER] = orte_modex_on_answer,
 };
 
@@ -122,6 +117,16 @@ void orte_arm(struct event *timer, double seconds)
     orte_must(evtimer_add(timer, &span) == 0 ? timer : NULL);
 }
 
+void orte_report_failure(uint32_t job, int exit_status, bool ends_job, const char *text)
+{
+    struct orte_bytes message = orte_message();
+    orte_put_number(&message, job);
+    orte_put_number(&message, (uint32_t)exit_status);
+    orte_put_number(&message, ends_job);
+    orte_put_text(&message, text);
+    orte_send_up(ORTE_FAILURE, &message);
+}
+
 void orte_fail(int exit_status, const char *format, ...)
 {
     struct orte_bytes text = {0};
@@ -129,12 +134,7 @@ void orte_fail(int exit_status, const char *format, ...)
     va_start(arguments, format);
     orte_vprint(&text, format, arguments);
     va_end(arguments);
-
-    struct orte_bytes message = orte_message();
-    orte_put_number(&message, (uint32_t)exit_status);
-    orte_put_number(&message, true);
-    orte_put_text(&message, text.data);
-    orte_send_up(ORTE_FAILURE, &message);
+    orte_report_failure(ORTE_EVERY_JOB, exit_status, true, text.data);
     orte_bytes_free(&text);
 }
 
@@ -221,6 +221,29 @@ void orte_daemon_start(struct orte_hosts hosts)
 {
     orte_daemon.hosts = hosts;
     orte_tree_start();
+}
+
+void orte_daemon_on_hosts(uint32_t host, struct orte_reader *message)
+{
+    (void)host;
+    /* The earlier lists stay, since PMIx's thread may be reading this host's name. */
+    static struct list {
+        struct list *earlier;
+        struct orte_bytes bytes;
+        struct orte_hosts hosts;
+    } * newest;
+    struct list *list = orte_new(1, sizeof *list);
+    list->earlier = newest;
+    newest = list;
+    orte_put(&list->bytes, message->at, message->left);
+    struct orte_reader reader = {.at = list->bytes.data, .left = list->bytes.length};
+    orte_decode_hosts(&reader, &list->hosts);
+    if (reader.damaged ||
+        list->hosts.count <= opal_max(orte_daemon.host, orte_daemon.hosts.count)) {
+        opal_log("the list of hosts is damaged");
+        exit(ORTE_EXIT_FAILURE);
+    }
+    orte_daemon_start(list->hosts);
 }
 
 void orte_daemon_close(void)

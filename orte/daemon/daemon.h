@@ -27,7 +27,7 @@ struct orte_daemon {
     uint32_t host; /* 0 in mpirun */
     struct event_base *base;
     struct orte_machine *machine;
-    struct orte_hosts hosts; /* zeroed until the first job is about to start, then constant */
+    struct orte_hosts hosts; /* zeroed until the first job is about to start; then it only grows */
     bool suspended;
     bool orphaned; /* the way to mpirun is lost, and the loop stops once the ranks have ended */
 };
@@ -39,8 +39,9 @@ weft_status orte_daemon_open(const char *binding, struct opal_reason *reason);
 /* Leaves no process of any job behind. */
 void orte_daemon_close(void);
 
-/* Every daemon has started. What `hosts` points to lasts as long as the process. */
+/* Every daemon has started, or more have. What `hosts` points to lasts as long as the process. */
 void orte_daemon_start(struct orte_hosts hosts);
+orte_handler orte_daemon_on_hosts;
 
 static inline bool orte_daemon_is_started(void)
 {
@@ -67,5 +68,7 @@ void orte_arm(struct event *timer, double seconds);
 
 /* Has mpirun end every job and print the message, if this is its first failure. */
 void orte_fail(int exit_status, const char *format, ...) OPAL_PRINTF(2, 3);
+/* For a failure of one job. Unless it `ends_job`, it only gives the exit status. */
+void orte_report_failure(uint32_t job, int exit_status, bool ends_job, const char *text);
 
 #endif

@@ -29,13 +29,14 @@ void orte_waiter_answer(struct orte_waiter waiter, pmix_status_t status, const v
  * Posted with a waiter, the members and this host's data. */
 orte_handler orte_fence_on_local;
 orte_handler orte_fence_on_arrival, orte_fence_on_release;
+void orte_fence_forget_job(uint32_t job);
 
 /* All of the job's ranks on this host have come to a fence of the whole job. */
 void orte_fence_whole_job(uint32_t job, struct orte_waiter waiter, const void *data, size_t length);
 
-/* Posted with a process, which need not exist, and a waiter. They answer with its data, with
- * PMIX_SUCCESS if it has exited, and with the name of its host. */
-orte_handler orte_modex_on_local, orte_modex_on_local_exited, orte_modex_on_local_host;
+/* Posted with a process, which need not exist, and a waiter. They answer with its data, and with
+ * PMIX_SUCCESS if it has exited. */
+orte_handler orte_modex_on_local, orte_modex_on_local_exited;
 orte_handler orte_modex_on_ask, orte_modex_on_ask_exited, orte_modex_on_answer;
 
 /* Takes up the questions that came before the job did. */

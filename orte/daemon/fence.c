@@ -27,7 +27,7 @@ void orte_waiter_answer(struct orte_waiter waiter, pmix_status_t status, const v
     waiter.done(status, copy.data, length, waiter.context, free, copy.data);
 }
 
-/* The reader is damaged if one of them does not exist. */
+/* The reader is damaged if one of them does not exist, or no longer does. */
 static struct orte_reader take_members(struct orte_reader *message)
 {
     struct orte_reader members = *message;
@@ -133,20 +133,39 @@ void orte_fence_whole_job(uint32_t job, struct orte_waiter waiter, const void *d
 void orte_fence_on_arrival(uint32_t host, struct orte_reader *message)
 {
     (void)host;
-    arrive(message, (struct orte_waiter){0});
+    struct orte_reader copy = *message; /* the job may have been ended meanwhile */
+    arrive(&copy, (struct orte_waiter){0});
+}
+
+static void release(struct fence *fence, pmix_status_t status, const void *data, size_t length)
+{
+    if (fence->waiter.done)
+        orte_waiter_answer(fence->waiter, status, data, length);
+    opal_list_remove(&fence->link);
+    orte_bytes_free(&fence->members);
+    orte_bytes_free(&fence->data);
+    free(fence);
 }
 
 void orte_fence_on_release(uint32_t host, struct orte_reader *message)
 {
     (void)host;
-    const struct orte_reader members = take_members(message);
-    struct fence *fence = message->damaged ? NULL : find(members);
-    if (!fence)
-        return;
-    if (fence->waiter.done)
-        orte_waiter_answer(fence->waiter, PMIX_SUCCESS, message->at, message->left);
-    opal_list_remove(&fence->link);
-    orte_bytes_free(&fence->members);
-    orte_bytes_free(&fence->data);
-    free(fence);
+    struct orte_reader rest = *message; /* a host that was added later does not know the job */
+    const struct orte_reader members = take_members(&rest);
+    struct fence *fence = rest.damaged ? NULL : find(members);
+    if (fence)
+        release(fence, PMIX_SUCCESS, rest.at, rest.left);
+}
+
+void orte_fence_forget_job(uint32_t job)
+{
+    opal_list_for_each (link, &fences) {
+        struct fence *fence = opal_container_of(link, struct fence, link);
+        struct orte_reader members = {.at = fence->members.data, .left = fence->members.length};
+        bool has_job = false;
+        for (uint32_t left = orte_take_number(&members); left > 0; left--)
+            has_job |= orte_take_process(&members).job == job;
+        if (has_job)
+            release(fence, PMIX_ERR_UNREACH, NULL, 0);
+    }
 }

@@ -24,7 +24,7 @@ enum { GROUPS_MAX = 1 << 20, PATIENCE_MS = 2000 };
  * loop writes it, and the guardian reads it when the daemon is gone. */
 static struct {
     _Atomic uint32_t count;
-    _Atomic pid_t groups[GROUPS_MAX]; /* 0 once forgotten */
+    _Atomic pid_t groups[GROUPS_MAX]; /* 0 once found empty */
 } * watched;
 
 static pid_t guardian;
@@ -55,9 +55,13 @@ void orte_guardian_watch(pid_t group)
 
 void orte_guardian_forget(pid_t group)
 {
-    for (uint32_t i = 0; i < watched->count; i++)
-        if (watched->groups[i] == group)
-            watched->groups[i] = 0;
+    /* The last takes its place, so that the list stays short however many jobs come and go. */
+    for (uint32_t i = watched->count; i-- > 0;) {
+        if (watched->groups[i] != group)
+            continue;
+        watched->groups[i] = watched->groups[watched->count - 1];
+        watched->count--;
+    }
 }
 
 bool orte_guardian_forget_if_empty(pid_t group)

@@ -3,9 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "orte/daemon/client.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/ranks.h"
-#include "orte/daemon/tree.h"
+#include "orte/daemon/server.h"
+#include "orte/daemon/streams.h"
 
 struct opal_list orte_jobs = {&orte_jobs, &orte_jobs};
 
@@ -22,7 +24,6 @@ void orte_job_on_job(uint32_t host, struct orte_reader *message)
     (void)host;
     struct orte_job *job = orte_new(1, sizeof *job);
     job->id = orte_take_number(message);
-    job->parent = orte_take_process(message);
     orte_put(&job->bytes, message->at, message->left);
     struct orte_reader reader = {.at = job->bytes.data, .left = job->bytes.length};
     orte_decode_plan(&reader, orte_daemon.hosts.count, &job->plan);
@@ -35,11 +36,23 @@ void orte_job_on_job(uint32_t host, struct orte_reader *message)
     opal_list_append(&orte_jobs, &job->link);
     orte_ranks_start(job);
     orte_modex_start(job);
-    if (job->id != ORTE_FIRST_JOB) {
-        struct orte_bytes started = orte_message();
-        orte_put_number(&started, job->id);
-        orte_send_up(ORTE_STARTED, &started);
-    }
+}
+
+void orte_job_on_forget(uint32_t host, struct orte_reader *message)
+{
+    (void)host;
+    struct orte_job *job = orte_job_find(orte_take_number(message));
+    if (!job)
+        return;
+    orte_fence_forget_job(job->id);
+    orte_clients_free(job);
+    orte_server_remove_job(job);
+    orte_streams_free(job);
+    orte_ranks_free(job);
+    opal_list_remove(&job->link);
+    orte_free_plan(&job->plan);
+    orte_bytes_free(&job->bytes);
+    free(job);
 }
 
 struct orte_label orte_label(uint32_t job, uint32_t rank)

@@ -93,15 +93,6 @@ void orte_modex_on_local_exited(uint32_t unused, struct orte_reader *message)
     ask(ORTE_ASK_EXITED, message);
 }
 
-void orte_modex_on_local_host(uint32_t unused, struct orte_reader *message)
-{
-    (void)unused;
-    const uint32_t host = host_of(orte_take_process(message));
-    const char *name = host == ORTE_EVERY_HOST ? "" : orte_host_name(host);
-    orte_waiter_answer(orte_take_waiter(message), *name ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND, name,
-                       strlen(name));
-}
-
 void orte_modex_on_answer(uint32_t host, struct orte_reader *message)
 {
     const uint32_t number = orte_take_number(message);

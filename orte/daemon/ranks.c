@@ -171,13 +171,17 @@ static void end_with(struct orte_job *job, int signal)
     check_end(job);
 }
 
+static void end_job(struct orte_job *job, int signal)
+{
+    const enum phase phase = job->ranks->phase;
+    if (phase == RUNNING || phase == LINGERING || (phase == ENDING && signal == SIGKILL))
+        end_with(job, signal);
+}
+
 void orte_ranks_end(int signal)
 {
-    opal_list_for_each (link, &orte_jobs) {
-        const enum phase phase = orte_job_of(link)->ranks->phase;
-        if (phase == RUNNING || phase == LINGERING || (phase == ENDING && signal == SIGKILL))
-            end_with(orte_job_of(link), signal);
-    }
+    opal_list_for_each (link, &orte_jobs)
+        end_job(orte_job_of(link), signal);
     stop_if_orphaned();
 }
 
@@ -199,11 +203,7 @@ static void report(const struct rank *rank, int exit_status, bool ends_job, cons
 {
     orte_streams_drain(rank->job, index_of(rank));
     char *sentence = orte_format("%s on %s %s", label_of(rank).text, here(), text);
-    struct orte_bytes message = orte_message();
-    orte_put_number(&message, (uint32_t)exit_status);
-    orte_put_number(&message, ends_job);
-    orte_put_text(&message, sentence);
-    orte_send_up(ORTE_FAILURE, &message);
+    orte_report_failure(rank->job->id, exit_status, ends_job, sentence);
     free(sentence);
 }
 
@@ -274,6 +274,8 @@ void orte_rank_on_abort(uint32_t unused, struct orte_reader *message)
     (void)unused;
     const struct orte_process process = orte_take_process(message);
     const struct orte_job *job = orte_job_find(process.job);
+    if (!job)
+        return;
     struct rank *rank = &job->ranks->at[orte_rank_local_index(job, process.rank)];
     const int code = (int)orte_take_number(message);
     const char *why = orte_take_text(message);
@@ -282,6 +284,14 @@ void orte_rank_on_abort(uint32_t unused, struct orte_reader *message)
     /* A shell sees only the low byte. */
     report(rank, code != 0 && (code & 0xff) == 0 ? ORTE_EXIT_FAILURE : code & 0xff, true, text);
     free(text);
+}
+
+/* Frees `text`. */
+static bool fail_to_start(const struct orte_job *job, int exit_status, char *text)
+{
+    orte_report_failure(job->id, exit_status, true, text);
+    free(text);
+    return false;
 }
 
 static bool start_one(struct orte_job *job, uint32_t local)
@@ -296,11 +306,10 @@ static bool start_one(struct orte_job *job, uint32_t local)
                                .cpu_mask_size = job->ranks->bindings[local].mask_size,
                                .is_rank = true};
     struct opal_reason reason;
-    if (orte_streams_open(job, local, rank->number, child.fds, &reason) != WEFT_OK) {
-        orte_fail(ORTE_EXIT_FAILURE, "cannot start %s on %s: %s", label_of(rank).text, here(),
-                  reason.text);
-        return false;
-    }
+    if (orte_streams_open(job, local, rank->number, child.fds, &reason) != WEFT_OK)
+        return fail_to_start(
+            job, ORTE_EXIT_FAILURE,
+            orte_format("cannot start %s on %s: %s", label_of(rank).text, here(), reason.text));
     struct orte_words env =
         orte_program_env(program, (struct orte_process){job->id, rank->number}, local);
     child.env = env.words;
@@ -315,10 +324,10 @@ static bool start_one(struct orte_job *job, uint32_t local)
     }
     const bool at_exec = strcmp(step, "exec") == 0;
     const int exec_status = error == ENOENT ? ORTE_EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
-    orte_fail(at_exec ? exec_status : ORTE_EXIT_FAILURE, "cannot start %s as %s on %s: %s: %s.%s",
-              child.argv[0], label_of(rank).text, here(), step, strerror(error),
-              orte_advice_on(error));
-    return false;
+    return fail_to_start(job, at_exec ? exec_status : ORTE_EXIT_FAILURE,
+                         orte_format("cannot start %s as %s on %s: %s: %s.%s", child.argv[0],
+                                     label_of(rank).text, here(), step, strerror(error),
+                                     orte_advice_on(error)));
 }
 
 static void on_start_timer(evutil_socket_t fd, short what, void *argument)
@@ -329,7 +338,7 @@ static void on_start_timer(evutil_socket_t fd, short what, void *argument)
     if (ranks->phase != RUNNING || ranks->started == job->local_count || orte_daemon.suspended)
         return;
     if (!start_one(job, ranks->started)) {
-        orte_ranks_end(SIGTERM);
+        end_job(job, SIGTERM);
         return;
     }
     ranks->started++;
@@ -395,26 +404,46 @@ void orte_ranks_start(struct orte_job *job)
     orte_streams_start(job);
 
     struct opal_reason reason;
-    int status = 0;
-    if (job->local_count > 0)
-        status = prepare(job, &reason);
-    else if (orte_server_add_job(job, &reason) != WEFT_OK)
-        status = ORTE_EXIT_FAILURE;
+    const int status = job->local_count > 0 ? prepare(job, &reason) : 0;
     if (status != 0)
-        orte_fail(status, "%s", reason.text);
+        orte_report_failure(job->id, status, true, reason.text);
     if (status != 0 || job->local_count == 0)
         finish(job);
     else
         orte_arm(ranks->start_timer, 0);
 }
 
+void orte_ranks_free(struct orte_job *job)
+{
+    struct orte_ranks *ranks = job->ranks;
+    for (uint32_t i = 0; i < ranks->started; i++)
+        if (ranks->at[i].group)
+            orte_guardian_forget(ranks->at[i].group);
+    for (uint32_t i = 0; ranks->programs && i < job->plan.app_count; i++) {
+        free(ranks->programs[i].path);
+        orte_words_free(&ranks->programs[i].env);
+    }
+    event_free(ranks->start_timer);
+    event_free(ranks->phase_timer);
+    free(ranks->programs);
+    free(ranks->bindings);
+    free(ranks);
+}
+
 void orte_ranks_on_end(uint32_t host, struct orte_reader *message)
 {
     (void)host;
     const int signal = (int)orte_take_below(message, NSIG);
-    orte_daemon.suspended = false;
-    if (!message->damaged)
+    const uint32_t id = orte_take_number(message);
+    struct orte_job *job = orte_job_find(id);
+    if (message->damaged)
+        return;
+    if (job)
+        end_job(job, signal);
+    if (id == ORTE_EVERY_JOB) {
+        orte_daemon.suspended = false;
         orte_ranks_end(signal);
+    }
 }
 
 void orte_ranks_on_signal(uint32_t host, struct orte_reader *message)

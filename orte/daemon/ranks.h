@@ -7,6 +7,8 @@
 
 /* They start one per turn of the loop, which so stays responsive. ORTE_DONE follows in any case. */
 void orte_ranks_start(struct orte_job *job);
+/* Once they have ended. */
+void orte_ranks_free(struct orte_job *job);
 
 /* Sends the ranks of every job `signal`, then SIGTERM, then SIGKILL, with the grace period between.
  * Once under way, only SIGKILL changes anything. */

@@ -183,13 +183,11 @@ static void add_local_ranks(void *list, const struct orte_plan *plan)
 
 static uint32_t flags_of(const struct orte_job *job)
 {
-    const bool is_spawned = job->id != ORTE_FIRST_JOB;
     return (orte_machine_is_crowded(orte_daemon.machine, orte_ranks_count_living())
                 ? OPAL_PMIX_CROWDED
                 : 0) |
            (job->plan.report_transports ? OPAL_PMIX_WANTS_TRAFFIC : 0) |
-           (is_spawned ? OPAL_PMIX_SPAWNED : 0) |
-           (is_spawned && orte_daemon.hosts.count > 1 ? OPAL_PMIX_OTHER_HOSTS : 0);
+           (job->id != ORTE_FIRST_JOB ? OPAL_PMIX_SPAWNED : 0);
 }
 
 static pmix_status_t register_job(const struct orte_job *job)
@@ -202,10 +200,6 @@ static pmix_status_t register_job(const struct orte_job *job)
     add(list, PMIX_JOB_NUM_APPS, &plan->app_count, PMIX_UINT32);
     add(list, OPAL_PMIX_RELEASE, PACKAGE_VERSION, PMIX_STRING);
     add(list, OPAL_PMIX_FLAGS, &flags, PMIX_UINT32);
-    if (job->id != ORTE_FIRST_JOB) {
-        const pmix_proc_t parent = orte_server_proc(job->parent);
-        add(list, PMIX_PARENT_ID, &parent, PMIX_PROC);
-    }
     add_maps(list, plan);
     if (plan->app_count > 1)
         add_local_ranks(list, plan);
@@ -255,8 +249,6 @@ weft_status orte_server_add_job(const struct orte_job *job, struct opal_reason *
 {
     if (is_open)
         return add_job(job, reason);
-    if (job->local_count == 0)
-        return WEFT_OK;
     const int lent = lend_stderr(&job->plan);
     const pmix_status_t started = start_server();
     if (started != PMIX_SUCCESS)
@@ -265,14 +257,16 @@ weft_status orte_server_add_job(const struct orte_job *job, struct opal_reason *
                          "be up, a thread and a few free descriptors (ulimit -a).",
                          PMIx_Error_string(started));
     is_open = true;
-    /* Its ranks may ask about the earlier jobs. */
-    weft_status status = WEFT_OK;
-    opal_list_for_each (link, &orte_jobs)
-        if (status == WEFT_OK)
-            status = add_job(orte_job_of(link), reason);
+    const weft_status status = add_job(job, reason);
     if (status == WEFT_OK)
         mute(lent);
     return status;
+}
+
+void orte_server_remove_job(const struct orte_job *job)
+{
+    if (is_open && job->local_count > 0)
+        PMIx_server_deregister_nspace(proc_of(job, 0).nspace, on_done, NULL);
 }
 
 void orte_server_add_variables(struct orte_words *env, struct orte_process process)
@@ -300,7 +294,7 @@ void orte_server_inquire(void)
 void orte_server_close(void)
 {
     static sem_t done;
-    if (!is_open || sem_init(&done, 0, 0) != 0)
+    if (!is_open || opal_list_is_empty(&orte_jobs) || sem_init(&done, 0, 0) != 0)
         return;
     opal_list_for_each (link, &orte_jobs)
         PMIx_server_deregister_nspace(proc_of(orte_job_of(link), 0).nspace, on_done,

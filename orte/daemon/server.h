@@ -6,8 +6,9 @@
 
 #include "orte/daemon/job.h"
 
-/* Registers the job and its ranks here. The server starts with the first job that has any. */
+/* Registers a job that has ranks here. The server starts with the first. */
 weft_status orte_server_add_job(const struct orte_job *job, struct opal_reason *reason);
+void orte_server_remove_job(const struct orte_job *job);
 /* Removes the files that the ranks asked it to. Harmless if it has not started. */
 void orte_server_close(void);
 

@@ -267,3 +267,10 @@ void orte_streams_start(struct orte_job *job)
     job->streams =
         orte_new(1, sizeof *job->streams + 2 * (size_t)job->local_count * sizeof(struct stream));
 }
+
+void orte_streams_free(struct orte_job *job)
+{
+    for (size_t i = 0; i < 2 * (size_t)job->local_count; i++)
+        free(job->streams->at[i].explanation);
+    free(job->streams);
+}

@@ -7,6 +7,7 @@
 #include "orte/daemon/job.h"
 
 void orte_streams_start(struct orte_job *job);
+void orte_streams_free(struct orte_job *job);
 
 /* Makes the rank's three descriptors. Once it has them, or has failed to start, hand them over. */
 weft_status orte_streams_open(struct orte_job *job, uint32_t local, uint32_t rank, int fds[3],

@@ -155,14 +155,14 @@ static bool is_acceptable(uint32_t peer, uint32_t tag, struct orte_reader messag
     const uint32_t host = orte_take_number(&message);
     if (tag >= ORTE_TAGS || message.damaged)
         return false;
-    /* Another host may be ahead of us, and ask before we know the hosts. */
+    /* Another host may be ahead of us, and ask before we know of it. */
+    if (tag == ORTE_ASK || tag == ORTE_ASK_EXITED)
+        return host == peer;
     if (!orte_daemon_is_started())
-        return (tag == ORTE_HOSTS && host == ORTE_EVERY_HOST) ||
-               ((tag == ORTE_ASK || tag == ORTE_ASK_EXITED) && host == peer);
+        return tag == ORTE_HOSTS && host == ORTE_EVERY_HOST;
     const bool is_known = host < orte_daemon.hosts.count;
     if (tag < ORTE_OUTPUT)
-        return tag != ORTE_HOSTS && neighbour_at(peer) == &parent &&
-               (is_known || host == ORTE_EVERY_HOST);
+        return neighbour_at(peer) == &parent && (is_known || host == ORTE_EVERY_HOST);
     return is_known;
 }
 
@@ -260,10 +260,12 @@ void orte_tree_start(void)
     const uint64_t first = (uint64_t)orte_daemon.host * orte_daemon.terms.radix + 1;
     if (first < orte_daemon.hosts.count) {
         first_child = (uint32_t)first;
-        child_count = (uint32_t)opal_min(orte_daemon.terms.radix, orte_daemon.hosts.count - first);
-        children = orte_new(child_count, sizeof *children);
+        const size_t count = opal_min(orte_daemon.terms.radix, orte_daemon.hosts.count - first);
+        children = orte_must(reallocarray(children, count, sizeof *children));
+        while (child_count < count)
+            children[child_count++] = (struct neighbour){0};
     }
-    if (oob && orte_daemon.terms.heartbeat_timeout > 0) {
+    if (oob && !beat_timer && orte_daemon.terms.heartbeat_timeout > 0) {
         beat_timer = orte_timer(on_beat, NULL);
         orte_arm(beat_timer, orte_daemon.terms.heartbeat_timeout / BEATS_PER_TIMEOUT);
     }

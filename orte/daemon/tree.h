@@ -7,7 +7,7 @@
 
 /* Starts listening, which a job on one host never does. `*contact` lasts until the close. */
 weft_status orte_tree_open(const char **contact, struct opal_reason *reason);
-/* Starts the heartbeats, once the hosts are known. */
+/* Starts the heartbeats, whenever more hosts are known. */
 void orte_tree_start(void);
 /* The daemons below take this as the end of the job. Not from a handler. */
 void orte_tree_close(void);

@@ -8,8 +8,8 @@
 #include "orte/daemon/client.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/ranks.h"
+#include "orte/daemon/request.h"
 #include "orte/daemon/server.h"
-#include "orte/daemon/spawn.h"
 #include "orte/daemon/tree.h"
 
 /* Posts a process, and then `length` bytes. */
@@ -206,18 +206,23 @@ static void on_reply(pmix_status_t status, const char *data, size_t length, void
     reply->status = status;
     char *text = length > 0 ? orte_must(strndup(data, length)) : NULL;
     reply->result =
-        (pmix_info_t){.key = OPAL_PMIX_HOST_OF, .value = {PMIX_STRING, .data.string = text}};
+        (pmix_info_t){.key = OPAL_PMIX_REQUEST, .value = {PMIX_STRING, .data.string = text}};
     free_data(data_context);
     orte_must(PMIx_server_deregister_resources(NULL, 0, send_reply, reply) == PMIX_SUCCESS ? reply
                                                                                            : NULL);
 }
 
 static pmix_status_t post_with_waiter(orte_handler *handler, const pmix_proc_t *proc,
-                                      pmix_info_cbfunc_t done, void *context)
+                                      const pmix_byte_object_t *rest, pmix_info_cbfunc_t done,
+                                      void *context)
 {
     struct reply *reply = orte_new(1, sizeof *reply);
     *reply = (struct reply){.done = done, .context = context};
-    post(handler, proc, &(struct orte_waiter){on_reply, reply}, sizeof(struct orte_waiter));
+    struct orte_bytes bytes = {0};
+    orte_put(&bytes, &(struct orte_waiter){on_reply, reply}, sizeof(struct orte_waiter));
+    orte_put(&bytes, rest->bytes, rest->size);
+    post(handler, proc, bytes.data, bytes.length);
+    orte_bytes_free(&bytes);
     return PMIX_SUCCESS;
 }
 
@@ -228,7 +233,7 @@ static pmix_status_t ask_about_process(orte_handler *handler, const pmix_byte_ob
     if (bytes->size != sizeof proc)
         return PMIX_ERR_BAD_PARAM;
     memcpy(&proc, bytes->bytes, sizeof proc);
-    return post_with_waiter(handler, &proc, done, context);
+    return post_with_waiter(handler, &proc, bytes, done, context);
 }
 
 /* That there is such a function also lets clients register files for PMIx to remove. */
@@ -249,11 +254,11 @@ static pmix_status_t on_job_control(const pmix_proc_t *proc, const pmix_proc_t t
         return PMIX_ERR_NOT_SUPPORTED;
     const pmix_byte_object_t *bytes = &directives->value.data.bo;
     if (strcmp(directives->key, OPAL_PMIX_FENCE) == 0)
-        return post_with_waiter(orte_client_on_fence, proc, done, context);
+        return post_with_waiter(orte_client_on_fence, proc, bytes, done, context);
     if (strcmp(directives->key, OPAL_PMIX_HAS_EXITED) == 0)
         return ask_about_process(orte_modex_on_local_exited, bytes, done, context);
-    if (strcmp(directives->key, OPAL_PMIX_HOST_OF) == 0)
-        return ask_about_process(orte_modex_on_local_host, bytes, done, context);
+    if (strcmp(directives->key, OPAL_PMIX_REQUEST) == 0)
+        return post_with_waiter(orte_request_on_local, proc, bytes, done, context);
     if (strcmp(directives->key, OPAL_PMIX_IDLE) == 0) {
         post(orte_client_on_idle, proc, bytes->bytes, bytes->size);
         done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
@@ -274,5 +279,4 @@ pmix_server_module_t orte_server_upcalls = {.client_connected = on_connected,
                                             .abort = on_abort,
                                             .fence_nb = on_fence,
                                             .direct_modex = on_direct_modex,
-                                            .spawn = orte_spawn_request,
                                             .job_control = on_job_control};

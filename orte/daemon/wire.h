@@ -11,30 +11,29 @@
 /* Every message starts with a host: the sender, or on the way down the addressee. */
 enum orte_tag {
     /* Down the tree, from mpirun. */
-    ORTE_HOSTS,   /* orte_encode_hosts; the first message, and the only one of its kind */
-    ORTE_JOB,     /* a job, the process that spawned it, and orte_encode_plan */
-    ORTE_END,     /* the first signal to end the ranks of all jobs with */
+    ORTE_HOSTS,   /* orte_encode_hosts; the first message, and again when hosts are added */
+    ORTE_JOB,     /* a job, and orte_encode_plan */
+    ORTE_END,     /* the first signal to end ranks with, and their job or ORTE_EVERY_JOB */
     ORTE_SIGNAL,  /* a signal to pass on; SIGSTOP and SIGCONT suspend and resume the jobs */
     ORTE_INPUT,   /* bytes of standard input, for the first job; none at its end */
     ORTE_CREDIT,  /* how many bytes of output have been dealt with */
     ORTE_INQUIRE, /* what are the ranks waiting for? */
     ORTE_RELEASE, /* a fence is complete: its members, and everyone's data */
-    ORTE_SPAWNED, /* the number of an ORTE_SPAWN, and the new job or 0 */
+    ORTE_REPLY,   /* the number of an ORTE_REQUEST, and the answer */
+    ORTE_FORGET,  /* a spawned job, which has ended everywhere */
     /* Up the tree, to mpirun. */
     ORTE_OUTPUT,      /* a process, its descriptor, and bytes; none at the stream's end */
     ORTE_INPUT_TAKEN, /* whether a rank here still reads */
-    ORTE_FAILURE,     /* an exit status, whether all jobs must end, and a message */
+    ORTE_FAILURE,     /* a job or ORTE_EVERY_JOB, an exit status, whether it ends, a message */
     ORTE_NOTICE,      /* a topic, and a line to print once for it; every line, if the topic is "" */
     ORTE_FENCING,     /* a job, and the most fences that one of its ranks here has come to */
     ORTE_ABSENT,      /* a process that has exited, and how many fences it came to */
     ORTE_STATE,       /* a process, and its answer to the inquiry */
     ORTE_TRAFFIC,     /* a process, and lines that say what it sent */
     ORTE_ABI,         /* a process, and the name of its ABI */
-    ORTE_SPAWN,   /* a number for the answer, the process that asks, and a count of programs, each
-                     with its number of ranks, hosts, directory, arguments and variables */
-    ORTE_STARTED, /* a spawned job, which this host now knows */
-    ORTE_LOST,    /* a host that will not be heard from again, nor will those below it */
-    ORTE_DONE,    /* a job whose ranks here have all ended, and whose output has been sent */
+    ORTE_REQUEST,     /* a number for the answer, a process, and the words of opal_job_request */
+    ORTE_LOST,        /* a host that will not be heard from again, nor will those below it */
+    ORTE_DONE,        /* a job whose ranks here have all ended, and whose output has been sent */
     /* Over one link. */
     ORTE_BEAT,
     ORTE_FENCE,      /* to the parent: a fence's members, and the data of our subtree */
@@ -47,8 +46,8 @@ enum orte_tag {
 #define ORTE_EVERY_HOST UINT32_MAX
 #define ORTE_EVERY_RANK UINT32_MAX
 
-/* mpirun numbers its jobs upwards from this. */
-enum { ORTE_FIRST_JOB = 1 };
+/* mpirun numbers its jobs upwards from the first. */
+enum { ORTE_EVERY_JOB = 0, ORTE_FIRST_JOB = 1 };
 
 struct orte_process {
     uint32_t job, rank;

@@ -27,28 +27,40 @@ struct stream {
 };
 
 struct agent {
+    struct opal_list link;
     struct plm_command command;
     struct orte_words argv, env;
-    pid_t process; /* 0 once ended */
-    uint32_t first_host;
+    pid_t process;            /* 0 once ended */
+    bool is_current;          /* its hosts are among those that are starting */
+    uint32_t first_host;      /* counted from the first of those */
     size_t awaited;           /* daemons yet to answer */
     struct stream streams[3]; /* its standard streams */
     struct orte_bytes said;   /* the last of its errors, until its daemons answer */
 };
 
-static struct orte_plan *plan;
-static char **contacts;
 static const struct plm_ops *plm;
 static struct plm_limits limits;
-static struct plm_host *hosts;
 static char *daemon_path;
-static struct agent *agents;
-static size_t agent_count, logging_in, running;
-static uint32_t next_host = 1, answered;
+static struct opal_list agents = {&agents, &agents};
+static size_t running;
+
+/* The hosts that are starting. */
+static struct orte_host *starting;
+static struct plm_host *hosts;
+static char **contacts;
+static uint32_t first_number, host_count, next_host, answered;
+static void (*after_start)(const char *failure);
+static size_t logging_in;
 static struct event *tick;
 static unsigned quiet_ticks;
 
 static void launch_more(void);
+static void finish_start(const char *failure);
+
+static struct agent *agent_of(struct opal_list *link)
+{
+    return opal_container_of(link, struct agent, link);
+}
 
 static void add_word(struct plm_command *command, const char *word)
 {
@@ -107,17 +119,18 @@ static void on_tick(evutil_socket_t fd, short what, void *unused)
         orte_arm(tick, limits.timeout / TICKS_PER_TIMEOUT);
         return;
     }
-    const struct agent *first = agents;
-    while (first->awaited == 0)
-        first++;
+    struct opal_list *first = agents.next;
+    while (!agent_of(first)->is_current || agent_of(first)->awaited == 0)
+        first = first->next;
     struct orte_bytes text = {0};
-    print_silent_hosts(&text, 1, next_host);
+    orte_print(&text, "no daemon started on ");
+    print_silent_hosts(&text, 0, next_host);
     orte_print(&text,
                " within %g s. Check that the command below runs without asking anything, and that "
                "no firewall is in its way. For slow logins raise %s.",
                limits.timeout, limits.timeout_name);
-    print_evidence(&text, first);
-    orte_head_fail(ORTE_EXIT_FAILURE, "no daemon started on %s", text.data);
+    print_evidence(&text, agent_of(first));
+    finish_start(text.data);
     orte_bytes_free(&text);
 }
 
@@ -132,12 +145,13 @@ static void note_progress(void)
 
 static void take_hello(struct agent *agent, const struct orte_hello *hello)
 {
-    const uint32_t host = hello->host;
-    if (host < agent->first_host || host - agent->first_host >= agent->command.host_count ||
-        contacts[host] || orte_head_is_ending())
+    const uint32_t host = hello->host - first_number;
+    if (!agent->is_current || host < agent->first_host ||
+        host - agent->first_host >= agent->command.host_count || contacts[host] ||
+        orte_head_is_ending())
         return;
     contacts[host] = orte_must(strdup(hello->contact));
-    plan->hosts[host].shape = hello->shape;
+    starting[host].shape = hello->shape;
     opal_trace(mca_verbosity("plm"), 5, "the daemon on %s is at %s", hosts[host].name,
                hello->contact);
     if (--agent->awaited == 0) {
@@ -148,8 +162,8 @@ static void take_hello(struct agent *agent, const struct orte_hello *hello)
         orte_words_free(&agent->argv);
     }
     launch_more();
-    if (++answered == plan->host_count - 1)
-        orte_head_start_job();
+    if (agent->is_current && ++answered == host_count)
+        finish_start(NULL);
 }
 
 static void take_line(struct stream *stream, const char *line, size_t length)
@@ -225,9 +239,9 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
 static void write_briefing(struct agent *agent)
 {
     struct orte_briefing briefing = {.terms = orte_daemon.terms,
-                                     .binding = plan->binding,
-                                     .settings = plan->settings,
-                                     .first_host = agent->first_host,
+                                     .binding = orte_head_plan()->binding,
+                                     .settings = orte_head_plan()->settings,
+                                     .first_host = first_number + agent->first_host,
                                      .hosts = orte_new(agent->awaited + 1, sizeof(char *))};
     for (size_t i = 0; i < agent->awaited; i++)
         briefing.hosts[i] = (char *)hosts[agent->first_host + i].name;
@@ -286,8 +300,8 @@ static weft_status launch_one(struct agent *agent, struct opal_reason *reason)
     agent->env.words = orte_new(1, sizeof(char *));
     for (char **entry = environ; *entry; entry++)
         orte_words_add(&agent->env, orte_must(strdup(*entry)));
-    weft_status status = plm->compose(&hosts[next_host], plan->host_count - next_host, daemon,
-                                      &agent->command, reason);
+    weft_status status =
+        plm->compose(&hosts[next_host], host_count - next_host, daemon, &agent->command, reason);
     if (status == WEFT_OK) {
         agent->awaited = agent->command.host_count;
         write_briefing(agent);
@@ -299,12 +313,16 @@ static weft_status launch_one(struct agent *agent, struct opal_reason *reason)
 
 static void launch_more(void)
 {
-    while (next_host < plan->host_count && logging_in < limits.concurrency) {
-        struct agent *agent = &agents[agent_count++];
+    while (next_host < host_count && logging_in < limits.concurrency) {
+        struct agent *agent = orte_new(1, sizeof *agent);
+        agent->is_current = true;
+        opal_list_append(&agents, &agent->link);
         struct opal_reason reason;
         if (launch_one(agent, &reason) != WEFT_OK) {
-            orte_head_fail(ORTE_EXIT_FAILURE, "cannot start a daemon on %s: %s",
-                           hosts[next_host].name, reason.text);
+            char *text =
+                orte_format("cannot start a daemon on %s: %s", hosts[next_host].name, reason.text);
+            finish_start(text);
+            free(text);
             return;
         }
         if (mca_verbosity("plm") >= 5) {
@@ -321,40 +339,72 @@ static void launch_more(void)
     note_progress();
 }
 
-void orte_agents_start(struct orte_plan *starting, char **host_contacts)
+static void dismiss(struct agent *agent)
 {
-    plan = starting;
-    contacts = host_contacts;
+    close_stream(&agent->streams[STDIN_FILENO]);
+    if (agent->process && agent->awaited > 0)
+        kill(-agent->process, SIGTERM);
+}
+
+static void finish_start(const char *failure)
+{
+    event_del(tick);
+    opal_list_for_each (link, &agents) {
+        if (failure && agent_of(link)->is_current)
+            dismiss(agent_of(link));
+        agent_of(link)->is_current = false;
+    }
+    after_start(failure);
+}
+
+/* False after it has reported the failure. */
+static bool choose_launcher(void)
+{
     struct mca_selection selection;
     if (mca_select("plm", &selection) != WEFT_OK) {
-        orte_head_fail_silently(ORTE_EXIT_FAILURE);
-        return;
+        finish_start("");
+        return false;
     }
     for (size_t i = 0; i < selection.count && !plm; i++) {
         const struct plm_ops *ops = selection.components[i]->ops;
         plm = ops->applies(&limits) ? ops : NULL;
     }
-    if (!plm) {
-        orte_head_fail(ORTE_EXIT_FAILURE,
-                       "cannot start a daemon on %s: no launcher that the parameter plm allows "
-                       "applies here. Try --mca plm ssh.",
-                       plan->hosts[1].name);
-        return;
+    if (plm)
+        return true;
+    char *text = orte_format("cannot start a daemon on %s: no launcher that the parameter plm "
+                             "allows applies here. Try --mca plm ssh.",
+                             starting->name);
+    finish_start(text);
+    free(text);
+    return false;
+}
+
+void orte_agents_start(struct orte_host *added, uint32_t first, uint32_t count,
+                       char **added_contacts, void (*done)(const char *failure))
+{
+    starting = added;
+    contacts = added_contacts;
+    first_number = first;
+    host_count = count;
+    after_start = done;
+    logging_in = next_host = answered = 0;
+    if (!tick) {
+        tick = orte_timer(on_tick, NULL);
+        daemon_path = orte_format("%s/" WEFT_BINDIR_IN_PREFIX "/orted", orte_head_plan()->prefix);
     }
-    hosts = orte_new(plan->host_count, sizeof *hosts);
-    for (uint32_t i = 0; i < plan->host_count; i++)
-        hosts[i] = (struct plm_host){plan->hosts[i].name, plan->hosts[i].login, plan->hosts[i].port,
-                                     plan->hosts[i].part};
-    agents = orte_new(plan->host_count, sizeof *agents);
-    daemon_path = orte_format("%s/" WEFT_BINDIR_IN_PREFIX "/orted", plan->prefix);
-    tick = orte_timer(on_tick, NULL);
-    launch_more();
+    free(hosts);
+    hosts = orte_new(count, sizeof *hosts);
+    for (uint32_t i = 0; i < count; i++)
+        hosts[i] = (struct plm_host){added[i].name, added[i].login, added[i].port, added[i].part};
+    if (plm || choose_launcher())
+        launch_more();
 }
 
 static void report_early_end(const struct agent *agent, int wait_status)
 {
     struct orte_bytes text = {0};
     const size_t end = agent->first_host + agent->command.host_count;
+    orte_print(&text, "cannot start a daemon on ");
     if (agent->awaited == 0) {
         orte_print(&text, "%s", hosts[agent->first_host].name);
         orte_print(&text, "%s: the launch agent ",
@@ -370,26 +420,26 @@ static void report_early_end(const struct agent *agent, int wait_status)
                    daemon_path);
     if (agent->awaited > 0)
         print_evidence(&text, agent);
-    orte_head_fail(ORTE_EXIT_FAILURE, "cannot start a daemon on %s", text.data);
+    finish_start(text.data);
     orte_bytes_free(&text);
 }
 
 void orte_agents_reaped(pid_t process, int wait_status)
 {
-    size_t index = 0;
-    while (index < agent_count && agents[index].process != process)
-        index++;
-    if (index == agent_count)
+    struct opal_list *link = agents.next;
+    while (link != &agents && agent_of(link)->process != process)
+        link = link->next;
+    if (link == &agents)
         return;
-    struct agent *agent = &agents[index];
+    struct agent *agent = agent_of(link);
     agent->process = 0;
     running--;
     orte_guardian_forget(process);
     for (int fd = STDERR_FILENO; fd >= STDOUT_FILENO; fd--)
         for (int i = 0; i < 64 && agent->streams[fd].event && read_lines(&agent->streams[fd]); i++)
             continue;
-    /* Once the job has started, the tree's links and heartbeats tell whether the daemon lives. */
-    if (!orte_daemon_is_started())
+    /* Once a daemon is in the tree, its links and heartbeats tell whether it lives. */
+    if (agent->is_current)
         report_early_end(agent, wait_status);
     orte_head_check_exit();
 }
@@ -398,11 +448,9 @@ void orte_agents_dismiss(void)
 {
     if (tick)
         event_del(tick);
-    for (size_t i = 0; i < agent_count; i++) {
-        struct agent *agent = &agents[i];
-        close_stream(&agent->streams[STDIN_FILENO]);
-        if (agent->process && agent->awaited > 0)
-            kill(-agent->process, SIGTERM);
+    opal_list_for_each (link, &agents) {
+        dismiss(agent_of(link));
+        agent_of(link)->is_current = false;
     }
 }
 

@@ -61,7 +61,9 @@ static void on_retry_or_input(evutil_socket_t fd, short what, void *unused)
 
 void orte_input_on_taken(uint32_t host, struct orte_reader *message)
 {
-    (void)host;
+    /* Hosts that spawned jobs have added hear what goes to all, too. */
+    if (host >= orte_head_plan()->host_count)
+        return;
     anyone_reads |= orte_take_number(message) != 0;
     if (is_forwarding && --awaited == 0 && anyone_reads)
         wait_for_input();

@@ -7,7 +7,7 @@
 #include "mca/base/globals.h"
 #include "opal/clock.h"
 #include "orte/daemon/tree.h"
-#include "orte/head/head.h"
+#include "orte/head/dynamic.h"
 
 /* How long past the grace period mpirun waits for agents, and for a reader once told to stop. */
 static const double patience_seconds = 1;
@@ -27,7 +27,6 @@ enum phase {
 
 static enum phase phase;
 static struct orte_plan *plan;
-static char **contacts; /* of each host's daemon */
 static int exit_status;
 static bool has_status;
 
@@ -94,6 +93,8 @@ static void tell_ranks(enum orte_tag tag, int signal)
 {
     struct orte_bytes message = orte_message_to(ORTE_EVERY_HOST);
     orte_put_number(&message, (uint32_t)signal);
+    if (tag == ORTE_END)
+        orte_put_number(&message, ORTE_EVERY_JOB);
     orte_send_down(tag, &message);
 }
 
@@ -103,6 +104,8 @@ static void end_job(int signal)
         orte_arm(leave_timer, 0);
     else if (phase == RUNNING)
         tell_ranks(ORTE_END, signal);
+    if (phase == RUNNING)
+        orte_owner_note_end();
     if (phase == RUNNING && orte_daemon.terms.heartbeat_timeout == 0 && !orte_jobs_are_done())
         orte_arm(leave_timer, 2 * orte_daemon.terms.grace + silent_host_seconds);
     if (phase < ENDING)
@@ -144,16 +147,32 @@ void orte_head_fail_silently(int status)
     fail_with(status, SIGTERM, NULL);
 }
 
+void orte_head_kill_all(void)
+{
+    orte_head_fail_silently(ORTE_EXIT_FAILURE);
+    tell_ranks(ORTE_END, SIGKILL);
+}
+
+void orte_head_note_status(int status)
+{
+    decide_status(status);
+}
+
 static void on_failure(uint32_t host, struct orte_reader *message)
 {
     (void)host;
+    struct orte_reader again = *message;
+    const bool is_of_all = orte_take_number(&again) == ORTE_EVERY_JOB;
+    struct orte_head_job *job = orte_head_take_job(message);
     const int status = (int)orte_take_below(message, 256);
     const bool ends_job = orte_take_number(message);
     const char *text = orte_take_text(message);
-    if (message->damaged)
+    if (message->damaged || (!job && !is_of_all))
         return;
-    if (ends_job)
+    if (!job)
         fail_with(status, SIGTERM, text);
+    else if (ends_job || job->birth.port || job->is_ending)
+        orte_jobs_fail(job, status, text);
     else if (decide_status(status) && !plan->quiet)
         orte_output_say("mpirun: %s. The other ranks go on.\n", text);
 }
@@ -233,28 +252,17 @@ static void on_signal(int signal)
         tell_ranks(ORTE_SIGNAL, signal == SIGTSTP ? SIGSTOP : signal);
 }
 
-/* mpirun knows the hosts by the time that the list passes on its way down. */
-static void on_hosts(uint32_t host, struct orte_reader *message)
+static void start_first_job(const char *failure)
 {
-    (void)host, (void)message;
-}
-
-void orte_head_start_job(void)
-{
-    if (!plan->ranks && plan->place(plan) != WEFT_OK) {
-        orte_head_fail_silently(ORTE_EXIT_FAILURE);
+    if (failure || (!plan->ranks && plan->place(plan) != WEFT_OK)) {
+        fail_with(ORTE_EXIT_FAILURE, SIGTERM, failure && *failure ? failure : NULL);
         return;
     }
     phase = RUNNING;
-    const struct orte_hosts hosts = {plan->host_count,
-                                     orte_new(plan->host_count + 1, sizeof(char *)), contacts};
-    for (uint32_t host = 0; host < hosts.count; host++)
-        hosts.names[host] = (char *)plan->hosts[host].name;
-    orte_daemon_start(hosts);
-    if (hosts.count > 1) {
-        struct orte_bytes message = orte_message_to(ORTE_EVERY_HOST);
-        orte_encode_hosts(&message, &hosts);
-        orte_send_down(ORTE_HOSTS, &message);
+    if (plan->has_owner) {
+        orte_head_add_job(1);
+        orte_owner_start();
+        return;
     }
     orte_head_launch_job(plan, (struct orte_process){0});
     orte_input_start();
@@ -277,18 +285,20 @@ static void make_terms(struct orte_terms *terms)
 
 static void start(void)
 {
-    struct opal_reason reason;
-    if (plan->host_count == 1)
-        orte_head_start_job();
-    else if (orte_tree_open((const char **)&contacts[0], &reason) == WEFT_OK)
-        orte_agents_start(plan, contacts);
-    else
-        orte_head_fail(ORTE_EXIT_FAILURE, "cannot listen for the other hosts: %s", reason.text);
+    static char *own_name[2], *no_contact[2];
+    own_name[0] = (char *)plan->hosts->name;
+    orte_hosts_open(plan->hosts->name);
+    if (plan->host_count > 1) {
+        orte_hosts_add(plan->hosts + 1, plan->host_count - 1, start_first_job);
+        return;
+    }
+    orte_daemon_start((struct orte_hosts){1, own_name, no_contact});
+    start_first_job(NULL);
 }
 
 int orte_launch(struct orte_plan *launched)
 {
-    static const struct orte_role role = {.handlers = {[ORTE_HOSTS] = on_hosts,
+    static const struct orte_role role = {.handlers = {[ORTE_HOSTS] = orte_daemon_on_hosts,
                                                        [ORTE_OUTPUT] = orte_output_on_output,
                                                        [ORTE_INPUT_TAKEN] = orte_input_on_taken,
                                                        [ORTE_FAILURE] = on_failure,
@@ -298,14 +308,12 @@ int orte_launch(struct orte_plan *launched)
                                                        [ORTE_STATE] = orte_reports_on_state,
                                                        [ORTE_TRAFFIC] = orte_reports_on_traffic,
                                                        [ORTE_ABI] = orte_reports_on_abi,
-                                                       [ORTE_SPAWN] = orte_spawn_on_request,
-                                                       [ORTE_STARTED] = orte_spawn_on_started,
+                                                       [ORTE_REQUEST] = orte_requests_on_request,
                                                        [ORTE_LOST] = orte_jobs_on_lost,
                                                        [ORTE_DONE] = orte_jobs_on_done},
                                           .signalled = on_signal,
                                           .reaped = orte_agents_reaped};
     plan = launched;
-    contacts = orte_new(plan->host_count + 1, sizeof *contacts);
     orte_daemon.role = &role;
     make_terms(&orte_daemon.terms);
     fflush(NULL);
@@ -326,5 +334,6 @@ int orte_launch(struct orte_plan *launched)
     start();
     event_base_dispatch(orte_daemon.base);
     orte_daemon_close();
+    orte_owner_close(exit_status);
     return exit_status;
 }

@@ -47,6 +47,7 @@ struct sink {
 static struct sink sinks[2];
 static struct sink *error_sink; /* the first, if both streams go to the same place */
 static uint32_t *owed_credit;   /* for each host */
+static uint32_t host_count;
 static bool credit_withheld, drops_excess;
 
 static bool is_congested(const struct sink *sink)
@@ -229,7 +230,7 @@ static void give_withheld_credit(void)
     if (!credit_withheld)
         return;
     credit_withheld = false;
-    for (uint32_t host = 0; host < orte_head_plan()->host_count; host++)
+    for (uint32_t host = 0; host < host_count; host++)
         give_credit(host);
 }
 
@@ -238,7 +239,7 @@ void orte_output_on_output(uint32_t host, struct orte_reader *message)
     uint32_t rank;
     const struct orte_head_job *job = orte_head_take_process(message, &rank);
     const bool is_error = orte_take_number(message) == STDERR_FILENO;
-    if (message->damaged)
+    if (!job || message->damaged)
         return;
     accept_bytes(is_error ? error_sink : sinks, &job->sources[2 * (size_t)rank + is_error],
                  message->at, message->left);
@@ -301,14 +302,27 @@ void orte_output_open(void)
     const bool same = fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
                       out.st_dev == err.st_dev && out.st_ino == err.st_ino;
     error_sink = &sinks[!same];
-    owed_credit = orte_new(orte_head_plan()->host_count, sizeof *owed_credit);
 }
 
 void orte_output_add_job(struct orte_head_job *job)
 {
+    owed_credit = orte_must(reallocarray(owed_credit, job->host_count, sizeof *owed_credit));
+    while (host_count < job->host_count)
+        owed_credit[host_count++] = 0;
     const size_t count = 2 * (size_t)job->rank_count;
     job->sources = orte_new(count, sizeof *job->sources);
     for (size_t i = 0; i < count; i++)
         job->sources[i] =
             (struct orte_source){.process = {job->id, (uint32_t)(i / 2)}, .is_error = i % 2};
+}
+
+bool orte_output_remove_job(struct orte_head_job *job)
+{
+    for (size_t i = 0; i < 2 * (size_t)job->rank_count; i++) {
+        const struct orte_source *source = &job->sources[i];
+        if (source->held.length > 0 || sinks[0].open_line == source || sinks[1].open_line == source)
+            return false;
+    }
+    free(job->sources);
+    return true;
 }

@@ -157,7 +157,7 @@ void orte_reports_on_state(uint32_t host, struct orte_reader *message)
     uint32_t rank;
     const struct orte_head_job *job = orte_head_take_process(message, &rank);
     const char *state = orte_take_text(message);
-    if (message->damaged || !job->states || job->states[rank])
+    if (!job || message->damaged || !job->states || job->states[rank])
         return;
     job->states[rank] = orte_must(strdup(state));
     if (--awaited_answers == 0)

@@ -50,9 +50,19 @@ void *orte_grow(void *array, size_t count, size_t size)
     return array ? memcpy(larger, array, count * size) : larger;
 }
 
+const void *orte_arena_mark(void)
+{
+    return blocks;
+}
+
 void orte_arena_release(void)
 {
-    while (blocks) {
+    orte_arena_release_to(NULL);
+}
+
+void orte_arena_release_to(const void *mark)
+{
+    while (blocks != mark) {
         struct block *next = blocks->next;
         free(blocks);
         blocks = next;

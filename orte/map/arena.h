@@ -1,5 +1,5 @@
 /* The memory of mpirun's front end, which is all freed at once. Running out of it ends mpirun with
- * a message: no rank has been started yet. One thread. */
+ * a message. One thread. */
 #ifndef ORTE_MAP_ARENA_H
 #define ORTE_MAP_ARENA_H
 
@@ -14,6 +14,10 @@ char *orte_text(const char *format, ...) OPAL_PRINTF(1, 2) __attribute__((return
 void *orte_grow(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
 
 void orte_arena_release(void);
+
+/* For a spawn: frees only what has been allocated since the mark. */
+const void *orte_arena_mark(void);
+void orte_arena_release_to(const void *mark);
 
 /* Starts as all zeros. It keeps the strings themselves, not copies. */
 struct orte_strings {

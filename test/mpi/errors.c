@@ -138,17 +138,6 @@ static void codes(void)
     FAILS(MPI_ERR_ARG, MPI_Error_string(code, text, &length));
 }
 
-static void unsupported(void)
-{
-    char port[MPI_MAX_PORT_NAME];
-    MPI_Comm comm;
-    return_errors();
-    FAILS(MPI_ERR_UNSUPPORTED_OPERATION, MPI_Open_port(MPI_INFO_NULL, port));
-    FAILS(MPI_ERR_UNSUPPORTED_OPERATION, MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0,
-                                                        WORLD, &comm, MPI_ERRCODES_IGNORE));
-    CHECK(MPI_Comm_get_parent(&comm) == MPI_SUCCESS && comm == MPI_COMM_NULL);
-}
-
 static void fatal_rank(void)
 {
     if (me == 1)
@@ -175,7 +164,6 @@ int main(int argc, char **argv)
                                              {"handles", handles},
                                              {"handlers", handlers},
                                              {"codes", codes},
-                                             {"unsupported", unsupported},
                                              {"fatal_rank", fatal_rank},
                                              {"fatal_op", fatal_op},
                                              {"fatal_length", fatal_length},

@@ -7,12 +7,16 @@ void coll_abort_for_memory(int member_count)
         opal_job_abort(1, "out of memory in a step that all ranks of a communicator must take");
 }
 
-static weft_status run(struct pml_team *team, const struct coll_args *args)
+static weft_status checked(const struct pml_team *team, weft_status status)
 {
-    const weft_status status = coll_run(team, args);
     if (status == WEFT_ERR_NO_MEMORY)
         coll_abort_for_memory(team->size + pml_team_is_inter(team));
     return status;
+}
+
+static weft_status run(struct pml_team *team, const struct coll_args *args)
+{
+    return checked(team, coll_run(team, args));
 }
 
 weft_status coll_barrier(struct pml_team *team)
@@ -26,6 +30,13 @@ weft_status coll_bcast_bytes(struct pml_team *team, void *bytes, size_t length, 
     const struct coll_args args = {
         .kind = COLL_BCAST, .root = root, .recv.first = opal_buffer_of_bytes(bytes, length)};
     return run(team, &args);
+}
+
+weft_status coll_bcast_by_messages(struct pml_team *team, void *bytes, size_t length, int root)
+{
+    const struct coll_args args = {
+        .kind = COLL_BCAST, .root = root, .recv.first = opal_buffer_of_bytes(bytes, length)};
+    return checked(team, coll_run_planned(team->coll->module, &args));
 }
 
 weft_status coll_allgather_bytes(struct pml_team *team, const void *mine, void *all, size_t length)

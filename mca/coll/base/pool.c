@@ -36,6 +36,7 @@ struct coll_pool {
     struct opal_segment segment;
     uint64_t id;
     struct bitmap granules, regions;
+    size_t uses; /* our blocks and regions, and allocations that are under way */
 };
 
 static struct coll_pool *pools; /* by falling id */
@@ -152,6 +153,30 @@ static struct coll_pool *create(const struct pml_team *team)
     return pool;
 }
 
+static struct coll_pool *begin_use(struct coll_pool *pool)
+{
+    if (pool)
+        pool->uses++;
+    return pool;
+}
+
+/* Every spawned job may bring a pool, so those that have lost a vote go once they are unused. */
+static void end_use(struct coll_pool *used)
+{
+    if (!used || --used->uses > 0)
+        return;
+    for (struct coll_pool **place = &pools->next; *place;) {
+        struct coll_pool *pool = *place;
+        if (pool->uses > 0) {
+            place = &pool->next;
+            continue;
+        }
+        *place = pool->next;
+        opal_segment_destroy(&pool->segment);
+        free(pool);
+    }
+}
+
 void coll_base_close_pools(void)
 {
     while (pools) {
@@ -177,13 +202,16 @@ static char *first_region(const struct coll_pool *pool)
 char *coll_pool_take_region(struct coll_pool *pool)
 {
     const size_t index = claim(pool->regions, 1);
-    return index < pool->regions.bits ? first_region(pool) + index * COLL_POOL_REGION_SIZE : NULL;
+    if (index == pool->regions.bits)
+        return NULL;
+    return first_region(begin_use(pool)) + index * COLL_POOL_REGION_SIZE;
 }
 
 void coll_pool_return_region(struct coll_pool *pool, const char *region)
 {
     const size_t index = (size_t)(region - first_region(pool)) / COLL_POOL_REGION_SIZE;
     clear_bits(pool->regions, index, index + 1);
+    end_use(pool);
 }
 
 /* Blocks */
@@ -251,11 +279,12 @@ static weft_status try_pool(struct pml_team *team, struct coll_pool *pool,
     }
     if (vote->offset == 0)
         return WEFT_ERR_LIMIT;
-    *block = (struct coll_pool_block){pool, coll_pool_base(pool) + vote->offset};
+    *block = (struct coll_pool_block){begin_use(pool), coll_pool_base(pool) + vote->offset};
     return WEFT_OK;
 }
 
-/* Gives all members the pool that won the vote, or else one that member 0 makes. */
+/* Gives all members the pool that won the vote, or else one that member 0 makes, and begins its
+ * use. */
 static weft_status spread(struct pml_team *team, const struct vote *vote, struct coll_pool **pool)
 {
     const uint64_t id = vote->id_and_member >> MEMBER_BITS;
@@ -263,10 +292,10 @@ static weft_status spread(struct pml_team *team, const struct vote *vote, struct
     *pool = find(id);
     if (id == 0 && team->rank == giver)
         *pool = pools ? pools : create(team); /* another thread may have one by now */
-    struct opal_segment segment = *pool ? (*pool)->segment : (struct opal_segment){0};
+    struct opal_segment segment = begin_use(*pool) ? (*pool)->segment : (struct opal_segment){0};
     const weft_status status = coll_base_hand_over(team, giver, &segment, COLL_ANY_SIZE);
     if (!*pool && segment.base)
-        *pool = adopt(&segment);
+        *pool = begin_use(adopt(&segment));
     return status;
 }
 
@@ -276,17 +305,20 @@ weft_status coll_pool_allocate(struct pml_team *team, size_t size, const void *i
     const struct request request = {size, initial, initial_size};
     *block = (struct coll_pool_block){0};
     struct vote vote;
-    weft_status status = try_pool(team, pools, &request, &vote, block);
-    if (status != WEFT_ERR_UNSUPPORTED)
-        return status;
-    struct coll_pool *pool;
-    status = spread(team, &vote, &pool);
-    return status == WEFT_OK ? try_pool(team, pool, &request, &vote, block) : status;
+    struct coll_pool *best = begin_use(pools), *winner = NULL;
+    weft_status status = try_pool(team, best, &request, &vote, block);
+    if (status == WEFT_ERR_UNSUPPORTED && (status = spread(team, &vote, &winner)) == WEFT_OK)
+        status = try_pool(team, winner, &request, &vote, block);
+    end_use(winner);
+    end_use(best);
+    return status;
 }
 
 void coll_pool_release(struct coll_pool_block *block)
 {
-    if (block->base)
-        let_go(block->pool, (size_t)((char *)block->base - coll_pool_base(block->pool)), 1);
+    if (!block->base)
+        return;
+    let_go(block->pool, (size_t)((char *)block->base - coll_pool_base(block->pool)), 1);
+    end_use(block->pool);
     block->base = NULL;
 }

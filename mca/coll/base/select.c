@@ -8,6 +8,7 @@
 enum { CALLS_BEFORE_ATTACH = 3 };
 
 static struct mca_selection selection;
+static enum mca_reach selected_reach;
 static const struct coll_ops *planner;
 
 static const struct coll_ops *ops_of(size_t index)
@@ -15,11 +16,23 @@ static const struct coll_ops *ops_of(size_t index)
     return selection.components[index]->ops;
 }
 
+static bool is_among(const struct mca_selection *earlier, size_t index)
+{
+    for (size_t i = 0; i < earlier->count; i++)
+        if (earlier->components[i] == selection.components[index])
+            return true;
+    return false;
+}
+
 weft_status coll_open(struct pml_worker *worker)
 {
+    if (planner && worker->reach == selected_reach)
+        return WEFT_OK;
+    const struct mca_selection earlier = selection;
+    selected_reach = worker->reach;
     weft_status status = mca_select_within("coll", worker->reach, &selection);
     for (size_t i = 0; status == WEFT_OK && i < selection.count; i++) {
-        if (ops_of(i)->open)
+        if (ops_of(i)->open && !is_among(&earlier, i))
             status = ops_of(i)->open();
         if (!planner && ops_of(i)->plan)
             planner = ops_of(i);

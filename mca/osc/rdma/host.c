@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "mca/base/mca.h"
+#include "mca/pml/joined.h"
 #include "mca/team/team.h"
 
 /* The members' guards follow. */
@@ -38,7 +39,7 @@ static int list_neighbors(const struct pml_team *team, struct opal_name *names)
         const struct opal_name name =
             is_strided ? (struct opal_name){job->self.world, job->local_ranks[i], 0}
                        : pml_group_member(team->group, i);
-        if (is_strided ? pml_group_find(team->group, name) < 0 : !opal_is_local(name))
+        if (is_strided ? pml_group_find(team->group, name) < 0 : !pml_is_local(team->worker, name))
             continue;
         if (names)
             names[count] = name;

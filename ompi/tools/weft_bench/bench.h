@@ -50,6 +50,10 @@ extern const struct benchmark pair_benchmarks[], collective_benchmarks[], job_be
     progress_benchmarks[], window_benchmarks[], file_benchmarks[];
 
 extern double init_seconds;
+extern const char *program_path;
+
+/* Whether this process is a child of the benchmark "spawn", and so has done its part. */
+bool serve_as_child(void);
 
 struct method {
     int iterations; /* 0: as many as fit in `seconds` */

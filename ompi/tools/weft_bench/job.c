@@ -1,4 +1,4 @@
-/* Benchmarks of a job as a whole: an application kernel, start-up time and memory. */
+/* Benchmarks of a job as a whole: an application kernel, start-up and spawn times, and memory. */
 #include "ompi/tools/weft_bench/bench.h"
 
 #include <stdio.h>
@@ -8,6 +8,7 @@
 enum { DIMENSIONS = 3, FACES = 2 * DIMENSIONS, MEMORY_ROUNDS = 32 };
 
 double init_seconds;
+const char *program_path;
 
 static size_t face_length(const struct trial *trial)
 {
@@ -85,6 +86,29 @@ static double init_measure(struct trial *trial)
 {
     (void)trial;
     return init_seconds * 1e6;
+}
+
+bool serve_as_child(void)
+{
+    MPI_Comm parent;
+    MPI_Comm_get_parent(&parent);
+    if (parent == MPI_COMM_NULL)
+        return false;
+    MPI_Comm_disconnect(&parent);
+    return true;
+}
+
+/* Only one, since the first is the dearest and most programs make no other. */
+static double spawn_measure(struct trial *trial)
+{
+    (void)trial;
+    MPI_Comm children;
+    const double start = MPI_Wtime();
+    MPI_Comm_spawn(program_path, MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children,
+                   MPI_ERRCODES_IGNORE);
+    const double seconds = MPI_Wtime() - start;
+    MPI_Comm_disconnect(&children);
+    return seconds * 1e6;
 }
 
 /* The traits of a memory benchmark say whether a rank talks to all others, or to the next. */
@@ -168,5 +192,6 @@ const struct benchmark job_benchmarks[] = {
     {.name = "init", .group = "other", .measure = init_measure},
     MEMORY("memory_ring", false),
     MEMORY("memory_alltoall", true),
+    {.name = "spawn", .group = "dynamic", .measure = spawn_measure},
     {0},
 };

@@ -99,7 +99,8 @@ static bool choose(struct plan *plan, const char *name)
     for (const struct benchmark *const *table = tables; *table; table++)
         for (const struct benchmark *b = *table; b->name; b++) {
             if (strcmp(name, b->name) != 0 && strcmp(name, b->group) != 0 &&
-                (strcmp(name, "all") != 0 || *table == file_benchmarks))
+                (strcmp(name, "all") != 0 || *table == file_benchmarks ||
+                 strcmp(b->group, "dynamic") == 0))
                 continue;
             if (plan->count == MOST_CHOSEN)
                 return refuse(plan, name, "is one benchmark too many");
@@ -272,6 +273,9 @@ int main(int argc, char **argv)
     MPI_Init_thread(NULL, NULL, plan.threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
                     &thread_level);
     init_seconds = now() - start;
+    program_path = argv[0];
+    if (serve_as_child())
+        return MPI_Finalize();
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 

@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include "config.h"
+#include "opal/job/request.h"
 #include "orte/cli/options.h"
 #include "orte/cli/planner.h"
+#include "orte/head/dynamic.h"
 
 static weft_status read_cmdline(char **words, struct orte_cmdline *cmdline,
                                 struct opal_reason *reason)
@@ -70,9 +72,29 @@ static int run(const char *program, char **words)
     return orte_launch(plan);
 }
 
+/* For a process that spawns without being one of our ranks. This host is all that it starts with,
+ * since other ranks of its launcher may be using the rest of an allocation. */
+static int serve_spawns(void)
+{
+    static char *words[] = {"-q",   "--mca",  "ras",         "hostfile", "--map-by",
+                            "slot", "--host", "localhost:*", "--stdin",  "none",
+                            "-n",   "1",      "true",        NULL};
+    struct orte_cmdline cmdline = {0};
+    orte_owner_open();
+    struct orte_plan *plan =
+        orte_parse_command_line(words, &cmdline, NULL) == WEFT_OK ? orte_make_plan(&cmdline) : NULL;
+    if (!plan)
+        return ORTE_EXIT_FAILURE;
+    plan->has_owner = true;
+    plan->timeout = 0;
+    return orte_launch(plan);
+}
+
 int main(int argc, char **argv)
 {
     opal_log_set_prefix("%s", program_invocation_short_name);
+    if (argc == 2 && strcmp(argv[1], OPAL_SERVE_SPAWNS) == 0)
+        return serve_spawns();
     /* The arena is left to the kernel: a thread of the launcher may still be reading the plan. */
     return run(program_invocation_short_name, argv + (argc > 0));
 }

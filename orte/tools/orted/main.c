@@ -19,8 +19,7 @@ enum { BRIEFING_WAIT_MS = 60 * 1000, JOB_WAIT_SECONDS = 30 * 60 };
 static const char usage[] = "Usage: orted --release VERSION [--host-variable NAME]\n"
                             "mpirun starts this daemon on each host of a job; see orted(1).\n";
 
-/* The briefing and the hosts point into these. */
-static struct orte_bytes briefing_bytes, hosts_bytes;
+static struct orte_bytes briefing_bytes; /* which the briefing points into */
 static struct orte_briefing briefing;
 static struct event *lifeline;
 
@@ -63,18 +62,9 @@ static bool find_own_host(const char *variable)
 
 static void on_hosts(uint32_t host, struct orte_reader *message)
 {
-    (void)host;
-    orte_put(&hosts_bytes, message->at, message->left);
-    struct orte_reader reader = {.at = hosts_bytes.data, .left = hosts_bytes.length};
-    struct orte_hosts hosts;
-    orte_decode_hosts(&reader, &hosts);
-    if (reader.damaged || orte_daemon.host >= hosts.count) {
-        opal_log("the list of hosts is damaged");
-        exit(ORTE_EXIT_FAILURE);
-    }
     /* From now on the job does not depend on the agent's connection. */
     event_del(lifeline);
-    orte_daemon_start(hosts);
+    orte_daemon_on_hosts(host, message);
 }
 
 static void on_signal(int signal)
