@@ -98,7 +98,8 @@ static atomic_long heap, heap_peak;
 
 static void *counted(void *memory)
 {
-    const long now = heap += (long)malloc_usable_size(memory);
+    const long size = (long)malloc_usable_size(memory);
+    const long now = atomic_fetch_add(&heap, size) + size;
     if (now > heap_peak)
         heap_peak = now;
     return memory;

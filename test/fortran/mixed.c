@@ -20,16 +20,17 @@ int MPI_Type_commit(MPI_Datatype *datatype)
     return PMPI_Type_commit(datatype);
 }
 
-int MPI_Comm_create_keyval(MPI_Comm_copy_attr_function *copy, MPI_Comm_delete_attr_function *delete,
-                           int *keyval, void *extra_state)
+int MPI_Comm_create_keyval(MPI_Comm_copy_attr_function *copy_attr_fn,
+                           MPI_Comm_delete_attr_function *delete_attr_fn, int *keyval,
+                           void *extra_state)
 {
-    if (copy == MPI_COMM_DUP_FN && delete == MPI_COMM_NULL_DELETE_FN)
+    if (copy_attr_fn == MPI_COMM_DUP_FN && delete_attr_fn == MPI_COMM_NULL_DELETE_FN)
         puts("MPI_Comm_create_keyval with the predefined callbacks");
-    return PMPI_Comm_create_keyval(copy, delete, keyval, extra_state);
+    return PMPI_Comm_create_keyval(copy_attr_fn, delete_attr_fn, keyval, extra_state);
 }
 
 /* An attribute of the profiler's own, set in the midst of Fortran's call, stays one of C's. */
-int MPI_Comm_set_attr(MPI_Comm comm, int keyval, void *value)
+int MPI_Comm_set_attr(MPI_Comm comm, int keyval, void *attribute_val)
 {
     void *seen;
     int flag;
@@ -37,7 +38,7 @@ int MPI_Comm_set_attr(MPI_Comm comm, int keyval, void *value)
     PMPI_Comm_get_attr(MPI_COMM_SELF, keyval, &seen, &flag);
     if (seen != &c_value)
         abort();
-    return PMPI_Comm_set_attr(comm, keyval, value);
+    return PMPI_Comm_set_attr(comm, keyval, attribute_val);
 }
 
 static void show_program(const char *command, char **argv)
@@ -56,14 +57,14 @@ int MPI_Comm_spawn(const char *command, char *argv[], int maxprocs, MPI_Info inf
     return MPI_SUCCESS;
 }
 
-int MPI_Comm_spawn_multiple(int count, char *commands[], char **argvs[], const int maxprocs[],
-                            const MPI_Info infos[], int root, MPI_Comm comm, MPI_Comm *intercomm,
-                            int *array_of_errcodes)
+int MPI_Comm_spawn_multiple(int count, char *commands[], char **array_of_argv[],
+                            const int maxprocs[], const MPI_Info array_of_info[], int root,
+                            MPI_Comm comm, MPI_Comm *intercomm, int *array_of_errcodes)
 {
     (void)maxprocs, (void)root, (void)comm, (void)intercomm, (void)array_of_errcodes;
     for (int i = 0; i < count; i++)
-        show_program(commands[i], argvs ? argvs[i] : NULL);
-    puts(infos[count - 1] == MPI_INFO_ENV ? " with infos" : "");
+        show_program(commands[i], array_of_argv ? array_of_argv[i] : NULL);
+    puts(array_of_info[count - 1] == MPI_INFO_ENV ? " with infos" : "");
     return MPI_SUCCESS;
 }
 

@@ -64,13 +64,13 @@ static struct openib_route match(openib_pairs pairs, bool we_lead, unsigned most
 {
     struct openib_route route = {0};
     bool taken[OPENIB_RAILS_MAX] = {false};
-    for (uint8_t i = 0; i < OPENIB_RAILS_MAX && route.count < most; i++) {
-        for (uint8_t j = 0; j < OPENIB_RAILS_MAX; j++) {
+    for (unsigned i = 0; i < OPENIB_RAILS_MAX && route.count < most; i++) {
+        for (unsigned j = 0; j < OPENIB_RAILS_MAX; j++) {
             if (taken[j] || !(pairs & (we_lead ? openib_pair(i, j) : openib_pair(j, i))))
                 continue;
             taken[j] = true;
-            route.ours[route.count] = i;
-            route.theirs[route.count++] = j;
+            route.ours[route.count] = (uint8_t)i;
+            route.theirs[route.count++] = (uint8_t)j;
             break;
         }
     }

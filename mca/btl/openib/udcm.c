@@ -78,9 +78,9 @@ static void send_probes(struct handshake *handshake)
             : openib_candidates(&module->address, &handshake->peer);
     struct udcm_datagram probe = handshake->outgoing;
     probe.kind = UDCM_PROBE;
-    for (uint8_t ours = 0; ours < OPENIB_RAILS_MAX; ours++) {
-        for (uint8_t theirs = 0; theirs < OPENIB_RAILS_MAX; theirs++) {
-            probe.route = (struct openib_route){1, {ours}, {theirs}};
+    for (unsigned ours = 0; ours < OPENIB_RAILS_MAX; ours++) {
+        for (unsigned theirs = 0; theirs < OPENIB_RAILS_MAX; theirs++) {
+            probe.route = (struct openib_route){1, {(uint8_t)ours}, {(uint8_t)theirs}};
             if (pairs & openib_pair(ours, theirs))
                 send_datagram(module, &handshake->peer, probe, &handshake->key);
         }

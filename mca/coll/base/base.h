@@ -65,6 +65,7 @@ struct coll_schedule {
     int tag;
     const struct opal_datatype *type;
     const struct opal_op *op;
+    bool has_user_op;
 
     struct coll_step *steps;
     size_t step_count, step_capacity;

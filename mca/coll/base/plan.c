@@ -35,6 +35,7 @@ struct coll_schedule *coll_base_begin(struct pml_team *team, int tag)
     schedule->plan.status = WEFT_OK;
     schedule->team = coll_team_retain(team);
     schedule->tag = tag;
+    schedule->has_user_op = false;
     schedule->step_count = schedule->width = schedule->widest = 0;
     schedule->unused_scratch = &schedule->scratch;
     return schedule;

@@ -60,7 +60,7 @@ static void combine(const struct coll_schedule *schedule, const struct coll_step
     const size_t count = step->combine.count;
     const void *left = step->combine.left, *right = step->combine.right;
     void *out = step->combine.out;
-    if (!opal_op_is_user(schedule->op)) {
+    if (!schedule->has_user_op) {
         opal_op_reduce3(schedule->op, left, right, out, count, type);
         return;
     }
@@ -187,8 +187,7 @@ static void on_transfer(struct pml_request *request)
     struct coll_schedule *schedule =
         opal_container_of(request, struct coll_transfer, request)->schedule;
     struct pml_worker *worker = schedule->team->worker;
-    if (schedule->op && opal_unlikely(opal_op_is_user(schedule->op)) &&
-        pml_defer_to_program(worker, request))
+    if (opal_unlikely(schedule->has_user_op) && pml_defer_to_program(worker, request))
         return;
     note(schedule, request->status);
     schedule->unfinished--;

@@ -65,6 +65,7 @@ void coll_plan_collective(struct coll_plan *plan, struct pml_team *team,
     if (args->kind >= COLL_REDUCE) {
         schedule->type = args->reduction.type;
         schedule->op = args->reduction.op;
+        schedule->has_user_op = opal_op_is_user(schedule->op);
     }
     plan->team = team;
     planner->plan(plan, args);
