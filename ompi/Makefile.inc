@@ -21,7 +21,7 @@ libompi_la_SOURCES = ompi/api/bodies.h \
     ompi/coll/call.c ompi/coll/call.h ompi/coll/move.c ompi/coll/reduce.c ompi/coll/reduce.h \
     ompi/datatype/build.c ompi/datatype/create.c ompi/datatype/datatype.h ompi/datatype/pack.c \
     ompi/datatype/predefined.c ompi/datatype/query.c ompi/datatype/recipe.h \
-    ompi/datatype/removed.c \
+    ompi/datatype/nonstandard.h ompi/datatype/removed.c \
     ompi/file/access.c ompi/file/access.h ompi/file/calls.c ompi/file/datarep.c \
     ompi/file/datarep.h ompi/file/file.c ompi/file/file.h ompi/file/hints.c ompi/file/view.c \
     ompi/dynamic/connect.c ompi/dynamic/connect.h ompi/dynamic/dynamic.h ompi/dynamic/names.c \

@@ -29,6 +29,9 @@ struct ompi_abi {
     /* MPI_DISTRIBUTE_DFLT_DARG. The standard ABI's value is a length of block in the others. */
     int default_darg;
 
+    /* Fortran's optional types that its header has no name for, and then NULL. May be NULL. */
+    const MPI_Datatype *unnamed_types;
+
     /* The level of the hardware for a split type that only this ABI has, or NULL. May be NULL. */
     const char *(*level_of_split)(int split_type);
 

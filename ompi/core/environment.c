@@ -134,6 +134,14 @@ static int describe_sizes(const struct named_size *sizes, struct ompi_info *info
     return MPI_SUCCESS;
 }
 
+static bool is_supported(MPI_Datatype type)
+{
+    for (const MPI_Datatype *each = ompi_abi.unnamed_types; each && *each; each++)
+        if (*each == type)
+            return false;
+    return ompi_datatype_find(type);
+}
+
 static int describe_fortran(struct ompi_info *info)
 {
     static const struct {
@@ -162,7 +170,7 @@ static int describe_fortran(struct ompi_info *info)
     };
     for (size_t i = 0; i < opal_count_of(optional); i++)
         OMPI_TRY(ompi_info_put(info, optional[i].key,
-                               ompi_datatype_find(optional[i].type) ? "true" : "false"));
+                               is_supported(optional[i].type) ? "true" : "false"));
     return describe_sizes(fortran_sizes, info);
 }
 

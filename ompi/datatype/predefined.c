@@ -4,6 +4,7 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "ompi/datatype/nonstandard.h"
 #include "opal/datatype/op.h"
 
 enum {
@@ -113,6 +114,13 @@ struct ompi_datatype ompi_datatypes[OMPI_DATATYPE_SLOTS] = {
     SCALAR(0x2e2, REAL16, QUAD, opal_quad, REAL, 16),
     SCALAR(0x2e3, COMPLEX16, COMPLEX_DOUBLE, double _Complex, ARITHMETIC, 16),
     SCALAR(0x2eb, COMPLEX32, COMPLEX_QUAD, struct opal_complex_quad, ARITHMETIC, 32),
+    SCALAR(0x2f0, SHORT_FLOAT, HALF, opal_half, OPAL_HAVE_HALF ? REAL : 0, 2),
+    SCALAR(0x2f1, C_SHORT_FLOAT_COMPLEX, COMPLEX_HALF, struct opal_complex_half,
+           OPAL_HAVE_HALF ? ARITHMETIC : 0, 4),
+    SCALAR(0x2f2, CXX_SHORT_FLOAT_COMPLEX, COMPLEX_HALF, struct opal_complex_half,
+           OPAL_HAVE_HALF ? ARITHMETIC : 0, 4),
+    SCALAR(0x2f3, 2COMPLEX, BYTE, float _Complex[2], 0, 16),
+    SCALAR(0x2f4, 2DOUBLE_COMPLEX, BYTE, double _Complex[2], 0, 32),
 };
 
 int ompi_type_match_size(int typeclass, int size, MPI_Datatype *datatype)

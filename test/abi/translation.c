@@ -12,7 +12,7 @@ static void statuses(void)
     CHECK(status.MPI_SOURCE == 1 && status.MPI_TAG == 2 && status.MPI_ERROR == 3);
 #ifdef OPEN_MPI
     CHECK(status._ucount == (size_t)length && status._cancelled == 1);
-#else
+#elif defined(MPICH)
     CHECK(status.count_lo == (int)0x80000001 && status.count_hi_and_cancelled == 11);
 #endif
     MPI_Status_c2f(&status, fortran);
@@ -142,14 +142,28 @@ static void texts(void)
     MPI_Info_free(&info);
 }
 
+static bool decodes_as_given(MPI_Datatype type)
+{
+    MPI_Datatype copy, part;
+    MPI_Type_dup(type, &copy);
+    MPI_Type_get_contents(copy, 0, 0, 1, NULL, NULL, &part);
+    MPI_Type_free(&copy);
+    return part == type;
+}
+
 static void extensions(void)
 {
-    int major, minor, length, sum;
+    int major, minor, length;
     char text[MPI_MAX_LIBRARY_VERSION_STRING];
     MPI_Get_library_version(text, &length);
     MPI_Abi_get_version(&major, &minor);
-    CHECK(!strncmp(text, "Weft ", 5) && major == -1 && !MPIX_Query_cuda_support());
+    CHECK(!strncmp(text, "Weft ", 5) && major == -1 && decodes_as_given(MPI_INT));
 #ifdef OPEN_MPI
+    int sum;
+    MPI_Info info;
+    MPI_Abi_get_fortran_info(&info);
+    CHECK(info_holds(info, "mpi_real2_supported", "false") && !MPIX_Query_cuda_support());
+    CHECK(decodes_as_given(MPI_2COMPLEX) && decodes_as_given(MPI_COMPLEX16));
     MPI_Request request;
     MPI_Comm comm;
     MPIX_Allreduce_init(&(int){1}, &sum, 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &request);
@@ -163,8 +177,10 @@ static void extensions(void)
     CHECK(comm != MPI_COMM_NULL);
     CHECK(MPI_Comm_c2f(WORLD) == 0 && MPI_Comm_f2c(MPI_Comm_c2f(comm)) == comm);
     CHECK(MPI_Type_f2c(39) == MPI_INT && MPI_Comm_f2c(-1) == NULL && MPI_Comm_c2f(NULL) == -1);
-#else
-    CHECK(MPIX_GPU_query_support(MPIX_GPU_SUPPORT_HIP, &sum) == MPI_SUCCESS && !sum);
+#elif defined(MPICH)
+    int has_gpu;
+    CHECK(MPIX_GPU_query_support(MPIX_GPU_SUPPORT_HIP, &has_gpu) == MPI_SUCCESS && !has_gpu);
+    CHECK(decodes_as_given(MPIX_C_FLOAT16) && !MPIX_Query_cuda_support());
     return_errors();
     FAILS(MPI_ERR_UNSUPPORTED_OPERATION, MPIX_Comm_revoke(WORLD));
 #endif
@@ -182,10 +198,10 @@ void *malloc(size_t size)
     return __libc_malloc(size);
 }
 
-void *calloc(size_t count, size_t size)
+void *calloc(size_t nmemb, size_t size)
 {
     allocations++;
-    return __libc_calloc(count, size);
+    return __libc_calloc(nmemb, size);
 }
 
 /* Each way of completing them. */

@@ -12,6 +12,9 @@ static const char *level_of_split(int split_type)
     return (size_t)split_type < opal_count_of(levels) ? levels[split_type] : NULL;
 }
 
+static const MPI_Datatype unnamed_types[] = {MPI_LOGICAL16, MPI_INTEGER16, MPI_REAL2, MPI_COMPLEX4,
+                                             NULL};
+
 /* PETSc refuses to start if a description names Open MPI, but not the version that it knows. */
 const struct ompi_x_family ompi_x_family = {.name = "Open MPI",
                                             .description = "ABI of Open MPI v4.0, v4.1 and v5.0",
@@ -19,6 +22,7 @@ const struct ompi_x_family ompi_x_family = {.name = "Open MPI",
                                             .source_index = SOURCE,
                                             .tag_index = TAG,
                                             .error_index = ERROR,
+                                            .unnamed_types = unnamed_types,
                                             .level_of_split = level_of_split};
 
 void ompi_x_set_length(int status[], size_t bytes, bool is_cancelled)

@@ -9,7 +9,7 @@ X_GENERATED = $(X_INCLUDES) \
     ompi/bindings/mpich/generated/modules.c ompi/bindings/openmpi/generated/modules.c
 X_INPUTS = $(wildcard $(srcdir)/$(X_DIR)/*.py $(srcdir)/$(X_DIR)/*.api \
     $(srcdir)/ompi/bindings/*/constants.txt)
-$(X_GENERATED): $(X_INPUTS)
+$(X_GENERATED): $(X_INPUTS) $(srcdir)/ompi/datatype/nonstandard.h
 $(X_DIR)/generated/wrappers.c: $(FORTRAN_INPUTS)
 BUILT_SOURCES += $(X_INCLUDES)
 EXTRA_DIST += $(X_INPUTS) $(X_DIR)/README.md

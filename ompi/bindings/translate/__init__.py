@@ -8,6 +8,7 @@ from translate import entries, facts, fortran_modules, fortran_wrappers
 
 FOLDERS = ("translate", *facts.FAMILIES)
 EXTENSIONS = Path(__file__).parent / "extensions.api"
+NONSTANDARD = Path(__file__).parents[2] / "datatype/nonstandard.h"
 
 
 def folder_of(name: str) -> str | None:
@@ -18,6 +19,7 @@ def folder_of(name: str) -> str | None:
 
 def write(name: str, table: Table, header: str) -> str:
     folder, file = folder_of(name), Path(name).name
+    header += NONSTANDARD.read_text(encoding="utf-8")
     if folder in facts.FAMILIES and file == "facts.c":
         return facts.write_facts(table, header, folder)
     if folder in facts.FAMILIES and file == "modules.c":

@@ -110,7 +110,8 @@ def write_facts(table: Table, header: str, family: str) -> str:
     kinds = handle_kinds(header)
     handles = [each for each in facts if each.standard in kinds]
     lines = [notice(f"ompi/bindings/{family}/constants.txt")
-             + '#include "ompi/bindings/translate/family.h"', ""]
+             + '#include "ompi/bindings/translate/family.h"',
+             '#include "ompi/datatype/nonstandard.h"', ""]
     lines += [f"OPAL_API _Alignas(32) char {each.value}[{OBJECT_SIZES[kinds[each.standard]]}];"
               for each in handles if isinstance(each.value, str)]
     lines += ["", "static const struct ompi_x_predefined handles[] = {"]

@@ -49,7 +49,8 @@ struct ompi_x_family {
     /* A status is the same ints in C and in Fortran. These count ints. */
     int status_size, source_index, tag_index, error_index;
 
-    /* See struct ompi_abi; may be NULL. */
+    /* See struct ompi_abi. */
+    const MPI_Datatype *unnamed_types;
     const char *(*level_of_split)(int split_type);
 };
 extern OPAL_API const struct ompi_x_family ompi_x_family;

@@ -93,6 +93,7 @@ __attribute__((constructor)) static void adopt_family(void)
                                  .max_info_key = (size_t)ompi_x_facts.constants.max_info_key,
                                  .max_info_val = (size_t)ompi_x_facts.constants.max_info_val,
                                  .default_darg = (int)ompi_x_facts.constants.distribute_dflt_darg,
+                                 .unnamed_types = ompi_x_family.unnamed_types,
                                  .level_of_split = ompi_x_family.level_of_split,
                                  .arrays = &arrays};
 }
