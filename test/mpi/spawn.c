@@ -420,6 +420,8 @@ static void rounds(void)
 {
     enum { WARM_UP = 10, SPARE_DESCRIPTORS = 30, SPARE_HEAP = 64 * 1024, SPARE_KILOBYTES = 400 };
     const int count = number("ROUNDS", "40");
+    /* PMIx 4 never frees its record of a client. */
+    const long kept_by_pmix = count * 15L / 2;
     int daemon;
     long before[4] = {0};
     MPI_Info info = given_info();
@@ -437,7 +439,8 @@ static void rounds(void)
         if (round == WARM_UP)
             memcpy(before, now, sizeof now);
         CHECK(now[0] < before[0] + SPARE_DESCRIPTORS && now[1] < before[1] + SPARE_HEAP);
-        CHECK(now[2] < before[2] + SPARE_DESCRIPTORS && now[3] < before[3] + SPARE_KILOBYTES);
+        CHECK(now[2] < before[2] + SPARE_DESCRIPTORS &&
+              now[3] < before[3] + SPARE_KILOBYTES + kept_by_pmix);
     }
     MPI_Info_free(&info);
 }
