@@ -7,4 +7,6 @@ libweft_core_la_SOURCES += opal/copy.c opal/decimal.h opal/fd.c opal/headroom.c 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/copy
 test_unit_copy_LDADD = libweft_core.la $(CMOCKA_LIBS)
+check_PROGRAMS += test/unit/service
+test_unit_service_LDADD = libweft_core.la $(CMOCKA_LIBS)
 endif

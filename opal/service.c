@@ -181,6 +181,7 @@ static void run_call(struct opal_task *task)
 void opal_service_call(void (*function)(void *argument), void *argument)
 {
     if (is_service_thread) {
+        run_tasks(-1, 0, NULL); /* `function` may free what they use */
         function(argument);
         return;
     }

@@ -34,7 +34,7 @@ struct opal_task {
 /* Runs `task` on the service thread. Posts and calls run in the order made. Any thread. */
 OPAL_API void opal_service_post(struct opal_task *task);
 
-/* Runs `function` there and waits for it; on the service thread itself, runs it at once. */
+/* Runs `function` there and waits for it; on that thread, runs the earlier tasks first. */
 OPAL_API void opal_service_call(void (*function)(void *argument), void *argument);
 
 /* The same for a function that can fail. */
