@@ -375,6 +375,9 @@ void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
     struct pml_peer *peer = pml_id_find(&engine->peer_ids, message->sender);
     pml_match_drop(message);
     receive->is_done = false;
+    /* The sender may depend on the callback, and have spent its nudge already. */
+    if (opal_unlikely(receive->callback) && engine->is_mpi)
+        pml_stand_in_note_work(engine);
     pair(receive, message->sender, message->word, message->length);
     if (message->is_offer) {
         forget_offer(peer, message);

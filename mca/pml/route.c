@@ -119,7 +119,7 @@ void pml_irecv(struct pml_request *request, const struct pml_route *from,
     struct pml_worker *worker = from->team->worker;
     start_receive(request, from, buffer);
     if (worker->reach == MCA_REACH_NETWORK)
-        pml_stand_in_note_receive(pml_engine_of(worker), queue_of(from));
+        pml_stand_in_note_receive(pml_engine_of(worker), queue_of(from), buffer->bytes);
 }
 
 weft_status pml_recv(const struct pml_route *from, const struct opal_buffer *buffer,

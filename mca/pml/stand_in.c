@@ -22,12 +22,18 @@ enum {
     STAY_NS = 1000 * 1000,
     STAY_INTERVAL_NS = 100 * 1000 * 1000,
     BRIEFING_PASSES = 8,
-    FLOOD_RECEIVES = 4
+    /* Fewer and shorter messages fit in a new socket. Longer ones are offered, by default. */
+    FLOOD_RECEIVES = 4,
+    FLOOD_BYTES_MIN = 16 * 1024,
+    FLOOD_BYTES_MAX = 256 * 1024
 };
 
 /* Once the program exits, its buffers are no longer ours to write. */
 static atomic_bool is_exiting, is_in_turn;
 static pid_t exiting_process;
+
+/* glibc's, for the destructors of C++'s thread_local. NOLINTNEXTLINE(bugprone-reserved-*,cert-*) */
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *in_library);
 
 static void stop_at_exit(void)
 {
@@ -40,10 +46,20 @@ static void stop_at_exit(void)
         sched_yield();
 }
 
+static void stop_with_main_thread(void *unused)
+{
+    (void)unused;
+    stop_at_exit();
+}
+
+/* Exit handlers and static destructors that are registered after ours run before it. Those of the
+ * exiting thread precede them all, and the main thread's run only in `exit`. */
 static void watch_exit(void)
 {
     exiting_process = getpid();
     (void)atexit(stop_at_exit);
+    if (gettid() == exiting_process)
+        __cxa_thread_atexit_impl(stop_with_main_thread, NULL, &exiting_process);
 }
 
 /* What is outstanding */
@@ -58,6 +74,16 @@ static bool invites_flood(const struct pml_queue *queue)
     return count >= FLOOD_RECEIVES;
 }
 
+static bool is_flood(size_t bytes)
+{
+    return bytes > FLOOD_BYTES_MIN && bytes <= FLOOD_BYTES_MAX;
+}
+
+static void note_flood(struct pml_request *receive, void *may_flood)
+{
+    *(bool *)may_flood |= is_flood(receive->buffer.bytes);
+}
+
 static bool may_flood(struct pml_engine *engine)
 {
     if (!engine->stand_in.may_flood)
@@ -66,7 +92,9 @@ static bool may_flood(struct pml_engine *engine)
         for (int channel = 0; channel < PML_CHANNELS; channel++)
             if (invites_flood(&opal_container_of(link, struct pml_queues, link)->channels[channel]))
                 return true;
-    return engine->stand_in.may_flood = false;
+    engine->stand_in.may_flood = false;
+    pml_match_each_receive(&engine->matcher, note_flood, &engine->stand_in.may_flood);
+    return engine->stand_in.may_flood;
 }
 
 /* The list of weft.h holds completions, which only its program takes. */
@@ -109,9 +137,10 @@ static void poll_soon(struct btl_owner *owner)
     close_gate(engine);
 }
 
-void pml_stand_in_note_receive(struct pml_engine *engine, const struct pml_queue *queue)
+void pml_stand_in_note_receive(struct pml_engine *engine, const struct pml_queue *queue,
+                               size_t bytes)
 {
-    if (engine->stand_in.may_flood || !invites_flood(queue))
+    if (engine->stand_in.may_flood || !(is_flood(bytes) || invites_flood(queue)))
         return;
     engine->stand_in.may_flood = true;
     pml_stand_in_note_work(engine);
@@ -120,6 +149,8 @@ void pml_stand_in_note_receive(struct pml_engine *engine, const struct pml_queue
 void pml_work_begin(struct pml_worker *worker)
 {
     pml_engine_of(worker)->stand_in.work++;
+    /* No briefing follows if the timer runs already. */
+    fegetmode(&pml_engine_of(worker)->stand_in.rounding);
     pml_stand_in_note_work(pml_engine_of(worker));
 }
 
@@ -245,14 +276,18 @@ static struct outcome work_for_a_while(struct pml_engine *engine)
     return outcome;
 }
 
-/* A peer that is in the library now will probably answer unasked, so it gets a few more chances. */
-static void nudge_peers(struct pml_engine *engine)
+/* A peer that is in the library now will probably answer unasked, so it gets a few more chances.
+ * False if a nudge has to wait for its transport. */
+static bool nudge_peers(struct pml_engine *engine)
 {
     const uint32_t delay_ns = atomic_load(&engine->stand_in.delay_ns);
-    if (delay_ns == LONGEST_DELAY_NS)
+    if (delay_ns == LONGEST_DELAY_NS) {
         pml_nudge_all(engine);
-    else if (pml_nudge_after(engine, delay_ns) && !atomic_load(&engine->stand_in.is_timed))
+        return opal_list_is_empty(&engine->nudges.peers);
+    }
+    if (pml_nudge_after(engine, delay_ns) && !atomic_load(&engine->stand_in.is_timed))
         set_timer(&engine->stand_in, delay_ns);
+    return true;
 }
 
 /* With the lock. */
@@ -269,10 +304,9 @@ static void work(struct pml_engine *engine)
         atomic_store(&stand_in->delay_ns, SHORTEST_DELAY_NS);
     if (must_stop(engine))
         return;
-    if (outcome.is_idle)
-        nudge_peers(engine);
+    const bool is_through = outcome.is_idle && nudge_peers(engine);
     /* A peer that has had an answer often asks again. */
-    if (outcome.is_idle && !outcome.has_run_callbacks && !has_work(engine)) {
+    if (is_through && !outcome.has_run_callbacks && !has_work(engine)) {
         stop_sleeping(engine);
     } else if (outcome.is_idle && pml_arm(engine)) {
         atomic_store_explicit(&stand_in->is_asleep, true, memory_order_relaxed);

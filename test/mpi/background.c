@@ -53,6 +53,21 @@ static MPI_Request start(struct message message, bool is_synchronous)
     return request;
 }
 
+static void watch_whole(struct message message)
+{
+    for (int i = 0; i < message.length; i++)
+        watch_for(&message.memory[(size_t)i * (size_t)message.stride], i + 1);
+}
+
+/* Afterwards no timer runs, and no earlier nudge brings the stand-in back. */
+static void let_stand_in_retire(void)
+{
+    for (int i = 0, is_there; i < 3; i++) {
+        usleep(20000);
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_SELF, &is_there, IGNORE);
+    }
+}
+
 /* The other rank's wait ends while `away` stays outside. */
 static void transfer(int away, int count, int length, bool is_strided, bool is_synchronous)
 {
@@ -86,6 +101,46 @@ static void transfers(int away)
     transfer(away, FLOOD, 2 * MEDIUM, false, false); /* beyond rings, sockets and credit */
 }
 
+/* Few messages, but on tcp they leave unasked and fill the socket. */
+static void full_socket(void)
+{
+    enum { EAGER = 60000 };
+    MPI_Sendrecv_replace(NULL, 0, MPI_INT, !me, 1, !me, 1, WORLD, IGNORE);
+    let_stand_in_retire();
+    transfer(RECEIVER, 3, EAGER, false, false);
+}
+
+/* On a slow link, the news of a nudge passes the messages before it. */
+static void send_behind_others(bool is_sender_away)
+{
+    const struct message others = message_of(2 * MEDIUM, false), awaited = message_of(SHORT, false);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Sendrecv_replace(NULL, 0, MPI_INT, !me, 1, !me, 1, WORLD, IGNORE);
+    let_stand_in_retire();
+    if (me == RECEIVER)
+        request = start(awaited, false);
+    meet_outside();
+    if (me == SENDER) {
+        MPI_Send(others.memory, 1, others.type, RECEIVER, 1, WORLD);
+        request = start(awaited, true);
+        if (!is_sender_away)
+            MPI_Wait(&request, IGNORE);
+    }
+    watch_whole(awaited);
+    meet_outside();
+    MPI_Wait(&request, IGNORE);
+    if (me == RECEIVER)
+        MPI_Recv(others.memory, 1, others.type, SENDER, 1, WORLD, IGNORE);
+    check_and_free(others);
+    check_and_free(awaited);
+}
+
+static void behind_others(void)
+{
+    send_behind_others(false);
+    send_behind_others(true);
+}
+
 static void sender_away(void)
 {
     transfers(SENDER);
@@ -94,12 +149,6 @@ static void sender_away(void)
 static void receiver_away(void)
 {
     transfers(RECEIVER);
-}
-
-static void watch_whole(struct message message)
-{
-    for (int i = 0; i < message.length; i++)
-        watch_for(&message.memory[(size_t)i * (size_t)message.stride], i + 1);
 }
 
 static void both_away(void)
@@ -147,10 +196,15 @@ static void cancel(void)
     meet_outside();
 }
 
-static void partitioned(void)
+/* A late receiver finds that all has arrived, and that the sender has spent its nudge. */
+static void send_partitions(bool is_receiver_late)
 {
     const struct message message = message_of(LONG, false);
     MPI_Request request;
+    if (me == RECEIVER && is_receiver_late) {
+        meet_outside();
+        let_stand_in_retire();
+    }
     if (me == SENDER)
         MPI_Psend_init(message.memory, 2, LONG / 2, MPI_INT, !me, 0, WORLD, MPI_INFO_NULL,
                        &request);
@@ -160,11 +214,66 @@ static void partitioned(void)
     MPI_Start(&request);
     if (me == SENDER)
         MPI_Pready_range(0, 1, request);
+    if (me == SENDER && is_receiver_late)
+        meet_outside();
     watch_whole(message);
     meet_outside();
     MPI_Wait(&request, IGNORE);
     MPI_Request_free(&request);
     check_and_free(message);
+}
+
+static void partitioned(void)
+{
+    send_partitions(false);
+    send_partitions(true);
+}
+
+/* Rank 1 starts later, and its wait ends while rank 0 stays outside. */
+static void begin_in_turn(void)
+{
+    let_stand_in_retire();
+    if (me == RECEIVER)
+        meet_outside();
+}
+
+static void end_in_turn(MPI_Request *request)
+{
+    if (me == SENDER)
+        meet_outside();
+    else
+        MPI_Wait(request, IGNORE);
+    meet_outside();
+    MPI_Wait(request, IGNORE);
+}
+
+static void other_requests(void)
+{
+    const struct message message = message_of(LONG, true), reply = message_of(LONG, true);
+    MPI_Request request;
+    MPI_Comm copy;
+    begin_in_turn();
+    MPI_Comm_idup(WORLD, &copy, &request);
+    end_in_turn(&request);
+    MPI_Comm_free(&copy);
+
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    if (me == SENDER)
+        MPI_Bsend_init(message.memory, 1, message.type, RECEIVER, 0, WORLD, &request);
+    else
+        MPI_Recv_init(message.memory, 1, message.type, SENDER, 0, WORLD, &request);
+    begin_in_turn();
+    MPI_Start(&request);
+    end_in_turn(&request);
+    MPI_Request_free(&request);
+    MPI_Buffer_detach(&(void *){NULL}, &(int){0});
+
+    begin_in_turn();
+    MPI_Isendrecv(message.memory, 1, message.type, !me, 0, reply.memory, 1, reply.type, !me, 0,
+                  WORLD, &request);
+    end_in_turn(&request);
+    check_and_free(message);
+    check_and_free(reply);
 }
 
 static void collectives(void)
@@ -193,15 +302,17 @@ static void collectives(void)
     free(sums);
 }
 
-/* Rank 0 starts first, so it is its stand-in that adds. */
+/* Rank 0 starts first, so it is its stand-in that adds. The mode changes while the timer runs. */
 static void rounding(void)
 {
     const double own = me == 0 ? 1 : 0x1p-60;
     double sum;
-    MPI_Request request;
-    fesetround(FE_UPWARD);
+    MPI_Request request, earlier;
+    let_stand_in_retire();
     if (me != 0)
         meet_outside();
+    MPI_Ibarrier(WORLD, &earlier);
+    fesetround(FE_UPWARD);
     MPI_Ireduce(&own, &sum, 1, MPI_DOUBLE, MPI_SUM, 0, WORLD, &request);
     if (me == 0) {
         meet_outside();
@@ -212,6 +323,7 @@ static void rounding(void)
         watch_for((const int *)(void *)&sum, above_one.halves[0]);
     }
     MPI_Wait(&request, IGNORE);
+    MPI_Wait(&earlier, IGNORE);
     fesetround(FE_TONEAREST);
     CHECK(me != 0 || sum > 1);
 }
@@ -404,8 +516,6 @@ static void *doomed;
 /* Stands for the destructor of an array. */
 static void unmap_and_linger(void)
 {
-    if (!doomed)
-        return;
     munmap(doomed, sizeof(int) * 2 * LONG);
     meet_outside();
     usleep(200000);
@@ -420,6 +530,7 @@ static void exits(void)
         message.memory = doomed = mmap(NULL, sizeof(int) * 2 * LONG, PROT_READ | PROT_WRITE,
                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         start(message, false);
+        CHECK(atexit(unmap_and_linger) == 0); /* it runs before any handler from MPI_Init */
         exit(5);
     }
     meet_outside();
@@ -446,10 +557,13 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {{"sender_away", sender_away},
                                              {"receiver_away", receiver_away},
+                                             {"full_socket", full_socket},
+                                             {"behind_others", behind_others},
                                              {"both_away", both_away},
                                              {"tested", tested},
                                              {"cancel", cancel},
                                              {"partitioned", partitioned},
+                                             {"other_requests", other_requests},
                                              {"collectives", collectives},
                                              {"rounding", rounding},
                                              {"user_operation", user_operation},
@@ -460,7 +574,6 @@ int main(int argc, char **argv)
                                              {"turned_off", turned_off},
                                              {0}};
     main_thread = pthread_self();
-    CHECK(atexit(unmap_and_linger) == 0);
     return run_cases(cases, argc, argv,
                      getenv("THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
 }

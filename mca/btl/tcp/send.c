@@ -274,20 +274,28 @@ weft_status tcp_flush(struct btl_endpoint *base)
     return WEFT_BUSY;
 }
 
-/* The last byte of an empty frame is the urgent one; see nudge.c. */
+/* The last byte of an empty frame is the urgent one; see nudge.c. Segments that leave from now on
+ * announce it, so the stand-in may come and go before the frames arrive. Behind bytes that have yet
+ * to leave, a nudge therefore does not count, and the next waits until they are acknowledged. */
 bool tcp_nudge(struct btl_endpoint *base)
 {
     struct tcp_endpoint *endpoint = tcp_endpoint_of(base);
     if (endpoint->error || has_output(endpoint) || endpoint->awaits_acks)
         return false;
+    int unsent = 0;
+    ioctl(endpoint->fd, SIOCOUTQNSD, &unsent);
     const struct btl_envelope empty = ack_now();
     const ssize_t taken = send(endpoint->fd, &empty, sizeof empty, MSG_OOB | MSG_NOSIGNAL);
+    if (unsent > 0) {
+        endpoint->awaits_acks = true;
+        schedule_push(endpoint);
+    }
     if (taken <= 0)
         return false;
     endpoint->asked_for_ack = true;
     if ((size_t)taken < sizeof empty && stage(endpoint, empty, "", (size_t)taken) < 0)
         tcp_stop_writing(endpoint, ENOMEM);
-    return true;
+    return unsent == 0;
 }
 
 unsigned tcp_push(struct tcp_endpoint *endpoint)

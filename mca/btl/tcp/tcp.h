@@ -44,7 +44,7 @@ struct tcp_endpoint {
     size_t burst;       /* frames since the first of that pass */
     size_t read_ahead;  /* the next read fills `in` this far */
     bool is_blocked;    /* the socket was full, and epoll watches for room */
-    bool awaits_acks;   /* a flush waits for the peer's kernel to acknowledge all bytes */
+    bool awaits_acks;   /* a flush or a nudge waits for the peer's kernel to acknowledge all */
     bool asked_for_ack; /* the last frame was TCP_KIND_ACK_NOW */
     int error;          /* an errno: nothing more is written, and reading will come to an end */
     bool seemed_silent, is_silent;

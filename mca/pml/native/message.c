@@ -104,7 +104,8 @@ static void post(struct native_operation *receive, uint64_t tag, uint64_t mask,
     pml_post(&receive->worker->engine, receive->worker->engine.only_queue, &receive->request,
              state);
     if (receive->worker->engine.stand_in.is_enabled)
-        pml_stand_in_note_receive(&receive->worker->engine, receive->worker->engine.only_queue);
+        pml_stand_in_note_receive(&receive->worker->engine, receive->worker->engine.only_queue,
+                                  buffer.bytes);
 }
 
 weft_status weft_recv(weft_worker *worker, uint64_t tag, uint64_t mask, void *buffer, size_t length,
