@@ -120,9 +120,10 @@ static bool post_buffer(struct openib_endpoint *endpoint, struct btl_envelope en
     return openib_post(endpoint, qp, &wr, OPENIB_TAG_PLAIN);
 }
 
+/* The last credit is for a nudge, without which a peer that computes would return none. */
 OPAL_INLINE bool can_send(const struct openib_endpoint *endpoint)
 {
-    return endpoint->credits > 0 && openib_has_room(&endpoint->qps[0]);
+    return endpoint->credits > 1 && openib_has_room(&endpoint->qps[0]);
 }
 
 static bool has_buffer(const struct openib_endpoint *endpoint)
