@@ -1,4 +1,6 @@
-.PHONY: test-programs
+.PHONY: built-sources test-programs
+# Only "all", "check" and "install" make these by themselves before they compile.
+built-sources: $(BUILT_SOURCES)
 test-programs: $(check_LTLIBRARIES) $(check_PROGRAMS) $(MPI_TESTS)
 
 # The other tests need Weft installed under the build directory; contrib/check sees to that.
