@@ -7,6 +7,7 @@
 
 struct ompi_x_slot ompi_x_slots[OMPI_X_SLOTS];
 uint8_t ompi_x_places[OMPI_HANDLE_PREDEFINED];
+ompi_x_handle ompi_x_world;
 
 /* As ompi_x_places, by Fortran's number, where that is not C's. */
 enum { FORTRAN_PREDEFINED = 128 };
@@ -80,6 +81,7 @@ __attribute__((constructor)) static void adopt_family(void)
 {
     static struct ompi_array_format arrays;
     index_handles();
+    ompi_x_world = ompi_x_give(MPI_COMM_WORLD);
     arrays =
         (struct ompi_array_format){ompi_x_family.has_int_handles, ompi_x_give(MPI_REQUEST_NULL),
                                    ompi_x_give_status_at, ompi_x_give_error};

@@ -26,6 +26,8 @@ extern OMPI_HIDDEN struct ompi_x_slot {
 /* For each predefined handle of Weft: its place in ompi_x_facts.handles, plus 1; or 0. */
 extern OMPI_HIDDEN uint8_t ompi_x_places[OMPI_HANDLE_PREDEFINED];
 
+extern OMPI_HIDDEN ompi_x_handle ompi_x_world;
+
 OPAL_INLINE size_t ompi_x_first_slot(uintptr_t key)
 {
     return key * 0x9e3779b97f4a7c15U >> (64 - OMPI_X_SLOT_BITS);
@@ -38,6 +40,9 @@ OMPI_X_HELPER void *ompi_x_take(enum ompi_kind kind, ompi_x_handle own)
 {
     if (ompi_x_family.has_int_handles)
         own = (int)own;
+    /* As a branch, this lets the processor go on without waiting for the table. */
+    if (kind == OMPI_COMM && own == ompi_x_world)
+        return MPI_COMM_WORLD;
     const uintptr_t key = (uintptr_t)own + kind;
     const struct ompi_x_slot *slot = &ompi_x_slots[ompi_x_first_slot(key)];
     if (slot->key == key)

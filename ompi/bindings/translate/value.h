@@ -59,8 +59,18 @@ OPAL_API void ompi_x_give_status_at(void *own, int index, const MPI_Status *stan
 
 OMPI_X_HELPER void ompi_x_give_status(void *own, const MPI_Status *standard)
 {
-    if (standard)
+    if (!standard)
+        return;
+    /* The usual status, of a message that has arrived, has nothing to translate. */
+    if (opal_unlikely(standard->MPI_ERROR != OMPI_UNWRITTEN || standard->MPI_SOURCE < 0 ||
+                      standard->MPI_TAG < 0 || standard->MPI_internal[OMPI_STATUS_CANCELLED])) {
         ompi_x_give_status_at(own, 0, standard);
+        return;
+    }
+    int *fields = own;
+    fields[ompi_x_family.source_index] = standard->MPI_SOURCE;
+    fields[ompi_x_family.tag_index] = standard->MPI_TAG;
+    ompi_x_set_length(fields, ompi_status_bytes(standard), false);
 }
 
 /* These two change only the layout, and leave the source, the tag and the error in the family's
