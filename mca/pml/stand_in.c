@@ -176,15 +176,6 @@ static void stop_sleeping(struct pml_engine *engine)
         pml_disarm(engine);
 }
 
-void pml_stand_in_relieve(struct pml_engine *engine)
-{
-    engine->owner.is_standing_in = false;
-    stop_sleeping(engine);
-    opal_list_splice(&engine->ready, &engine->stand_in.for_program);
-    if (atomic_load(&engine->is_asked))
-        atomic_store(&engine->owner.has_notices, true);
-}
-
 static void set_timer(struct pml_stand_in *stand_in, uint32_t delay_ns)
 {
     if (atomic_load(&stand_in->is_hurried) && delay_ns >= SHORTEST_DELAY_NS)
@@ -193,6 +184,20 @@ static void set_timer(struct pml_stand_in *stand_in, uint32_t delay_ns)
     atomic_store(&stand_in->is_hurried, delay_ns <= SHORTEST_DELAY_NS);
     timerfd_settime(stand_in->timer_fd, 0,
                     &(struct itimerspec){.it_value = opal_timespec(delay_ns)}, NULL);
+}
+
+void pml_stand_in_relieve(struct pml_engine *engine)
+{
+    struct pml_stand_in *stand_in = &engine->stand_in;
+    const bool was_asleep = atomic_load_explicit(&stand_in->is_asleep, memory_order_relaxed);
+    engine->owner.is_standing_in = false;
+    stop_sleeping(engine);
+    /* It still watches the descriptors, until its next turn. */
+    if (was_asleep && !atomic_load(&stand_in->is_timed))
+        set_timer(stand_in, atomic_load(&stand_in->delay_ns));
+    opal_list_splice(&engine->ready, &stand_in->for_program);
+    if (atomic_load(&engine->is_asked))
+        atomic_store(&engine->owner.has_notices, true);
 }
 
 /* Takes in what a nudge was for; false if that is more than a call should bear. */
@@ -326,6 +331,8 @@ static void take_turn(struct pml_engine *engine)
         pml_lock_return(engine);
     }
     atomic_store(&is_in_turn, false);
+    if (!atomic_load_explicit(&engine->stand_in.is_asleep, memory_order_relaxed))
+        event_del(engine->stand_in.descriptors);
 }
 
 static void on_call(evutil_socket_t fd, short what, void *engine)

@@ -474,9 +474,22 @@ static void expect_no_switches(bool posts_receive)
     check_and_free(message);
 }
 
+/* Over a network the stand-in sleeps for such a receive, and nothing arrives to wake it. */
+static void relieve_stand_in(void)
+{
+    static int buffer[2 * MEDIUM];
+    MPI_Request request;
+    MPI_Irecv(buffer, 2 * MEDIUM, MPI_INT, !me, 2, WORLD, &request);
+    usleep(20000);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, IGNORE);
+}
+
 static void quiet(void)
 {
     be_away_in_turn();
+    let_stand_in_retire();
+    relieve_stand_in();
     expect_no_switches(false);
     expect_no_switches(true);
 }
