@@ -65,7 +65,8 @@ void coll_plan_collective(struct coll_plan *plan, struct pml_team *team,
     if (args->kind >= COLL_REDUCE) {
         schedule->type = args->reduction.type;
         schedule->op = args->reduction.op;
-        schedule->has_user_op = opal_op_is_user(schedule->op);
+        /* A member beside the root of an inter-team has none. */
+        schedule->has_user_op = schedule->op && opal_op_is_user(schedule->op);
     }
     plan->team = team;
     planner->plan(plan, args);
