@@ -113,12 +113,21 @@ OPAL_API char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
     return found ? found : (char *)name;
 }
 
+static bool checks_for_leaks(const char *library)
+{
+    const char *file = file_name(library);
+    return after(file, "libasan.") || after(file, "liblsan.") || after(file, "libclang_rt.asan");
+}
+
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved */
 OPAL_API unsigned la_objopen(struct link_map *object, Lmid_t name_space, uintptr_t *cookie)
 {
     (void)name_space, (void)cookie;
-    if (!has_started)
-        restart_unless_tls_fits(object);
+    if (has_started)
+        return 0;
+    if (folder.length > 0 && checks_for_leaks(object->l_name))
+        restart_with_library_path(folder.text);
+    restart_unless_tls_fits(object);
     return 0;
 }
 

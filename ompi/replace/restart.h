@@ -13,8 +13,9 @@ void restart_prepare(char **argv, char **env);
  * loaded at the start, the program first. */
 void restart_unless_tls_fits(const struct link_map *object);
 
-/* At exit, Valgrind would report two invalid frees inside the linker. So its programs find the
- * libraries under `folder` through LD_LIBRARY_PATH. */
+/* At exit, Valgrind would report two invalid frees inside the linker, and LeakSanitizer can crash
+ * on thread-local storage that is no longer static. So their programs find the libraries under
+ * `folder` through LD_LIBRARY_PATH. */
 void restart_with_library_path(const char *folder);
 
 #endif
