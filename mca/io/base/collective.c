@@ -4,7 +4,7 @@
 
 enum {
     /* Longer pieces go to local storage as quickly without the second copy. */
-    LOCAL_READ_PIECE_MAX = 8 << 10,
+    LOCAL_READ_PIECE_MAX = 2 << 10,
     LOCAL_WRITE_PIECE_MAX = 128 << 10,
     /* Fewer pieces for each member go there in less time than an exchange takes. */
     LOCAL_PIECES_MIN = 16,
