@@ -108,8 +108,7 @@ static void free_module(void *argument)
         close(module->timer_fd);
     if (module->base.wait_fd >= 0)
         close(module->base.wait_fd);
-    while (module->spare_count > 0)
-        free(module->spares[--module->spare_count]);
+    tcp_free_spares(module, 0);
     free(module);
 }
 

@@ -244,5 +244,7 @@ void tcp_disconnect(struct btl_endpoint *base)
     }
     tcp_stage_return(endpoint, &endpoint->in);
     tcp_stage_return(endpoint, &endpoint->out);
+    /* A server whose clients have gone keeps just one. */
+    tcp_free_spares(tcp_module_of(base->module), 2 * tcp_module_of(base->module)->open_count + 1);
     base->module->owner->up.closed(base);
 }

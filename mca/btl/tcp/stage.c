@@ -26,3 +26,9 @@ void tcp_stage_return(struct tcp_endpoint *endpoint, struct tcp_stage *stage)
         free(stage->bytes);
     *stage = (struct tcp_stage){0};
 }
+
+void tcp_free_spares(struct tcp_module *module, size_t kept)
+{
+    while (module->spare_count > kept)
+        free(module->spares[--module->spare_count]);
+}

@@ -129,5 +129,6 @@ void tcp_route_nudges(const struct tcp_endpoint *endpoint);
 /* stage.c */
 bool tcp_stage_borrow(struct tcp_endpoint *endpoint, struct tcp_stage *stage);
 void tcp_stage_return(struct tcp_endpoint *endpoint, struct tcp_stage *stage);
+void tcp_free_spares(struct tcp_module *module, size_t kept);
 
 #endif
