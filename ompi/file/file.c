@@ -196,6 +196,8 @@ int ompi_file_close(MPI_File *fh)
     ompi_file_drop_split(file);
     const struct io_fault fault = io_file_close(file->io);
     file->io = NULL;
+    /* The stand-in leaves the conversion of a freed read to the program, and it is due by now. */
+    pml_progress(ompi_engine.worker);
     const int error = ompi_file_error(file->name, "finish with", fault);
     if (error)
         ompi_blame(&file->object);
