@@ -73,7 +73,7 @@ openmpi_options() {
     local kind=$1
     options+=(--allow-run-as-root --oversubscribe -x UCX_MEM_EVENTS)
     open_mpi_style_options
-    if ((ranks > 2)); then
+    if ((ranks != 2)) || [ "$setting" = twice ]; then
         [ "$setting" = hosts ] || options+=(--bind-to none --mca mpi_yield_when_idle 1)
     else
         options+=(--bind-to core)
@@ -101,7 +101,7 @@ mpich_options() {
     [ "$setting" != hosts ] || return 1
     environment+=("LD_LIBRARY_PATH=${1%/bin/*}/lib") # not every wrapper embeds a run path
     [ "$setting" != tcp ] || environment+=(MPIR_CVAR_NOLOCAL=1)
-    ((ranks > 2)) || options+=(-bind-to core)
+    ((ranks != 2)) || options+=(-bind-to core)
 }
 
 intel_options() {
@@ -124,5 +124,5 @@ launch_command() {
     intel) intel_options "$launcher" ;;
     esac || return
     command=(env "${environment[@]}" "$launcher" -n "$ranks" "${options[@]}")
-    [ "$setting" != crowded ] || command=(taskset -c "$cpus" "${command[@]}")
+    [[ $setting != @(crowded|twice) ]] || command=(taskset -c "$cpus" "${command[@]}")
 }

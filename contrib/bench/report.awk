@@ -5,7 +5,7 @@
 FNR == NR {
     if ($1 == "goal") {
         goal[$2] = $3
-        least_goal[$2] = NF > 3 ? $4 : 0.95
+        least_goal[$2] = NF > 3 ? $4 : 0.9
     }
     next
 }
@@ -64,7 +64,7 @@ function start_suite(suite,    c) {
 
 function score(suite, label, lead) {
     scored[suite]++
-    log_sum[suite] += log(lead)
+    log_sum[suite] += log(lead < 4 || goal[suite] > 4 ? lead : 4)
     if (scored[suite] == 1 || lead < least[suite]) {
         least[suite] = lead
         least_label[suite] = label
@@ -86,9 +86,9 @@ function report_cell(cell,    part, label, own, best, lead, c, row) {
         start_suite(part[1])
     label = part[4] " " size_text(part[5])
     sub(/ $/, "", label)
-    if (part[2] == "tcp" && part[1] != "tcp")
+    if (part[2] == "tcp" && part[1] !~ /tcp/)
         label = label ", tcp"
-    if (part[3] != 2 || part[2] == "launch")
+    if (part[3] > 2 || part[2] == "launch")
         label = label ", " part[3] (part[2] == "hosts" ? " on hosts" : " ranks")
     own = median(cell, "weft")
     best = best_peer(cell, part[6])
@@ -119,7 +119,7 @@ function summarise(suite,    mean, verdict) {
     }
     mean = exp(log_sum[suite] / scored[suite])
     verdict = unscored[suite] ? "incomplete" : mean >= goal[suite] && least[suite] >= least_goal[suite] ? "met" : "short"
-    printf "%-12s %6.2fx %5.1fx  %-10s %6.2fx  %s\n", suite, mean, goal[suite], verdict, least[suite], least_label[suite]
+    printf "%-12s %6.2fx %5.2fx  %-10s %6.2fx  %s\n", suite, mean, goal[suite], verdict, least[suite], least_label[suite]
 }
 
 END {

@@ -2,7 +2,8 @@ bin_PROGRAMS += ompi/tools/weft_bench/weft_bench
 dist_man1_MANS += ompi/tools/weft_bench/weft_bench.1
 ompi_tools_weft_bench_weft_bench_SOURCES = ompi/tools/weft_bench/bench.h \
     ompi/tools/weft_bench/collectives.c ompi/tools/weft_bench/job.c ompi/tools/weft_bench/main.c \
-    ompi/tools/weft_bench/files.c ompi/tools/weft_bench/pairs.c \
+    ompi/tools/weft_bench/datatypes.c ompi/tools/weft_bench/files.c ompi/tools/weft_bench/pairs.c \
+    ompi/tools/weft_bench/patterns.c ompi/tools/weft_bench/threads.c \
     ompi/tools/weft_bench/progress.c ompi/tools/weft_bench/trial.c ompi/tools/weft_bench/windows.c
 ompi_tools_weft_bench_weft_bench_LDADD = libmpi_abi.la
 ompi_tools_weft_bench_weft_bench_CFLAGS = $(AM_CFLAGS) -fplt

@@ -22,7 +22,9 @@ struct trial {
     size_t send_bytes, receive_bytes;
     int *integers; /* counts, displacements or neighbours */
     MPI_Datatype *types;
-    MPI_Datatype derived;
+    MPI_Datatype derived[3];
+    MPI_Comm comms[2];
+    MPI_Comm comm; /* the ranks that run the steps: MPI_COMM_WORLD, unless `measure` says less */
     MPI_Win window;
     void *exposed; /* the window's memory */
 };
@@ -37,8 +39,10 @@ struct benchmark {
     unsigned traits;   /* flags that only the benchmark's own functions read */
     bool in_pairs;     /* needs two ranks */
     bool timed_singly; /* each step is timed alone, after a barrier, and ranks' times averaged */
+    bool has_blocks;   /* a buffer holds the size once for each rank, as it may if timed singly */
     bool threaded;
     void (*set_up)(struct trial *trial);
+    void (*tear_down)(struct trial *trial);
     void (*fill)(struct trial *trial);
     void (*step)(struct trial *trial);
     void (*verify)(const struct trial *trial); /* the outcome of one fill and one step */
@@ -47,7 +51,8 @@ struct benchmark {
 
 /* Each table ends with an entry that has no name. */
 extern const struct benchmark pair_benchmarks[], collective_benchmarks[], job_benchmarks[],
-    progress_benchmarks[], window_benchmarks[], file_benchmarks[];
+    pattern_benchmarks[], datatype_benchmarks[], thread_benchmarks[], progress_benchmarks[],
+    window_benchmarks[], file_benchmarks[];
 
 extern double init_seconds;
 extern const char *program_path;
@@ -55,8 +60,11 @@ extern const char *program_path;
 /* Whether this process is a child of the benchmark "spawn", and so has done its part. */
 bool serve_as_child(void);
 
+enum memory { MEMORY_OWN, MEMORY_ARRAY, MEMORY_ALLOC_MEM };
+
 struct method {
-    int iterations; /* 0: as many as fit in `seconds` */
+    enum memory memory; /* of the send and receive buffers */
+    int iterations;     /* 0: as many as fit in `seconds` */
     double seconds;
     bool rewrite;
     bool validate;
@@ -66,12 +74,25 @@ struct method {
 /* Returns the figure on rank 0. Wrong data ends the job. */
 double trial_run(const struct benchmark *benchmark, int size, const struct method *method);
 void trial_allocate(struct trial *trial, size_t send_bytes, size_t receive_bytes);
+double
+trial_repeat(struct trial *trial);    /* times or validates the steps, as if without `measure` */
+void trial_fill(struct trial *trial); /* the whole send buffer, as this rank's block 0 */
 void trial_check_once(struct trial *trial);
 _Noreturn void trial_fail(const struct trial *trial, const char *what, size_t index);
 _Noreturn void end_job(void);
 void *allocate(size_t bytes);
 double now(void);
 void compute(double seconds); /* keeps the CPU busy, outside MPI */
+
+static inline int rank_at(const struct trial *trial, int distance)
+{
+    return (trial->rank + trial->ranks + distance) % trial->ranks;
+}
+
+/* Each rank of the lower half is paired with one of the upper. An odd one gets MPI_PROC_NULL. */
+int partner(const struct trial *trial);
+void round_trip(const struct trial *trial, void *receive, int tag);
+void pair_verify(const struct trial *trial);
 
 /* Test data, which depends on the round, on who made it and on the block that it is for. */
 unsigned pattern_seed(const struct trial *trial, int source, int block);

@@ -242,7 +242,7 @@ static double file_measure(struct trial *trial)
     struct part part = has(trial, CUBE) ? cube_part(trial) : dealt_part(trial);
     struct test_file file;
     if (has(trial, CUBE))
-        trial->derived = part.memory_type;
+        trial->derived[0] = part.memory_type;
     fill_part(trial, &part);
     open_file(trial, &part, &file);
     double times[MOST_STEPS], total = 0;

@@ -117,19 +117,9 @@ static int distances(const struct trial *trial)
     return trial->benchmark->traits ? trial->ranks - 1 : 1;
 }
 
-static int rank_at(const struct trial *trial, int distance)
-{
-    return (trial->rank + trial->ranks + distance) % trial->ranks;
-}
-
 static void exchange_set_up(struct trial *trial)
 {
     trial_allocate(trial, (size_t)trial->size, (size_t)trial->size * (size_t)distances(trial));
-}
-
-static void exchange_fill(struct trial *trial)
-{
-    pattern_fill(trial->send, trial->send_bytes, pattern_seed(trial, trial->rank, 0));
 }
 
 static void exchange_step(struct trial *trial)
@@ -173,11 +163,11 @@ static double memory_measure(struct trial *trial)
     return kib / trial->ranks;
 }
 
-#define MEMORY(name_, to_all)                                                                      \
-    {                                                                                              \
-        .name = name_, .group = "other", .unit = KIBIBYTES, .element = 1, .sizes = "1k",           \
-        .traits = to_all, .set_up = exchange_set_up, .fill = exchange_fill, .step = exchange_step, \
-        .verify = exchange_verify, .measure = memory_measure                                       \
+#define MEMORY(name_, to_all)                                                                   \
+    {                                                                                           \
+        .name = name_, .group = "other", .unit = KIBIBYTES, .element = 1, .sizes = "1k",        \
+        .traits = to_all, .set_up = exchange_set_up, .fill = trial_fill, .step = exchange_step, \
+        .verify = exchange_verify, .measure = memory_measure                                    \
     }
 
 const struct benchmark job_benchmarks[] = {

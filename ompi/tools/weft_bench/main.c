@@ -19,17 +19,17 @@ static const char usage[] =
     "  --time MS       how long to measure each size (default 50)\n"
     "  --iterations N  a fixed number of steps instead\n"
     "  --rewrite       write the send buffer and read the receive buffer in every step\n"
+    "  --memory KIND   buffers are blocks of their own (own), slices of larger ones (array), or\n"
+    "                  come from MPI_Alloc_mem (alloc_mem)\n"
     "  --validate      time nothing: check a few steps at awkward sizes, with moving roots\n"
     "  --directory DIR where the io benchmarks put their file (default: the current one)\n"
     "  --csv           print comma-separated values\n";
 
-static const struct benchmark *const tables[] = {pair_benchmarks,
-                                                 collective_benchmarks,
-                                                 job_benchmarks,
-                                                 progress_benchmarks,
-                                                 window_benchmarks,
-                                                 file_benchmarks,
-                                                 NULL};
+static const struct benchmark *const tables[] = {pair_benchmarks,     collective_benchmarks,
+                                                 pattern_benchmarks,  datatype_benchmarks,
+                                                 job_benchmarks,      thread_benchmarks,
+                                                 progress_benchmarks, window_benchmarks,
+                                                 file_benchmarks,     NULL};
 static const char *const unit_names[] = {[MICROSECONDS] = "us",
                                          [MILLISECONDS] = "ms",
                                          [MEGABYTES_PER_SECOND] = "MB/s",
@@ -110,6 +110,16 @@ static bool choose(struct plan *plan, const char *name)
     return plan->count > before || refuse(plan, name, "is not a benchmark");
 }
 
+static bool parse_memory(struct plan *plan, const char *text)
+{
+    static const char *const names[] = {
+        [MEMORY_OWN] = "own", [MEMORY_ARRAY] = "array", [MEMORY_ALLOC_MEM] = "alloc_mem"};
+    for (plan->method.memory = 0; plan->method.memory <= MEMORY_ALLOC_MEM; plan->method.memory++)
+        if (strcmp(text, names[plan->method.memory]) == 0)
+            return true;
+    return refuse(plan, text, "is not own, array or alloc_mem");
+}
+
 static bool take_option(struct plan *plan, int option, const char *word)
 {
     int sizes[MOST_SIZES], milliseconds;
@@ -127,6 +137,8 @@ static bool take_option(struct plan *plan, int option, const char *word)
         return parse_positive(plan, optarg, &plan->method.iterations);
     case 'r':
         return plan->method.rewrite = true;
+    case 'm':
+        return parse_memory(plan, optarg);
     case 'v':
         return plan->method.validate = true;
     case 'd':
@@ -147,6 +159,7 @@ static bool parse(struct plan *plan, int argc, char **argv)
                                             {"time", required_argument, NULL, 't'},
                                             {"iterations", required_argument, NULL, 'i'},
                                             {"rewrite", no_argument, NULL, 'r'},
+                                            {"memory", required_argument, NULL, 'm'},
                                             {"validate", no_argument, NULL, 'v'},
                                             {"directory", required_argument, NULL, 'd'},
                                             {"csv", no_argument, NULL, 'c'},
@@ -178,13 +191,14 @@ static int sizes_for(const struct plan *plan, const struct benchmark *benchmark,
 /* What can be refused only once the job is known. */
 static bool fits_job(struct plan *plan, int ranks, int thread_level)
 {
-    if (plan->threaded && thread_level != MPI_THREAD_MULTIPLE)
-        return refuse(plan, "latency_mt", "needs MPI_THREAD_MULTIPLE");
     for (int i = 0; i < plan->count; i++) {
+        const struct benchmark *benchmark = plan->chosen[i];
+        if (benchmark->threaded && thread_level != MPI_THREAD_MULTIPLE)
+            return refuse(plan, benchmark->name, "needs MPI_THREAD_MULTIPLE");
         int sizes[MOST_SIZES];
-        for (int s = sizes_for(plan, plan->chosen[i], sizes); s-- > 0;)
-            if (sizes[s] > INT_MAX / (plan->chosen[i]->timed_singly ? ranks : 1))
-                return refuse(plan, plan->chosen[i]->name, "needs size times ranks under 2g");
+        for (int s = sizes_for(plan, benchmark, sizes); s-- > 0;)
+            if (sizes[s] > INT_MAX / (benchmark->timed_singly || benchmark->has_blocks ? ranks : 1))
+                return refuse(plan, benchmark->name, "needs size times ranks under 2g");
     }
     return true;
 }

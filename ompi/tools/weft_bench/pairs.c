@@ -1,16 +1,14 @@
-/* Benchmarks between two ranks. Each rank of the lower half is paired with one of the upper. */
+/* Benchmarks between two ranks. */
 #include "ompi/tools/weft_bench/bench.h"
 
-#include <pthread.h>
-
-enum { MOST_IN_FLIGHT = 64, BYTES_IN_FLIGHT = 4 << 20, THREADS = 2, TRIPS_PER_THREAD = 50 };
+enum { MOST_IN_FLIGHT = 64, BYTES_IN_FLIGHT = 4 << 20 };
 
 static bool leads(const struct trial *trial)
 {
     return trial->rank < trial->ranks / 2;
 }
 
-static int partner(const struct trial *trial)
+int partner(const struct trial *trial)
 {
     const int half = trial->ranks / 2;
     if (leads(trial))
@@ -23,12 +21,7 @@ static void *receive_buffer(const struct trial *trial, int index)
     return (char *)trial->receive + (size_t)index * (size_t)trial->size;
 }
 
-static void fill(struct trial *trial)
-{
-    pattern_fill(trial->send, trial->send_bytes, pattern_seed(trial, trial->rank, 0));
-}
-
-static void verify_received(const struct trial *trial)
+void pair_verify(const struct trial *trial)
 {
     if (partner(trial) == MPI_PROC_NULL)
         return;
@@ -37,15 +30,14 @@ static void verify_received(const struct trial *trial)
                        pattern_seed(trial, partner(trial), 0));
 }
 
-static void round_trip(const struct trial *trial, int thread)
+void round_trip(const struct trial *trial, void *receive, int tag)
 {
     const int peer = partner(trial);
     if (leads(trial))
-        MPI_Send(trial->send, trial->size, MPI_BYTE, peer, thread, MPI_COMM_WORLD);
-    MPI_Recv(receive_buffer(trial, thread), trial->size, MPI_BYTE, peer, thread, MPI_COMM_WORLD,
-             MPI_STATUS_IGNORE);
+        MPI_Send(trial->send, trial->size, MPI_BYTE, peer, tag, MPI_COMM_WORLD);
+    MPI_Recv(receive, trial->size, MPI_BYTE, peer, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     if (!leads(trial))
-        MPI_Send(trial->send, trial->size, MPI_BYTE, peer, thread, MPI_COMM_WORLD);
+        MPI_Send(trial->send, trial->size, MPI_BYTE, peer, tag, MPI_COMM_WORLD);
 }
 
 static void latency_set_up(struct trial *trial)
@@ -56,39 +48,7 @@ static void latency_set_up(struct trial *trial)
 
 static void latency_step(struct trial *trial)
 {
-    round_trip(trial, 0);
-}
-
-static void threads_set_up(struct trial *trial)
-{
-    trial_allocate(trial, (size_t)trial->size, (size_t)trial->size * THREADS);
-    trial->operations = 2 * TRIPS_PER_THREAD * THREADS;
-}
-
-struct thread {
-    const struct trial *trial;
-    int index;
-    pthread_t handle;
-};
-
-static void *run_thread(void *argument)
-{
-    const struct thread *thread = argument;
-    for (int i = 0; i < TRIPS_PER_THREAD; i++)
-        round_trip(thread->trial, thread->index);
-    return NULL;
-}
-
-static void threads_step(struct trial *trial)
-{
-    struct thread threads[THREADS];
-    for (int i = 0; i < THREADS; i++) {
-        threads[i] = (struct thread){.trial = trial, .index = i};
-        if (pthread_create(&threads[i].handle, NULL, run_thread, &threads[i]))
-            trial_fail(trial, "cannot start a thread", (size_t)i);
-    }
-    for (int i = 0; i < THREADS; i++)
-        pthread_join(threads[i].handle, NULL);
+    round_trip(trial, trial->receive, 0);
 }
 
 /* Each message in flight has a receive buffer of its own, as MPI requires. */
@@ -124,14 +84,14 @@ static void stream_step(struct trial *trial)
 static void strided_set_up(struct trial *trial)
 {
     trial_allocate(trial, 2 * (size_t)trial->size, 2 * (size_t)trial->size);
-    MPI_Type_vector(trial->size / (int)sizeof(double), 1, 2, MPI_DOUBLE, &trial->derived);
-    MPI_Type_commit(&trial->derived);
+    MPI_Type_vector(trial->size / (int)sizeof(double), 1, 2, MPI_DOUBLE, &trial->derived[0]);
+    MPI_Type_commit(&trial->derived[0]);
 }
 
 static void strided_step(struct trial *trial)
 {
-    MPI_Sendrecv(trial->send, 1, trial->derived, partner(trial), 0, trial->receive, 1,
-                 trial->derived, partner(trial), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(trial->send, 1, trial->derived[0], partner(trial), 0, trial->receive, 1,
+                 trial->derived[0], partner(trial), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 static void strided_verify(const struct trial *trial)
@@ -163,6 +123,11 @@ static void put_step(struct trial *trial)
     MPI_Win_flush(partner(trial), trial->window);
 }
 
+static void put_tear_down(struct trial *trial)
+{
+    MPI_Win_unlock_all(trial->window);
+}
+
 static void put_verify(const struct trial *trial)
 {
     MPI_Barrier(MPI_COMM_WORLD);
@@ -173,18 +138,16 @@ static void put_verify(const struct trial *trial)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
-#define PAIR(name_, group_, kind, verify_)                                                   \
-    .name = name_, .group = group_, .in_pairs = true, .set_up = kind##_set_up, .fill = fill, \
+#define PAIR(name_, group_, kind, verify_)                                                         \
+    .name = name_, .group = group_, .in_pairs = true, .set_up = kind##_set_up, .fill = trial_fill, \
     .step = kind##_step, .verify = verify_
 
 const struct benchmark pair_benchmarks[] = {
-    {PAIR("latency", "pt2pt", latency, verify_received), .element = 1},
-    {PAIR("bandwidth", "pt2pt", stream, verify_received), .element = 1,
-     .unit = MEGABYTES_PER_SECOND},
-    {PAIR("rate", "pt2pt", stream, verify_received), .element = 1, .unit = MESSAGES_PER_SECOND,
+    {PAIR("latency", "pt2pt", latency, pair_verify), .element = 1},
+    {PAIR("bandwidth", "pt2pt", stream, pair_verify), .element = 1, .unit = MEGABYTES_PER_SECOND},
+    {PAIR("rate", "pt2pt", stream, pair_verify), .element = 1, .unit = MESSAGES_PER_SECOND,
      .sizes = "8"},
     {PAIR("strided", "pt2pt", strided, strided_verify), .element = sizeof(double)},
-    {PAIR("latency_mt", "other", threads, verify_received), .element = 1, .threaded = true},
-    {PAIR("put", "other", put, put_verify), .element = 1},
+    {PAIR("put", "other", put, put_verify), .element = 1, .tear_down = put_tear_down},
     {0},
 };

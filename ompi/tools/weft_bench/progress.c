@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { STRIDED = 1, FIRST = 2 }; /* traits */
-enum { SAMPLES = 15, BLOCK = 64 };
+enum { STRIDED = 1, FIRST = 2, BURST = 4 }; /* traits */
+enum { SAMPLES = 15, BLOCK = 64, BURST_MESSAGES = 6 };
 
 static const double computation = 3e-3, head_start = 20e-3, absence = 20e-3;
 
@@ -41,26 +41,35 @@ static void message_set_up(struct trial *trial)
 {
     const int block = block_of(trial);
     trial_allocate(trial, 2 * (size_t)trial->size, (size_t)trial->size);
-    MPI_Type_vector(block ? trial->size / block : 0, block, 2 * block, MPI_BYTE, &trial->derived);
-    MPI_Type_commit(&trial->derived);
+    MPI_Type_vector(block ? trial->size / block : 0, block, 2 * block, MPI_BYTE,
+                    &trial->derived[0]);
+    MPI_Type_commit(&trial->derived[0]);
+}
+
+static int message_count(const struct trial *trial)
+{
+    return trial->benchmark->traits & BURST ? BURST_MESSAGES : 1;
 }
 
 static void send_and_compute(struct trial *trial, unsigned seed)
 {
     const size_t block = (size_t)block_of(trial);
-    MPI_Request request;
+    const int count = message_count(trial);
+    MPI_Request requests[BURST_MESSAGES];
     for (size_t i = 0; i < (size_t)trial->size; i++)
         ((unsigned char *)trial->send)[i + i / block * block] = pattern_at(seed, i);
     if (trial->benchmark->traits & FIRST)
         sleep_for(head_start);
     const double posted = now();
-    MPI_Isend(trial->send, 1, trial->derived, 0, 0, MPI_COMM_WORLD, &request);
+    for (int i = 0; i < count; i++)
+        MPI_Isend(trial->send, 1, trial->derived[0], 0, 0, MPI_COMM_WORLD, &requests[i]);
     compute(computation);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int i = 0; i < count; i++)
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
     MPI_Send(&posted, 1, MPI_DOUBLE, 0, 1, MPI_COMM_WORLD);
 }
 
-/* From rank 1's post to the end of rank 0's receive. */
+/* From rank 1's post to the end of rank 0's last receive. */
 static double time_message(struct trial *trial)
 {
     const unsigned seed = pattern_seed(trial, 1, 0);
@@ -71,7 +80,8 @@ static double time_message(struct trial *trial)
         send_and_compute(trial, seed);
     if (trial->rank != 0)
         return 0;
-    MPI_Recv(trial->receive, trial->size, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; i < message_count(trial); i++)
+        MPI_Recv(trial->receive, trial->size, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     const double received = now();
     MPI_Recv(&posted, 1, MPI_DOUBLE, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     pattern_verify(trial, trial->receive, (size_t)trial->size, seed);
@@ -124,6 +134,7 @@ const struct benchmark progress_benchmarks[] = {
     MESSAGE("busy_first", FIRST),
     MESSAGE("busy_first_strided", FIRST | STRIDED),
     MESSAGE("busy_sender", 0),
+    MESSAGE("busy_burst", BURST),
     MESSAGE("busy_strided", STRIDED),
     {.name = "iallreduce_asleep",
      .group = "progress",

@@ -46,11 +46,34 @@ void trial_fail(const struct trial *trial, const char *what, size_t index)
     end_job();
 }
 
+/* With MEMORY_ARRAY, this much of the same array lies on either side of a buffer. */
+static size_t margin(const struct trial *trial)
+{
+    return trial->method->memory == MEMORY_ARRAY ? 3 << 20 : 0;
+}
+
+static void *allocate_buffer(const struct trial *trial, size_t bytes)
+{
+    if (trial->method->memory != MEMORY_ALLOC_MEM)
+        return (char *)allocate(bytes + 2 * margin(trial)) + margin(trial);
+    void *buffer;
+    MPI_Alloc_mem((MPI_Aint)bytes + 1, MPI_INFO_NULL, &buffer);
+    return memset(buffer, 0, bytes);
+}
+
+static void free_buffer(const struct trial *trial, void *buffer)
+{
+    if (buffer && trial->method->memory == MEMORY_ALLOC_MEM)
+        MPI_Free_mem(buffer);
+    else if (buffer)
+        free((char *)buffer - margin(trial));
+}
+
 void trial_allocate(struct trial *trial, size_t send_bytes, size_t receive_bytes)
 {
-    trial->send = allocate(send_bytes);
+    trial->send = allocate_buffer(trial, send_bytes);
     trial->send_bytes = send_bytes;
-    trial->receive = allocate(receive_bytes + GUARD);
+    trial->receive = allocate_buffer(trial, receive_bytes + GUARD);
     trial->receive_bytes = receive_bytes;
 }
 
@@ -64,6 +87,11 @@ void pattern_fill(void *buffer, size_t bytes, unsigned seed)
     unsigned char *data = buffer;
     for (size_t i = 0; i < bytes; i++)
         data[i] = pattern_at(seed, i);
+}
+
+void trial_fill(struct trial *trial)
+{
+    pattern_fill(trial->send, trial->send_bytes, pattern_seed(trial, trial->rank, 0));
 }
 
 void pattern_verify(const struct trial *trial, const void *buffer, size_t bytes, unsigned seed)
@@ -108,7 +136,7 @@ static double time_steps(struct trial *trial, int iterations, bool rewriting)
 {
     const struct benchmark *benchmark = trial->benchmark;
     double seconds = 0;
-    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Barrier(trial->comm);
     double start = now();
     for (int i = 0; i < iterations; i++) {
         if (benchmark->timed_singly)
@@ -118,12 +146,12 @@ static double time_steps(struct trial *trial, int iterations, bool rewriting)
         benchmark->step(trial);
         if (benchmark->timed_singly) {
             seconds += now() - start;
-            MPI_Barrier(MPI_COMM_WORLD);
+            MPI_Barrier(trial->comm);
         }
     }
     if (!benchmark->timed_singly)
         return now() - start;
-    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_SUM, trial->comm);
     return seconds / trial->ranks;
 }
 
@@ -138,7 +166,7 @@ static int choose_iterations(struct trial *trial, const struct method *method)
         const double start = now();
         time_steps(trial, iterations, method->rewrite);
         double seconds = now() - start;
-        MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, trial->comm);
         const double needed = iterations * method->seconds / seconds + 2;
         if (seconds > method->seconds / 8 || iterations >= MOST_ITERATIONS)
             return needed < INT_MAX ? (int)needed : INT_MAX;
@@ -164,18 +192,33 @@ static double timed_figure(struct trial *trial, const struct method *method)
     }
 }
 
+double trial_repeat(struct trial *trial)
+{
+    const struct method *method = trial->method;
+    if (!method->validate)
+        return timed_figure(trial, method);
+    for (int i = method->iterations ? method->iterations : VALIDATION_ROUNDS; i > 0; i--)
+        trial_check_once(trial);
+    return 0;
+}
+
 static void release(struct trial *trial)
 {
-    if (trial->window != MPI_WIN_NULL) {
-        MPI_Win_unlock_all(trial->window);
+    if (trial->benchmark->tear_down)
+        trial->benchmark->tear_down(trial);
+    MPI_Barrier(MPI_COMM_WORLD); /* no wildcard may meet the next benchmark's messages */
+    if (trial->window != MPI_WIN_NULL)
         MPI_Win_free(&trial->window);
-    }
-    if (trial->derived != MPI_DATATYPE_NULL)
-        MPI_Type_free(&trial->derived);
+    for (size_t i = 0; i < sizeof trial->derived / sizeof(MPI_Datatype); i++)
+        if (trial->derived[i] != MPI_DATATYPE_NULL)
+            MPI_Type_free(&trial->derived[i]);
+    for (size_t i = 0; i < sizeof trial->comms / sizeof(MPI_Comm); i++)
+        if (trial->comms[i] != MPI_COMM_NULL)
+            MPI_Comm_free(&trial->comms[i]);
     free(trial->types);
     free(trial->integers);
-    free(trial->receive);
-    free(trial->send);
+    free_buffer(trial, trial->receive);
+    free_buffer(trial, trial->send);
 }
 
 double trial_run(const struct benchmark *benchmark, int size, const struct method *method)
@@ -185,21 +228,16 @@ double trial_run(const struct benchmark *benchmark, int size, const struct metho
                           .size = size,
                           .operations = 1,
                           .validating = method->validate,
-                          .derived = MPI_DATATYPE_NULL,
+                          .derived = {MPI_DATATYPE_NULL, MPI_DATATYPE_NULL, MPI_DATATYPE_NULL},
+                          .comms = {MPI_COMM_NULL, MPI_COMM_NULL},
+                          .comm = MPI_COMM_WORLD,
                           .window = MPI_WIN_NULL};
     MPI_Comm_rank(MPI_COMM_WORLD, &trial.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &trial.ranks);
     if (benchmark->set_up)
         benchmark->set_up(&trial);
 
-    double figure = 0;
-    if (benchmark->measure)
-        figure = benchmark->measure(&trial);
-    else if (method->validate)
-        for (int i = method->iterations ? method->iterations : VALIDATION_ROUNDS; i > 0; i--)
-            trial_check_once(&trial);
-    else
-        figure = timed_figure(&trial, method);
+    const double figure = benchmark->measure ? benchmark->measure(&trial) : trial_repeat(&trial);
     release(&trial);
     return figure;
 }
