@@ -76,7 +76,10 @@ enum { BTL_ATOMIC_LENGTH_MAX = 64 };
 /* Bulk data of any length above zero. The engine owns it; `done` is called exactly once, from
  * progress or disconnect, when nothing can touch `local` any more. A read or write that ends with
  * WEFT_ERR_UNSUPPORTED leaves the endpoint healthy, and the engine copies through frames instead.
- */
+ * Two more results concern only their own transfer:
+ *   WEFT_ERR_DENIED   the key is wrong or stale, or does not cover the access
+ *   WEFT_ERR_TIMEOUT  a connection broke under an atomic, which took effect once or not at all
+ * Transfers have no order among themselves, and until `done` a write may be carried out again. */
 struct btl_transfer {
     enum btl_transfer_kind kind;
     void *local;
