@@ -91,6 +91,16 @@ struct opal_proc *opal_proc_find(struct opal_proc_table *table, struct opal_name
     return found;
 }
 
+void opal_proc_rename(struct opal_proc_table *table, struct opal_proc *proc, struct opal_name name)
+{
+    opal_lock(&table->lock);
+    *slot_of(table, proc->name) = proc->chain;
+    proc->name = name;
+    proc->chain = NULL;
+    *slot_of(table, name) = proc;
+    opal_unlock(&table->lock);
+}
+
 void opal_proc_remove(struct opal_proc_table *table, struct opal_proc *proc)
 {
     opal_lock(&table->lock);

@@ -45,6 +45,9 @@ OPAL_API weft_status opal_proc_get(struct opal_proc_table *table, struct opal_na
 /* NULL if nobody has made it. */
 OPAL_API struct opal_proc *opal_proc_find(struct opal_proc_table *table, struct opal_name name);
 
+/* For a proc without an endpoint, which no other thread holds. No proc has the new name. */
+void opal_proc_rename(struct opal_proc_table *table, struct opal_proc *proc, struct opal_name name);
+
 /* Frees a proc. The caller makes sure that no other thread holds the pointer. */
 OPAL_API void opal_proc_remove(struct opal_proc_table *table, struct opal_proc *proc);
 

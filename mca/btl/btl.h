@@ -216,7 +216,10 @@ struct btl_module {
 enum btl_properties {
     BTL_POLL_IS_SYSTEM_CALL = 1, /* `progress` costs one even when it finds nothing */
     BTL_CONNECTIONLESS = 2,      /* `connect` announces the endpoint before it returns */
-    BTL_DRIVES_RDMA_DEVICES = 4  /* it tells the user about those that it leaves unused */
+    BTL_DRIVES_RDMA_DEVICES = 4, /* it tells the user about those that it leaves unused */
+    /* Without `trusts_peers`, nothing can touch a buffer once `withdraw` has returned, and a read
+     * or write that the peer's side refuses ends with WEFT_ERR_DENIED, while all else goes on. */
+    BTL_GUARDS_REGIONS = 64
 };
 
 /* Written by one worker, without a read-modify-write; anyone may read. */
@@ -244,6 +247,9 @@ struct btl_ops {
      * perhaps after the peer has dialled us. One of the two announcements follows. */
     weft_status (*connect)(struct btl_endpoint *endpoint, const struct opal_key *peer_key,
                            const void *address, size_t length);
+    /* Optional, for a BTL whose address is an opal_contact. Service thread. Takes over a socket on
+     * which a new peer has completed the handshake, at another listener of this worker. */
+    void (*adopt)(void *module, struct opal_name peer, uint32_t flags, int fd);
     /* Optional. The engine has taken btl_announce_up: the data path is now its own. */
     void (*attach)(struct btl_endpoint *endpoint);
 

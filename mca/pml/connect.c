@@ -102,6 +102,12 @@ static void dial_address(struct pml_peer *peer, const void *address, size_t leng
     dial(peer);
 }
 
+void pml_peer_dial(struct pml_peer *peer, const struct pml_address *address)
+{
+    uint8_t bytes[PML_ADDRESS_MAX];
+    dial_address(peer, bytes, pml_address_encode(address, bytes));
+}
+
 static void note_attempt(struct pml_peer *peer, const struct btl_notice *notice)
 {
     char *earlier = peer->failed_attempts;
@@ -150,6 +156,8 @@ void pml_peer_connect(struct pml_peer *peer)
     peer->is_dialled = peer->is_connecting = true;
     engine->connecting++;
     pml_stand_in_note_urgent_work(engine);
+    if (engine->front_end->locate && engine->front_end->locate(peer))
+        return;
     if (peer->address) {
         dial(peer);
     } else if (opal_name_compare(peer->proc.name, engine->owner.self) == 0) {

@@ -6,6 +6,8 @@
 
 /* Harmless to repeat. A failure fails the peer. */
 void pml_peer_connect(struct pml_peer *peer);
+/* For a peer that is connecting, and has had no address so far. Copies this one. */
+void pml_peer_dial(struct pml_peer *peer, const struct pml_address *address);
 void pml_peer_detach(struct pml_peer *peer);
 
 /* For a receive that the program waits for: has the connection ready when the message comes. */

@@ -37,6 +37,19 @@ struct pml_front_end {
     void (*on_team)(const struct pml_team *team);
     /* Only MPI's. Nothing holds that world any more; see joined.h. */
     void (*on_release)(struct pml_engine *engine, uint64_t world);
+
+    /* The rest is only weft.h's. All but `resume` may be called inside an upcall. */
+    void (*on_access)(struct pml_peer *peer, struct btl_envelope envelope, const void *body);
+    /* The peer is connected, and its BTL may have room again. */
+    void (*on_writable)(struct pml_peer *peer);
+    /* Carries out PML_DO_RESUME. */
+    void (*resume)(struct pml_peer *peer);
+    /* The peer has ceased to be live, and its requests and partial messages are about to go. */
+    void (*on_purge)(struct pml_peer *peer);
+    /* No receive has taken this message, whose `data` is yet to be filled. It may be claimed. */
+    void (*on_unexpected)(struct pml_engine *engine, struct pml_message *message);
+    /* True if the front end finds this peer's address, and then calls pml_peer_dial. */
+    bool (*locate)(struct pml_peer *peer);
 };
 
 /* One open BTL. */

@@ -26,10 +26,12 @@ enum pml_frame {
     PML_CREDIT_RECLAIM, /* the receiver wants unused credit back */
     PML_CREDIT_RELEASE, /* word: bytes of credit that the sender gives up */
 
-    PML_RECALL,  /* word: the id in an offer that its sender cancels */
-    PML_CLOSE,   /* no further message follows */
-    PML_MAY_EXIT /* word: 1 if the sender has left MPI and may exit at any moment, 0 when it is back
-                  */
+    PML_RECALL, /* word: the id in an offer that its sender cancels */
+    PML_CLOSE,  /* no further message follows */
+    /* Word: 1 if the sender has left MPI and may exit at any moment, 0 when it is back. */
+    PML_MAY_EXIT,
+
+    PML_ACCESS = 31 /* weft.h's one-sided access; see native/records.h */
 };
 
 /* Trailing zero bytes are left out, so that an offer without a key fits one cache line. */

@@ -69,6 +69,8 @@ static void purge(struct pml_peer *peer)
     peer->cannot_send = true;
     pml_peer_stop_connecting(peer);
     pml_credit_end(peer);
+    if (peer->engine->front_end->on_purge)
+        peer->engine->front_end->on_purge(peer);
     pml_drop_partial_messages(peer);
     opal_list_splice(&peer->backlog, &peer->replies);
     opal_list_for_each (link, &peer->backlog) {
@@ -181,7 +183,10 @@ unsigned pml_run_deferred(struct pml_engine *engine)
         struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_deferred);
         const unsigned actions = peer->deferred;
         peer->deferred = 0;
-        run_deferred(peer, actions);
+        if (actions & PML_DO_RESUME)
+            engine->front_end->resume(peer);
+        if (actions != PML_DO_RESUME)
+            run_deferred(peer, actions);
     }
     return work;
 }

@@ -75,7 +75,8 @@ void pml_peer_fail(struct pml_peer *peer, weft_status status, const char *format
 /* Deferred actions beside those of the lifecycle. */
 enum {
     PML_DO_DROP_ATTEMPTS = 1 << 16, /* destroy the endpoints that failed before the attached one */
-    PML_DO_FORGET_CALLER = 1 << 17  /* its call failed; unless it calls again, it was never here */
+    PML_DO_FORGET_CALLER = 1 << 17, /* its call failed; unless it calls again, it was never here */
+    PML_DO_RESUME = 1 << 18         /* the front end has something to send at the end of the pass */
 };
 
 void pml_peer_defer(struct pml_peer *peer, unsigned actions);

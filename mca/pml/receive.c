@@ -107,6 +107,8 @@ static struct pml_message *keep(struct pml_peer *peer, struct btl_envelope envel
     *message = (struct pml_message){
         .word = envelope.word, .is_offer = is_offer, .sender = peer->id, .length = length};
     pml_match_keep(queue, message);
+    if (peer->engine->front_end->on_unexpected)
+        peer->engine->front_end->on_unexpected(peer->engine, message);
     return message;
 }
 
@@ -344,7 +346,10 @@ OPAL_NOINLINE static bool on_other_frame(struct pml_peer *peer, struct btl_envel
         on_close(peer);
         break;
     default:
-        violation(peer, "an unknown kind of frame");
+        if (btl_kind(envelope) == PML_ACCESS && peer->engine->front_end->on_access)
+            peer->engine->front_end->on_access(peer, envelope, body);
+        else
+            violation(peer, "an unknown kind of frame");
     }
     return wants_more(peer->engine);
 }

@@ -248,6 +248,8 @@ void pml_on_writable(struct btl_endpoint *endpoint)
         pml_complete(peer->engine, request, request->status);
     }
     peer->cannot_send = false;
+    if (peer->engine->front_end->on_writable)
+        peer->engine->front_end->on_writable(peer);
     pml_send_queued(peer);
     pml_flush_advance(peer);
 }

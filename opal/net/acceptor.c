@@ -68,14 +68,36 @@ static bool awaits_answer(const struct exchange *exchange)
     return opal_socket_receive(exchange->fd, &byte, 1) == 0;
 }
 
+const struct opal_key *acceptor_key_for(const struct acceptor *acceptor,
+                                        const struct exchange *caller)
+{
+    const struct opal_connector_config *config = acceptor->config;
+    return opal_name_compare(caller->last.listener, config->self) == 0 ? &config->key
+                                                                       : config->nameless_key;
+}
+
+static enum handshake_verdict receive(const struct acceptor *acceptor, struct exchange *exchange)
+{
+    const struct opal_key *nameless_key = acceptor->config->nameless_key;
+    enum handshake_verdict verdict =
+        exchange_receive(exchange, acceptor_key_for(acceptor, exchange));
+    if (verdict == HANDSHAKE_OTHER_PROCESS && exchange->last.type == HANDSHAKE_NOTHING &&
+        nameless_key) {
+        exchange->last.listener = (struct opal_name){0};
+        verdict =
+            handshake_parse(exchange->bytes, exchange->received, nameless_key, &exchange->last);
+        exchange->received = 0;
+    }
+    return verdict;
+}
+
 /* False when the caller has nothing more to say here. */
 static bool converse(struct caller *caller)
 {
     struct acceptor *acceptor = caller->acceptor;
     struct exchange *exchange = &caller->exchange;
-    const struct opal_key *key = &acceptor->config->key;
 
-    const enum handshake_verdict verdict = exchange_receive(exchange, key);
+    const enum handshake_verdict verdict = receive(acceptor, exchange);
     if (verdict == HANDSHAKE_INCOMPLETE)
         return true;
     if (verdict == HANDSHAKE_GARBAGE)
@@ -90,7 +112,7 @@ static bool converse(struct caller *caller)
         opal_random(exchange->last.listener_nonce, sizeof exchange->last.listener_nonce);
         if (acceptor->config->listener_flags)
             exchange->last.flags |= atomic_load(acceptor->config->listener_flags);
-        return exchange_send(exchange, HANDSHAKE_CHALLENGE, key);
+        return exchange_send(exchange, HANDSHAKE_CHALLENGE, acceptor_key_for(acceptor, exchange));
     }
     if (awaits_answer(exchange))
         acceptor->identified(acceptor, exchange);

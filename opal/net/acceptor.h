@@ -32,6 +32,10 @@ void acceptor_close(struct acceptor *acceptor);
 /* Takes over `fd`, also on failure. */
 weft_status acceptor_listen(struct acceptor *acceptor, int fd);
 
+/* The key that a caller proves, by the name that it asks for. */
+const struct opal_key *acceptor_key_for(const struct acceptor *acceptor,
+                                        const struct exchange *caller);
+
 /* Frees the descriptor of a caller that has shown no sign of the key; false if there is none. */
 bool acceptor_make_room(struct acceptor *acceptor);
 

@@ -279,12 +279,13 @@ static void advance(struct peer *peer, enum handshake_event event, struct exchan
     assert(subject || !(step.actions & (HANDSHAKE_DO_ADOPT | HANDSHAKE_DO_KEEP)));
     assert(subject || !(step.actions & HANDSHAKE_DO_CLAIM));
 
+    const struct acceptor *acceptor = &peer->connector->acceptor;
     /* A rival that cannot be told has never arrived. */
     if ((step.actions & HANDSHAKE_DO_ADOPT) &&
-        !exchange_send(subject, HANDSHAKE_ACCEPT, &config->key))
+        !exchange_send(subject, HANDSHAKE_ACCEPT, acceptor_key_for(acceptor, subject)))
         step = (struct handshake_step){peer->state, HANDSHAKE_DO_REFUSE};
     if (step.actions & HANDSHAKE_DO_NACK)
-        exchange_send(subject, HANDSHAKE_NACK, &config->key);
+        exchange_send(subject, HANDSHAKE_NACK, acceptor_key_for(acceptor, subject));
     if (step.actions & HANDSHAKE_DO_REFUSE)
         exchange_close(subject);
 

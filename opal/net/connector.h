@@ -29,6 +29,8 @@ struct opal_connector_config {
     void (*established)(void *context, struct opal_name peer, uint32_t flags, int fd);
     /* A dial gave up; the peer is forgotten. `reason` names each address and what happened. */
     void (*failed)(void *context, struct opal_name peer, weft_status status, const char *reason);
+    /* Optional. Diallers that do not know our name may ask for the name 0, and prove this key. */
+    const struct opal_key *nameless_key;
 };
 
 OPAL_API weft_status opal_connector_create(const struct opal_connector_config *config,

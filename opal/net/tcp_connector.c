@@ -5,24 +5,29 @@
 
 #include "opal/fd.h"
 
-/* Returns the socket or a negative errno. */
-static int listen_on(const struct opal_ip *ip, uint16_t port)
+int opal_tcp_listen(const struct opal_sockaddr *address)
 {
-    const struct opal_sockaddr address = opal_ip_to_sockaddr(ip, port, 0);
-    const int fd = opal_fd_socket(address.storage.ss_family, SOCK_STREAM);
+    const sa_family_t family = address->storage.ss_family;
+    const int fd = opal_fd_socket(family, SOCK_STREAM);
     if (fd < 0)
         return -errno;
     /* The next job may have the port at once, while this one's connections still linger. */
     const int on = 1;
     const int off = 0;
     if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-        (opal_ip_is_v4(ip) || setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) == 0) &&
-        bind(fd, (const struct sockaddr *)&address.storage, address.length) == 0 &&
+        (family == AF_INET || setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) == 0) &&
+        bind(fd, (const struct sockaddr *)&address->storage, address->length) == 0 &&
         listen(fd, INT_MAX) == 0)
         return fd;
     const int error = errno;
     close(fd);
     return -error;
+}
+
+static int listen_on(const struct opal_ip *ip, uint16_t port)
+{
+    const struct opal_sockaddr address = opal_ip_to_sockaddr(ip, port, 0);
+    return opal_tcp_listen(&address);
 }
 
 static bool is_taken(int result)

@@ -12,6 +12,9 @@ struct opal_tcp_connector {
     char contact[OPAL_CONTACT_TEXT_MAX];
 };
 
+/* Returns a listening socket, or a negative errno. Any thread. */
+int opal_tcp_listen(const struct opal_sockaddr *address);
+
 /* The caller has read and chosen `interfaces`, and zeroed the rest. WEFT_ERR_LIMIT says that no
  * port is free. */
 OPAL_API weft_status opal_tcp_connector_open(struct opal_tcp_connector *tcp,

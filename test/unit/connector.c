@@ -109,7 +109,8 @@ static void start(double timeout, double patience, sa_family_t family, int backl
                                          &node->listener_flags,
                                          node,
                                          established,
-                                         failed}};
+                                         failed,
+                                         NULL}};
         assert_int_equal(opal_connector_create(&node->config, &node->connector), WEFT_OK);
         assert_int_equal(
             opal_connector_listen(node->connector, listen_any(family, backlog, &node->address)),
