@@ -33,8 +33,20 @@ libweft_core_la_SOURCES += \
     mca/pml/wait.c mca/pml/wait.h
 
 include_HEADERS += include/weft.h
-libweft_core_la_SOURCES += mca/pml/native/endpoint.c mca/pml/native/message.c \
-    mca/pml/native/native.h mca/pml/native/worker.c
+libweft_core_la_SOURCES += \
+    mca/pml/native/access.c \
+    mca/pml/native/endpoint.c \
+    mca/pml/native/key.h \
+    mca/pml/native/lookup.c mca/pml/native/lookup.h \
+    mca/pml/native/message.c \
+    mca/pml/native/native.h \
+    mca/pml/native/origin.c mca/pml/native/origin.h \
+    mca/pml/native/probe.c mca/pml/native/probe.h \
+    mca/pml/native/records.h \
+    mca/pml/native/region.c mca/pml/native/region.h \
+    mca/pml/native/target.c mca/pml/native/target.h \
+    mca/pml/native/view.c mca/pml/native/view.h \
+    mca/pml/native/worker.c
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/engine_states
@@ -43,6 +55,7 @@ check_PROGRAMS += test/unit/credit
 test_unit_credit_LDADD = libweft_core.la $(CMOCKA_LIBS)
 endif
 
-check_PROGRAMS += test/fuzz/worker_address test/fuzz/engine_frames
+check_PROGRAMS += test/fuzz/worker_address test/fuzz/engine_frames test/fuzz/region_key
+test_fuzz_region_key_LDADD = $(FUZZ_LIBS)
 test_fuzz_worker_address_LDADD = $(FUZZ_LIBS)
 test_fuzz_engine_frames_LDADD = $(FUZZ_LIBS)

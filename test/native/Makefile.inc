@@ -11,8 +11,9 @@ test_native_second_worker_LDFLAGS = -no-install
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/native/cases
-test_native_cases_SOURCES = test/native/api.c test/native/cases.c test/native/close.c \
-    test/native/credit.c test/native/harness.c test/native/harness.h test/native/multi.c
+test_native_cases_SOURCES = test/native/access.c test/native/api.c test/native/cases.c \
+    test/native/close.c test/native/credit.c test/native/harness.c test/native/harness.h \
+    test/native/listen.c test/native/lists.c test/native/multi.c
 test_native_cases_LDADD = libweft.la $(CMOCKA_LIBS)
 test_native_cases_LDFLAGS = -no-install
 endif

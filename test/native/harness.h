@@ -84,7 +84,11 @@ struct victim victim_start(struct side *to, uint64_t offer);
 void victim_kill(struct victim victim);
 int victim_main(uint64_t offer);
 int forker_main(void);
+int accessor_main(bool puts);
 
+int run_access_tests(void);
+int run_list_tests(void);
+int run_listen_tests(void);
 int run_api_tests(void);
 int run_close_tests(void);
 int run_credit_tests(void);

@@ -1,13 +1,6 @@
 /* weft.h: making, flushing and closing endpoints, and their events. */
 #include "mca/pml/flush.h"
-#include "mca/pml/native/native.h"
-
-struct native_endpoint {
-    struct pml_request report; /* stands in the completion queue for the oldest of `unreported` */
-    unsigned unreported;       /* bits of enum pml_peer_event */
-    struct pml_peer *peer;
-    void *context;
-};
+#include "mca/pml/native/lookup.h"
 
 static void report_event(struct pml_request *request)
 {
@@ -75,7 +68,7 @@ void native_on_event(struct pml_peer *peer, enum pml_peer_event event)
 
 /* Two workers that dial each other must not pick the same link number, so the one with the higher
  * name takes odd numbers. */
-static struct opal_name name_on_new_link(struct pml_engine *engine, struct opal_name name)
+struct opal_name native_name_on_new_link(struct pml_engine *engine, struct opal_name name)
 {
     do
         name.link = ++engine->last_link << 1 | (opal_name_compare(engine->owner.self, name) > 0);
@@ -83,28 +76,38 @@ static struct opal_name name_on_new_link(struct pml_engine *engine, struct opal_
     return name;
 }
 
-/* Takes over `address`, which is NULL for a rank of the job. */
-static weft_status make_endpoint(weft_worker *worker, struct opal_name name, void *address,
-                                 size_t address_length, weft_error_mode mode, void *context,
-                                 weft_endpoint *endpoint)
+/* How a peer is found: by its address, by a lookup, or with neither as a rank of the job. */
+struct destination {
+    struct opal_name name;
+    void *address;
+    size_t address_length;
+    struct native_lookup *lookup;
+};
+
+/* Takes over what `to` points to. */
+static weft_status make_endpoint(weft_worker *worker, struct destination to, weft_error_mode mode,
+                                 void *context, weft_endpoint *endpoint)
 {
     struct pml_engine *engine = &worker->engine;
     struct pml_peer *peer;
     pml_enter(&engine->worker);
-    weft_status status = pml_peer_get(engine, name_on_new_link(engine, name), &peer);
+    weft_status status = pml_peer_get(engine, native_name_on_new_link(engine, to.name), &peer);
     if (status != WEFT_OK) {
-        free(address);
+        free(to.address);
     } else {
-        peer->address = address;
-        peer->address_length = address_length;
+        peer->address = to.address;
+        peer->address_length = to.address_length;
         peer->flags = mode == WEFT_ERRORS_PEER ? BTL_PEER_MODE : 0;
         if (create_handle(peer, context)) {
+            ((struct native_endpoint *)peer->front_end_data)->lookup = to.lookup;
             *endpoint = peer->id;
         } else {
             pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
             status = WEFT_ERR_NO_MEMORY;
         }
     }
+    if (status != WEFT_OK)
+        native_lookup_destroy(to.lookup);
     pml_leave(&engine->worker);
     return status;
 }
@@ -127,7 +130,19 @@ weft_status weft_connect(weft_worker *worker, const void *address, size_t length
     if (!copy)
         return WEFT_ERR_NO_MEMORY;
     memcpy(copy, address, length);
-    return make_endpoint(worker, decoded.name, copy, length, mode, context, endpoint);
+    return make_endpoint(worker, (struct destination){decoded.name, copy, length, NULL}, mode,
+                         context, endpoint);
+}
+
+weft_status weft_connect_host(weft_worker *worker, const char *host, unsigned port,
+                              const void *secret, size_t secret_length, weft_error_mode mode,
+                              void *context, weft_endpoint *endpoint)
+{
+    if (!worker || !endpoint || !is_mode(mode))
+        return WEFT_ERR_INVALID;
+    struct destination to = {0};
+    const weft_status status = native_lookup_create(host, port, secret, secret_length, &to.lookup);
+    return status == WEFT_OK ? make_endpoint(worker, to, mode, context, endpoint) : status;
 }
 
 weft_status weft_connect_rank(weft_worker *worker, uint32_t rank, weft_error_mode mode,
@@ -140,7 +155,7 @@ weft_status weft_connect_rank(weft_worker *worker, uint32_t rank, weft_error_mod
         return WEFT_ERR_UNSUPPORTED;
     if (rank >= job->size)
         return WEFT_ERR_INVALID;
-    return make_endpoint(worker, (struct opal_name){job->self.world, rank, 0}, NULL, 0, mode,
+    return make_endpoint(worker, (struct destination){.name = {job->self.world, rank, 0}}, mode,
                          context, endpoint);
 }
 

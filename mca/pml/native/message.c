@@ -1,7 +1,10 @@
-/* weft.h: sends, receives, multi-receive buffers, cancel and discard. */
-#include "mca/pml/native/native.h"
+/* weft.h: sends and receives, also of lists, multi-receive buffers, cancel and discard. */
+#include <sys/uio.h>
+
+#include "mca/pml/native/probe.h"
 #include "mca/pml/receive.h"
 #include "mca/pml/send.h"
+#include "opal/datatype/datatype.h"
 
 /* Gives the operation a handle if the user wants one. False without memory. */
 static bool assign_handle(struct native_operation *operation, weft_request *request)
@@ -28,6 +31,30 @@ static void report_send(struct pml_request *request)
     native_operation_free(send);
 }
 
+/* `direct` is the answer of pml_send_direct. */
+OPAL_INLINE weft_status continue_send(struct pml_peer *peer, uint64_t tag,
+                                      struct opal_buffer buffer, weft_status direct,
+                                      pml_callback *report, void *context, weft_request *request)
+{
+    if (!pml_life_is_live(peer->life))
+        return peer->failure;
+    struct native_operation *send =
+        native_operation_create(native_worker_of(peer->engine), context, report);
+    if (!send || !assign_handle(send, request)) {
+        if (send)
+            native_operation_free(send);
+        /* A staged message cannot be taken back, and its buffer is free. */
+        return direct == WEFT_IN_PROGRESS ? WEFT_OK : WEFT_ERR_NO_MEMORY;
+    }
+    send->peer = peer->id;
+    send->request.context = PML_CONTEXT_NO_TEAM;
+    send->request.word = tag;
+    send->request.buffer = buffer;
+    send->request.is_synchronous = false;
+    pml_send_continue(&send->request, peer, direct);
+    return WEFT_IN_PROGRESS;
+}
+
 OPAL_INLINE weft_status send_locked(weft_worker *worker, weft_endpoint endpoint, uint64_t tag,
                                     struct opal_buffer buffer, void *context, weft_request *request)
 {
@@ -38,34 +65,13 @@ OPAL_INLINE weft_status send_locked(weft_worker *worker, weft_endpoint endpoint,
     const weft_status direct = pml_send_direct(peer, PML_CONTEXT_NO_TEAM, tag, &buffer);
     if (opal_likely(direct == WEFT_OK))
         return WEFT_OK;
-    if (!pml_life_is_live(peer->life))
-        return peer->failure;
-
-    struct native_operation *send = native_operation_create(worker, context, report_send);
-    if (!send || !assign_handle(send, request)) {
-        if (send)
-            native_operation_free(send);
-        /* A staged message cannot be taken back, and its buffer is free. */
-        return direct == WEFT_IN_PROGRESS ? WEFT_OK : WEFT_ERR_NO_MEMORY;
-    }
-    send->peer = endpoint;
-    send->request.context = PML_CONTEXT_NO_TEAM;
-    send->request.word = tag;
-    send->request.buffer = buffer;
-    send->request.is_synchronous = false;
-    pml_send_continue(&send->request, peer, direct);
-    return WEFT_IN_PROGRESS;
-}
-
-static bool is_buffer(const void *buffer, size_t length)
-{
-    return (buffer || length == 0) && length <= PTRDIFF_MAX;
+    return continue_send(peer, tag, buffer, direct, report_send, context, request);
 }
 
 weft_status weft_send(weft_worker *worker, weft_endpoint endpoint, uint64_t tag, const void *buffer,
                       size_t length, void *context, weft_request *request)
 {
-    if (opal_unlikely(!worker || !is_buffer(buffer, length)))
+    if (opal_unlikely(!worker || !native_is_buffer(buffer, length)))
         return WEFT_ERR_INVALID;
     pml_enter(&worker->engine.worker);
     const weft_status status =
@@ -88,7 +94,7 @@ static void emit_receive(const struct native_operation *receive, bool is_release
                                                    .message_length = request->length});
 }
 
-static void report_receive(struct pml_request *request)
+void native_report_receive(struct pml_request *request)
 {
     emit_receive(native_operation_of(request), true);
     native_operation_free(native_operation_of(request));
@@ -108,16 +114,15 @@ static void post(struct native_operation *receive, uint64_t tag, uint64_t mask,
                                   buffer.bytes);
 }
 
-weft_status weft_recv(weft_worker *worker, uint64_t tag, uint64_t mask, void *buffer, size_t length,
-                      void *context, weft_request *request)
+OPAL_INLINE weft_status start_receive(weft_worker *worker, uint64_t tag, uint64_t mask,
+                                      struct opal_buffer buffer, pml_callback *report,
+                                      void *context, weft_request *request)
 {
-    if (opal_unlikely(!worker || !is_buffer(buffer, length)))
-        return WEFT_ERR_INVALID;
     weft_status status = WEFT_ERR_NO_MEMORY;
     pml_enter(&worker->engine.worker);
-    struct native_operation *receive = native_operation_create(worker, context, report_receive);
+    struct native_operation *receive = native_operation_create(worker, context, report);
     if (opal_likely(receive && assign_handle(receive, request))) {
-        post(receive, tag, mask, opal_buffer_of_bytes(buffer, length), PML_POSTED);
+        post(receive, tag, mask, buffer, PML_POSTED);
         status = WEFT_IN_PROGRESS;
     } else if (receive) {
         native_operation_free(receive);
@@ -125,6 +130,122 @@ weft_status weft_recv(weft_worker *worker, uint64_t tag, uint64_t mask, void *bu
     pml_leave(&worker->engine.worker);
     return status;
 }
+
+weft_status weft_recv(weft_worker *worker, uint64_t tag, uint64_t mask, void *buffer, size_t length,
+                      void *context, weft_request *request)
+{
+    if (opal_unlikely(!worker || !native_is_buffer(buffer, length)))
+        return WEFT_ERR_INVALID;
+    return start_receive(worker, tag, mask, opal_buffer_of_bytes(buffer, length),
+                         native_report_receive, context, request);
+}
+
+/* Lists */
+
+static bool is_list(const struct iovec *list, size_t count)
+{
+    for (size_t i = 0, length = 0; i < count; length += list[i++].iov_len)
+        if (!list || !native_is_buffer(list[i].iov_base, list[i].iov_len) ||
+            list[i].iov_len > PTRDIFF_MAX - length)
+            return false;
+    return true;
+}
+
+/* As a datatype of absolute addresses, which the caller releases. */
+static weft_status describe(const struct iovec *list, size_t count, struct opal_buffer *buffer)
+{
+    struct opal_datatype *type = opal_datatype_create();
+    weft_status status = type ? WEFT_OK : WEFT_ERR_NO_MEMORY;
+    for (size_t i = 0; i < count && status == WEFT_OK; i++)
+        status = opal_datatype_append(type, opal_datatype_of(OPAL_BYTE),
+                                      (ptrdiff_t)list[i].iov_base, list[i].iov_len, 1);
+    if (status == WEFT_OK) {
+        opal_datatype_commit(type);
+        *buffer = opal_buffer_of(NULL, 1, type);
+    }
+    if (status != WEFT_OK || !buffer->type)
+        opal_datatype_release(type);
+    return status;
+}
+
+static void forget_list(struct pml_request *request)
+{
+    opal_datatype_release(request->buffer.type);
+    request->buffer.base = NULL;
+}
+
+static void report_list_send(struct pml_request *request)
+{
+    forget_list(request);
+    report_send(request);
+}
+
+static void report_list_receive(struct pml_request *request)
+{
+    forget_list(request);
+    native_report_receive(request);
+}
+
+/* As pml_send_direct. For a short message a copy costs less than a datatype. */
+static weft_status send_joined(struct pml_peer *peer, uint64_t tag, const struct iovec *list,
+                               size_t count)
+{
+    char joined[2048];
+    struct opal_buffer buffer = opal_buffer_of_bytes(joined, 0);
+    for (size_t i = 0; i < count; buffer.bytes += list[i++].iov_len) {
+        if (list[i].iov_len > sizeof joined - buffer.bytes)
+            return WEFT_BUSY;
+        opal_copy(joined + buffer.bytes, list[i].iov_base, list[i].iov_len);
+    }
+    return pml_send_direct(peer, PML_CONTEXT_NO_TEAM, tag, &buffer);
+}
+
+static weft_status send_list(struct pml_peer *peer, uint64_t tag, const struct iovec *list,
+                             size_t count, void *context, weft_request *request)
+{
+    struct opal_buffer buffer;
+    const weft_status direct = send_joined(peer, tag, list, count);
+    if (direct == WEFT_OK)
+        return WEFT_OK;
+    weft_status status = describe(list, count, &buffer);
+    if (status != WEFT_OK) /* a staged message cannot be taken back */
+        return direct == WEFT_IN_PROGRESS ? WEFT_OK : status;
+    status = continue_send(peer, tag, buffer, direct, report_list_send, context, request);
+    if (status != WEFT_IN_PROGRESS)
+        opal_datatype_release(buffer.type);
+    return status;
+}
+
+weft_status weft_sendv(weft_worker *worker, weft_endpoint endpoint, uint64_t tag,
+                       const struct iovec *list, size_t count, void *context, weft_request *request)
+{
+    if (!worker || !is_list(list, count))
+        return WEFT_ERR_INVALID;
+    struct pml_peer *peer;
+    pml_enter(&worker->engine.worker);
+    weft_status status = native_peer_of(worker, endpoint, &peer);
+    if (status == WEFT_OK)
+        status = send_list(peer, tag, list, count, context, request);
+    pml_leave(&worker->engine.worker);
+    return status;
+}
+
+weft_status weft_recvv(weft_worker *worker, uint64_t tag, uint64_t mask, const struct iovec *list,
+                       size_t count, void *context, weft_request *request)
+{
+    if (!worker || !is_list(list, count))
+        return WEFT_ERR_INVALID;
+    struct opal_buffer buffer;
+    weft_status status = describe(list, count, &buffer);
+    if (status != WEFT_OK)
+        return status;
+    status = start_receive(worker, tag, mask, buffer, report_list_receive, context, request);
+    if (status != WEFT_IN_PROGRESS)
+        opal_datatype_release(buffer.type);
+    return status;
+}
+
+/* Multi-receive buffers */
 
 struct native_multi {
     struct native_operation posted;
@@ -178,7 +299,7 @@ struct pml_request *native_cut(struct pml_engine *engine, struct pml_request *po
 weft_status weft_recv_multi(weft_worker *worker, uint64_t tag, uint64_t mask, void *buffer,
                             size_t length, size_t minimum, void *context, weft_request *request)
 {
-    if (!worker || !buffer || !is_buffer(buffer, length))
+    if (!worker || !buffer || !native_is_buffer(buffer, length))
         return WEFT_ERR_INVALID;
     struct native_multi *multi = malloc(sizeof *multi);
     if (!multi)
@@ -204,7 +325,9 @@ weft_status weft_cancel(weft_worker *worker, weft_request request)
         return WEFT_ERR_INVALID;
     pml_enter(&worker->engine.worker);
     struct native_operation *operation = pml_id_find(&worker->request_ids, request);
-    if (operation)
+    if (operation && native_is_probe(operation))
+        native_probe_cancel(operation);
+    else if (operation)
         pml_cancel(&worker->engine.worker, &operation->request);
     pml_leave(&worker->engine.worker);
     return operation ? WEFT_OK : WEFT_ERR_INVALID;

@@ -7,11 +7,32 @@
 #include "mca/pml/request.h"
 #include "weft.h"
 
+enum { NATIVE_VIEW_BUCKETS = 512 };
+
 struct weft_worker {
     struct pml_engine engine;
-    struct opal_pool operations;
-    struct pml_ids request_ids;
+    struct opal_pool operations, accesses;
+    struct pml_ids request_ids, region_ids;
     weft_completion *next_completion; /* while polling */
+
+    struct opal_list probes;         /* that wait for a message, oldest first */
+    struct opal_list matched_probes; /* that hold one */
+    struct opal_list listeners;
+    struct opal_list views; /* oldest first */
+    size_t view_count;
+    struct native_view *view_buckets[NATIVE_VIEW_BUCKETS];
+};
+
+/* A peer's `front_end_data`. */
+struct native_endpoint {
+    struct pml_request report; /* stands in the completion queue for the oldest of `unreported` */
+    unsigned unreported;       /* bits of enum pml_peer_event */
+    struct pml_peer *peer;
+    void *context;
+    /* Each is NULL until it is needed, and again once the peer has ceased to be live. */
+    struct native_lookup *lookup;
+    struct native_origin *origin;
+    struct native_target *target;
 };
 
 struct native_operation {
@@ -70,7 +91,18 @@ static inline weft_status native_peer_of(weft_worker *worker, weft_endpoint endp
     return pml_life_is_held((*peer)->life) ? WEFT_OK : WEFT_ERR_NOT_CONNECTED;
 }
 
-/* The two halves of struct pml_front_end. */
+static inline bool native_is_buffer(const void *buffer, size_t length)
+{
+    return (buffer || length == 0) && length <= PTRDIFF_MAX;
+}
+
+/* A name for a new connection to that worker. */
+struct opal_name native_name_on_new_link(struct pml_engine *engine, struct opal_name name);
+
+/* The callback of a plain receive. */
+pml_callback native_report_receive;
+
+/* For struct pml_front_end. */
 void native_on_event(struct pml_peer *peer, enum pml_peer_event event);
 struct pml_request *native_cut(struct pml_engine *engine, struct pml_request *posted,
                                enum pml_multi_event event, size_t length);

@@ -2,12 +2,62 @@
 #include <math.h>
 
 #include "config.h"
-#include "mca/pml/native/native.h"
+#include "mca/pml/native/lookup.h"
+#include "mca/pml/native/origin.h"
+#include "mca/pml/native/probe.h"
+#include "mca/pml/native/target.h"
+#include "mca/pml/native/view.h"
 #include "mca/pml/progress.h"
 #include "mca/pml/wait.h"
 #include "opal/clock.h"
 
-static const struct pml_front_end front_end = {.on_event = native_on_event, .cut = native_cut};
+static void on_access(struct pml_peer *peer, struct btl_envelope envelope, const void *body)
+{
+    if (envelope.context == NATIVE_REQUESTS || envelope.context == NATIVE_PUT_BYTES)
+        native_target_take(peer, envelope.context, body, btl_length(envelope));
+    else
+        native_origin_take(peer, envelope.context, body, btl_length(envelope));
+}
+
+/* Requests, replies and messages take turns at the room, so that none of them starves. */
+static void on_writable(struct pml_peer *peer)
+{
+    const bool has_replied = native_target_send(peer);
+    if (native_origin_send(peer) || has_replied)
+        pml_peer_defer(peer, PML_DO_RESUME);
+}
+
+static void resume(struct pml_peer *peer)
+{
+    for (bool has_sent = true; has_sent;) {
+        has_sent = native_target_send(peer);
+        has_sent |= native_origin_send(peer);
+    }
+}
+
+static void on_purge(struct pml_peer *peer)
+{
+    struct native_endpoint *endpoint = peer->front_end_data;
+    if (!endpoint)
+        return;
+    native_probes_purge(peer);
+    native_views_purge(peer);
+    native_lookup_destroy(endpoint->lookup);
+    native_target_destroy(endpoint->target, peer);
+    free(endpoint->origin);
+    endpoint->lookup = NULL;
+    endpoint->target = NULL;
+    endpoint->origin = NULL;
+}
+
+static const struct pml_front_end front_end = {.on_event = native_on_event,
+                                               .cut = native_cut,
+                                               .on_access = on_access,
+                                               .on_writable = on_writable,
+                                               .resume = resume,
+                                               .on_purge = on_purge,
+                                               .on_unexpected = native_probes_match,
+                                               .locate = native_lookup_start};
 
 const char *weft_version(void)
 {
@@ -23,6 +73,11 @@ weft_status weft_worker_create(unsigned flags, weft_worker **worker)
     if (!made)
         return WEFT_ERR_NO_MEMORY;
     made->operations.block_size = sizeof(struct native_operation);
+    made->accesses.block_size = sizeof(struct native_access);
+    opal_list_init(&made->probes);
+    opal_list_init(&made->matched_probes);
+    opal_list_init(&made->listeners);
+    opal_list_init(&made->views);
     const struct pml_engine_config config = {.front_end = &front_end,
                                              .threads = flags & WEFT_WORKER_THREADS,
                                              .wants_stand_in = flags & WEFT_WORKER_PROGRESS,
@@ -50,11 +105,15 @@ void weft_worker_destroy(weft_worker *worker)
 {
     if (!worker)
         return;
+    native_stop_listening(worker);
     pml_engine_disconnect(&worker->engine);
     for (weft_completion unwanted; take_completions(worker, &unwanted, 1) > 0;)
         ;
+    native_probes_destroy(worker);
+    native_regions_destroy(worker);
     pml_engine_destroy(&worker->engine);
     opal_pool_drain(&worker->operations);
+    opal_pool_drain(&worker->accesses);
     pml_ids_destroy(&worker->request_ids);
     free(worker);
 }
