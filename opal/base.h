@@ -48,19 +48,22 @@ static inline size_t opal_align_up(size_t size, size_t unit)
     return (size + unit - 1) & ~(unit - 1);
 }
 
-/* Set when libweft is loaded, and constant from then on. */
-OPAL_API extern bool opal_cpu_is_amd;
-
 /* Up to here, the C library copies with vectors rather than with the string instruction. */
 enum { OPAL_VECTOR_COPY_MAX = 2048 };
 
-/* On AMD's Zen 3 the string instruction, which the C library and the kernel use for long copies, is
- * 20 times slower if the target is 1 to 31 bytes further into its page than the source. That is
- * common: a large block from malloc starts 16 bytes into a page. */
+enum opal_crawling { OPAL_CRAWLING_UNKNOWN, OPAL_NEVER_CRAWLS, OPAL_CRAWLS };
+OPAL_API extern _Atomic enum opal_crawling opal_crawling;
+
+/* The first call times a few copies. */
+OPAL_API bool opal_copies_can_crawl(void);
+
+/* On some processors, such as Zen 3, the string instruction that the C library and the kernel use
+ * for long copies is 20 times slower if the target is 1 to 31 bytes further into its page than the
+ * source. That is common: a large block from malloc starts 16 bytes into a page. */
 OPAL_INLINE bool opal_copy_would_crawl(uintptr_t to, uintptr_t from, size_t length)
 {
     return opal_unlikely(length > OPAL_VECTOR_COPY_MAX && (to - from - 1) % 4096 < 31 &&
-                         opal_cpu_is_amd);
+                         opal_copies_can_crawl());
 }
 
 OPAL_API void opal_move_in_pieces(void *to, const void *from, size_t length);

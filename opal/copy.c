@@ -1,21 +1,39 @@
 /* The parts of base.h's copies that are not inline. */
+#include <pthread.h>
+
 #include "opal/base.h"
+#include "opal/clock.h"
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
+enum { PAGE = 4096, SAMPLE = 2 * PAGE, TIMINGS = 4, CRAWL_FACTOR = 4 };
 
-bool opal_cpu_is_amd;
+_Atomic enum opal_crawling opal_crawling;
 
-#ifdef __x86_64__
-/* Asked once, because the instruction is slow in a virtual machine. */
-__attribute__((constructor)) static void note_cpu_vendor(void)
+static uint64_t time_copy(size_t ahead)
 {
-    unsigned leaves, vendor, rest[2];
-    __cpuid(0, leaves, vendor, rest[0], rest[1]);
-    opal_cpu_is_amd = vendor == signature_AMD_ebx;
+    _Alignas(PAGE) static char to[SAMPLE + PAGE], from[SAMPLE];
+    void *(*const volatile copy)(void *, const void *, size_t) = memcpy;
+    uint64_t least = UINT64_MAX;
+    for (int i = 0; i < TIMINGS; i++) {
+        const uint64_t start = opal_now_ns();
+        copy(to + ahead, from, SAMPLE);
+        least = opal_min(least, opal_now_ns() - start);
+    }
+    return least;
 }
-#endif
+
+static void measure_crawling(void)
+{
+    opal_crawling =
+        time_copy(16) > CRAWL_FACTOR * time_copy(PAGE / 2) ? OPAL_CRAWLS : OPAL_NEVER_CRAWLS;
+}
+
+bool opal_copies_can_crawl(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (opal_crawling == OPAL_CRAWLING_UNKNOWN)
+        pthread_once(&once, measure_crawling);
+    return opal_crawling == OPAL_CRAWLS;
+}
 
 void opal_move_in_pieces(void *to, const void *from, size_t length)
 {

@@ -15,7 +15,7 @@ OPAL_API OPAL_PRINTF(3, 4) size_t
     opal_read_small_file(char *text, size_t size, const char *path_format, ...);
 
 /* 0 if /proc does not say, or the parent is outside our PID namespace. */
-pid_t opal_parent_of(pid_t process);
+OPAL_API pid_t opal_parent_of(pid_t process);
 
 /* Around the start of a thread, which inherits the mask and must not take the program's signals. */
 OPAL_API sigset_t opal_block_signals(void);

@@ -49,6 +49,9 @@ struct btl_key {
     uint8_t bytes[BTL_KEY_MAX];
 };
 
+/* How quickly a peer on this host can read or write a buffer. */
+enum btl_memory { BTL_MEMORY_PLAIN, BTL_MEMORY_HUGE, BTL_MEMORY_MAPPED };
+
 /* Atomics need the other two. */
 enum btl_access { BTL_ACCESS_READ = 1, BTL_ACCESS_WRITE = 2, BTL_ACCESS_ATOMIC = 4 };
 
@@ -108,8 +111,11 @@ enum btl_endpoint_flags {
 enum btl_capabilities {
     BTL_CAN_READ = 1,
     BTL_CAN_STREAM = 2,
-    BTL_ONE_SIDED = 4, /* reads and writes are an adapter's, and suit one-sided MPI */
-    BTL_CAN_ATOMIC = 8 /* on memory that the peer has exposed to atomics */
+    BTL_ONE_SIDED = 4,  /* reads and writes are an adapter's, and suit one-sided MPI */
+    BTL_CAN_ATOMIC = 8, /* on memory that the peer has exposed to atomics */
+    /* Frames may be quicker than a read, if the peer is there to send them. It needs `describe` and
+     * the peer's bell. */
+    BTL_FRAMES_RIVAL_READS = 1 << 8
 };
 
 struct btl_endpoint;
@@ -132,6 +138,7 @@ struct btl_endpoint {
 
     /* The BTL sets these before btl_announce_up. It may drop a capability later, on the engine. */
     btl_send_fn *send;
+    btl_send_fn *send_now; /* optional: may `deliver` at once; never called from inside a BTL */
     uint32_t capabilities;
     size_t frame_limit;           /* the longest body that the peer takes in one frame */
     size_t eager_limit;           /* longer messages wait for their receive; may span frames */
@@ -265,6 +272,9 @@ struct btl_ops {
     weft_status (*expose)(struct btl_module *module, void *base, size_t length, unsigned access,
                           struct btl_key *key, struct btl_region **region);
     void (*withdraw)(struct btl_module *module, struct btl_region *region);
+    /* Optional, where an address is enough. Either buffer of a long message is about to be used.
+     * The key starts out zeroed, and its first byte gets an enum btl_memory. */
+    void (*describe)(const void *base, size_t length, struct btl_key *key);
     /* Optional. WEFT_OK if every frame so far would still arrive were we to disconnect or exit;
      * otherwise WEFT_BUSY, and `writable` follows. */
     weft_status (*flush)(struct btl_endpoint *endpoint);

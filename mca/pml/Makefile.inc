@@ -8,6 +8,7 @@ libweft_core_la_SOURCES += \
     mca/pml/context.h \
     mca/pml/credit.c mca/pml/credit.h \
     mca/pml/engine.c mca/pml/engine.h \
+    mca/pml/fetch.c mca/pml/fetch.h \
     mca/pml/flush.c mca/pml/flush.h \
     mca/pml/frame.h \
     mca/pml/group.c \
@@ -53,6 +54,8 @@ check_PROGRAMS += test/unit/engine_states
 test_unit_engine_states_LDADD = libweft_core.la $(CMOCKA_LIBS)
 check_PROGRAMS += test/unit/credit
 test_unit_credit_LDADD = libweft_core.la $(CMOCKA_LIBS)
+check_PROGRAMS += test/unit/fetch
+test_unit_fetch_LDADD = libweft_core.la $(CMOCKA_LIBS)
 endif
 
 check_PROGRAMS += test/fuzz/worker_address test/fuzz/engine_frames test/fuzz/region_key

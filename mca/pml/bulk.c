@@ -6,6 +6,7 @@
 #include "mca/pml/connect.h"
 #include "mca/pml/flush.h"
 #include "mca/pml/send.h"
+#include "opal/clock.h"
 
 /* NULL if the transfer was the end of the request. */
 static struct pml_request *land(struct btl_transfer *transfer, weft_status status)
@@ -66,16 +67,38 @@ static void finish_read(struct btl_transfer *transfer, weft_status status)
         ask_for_bytes(receive);
 }
 
+static enum pml_way choose_way(struct pml_request *receive, const struct pml_offer *offer)
+{
+    struct pml_peer *peer = receive->peer;
+    const struct btl_endpoint *endpoint = peer->endpoint;
+    if (!offer->address || receive->buffer.type || !(endpoint->capabilities & BTL_CAN_READ))
+        return PML_BY_FRAMES;
+    if (!(endpoint->capabilities & BTL_FRAMES_RIVAL_READS))
+        return PML_BY_READ;
+    if (!peer->fetches)
+        peer->fetches = calloc(1, sizeof *peer->fetches);
+    if (!peer->fetches)
+        return PML_BY_READ;
+    struct btl_key own = {0};
+    endpoint->module->ops->describe(receive->buffer.base, receive->received, &own);
+    const struct pml_fetch_facts facts = {
+        .length = receive->received,
+        .source = opal_min(offer->key.bytes[0], BTL_MEMORY_MAPPED),
+        .target = own.bytes[0],
+        .is_sender_waiting = atomic_load_explicit(endpoint->bell->waiting, memory_order_relaxed)};
+    pml_fetch_begin(peer->fetches, &receive->bulk->fetch, &facts, opal_now_ns());
+    return receive->bulk->fetch.way;
+}
+
 void pml_fetch_offer(struct pml_request *receive, const struct pml_offer *offer)
 {
     receive->remote_id = offer->send_id;
     if (receive->received == 0) {
         pml_enqueue(receive, PML_FINISHED);
-    } else if (offer->address && !receive->buffer.type &&
-               (receive->peer->endpoint->capabilities & BTL_CAN_READ)) {
+    } else if (!pml_request_need_bulk(receive)) {
+        return;
+    } else if (choose_way(receive, offer) == PML_BY_READ) {
         struct btl_transfer *read = prepare(receive, BTL_READ, receive->received);
-        if (!read)
-            return;
         read->remote_address = offer->address;
         read->key = offer->key;
         read->done = finish_read;

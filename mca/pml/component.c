@@ -1,5 +1,6 @@
 /* The engine as the registry sees it: its parameters. It answers to the name ob1. */
 #include "mca/pml/component.h"
+#include "opal/shm/huge.h"
 
 #include <string.h>
 
@@ -49,6 +50,9 @@ static const struct mca_param params[] = {
     {"mpi_async_progress", MCA_BOOL, 3, &pml_settings.async_progress, "true",
      .help =
          "Move messages, collectives, files and one-sided calls on while the program computes."},
+    {"mpi_huge_pages", MCA_BOOL, 5, &opal_huge_is_wanted, "true",
+     .help = "Turn private memory that carries many long messages within a host into huge pages, "
+             "where all of its pages are in use already."},
     {"mpi_preconnect_all", MCA_BOOL, 4, &pml_settings.preconnect, "false",
      "Set up and connect every peer in MPI_Init instead of at first use.",
      .aliases = "mpi_preconnect_mpi"},

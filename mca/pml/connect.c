@@ -242,6 +242,7 @@ static void attach(struct pml_peer *peer, struct btl_endpoint *endpoint)
     pml_peer_stop_connecting(peer);
     peer->endpoint = endpoint;
     peer->send = endpoint->send;
+    peer->send_now = endpoint->send_now ? endpoint->send_now : endpoint->send;
     peer->flags = endpoint->flags;
     peer->transport = module->component->name;
     peer->totals = engine->is_mpi && module->ops->sent ? module->ops->sent : &engine->uncounted;

@@ -62,6 +62,13 @@ struct pml_transport {
     unsigned idle_passes;
 };
 
+/* What yielding has shown. */
+struct pml_cpu_use {
+    bool is_alone; /* nobody else has wanted this CPU lately */
+    unsigned yields, idle_polls;
+    long switches; /* the thread's, at the last look */
+};
+
 struct pml_engine {
     struct pml_worker worker;
     uint64_t sequence; /* stamps receives and flushes, and sends that take a request */
@@ -102,6 +109,7 @@ struct pml_engine {
 
     int epoll_fd; /* holds the bell and the BTLs' descriptors */
     double sleep_after;
+    struct pml_cpu_use cpu;
     bool yields, is_armed, has_sleeper;
     bool has_just_armed; /* so leaving must not wake the sleeper, who is the caller */
     unsigned waiters, followers;

@@ -6,9 +6,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "opal/clock.h"
 #include "opal/service.h"
 
-enum { LOCK_SPINS = 64 };
+enum {
+    LOCK_SPINS = 64,
+    FIRST_DEFERRAL_NS = 250,
+    DEFERRAL_STEP_NS = 4000,
+    LAST_DEFERRAL_NS = 32000
+};
 
 /* Without membarrier, the program takes the spin lock and makes its own barrier. */
 static bool lacks_membarrier;
@@ -32,10 +38,43 @@ static bool try_to_hold(struct pml_lock *lock)
     return !atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire);
 }
 
-static void hold(struct pml_lock *lock)
+/* Threads that take turns call by call spend their time passing the engine's cache lines to and
+ * fro. So one that meets the lock held again and again stands back ever longer, for as long as the
+ * holder gets calls done. */
+static _Thread_local struct {
+    uint64_t ns, ended;
+} deferral;
+
+static void defer_to_busy_holder(const struct pml_lock *lock)
 {
-    if (opal_likely(try_to_hold(lock)))
-        return;
+    uint64_t now = opal_now_ns();
+    if (now - deferral.ended > 2 * (uint64_t)LAST_DEFERRAL_NS)
+        deferral.ns = 0;
+    const uint64_t end = now + deferral.ns;
+    deferral.ns = opal_min(opal_max(2 * deferral.ns, FIRST_DEFERRAL_NS), LAST_DEFERRAL_NS);
+    for (unsigned seen = atomic_load_explicit(&lock->calls, memory_order_relaxed); now < end;) {
+        for (const uint64_t look = opal_min(end, now + DEFERRAL_STEP_NS); now < look;
+             now = opal_now_ns())
+            opal_cpu_relax();
+        const unsigned calls = atomic_load_explicit(&lock->calls, memory_order_relaxed);
+        if (now < end && (int)(calls - seen) < 2) {
+            deferral.ns = 0;
+            break;
+        }
+        seen = calls;
+    }
+    deferral.ended = now;
+}
+
+void pml_lock_note_idleness(void)
+{
+    deferral.ns = 0;
+}
+
+OPAL_NOINLINE static void contend(struct pml_lock *lock, bool is_new_call)
+{
+    if (is_new_call && lock->is_needed)
+        defer_to_busy_holder(lock);
     atomic_fetch_add_explicit(&lock->contenders, 1, memory_order_relaxed);
     for (unsigned spins = 0;
          atomic_load_explicit(&lock->is_held, memory_order_relaxed) || !try_to_hold(lock);
@@ -69,18 +108,30 @@ static bool is_stand_in(const struct pml_lock *lock)
     return opal_unlikely(is_called(lock)) && opal_is_service_thread();
 }
 
-void pml_lock_through_gate(struct pml_lock *lock)
+OPAL_INLINE void take(struct pml_lock *lock, bool is_new_call)
 {
     if (is_stand_in(lock))
         return;
     struct pml_engine *engine = engine_of(lock);
-    hold(lock);
+    if (opal_unlikely(!try_to_hold(lock)))
+        contend(lock, is_new_call);
+    pml_lock_count_calls(lock, is_new_call);
     /* The stand-in clears it after each turn. */
     atomic_store_explicit(&lock->is_inside, true, memory_order_relaxed);
     if (opal_unlikely(engine->owner.is_standing_in))
         pml_stand_in_relieve(engine);
     if (!lock->is_needed)
         let_go(lock);
+}
+
+void pml_lock_through_gate(struct pml_lock *lock)
+{
+    take(lock, true);
+}
+
+void pml_lock_retake(struct pml_lock *lock)
+{
+    take(lock, false);
 }
 
 /* False if the stand-in has called again meanwhile. */
@@ -107,9 +158,9 @@ void pml_unlock_through_gate(struct pml_lock *lock)
         return;
     /* Without threads, the caller gave the engine up before it saw the gate. */
     if (!lock->is_needed)
-        pml_lock_through_gate(lock);
+        pml_lock_retake(lock);
     while (!brief_and_let_go(engine_of(lock)))
-        pml_lock_through_gate(lock);
+        pml_lock_retake(lock);
 }
 
 bool pml_lock_claim(struct pml_engine *engine)

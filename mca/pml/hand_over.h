@@ -12,6 +12,18 @@ void pml_lock_init(struct pml_lock *lock, bool threads, bool has_stand_in);
 bool pml_lock_claim(struct pml_engine *engine);
 void pml_lock_return(struct pml_engine *engine);
 
+void pml_lock_retake(struct pml_lock *lock);
+
+/* A thread that waits for others is held up by latency, and so must not stand back. */
+void pml_lock_note_idleness(void);
+
+/* With the lock. */
+static inline void pml_lock_count_calls(struct pml_lock *lock, int count)
+{
+    const unsigned calls = atomic_load_explicit(&lock->calls, memory_order_relaxed);
+    atomic_store_explicit(&lock->calls, calls + (unsigned)count, memory_order_relaxed);
+}
+
 /* pml_leave and pml_enter, for a thread that rests within a call, and so has changed nothing that a
  * sleeper could be waiting for. A program without threads keeps the engine meanwhile. */
 static inline void pml_pause(struct pml_engine *engine)
@@ -23,7 +35,7 @@ static inline void pml_pause(struct pml_engine *engine)
 static inline void pml_resume(struct pml_engine *engine)
 {
     if (engine->worker.lock.is_needed)
-        pml_lock_through_gate(&engine->worker.lock);
+        pml_lock_retake(&engine->worker.lock);
 }
 
 #endif

@@ -22,7 +22,8 @@ struct pml_lock {
     bool is_needed; /* the program holds `is_held` all the while that it is inside */
     atomic_bool is_held;
     atomic_uint contenders;
-    const char *call; /* the MPI call that last took the lock, for the report of a stuck job */
+    atomic_uint calls; /* with `is_needed`, counts those that were no poll in vain */
+    const char *call;  /* the MPI call that last took the lock, for the report of a stuck job */
 };
 
 OPAL_API void pml_lock_through_gate(struct pml_lock *lock);

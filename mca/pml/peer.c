@@ -141,6 +141,8 @@ static void forget(struct pml_peer *peer)
     free(peer->failure_reason);
     free(peer->failed_attempts);
     free(peer->address);
+    free(peer->fetches);
+    peer->fetches = NULL;
     peer->failure_reason = peer->failed_attempts = peer->address = NULL;
 }
 

@@ -3,6 +3,7 @@
 #define MCA_PML_PEER_H
 
 #include "mca/pml/engine.h"
+#include "mca/pml/fetch.h"
 #include "mca/pml/lifecycle.h"
 
 struct pml_peer {
@@ -10,8 +11,8 @@ struct pml_peer {
 
     /* What a short send needs. */
     struct pml_index_entry in_index; /* on link 0 */
-    size_t direct_below; /* shorter messages may go straight to `send`; 0 shuts that way */
-    btl_send_fn *send;
+    size_t direct_below; /* shorter messages may go straight to `send_now`; 0 shuts that way */
+    btl_send_fn *send_now, *send;
     struct btl_endpoint *endpoint; /* while attached */
     struct btl_totals *totals;
     uint64_t bytes_sent;
@@ -21,8 +22,9 @@ struct pml_peer {
     uint64_t id;                 /* 0 until the engine has met this peer */
     struct pml_request *filling; /* at most one of these two takes PML_MORE frames */
     struct pml_message *filling_message;
-    struct opal_list offers; /* its unexpected offers, oldest first */
-    size_t offers_kept;      /* their number */
+    struct opal_list offers;           /* its unexpected offers, oldest first */
+    size_t offers_kept;                /* their number */
+    struct pml_fetch_history *fetches; /* NULL until there has been a choice */
 
     /* What is still to be sent, by falling priority. */
     struct opal_list replies; /* every frame that is no part of a message */

@@ -1,6 +1,7 @@
 /* What a request holds on its way, and how it ends. */
 #include "mca/pml/flush.h"
 #include "mca/pml/send.h"
+#include "opal/clock.h"
 
 void pml_request_bind(struct pml_request *request, struct pml_peer *peer)
 {
@@ -80,6 +81,9 @@ void pml_complete(struct pml_engine *engine, struct pml_request *request, weft_s
     pml_request_count_as_work(request, false);
     pml_request_drop_id(request);
     if (request->bulk) {
+        if (request->bulk->fetch.costs)
+            pml_fetch_end(request->peer->fetches, &request->bulk->fetch, request->received,
+                          opal_now_ns());
         pml_request_withdraw(request);
         opal_pool_put(&engine->bulks, request->bulk);
     }

@@ -21,6 +21,7 @@ struct pml_bulk {
     struct pml_request *request;
     struct btl_region *region; /* of an exposed send buffer */
     bool is_exposed;
+    struct pml_fetch fetch;
 };
 
 /* The one end of every request: success, error and cancel. Takes it off its list. */

@@ -82,6 +82,8 @@ static void offer_access(struct pml_request *send, struct pml_offer *offer)
         if (!bulk->is_exposed)
             return;
         offer->key = bulk->transfer.key;
+    } else if (ops->describe) {
+        ops->describe(send->buffer.base, send->length, &offer->key);
     }
     offer->address = (uintptr_t)send->buffer.base;
 }

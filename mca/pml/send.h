@@ -26,7 +26,7 @@ OPAL_INLINE weft_status pml_send_direct(struct pml_peer *peer, uint32_t context,
                       pml_credit_cost(bytes) > peer->credit.available))
         return WEFT_BUSY;
     const weft_status status =
-        peer->send(peer->endpoint, pml_envelope(PML_EAGER, bytes, context, word), buffer->base);
+        peer->send_now(peer->endpoint, pml_envelope(PML_EAGER, bytes, context, word), buffer->base);
     if (opal_likely(status == WEFT_OK || status == WEFT_IN_PROGRESS)) {
         peer->credit.available -= pml_credit_cost(bytes);
         pml_count_message(peer, bytes);

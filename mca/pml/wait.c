@@ -7,6 +7,7 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,6 +19,8 @@
 
 enum {
     PATIENT_PASSES = 256, /* a few microseconds: time for a peer to switch threads and answer */
+    YIELDS_TO_BE_ALONE = 64,
+    POLLS_PER_YIELD = 64, /* of a rank that has its CPU to itself */
     /* A rank that changes shared memory can ring only the peers that it is connected to. */
     SHARED_SLEEP_MS = 1
 };
@@ -90,6 +93,17 @@ static void sleep_until_work(struct pml_engine *engine, const struct pml_wait *w
     }
 }
 
+/* Ranks may outnumber CPUs while most of them sleep. Then a yield only costs a system call. */
+static void note_yield(struct pml_cpu_use *cpu)
+{
+    struct rusage usage;
+    if ((!cpu->is_alone && ++cpu->yields % YIELDS_TO_BE_ALONE != 0) ||
+        getrusage(RUSAGE_THREAD, &usage) != 0)
+        return;
+    cpu->is_alone = usage.ru_nivcsw == cpu->switches;
+    cpu->switches = usage.ru_nivcsw;
+}
+
 static void rest(struct pml_engine *engine, bool yields)
 {
     pml_pause(engine);
@@ -98,13 +112,16 @@ static void rest(struct pml_engine *engine, bool yields)
     else
         opal_cpu_relax();
     pml_resume(engine);
+    if (yields && engine->yields)
+        note_yield(&engine->cpu);
 }
 
 /* Others need this CPU: further ranks, further threads, or the service thread for a connection.
  * Threads that only wait do not need it until something arrives, so a wait starts out patient. */
 static bool must_yield(const struct pml_engine *engine, bool is_patient)
 {
-    return engine->yields || (engine->waiters > 1 && !is_patient) || engine->connecting > 0 ||
+    return (engine->yields && !(is_patient && engine->cpu.is_alone)) ||
+           (engine->waiters > 1 && !is_patient) || engine->connecting > 0 ||
            atomic_load_explicit(&engine->worker.lock.contenders, memory_order_relaxed) > 0;
 }
 
@@ -112,9 +129,12 @@ unsigned pml_progress_or_yield(struct pml_worker *worker)
 {
     struct pml_engine *engine = pml_engine_of(worker);
     const unsigned work = pml_progress(worker);
-    if (work == 0 && must_yield(engine, false))
+    if (work > 0)
+        return work;
+    pml_lock_count_calls(&worker->lock, -1);
+    if (must_yield(engine, engine->waiters <= 1 && ++engine->cpu.idle_polls % POLLS_PER_YIELD != 0))
         rest(engine, true);
-    return work;
+    return 0;
 }
 
 void pml_look_for(const struct pml_route *awaited)
@@ -136,8 +156,11 @@ struct idleness {
 /* False once the deadline has passed. */
 static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct idleness *idleness)
 {
-    const bool is_patient = !idleness->follows_work && idleness->passes < PATIENT_PASSES;
+    const bool is_patient =
+        !(idleness->follows_work && engine->waiters > 1) && idleness->passes < PATIENT_PASSES;
     const bool yields = idleness->yields || must_yield(engine, is_patient);
+    if (idleness->passes == 0 && engine->worker.lock.is_needed)
+        pml_lock_note_idleness();
     if (++idleness->passes % (yields ? 4 : PML_PASSES_PER_CLOCK) != 0) {
         rest(engine, yields);
         return true;

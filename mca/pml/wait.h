@@ -31,7 +31,8 @@ enum { PML_PASSES_PER_CLOCK = 32 };
 /* The usual receive waits briefly, for one transport, with no other thread or work to think of. */
 OPAL_INLINE void pml_spin_on_transport(struct pml_engine *engine, const struct pml_request *request)
 {
-    if (opal_unlikely(!engine->only_source || engine->worker.lock.is_needed || engine->yields))
+    if (opal_unlikely(!engine->only_source || engine->worker.lock.is_needed ||
+                      (engine->yields && !engine->cpu.is_alone)))
         return;
     const struct pml_transport *transport = engine->only_source;
     for (unsigned pass = 0; pass < PML_PASSES_PER_CLOCK && !pml_has_other_work(engine); pass++) {

@@ -298,25 +298,42 @@ static bool is_any_done(void *argument)
     return !is_any_active;
 }
 
-/* Checks the handles, and then is as progress_towards. Programs poll arrays between short steps of
- * work, so a test that finds nothing reads its array once. */
-OPAL_INLINE int progress_towards_any(struct batch *batch, bool *is_met, enum manner manner)
+/* Checks the handles, and finds the first request that is done; MPI_UNDEFINED if none is active,
+ * and `count` if none is done yet. */
+OPAL_INLINE int find_done(struct batch batch, int *first)
 {
-    bool is_any_active = false, has_done = false;
-    for (int i = 0; i < batch->count; i++) {
-        MPI_Request handle = handle_at(batch, i);
+    *first = MPI_UNDEFINED;
+    for (int i = batch.count; i-- > 0;) {
+        MPI_Request handle = handle_at(&batch, i);
+        if (handle == MPI_REQUEST_NULL)
+            continue;
         const struct ompi_request *request = find_active(handle);
-        if (!request)
+        if (opal_unlikely(!request))
             OMPI_TRY(check_handle(handle));
-        is_any_active |= request != NULL;
-        has_done |= request && request->engine.is_done;
+        else if (request->engine.is_done)
+            *first = i;
+        else if (*first == MPI_UNDEFINED)
+            *first = batch.count;
     }
-    *is_met = has_done || !is_any_active;
-    if (!*is_met && manner == WAIT)
-        pml_wait_until(ompi_engine.worker, is_any_done, batch);
-    *is_met = *is_met || manner == WAIT ||
-              (pml_progress_or_yield(ompi_engine.worker) > 0 && is_any_done(batch));
     return MPI_SUCCESS;
+}
+
+/* As find_done, after what progress_towards does. Programs poll arrays between short steps of work,
+ * so a test reads its array only once unless something has happened. */
+OPAL_INLINE int progress_towards_any(struct batch *batch, int *first, enum manner manner)
+{
+    for (bool has_progressed = false;; has_progressed = true) {
+        /* Apart, so that the standard ABI's loop tests no format. */
+        OMPI_TRY(batch->format
+                     ? find_done(*batch, first)
+                     : find_done((struct batch){batch->count, batch->handles, NULL}, first));
+        if (*first != batch->count || has_progressed)
+            return MPI_SUCCESS;
+        if (manner == WAIT)
+            pml_wait_until(ompi_engine.worker, is_any_done, batch);
+        else if (pml_progress_or_yield(ompi_engine.worker) == 0)
+            return MPI_SUCCESS;
+    }
 }
 
 static int complete_any(struct batch batch, int *index, int *flag, MPI_Status *status,
@@ -326,17 +343,14 @@ static int complete_any(struct batch batch, int *index, int *flag, MPI_Status *s
     OMPI_REQUIRE_POINTER(index);
     OMPI_REQUIRE_POINTER(flag);
     *index = MPI_UNDEFINED;
-    bool is_met;
-    OMPI_TRY(progress_towards_any(&batch, &is_met, manner));
-    *flag = is_met;
+    int first;
+    OMPI_TRY(progress_towards_any(&batch, &first, manner));
+    *flag = first != batch.count;
     if (!*flag)
         return MPI_SUCCESS;
-    for (int i = 0; i < batch.count; i++) {
-        const struct ompi_request *request = find_active(handle_at(&batch, i));
-        if (request && request->engine.is_done) {
-            *index = i;
-            return complete_at(batch, i, status, manner);
-        }
+    if (first != MPI_UNDEFINED) {
+        *index = first;
+        return complete_at(batch, first, status, manner);
     }
     report_nothing(status);
     return MPI_SUCCESS;
@@ -366,9 +380,9 @@ static int complete_some(struct batch batch, int *outcount, int indices[], MPI_S
     OMPI_REQUIRE_POINTER(outcount);
     OMPI_REQUIRE_ARRAY(indices, batch.count);
     *outcount = 0;
-    bool is_met;
-    OMPI_TRY(progress_towards_any(&batch, &is_met, manner));
-    if (!is_met)
+    int first;
+    OMPI_TRY(progress_towards_any(&batch, &first, manner));
+    if (first == batch.count)
         return MPI_SUCCESS;
     int done = 0, first_error = MPI_SUCCESS;
     for (int i = 0; i < batch.count; i++) {

@@ -15,6 +15,7 @@ struct shared {
     uint32_t sender_fences;
     _Alignas(OPAL_FALSE_SHARING) _Atomic uint32_t waiting;
     _Atomic uint64_t polled_at;
+    _Alignas(OPAL_FALSE_SHARING) _Atomic uint64_t knocks;
 };
 
 static bool is_registered;
@@ -37,6 +38,7 @@ static void adopt(struct opal_bell *bell, int fd)
     bell->state = &shared->state;
     bell->waiting = &shared->waiting;
     bell->polled_at = &shared->polled_at;
+    bell->knocks = &shared->knocks;
     bell->sender_fences = shared->sender_fences || !is_registered;
 }
 

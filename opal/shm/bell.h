@@ -18,6 +18,8 @@ struct opal_bell {
     _Atomic uint32_t *state; /* enum opal_bell_state */
     _Atomic uint32_t *waiting;   /* a hint: the owner is in a wait, and so will answer at once */
     _Atomic uint64_t *polled_at; /* another: when that wait was last seen to run, by opal_now_ns */
+    _Atomic uint64_t
+        *knocks; /* set by senders whom the owner has stopped polling; a bit for each */
     struct opal_segment segment;
 };
 

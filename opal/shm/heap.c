@@ -325,17 +325,29 @@ weft_status opal_heap_free(void *base)
 
 /* Sharing */
 
-bool opal_heap_locate(const void *base, size_t length, struct opal_heap_place *place)
+bool opal_heap_describe(const void *base, size_t length, struct opal_heap_extent *extent)
 {
     enter();
     const struct buffer *buffer = find(base);
     const size_t into = buffer ? (size_t)((const char *)base - buffer->base) : 0;
     const bool is_held = buffer && buffer->state == LIVE && length <= buffer->length - into;
     if (is_held)
-        *place = (struct opal_heap_place){file.st_dev, file.st_ino, (uint64_t)buffer->offset + into,
-                                          getpid(), fd};
+        *extent = (struct opal_heap_extent){(uint32_t)file.st_dev, (uint32_t)fd,
+                                            file.st_ino,           (uint64_t)buffer->offset,
+                                            buffer->length,        (uintptr_t)buffer->base};
     opal_unlock(&lock);
     return is_held;
+}
+
+bool opal_heap_locate(const void *base, size_t length, struct opal_heap_place *place)
+{
+    struct opal_heap_extent extent;
+    if (!opal_heap_describe(base, length, &extent))
+        return false;
+    *place = (struct opal_heap_place){extent.device, extent.inode,
+                                      extent.offset + ((uintptr_t)base - extent.base), getpid(),
+                                      (int32_t)extent.fd};
+    return true;
 }
 
 static bool holds(const struct stat *found, const struct opal_heap_place *place, size_t length)

@@ -28,6 +28,16 @@ struct opal_heap_place {
 /* False unless all the bytes lie in one live buffer. */
 OPAL_API bool opal_heap_locate(const void *base, size_t length, struct opal_heap_place *place);
 
+/* A whole buffer, so that one mapping serves any part of it. Plain data, without padding. */
+struct opal_heap_extent {
+    uint32_t device, fd;
+    uint64_t inode, offset, length;
+    uint64_t base; /* in its owner */
+};
+
+/* As opal_heap_locate. */
+OPAL_API bool opal_heap_describe(const void *base, size_t length, struct opal_heap_extent *extent);
+
 struct opal_heap_view {
     char *base; /* NULL if nothing is mapped */
     size_t length;

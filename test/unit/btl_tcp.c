@@ -510,7 +510,7 @@ static void a_silent_host_is_dead_but_a_stopped_process_is_not(void **unused)
 
 int main(void)
 {
-    opal_cpu_is_amd = true; /* so that frames are padded on any machine */
+    opal_crawling = OPAL_CRAWLS; /* so that frames are padded on any machine */
     const struct CMUnitTest tests[] = {
         TEST(frames_and_streams_keep_their_order),
         TEST(also_among_many_peers),

@@ -15,7 +15,7 @@
 
 #include <cmocka.h>
 
-#include "opal/shm/heap.h"
+#include "opal/shm/views.h"
 
 enum { SHORT = 1 << 16, LONG = 64 << 20 /* too long to be kept for reuse */ };
 
@@ -172,6 +172,32 @@ static void a_limit_on_files_is_a_refusal_and_no_signal(void **state)
     assert_null(buffer);
 }
 
+static void views_are_kept_for_whole_buffers_and_the_oldest_goes(void **state)
+{
+    (void)state;
+    struct opal_views views = {0};
+    struct opal_heap_extent extents[OPAL_VIEWS + 1];
+    char *buffers[OPAL_VIEWS + 1], *seen[OPAL_VIEWS + 1];
+    for (int i = 0; i <= OPAL_VIEWS; i++) {
+        buffers[i] = allocate(SHORT);
+        buffers[i][9] = (char)i;
+        assert_true(opal_heap_describe(buffers[i] + 9, 1, &extents[i]));
+        seen[i] = opal_views_find(&views, getpid(), &extents[i], (uintptr_t)buffers[i] + 9, 1);
+        assert_int_equal(*seen[i], i);
+        assert_ptr_equal(opal_views_find(&views, getpid(), extents, extents->base, SHORT),
+                         *seen - 9);
+    }
+    assert_int_equal(*opal_views_find(&views, getpid(), &extents[1], extents[1].base + 9, 1), 1);
+    assert_null(opal_views_find(&views, getpid(), extents, extents->base + 1, SHORT));
+    assert_null(opal_views_find(&views, getpid(), extents, extents->base - 1, 1));
+    extents->inode++;
+    assert_null(opal_views_find(&views, getpid(), extents, extents->base, 1));
+    opal_views_clear(&views);
+    assert_int_not_equal(msync(*seen - 9, 1, MS_ASYNC), 0);
+    for (int i = 0; i <= OPAL_VIEWS; i++)
+        opal_heap_free(buffers[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,6 +207,7 @@ int main(void)
         cmocka_unit_test(a_child_has_a_copy_that_it_can_free),
         cmocka_unit_test(a_child_without_room_for_a_copy_still_writes_only_its_own),
         cmocka_unit_test(a_child_that_ran_no_handlers_has_no_buffer),
+        cmocka_unit_test(views_are_kept_for_whole_buffers_and_the_oldest_goes),
         cmocka_unit_test(a_limit_on_files_is_a_refusal_and_no_signal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

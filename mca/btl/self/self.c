@@ -1,4 +1,4 @@
-/* btl/self: a worker's messages to itself. Frames are queued, since `send` may not call up. */
+/* btl/self: a worker's messages to itself. Frames are queued where it may not call up. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,6 +80,15 @@ static weft_status self_send(struct btl_endpoint *endpoint, struct btl_envelope 
     return self_commit(endpoint, envelope);
 }
 
+static weft_status self_send_now(struct btl_endpoint *endpoint, struct btl_envelope envelope,
+                                 const void *body)
+{
+    if (!opal_list_is_empty(&module_of(endpoint)->frames))
+        return self_send(endpoint, envelope, body);
+    endpoint->module->owner->up.deliver(endpoint, envelope, body);
+    return WEFT_OK;
+}
+
 static weft_status self_create(struct btl_module *module, struct btl_endpoint **endpoint)
 {
     (void)module;
@@ -87,6 +96,7 @@ static weft_status self_create(struct btl_module *module, struct btl_endpoint **
     if (!*endpoint)
         return WEFT_ERR_NO_MEMORY;
     **endpoint = (struct btl_endpoint){.send = self_send,
+                                       .send_now = self_send_now,
                                        .capabilities = BTL_CAN_READ,
                                        .frame_limit = FRAME_LIMIT,
                                        .eager_limit = FRAME_LIMIT};

@@ -8,7 +8,6 @@
 #include "mca/btl/sm/sm.h"
 #include "opal/job/job.h"
 #include "opal/net/connector.h"
-#include "opal/shm/single_copy.h"
 #include "opal/system.h"
 
 enum { RING_SIZE_MIN = 4 * BTL_FRAME_MIN, CROWD_RING_SIZE = 16 * 1024, PEERS_OUTSIDE_JOB = 4 };
@@ -16,6 +15,8 @@ enum { RING_SIZE_MIN = 4 * BTL_FRAME_MIN, CROWD_RING_SIZE = 16 * 1024, PEERS_OUT
 struct sm_settings sm_settings;
 
 static const char *const single_copy_choices[] = {"cma", "none", "emulated", NULL};
+
+static const char *const store_choices[] = {"auto", "cached", "streaming", NULL};
 
 static const struct mca_param params[] = {
     {"btl_sm_eager_limit", MCA_SIZE, 4, &sm_settings.eager_limit, "64k",
@@ -29,10 +30,14 @@ static const struct mca_param params[] = {
      .choices = single_copy_choices},
     {"btl_sm_single_copy_threshold", MCA_SIZE, 4, &sm_settings.single_copy_threshold, "64k",
      .help = "Messages above the eager limit use single copy from this size on."},
-    {"btl_sm_double_copy_limit", MCA_SIZE, 4, &sm_settings.double_copy_limit, "4m",
-     .help = "Up to this size a message still goes through shared memory if its sender is waiting "
-             "in the library and has a CPU to itself. The default holds on AMD processors, and is "
-             "0 on others."},
+    {"btl_sm_double_copy_limit", MCA_SIZE, 4, &sm_settings.double_copy_limit, "0",
+     .help = "If set, up to this size a message still goes through shared memory if its sender is "
+             "waiting in the library and has a CPU to itself. Otherwise such messages go the way "
+             "that is found to be quicker."},
+    {"btl_sm_stores", MCA_ENUM, 5, &sm_settings.stores, "auto",
+     "How bodies of 1k or more are written to a ring. With auto they bypass the caches while the "
+     "reader is found to be as far away as memory.",
+     .choices = store_choices},
     {"btl_sm_ring_size", MCA_SIZE, 5, &sm_settings.ring_size, "1m",
      "Bytes for message bodies in each ring, rounded down to a power of two.", .min = RING_SIZE_MIN,
      .max = 1 << 28},
@@ -92,12 +97,12 @@ static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
     struct sm_module *module = calloc(1, sizeof *module);
     if (!module)
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "out of memory");
-    opal_list_init(&module->attached);
+    opal_list_init(&module->watched);
+    for (size_t door = 0; door < SM_DOORS; door++)
+        opal_list_init(&module->doors[door]);
     opal_list_init(&module->busy);
     module->base.owner = owner;
     module->geometry = choose_geometry(owner);
-    if (mca_param_is_set("btl_sm_double_copy_limit") || opal_single_copy_is_slow())
-        module->double_copy_limit = sm_settings.double_copy_limit;
     module->address.owner = owner->self;
     module->address.host = host_id();
     opal_random(module->address.socket_name, sizeof module->address.socket_name);
@@ -118,6 +123,7 @@ static weft_status sm_open(struct btl_owner *owner, struct btl_module **opened,
 static void sm_close(struct btl_module *module)
 {
     opal_connector_destroy(sm_module_of(module)->connector);
+    free(sm_module_of(module)->staging);
     free(sm_module_of(module));
 }
 
@@ -140,7 +146,7 @@ static weft_status sm_create(struct btl_module *module, struct btl_endpoint **cr
     struct sm_endpoint *endpoint = calloc(1, sizeof *endpoint);
     if (!endpoint)
         return WEFT_ERR_NO_MEMORY;
-    opal_list_init(&endpoint->in_attached);
+    opal_list_init(&endpoint->in_polled);
     opal_list_init(&endpoint->in_busy);
     opal_list_init(&endpoint->reads);
     endpoint->socket = -1;
@@ -191,8 +197,10 @@ static const struct btl_ops ops = {
     .reserve = sm_reserve,
     .commit = sm_commit,
     .transfer = sm_transfer,
+    .describe = sm_describe,
     .nudge = sm_nudge,
     .progress = sm_progress,
+    .arm = sm_arm,
     .disconnect = sm_disconnect,
     .destroy = sm_destroy,
 };

@@ -22,7 +22,7 @@ static const double first_pause = 0.002, longest_pause = 0.25;
 
 struct hello {
     struct sm_geometry geometry;
-    uint32_t unused;
+    uint32_t cache_domain;
     uint64_t probe_address; /* 0 if the sender wants no single copy */
     uint64_t probe_value;
 };
@@ -58,15 +58,24 @@ static bool wants_single_copy(const struct sm_endpoint *endpoint)
     return sm_settings.single_copy == SM_SINGLE_COPY_CMA && !(endpoint->base.flags & BTL_PEER_MODE);
 }
 
+static uint32_t cache_domain(struct sm_module *module)
+{
+    if (!module->knows_cache_domain)
+        module->cache_domain = opal_cache_domain();
+    module->knows_cache_domain = true;
+    return module->cache_domain;
+}
+
 /* Returns 0 or an errno. */
 static int send_hello(struct sm_endpoint *endpoint)
 {
-    const struct sm_module *module = sm_module_of(endpoint->base.module);
+    struct sm_module *module = sm_module_of(endpoint->base.module);
     const struct opal_bell *bell = &module->base.owner->bell;
     struct opal_segment ring;
     if (opal_segment_create(&ring, sm_ring_bytes(module->geometry)) != WEFT_OK)
         return errno;
     struct hello hello = {.geometry = module->geometry,
+                          .cache_domain = cache_domain(module),
                           .probe_value = module->address.socket_name[0]};
     if (wants_single_copy(endpoint))
         hello.probe_address = (uintptr_t)module->address.socket_name;
@@ -131,6 +140,13 @@ static int adopt(struct sm_endpoint *endpoint, const struct hello *hello, const 
     const bool can_read = hello->probe_address &&
                           sm_cma_probe(endpoint->pid, hello->probe_address, hello->probe_value);
     endpoint->base.capabilities = can_read ? BTL_CAN_READ : 0;
+    if (can_read && sm_ring_can_rival(endpoint) && !mca_param_is_set("btl_sm_double_copy_limit"))
+        endpoint->base.capabilities |= BTL_FRAMES_RIVAL_READS;
+    if (sm_settings.stores == SM_STORES_AUTO)
+        endpoint->writer.streams = hello->cache_domain != cache_domain(module);
+    else
+        endpoint->writer = (struct opal_writer){
+            .until_look = SIZE_MAX, .streams = sm_settings.stores == SM_STORES_STREAMING};
     opal_trace(mca_verbosity("btl"), 10, "long messages from rank %u are copied %s",
                (unsigned)endpoint->base.proc->name.rank, can_read ? "once" : "twice");
     return 0;
@@ -320,6 +336,9 @@ void sm_destroy(struct btl_endpoint *base)
     if (endpoint->bell.segment.base && !endpoint->bell.is_relayed)
         sm_module_of(base->module)->direct_bells--;
     opal_bell_destroy(&endpoint->bell);
+    if (endpoint->views)
+        opal_views_clear(endpoint->views);
+    free(endpoint->views);
     opal_segment_destroy(&endpoint->in_segment);
     opal_segment_destroy(&endpoint->out_segment);
     free(endpoint);

@@ -1,4 +1,5 @@
 /* btl/sm on the engine: sending, polling and disconnecting. */
+#include <stdlib.h>
 #include <sys/socket.h>
 
 #include "mca/btl/sm/sm.h"
@@ -33,6 +34,9 @@ OPAL_INLINE void *place_body(struct sm_endpoint *endpoint, size_t length)
 OPAL_INLINE weft_status publish(struct sm_endpoint *endpoint, struct btl_envelope envelope)
 {
     sm_publish(&endpoint->out, envelope);
+    const uint64_t knock = atomic_load_explicit(&endpoint->out.ring->knock, memory_order_relaxed);
+    if (opal_unlikely(knock))
+        atomic_fetch_or(endpoint->bell.knocks, knock);
     opal_bell_notify(&endpoint->bell);
     return WEFT_OK;
 }
@@ -60,14 +64,25 @@ OPAL_INLINE bool make_room(struct sm_endpoint *endpoint, size_t length)
     return sm_has_room(&endpoint->out, length);
 }
 
+OPAL_INLINE bool should_stream(struct sm_endpoint *endpoint, size_t length)
+{
+    return opal_should_stream(&endpoint->writer, &endpoint->out.ring->stamp, length);
+}
+
 OPAL_NOINLINE static weft_status send_any(struct sm_endpoint *endpoint,
                                           struct btl_envelope envelope, const void *body)
 {
     const size_t length = btl_length(envelope);
     if (opal_unlikely(!make_room(endpoint, length)))
         return note_blocked(endpoint, length);
+    if (should_stream(endpoint, length)) {
+        opal_stream(place_body(endpoint, length), body, length);
+        return publish(endpoint, envelope);
+    }
     opal_copy(place_body(endpoint, length), body, length);
-    return publish(endpoint, envelope);
+    publish(endpoint, envelope);
+    sm_write_ahead(&endpoint->out, length);
+    return WEFT_OK;
 }
 
 weft_status sm_send(struct btl_endpoint *base, struct btl_envelope envelope, const void *body)
@@ -80,18 +95,34 @@ weft_status sm_send(struct btl_endpoint *base, struct btl_envelope envelope, con
     return publish(endpoint, envelope);
 }
 
+static char *staging_for(struct sm_endpoint *endpoint, size_t length)
+{
+    struct sm_module *module = sm_module_of(endpoint->base.module);
+    if (!should_stream(endpoint, length))
+        return NULL;
+    if (!module->staging)
+        module->staging = malloc(sm_settings.frame_limit);
+    return module->staging;
+}
+
 weft_status sm_reserve(struct btl_endpoint *base, size_t length, void **body)
 {
     struct sm_endpoint *endpoint = sm_endpoint_of(base);
     if (!make_room(endpoint, length))
         return note_blocked(endpoint, length);
-    *body = place_body(endpoint, length);
+    char *staging = staging_for(endpoint, length);
+    endpoint->is_staged = staging != NULL;
+    *body = staging ? staging : place_body(endpoint, length);
     return WEFT_OK;
 }
 
 weft_status sm_commit(struct btl_endpoint *base, struct btl_envelope envelope)
 {
-    return publish(sm_endpoint_of(base), envelope);
+    struct sm_endpoint *endpoint = sm_endpoint_of(base);
+    const size_t length = btl_length(envelope);
+    if (endpoint->is_staged)
+        opal_stream(place_body(endpoint, length), sm_module_of(base->module)->staging, length);
+    return publish(endpoint, envelope);
 }
 
 void sm_transfer(struct btl_endpoint *base, struct btl_transfer *transfer)
@@ -110,7 +141,7 @@ void sm_attach(struct btl_endpoint *base)
 {
     struct sm_module *module = sm_module_of(base->module);
     struct sm_endpoint *endpoint = sm_endpoint_of(base);
-    opal_list_append(&module->attached, &endpoint->in_attached);
+    sm_watch_start(endpoint);
     if (atomic_load(&endpoint->has_hung_up))
         atomic_store(&module->has_hang_ups, true);
 }
@@ -147,6 +178,8 @@ static unsigned receive(struct sm_endpoint *endpoint, struct btl_envelope envelo
             handle_private_frame(endpoint, envelope);
         else
             go_on = up->deliver(&endpoint->base, envelope, sm_body(in, length));
+        if (length >= OPAL_STREAM_MIN)
+            opal_stamp_read(&in->ring->stamp, in->slots + 1);
         if (sm_consume(in, length))
             opal_bell_notify(&endpoint->bell);
     } while (++frames < FRAMES_PER_PASS && go_on && sm_peek(in, &envelope));
@@ -182,29 +215,40 @@ OPAL_NOINLINE static unsigned progress_busy(struct sm_endpoint *endpoint)
 }
 
 /* A peer counts as failed only once the frames that it left behind have been delivered. */
-OPAL_COLD static void report_hang_ups(struct sm_module *module)
+static void report_hang_ups_among(struct sm_module *module, struct opal_list *endpoints)
 {
-    atomic_store(&module->has_hang_ups, false);
-    opal_list_for_each (link, &module->attached) {
-        struct sm_endpoint *endpoint = opal_container_of(link, struct sm_endpoint, in_attached);
+    opal_list_for_each (link, endpoints) {
+        struct sm_endpoint *endpoint = opal_container_of(link, struct sm_endpoint, in_polled);
         struct btl_envelope envelope;
         if (!atomic_load(&endpoint->has_hung_up))
             continue;
-        if (sm_peek(&endpoint->in, &envelope))
+        if (sm_peek(&endpoint->in, &envelope)) {
+            sm_watch(endpoint);
             atomic_store(&module->has_hang_ups, true);
-        else
+        } else {
             btl_announce_failure(&endpoint->base, WEFT_ERR_PEER_FAILED,
                                  "its process has ended, or has dropped the connection over sm");
+        }
     }
+}
+
+OPAL_COLD static void report_hang_ups(struct sm_module *module)
+{
+    atomic_store(&module->has_hang_ups, false);
+    report_hang_ups_among(module, &module->watched);
+    for (size_t door = 0; door < SM_DOORS; door++)
+        report_hang_ups_among(module, &module->doors[door]);
 }
 
 unsigned sm_progress(struct btl_module *base)
 {
     struct sm_module *module = sm_module_of(base);
     unsigned work = 0;
-    for (struct opal_list *link = module->attached.next; link != &module->attached;
+    if (module->is_choosy)
+        sm_choose_rings(module);
+    for (struct opal_list *link = module->watched.next; link != &module->watched;
          link = link->next) {
-        struct sm_endpoint *endpoint = opal_container_of(link, struct sm_endpoint, in_attached);
+        struct sm_endpoint *endpoint = opal_container_of(link, struct sm_endpoint, in_polled);
         struct btl_envelope envelope;
         if (sm_peek(&endpoint->in, &envelope))
             work += receive(endpoint, envelope);
@@ -219,7 +263,7 @@ unsigned sm_progress(struct btl_module *base)
 void sm_disconnect(struct btl_endpoint *base)
 {
     struct sm_endpoint *endpoint = sm_endpoint_of(base);
-    opal_list_remove(&endpoint->in_attached);
+    opal_list_remove(&endpoint->in_polled);
     atomic_store(&endpoint->out.ring->is_abandoned, 1);
     endpoint->is_disconnecting = true;
     mark_busy(endpoint);

@@ -7,8 +7,16 @@
 #define MCA_BTL_SM_RING_H
 
 #include "mca/btl/btl.h"
+#include "opal/shm/heap.h"
+#include "opal/shm/writer.h"
 
-enum { SM_INLINE_MAX = 48, SM_LAP = 1 << 23, SM_READ_AHEAD = 4, SM_WRITE_AHEAD = 8 };
+enum {
+    SM_INLINE_MAX = 48,
+    SM_LAP = 1 << 23,
+    SM_READ_AHEAD = 4,
+    SM_WRITE_AHEAD = 8,
+    SM_WRITE_AHEAD_MAX = 4096
+};
 
 struct sm_slot {
     _Atomic uint64_t tag; /* context << 32 | head, with SM_LAP on even laps */
@@ -18,18 +26,22 @@ struct sm_slot {
 _Static_assert(sizeof(struct sm_slot) == OPAL_CACHE_LINE, "one line");
 
 /* A single copy into the process that writes the ring. The other process, whose message it is, may
- * copy some of the chunks; see cma.c. */
+ * copy some of the chunks; see single_copy.c. */
 struct sm_shared_read {
     _Atomic uint64_t unclaimed; /* first chunk << 32 | end */
     _Atomic uint32_t helped;    /* chunks that the sender has finished */
     _Atomic uint32_t has_failed;
     uint64_t from, to, length, chunk;
+    struct opal_heap_extent target; /* of length 0 unless `to` lies in the shared heap */
 };
 
 struct sm_ring {
     _Alignas(OPAL_FALSE_SHARING) _Atomic uint64_t consumed; /* bytes << 32 | slots */
     _Alignas(OPAL_FALSE_SHARING) struct sm_shared_read read;
     _Atomic uint32_t is_abandoned; /* the writer has taken back the buffers that it offered */
+    struct opal_read_stamp stamp;
+    /* While the reader does not poll this ring, the bit to knock with; see watch.c. */
+    _Alignas(OPAL_FALSE_SHARING) _Atomic uint64_t knock;
     _Alignas(OPAL_FALSE_SHARING) struct sm_slot slots[];
 };
 
@@ -49,9 +61,12 @@ struct sm_cursor {
     uint32_t slot_mark, byte_mark;
 };
 
+/* At the start of a page, like most long buffers: a copy is slower if its target lies a little
+ * further into its page than its source, since loads are then mistaken for those of recent stores.
+ */
 static inline size_t sm_data_offset(struct sm_geometry size)
 {
-    return sizeof(struct sm_ring) + size.slot_count * sizeof(struct sm_slot);
+    return opal_align_up(sizeof(struct sm_ring) + size.slot_count * sizeof(struct sm_slot), 4096);
 }
 
 static inline size_t sm_ring_bytes(struct sm_geometry size)
@@ -142,6 +157,16 @@ OPAL_INLINE void sm_publish(struct sm_cursor *out, struct btl_envelope envelope)
     out->slots++;
     /* Stores retire in order, so without this each frame of a burst would wait for its own miss. */
     opal_prefetch_to_write(sm_slot_at(out, out->slots + SM_WRITE_AHEAD));
+}
+
+/* The next body is probably like the last, and its lines are still in the reader's cache. */
+OPAL_INLINE void sm_write_ahead(const struct sm_cursor *out, size_t length)
+{
+    if (length <= SM_INLINE_MAX || length > SM_WRITE_AHEAD_MAX)
+        return;
+    const char *body = sm_body(out, length);
+    for (size_t at = 0; at < length; at += OPAL_CACHE_LINE)
+        opal_prefetch_to_write(body + at);
 }
 
 /* The reader's side. */

@@ -7,14 +7,18 @@
 
 #include "mca/btl/sm/ring.h"
 #include "opal/service.h"
+#include "opal/shm/views.h"
 
 enum sm_single_copy { SM_SINGLE_COPY_CMA, SM_SINGLE_COPY_NONE, SM_SINGLE_COPY_EMULATED };
+
+enum sm_stores { SM_STORES_AUTO, SM_STORES_CACHED, SM_STORES_STREAMING };
 
 struct sm_settings {
     size_t eager_limit, frame_limit, single_copy_threshold, double_copy_limit;
     size_t ring_size, memory_budget, wide_ring_size;
     int ring_slots, wide_rings;
     int single_copy; /* enum sm_single_copy */
+    int stores;      /* enum sm_stores */
 };
 
 extern struct sm_settings sm_settings;
@@ -32,13 +36,19 @@ struct sm_address {
     uint64_t socket_name[2];
 };
 
+enum { SM_DOORS = 64 }; /* the bits of a bell's `knocks` */
+
 struct sm_module {
     struct btl_module base;
 
     /* The engine's. */
-    struct opal_list attached;
-    struct opal_list busy; /* those that are blocked, reading or disconnecting */
-    int wide_rings;        /* how many of the rings that we write have been widened */
+    struct opal_list watched; /* the attached endpoints whose rings every pass polls */
+    bool is_choosy;           /* there have been more peers than are always watched */
+    unsigned passes, attachments;
+    char *staging;                    /* where a body is packed that is then streamed; or NULL */
+    struct opal_list doors[SM_DOORS]; /* the other attached endpoints */
+    struct opal_list busy;            /* those that are blocked, reading or disconnecting */
+    int wide_rings;                   /* how many of the rings that we write have been widened */
 
     atomic_bool has_hang_ups;
 
@@ -47,7 +57,8 @@ struct sm_module {
     struct sm_address address;
     int direct_bells;        /* peers whose eventfd we hold */
     bool has_admitted_ranks; /* see sm_cma_admit_relatives */
-    size_t double_copy_limit;
+    uint32_t cache_domain;   /* known from the first hello on */
+    bool knows_cache_domain;
     struct sm_geometry geometry; /* of the rings that we write */
 };
 
@@ -55,9 +66,15 @@ struct sm_endpoint {
     struct btl_endpoint base;
 
     /* Set up by the service thread, and the engine's once announced. */
-    struct opal_list in_attached;
+    struct opal_list in_polled; /* on `watched`, or behind a door */
     struct sm_cursor in, out;
     struct opal_bell bell;
+    struct opal_writer writer;
+    bool is_staged; /* between reserve and commit, the body is in the module's `staging` */
+    bool is_watched, knocks;
+    uint8_t door;
+    uint32_t swept_at;        /* `in.slots` at the last sweep */
+    struct opal_views *views; /* NULL until the peer has named a buffer of its heap */
     struct opal_list in_busy;
     size_t blocked_length, bulk_bytes;
     bool is_blocked, is_disconnecting, is_populated, is_wide;
@@ -104,8 +121,16 @@ bool sm_nudge(struct btl_endpoint *base);
 unsigned sm_progress(struct btl_module *base);
 void sm_disconnect(struct btl_endpoint *base);
 
-/* cma.c: single copy, straight between the two processes. The first two serve any thread; the rest
+/* watch.c: which rings the engine polls. */
+void sm_watch_start(struct sm_endpoint *endpoint);
+
+void sm_watch(struct sm_endpoint *endpoint);
+void sm_choose_rings(struct sm_module *module); /* before a pass */
+bool sm_arm(struct btl_module *base);
+
+/* single_copy.c: straight between the two processes. The first four serve any thread; the rest
  * are the engine's. */
+void sm_describe(const void *base, size_t length, struct btl_key *key);
 
 /* Where Yama would forbid it, opens our memory to the descendants of the nearest ancestor that we
  * share with another `rank`. That is the launcher, also if each rank has a wrapper for a parent. */
@@ -113,6 +138,9 @@ void sm_cma_admit_relatives(pid_t rank);
 
 /* Whether we may read `pid`, and it is the process that holds `expected` at `address`. */
 bool sm_cma_probe(pid_t pid, uint64_t address, uint64_t expected);
+
+/* Whether two copies through the ring can be quicker at all. */
+bool sm_ring_can_rival(const struct sm_endpoint *endpoint);
 
 /* Works on the first read; false if it has to wait for a chunk that the sender copies. */
 bool sm_cma_advance(struct sm_endpoint *endpoint);

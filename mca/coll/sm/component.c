@@ -1,7 +1,6 @@
 /* coll/sm: the blocking collectives of a team on one host, straight in shared memory. */
 #include "mca/base/mca.h"
 #include "mca/coll/sm/team.h"
-#include "opal/shm/single_copy.h"
 
 enum { KIB = 1024, RADIX = 16 };
 
@@ -20,9 +19,8 @@ static const struct mca_param params[] = {
      .help = "From this size on, each rank combines one slice of an allreduce. 0 chooses by the "
              "number of ranks"},
     {"coll_sm_direct_min", MCA_SIZE, 6, &chosen.direct_min, "0",
-     .help =
-         "Blocks of this size or more that have one reader go as messages, which can be copied "
-         "once instead of twice; a gather's never do. 0 means 512k, or never on AMD processors"},
+     .help = "Blocks of this size or more that have one reader go as messages, which can be copied "
+             "once instead of twice; a gather's never do. 0 means 512k"},
     {0}};
 
 static struct sm_tuning tuning_for(const struct pml_team *team)
@@ -41,7 +39,7 @@ static struct sm_tuning tuning_for(const struct pml_team *team)
     else if (tuning.slice_min == 0)
         tuning.slice_min = opal_max(KIB, (tuning.crowded ? 64 : 16) * KIB / (size_t)team->size);
     if (tuning.direct_min == 0)
-        tuning.direct_min = opal_single_copy_is_slow() ? SIZE_MAX : (size_t)512 * KIB;
+        tuning.direct_min = (size_t)512 * KIB;
     /* A tree takes its operands in one post. */
     if (team->size > tuning.radix)
         tuning.slice_min = opal_min(tuning.slice_min, SM_POST_MAX);

@@ -1,34 +1,42 @@
 /* Single copy, from both ends. The receiver reads chunks from the front of a message, and the
  * sender, if it happens to be in the library, writes chunks from the back. Both claim them from one
- * counter, so an absent sender delays nothing. */
+ * counter, so an absent sender delays nothing. Each side maps the other's buffer if that lies in
+ * the shared heap, and otherwise has the kernel copy. */
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "mca/btl/sm/sm.h"
+#include "opal/shm/huge.h"
 #include "opal/system.h"
 
 enum { CHUNK_MIN = 32 * 1024, CHUNK_MAX = 512 * 1024, PAGE = 4096, ROOMY_RING = 128 * 1024 };
 
 #define FIRST_CHUNK (UINT64_C(1) << 32)
 
-/* 0 if it is unknown, or outside our PID namespace. */
-static pid_t parent_of(pid_t pid)
+struct key {
+    uint8_t memory, unused[7];
+    struct opal_heap_extent extent;
+};
+_Static_assert(sizeof(struct key) == sizeof(struct btl_key), "wire format");
+
+void sm_describe(const void *base, size_t length, struct btl_key *key)
 {
-    /* The file reads "PID (NAME) STATE PARENT ...", and a name can hold any character. */
-    char text[128];
-    opal_read_small_file(text, sizeof text, "/proc/%d/stat", (int)pid);
-    const char *name_end = strrchr(text, ')');
-    return name_end && strlen(name_end) > 3 ? (pid_t)strtol(name_end + 3, NULL, 10) : 0;
+    struct key described = {0};
+    if (opal_heap_describe(base, length, &described.extent))
+        described.memory = BTL_MEMORY_MAPPED;
+    else if (opal_huge_note_use(base, length))
+        described.memory = BTL_MEMORY_HUGE;
+    memcpy(key, &described, sizeof described);
 }
 
 void sm_cma_admit_relatives(pid_t rank)
 {
-    for (pid_t ours = getppid(); ours > 1; ours = parent_of(ours)) {
-        pid_t theirs = parent_of(rank);
+    for (pid_t ours = getppid(); ours > 1; ours = opal_parent_of(ours)) {
+        pid_t theirs = opal_parent_of(rank);
         while (theirs > 1 && theirs != ours)
-            theirs = parent_of(theirs);
+            theirs = opal_parent_of(theirs);
         if (theirs == ours) {
             prctl(PR_SET_PTRACER, (unsigned long)ours, 0, 0, 0); /* fails without Yama */
             return;
@@ -60,6 +68,48 @@ bool sm_cma_probe(pid_t pid, uint64_t address, uint64_t expected)
            found == expected;
 }
 
+/* Pinning pages can cost more than a second copy, if the sender has a core free to make that. */
+bool sm_ring_can_rival(const struct sm_endpoint *endpoint)
+{
+    return !endpoint->base.module->owner->crowded && endpoint->in.size.data_size >= ROOMY_RING;
+}
+
+static char *map(struct sm_endpoint *endpoint, const struct opal_heap_extent *extent,
+                 uint64_t address, size_t length)
+{
+    if (extent->length == 0)
+        return NULL;
+    if (!endpoint->views)
+        endpoint->views = calloc(1, sizeof *endpoint->views);
+    return endpoint->views
+               ? opal_views_find(endpoint->views, endpoint->pid, extent, address, length)
+               : NULL;
+}
+
+static bool read_chunk(struct sm_endpoint *endpoint, const struct btl_transfer *read, size_t offset,
+                       size_t length)
+{
+    struct key key;
+    memcpy(&key, &read->key, sizeof key);
+    char *to = (char *)read->local + offset;
+    const char *from = map(endpoint, &key.extent, read->remote_address + offset, length);
+    if (from)
+        opal_move(to, from, length);
+    return from || copy(process_vm_readv, endpoint->pid, (uintptr_t)to,
+                        read->remote_address + offset, length);
+}
+
+static bool write_chunk(struct sm_endpoint *endpoint, const struct sm_shared_read *shared,
+                        size_t offset, size_t length)
+{
+    const struct opal_heap_extent target = shared->target;
+    char *to = map(endpoint, &target, shared->to + offset, length);
+    if (to)
+        opal_move(to, (const char *)(uintptr_t)shared->from + offset, length);
+    return to || copy(process_vm_writev, endpoint->pid, shared->from + offset, shared->to + offset,
+                      length);
+}
+
 static bool claim(struct sm_shared_read *shared, bool from_front, uint32_t *chunk)
 {
     uint64_t left = atomic_load(&shared->unclaimed);
@@ -83,8 +133,8 @@ void sm_cma_help(struct sm_endpoint *endpoint)
     uint32_t chunk;
     while ((endpoint->base.capabilities & BTL_CAN_READ) && claim(shared, false, &chunk)) {
         const uint64_t offset = chunk * shared->chunk;
-        if (!copy(process_vm_writev, endpoint->pid, shared->from + offset, shared->to + offset,
-                  opal_min(shared->chunk, shared->length - offset))) {
+        if (!write_chunk(endpoint, shared, offset,
+                         opal_min(shared->chunk, shared->length - offset))) {
             atomic_store(&shared->has_failed, 1);
             endpoint->base.capabilities = 0;
         }
@@ -104,6 +154,8 @@ static void share(struct sm_endpoint *endpoint, const struct btl_transfer *read)
     shared->from = read->remote_address;
     shared->to = (uintptr_t)read->local;
     shared->length = read->length;
+    if (!opal_heap_describe(read->local, read->length, &shared->target))
+        shared->target.length = 0;
     shared->chunk =
         opal_min(opal_max(opal_align_up((read->length + 1) / 2, PAGE), CHUNK_MIN), CHUNK_MAX);
     atomic_store_explicit(&shared->helped, 0, memory_order_relaxed);
@@ -141,11 +193,9 @@ static void finish_first(struct sm_endpoint *endpoint, weft_status status)
     read->done(read, status);
 }
 
-/* Pinning pages costs more than a second copy, if the sender has a core free to make that copy. */
-static bool is_better_through_ring(const struct sm_endpoint *endpoint, size_t length)
+static bool is_kept_to_ring(const struct sm_endpoint *endpoint, size_t length)
 {
-    return length <= sm_module_of(endpoint->base.module)->double_copy_limit &&
-           !endpoint->base.module->owner->crowded && endpoint->in.size.data_size >= ROOMY_RING &&
+    return length <= sm_settings.double_copy_limit && sm_ring_can_rival(endpoint) &&
            atomic_load_explicit(endpoint->bell.waiting, memory_order_relaxed);
 }
 
@@ -155,7 +205,7 @@ bool sm_cma_advance(struct sm_endpoint *endpoint)
     const struct btl_transfer *read =
         opal_container_of(endpoint->reads.next, struct btl_transfer, link);
     if (!endpoint->is_sharing) {
-        if (is_better_through_ring(endpoint, read->length)) {
+        if (is_kept_to_ring(endpoint, read->length)) {
             finish_first(endpoint, WEFT_ERR_UNSUPPORTED);
             return true;
         }
@@ -165,8 +215,7 @@ bool sm_cma_advance(struct sm_endpoint *endpoint)
     const bool has_claimed = !atomic_load(&shared->has_failed) && claim(shared, true, &chunk);
     if (has_claimed) {
         const uint64_t offset = chunk * shared->chunk;
-        if (!copy(process_vm_readv, endpoint->pid, (uintptr_t)read->local + offset,
-                  read->remote_address + offset, opal_min(shared->chunk, read->length - offset)))
+        if (!read_chunk(endpoint, read, offset, opal_min(shared->chunk, read->length - offset)))
             atomic_store(&shared->has_failed, 1);
         const uint64_t left = atomic_load(&shared->unclaimed);
         if (left >> 32 < (uint32_t)left)
