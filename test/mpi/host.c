@@ -27,13 +27,15 @@ static void exchange_with_all(void)
     free(in);
 }
 
-static int count_descriptors(int below)
+static int count_descriptors(int from, int below)
 {
     DIR *directory = opendir("/proc/self/fd");
     CHECK(directory != NULL);
     int count = 0;
-    for (const struct dirent *entry; (entry = readdir(directory));)
-        count += entry->d_name[0] != '.' && strtol(entry->d_name, NULL, 10) < below;
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        const long fd = strtol(entry->d_name, NULL, 10);
+        count += entry->d_name[0] != '.' && fd >= from && fd < below;
+    }
     closedir(directory);
     return count;
 }
@@ -51,14 +53,14 @@ static rlim_t first_limit;
 static void many_peers(void)
 {
     const int few = first_limit < 128 ? (int)first_limit / 2 : 64;
-    const int before = count_descriptors(INT32_MAX);
-    const int inherited = count_descriptors(FD_SETSIZE) - count_descriptors(few);
+    const int before = count_descriptors(0, INT32_MAX);
+    const int inherited = count_descriptors(few, FD_SETSIZE);
     exchange_with_all();
     MPI_Barrier(WORLD);
     /* A socket that lost the race to connect may still be on its way in and out. */
     for (int tries = 0;
-         soft_limit() != first_limit || count_descriptors(FD_SETSIZE) > few + inherited + 1 ||
-         count_descriptors(INT32_MAX) > before + ranks + 16;
+         soft_limit() != first_limit || count_descriptors(0, FD_SETSIZE) > few + inherited + 1 ||
+         count_descriptors(0, INT32_MAX) > before + ranks + 16;
          tries++) {
         CHECK(tries < 1000);
         usleep(10000);
