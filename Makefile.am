@@ -35,7 +35,7 @@ INSTALL_HOOKS =
 UNINSTALL_HOOKS =
 
 # The manual keeps its layout when installed, so that its links work.
-MANUAL_PATTERNS = README.md NEWS LICENSE docs/*.* contrib/examples/*.c \
+MANUAL_PATTERNS = README.md NEWS LICENSE docs/*.* contrib/examples/*.c contrib/examples/*.java \
     contrib/examples/component/*.c contrib/examples/component/Makefile
 nobase_dist_doc_DATA = $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/,$(MANUAL_PATTERNS))))
 
@@ -80,6 +80,7 @@ include ompi/Makefile.inc
 include ompi/replace/Makefile.inc
 include ompi/tools/Makefile.inc
 include ompi/tools/weft_info/Makefile.inc
+include java/Makefile.inc
 include test/Makefile.inc
 include test/engine/Makefile.inc
 include test/native/Makefile.inc

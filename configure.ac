@@ -44,6 +44,7 @@ AS_IF([test "$with_verbs" = yes && test "$have_VERBS" = no],
     [AC_MSG_ERROR([--with-verbs was given, but rdma-core 35 or later was not found. Install libibverbs-dev and librdmacm-dev (Debian) or rdma-core-devel (Fedora).])])
 
 WEFT_FORTRAN
+WEFT_JAVA
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
@@ -60,6 +61,7 @@ Weft $PACKAGE_VERSION
   prefix                  $prefix
   btl/openib (rdma-core)  $summary_VERBS
   Fortran bindings        $summary_FORTRAN
+  Java binding            $summary_JAVA
   unit tests (cmocka)     $summary_CMOCKA
 
 SUMMARY

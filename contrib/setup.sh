@@ -10,12 +10,13 @@ export WEFT_BUILD=$BUILD
 BUILD_PACKAGES=(gcc g++ gfortran make autoconf automake libtool pkg-config perl python3 libhwloc-dev
     libevent-dev libpmix-dev libsodium-dev libjansson-dev libibverbs-dev librdmacm-dev
     ibverbs-providers)
+JAVA_PACKAGES=(default-jdk-headless junit5)
 GUEST_PACKAGES=(qemu-system-x86 kmod cpio xz-utils zstd iproute2 ibverbs-utils)
 TEST_PACKAGES=(libcmocka-dev cmake meson spin nftables procps strace hwloc openssh-client
     groff-base)
 FULL_PACKAGES=(valgrind clang libclang-rt-dev dpkg-dev file git)
 [ "$(uname -m)" = aarch64 ] || FULL_PACKAGES+=(libc6-dev-arm64-cross)
-LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy git)
+LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy checkstyle git)
 
 say() { echo "== $*"; }
 
@@ -64,7 +65,8 @@ configure_tree() (
     say "Configuring in $BUILD"
     [ -x "$SRC/configure" ] || quietly "$SRC/autogen.pl"
     # A tree configured before its optional packages came would silently lack their parts.
-    if [ -f Makefile ] && grep -qE '^(VERBS_LIBS|CMOCKA_LIBS|FC) = *$' Makefile; then
+    if [ -f Makefile ] && grep -qE '^(VERBS_LIBS|CMOCKA_LIBS|FC) = *$' Makefile ||
+        { [ -f Makefile ] && grep -q '^JDK = *$' Makefile && command -v javac >/dev/null; }; then
         quietly ./config.status --recheck
     fi
     [ -f Makefile ] || quietly "$SRC/configure" --prefix="$PREFIX" --libdir="$PREFIX/lib"
