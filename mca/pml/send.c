@@ -243,6 +243,7 @@ void pml_send_queued(struct pml_peer *peer)
 void pml_on_writable(struct btl_endpoint *endpoint)
 {
     struct pml_peer *peer = pml_peer_of(endpoint);
+    peer->engine->stand_in.has_written = true;
     if (!pml_life_is_live(peer->life))
         return;
     opal_list_for_each (link, &peer->staged) {

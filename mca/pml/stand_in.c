@@ -128,12 +128,17 @@ void pml_stand_in_note_urgent_work(struct pml_engine *engine)
     close_gate(engine);
 }
 
+/* A program that keeps polling by itself puts the timer off, which is cheaper than its expiry. */
 static void poll_soon(struct btl_owner *owner)
 {
     struct pml_engine *engine = opal_container_of(owner, struct pml_engine, owner);
-    if (atomic_load_explicit(&engine->stand_in.is_hurried, memory_order_relaxed))
+    struct pml_stand_in *stand_in = &engine->stand_in;
+    const bool has_written = stand_in->has_written;
+    stand_in->has_written = false;
+    if (atomic_load_explicit(&stand_in->is_hurried, memory_order_relaxed) &&
+        (!has_written || opal_now_ns() + SHORTEST_DELAY_NS < stand_in->hurried_until))
         return;
-    engine->stand_in.must_hurry = true;
+    stand_in->must_hurry = true;
     close_gate(engine);
 }
 
@@ -176,14 +181,25 @@ static void stop_sleeping(struct pml_engine *engine)
         pml_disarm(engine);
 }
 
-static void set_timer(struct pml_stand_in *stand_in, uint32_t delay_ns)
+static void start_timer(struct pml_stand_in *stand_in, uint32_t delay_ns, bool is_hurried)
 {
-    if (atomic_load(&stand_in->is_hurried) && delay_ns >= SHORTEST_DELAY_NS)
-        return;
     atomic_store(&stand_in->is_timed, true);
-    atomic_store(&stand_in->is_hurried, delay_ns <= SHORTEST_DELAY_NS);
+    atomic_store(&stand_in->is_hurried, is_hurried);
     timerfd_settime(stand_in->timer_fd, 0,
                     &(struct itimerspec){.it_value = opal_timespec(delay_ns)}, NULL);
+}
+
+static void set_timer(struct pml_stand_in *stand_in, uint32_t delay_ns)
+{
+    if (!atomic_load(&stand_in->is_hurried) || delay_ns < SHORTEST_DELAY_NS)
+        start_timer(stand_in, delay_ns, delay_ns <= SHORTEST_DELAY_NS);
+}
+
+static void hurry(struct pml_stand_in *stand_in)
+{
+    const uint32_t delay_ns = (atomic_load(&stand_in->is_hurried) ? 2 : 1) * SHORTEST_DELAY_NS;
+    stand_in->hurried_until = opal_now_ns() + delay_ns;
+    start_timer(stand_in, delay_ns, true);
 }
 
 void pml_stand_in_relieve(struct pml_engine *engine)
@@ -243,7 +259,7 @@ void pml_stand_in_brief(struct pml_engine *engine)
     if (engine->connecting > 0)
         set_timer(stand_in, URGENT_DELAY_NS);
     else if (stand_in->must_hurry)
-        set_timer(stand_in, SHORTEST_DELAY_NS);
+        hurry(stand_in);
     else if (is_behind)
         set_timer(stand_in, opal_max(URGENT_DELAY_NS, atomic_load(&stand_in->delay_ns) / 4));
     else if (!atomic_load(&stand_in->is_timed) && (has_work(engine) || pml_nudge_after(engine, 0)))

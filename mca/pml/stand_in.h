@@ -17,9 +17,11 @@ struct pml_queue;
 struct pml_stand_in {
     /* The engine's. */
     bool is_enabled;
-    bool may_flood;  /* see pml_stand_in_note_receive */
-    bool must_hurry; /* the next briefing sets the shortest delay; see `poll_soon` in btl.h */
-    size_t work;     /* requests under way, and what pml_work_begin counts */
+    bool may_flood;   /* see pml_stand_in_note_receive */
+    bool must_hurry;  /* the next briefing sets the shortest delay; see `poll_soon` in btl.h */
+    bool has_written; /* a pass has sent what was held back at the last `poll_soon` */
+    uint64_t hurried_until; /* by opal_now_ns */
+    size_t work;            /* requests under way, and what pml_work_begin counts */
     struct opal_list for_program;
     uint64_t next_stay; /* by opal_now_ns: when a call may next stay for a connection */
     femode_t

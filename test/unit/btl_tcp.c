@@ -313,6 +313,35 @@ static void with_a_stand_in_the_rest_of_a_burst_waits_for_the_next_pass(void **u
     RUN_UNTIL(far->received == near->sent);
 }
 
+/* Gives how many frames left at once. The pass that follows is as late as `delay_ns` says. */
+static int send_burst(int frames, int64_t delay_ns)
+{
+    int written = 0;
+    for (int i = 0; i < frames; i++)
+        written += send_frame(near, 8, false) == WEFT_OK;
+    if (frames > 1)
+        tcp_module_of(workers[0].module)->burst_ns = opal_now_ns() - (uint64_t)delay_ns;
+    RUN_UNTIL(far->received == near->sent);
+    turn(0);
+    return written;
+}
+
+static void short_bursts_are_collected_only_while_the_program_waits_after_them(void **unused)
+{
+    (void)unused;
+    const int64_t at_once = -10 * INT64_C(1000000000), late = 1000000;
+    start(1, 0);
+    workers[0].module->owner->poll_soon = promise_poll;
+    for (int i = 0; i < 8; i++)
+        assert_int_equal(send_burst(6, at_once), 6);
+    assert_int_equal(send_burst(6, at_once), 1);
+    assert_int_equal(send_burst(1, at_once), 1);
+    assert_int_equal(send_burst(2, at_once), 1);
+    assert_int_equal(send_burst(6, at_once), 6);
+    assert_int_equal(send_burst(6, late), 1);
+    assert_int_equal(send_burst(6, at_once), 6);
+}
+
 static void a_send_writes_what_a_full_socket_had_left(void **unused)
 {
     (void)unused;
@@ -518,6 +547,7 @@ int main(void)
         TEST(a_small_message_takes_one_write_and_one_read),
         TEST(a_burst_arrives_without_the_senders_progress),
         TEST(with_a_stand_in_the_rest_of_a_burst_waits_for_the_next_pass),
+        TEST(short_bursts_are_collected_only_while_the_program_waits_after_them),
         TEST(a_send_writes_what_a_full_socket_had_left),
         TEST(a_written_stream_ends_though_the_next_is_blocked),
         TEST(a_long_frame_is_padded_where_the_kernels_copy_would_crawl),

@@ -179,6 +179,8 @@ unsigned tcp_progress(struct btl_module *base)
     const bool is_direct = module->open_count <= DIRECT_MAX;
     bool wants_more = true;
     unsigned work = 0;
+    if (module->burst_ns)
+        tcp_note_end_of_burst(module);
     if (!opal_list_is_empty(&module->sending))
         work += push_all(module, is_direct);
     const unsigned received =
@@ -188,6 +190,7 @@ unsigned tcp_progress(struct btl_module *base)
     if (received > 0 && is_direct && ++module->reads_awake == READS_TO_UNWATCH &&
         opal_bell_is_off(&base->owner->bell))
         unwatch_all(module);
+    module->burst_ns = 0; /* answers from within the pass say nothing of the program */
     if (++module->pass % PASSES_PER_CLOCK == 0 || work + received == 0)
         tcp_check_liveness(module);
     return work + received;

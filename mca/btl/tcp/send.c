@@ -1,15 +1,21 @@
 /* Output. A call writes all that the socket takes, because the program may compute for a long time
  * before its next one. Staged are only the rest of a frame that met a full socket, and the later
- * frames of a long burst. */
+ * frames of a burst: of a long one, or where the program has been waiting right after its bursts.
+ */
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
 #include "mca/btl/tcp/tcp.h"
+#include "opal/clock.h"
 
 enum {
     JOIN_MAX = 2048, /* up to here, a copy is cheaper than a gathering write */
     UNPADDED_MAX = 32 * 1024,
-    BURST_MIN = 8, /* frames that leave one by one */
+    BURST_MIN = 8, /* frames that leave one by one, while the program's habits are unknown */
+    HABIT_BURST_MIN =
+        4,            /* in a shorter one, the stand-in's timer costs what a shared write saves */
+    HABIT_PASSES = 8, /* that have to come promptly after their bursts */
+    PROMPT_NS = 25 * 1000,
     COLLECTED_MAX = 32 * 1024,
     /* More than the kernels at both ends buffer, so it stops only a stream whose reader keeps up,
      * and which would otherwise shut out every other peer. */
@@ -170,11 +176,34 @@ static bool try_to_clear_output(struct tcp_endpoint *endpoint)
     return !endpoint->error && !has_output(endpoint);
 }
 
+void tcp_note_end_of_burst(struct tcp_module *module)
+{
+    const bool is_prompt =
+        !module->base.owner->is_standing_in && opal_now_ns() < module->burst_ns + PROMPT_NS;
+    module->prompt_passes = is_prompt ? opal_min(module->prompt_passes + 1, HABIT_PASSES) : 0;
+    module->burst_ns = 0;
+}
+
+/* Counts a frame, and gives how many of its burst are to leave one by one. */
+static size_t count_in_burst(struct tcp_endpoint *endpoint)
+{
+    struct tcp_module *module = tcp_module_of(endpoint->base.module);
+    if (!has_written_in_this_pass(endpoint)) {
+        if (endpoint->burst > 0)
+            endpoint->had_long_burst = endpoint->burst + 1 >= HABIT_BURST_MIN;
+        endpoint->burst = 0;
+        return BURST_MIN;
+    }
+    if (++endpoint->burst < BURST_MIN || endpoint->burst % BURST_MIN == 0)
+        module->burst_ns = opal_now_ns();
+    return endpoint->had_long_burst && module->prompt_passes == HABIT_PASSES ? 1 : BURST_MIN;
+}
+
 /* Whether a frame should wait for the next pass, to share a write with those that follow. */
 static bool is_worth_collecting(struct tcp_endpoint *endpoint, size_t size)
 {
-    endpoint->burst = has_written_in_this_pass(endpoint) ? endpoint->burst + 1 : 0;
-    return endpoint->burst >= BURST_MIN && size <= JOIN_MAX &&
+    const size_t single_frames = count_in_burst(endpoint);
+    return endpoint->burst >= single_frames && size <= JOIN_MAX &&
            endpoint->out.end + size <= COLLECTED_MAX && endpoint->base.module->owner->poll_soon &&
            !endpoint->is_blocked && !endpoint->error && opal_list_is_empty(&endpoint->streams);
 }

@@ -41,12 +41,13 @@ struct tcp_endpoint {
     struct opal_list written_streams; /* `done` is due, and only progress may call it */
     struct btl_transfer *landing;
     uint64_t written_in_pass;
-    size_t burst;       /* frames since the first of that pass */
-    size_t read_ahead;  /* the next read fills `in` this far */
-    bool is_blocked;    /* the socket was full, and epoll watches for room */
-    bool awaits_acks;   /* a flush or a nudge waits for the peer's kernel to acknowledge all */
-    bool asked_for_ack; /* the last frame was TCP_KIND_ACK_NOW */
-    int error;          /* an errno: nothing more is written, and reading will come to an end */
+    size_t burst;        /* frames since the first of that pass */
+    bool had_long_burst; /* the last that had more than one frame */
+    size_t read_ahead;   /* the next read fills `in` this far */
+    bool is_blocked;     /* the socket was full, and epoll watches for room */
+    bool awaits_acks;    /* a flush or a nudge waits for the peer's kernel to acknowledge all */
+    bool asked_for_ack;  /* the last frame was TCP_KIND_ACK_NOW */
+    int error;           /* an errno: nothing more is written, and reading will come to an end */
     bool seemed_silent, is_silent;
     struct opal_list open, sending, unparsed; /* on the module's lists */
 
@@ -57,7 +58,9 @@ struct tcp_module {
     struct btl_module base; /* `wait_fd` is an epoll set of the open sockets and `timer_fd` */
     struct opal_tcp_connector tcp; /* the service thread's */
 
-    uint64_t pass; /* counts the calls of `progress` */
+    uint64_t pass;        /* counts the calls of `progress` */
+    uint64_t burst_ns;    /* when a burst last had a frame, if since the last pass; or 0 */
+    size_t prompt_passes; /* in a row, of those that followed a burst */
     size_t open_count;
     uint64_t reads_awake;      /* since the last sleep */
     bool is_unwatched;         /* the open sockets are out of `wait_fd` */
@@ -98,6 +101,7 @@ weft_status tcp_commit(struct btl_endpoint *base, struct btl_envelope envelope);
 void tcp_transfer(struct btl_endpoint *base, struct btl_transfer *transfer);
 weft_status tcp_flush(struct btl_endpoint *base);
 bool tcp_nudge(struct btl_endpoint *base);
+void tcp_note_end_of_burst(struct tcp_module *module); /* first thing in a pass */
 /* Writes what waits, and calls up. Like tcp_receive, it returns how much it did. */
 unsigned tcp_push(struct tcp_endpoint *endpoint);
 
