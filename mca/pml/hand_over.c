@@ -134,7 +134,16 @@ void pml_lock_retake(struct pml_lock *lock)
     take(lock, false);
 }
 
-/* False if the stand-in has called again meanwhile. */
+/* This and the next give false if the stand-in has called again meanwhile. */
+OPAL_INLINE bool let_go_uncalled(struct pml_lock *lock)
+{
+    let_go(lock);
+    if (opal_unlikely(lacks_membarrier))
+        opal_full_fence();
+    atomic_signal_fence(memory_order_seq_cst);
+    return !is_called(lock);
+}
+
 static bool brief_and_let_go(struct pml_engine *engine)
 {
     struct pml_lock *lock = &engine->worker.lock;
@@ -145,14 +154,10 @@ static bool brief_and_let_go(struct pml_engine *engine)
     if (opal_likely(!engine->has_just_armed))
         pml_wake_waiters(&engine->worker);
     engine->has_just_armed = false;
-    let_go(lock);
-    if (opal_unlikely(lacks_membarrier))
-        opal_full_fence();
-    atomic_signal_fence(memory_order_seq_cst);
-    return !is_called(lock);
+    return let_go_uncalled(lock);
 }
 
-void pml_unlock_through_gate(struct pml_lock *lock)
+OPAL_NOINLINE static void leave_slowly(struct pml_lock *lock)
 {
     if (is_stand_in(lock))
         return;
@@ -161,6 +166,18 @@ void pml_unlock_through_gate(struct pml_lock *lock)
         pml_lock_retake(lock);
     while (!brief_and_let_go(engine_of(lock)))
         pml_lock_retake(lock);
+}
+
+void pml_unlock_through_gate(struct pml_lock *lock)
+{
+    const struct pml_engine *engine = engine_of(lock);
+    if (opal_unlikely(atomic_load_explicit(&lock->gate, memory_order_relaxed) != PML_GATE_THREADS ||
+                      engine->is_armed || engine->has_just_armed)) {
+        leave_slowly(lock);
+    } else if (opal_unlikely(!let_go_uncalled(lock))) {
+        pml_lock_retake(lock);
+        leave_slowly(lock);
+    }
 }
 
 bool pml_lock_claim(struct pml_engine *engine)

@@ -26,20 +26,21 @@ bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait);
 
 bool pml_is_done(void *request);
 
-enum { PML_PASSES_PER_CLOCK = 32 };
+enum { PML_PASSES_PER_CLOCK = 32, PML_TIGHT_PASSES = 64 };
 
-/* The usual receive waits briefly, for one transport, with no other thread or work to think of. */
+/* The usual receive waits briefly, for one transport, with no other thread or work to think of.
+ * So briefly that it needs no pause instruction, which would delay the message by half its length.
+ */
 OPAL_INLINE void pml_spin_on_transport(struct pml_engine *engine, const struct pml_request *request)
 {
     if (opal_unlikely(!engine->only_source || engine->worker.lock.is_needed ||
                       (engine->yields && !engine->cpu.is_alone)))
         return;
     const struct pml_transport *transport = engine->only_source;
-    for (unsigned pass = 0; pass < PML_PASSES_PER_CLOCK && !pml_has_other_work(engine); pass++) {
+    for (unsigned pass = 0; pass < PML_TIGHT_PASSES && !pml_has_other_work(engine); pass++) {
         transport->progress(transport->module);
         if (request->is_done)
             return;
-        opal_cpu_relax();
     }
 }
 
