@@ -110,7 +110,7 @@ enum btl_endpoint_flags {
 
 enum btl_capabilities {
     BTL_CAN_READ = 1,
-    BTL_CAN_STREAM = 2,
+    BTL_CAN_STREAM = 2, /* between passes, the engine may point a landing's `local` elsewhere */
     BTL_ONE_SIDED = 4,  /* reads and writes are an adapter's, and suit one-sided MPI */
     BTL_CAN_ATOMIC = 8, /* on memory that the peer has exposed to atomics */
     /* Frames may be quicker than a read, if the peer is there to send them. It needs `describe` and

@@ -121,6 +121,8 @@ struct btl_transfer *pml_on_landing(struct btl_endpoint *endpoint, struct btl_en
                                     uint64_t length)
 {
     struct pml_peer *peer = pml_peer_of(endpoint);
+    if (btl_kind(envelope) == PML_ACCESS && peer->engine->front_end->on_access_stream)
+        return peer->engine->front_end->on_access_stream(peer, length);
     struct pml_request *receive =
         pml_life_is_live(peer->life) ? pml_request_named(peer, envelope.word, false) : NULL;
     if (!receive)

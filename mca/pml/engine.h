@@ -40,6 +40,7 @@ struct pml_front_end {
 
     /* The rest is only weft.h's. All but `resume` may be called inside an upcall. */
     void (*on_access)(struct pml_peer *peer, struct btl_envelope envelope, const void *body);
+    struct btl_transfer *(*on_access_stream)(struct pml_peer *peer, uint64_t length);
     /* The peer is connected, and its BTL may have room again. */
     void (*on_writable)(struct pml_peer *peer);
     /* Carries out PML_DO_RESUME. */

@@ -315,7 +315,7 @@ static void send_frame(const struct slot *slot, struct step step)
     const struct native_request request = {
         slot->changed.region, slot->changed.secret, step.offset, step.length, 0, step.verb};
     const struct native_reply reply = {(int8_t)step.verb, step.length};
-    const unsigned frame = step.action / ACTIONS % 5;
+    const unsigned frame = step.action / ACTIONS % 4;
     const size_t length = step.option;
     weft_endpoint_info info;
     if (weft_endpoint_query(worker, endpoint, &info) != WEFT_OK || info.status != WEFT_OK)

@@ -103,8 +103,9 @@ static void expect_both_ways_to_work(void)
 static void bytes_arrive_at_any_offset_and_length(void **state)
 {
     (void)state;
-    static const size_t lengths[] = {0, 1, 8, 47, 4097, 8193, 16337, 131024, 131025, LARGE + 3};
-    const struct region region = open_region(target, LARGE + 100, 0);
+    static const size_t lengths[] = {0,     1,      8,      47,        4097,         8193,
+                                     16337, 130768, 130769, LARGE / 2, 4 * LARGE + 3};
+    const struct region region = open_region(target, 4 * LARGE + 100, 0);
     for (size_t i = 0; i < opal_count_of(lengths); i++) {
         const size_t length = lengths[i], offset = 1 + 7 * i;
         uint8_t *out = patterned(length, i), *in = pages(length);
@@ -203,6 +204,25 @@ static void a_flush_close_waits_for_open_accesses(void **state)
     next(target, WEFT_ACCEPTED);
     next(target, WEFT_PEER_CLOSED);
     close_region(&region);
+}
+
+static void puts_of_mixed_lengths_share_frames(void **state)
+{
+    (void)state;
+    enum { COUNT = 40, STEP = 9001, TOTAL = STEP * COUNT * COUNT / 2 };
+    const struct region region = open_region(target, TOTAL, 0);
+    uint8_t *bytes = patterned(TOTAL, NEW);
+    size_t at = 0, open = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        const size_t length = i * 7 % COUNT * STEP;
+        open += weft_put(origin->worker, ends.dialled, &region.key, at, bytes + at, length, NULL);
+        at += length;
+    }
+    for (; open > 0; open--)
+        assert_int_equal(next(origin, WEFT_ACCESSED).status, WEFT_OK);
+    check_pattern(region.base, at, NEW);
+    close_region(&region);
+    release(bytes, TOTAL);
 }
 
 static void a_bad_range_or_right_fails_only_that_access(void **state)
@@ -365,7 +385,7 @@ int accessor_main(bool puts)
     }
     weft_status status = puts ? weft_put(origin->worker, ends.dialled, &key, 0, bytes, HUGE, NULL)
                               : weft_get(origin->worker, ends.dialled, &key, 0, bytes, HUGE, NULL);
-    if (!trap)
+    if (!trap && weft_progress(origin->worker) == WEFT_OK)
         raise(SIGSTOP);
     status = finish(status);
     /* An adapter can finish by itself, ahead of the withdrawal. */
@@ -388,8 +408,9 @@ static void withdraw_from_stopped_peer(bool puts)
         next(target, WEFT_SENT);
     int status = 0;
     while (waitpid(pid, &status, WUNTRACED | WNOHANG) == 0) {
-        pump();
-        sched_yield();
+        if (!is_on(target, peer, "tcp")) /* a full socket stops it in mid-stream */
+            pump();
+        usleep(20);
     }
     assert_true(WIFSTOPPED(status));
     settle();
@@ -442,6 +463,22 @@ static void accesses_end_with_their_endpoint(void **state)
     assert_true(failure < 0 && next(origin, WEFT_ACCESSED).status == failure);
     assert_int_equal(weft_get(origin->worker, second.dialled, &region.key, 0, old, 8, NULL),
                      failure);
+}
+
+static void a_long_put_ends_with_its_origin(void **state)
+{
+    (void)state;
+    const struct region region = open_region(target, HUGE, 0);
+    uint8_t *bytes = pages(HUGE);
+    assert_int_equal(weft_put(origin->worker, ends.dialled, &region.key, 0, bytes, HUGE, NULL),
+                     WEFT_IN_PROGRESS);
+    pump();
+    pump();
+    side_destroy(origin);
+    release(bytes, HUGE);
+    next(target, WEFT_FAILED);
+    close_region(&region);
+    expect_nothing(target);
 }
 
 static void allocated_memory_outlasts_its_worker(void **state)
@@ -568,6 +605,7 @@ int run_access_tests(void)
         ON_BOTH(each_atomic_gives_the_old_value),
         ON_BOTH(atomics_hold_against_the_owners),
         ON_BOTH(a_flush_close_waits_for_open_accesses),
+        ON_OWN(puts_of_mixed_lengths_share_frames),
         ON_BOTH(a_bad_range_or_right_fails_only_that_access),
         ON_BOTH(a_stale_key_fails_only_that_access),
         ON_BOTH(a_damaged_key_is_denied),
@@ -575,6 +613,7 @@ int run_access_tests(void)
         ON_BOTH(a_stopped_put_cannot_go_on),
         ON_BOTH(a_stopped_get_sees_nothing_new),
         ON_OWN(accesses_end_with_their_endpoint),
+        ON_OWN(a_long_put_ends_with_its_origin),
         ON_ALLOCATED(allocated_memory_outlasts_its_worker),
         ON_ALLOCATED(regions_that_come_and_go_leave_nothing),
         ON_ALLOCATED(a_neighbour_needs_no_call_by_the_owner),

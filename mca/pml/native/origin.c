@@ -4,9 +4,7 @@
 #include "mca/pml/flush.h"
 #include "mca/pml/native/view.h"
 
-/* Behind an unanswered request, an access up to this long waits for the next pass of progress, and
- * shares its frame with those that follow. */
-enum { COLLECTED_MAX = 4096 };
+enum { STREAM_MIN = 256 * 1024 };
 
 /* NULL once the peer has ceased to be live. */
 static struct native_origin *origin_of(const struct pml_peer *peer)
@@ -110,7 +108,8 @@ bool native_origin_start(struct pml_peer *peer, struct native_access *access)
         return true;
     }
     route(peer, access);
-    if (origin->in_flight == 0 || request->buffer.bytes > COLLECTED_MAX)
+    /* Behind an unanswered request, a short one waits for the next pass, to share its frame. */
+    if (origin->in_flight == 0 || request->buffer.bytes >= native_frame_limit(peer))
         while (native_origin_send(peer))
             continue;
     else if (!opal_list_is_empty(&origin->unsent))
@@ -135,54 +134,105 @@ static void note_sent(struct native_origin *origin, struct native_access *access
     opal_list_append(&origin->unanswered, &access->link);
 }
 
-static bool send_rest_of_put(struct pml_peer *peer, struct native_origin *origin)
+static char *next_byte(const struct native_access *put)
 {
-    struct native_access *put = access_at(origin->unsent.next);
-    const size_t length = opal_min(bytes_to_send(put), peer->endpoint->frame_limit);
-    if (!native_send_bytes(peer, NATIVE_PUT_BYTES,
-                           (const char *)put->request.buffer.base + put->request.offset, length))
-        return false;
-    note_sent(origin, put, length);
-    return true;
+    return (char *)put->request.buffer.base + put->request.offset;
 }
 
-/* Only the last put of a frame can be cut short, since it fills that. */
-static size_t size_of_requests(const struct native_origin *origin, size_t limit)
+static bool is_streamed(const struct pml_peer *peer, const struct native_access *access)
 {
+    return bytes_to_send(access) >= STREAM_MIN && (peer->endpoint->capabilities & BTL_CAN_STREAM);
+}
+
+static void end_stream(struct btl_transfer *stream, weft_status status)
+{
+    struct native_access *put = opal_container_of(stream, struct native_access, transfer);
+    struct pml_peer *peer = put->request.peer;
+    if (status != WEFT_OK || !pml_life_is_live(peer->life))
+        return;
+    origin_of(peer)->is_streaming = false;
+    note_sent(origin_of(peer), put, stream->length);
+    pml_peer_defer(peer, PML_DO_RESUME);
+}
+
+static void start_stream(struct pml_peer *peer, struct native_access *put)
+{
+    origin_of(peer)->is_streaming = true;
+    put->transfer =
+        (struct btl_transfer){.kind = BTL_STREAM,
+                              .local = next_byte(put),
+                              .length = opal_min(bytes_to_send(put), NATIVE_STREAM_MAX),
+                              .envelope = pml_envelope(PML_ACCESS, 0, NATIVE_REQUESTS, 0),
+                              .done = end_stream};
+    peer->endpoint->module->ops->transfer(peer->endpoint, &put->transfer);
+}
+
+/* Only the last put of a frame can be cut short. */
+static size_t size_of_frame(const struct pml_peer *peer, const struct native_origin *origin)
+{
+    const size_t limit = native_frame_limit(peer);
     size_t size = 0, in_flight = origin->in_flight;
     opal_list_for_each (link, &origin->unsent) {
-        if (in_flight++ == NATIVE_WINDOW || limit - size < sizeof(struct native_request))
+        if (!origin->is_in_put || link != origin->unsent.next) {
+            if (in_flight++ == NATIVE_WINDOW || limit - size < sizeof(struct native_request))
+                break;
+            size += sizeof(struct native_request);
+        }
+        if (is_streamed(peer, access_at(link)))
             break;
-        size += sizeof(struct native_request);
         size += opal_min(bytes_to_send(access_at(link)), limit - size);
     }
     return size;
 }
 
-static bool send_requests(struct pml_peer *peer, struct native_origin *origin)
+static void write_request(const struct native_access *access, char *to)
 {
-    const size_t size = size_of_requests(origin, peer->endpoint->frame_limit);
+    const struct native_request request = {.region = access->key.region,
+                                           .secret = access->key.secret,
+                                           .offset = access->offset,
+                                           .operand = access->verb < NATIVE_ATOMIC
+                                                          ? access->request.buffer.bytes
+                                                          : access->atomic.operand,
+                                           .expected = access->atomic.expected,
+                                           .verb = access->verb};
+    memcpy(to, &request, sizeof request);
+}
+
+static bool send_packed(struct pml_peer *peer, struct native_origin *origin, size_t size)
+{
     void *body;
-    if (size == 0 || !native_reserve(peer, size, &body))
+    if (!native_reserve(peer, size, &body))
         return false;
-    for (size_t at = 0; at < size; origin->in_flight++) {
+    for (size_t at = 0; at < size;) {
         struct native_access *access = access_at(origin->unsent.next);
-        const struct opal_buffer local = access->request.buffer;
-        const struct native_request request = {
-            .region = access->key.region,
-            .secret = access->key.secret,
-            .offset = access->offset,
-            .operand = access->verb < NATIVE_ATOMIC ? local.bytes : access->atomic.operand,
-            .expected = access->atomic.expected,
-            .verb = access->verb};
-        memcpy((char *)body + at, &request, sizeof request);
-        at += sizeof request;
+        if (!origin->is_in_put) {
+            write_request(access, (char *)body + at);
+            at += sizeof(struct native_request);
+            origin->in_flight++;
+        }
         const size_t length = opal_min(bytes_to_send(access), size - at);
-        opal_copy((char *)body + at, local.base, length);
+        if (length > 0)
+            opal_copy((char *)body + at, next_byte(access), length);
         at += length;
         note_sent(origin, access, length);
     }
     native_commit(peer, NATIVE_REQUESTS, size);
+    return true;
+}
+
+static bool send_next(struct pml_peer *peer, struct native_origin *origin)
+{
+    struct native_access *first = access_at(origin->unsent.next);
+    if (origin->is_in_put && is_streamed(peer, first)) {
+        start_stream(peer, first);
+        return false;
+    }
+    const size_t size = size_of_frame(peer, origin);
+    if (!origin->is_in_put || size > bytes_to_send(first))
+        return size > 0 && send_packed(peer, origin, size);
+    if (!native_send_bytes(peer, NATIVE_REQUESTS, next_byte(first), size))
+        return false;
+    note_sent(origin, first, size);
     return true;
 }
 
@@ -194,10 +244,10 @@ bool native_origin_send(struct pml_peer *peer)
     /* These wait only until the first pml_on_writable, which then looks at the flushes. */
     for (struct opal_list *link; (link = opal_list_pop(&origin->unrouted));)
         route(peer, access_at(link));
-    if (opal_list_is_empty(&origin->unsent))
+    if (opal_list_is_empty(&origin->unsent) || origin->is_streaming)
         return false;
     pml_nudge_later(peer, 0);
-    return origin->is_in_put ? send_rest_of_put(peer, origin) : send_requests(peer, origin);
+    return send_next(peer, origin);
 }
 
 /* Replies */

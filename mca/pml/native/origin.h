@@ -27,7 +27,7 @@ struct native_origin {
     struct opal_list unsent;     /* the first may be a put that has left in part */
     struct opal_list unanswered; /* in the order sent */
     size_t in_flight;            /* requests that have left */
-    bool is_in_put;
+    bool is_in_put, is_streaming;
 };
 
 /* The peer is live, and the key permits the access. It has its callback, its buffer and all of its

@@ -1,8 +1,8 @@
 /* One-sided access by frames, which works on every BTL. The origin sends request records, many to a
  * frame, and the target answers each in turn, so no record needs an id. The bytes of a put follow
- * its request, and those of a get its reply. What does not fit goes in frames of bytes alone, which
- * leave straight from the user's memory. No frame refers to memory once it has been sent or
- * delivered, which is what lets a withdrawal cut any access short. */
+ * its request, and those of a get its reply, over as many frames as they take; a long put's go in
+ * streams where the BTL has those. Only a stream that is landing refers to a region between passes,
+ * so a withdrawal can cut any access short. */
 #ifndef MCA_PML_NATIVE_RECORDS_H
 #define MCA_PML_NATIVE_RECORDS_H
 
@@ -11,13 +11,15 @@
 
 /* The context of a PML_ACCESS frame. */
 enum native_frame {
-    NATIVE_REQUESTS,
-    NATIVE_PUT_BYTES, /* further ones of the last request */
+    NATIVE_REQUESTS, /* it starts with what the last put still lacks */
     NATIVE_REPLIES,
     NATIVE_GET_BYTES /* further ones for the oldest request that is not answered in full */
 };
 
-enum { NATIVE_WINDOW = 256 }; /* requests that may be unanswered */
+enum {
+    NATIVE_WINDOW = 256, /* requests that may be unanswered */
+    NATIVE_STREAM_MAX = 4 << 20
+};
 
 struct native_request {
     uint64_t region, secret, offset;
@@ -33,6 +35,14 @@ struct native_reply {
 
 _Static_assert(sizeof(struct native_request) == 48 && sizeof(struct native_reply) == 8,
                "wire format");
+
+/* TCP's largest segments hold a little under 64 KiB, and a frame that just overflows them costs one
+ * more. */
+static inline size_t native_frame_limit(const struct pml_peer *peer)
+{
+    const size_t limit = peer->endpoint->frame_limit;
+    return limit < 64 * 1024 ? limit : limit - limit / 512;
+}
 
 /* These three give false if the BTL has no room, or has failed. They never end the peer's life. */
 

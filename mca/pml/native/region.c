@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "mca/pml/native/target.h"
 #include "opal/fd.h"
 
 /* The pages of an allocated region */
@@ -182,6 +183,7 @@ static weft_status open_region(weft_worker *worker, void **base, bool allocates,
     *region = (struct native_region){.base = allocates ? NULL : *base,
                                      .key = {.length = length, .flags = flags},
                                      .is_allocated = allocates};
+    opal_list_init(&region->landings);
     pml_enter(&worker->engine.worker);
     const weft_status status = open_locked(worker, region);
     if (status == WEFT_OK) {
@@ -211,7 +213,8 @@ static weft_status withdraw_locked(weft_worker *worker, struct native_region *re
                                    weft_withdraw_mode mode)
 {
     close_to_adapter(region);
-    if (region->is_allocated && !leave_pages(worker, region, mode))
+    if (!native_divert_landings(region) ||
+        (region->is_allocated && !leave_pages(worker, region, mode)))
         return WEFT_ERR_NO_MEMORY;
     forget(worker, region);
     return WEFT_OK;

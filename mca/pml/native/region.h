@@ -1,6 +1,6 @@
 /* A region at its owner. Peers reach it in three ways, and a withdrawal shuts each without them:
  *
- *   records, which the owner serves (target.h)   every piece looks the region up anew
+ *   records, which the owner serves (target.h)   every piece looks it up anew, or is diverted
  *   an adapter, for puts and gets                the BTL revokes its key
  *   a mapping of an allocated region (view.h)    the owner moves to other pages */
 #ifndef MCA_PML_NATIVE_REGION_H
@@ -15,6 +15,7 @@ struct native_region {
     char *base;
     struct native_key key;
     bool is_allocated;
+    struct opal_list landings;
     struct btl_module *module; /* NULL if no adapter has it */
     struct btl_region *registration;
 };

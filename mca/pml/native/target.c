@@ -1,7 +1,5 @@
 #include "mca/pml/native/target.h"
 
-#include "mca/pml/native/region.h"
-
 enum { COPIED_MAX = 8192 }; /* a longer get leaves straight from its region */
 
 /* A request that is still to be answered, or whose bytes are still coming. */
@@ -26,6 +24,11 @@ static struct native_target *target_of(const struct pml_peer *peer)
     return endpoint ? endpoint->target : NULL;
 }
 
+static struct native_region *region_of(const struct pml_peer *peer, weft_region handle)
+{
+    return pml_id_find(&native_worker_of(peer->engine)->region_ids, handle);
+}
+
 static struct task *answer_at(struct native_target *target, size_t index)
 {
     return &target->answers[(target->first + index) % NATIVE_WINDOW];
@@ -36,43 +39,34 @@ static struct task *answer_at(struct native_target *target, size_t index)
  */
 static char *place_of(const struct pml_peer *peer, struct task *task)
 {
-    const struct native_region *region =
-        pml_id_find(&native_worker_of(peer->engine)->region_ids, task->region);
+    const struct native_region *region = region_of(peer, task->region);
     if (!region)
         task->status = WEFT_ERR_DENIED;
     return task->status == WEFT_OK ? region->base + task->offset : NULL;
 }
 
-/* Requests. Each of these gives false if the peer has broken the protocol. */
+/* Requests. Those that give a bool give false if the peer has broken the protocol. */
 
-static bool take_bytes(const struct pml_peer *peer, struct native_target *target, const char *bytes,
-                       size_t length)
+static void count_landed(struct native_target *target, size_t length)
 {
     struct task *put = &target->put;
-    if (length == 0 || length > put->left)
-        return false;
-    char *place = place_of(peer, put);
-    if (place)
-        opal_copy(place, bytes, length);
     put->offset += length;
     put->left -= length;
     if (put->left == 0)
         *answer_at(target, target->count++) = *put;
-    return true;
 }
 
 static bool take_request(const struct pml_peer *peer, struct native_target *target,
                          const struct native_request *request)
 {
-    if (request->verb >= NATIVE_VERBS || target->put.left > 0 || target->count == NATIVE_WINDOW)
+    if (request->verb >= NATIVE_VERBS || target->count == NATIVE_WINDOW)
         return false;
     struct task task = {.region = request->region,
                         .offset = request->offset,
                         .left = request->verb < NATIVE_ATOMIC ? request->operand : sizeof(uint64_t),
                         .verb = (unsigned)request->verb,
                         .status = WEFT_ERR_DENIED};
-    const struct native_region *region =
-        pml_id_find(&native_worker_of(peer->engine)->region_ids, request->region);
+    const struct native_region *region = region_of(peer, request->region);
     if (region && region->key.secret == request->secret &&
         native_key_permits(&region->key, task.verb, task.offset, task.left) == WEFT_OK) {
         task.status = WEFT_OK;
@@ -90,23 +84,25 @@ static bool take_request(const struct pml_peer *peer, struct native_target *targ
 static bool take_requests(const struct pml_peer *peer, struct native_target *target,
                           const char *body, size_t length)
 {
-    for (size_t at = 0; at < length;) {
+    for (size_t at = 0, size; at < length; at += size) {
         struct native_request request;
-        if (length - at < sizeof request)
-            return false;
-        memcpy(&request, body + at, sizeof request);
-        at += sizeof request;
-        if (!take_request(peer, target, &request))
-            return false;
-        const size_t bytes = opal_min(target->put.left, length - at);
-        if (bytes > 0)
-            take_bytes(peer, target, body + at, bytes);
-        at += bytes;
+        size = opal_min(target->put.left, length - at);
+        if (size > 0) {
+            char *place = place_of(peer, &target->put);
+            if (place)
+                opal_copy(place, body + at, size);
+            count_landed(target, size);
+        } else {
+            size = sizeof request;
+            if (length - at < size ||
+                !take_request(peer, target, memcpy(&request, body + at, size)))
+                return false;
+        }
     }
     return true;
 }
 
-void native_target_take(struct pml_peer *peer, uint32_t frame, const char *body, size_t length)
+void native_target_take(struct pml_peer *peer, const char *body, size_t length)
 {
     struct native_endpoint *endpoint = peer->front_end_data;
     if (!endpoint->target)
@@ -114,10 +110,78 @@ void native_target_take(struct pml_peer *peer, uint32_t frame, const char *body,
     struct native_target *target = endpoint->target;
     if (!target)
         pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "out of memory");
-    else if (!(frame == NATIVE_REQUESTS ? take_requests : take_bytes)(peer, target, body, length))
+    else if (!take_requests(peer, target, body, length))
         pml_peer_fail(peer, WEFT_ERR_PROTOCOL, "it sent a malformed access");
     else if (target->count > 0)
         pml_peer_defer(peer, PML_DO_RESUME);
+}
+
+/* Streams */
+
+/* The BTL holds it until `done`, which may come after the peer has failed. */
+struct landing {
+    struct btl_transfer transfer;
+    struct pml_peer *peer;
+    struct opal_list link; /* in its region, while it lands there */
+    void *sink;            /* otherwise, where the bytes go */
+};
+
+static bool divert(struct landing *landing)
+{
+    landing->sink = malloc(landing->transfer.length);
+    if (landing->sink) {
+        landing->transfer.local = landing->sink;
+        opal_list_remove(&landing->link);
+    }
+    return landing->sink != NULL;
+}
+
+bool native_divert_landings(struct native_region *region)
+{
+    opal_list_for_each (link, &region->landings)
+        if (!divert(opal_container_of(link, struct landing, link)))
+            return false;
+    return true;
+}
+
+static void end_landing(struct btl_transfer *transfer, weft_status status)
+{
+    struct landing *landing = opal_container_of(transfer, struct landing, transfer);
+    struct native_target *target = target_of(landing->peer);
+    if (target && status == WEFT_OK) {
+        if (landing->sink)
+            target->put.status = WEFT_ERR_DENIED;
+        count_landed(target, transfer->length);
+        pml_peer_defer(landing->peer, PML_DO_RESUME);
+    }
+    opal_list_remove(&landing->link);
+    free(landing->sink);
+    free(landing);
+}
+
+struct btl_transfer *native_target_land(struct pml_peer *peer, uint64_t length)
+{
+    struct native_target *target = target_of(peer);
+    if (!target || length > target->put.left || length > NATIVE_STREAM_MAX) {
+        pml_peer_fail(peer, WEFT_ERR_PROTOCOL, "it sent a stream that belongs to no put");
+        return NULL;
+    }
+    struct landing *landing = malloc(sizeof *landing);
+    if (landing) {
+        *landing = (struct landing){.transfer = {.kind = BTL_STREAM,
+                                                 .local = place_of(peer, &target->put),
+                                                 .length = length,
+                                                 .done = end_landing},
+                                    .peer = peer};
+        opal_list_init(&landing->link);
+        if (landing->transfer.local)
+            opal_list_append(&region_of(peer, target->put.region)->landings, &landing->link);
+        if (landing->transfer.local || divert(landing))
+            return &landing->transfer;
+    }
+    free(landing);
+    pml_peer_fail(peer, WEFT_ERR_NO_MEMORY, "out of memory");
+    return NULL;
 }
 
 /* Replies */
@@ -139,7 +203,7 @@ static size_t bytes_of(const struct pml_peer *peer, struct task *task)
 static bool send_part_of_get(struct pml_peer *peer, struct native_target *target)
 {
     struct task *get = answer_at(target, 0);
-    const size_t length = opal_min(get->left, peer->endpoint->frame_limit);
+    const size_t length = opal_min(get->left, native_frame_limit(peer));
     if (!native_send_bytes(peer, NATIVE_GET_BYTES, place_of(peer, get), length))
         return false;
     get->offset += length;
@@ -156,7 +220,7 @@ static size_t size_of_replies(const struct pml_peer *peer, struct native_target 
     for (size_t i = 0; i < target->count; i++) {
         const size_t bytes = bytes_of(peer, answer_at(target, i));
         if (bytes > COPIED_MAX ||
-            size + sizeof(struct native_reply) + bytes > peer->endpoint->frame_limit)
+            size + sizeof(struct native_reply) + bytes > native_frame_limit(peer))
             break;
         size += sizeof(struct native_reply) + bytes;
     }

@@ -13,8 +13,8 @@
 
 static void on_access(struct pml_peer *peer, struct btl_envelope envelope, const void *body)
 {
-    if (envelope.context == NATIVE_REQUESTS || envelope.context == NATIVE_PUT_BYTES)
-        native_target_take(peer, envelope.context, body, btl_length(envelope));
+    if (envelope.context == NATIVE_REQUESTS)
+        native_target_take(peer, body, btl_length(envelope));
     else
         native_origin_take(peer, envelope.context, body, btl_length(envelope));
 }
@@ -53,6 +53,7 @@ static void on_purge(struct pml_peer *peer)
 static const struct pml_front_end front_end = {.on_event = native_on_event,
                                                .cut = native_cut,
                                                .on_access = on_access,
+                                               .on_access_stream = native_target_land,
                                                .on_writable = on_writable,
                                                .resume = resume,
                                                .on_purge = on_purge,
