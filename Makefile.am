@@ -60,6 +60,7 @@ include opal/net/Makefile.inc
 include opal/pmi/Makefile.inc
 include opal/pmix/Makefile.inc
 include opal/shm/Makefile.inc
+include opal/stack/Makefile.inc
 include opal/topology/Makefile.inc
 include mca/base/Makefile.inc
 include mca/btl/Makefile.inc

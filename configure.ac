@@ -31,6 +31,10 @@ WEFT_REQUIRE([EVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent-dev], 
 WEFT_REQUIRE([PMIX], [pmix >= 4.1.3], [libpmix-dev], [pmix-devel])
 WEFT_REQUIRE([SODIUM], [libsodium], [libsodium-dev], [libsodium-devel])
 WEFT_REQUIRE([JANSSON], [jansson >= 2.11], [libjansson-dev], [jansson-devel])
+WEFT_OPTIONAL([DW], [libdw], [libdw-dev], [elfutils-devel])
+AM_CONDITIONAL([HAVE_DW], [test "$have_DW" = yes])
+AC_CHECK_HEADER([valgrind/memcheck.h], [summary_VALGRIND=yes],
+    [summary_VALGRIND="no: install valgrind (Debian) or valgrind-devel (Fedora)"])
 WEFT_OPTIONAL([CMOCKA], [cmocka], [libcmocka-dev], [libcmocka-devel])
 
 AC_ARG_WITH([verbs], [AS_HELP_STRING([--without-verbs], [leave out btl/openib])])
@@ -62,6 +66,8 @@ Weft $PACKAGE_VERSION
   btl/openib (rdma-core)  $summary_VERBS
   Fortran bindings        $summary_FORTRAN
   Java binding            $summary_JAVA
+  stacks (elfutils)       $summary_DW
+  hints for valgrind      $summary_VALGRIND
   unit tests (cmocka)     $summary_CMOCKA
 
 SUMMARY

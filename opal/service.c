@@ -40,7 +40,7 @@ static void *serve(void *unused)
 {
     opal_set_short_slice(true);
     is_service_thread = true;
-    pthread_setname_np(pthread_self(), "weft-service");
+    pthread_setname_np(pthread_self(), OPAL_THREAD_PREFIX "service");
     event_base_loop(base, EVLOOP_NO_EXIT_ON_EMPTY);
     return unused;
 }

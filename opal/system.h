@@ -17,6 +17,9 @@ OPAL_API OPAL_PRINTF(3, 4) size_t
 /* 0 if /proc does not say, or the parent is outside our PID namespace. */
 OPAL_API pid_t opal_parent_of(pid_t process);
 
+/* Starts the name of each thread of a rank that never runs the program's code. */
+#define OPAL_THREAD_PREFIX "weft:"
+
 /* Around the start of a thread, which inherits the mask and must not take the program's signals. */
 OPAL_API sigset_t opal_block_signals(void);
 OPAL_API void opal_restore_signals(const sigset_t *mask);

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "mca/base/private.h"
+#include "opal/stack/stack.h"
 
 struct mca_globals mca_globals;
 
@@ -20,6 +21,11 @@ static weft_status check_sources(const char *text, struct opal_reason *reason)
         return WEFT_OK;
     return opal_fail(reason, WEFT_ERR_INVALID,
                      "expected all, default, file or enviro, with commas");
+}
+
+static weft_status check_signals(const char *text, struct opal_reason *reason)
+{
+    return opal_stack_parse_signals(text, &(uint32_t){0}, reason);
 }
 
 const struct mca_param mca_global_params[] = {
@@ -110,4 +116,26 @@ const struct mca_param mca_global_params[] = {
     {"mpi_alloc_mem_shared_min", MCA_SIZE, 4, &mca_globals.alloc_mem_shared_min, "64k",
      .help = "From this size on, the host's other ranks can map a buffer from MPI_Alloc_mem; 0 "
              "keeps all buffers private"},
+
+    /* Debugging and profiling. */
+    {"opal_signal", MCA_STRING, 3, &mca_globals.stack_signals, "4,6,7,8,11",
+     .help = "The signals on which a rank shows its stack, unless the program catches them; with "
+             "none, Weft installs no handler",
+     .check = check_signals},
+    {"mpi_abort_print_stack", MCA_BOOL, 3, &mca_globals.abort_print_stack, "true",
+     "Show the stack at a fatal MPI error; if this is set, also at MPI_Abort",
+     .aliases = "opal_abort_print_stack"},
+    {"orte_deadlock_timeout", MCA_SECONDS, 3, &mca_globals.deadlock_timeout, "30",
+     .help = "Report a deadlock once every rank has waited this long in vain; 0 never does"},
+    {"orte_abort_on_deadlock", MCA_BOOL, 3, &mca_globals.abort_on_deadlock, "false",
+     .help = "As --abort-on-deadlock"},
+    {"mpi_check", MCA_BOOL, 3, &mca_globals.check, "false",
+     .help = "As --check. All ranks need the same value"},
+    {"mpi_show_handle_leaks", MCA_BOOL, 3, &mca_globals.show_handle_leaks, "false",
+     .help = "List the requests and handles that are left at the end, as --check does"},
+    {"pml_monitoring_enable", MCA_INT, 3, &mca_globals.monitoring, "0",
+     .help = "Any value but 0 is as --profile"},
+    {"mpi_trace_events", MCA_INT, 4, &mca_globals.trace_events, "1000000",
+     "The events that --trace keeps of a job. Each rank gets its share, and at least 256",
+     .min = 256, .max = 10000000},
     {0}};

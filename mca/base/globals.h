@@ -47,6 +47,16 @@ struct mca_globals {
     size_t alloc_mem_shared_min;
     const char *name_folder;
     double port_timeout;
+
+    /* Debugging and profiling. */
+    const char *stack_signals;
+    bool abort_print_stack;
+    double deadlock_timeout;
+    bool abort_on_deadlock;
+    bool check;
+    bool show_handle_leaks;
+    int monitoring;
+    int trace_events;
 };
 
 OPAL_API extern struct mca_globals mca_globals;

@@ -22,6 +22,7 @@ libweft_core_la_SOURCES += \
     mca/pml/match.c mca/pml/match.h \
     mca/pml/multi.c mca/pml/multi.h \
     mca/pml/nudge.c mca/pml/nudge.h \
+    mca/pml/observe.c mca/pml/observe.h \
     mca/pml/peer.c mca/pml/peer.h \
     mca/pml/pml.h \
     mca/pml/progress.c mca/pml/progress.h \
@@ -29,6 +30,7 @@ libweft_core_la_SOURCES += \
     mca/pml/request.c mca/pml/request.h \
     mca/pml/route.c \
     mca/pml/send.c mca/pml/send.h \
+    mca/pml/stall.c mca/pml/stall.h \
     mca/pml/stand_in.c mca/pml/stand_in.h \
     mca/pml/team.c \
     mca/pml/wait.c mca/pml/wait.h

@@ -7,6 +7,7 @@
 #include "mca/pml/flush.h"
 #include "mca/pml/send.h"
 #include "opal/clock.h"
+#include "opal/valgrind.h"
 
 /* NULL if the transfer was the end of the request. */
 static struct pml_request *land(struct btl_transfer *transfer, weft_status status)
@@ -14,6 +15,8 @@ static struct pml_request *land(struct btl_transfer *transfer, weft_status statu
     struct pml_request *request = opal_container_of(transfer, struct pml_bulk, transfer)->request;
     struct pml_peer *peer = request->peer;
     request->state = PML_WAITING;
+    if (status == WEFT_OK && transfer->kind != BTL_WRITE && transfer->kind != BTL_STREAM)
+        opal_mark_defined(transfer->local, transfer->length);
     /* The request then ends with the first cause, once the whole endpoint has drained. */
     if (status != WEFT_OK && status != WEFT_ERR_UNSUPPORTED && pml_life_is_live(peer->life))
         btl_announce_failure(peer->endpoint, status, "a transfer over %s failed: %s",

@@ -253,6 +253,8 @@ static void attach(struct pml_peer *peer, struct btl_endpoint *endpoint)
         module->ops->attach(endpoint);
     opal_trace(mca_verbosity("btl"), 10, "connected to rank %u over %s",
                (unsigned)peer->proc.name.rank, peer->transport);
+    if (engine->observer)
+        engine->observer(&(struct pml_event){PML_EVENT_CONNECTED, .peer = peer->proc.name});
     if (!peer->is_dialled)
         engine->front_end->on_event(peer, PML_PEER_ACCEPTED);
     pml_on_writable(endpoint);

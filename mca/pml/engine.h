@@ -14,6 +14,8 @@
 #include "mca/pml/match.h"
 #include "mca/pml/multi.h"
 #include "mca/pml/nudge.h"
+#include "mca/pml/observe.h"
+#include "mca/pml/stall.h"
 #include "mca/pml/stand_in.h"
 #include "mca/pml/wireup.h"
 #include "opal/pool.h"
@@ -117,6 +119,8 @@ struct pml_engine {
     struct opal_list waiting_threads; /* of pml_waiter */
     _Atomic uint32_t wakes;           /* the futex of the followers */
     atomic_bool is_asked;             /* mpirun wants to know what we wait for */
+    struct pml_stall_watch stall;
+    pml_observer *observer; /* or NULL */
 };
 
 static inline struct pml_engine *pml_engine_of(struct pml_worker *worker)

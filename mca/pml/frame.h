@@ -31,7 +31,8 @@ enum pml_frame {
     /* Word: 1 if the sender has left MPI and may exit at any moment, 0 when it is back. */
     PML_MAY_EXIT,
 
-    PML_ACCESS = 31 /* weft.h's one-sided access; see native/records.h */
+    PML_ACCESS = 31, /* weft.h's one-sided access; see native/records.h */
+    PML_NOTE = 32    /* word: see observe.c */
 };
 
 /* Trailing zero bytes are left out, so that an offer without a key fits one cache line. */

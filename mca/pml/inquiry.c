@@ -149,6 +149,7 @@ void pml_inquiry_answer(struct pml_engine *engine)
 {
     if (engine->owner.is_standing_in || !atomic_exchange(&engine->is_asked, false))
         return;
+    pml_stall_answer(engine);
     struct answer answer = {.engine = engine};
     say_calls(&answer);
     answer.lines = 0;

@@ -201,6 +201,7 @@ weft_status pml_worker_open(bool threads, struct pml_worker **worker)
         free(made);
         return status;
     }
+    pml_stall_watch_start(&made->engine, threads);
     *worker = &made->engine.worker;
     return WEFT_OK;
 }

@@ -34,6 +34,17 @@ static struct world *find_world(struct pml_engine *engine, uint64_t id)
     return NULL;
 }
 
+size_t pml_joined_worlds(const struct pml_engine *engine, uint64_t worlds[], size_t room)
+{
+    size_t count = 0;
+    opal_list_for_each (link, &engine->joined) {
+        const struct world *world = opal_container_of(link, struct world, link);
+        if (world->holds > 0 && count++ < room)
+            worlds[count - 1] = world->id;
+    }
+    return count;
+}
+
 static int compare_ranks(const void *a, const void *b)
 {
     const uint32_t left = *(const uint32_t *)a;

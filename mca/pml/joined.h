@@ -47,6 +47,9 @@ struct pml_engine;
 
 /* NULL if there is none. Its `address` is no longer than `size` says. */
 const struct pml_contact *pml_joined_contact(struct pml_engine *engine, struct opal_name id);
+
+/* Stores the first `room` of the worlds that are held, and gives how many there are. */
+size_t pml_joined_worlds(const struct pml_engine *engine, uint64_t worlds[], size_t room);
 void pml_joined_destroy(struct pml_engine *engine);
 
 static inline size_t pml_contact_address_length(const struct pml_contact *contact)

@@ -14,6 +14,7 @@ struct pml_message {
     struct pml_queue *queue;        /* NULL from then on */
     uint64_t word;
     bool is_offer; /* `data` describes the offer; the bytes are with the sender */
+    uint32_t note; /* see pml_send_note */
     uint64_t sender;
     size_t length;
     size_t arrived;

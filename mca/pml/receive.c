@@ -342,6 +342,8 @@ OPAL_NOINLINE static bool on_other_frame(struct pml_peer *peer, struct btl_envel
     case PML_MAY_EXIT:
         peer->may_exit = envelope.word != 0;
         break;
+    case PML_NOTE: /* only an observer reads it */
+        break;
     case PML_CLOSE:
         on_close(peer);
         break;
@@ -378,6 +380,8 @@ void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
 {
     /* A whole message outlives its sender; pml_drop_partial_messages has taken the others. */
     struct pml_peer *peer = pml_id_find(&engine->peer_ids, message->sender);
+    if (opal_unlikely(engine->observer))
+        pml_observe_taking(engine, receive, message);
     pml_match_drop(message);
     receive->is_done = false;
     /* The sender may depend on the callback, and have spent its nudge already. */

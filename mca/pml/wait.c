@@ -32,12 +32,12 @@ void pml_wake_waiters(struct pml_worker *worker)
         opal_bell_notify(worker->bell);
 }
 
-static int sleep_limit_ms(const struct pml_wait *wait)
+static int sleep_limit_ms(const struct pml_engine *engine, const struct pml_wait *wait)
 {
     if (wait->sleepers)
         return SHARED_SLEEP_MS;
     if (!wait->deadline)
-        return -1;
+        return engine->stall.after_ns ? engine->stall.period_ms : -1;
     const uint64_t now = opal_now_ns();
     return now >= wait->deadline ? 0 : (int)opal_min((wait->deadline - now) / 1000000 + 1, INT_MAX);
 }
@@ -69,18 +69,22 @@ static bool has_work(const struct pml_engine *engine, const struct pml_wait *wai
            wait->is_met(wait->argument);
 }
 
-static void sleep_until_work(struct pml_engine *engine, const struct pml_wait *wait)
+/* False if there turned out to be work. */
+static bool sleep_until_work(struct pml_engine *engine, const struct pml_wait *wait)
 {
     if (engine->has_sleeper) {
-        follow(engine, sleep_limit_ms(wait));
-        return;
+        follow(engine, sleep_limit_ms(engine, wait));
+        return true;
     }
     engine->has_sleeper = true;
     if (wait->sleepers)
         atomic_fetch_add(wait->sleepers, 1);
-    if (pml_arm(engine)) {
-        while (!has_work(engine, wait) && !sleep_on_descriptors(engine, sleep_limit_ms(wait)) &&
-               wait->sleepers)
+    const bool is_idle = pml_arm(engine);
+    if (is_idle) {
+        int naps = engine->stall.after_ns ? engine->stall.period_ms / SHARED_SLEEP_MS : INT_MAX;
+        while (!has_work(engine, wait) &&
+               !sleep_on_descriptors(engine, sleep_limit_ms(engine, wait)) && wait->sleepers &&
+               naps-- > 0)
             ;
         pml_disarm(engine);
     }
@@ -91,6 +95,7 @@ static void sleep_until_work(struct pml_engine *engine, const struct pml_wait *w
         atomic_fetch_add(&engine->wakes, 1);
         syscall(SYS_futex, &engine->wakes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
     }
+    return is_idle;
 }
 
 /* Ranks may outnumber CPUs while most of them sleep. Then a yield only costs a system call. */
@@ -146,16 +151,10 @@ void pml_look_for(const struct pml_route *awaited)
     opal_list_remove(&waiter.link);
 }
 
-struct idleness {
-    unsigned passes;
-    uint64_t since;
-    bool yields;
-    bool follows_work; /* which did not end this wait, and so may have ended another thread's */
-};
-
 /* False once the deadline has passed. */
-static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct idleness *idleness)
+static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct pml_waiter *waiter)
 {
+    struct pml_idleness *idleness = &waiter->idleness;
     const bool is_patient =
         !(idleness->follows_work && engine->waiters > 1) && idleness->passes < PATIENT_PASSES;
     const bool yields = idleness->yields || must_yield(engine, is_patient);
@@ -175,27 +174,33 @@ static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct 
         if (engine->awaited && engine->awaited->state == PML_POSTED)
             pml_connect_to_sender(engine, engine->awaited);
     }
+    if (opal_unlikely(now - idleness->since >= engine->stall.after_ns && engine->stall.after_ns))
+        pml_stall_note(engine, waiter, now);
     const double seconds = (double)(now - idleness->since) * 1e-9;
     idleness->yields = seconds >= pml_settings.spin_time;
     /* With nothing attached, only the service thread can bring work, and it rings. */
     if (seconds >= engine->sleep_after || wait->sleeps_at_once ||
-        (opal_list_is_empty(&engine->sources) && !wait->sleepers))
-        sleep_until_work(engine, wait);
-    else
+        (opal_list_is_empty(&engine->sources) && !wait->sleepers)) {
+        waiter->is_asleep = true;
+        if (!sleep_until_work(engine, wait))
+            idleness->since = now;
+        waiter->is_asleep = false;
+    } else {
         rest(engine, yields);
+    }
     return true;
 }
 
 bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait)
 {
-    struct idleness idleness = {0};
     bool is_in_time = true;
-    struct pml_waiter waiter = {.call = engine->worker.lock.call, .awaited = wait->awaited};
+    struct pml_waiter waiter = {
+        .call = engine->worker.lock.call, .awaited = wait->awaited, .wait = wait};
     opal_list_append(&engine->waiting_threads, &waiter.link);
     atomic_store_explicit(engine->owner.bell.waiting, ++engine->waiters, memory_order_relaxed);
     while (is_in_time && !wait->is_met(wait->argument)) {
         if (wait->runs_callbacks ? pml_progress(&engine->worker) : pml_poll(engine)) {
-            idleness = (struct idleness){.follows_work = true};
+            waiter.idleness = (struct pml_idleness){.follows_work = true};
             is_in_time = !wait->deadline || opal_now_ns() < wait->deadline;
             if (opal_unlikely(engine->worker.lock.is_needed)) {
                 pml_wake_waiters(&engine->worker);
@@ -203,7 +208,7 @@ bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait)
                     rest(engine, true);
             }
         } else {
-            is_in_time = idle(engine, wait, &idleness);
+            is_in_time = idle(engine, wait, &waiter);
         }
     }
     atomic_store_explicit(engine->owner.bell.waiting, --engine->waiters, memory_order_relaxed);

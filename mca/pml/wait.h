@@ -9,9 +9,17 @@ struct pml_wait {
     pml_condition *is_met;
     void *argument;
     bool runs_callbacks, sleeps_at_once;
+    bool is_fence;                   /* the launcher ends it, once all ranks have come */
     uint64_t deadline;               /* by opal_now_ns; 0 for none */
     _Atomic uint32_t *sleepers;      /* see pml_wait_on */
     const struct pml_route *awaited; /* may be NULL */
+};
+
+struct pml_idleness {
+    unsigned passes;
+    uint64_t since;
+    bool yields;
+    bool follows_work; /* which did not end this wait, and so may have ended another thread's */
 };
 
 /* A thread that waits, as the report of a stuck job shows it. */
@@ -19,6 +27,10 @@ struct pml_waiter {
     struct opal_list link;
     const char *call;
     const struct pml_route *awaited;
+    const struct pml_wait *wait; /* NULL if it only looks */
+    struct pml_idleness idleness;
+    bool is_asleep; /* and so not in a callback that has dropped the lock */
+    pid_t thread;   /* 0 until it has been idle for long */
 };
 
 /* False if the deadline came first. */

@@ -43,7 +43,8 @@ weft_status pml_engine_fence(struct pml_engine *engine, bool collect,
     pml_wait_for(engine, &(struct pml_wait){.is_met = is_fenced,
                                             .argument = &fence,
                                             .runs_callbacks = engine->is_mpi,
-                                            .sleeps_at_once = true});
+                                            .sleeps_at_once = true,
+                                            .is_fence = true});
     return fence.status;
 }
 

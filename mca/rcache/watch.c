@@ -83,6 +83,7 @@ static void close_events(void)
 
 static void *watch(void *unused)
 {
+    pthread_setname_np(pthread_self(), OPAL_THREAD_PREFIX "rcache");
     struct pollfd fds[] = {{.fd = events_fd, .events = POLLIN}, {.fd = stop_fd, .events = POLLIN}};
     /* The last read_events takes the lock, which orders the close after other threads' ioctls. */
     for (bool stops = false; !stops; read_events())

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "opal/headroom.h"
+#include "opal/job/findings.h"
 #include "opal/pmix/directives.h"
 #include "opal/pmix/home.h"
 #include "opal/service.h"
@@ -67,6 +68,9 @@ static weft_status read_job(struct opal_job *job)
     job->crowded = is_told ? flags & OPAL_PMIX_CROWDED : opal_guess_crowding(job->local_size);
     job->is_spawned = flags & OPAL_PMIX_SPAWNED;
     opal_client.wants_traffic = flags & OPAL_PMIX_WANTS_TRAFFIC;
+    opal_mpirun_wishes = (struct opal_mpirun_wishes){.listens = is_told,
+                                                     .profile = flags & OPAL_PMIX_WANTS_PROFILE,
+                                                     .trace = flags & OPAL_PMIX_WANTS_TRACE};
     return WEFT_OK;
 }
 

@@ -9,15 +9,18 @@
 #define OPAL_PMIX_RELEASE "weft.release" /* string: the launcher's version */
 #define OPAL_PMIX_FLAGS "weft.flags"     /* uint32: these bits, for the rank's host */
 enum { OPAL_PMIX_CROWDED = 1, OPAL_PMIX_WANTS_TRAFFIC = 2, OPAL_PMIX_SPAWNED = 4 };
+enum { OPAL_PMIX_WANTS_PROFILE = 256, OPAL_PMIX_WANTS_TRACE = 512 };
 
 /* Directives of PMIx_Job_control, each a byte object. These are for mpirun to print. */
 #define OPAL_PMIX_NOTICE "weft.notice"   /* a topic, a zero byte, then a line */
 #define OPAL_PMIX_TRAFFIC "weft.traffic" /* an array of struct opal_job_traffic */
 #define OPAL_PMIX_ABI "weft.abi"         /* text: the name of the program's ABI */
 #define OPAL_PMIX_STATE "weft.state"     /* text: the answer to an inquiry */
+#define OPAL_PMIX_FINDING "weft.finding" /* uint32: an enum opal_finding; then its body */
 
 /* uint32: whether the rank may exit without PMIx_Finalize. A client says 0 before it publishes
- * anything, which also tells the launcher that it fences with the next directive. */
+ * anything, which also tells the launcher that it fences with the next directive. That first
+ * time its PID follows. */
 #define OPAL_PMIX_IDLE "weft.idle"
 
 /* Answered when every rank of the job has asked. PMIx's own fence miscounts the ranks once one has

@@ -3,10 +3,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
+#include "opal/job/findings.h"
 #include "opal/pmix/client.h"
 #include "opal/pmix/directives.h"
+#include "opal/system.h"
 
+struct opal_mpirun_wishes opal_mpirun_wishes;
 static _Atomic(void (*)(void)) inquiry_hook;
 
 /* PMIx may read a request's arguments until it calls back. */
@@ -74,8 +79,22 @@ static bool forward_notice(const char *topic, const char *line)
            tell_launcher(OPAL_PMIX_NOTICE, notice, (size_t)length);
 }
 
+bool opal_job_tell(enum opal_finding kind, const void *body, size_t length)
+{
+    uint32_t *finding = opal_client.own_launcher ? malloc(sizeof *finding + length) : NULL;
+    if (!finding)
+        return false;
+    *finding = kind;
+    opal_copy(finding + 1, body, length);
+    const bool is_sent = tell_launcher(OPAL_PMIX_FINDING, finding, sizeof *finding + length);
+    free(finding);
+    return is_sent;
+}
+
 void opal_job_report_traffic(const struct opal_job_traffic *peers, size_t count)
 {
+    if (opal_mpirun_wishes.profile && count > 0)
+        opal_job_tell(OPAL_FINDING_TRAFFIC, peers, count * sizeof *peers);
     if (opal_client.wants_traffic && count > 0)
         tell_launcher(OPAL_PMIX_TRAFFIC, peers, count * sizeof *peers);
 }
@@ -125,6 +144,7 @@ static void on_inquiry(size_t handler, pmix_status_t event, const pmix_proc_t *s
 {
     (void)handler, (void)event, (void)source, (void)info, (void)info_count, (void)results,
         (void)result_count;
+    prctl(PR_SET_NAME, OPAL_THREAD_PREFIX "pmix");
     /* Pairs with the store in opal_job_on_inquiry. */
     void (*asked)(void) = atomic_load_explicit(&inquiry_hook, memory_order_acquire);
     if (asked)
@@ -147,7 +167,8 @@ void opal_client_start_reports(void)
     PMIx_Register_event_handler(&inquiry, 1, NULL, 0, on_inquiry, on_registered, NULL);
     opal_log_set_forwarder(forward_notice);
     opal_launcher_request = request_of_mpirun;
-    tell_launcher(OPAL_PMIX_IDLE, &(uint32_t){0}, sizeof(uint32_t));
+    const uint32_t greeting[] = {false, (uint32_t)getpid()};
+    tell_launcher(OPAL_PMIX_IDLE, greeting, sizeof greeting);
 }
 
 void opal_client_abort(int exit_status, const char *message)
