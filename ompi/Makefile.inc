@@ -1,7 +1,7 @@
 # The bodies of MPI's calls. They name no MPI_ function, so that any binding can be linked with them.
 noinst_LTLIBRARIES += libompi.la
 libompi_la_LIBADD = $(HWLOC_LIBS)
-libompi_la_SOURCES = ompi/api/bodies.h \
+libompi_la_SOURCES = ompi/api/bodies.h ompi/api/observed.c ompi/api/observed.h \
     ompi/api/arguments.h ompi/core/abi.h \
     ompi/core/attribute.c ompi/core/attribute.h ompi/core/call.h ompi/core/environment.c \
     ompi/core/environment.h ompi/core/errhandler.c ompi/core/error.h ompi/core/error_code.c \
@@ -29,7 +29,13 @@ libompi_la_SOURCES = ompi/api/bodies.h \
     ompi/dynamic/port_name.h ompi/dynamic/request.c ompi/dynamic/request.h ompi/dynamic/spawn.c \
     ompi/op/op.c ompi/op/op.h \
     ompi/rma/access.c ompi/rma/access.h ompi/rma/epoch.c ompi/rma/window.c ompi/rma/window.h \
-    ompi/mpi_t/control.c ompi/mpi_t/mpi_t.c ompi/mpi_t/mpi_t.h ompi/mpi_t/performance.c
+    ompi/mpi_t/control.c ompi/mpi_t/mpi_t.c ompi/mpi_t/mpi_t.h ompi/mpi_t/performance.c \
+    ompi/mpi_t/bound.c ompi/mpi_t/bound.h ompi/mpi_t/events.c \
+    ompi/observe/check.h ompi/observe/collective.c ompi/observe/hooks.h ompi/observe/leaks.c \
+    ompi/observe/messages.c ompi/observe/observe.c ompi/observe/observing.h ompi/observe/origin.c \
+    ompi/observe/origin.h ompi/observe/profile.c ompi/observe/profile.h ompi/observe/signature.c \
+    ompi/observe/trace.c
+ompi/api/observed.lo: private CFLAGS += -g1
 
 # The standard ABI, with one file of entry points for each file of the table.
 include_HEADERS += include/mpi.h
@@ -52,10 +58,11 @@ libmpi_abi_la_LIBADD = libompi.la libweft.la
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed -Wl,-z,nodelete
 
 # What comes from the table. The tarball carries it, so only a checkout needs Python.
-GENERATED = include/mpi.h ompi/api/bodies.h $(C_ENTRY_POINTS) $(FORTRAN_GENERATED) $(X_GENERATED)
+GENERATED = include/mpi.h ompi/api/bodies.h ompi/api/observed.h ompi/api/observed.c \
+    $(C_ENTRY_POINTS) $(FORTRAN_GENERATED) $(X_GENERATED)
 GENERATOR_INPUTS = $(srcdir)/VERSION $(srcdir)/include/mpi.h.in \
     $(wildcard $(srcdir)/ompi/api/*.api $(srcdir)/ompi/bindings/*.py)
-BUILT_SOURCES += include/mpi.h ompi/api/bodies.h
+BUILT_SOURCES += include/mpi.h ompi/api/bodies.h ompi/api/observed.h
 MAINTAINERCLEANFILES = $(GENERATED)
 EXTRA_DIST += $(GENERATOR_INPUTS) ompi/api/README.md
 $(GENERATED): $(GENERATOR_INPUTS)

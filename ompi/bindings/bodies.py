@@ -45,13 +45,18 @@ def _declare(parameter: Parameter) -> str:
     return declare(parameter, is_large=True)
 
 
-def signature(call: Call, closing: str) -> str:
+def declared_parameters(call: Call) -> list[str]:
     parameters = [_declare(each) for each in parameters_of(call)]
     if call.has_forms:
         parameters.append("const struct ompi_form *form")
     if call.properties.get("large") == "told":
         parameters.append("bool is_large")
-    return wrap(join_type(return_type(call), call.body), parameters or ["void"], closing)
+    return parameters
+
+
+def signature(call: Call, closing: str) -> str:
+    return wrap(join_type(return_type(call), call.body), declared_parameters(call) or ["void"],
+                closing)
 
 
 def declarations(table: Table, section: Section) -> list[str]:

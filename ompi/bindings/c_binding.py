@@ -2,9 +2,12 @@
 from __future__ import annotations
 
 import re
-from typing import Iterable
+from enum import Enum, auto
+from functools import partial
+from typing import Callable, Iterable
 
 import bodies
+import observers
 from c_text import COLUMNS, declare, join_type, notice, wrap
 from table import Call, Function, Parameter, Section, Table
 
@@ -13,6 +16,14 @@ FORMS = {
     "nonblocking": "&(struct ompi_form){.request = request}",
     "persistent": "&(struct ompi_form){request, .is_persistent = true, .info = info}",
 }
+
+
+class Body(Enum):
+    """Which form of the body a function calls."""
+
+    PLAIN = auto()
+    OBSERVED = auto()
+    EITHER = auto()
 
 
 def _parameter_list(function: Function) -> list[str]:
@@ -86,7 +97,7 @@ def _argument(parameter: Parameter, function: Function) -> str:
     return parameter.name
 
 
-def call_body(function: Function, opening: str) -> str:
+def call_body(function: Function, opening: str, is_observed: bool = False) -> str:
     call = function.call
     if "refuse" in call.properties:
         return f'{opening}{call.properties["refuse"]}("{function.name}");'
@@ -95,6 +106,9 @@ def call_body(function: Function, opening: str) -> str:
         arguments.append(FORMS[function.form])
     if call.properties.get("large") == "told":
         arguments.append("true" if function.is_large else "false")
+    if is_observed:
+        return wrap(opening + observers.name_of(call),
+                    [*arguments, f'"{function.name}"', "__builtin_return_address(0)"], ";")
     return wrap(opening + call.body, arguments, ";")
 
 
@@ -105,47 +119,71 @@ def subject(function: Function) -> str:
     return given.name if given.direction == "in" else f"{given.name} ? *{given.name} : NULL"
 
 
-def run_body(function: Function) -> list[str]:
+def run_body(function: Function, body: Body) -> list[str]:
     """Calls the body with its lock, and leaves the error code in `outcome`."""
     lock = function.call.lock
     if lock == "tool":
         return ["    int outcome = ompi_tool_enter();", "    if (outcome == MPI_SUCCESS)",
                 call_body(function, "        outcome = "), "    ompi_tool_leave();"]
-    line = call_body(function, "    const int outcome = ")
+    line = call_body(function, "    const int outcome = ", body is Body.OBSERVED)
+    if body is Body.EITHER and observers.is_observed(function.call):
+        line = "\n".join(["    int outcome;", "    if (ompi_is_observed())",
+                          call_body(function, "        outcome = ", is_observed=True), "    else",
+                          call_body(function, "        outcome = ")])
+    notes = observers.note_handles(function.call, f'"{function.name}"')
     if lock == "engine":
         return [f'    ompi_enter_call("{function.name}");', line, "    ompi_leave();"]
     if lock != "none":
-        return [f"    ompi_{lock}_enter();", line, f"    ompi_{lock}_leave();"]
-    return [line]
+        return [f"    ompi_{lock}_enter();", line, f"    ompi_{lock}_leave();", *notes]
+    return [line, *notes]
 
 
-def _statements(function: Function) -> list[str]:
+def is_hot(table: Table, function: Function) -> bool:
+    """Whether it is on the way of a short message."""
+    return "inline" in table.owner_of(function.call.body).properties or function.name in (
+        "MPI_Wait", "MPI_Waitall", "MPI_Test", "MPI_Start", "MPI_Sendrecv")
+
+
+def define(table: Table, function: Function, head: str, parameters: list[str],
+           statements: Callable[[Body], list[str]]) -> list[str]:
+    """A hot one jumps to a twin while it is observed, which then costs it not even a register."""
+    if not (is_hot(table, function) and observers.is_observed(function.call)):
+        return [wrap(head, parameters, ""), "{", *statements(Body.EITHER), "}"]
+    twin = "observed_" + function.name
+    names = [re.findall(r"\w+", each)[-1] for each in parameters]
+    return [wrap(f"OPAL_NOINLINE static int {twin}", parameters, ""), "{",
+            *statements(Body.OBSERVED), "}", "", wrap(head, parameters, ""), "{",
+            "    if (ompi_is_observed())", wrap(f"        return {twin}", names, ";"),
+            *statements(Body.PLAIN), "}"]
+
+
+def _statements(function: Function, body: Body) -> list[str]:
+    unused = function.parameters if "refuse" in function.call.properties else ()
+    lines = [*(f"    (void){each.name};" for each in unused), *conversions(function, "ompi_c_")]
     if function.call.returns:
-        return [call_body(function, "    return ")]
+        return [*lines, call_body(function, "    return ")]
     if function.call.lock == "tool":
-        return [*run_body(function), "    return outcome;"]
-    return [*run_body(function), "    if (opal_unlikely(outcome != MPI_SUCCESS))",
+        return [*lines, *run_body(function, body), "    return outcome;"]
+    return [*lines, *run_body(function, body), "    if (opal_unlikely(outcome != MPI_SUCCESS))",
             f'        return ompi_raise("{function.name}", {subject(function)}, outcome);',
             "    return MPI_SUCCESS;"]
 
 
-def _entry_point(function: Function) -> str:
+def _entry_point(table: Table, function: Function) -> str:
     """The MPI_ name is a weak alias of the PMPI_ name, so that a profiler can replace it."""
     parameters = _parameter_list(function)
-    unused = function.parameters if "refuse" in function.call.properties else ()
     alias = wrap(_head(function, ""), parameters, "")
     attribute = f'__attribute__((weak, alias("P{function.name}")));'
     fits = len(alias.splitlines()[-1]) + 1 + len(attribute) <= COLUMNS
-    return "\n".join([wrap(_head(function, "P"), parameters, ""), "{",
-                      *(f"    (void){each.name};" for each in unused),
-                      *conversions(function, "ompi_c_"), *_statements(function), "}",
+    return "\n".join([*define(table, function, _head(function, "P"), parameters,
+                              partial(_statements, function)),
                       alias + (" " if fits else "\n    ") + attribute])
 
 
 def write_entry_points(table: Table, section: Section) -> str:
     inlined = {table.owner_of(call.body).properties.get("inline") for call in section.calls}
-    headers = sorted({"ompi/bindings/c/convert.h", *filter(None, inlined)})
+    headers = sorted({"ompi/api/observed.h", "ompi/bindings/c/convert.h", *filter(None, inlined)})
     includes = "\n".join(f'#include "{header}"' for header in headers)
-    entry_points = [_entry_point(function)
+    entry_points = [_entry_point(table, function)
                     for call in section.calls for function in table.functions(call)]
     return notice(f"ompi/api/{section.name}.api") + "\n\n".join([includes, *entry_points]) + "\n"

@@ -10,6 +10,7 @@ from pathlib import Path
 import bodies
 import c_binding
 import fortran
+import observers
 import translate
 from table import TableError, read_table
 
@@ -28,6 +29,10 @@ def generate(name: str, folder: Path) -> str:
         return c_binding.write_header(table, template, version)
     if name.endswith("ompi/api/bodies.h"):
         return bodies.write_header(table)
+    if name.endswith("ompi/api/observed.h"):
+        return observers.write_header(table)
+    if name.endswith("ompi/api/observed.c"):
+        return observers.write(table)
     if Path(name).name in fortran.WRITERS:
         return fortran.WRITERS[Path(name).name](table, template)
     for section in table.sections:
@@ -39,6 +44,7 @@ def generate(name: str, folder: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", help="include/mpi.h, ompi/api/bodies.h, "
+                        "ompi/api/observed.h or .c, "
                         "ompi/bindings/c/generated/NAME.c for the calls of NAME.api, "
                         "a file in the folder `generated` of ompi/bindings/translate or a family, "
                         "or one of Fortran's: " + ", ".join(fortran.WRITERS))

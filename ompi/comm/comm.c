@@ -250,6 +250,7 @@ int ompi_comm_set_name(MPI_Comm comm, const char *comm_name)
 {
     struct ompi_comm *object;
     OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    object->label = 0;
     return ompi_name_set(object->name, comm_name);
 }
 

@@ -49,6 +49,7 @@ struct ompi_comm {
     struct opal_list pairings; /* of partitioned receives, in the order of their init calls */
     MPI_Session session;       /* that it derives from, or MPI_SESSION_NULL */
     bool is_in_collective;     /* a blocking one; kept only under MPI_THREAD_MULTIPLE */
+    uint16_t label;            /* the profile's number for `name`; 0 until it has one */
     char name[MPI_MAX_OBJECT_NAME];
 };
 

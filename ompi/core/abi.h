@@ -35,6 +35,10 @@ struct ompi_abi {
     /* The level of the hardware for a split type that only this ABI has, or NULL. May be NULL. */
     const char *(*level_of_split)(int split_type);
 
+    /* For MPI_T, whose arguments do not say what they are. NULL for the standard ABI. */
+    MPI_Comm (*load_comm)(const void *variable);
+    int (*give_safety)(int safety);
+
     const struct ompi_array_format *arrays; /* NULL for the standard ABI */
 };
 extern OMPI_HIDDEN struct ompi_abi ompi_abi;

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mca/base/globals.h"
 #include "ompi/comm/group.h"
 #include "ompi/core/error.h"
+#include "opal/stack/stack.h"
 
 enum reaction { UNDECIDED, END_JOB, RETURN_CODE, CALL_FUNCTION };
 
@@ -210,6 +212,8 @@ static _Noreturn void end_job(const char *call, const char *reason, int code)
         snprintf(rank, sizeof rank, " on rank %u", ompi_engine.worker->job->self.rank);
     snprintf(message, sizeof message, "%s failed%s: %s (%s)", call, rank,
              *reason ? reason : "an error was raised", text);
+    if (mca_globals.abort_print_stack)
+        opal_stack_show(call);
     ompi_end_job(code, message);
 }
 

@@ -23,7 +23,8 @@ enum ompi_kind {
     OMPI_FREED_REQUEST, /* that is still in progress */
     OMPI_CVAR_HANDLE,
     OMPI_PVAR_HANDLE,
-    OMPI_PVAR_SESSION
+    OMPI_PVAR_SESSION,
+    OMPI_EVENT_REGISTRATION
 };
 
 /* A handle is generation * OMPI_HANDLE_LIMIT + index. Predefined ones have generation 0. */

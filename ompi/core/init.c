@@ -18,8 +18,10 @@
 #include "ompi/datatype/datatype.h"
 #include "ompi/dynamic/dynamic.h"
 #include "ompi/file/file.h"
+#include "ompi/observe/observing.h"
 #include "ompi/p2p/buffered.h"
 #include "opal/lock.h"
+#include "opal/stack/stack.h"
 
 static struct pml_lock lock_without_worker;
 struct ompi_engine ompi_engine = {.lock = &lock_without_worker};
@@ -100,6 +102,8 @@ static int open_engine(bool threads, bool is_session)
     weft_status status = mca_init();
     if (status == WEFT_OK)
         status = pml_worker_open(threads, &worker);
+    if (status == WEFT_OK)
+        ompi_observe_open(worker);
     if (status == WEFT_OK && (status = begin_in_worker(worker, is_session)) != WEFT_OK)
         pml_worker_close(worker);
     if (status != WEFT_OK)
@@ -123,6 +127,7 @@ static void close_engine(void)
     ompi_ports_close();
     ompi_leave();
     io_close();
+    ompi_observe_close();
     pml_worker_close(ompi_engine.worker);
     ompi_engine = (struct ompi_engine){.lock = &lock_without_worker};
     ompi_handles_revoke();
@@ -160,7 +165,8 @@ static int begin_use(int *thread_level, bool is_session)
     }
     if (!ompi_engine.is_threaded && *thread_level == MPI_THREAD_MULTIPLE)
         *thread_level = MPI_THREAD_SERIALIZED;
-    users += !error;
+    if (!error && users++ == 0)
+        ompi_observe_first_use();
     opal_unlock(&life_lock);
     return error;
 }
@@ -174,6 +180,7 @@ void ompi_session_end(void)
 {
     opal_lock(&life_lock);
     if (--users == 0) {
+        ompi_observe_last_use();
         pml_worker_pause(ompi_engine.worker);
         if (!had_sessions)
             close_engine();
@@ -191,6 +198,8 @@ static int end_world(void)
         ompi_enter_call("MPI_Finalize");
         ompi_finish_freed_requests(MPI_SESSION_NULL);
         ompi_leave();
+    } else {
+        ompi_observe_last_use();
     }
     const weft_status status = pml_worker_end_world(ompi_engine.worker, sequel);
     if (sequel == PML_SEQUEL_PAUSE)
@@ -292,5 +301,7 @@ int ompi_abort(MPI_Comm comm, int errorcode)
     (void)comm;
     char message[64];
     snprintf(message, sizeof message, "MPI_Abort was called with error code %d", errorcode);
+    if (mca_globals.abort_print_stack && mca_param_is_set("mpi_abort_print_stack"))
+        opal_stack_show("MPI_Abort");
     ompi_end_job(errorcode, message);
 }

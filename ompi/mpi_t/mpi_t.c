@@ -1,4 +1,4 @@
-/* The interface's life, its categories (one for each component), and its events (none). */
+/* The interface's life, and its categories: one for each component. */
 #include "ompi/mpi_t/mpi_t.h"
 
 #include <string.h>
@@ -144,7 +144,7 @@ int ompi_t_category_get_pvars(int cat_index, int len, int indices[])
 
 int ompi_t_category_get_events(int cat_index, int len, int indices[])
 {
-    return list_members(cat_index, NULL, len, indices, &(int){0});
+    return list_members(cat_index, ompi_event_owner, len, indices, &(int){0});
 }
 
 int ompi_t_category_get_categories(int cat_index, int len, int indices[])
@@ -154,7 +154,7 @@ int ompi_t_category_get_categories(int cat_index, int len, int indices[])
 
 int ompi_t_category_get_num_events(int cat_index, int *num_events)
 {
-    return list_members(cat_index, NULL, 0, NULL, num_events);
+    return list_members(cat_index, ompi_event_owner, 0, NULL, num_events);
 }
 
 int ompi_t_category_get_num(int *num_cat)
@@ -165,34 +165,4 @@ int ompi_t_category_get_num(int *num_cat)
 int ompi_t_category_changed(int *update_number)
 {
     return ompi_tool_give(update_number, count_categories());
-}
-
-/* Events. As there are none, no index, name or handle of one is valid. */
-
-int ompi_t_event_get_num(int *num_events)
-{
-    return ompi_tool_give(num_events, 0);
-}
-
-int ompi_t_source_get_num(int *num_sources)
-{
-    return ompi_tool_give(num_sources, 0);
-}
-
-int ompi_t_refuse_index(const char *call)
-{
-    (void)call;
-    return MPI_T_ERR_INVALID_INDEX;
-}
-
-int ompi_t_refuse_name(const char *call)
-{
-    (void)call;
-    return MPI_T_ERR_INVALID_NAME;
-}
-
-int ompi_t_refuse_handle(const char *call)
-{
-    (void)call;
-    return MPI_T_ERR_INVALID_HANDLE;
 }

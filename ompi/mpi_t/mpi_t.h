@@ -17,9 +17,11 @@ void ompi_tool_store_text(const char *text, char *buffer, int *size);
 /* A result that it must take. */
 int ompi_tool_give(int *result, int value);
 
-/* Control variables are the catalogue's parameters, and performance variables its counters. These
- * give false past the end, and else the component that the variable belongs to, or NULL. */
+/* Control variables are the catalogue's parameters, and performance variables its counters and
+ * those that are bound to communicators. These give false past the end, and else the component that
+ * the variable or the event belongs to, or NULL. */
 bool ompi_cvar_owner(int index, const struct mca_component **owner);
 bool ompi_pvar_owner(int index, const struct mca_component **owner);
+bool ompi_event_owner(int index, const struct mca_component **owner);
 
 #endif

@@ -1,24 +1,48 @@
-/* Performance variables: the components' counters. A counter always runs; a handle adds up how far
- * it moved while the handle was started. */
+/* Performance variables: the components' counters, and what is bound to a communicator. A counter
+ * always runs; a handle adds up how far it moved while the handle was started. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "ompi/mpi_t/bound.h"
 #include "ompi/mpi_t/mpi_t.h"
 
 struct session {
     struct opal_list handles;
 };
 
+struct variable {
+    const char *name, *help;
+    const _Atomic uint64_t *value; /* of a component's counter; the others are bound */
+    /* A bound one counts `event`, unless it has this, which gives a length for each peer. */
+    void (*measure)(const struct pml_team *team, unsigned counts[]);
+    enum pml_event_type event;
+};
+
+static const struct variable bound_variables[] = {
+    {"pml_ob1_unexpected_msgq_length", "The messages from each peer that wait for their receive",
+     .measure = pml_count_kept},
+    {"pml_ob1_posted_recvq_length", "The receives from each peer that wait for their message",
+     .measure = pml_count_posted},
+    {"pml_ob1_connections", "1 for each peer that this rank has a connection to",
+     .measure = pml_count_connections},
+    {"pml_ob1_posted_matches", "Messages that found their receive posted",
+     .event = PML_EVENT_MATCHED},
+    {"pml_ob1_unexpected_matches", "Messages that a receive found waiting",
+     .event = PML_EVENT_TAKEN}};
+
 struct pvar_handle {
     struct opal_list link;
     const struct session *session;
     MPI_T_pvar_handle handle;
-    const struct mca_counter *counter;
+    struct variable variable;
+    struct ompi_subscriber subscriber; /* only its `comm`, unless it counts events */
+    _Atomic uint64_t heard;
     uint64_t total, last_seen;
     bool is_started;
 };
 
-static const struct mca_counter *counter_at(int index, const struct mca_component **owner)
+/* False past the end. */
+static bool variable_at(int index, struct variable *variable, const struct mca_component **owner)
 {
     struct mca_component_info info;
     for (size_t i = 0; index >= 0 && mca_component_at(i, &info); i++) {
@@ -26,38 +50,43 @@ static const struct mca_counter *counter_at(int index, const struct mca_componen
         for (; counter && counter->name; counter++) {
             if (index-- == 0) {
                 OMPI_TOOL_STORE(owner, info.component);
-                return counter;
+                *variable =
+                    (struct variable){counter->name, counter->help, .value = counter->value};
+                return true;
             }
         }
     }
-    return NULL;
+    if ((size_t)index >= opal_count_of(bound_variables))
+        return false;
+    OMPI_TOOL_STORE(owner, ompi_bound_owner());
+    *variable = bound_variables[index];
+    return true;
+}
+
+static int class_of(const struct variable *variable)
+{
+    return variable->measure ? MPI_T_PVAR_CLASS_SIZE : MPI_T_PVAR_CLASS_COUNTER;
 }
 
 bool ompi_pvar_owner(int index, const struct mca_component **owner)
 {
-    return counter_at(index, owner) != NULL;
-}
-
-static int count_variables(void)
-{
-    int count = 0;
-    while (counter_at(count, NULL))
-        count++;
-    return count;
+    return variable_at(index, &(struct variable){0}, owner);
 }
 
 int ompi_t_pvar_get_num(int *num_pvar)
 {
-    return ompi_tool_give(num_pvar, count_variables());
+    int count = 0;
+    while (ompi_pvar_owner(count, NULL))
+        count++;
+    return ompi_tool_give(num_pvar, count);
 }
 
 int ompi_t_pvar_get_index(const char *name, int var_class, int *pvar_index)
 {
-    const struct mca_counter *counter;
-    if (name && var_class == MPI_T_PVAR_CLASS_COUNTER)
-        for (int i = 0; (counter = counter_at(i, NULL)); i++)
-            if (strcmp(counter->name, name) == 0)
-                return ompi_tool_give(pvar_index, i);
+    struct variable variable;
+    for (int i = 0; name && variable_at(i, &variable, NULL); i++)
+        if (strcmp(variable.name, name) == 0 && class_of(&variable) == var_class)
+            return ompi_tool_give(pvar_index, i);
     return MPI_T_ERR_INVALID_NAME;
 }
 
@@ -65,19 +94,20 @@ int ompi_t_pvar_get_info(int pvar_index, char *name, int *name_len, int *verbosi
                          MPI_Datatype *datatype, MPI_T_enum *enumtype, char *desc, int *desc_len,
                          int *bind, int *readonly, int *continuous, int *atomic)
 {
-    const struct mca_counter *counter = counter_at(pvar_index, NULL);
-    if (!counter)
+    struct variable variable;
+    if (!variable_at(pvar_index, &variable, NULL))
         return MPI_T_ERR_INVALID_INDEX;
-    ompi_tool_store_text(counter->name, name, name_len);
-    ompi_tool_store_text(counter->help, desc, desc_len);
+    const bool is_length = variable.measure;
+    ompi_tool_store_text(variable.name, name, name_len);
+    ompi_tool_store_text(variable.help, desc, desc_len);
     OMPI_TOOL_STORE(verbosity, MPI_T_VERBOSITY_USER_BASIC);
-    OMPI_TOOL_STORE(var_class, MPI_T_PVAR_CLASS_COUNTER);
-    OMPI_TOOL_STORE(datatype, MPI_UNSIGNED_LONG_LONG);
+    OMPI_TOOL_STORE(var_class, class_of(&variable));
+    OMPI_TOOL_STORE(datatype, is_length ? MPI_UNSIGNED : MPI_UNSIGNED_LONG_LONG);
     OMPI_TOOL_STORE(enumtype, MPI_T_ENUM_NULL);
-    OMPI_TOOL_STORE(bind, MPI_T_BIND_NO_OBJECT);
-    OMPI_TOOL_STORE(readonly, false);
-    OMPI_TOOL_STORE(continuous, false);
-    OMPI_TOOL_STORE(atomic, true);
+    OMPI_TOOL_STORE(bind, variable.value ? MPI_T_BIND_NO_OBJECT : MPI_T_BIND_MPI_COMM);
+    OMPI_TOOL_STORE(readonly, is_length);
+    OMPI_TOOL_STORE(continuous, is_length);
+    OMPI_TOOL_STORE(atomic, !is_length);
     return MPI_SUCCESS;
 }
 
@@ -96,14 +126,23 @@ int ompi_t_pvar_session_create(MPI_T_pvar_session *session)
     return MPI_SUCCESS;
 }
 
+static void count_event(struct ompi_subscriber *subscriber, struct ompi_event_data data)
+{
+    (void)data;
+    atomic_fetch_add_explicit(&opal_container_of(subscriber, struct pvar_handle, subscriber)->heard,
+                              1, memory_order_relaxed);
+}
+
 int ompi_t_pvar_handle_alloc(MPI_T_pvar_session session, int pvar_index, void *obj_handle,
                              MPI_T_pvar_handle *handle, int *count)
 {
-    (void)obj_handle;
     struct session *object = ompi_handle_find(OMPI_PVAR_SESSION, session);
-    const struct mca_counter *counter = counter_at(pvar_index, NULL);
-    if (!object || !counter)
+    struct variable variable;
+    if (!object || !variable_at(pvar_index, &variable, NULL))
         return object ? MPI_T_ERR_INVALID_INDEX : MPI_T_ERR_INVALID_SESSION;
+    const struct ompi_comm *comm = variable.value ? NULL : ompi_bound_comm(obj_handle);
+    if (!variable.value && !comm)
+        return MPI_T_ERR_INVALID_HANDLE;
     if (!handle || !count)
         return MPI_T_ERR_INVALID;
     void *created;
@@ -111,8 +150,19 @@ int ompi_t_pvar_handle_alloc(MPI_T_pvar_session session, int pvar_index, void *o
     *handle = created;
     if (!pvar)
         return MPI_T_ERR_MEMORY;
-    *pvar = (struct pvar_handle){.session = object, .handle = *handle, .counter = counter};
+    *pvar = (struct pvar_handle){.session = object, .handle = *handle, .variable = variable};
     opal_list_append(&object->handles, &pvar->link);
+    if (!comm)
+        return ompi_tool_give(count, 1);
+    pvar->subscriber =
+        (struct ompi_subscriber){.comm = comm->object.handle, .type = variable.event};
+    if (variable.measure)
+        return ompi_tool_give(count, comm->peers);
+    pvar->variable.value = &pvar->heard;
+    pvar->subscriber.hear = count_event;
+    ompi_enter();
+    ompi_subscribe(&pvar->subscriber);
+    ompi_leave();
     return ompi_tool_give(count, 1);
 }
 
@@ -120,7 +170,8 @@ enum action { START, STOP, RESET, FREE, READ, READ_AND_RESET, WRITE };
 
 static void act(struct pvar_handle *pvar, enum action action, unsigned long long *value)
 {
-    const uint64_t now = atomic_load_explicit(pvar->counter->value, memory_order_relaxed);
+    const _Atomic uint64_t *counter = pvar->variable.value;
+    const uint64_t now = counter ? atomic_load_explicit(counter, memory_order_relaxed) : 0;
     pvar->total += pvar->is_started ? now - pvar->last_seen : 0;
     pvar->last_seen = now;
     if (action == START || action == STOP)
@@ -129,6 +180,11 @@ static void act(struct pvar_handle *pvar, enum action action, unsigned long long
         *value = pvar->total;
     if (action == RESET || action == READ_AND_RESET || action == WRITE)
         pvar->total = action == WRITE ? *value : 0;
+    if (action == FREE && pvar->subscriber.hear) {
+        ompi_enter();
+        ompi_unsubscribe(&pvar->subscriber);
+        ompi_leave();
+    }
     if (action == FREE) {
         ompi_handle_destroy(pvar->handle);
         opal_list_remove(&pvar->link);
@@ -140,6 +196,18 @@ static void act_on_all(struct session *session, enum action action)
 {
     opal_list_for_each (link, &session->handles)
         act(opal_container_of(link, struct pvar_handle, link), action, &(unsigned long long){0});
+}
+
+static int act_on_lengths(const struct pvar_handle *pvar, enum action action, unsigned counts[])
+{
+    if (action != READ)
+        return action <= STOP ? MPI_T_ERR_PVAR_NO_STARTSTOP : MPI_T_ERR_PVAR_NO_WRITE;
+    ompi_enter();
+    const struct ompi_comm *comm = ompi_handle_find(OMPI_COMM, pvar->subscriber.comm);
+    if (comm)
+        pvar->variable.measure(comm->team, counts);
+    ompi_leave();
+    return comm ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
 }
 
 static int apply(MPI_T_pvar_session owner, MPI_T_pvar_handle handle, enum action action,
@@ -157,6 +225,8 @@ static int apply(MPI_T_pvar_session owner, MPI_T_pvar_handle handle, enum action
         return MPI_T_ERR_INVALID_HANDLE;
     if (action >= READ && !value)
         return MPI_T_ERR_INVALID;
+    if (pvar->variable.measure && action != FREE)
+        return act_on_lengths(pvar, action, value);
     act(pvar, action, value);
     return MPI_SUCCESS;
 }

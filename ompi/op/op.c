@@ -12,23 +12,28 @@ const struct opal_op *const ompi_ops[OMPI_OP_SLOTS] = {
     OP(0x31, OPAL_LOR),     OP(0x32, OPAL_LXOR), OP(0x38, OPAL_MINLOC), OP(0x39, OPAL_MAXLOC),
     OP(0x3c, OPAL_REPLACE), OP(0x3d, OPAL_NO_OP)};
 
-void ompi_op_explain(MPI_Op op, const struct ompi_datatype *type)
+const char *ompi_op_name(const struct opal_op *op)
 {
     static const char *const names[OPAL_USER_OP] = {
-        [OPAL_SUM] = "SUM",         [OPAL_PROD] = "PROD",     [OPAL_MIN] = "MIN",
-        [OPAL_MAX] = "MAX",         [OPAL_BAND] = "BAND",     [OPAL_BOR] = "BOR",
-        [OPAL_BXOR] = "BXOR",       [OPAL_LAND] = "LAND",     [OPAL_LOR] = "LOR",
-        [OPAL_LXOR] = "LXOR",       [OPAL_MINLOC] = "MINLOC", [OPAL_MAXLOC] = "MAXLOC",
-        [OPAL_REPLACE] = "REPLACE", [OPAL_NO_OP] = "NO_OP"};
+        [OPAL_SUM] = "MPI_SUM",         [OPAL_PROD] = "MPI_PROD",     [OPAL_MIN] = "MPI_MIN",
+        [OPAL_MAX] = "MPI_MAX",         [OPAL_BAND] = "MPI_BAND",     [OPAL_BOR] = "MPI_BOR",
+        [OPAL_BXOR] = "MPI_BXOR",       [OPAL_LAND] = "MPI_LAND",     [OPAL_LOR] = "MPI_LOR",
+        [OPAL_LXOR] = "MPI_LXOR",       [OPAL_MINLOC] = "MPI_MINLOC", [OPAL_MAXLOC] = "MPI_MAXLOC",
+        [OPAL_REPLACE] = "MPI_REPLACE", [OPAL_NO_OP] = "MPI_NO_OP"};
+    return opal_op_is_user(op) ? "a user's function" : names[op->kind];
+}
+
+void ompi_op_explain(MPI_Op op, const struct ompi_datatype *type)
+{
     const struct opal_op *found = ompi_op_find(op);
     if (!found)
         ompi_explain_handle(OMPI_OP, op, "op");
     else if (opal_op_is_user(found))
         ompi_explain("op must be a predefined operation");
     else if (found->kind >= OPAL_REPLACE)
-        ompi_explain("op is MPI_%s, which this call does not take", names[found->kind]);
+        ompi_explain("op is %s, which this call does not take", ompi_op_name(found));
     else
-        ompi_explain("op is MPI_%s, which is not defined on %s", names[found->kind],
+        ompi_explain("op is %s, which is not defined on %s", ompi_op_name(found),
                      type->element ? type->element->standard_name : "a mixture of types");
 }
 

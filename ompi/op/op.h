@@ -19,6 +19,8 @@ static inline const struct opal_op *ompi_op_find(MPI_Op handle)
 /* That of an operation which the program has just made, for a binding to change. */
 struct ompi_reduce_callback *ompi_op_callback(MPI_Op op);
 
+const char *ompi_op_name(const struct opal_op *op);
+
 /* Says why `op` cannot be applied to `type`. */
 OPAL_COLD void ompi_op_explain(MPI_Op op, const struct ompi_datatype *type);
 

@@ -128,6 +128,7 @@ static int start_claimed(void *buf, MPI_Count count, MPI_Datatype datatype, MPI_
     }
     if (claim) {
         (*receive)->type = ompi_hold_type(&buffer);
+        (*receive)->engine.context = ((struct ompi_comm *)comm)->team->context;
         pml_imrecv(ompi_engine.worker, &(*receive)->engine, claim->message, &buffer);
         ompi_handle_destroy(*message);
         ompi_object_release(comm);

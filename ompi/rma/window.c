@@ -8,6 +8,7 @@
 #include "ompi/comm/comm.h"
 #include "ompi/comm/group.h"
 #include "ompi/core/text.h"
+#include "opal/valgrind.h"
 
 /* The standard's hints, with their defaults. All are promises of the user's, and so are kept. */
 static const char *const known_hints[][2] = {
@@ -103,6 +104,7 @@ static int create(enum osc_flavor flavor, void *memory, MPI_Aint size, MPI_Aint 
         return error;
     }
     predefine_attributes(window, size, disp_unit);
+    opal_mark_defined(spec.base, allocates ? 0 : spec.size);
     if (allocates)
         *(void **)memory = window->osc->own.base;
     *win = window->object.handle;
@@ -164,6 +166,7 @@ int ompi_win_attach(MPI_Win win, void *base, MPI_Aint size)
     const weft_status status = osc_window_attach(window->osc, base, (size_t)size);
     OMPI_REQUIRE(status != WEFT_ERR_INVALID, MPI_ERR_RMA_ATTACH,
                  "the memory overlaps some that is attached already");
+    opal_mark_defined(base, (size_t)size);
     return ompi_error_of(status);
 }
 

@@ -7,6 +7,7 @@ the code calls are in handle.h, value.h and callback.h.
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Iterator
 
 import bodies
@@ -212,7 +213,7 @@ def _handle_conversion(function: Function) -> str | None:
     return f"    return ompi_x_c2f({kind_constant(given.kind)}, x_{given.name});"
 
 
-def _statements(function: Function, translation: Translation) -> list[str]:
+def _statements(function: Function, translation: Translation, body: c_binding.Body) -> list[str]:
     call, conversion = function.call, _handle_conversion(function)
     if conversion:
         return [conversion]
@@ -222,7 +223,7 @@ def _statements(function: Function, translation: Translation) -> list[str]:
     if "refuse" in call.properties:
         lines += [f"    (void){each.name};" for each in function.parameters]
     lines += [c_binding.call_body(function, "    const int outcome = ")] if call.returns \
-        else c_binding.run_body(function)
+        else c_binding.run_body(function, body)
     if translation.on_success:
         lines += ["    if (outcome == MPI_SUCCESS) {", *_indent(translation.on_success, 2), "    }"]
     lines += _indent(translation.after)
@@ -259,23 +260,21 @@ def _functions(table: Table) -> Iterator[Function]:
 
 def _is_hot(table: Table, function: Function) -> bool:
     """Whether it is worth the time to compile it well."""
-    if _handle_conversion(function):
-        return False
-    return "inline" in table.owner_of(function.call.body).properties or function.name in (
-        "MPI_Wait", "MPI_Waitall", "MPI_Test", "MPI_Start", "MPI_Sendrecv")
+    return not _handle_conversion(function) and c_binding.is_hot(table, function)
 
 
 def write(table: Table, is_hot: bool) -> str:
     functions = [each for each in _functions(table) if _is_hot(table, each) == is_hot]
     inlined = {table.owner_of(each.call.body).properties.get("inline") for each in functions}
     headers = ["ompi/bindings/translate/generated/calls.h", "ompi/bindings/c/foreign.h",
-               *sorted(filter(None, inlined))]
+               "ompi/api/observed.h", *sorted(filter(None, inlined))]
     lines = [notice("the table in ompi/api") + ("" if is_hot else "#define OMPI_X_COLD"),
              *(f'#include "{header}"' for header in headers)]
     for function in functions:
         translation = Translation(function)
-        lines += ["", wrap(_head(function, "P"), translation.declarations, ""), "{",
-                  *_statements(function, translation), "}"]
+        lines += ["", *c_binding.define(table, function, _head(function, "P"),
+                                        translation.declarations,
+                                        partial(_statements, function, translation))]
         early = [prefix + name for name in early_names(function) for prefix in ("", "P")]
         lines += [f"OMPI_X_ALIAS({name}, P{function.name});" for name in (function.name, *early)]
     return "\n".join(lines) + "\n"

@@ -76,6 +76,16 @@ static void index_handles(void)
     }
 }
 
+static MPI_Comm load_comm(const void *variable)
+{
+    return ompi_x_load(OMPI_COMM, variable);
+}
+
+static int give_safety(int safety)
+{
+    return ompi_x_give_value(OMPI_X_CALLBACK_SAFETY, safety);
+}
+
 /* Calls come before MPI_Init too, and the addresses of Open MPI's handles are known only now. */
 __attribute__((constructor)) static void adopt_family(void)
 {
@@ -97,5 +107,7 @@ __attribute__((constructor)) static void adopt_family(void)
                                  .default_darg = (int)ompi_x_facts.constants.distribute_dflt_darg,
                                  .unnamed_types = ompi_x_family.unnamed_types,
                                  .level_of_split = ompi_x_family.level_of_split,
+                                 .load_comm = load_comm,
+                                 .give_safety = give_safety,
                                  .arrays = &arrays};
 }
