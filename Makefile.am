@@ -83,6 +83,7 @@ include ompi/tools/Makefile.inc
 include ompi/tools/weft_info/Makefile.inc
 include java/Makefile.inc
 include test/Makefile.inc
+include test/debug/Makefile.inc
 include test/engine/Makefile.inc
 include test/native/Makefile.inc
 include test/fuzz/Makefile.inc

@@ -11,11 +11,14 @@ liborte_cli_la_SOURCES = orte/cli/cmdline.c orte/cli/cmdline.h orte/cli/display.
     orte/cli/hosts.h orte/cli/local.c orte/cli/local.h orte/cli/options.c orte/cli/options.h \
     orte/cli/parameters.c orte/cli/parameters.h orte/cli/placement.c orte/cli/placement.h \
     orte/cli/planner.c orte/cli/planner.h orte/cli/rankfile.c orte/cli/rankfile.h \
+    orte/cli/tools.c orte/cli/tools.h \
     orte/map/arena.c orte/map/arena.h orte/map/mapper.c orte/map/mapper.h
 
 bin_PROGRAMS += mpirun
 mpirun_SOURCES = orte/tools/mpirun/main.c
 mpirun_LDADD = liborte_daemon.la liborte_cli.la liborte_map.la libweft.la
+# So that a debugger finds the MPIR table after the program has been stripped.
+mpirun_LDFLAGS = -export-dynamic
 dist_man1_MANS += orte/tools/mpirun/mpirun.1
 
 completiondir = $(datadir)/bash-completion/completions

@@ -7,6 +7,7 @@
 
 /* What mpirun exits with when no rank has decided it. */
 enum { ORTE_EXIT_FAILURE = 1, ORTE_EXIT_TIMEOUT = 110, ORTE_EXIT_NOT_FOUND = 127 };
+enum { ORTE_EXIT_DEADLOCK = 35 }; /* EDEADLK, as 110 is ETIMEDOUT */
 
 /* The objects that ranks are mapped and bound to, largest first. */
 enum orte_level {
@@ -98,6 +99,12 @@ struct orte_plan {
     bool report_transports;
     bool quiet;     /* leave out mpirun's own notices */
     bool has_owner; /* there is no job but those that mpirun's parent will spawn */
+
+    /* Debugging and profiling. Daemons learn of the files only whether there is a trace. */
+    char **debugger; /* NULL, or what goes before the program of `debug_rank` in the first job */
+    uint32_t debug_rank;
+    bool get_stack_traces, profile;
+    const char *proctable_file, *html_file, *json_file, *trace_file; /* each may be NULL */
 };
 
 /* Runs the job and returns mpirun's exit status. mca_init has been called, no thread started. */

@@ -16,7 +16,7 @@ dist-hook:
 	target=$$(cd '$(distdir)' && pwd) && cd '$(srcdir)' && \
 	find contrib docs test '(' -name '.?*' -o -name __pycache__ ')' -prune -o -type f \
 	    ! -name '*.o' ! -name '*.l[oa]' ! -name '*~' \
-	    $(patsubst %,! -path %,$(check_PROGRAMS) $(EXTRA_PROGRAMS) $(MPI_TESTS)) -print0 | \
+	    $(patsubst %,! -path %,$(check_PROGRAMS) $(EXTRA_PROGRAMS) $(MPI_TESTS) $(DEBUG_TESTS)) -print0 | \
 	tar -c --null -T - | tar -x -C "$$target"
 include test/io/Makefile.inc
 include test/stress/Makefile.inc

@@ -117,7 +117,7 @@ static weft_status apply(const struct parser *parser, const struct orte_option *
         return set_text(parser, option, typed, (const char **)member,
                         first ? first : option->implied);
     case ORTE_OPTION_LIST:
-        orte_strings_add(member, first);
+        orte_strings_add(member, first ? first : orte_text("%s", option->implied));
         if (second)
             orte_strings_add(member, second);
         break;

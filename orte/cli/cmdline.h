@@ -46,6 +46,10 @@ struct orte_cmdline {
 
     bool display_map, display_allocation, report_bindings, report_transports;
     bool dry_run, quiet, help, version;
+
+    struct orte_strings profiles; /* files, or "-" for none */
+    const char *trace_file, *proctable_file, *debug_rank, *debugger;
+    bool get_stack_traces;
 };
 
 /* `words` ends with NULL and must outlast the command line, which starts as all zeros. */

@@ -16,11 +16,9 @@
 #define NOTICE .kind = ORTE_OPTION_NOTICE
 
 /* Reasons that several options share. */
-#define NO_DEBUGGER \
-    "Weft starts no debugger and stops no rank for one; try mpirun -n 2 xterm -e gdb."
+#define NO_DEBUGGER "--debug-rank runs a rank under gdb, and the others wait for it."
 #define NO_RECOVERY "A rank that fails ends the job, and is not restarted."
 #define NO_PROGRESS "To follow a launch, use --mca plm_base_verbose 5."
-#define NO_STACKS "At --timeout mpirun shows what each rank waits for, but not its stack."
 #define NO_SERVER "Each mpirun runs one job, and talks to no other server or tool."
 #define NO_XML "Output is passed on as it is, not as XML."
 #define NO_TOPOLOGY "hwloc's lstopo shows a host's topology."
@@ -54,9 +52,10 @@ static const struct orte_option runtime_options[] = {
      "[=VALUE]", "", IGNORED},
     {"autorestart continuous max-restarts notifyerrors recoverable", "[=VALUE]", NO_RECOVERY,
      NOTICE},
-    {"output-proctable stop-in-app stop-in-init stop-on-exec", "[=VALUE]", NO_DEBUGGER, NOTICE},
+    {"output-proctable", "[=FILE]", "", JOB(TEXT, proctable_file), .implied = "-"},
+    {"stop-in-app stop-in-init stop-on-exec", "[=VALUE]", NO_DEBUGGER, NOTICE},
     {"exec-agent default-exec-agent", "[=COMMAND]", "Put the command before the program.", NOTICE},
-    {"get-stack-traces", "[=BOOL]", NO_STACKS, NOTICE},
+    {"get-stack-traces", "[=BOOL]", "", JOB(FLAG, get_stack_traces)},
     {"show-progress", "[=BOOL]", NO_PROGRESS, NOTICE},
     {0}};
 
@@ -160,6 +159,29 @@ const struct orte_option orte_options[] = {
      "Any of timeout=SECONDS, donotlaunch, fwd-environment and error-nonzero-status=BOOL.",
      .kind = ORTE_OPTION_KEYWORDS, .keywords = runtime_options},
 
+    HEADING("Debugging and profiling"),
+    {"check", "",
+     "End the job at collectives or type signatures that do not match, and list leaked handles.",
+     .kind = ORTE_OPTION_PARAMETER, .parameter = "mpi_check", .implied = "true"},
+    {"get-stack-traces", "",
+     "Add the ranks' stacks to the report at --timeout, at SIGQUIT and of a deadlock.",
+     JOB(FLAG, get_stack_traces)},
+    {"abort-on-deadlock", "", "End the job once a deadlock has been reported, with status 35.",
+     .kind = ORTE_OPTION_PARAMETER, .parameter = "orte_abort_on_deadlock", .implied = "true"},
+    {"debug-rank", "RANK", "Run that rank under gdb, which gets standard input and Ctrl-C.",
+     JOB(COUNT, debug_rank)},
+    {"debugger", "COMMAND", "What --debug-rank puts before the program, in place of gdb -q --args.",
+     JOB(TEXT, debugger)},
+    {"output-proctable", "[=FILE]",
+     "List each rank's PID, host and program as the job starts, on standard error or in FILE.",
+     JOB(TEXT, proctable_file), .implied = "-"},
+    {"profile", "[=FILE]",
+     "After the job, show where its time went. FILE.html also gets a page of that, and FILE.json "
+     "the figures; give the option twice for both.",
+     JOB(LIST, profiles), .implied = "-"},
+    {"trace", "FILE", "Write a timeline of the MPI calls to FILE, for Perfetto.",
+     JOB(TEXT, trace_file)},
+
     HEADING("Reports"),
     {"dry-run do-not-launch", "", "Show the map and start nothing.", JOB(FLAG, dry_run)},
     {"display-map display-devel-map display-diffable-map", "",
@@ -197,9 +219,7 @@ const struct orte_option orte_options[] = {
 
     HEADING("Without effect, with a notice"),
     {"debug tv stop-in-app stop-in-init stop-on-exec", "", NO_DEBUGGER, NOTICE},
-    {"debugger xterm", "VALUE", NO_DEBUGGER, NOTICE},
-    {"output-proctable", "[=FILE]", "--display-map shows each rank's host.", NOTICE},
-    {"get-stack-traces", "", NO_STACKS, NOTICE},
+    {"xterm", "VALUE", NO_DEBUGGER, NOTICE},
     {"d debug-devel debug-daemons debug-daemons-file show-progress", "", NO_PROGRESS, NOTICE},
     {"continuous enable-recovery", "", NO_RECOVERY, NOTICE},
     {"max-restarts with-ft", "VALUE", NO_RECOVERY, NOTICE},

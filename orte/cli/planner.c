@@ -14,6 +14,7 @@
 #include "orte/cli/hosts.h"
 #include "orte/cli/parameters.h"
 #include "orte/cli/placement.h"
+#include "orte/cli/tools.h"
 
 struct planner {
     struct orte_plan plan;
@@ -114,6 +115,8 @@ static weft_status read_cmdline(struct planner *planner)
     if (status == WEFT_OK)
         status = plan_output(planner);
     if (status == WEFT_OK)
+        status = orte_plan_tools(cmdline, plan, &planner->reason);
+    if (status == WEFT_OK)
         status = orte_choose_placement(cmdline, &planner->mapping, &planner->reason);
     if (status == WEFT_OK)
         status = orte_plan_environment(cmdline, plan, &planner->reason);
@@ -148,6 +151,9 @@ static weft_status map_and_report(struct planner *planner, const struct orte_mac
     weft_status status = orte_map(&planner->mapping, plan, &planner->reason);
     if (status != WEFT_OK)
         return status;
+    if (plan->debugger && plan->debug_rank >= plan->rank_count)
+        return opal_fail(&planner->reason, WEFT_ERR_INVALID, "--debug-rank %u: the last rank is %u",
+                         plan->debug_rank, plan->rank_count - 1);
     if (plan->stdin_rank >= plan->rank_count)
         return opal_fail(&planner->reason, WEFT_ERR_INVALID, "--stdin %s: the last rank is %u",
                          cmdline->stdin_target, plan->rank_count - 1);

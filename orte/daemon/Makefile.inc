@@ -13,7 +13,18 @@ liborte_daemon_la_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/
     orte/head/dynamic.h orte/head/hosts.c orte/head/owner.c orte/head/place.c orte/head/requests.c \
     orte/head/agents.c orte/head/head.h orte/head/input.c orte/head/jobs.c orte/head/launch.c \
     orte/head/output.c orte/head/reports.c orte/head/spawn.c orte/head/writer.c orte/head/writer.h
+liborte_daemon_la_SOURCES += orte/daemon/inspect.c orte/daemon/inspect.h orte/head/deadlock.c \
+    orte/head/debugger.c orte/head/findings.h orte/head/inquiry.c orte/head/remarks.c \
+    orte/profile/advice.c orte/profile/figures.h orte/profile/files.c orte/profile/gather.c \
+    orte/profile/profile.h orte/profile/summary.c
 liborte_daemon_la_LIBADD = $(EVENT_LIBS) $(PMIX_LIBS)
+
+# The profile's page, as strings of C.
+BUILT_SOURCES += orte/profile/page.inc
+CLEANFILES += orte/profile/page.inc
+EXTRA_DIST += orte/profile/page.html
+orte/profile/page.inc: orte/profile/page.html
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed 's/[\\"?]/\\&/g; s/.*/"&\\n",/' $< >$@
 
 bin_PROGRAMS += orted
 orted_SOURCES = orte/tools/orted/main.c

@@ -32,6 +32,8 @@ static const char *become(const struct orte_child *child, pid_t parent)
         orte_guardian_brand_self();
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
         return "prctl";
+    if (child->is_traceable)
+        prctl(PR_SET_PTRACER, (unsigned long)parent, 0, 0, 0); /* fails without Yama */
     if (child->cpu_mask && sched_setaffinity(0, child->cpu_mask_size, child->cpu_mask) != 0)
         return "binding";
     if (child->directory && chdir(child->directory) != 0)

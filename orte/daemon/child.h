@@ -16,6 +16,7 @@ struct orte_child {
     size_t cpu_mask_size;
     bool detach;  /* from the terminal, so that it cannot stop to ask a question */
     bool is_rank; /* the guardian kills what a rank leaves; an agent's ssh connection may stay */
+    bool is_traceable; /* by our other children, also under Yama */
 };
 
 /* The child leads a process group that the guardian watches, and dies with the calling thread.

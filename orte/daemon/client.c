@@ -16,6 +16,8 @@ struct client {
     bool is_weft; /* it uses the directives of opal/pmix/directives.h */
     bool is_idle; /* its last session has ended, and it may exit without finalizing */
     bool uses_pmix_fence;
+    bool waits_in_vain;
+    pid_t process;
 };
 
 /* The ranks of this host that have come to a fence. */
@@ -48,6 +50,16 @@ bool orte_client_is_in_job(const struct orte_job *job, uint32_t local)
 bool orte_client_has_connected(const struct orte_job *job, uint32_t local)
 {
     return job->clients->at[local].job;
+}
+
+pid_t orte_client_pid(const struct orte_job *job, uint32_t local)
+{
+    return job->clients->at[local].process;
+}
+
+bool *orte_client_waits_in_vain(struct orte_job *job, uint32_t local)
+{
+    return &job->clients->at[local].waits_in_vain;
 }
 
 static void report_fences(const struct orte_job *job, uint32_t fences)
@@ -131,6 +143,8 @@ void orte_client_on_idle(uint32_t unused, struct orte_reader *message)
         return;
     client->is_weft = true;
     client->is_idle = orte_take_number(message) != 0;
+    if (message->left > 0)
+        client->process = (pid_t)orte_take_number(message);
 }
 
 /* Each host on which PMIx miscounts has added a byte to the data. */

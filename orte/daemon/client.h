@@ -14,6 +14,10 @@ bool orte_client_is_in_job(const struct orte_job *job, uint32_t local);
 bool orte_client_has_connected(const struct orte_job *job, uint32_t local);
 void orte_client_exit(struct orte_job *job, uint32_t local, uint32_t rank);
 
+/* For inspect.c: the PID that its last program gave as its own, or 0; and that file's mark. */
+pid_t orte_client_pid(const struct orte_job *job, uint32_t local);
+bool *orte_client_waits_in_vain(struct orte_job *job, uint32_t local);
+
 /* Posted by the PMIx server with a process; then `idle` has the directive's word, and `fence` a
  * waiter. */
 orte_handler orte_client_on_connect, orte_client_on_finalize, orte_client_on_idle,

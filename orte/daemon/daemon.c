@@ -20,6 +20,7 @@
 #include "orte/daemon/environment.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/guardian.h"
+#include "orte/daemon/inspect.h"
 #include "orte/daemon/ranks.h"
 #include "orte/daemon/request.h"
 #include "orte/daemon/server.h"
@@ -144,8 +145,8 @@ static void reap(void)
     for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
         /* What a rank said through PMIx comes before its exit. */
         orte_run_posted();
-        if (!orte_guardian_reaped(child) && !orte_ranks_reaped(child, status) &&
-            orte_daemon.role->reaped)
+        if (!orte_inspect_reaped(child) && !orte_guardian_reaped(child) &&
+            !orte_ranks_reaped(child, status) && orte_daemon.role->reaped)
             orte_daemon.role->reaped(child, status);
     }
     orte_ranks_check_end();

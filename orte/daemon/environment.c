@@ -8,6 +8,7 @@
 #include "orte/daemon/child.h"
 #include "orte/daemon/daemon.h"
 #include "orte/daemon/guardian.h"
+#include "orte/daemon/inspect.h"
 #include "orte/daemon/replace.h"
 #include "orte/daemon/server.h"
 
@@ -198,6 +199,7 @@ struct orte_words orte_program_env(const struct orte_program *program, struct or
     orte_env_set(&env, orte_format("OMPI_COMM_WORLD_RANK=%u", process.rank));
     orte_env_set(&env, orte_format("OMPI_COMM_WORLD_LOCAL_RANK=%u", local_rank));
     orte_env_set(&env, orte_format("OMPI_COMM_WORLD_NODE_RANK=%u", local_rank));
+    orte_inspect_add_variable(&env, process);
     orte_server_add_variables(&env, process);
     return env;
 }

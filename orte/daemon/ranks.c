@@ -11,6 +11,7 @@
 #include "orte/daemon/environment.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/guardian.h"
+#include "orte/daemon/inspect.h"
 #include "orte/daemon/server.h"
 #include "orte/daemon/streams.h"
 #include "orte/daemon/tree.h"
@@ -86,6 +87,13 @@ bool orte_rank_is_gone(const struct orte_job *job, uint32_t rank)
     const uint32_t local = orte_rank_local_index(job, rank);
     return local < ranks->started ? !ranks->at[local].process
                                   : local == UINT32_MAX || ranks->phase != RUNNING;
+}
+
+struct orte_rank_facts orte_rank_facts(const struct orte_job *job, uint32_t local)
+{
+    const struct rank *rank = &job->ranks->at[local];
+    return (struct orte_rank_facts){rank->number, rank->process,
+                                    job->ranks->programs[job->plan.ranks[rank->number].app].path};
 }
 
 uint32_t orte_ranks_count_living(void)
@@ -304,7 +312,14 @@ static bool start_one(struct orte_job *job, uint32_t local)
                                .directory = program->directory,
                                .cpu_mask = job->ranks->bindings[local].mask,
                                .cpu_mask_size = job->ranks->bindings[local].mask_size,
-                               .is_rank = true};
+                               .is_rank = true,
+                               .is_traceable = job->plan.get_stack_traces};
+    if (job->plan.debugger && rank->number == job->plan.debug_rank &&
+        !orte_inspect_add_debugger(job, &child, orte_env_get(&program->env, "PATH")))
+        return fail_to_start(job, ORTE_EXIT_NOT_FOUND,
+                             orte_format("cannot find the debugger %s on %s. Install it there, or "
+                                         "name another with --debugger.",
+                                         *job->plan.debugger, here()));
     struct opal_reason reason;
     if (orte_streams_open(job, local, rank->number, child.fds, &reason) != WEFT_OK)
         return fail_to_start(
@@ -343,6 +358,8 @@ static void on_start_timer(evutil_socket_t fd, short what, void *argument)
     }
     ranks->started++;
     ranks->unjudged++;
+    if (ranks->started == job->local_count)
+        orte_inspect_send_pids(job);
     orte_arm(ranks->start_timer, 0);
 }
 
@@ -446,6 +463,12 @@ void orte_ranks_on_end(uint32_t host, struct orte_reader *message)
     }
 }
 
+static void interrupt(const struct rank *rank)
+{
+    if (rank->process)
+        kill(rank->process, SIGINT);
+}
+
 void orte_ranks_on_signal(uint32_t host, struct orte_reader *message)
 {
     (void)host;
@@ -453,10 +476,15 @@ void orte_ranks_on_signal(uint32_t host, struct orte_reader *message)
     if (signal == SIGSTOP || signal == SIGCONT)
         orte_daemon.suspended = signal == SIGSTOP;
     opal_list_for_each (link, &orte_jobs) {
-        const struct orte_ranks *ranks = orte_job_of(link)->ranks;
+        const struct orte_job *job = orte_job_of(link);
+        const struct orte_ranks *ranks = job->ranks;
         if (signal == SIGCONT)
             orte_arm(ranks->start_timer, 0);
-        signal_all(ranks, signal);
+        /* mpirun passes SIGINT on only for a debugger. */
+        if (signal != SIGINT)
+            signal_all(ranks, signal);
+        else if (job->plan.debugger && !orte_rank_is_gone(job, job->plan.debug_rank))
+            interrupt(&ranks->at[orte_rank_local_index(job, job->plan.debug_rank)]);
     }
 }
 
@@ -464,7 +492,10 @@ void orte_ranks_on_signal(uint32_t host, struct orte_reader *message)
 static const char *state_of(const struct rank *rank)
 {
     if (!rank->process)
-        return index_of(rank) < rank->job->ranks->started ? "has exited" : "has not been started";
+        return index_of(rank) < rank->job->ranks->started ? ORTE_HAS_EXITED
+                                                          : "has not been started";
+    if (orte_inspect_is_stopped(rank->job, index_of(rank)))
+        return "is stopped";
     if (is_in_job(rank))
         return NULL;
     return orte_client_has_connected(rank->job, index_of(rank)) ? "is past MPI_Finalize"
@@ -473,16 +504,22 @@ static const char *state_of(const struct rank *rank)
 
 void orte_ranks_on_inquire(uint32_t host, struct orte_reader *message)
 {
-    (void)host, (void)message;
+    (void)host;
+    if (orte_take_below(message, ORTE_INQUIRIES) == ORTE_INQUIRE_STACKS) {
+        orte_inspect_take_stacks();
+        return;
+    }
     opal_list_for_each (link, &orte_jobs) {
         const struct orte_job *job = orte_job_of(link);
+        orte_inspect_send_pids(job);
         for (uint32_t i = 0; i < job->local_count; i++) {
             const struct rank *rank = &job->ranks->at[i];
-            if (!state_of(rank))
+            const char *state = state_of(rank);
+            if (!state)
                 continue;
             struct orte_bytes answer = orte_message();
             orte_put_process(&answer, (struct orte_process){job->id, rank->number});
-            orte_put_text(&answer, state_of(rank));
+            orte_put_text(&answer, state);
             orte_send_up(ORTE_STATE, &answer);
         }
     }

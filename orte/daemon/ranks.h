@@ -25,6 +25,13 @@ uint32_t orte_rank_local_index(const struct orte_job *job, uint32_t rank);
 /* Whether a rank of this host has exited, or will never start. */
 bool orte_rank_is_gone(const struct orte_job *job, uint32_t rank);
 
+struct orte_rank_facts {
+    uint32_t rank;
+    pid_t process;       /* 0 unless it runs */
+    const char *program; /* NULL if it was not found */
+};
+struct orte_rank_facts orte_rank_facts(const struct orte_job *job, uint32_t local);
+
 /* How many ranks of all jobs run on this host, or are yet to start. */
 uint32_t orte_ranks_count_living(void);
 

@@ -187,6 +187,8 @@ static uint32_t flags_of(const struct orte_job *job)
                 ? OPAL_PMIX_CROWDED
                 : 0) |
            (job->plan.report_transports ? OPAL_PMIX_WANTS_TRAFFIC : 0) |
+           (job->plan.profile ? OPAL_PMIX_WANTS_PROFILE : 0) |
+           (job->plan.trace_file ? OPAL_PMIX_WANTS_TRACE : 0) |
            (job->id != ORTE_FIRST_JOB ? OPAL_PMIX_SPAWNED : 0);
 }
 

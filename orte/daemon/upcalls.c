@@ -7,6 +7,7 @@
 #include "opal/pmix/directives.h"
 #include "orte/daemon/client.h"
 #include "orte/daemon/exchange.h"
+#include "orte/daemon/inspect.h"
 #include "orte/daemon/ranks.h"
 #include "orte/daemon/request.h"
 #include "orte/daemon/server.h"
@@ -174,6 +175,21 @@ static void send_report(enum orte_tag tag, const pmix_proc_t *proc, const pmix_b
     orte_bytes_free(&text);
 }
 
+static pmix_status_t pass_on_finding(const pmix_proc_t *proc, const pmix_byte_object_t *bytes,
+                                     pmix_info_cbfunc_t done, void *context)
+{
+    struct orte_reader finding = {.at = bytes->bytes, .left = bytes->size};
+    const enum opal_finding kind = orte_take_below(&finding, OPAL_FINDING_STACK);
+    if (finding.damaged)
+        return PMIX_ERR_BAD_PARAM;
+    if (kind == OPAL_FINDING_IDLE)
+        post(orte_inspect_on_idle, proc, NULL, 0);
+    else
+        orte_send_finding(orte_server_process(proc), kind, finding.at, finding.left);
+    done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
+    return PMIX_SUCCESS;
+}
+
 /* A directive that the daemon's loop answers. */
 struct reply {
     pmix_info_cbfunc_t done;
@@ -259,6 +275,8 @@ static pmix_status_t on_job_control(const pmix_proc_t *proc, const pmix_proc_t t
         return ask_about_process(orte_modex_on_local_exited, bytes, done, context);
     if (strcmp(directives->key, OPAL_PMIX_REQUEST) == 0)
         return post_with_waiter(orte_request_on_local, proc, bytes, done, context);
+    if (strcmp(directives->key, OPAL_PMIX_FINDING) == 0)
+        return pass_on_finding(proc, bytes, done, context);
     if (strcmp(directives->key, OPAL_PMIX_IDLE) == 0) {
         post(orte_client_on_idle, proc, bytes->bytes, bytes->size);
         done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);

@@ -140,6 +140,12 @@ static void encode_options(struct orte_bytes *bytes, const struct orte_plan *pla
     orte_put_number(bytes, plan->universe_size);
     orte_put_number(bytes, plan->report_bindings);
     orte_put_number(bytes, plan->report_transports);
+    orte_put_number(bytes, plan->get_stack_traces);
+    orte_put_number(bytes, plan->profile);
+    orte_put_text(bytes, plan->trace_file ? "" : NULL);
+    orte_put_number(bytes, plan->debugger ? plan->debug_rank + 1 : 0);
+    if (plan->debugger)
+        orte_put_texts(bytes, plan->debugger);
     orte_put(bytes, &plan->stdin_rank, sizeof plan->stdin_rank);
 }
 
@@ -155,6 +161,15 @@ static void decode_options(struct orte_reader *reader, struct orte_plan *plan)
     plan->universe_size = orte_take_number(reader);
     plan->report_bindings = orte_take_number(reader);
     plan->report_transports = orte_take_number(reader);
+    plan->get_stack_traces = orte_take_number(reader);
+    plan->profile = orte_take_number(reader);
+    plan->trace_file = orte_take_optional_text(reader);
+    const uint32_t debugged = orte_take_number(reader);
+    if (debugged > 0) {
+        plan->debug_rank = debugged - 1;
+        plan->debugger = orte_take_texts(reader);
+        reader->damaged |= !*plan->debugger;
+    }
     orte_take(reader, &plan->stdin_rank, sizeof plan->stdin_rank);
 }
 
@@ -205,4 +220,5 @@ void orte_free_plan(struct orte_plan *plan)
     free(plan->ranks);
     free(plan->settings);
     free(plan->forwarded);
+    free(plan->debugger);
 }

@@ -17,7 +17,7 @@ enum orte_tag {
     ORTE_SIGNAL,  /* a signal to pass on; SIGSTOP and SIGCONT suspend and resume the jobs */
     ORTE_INPUT,   /* bytes of standard input, for the first job; none at its end */
     ORTE_CREDIT,  /* how many bytes of output have been dealt with */
-    ORTE_INQUIRE, /* what are the ranks waiting for? */
+    ORTE_INQUIRE, /* an enum orte_inquiry: what are the ranks waiting for? */
     ORTE_RELEASE, /* a fence is complete: its members, and everyone's data */
     ORTE_REPLY,   /* the number of an ORTE_REQUEST, and the answer */
     ORTE_FORGET,  /* a spawned job, which has ended everywhere */
@@ -34,6 +34,7 @@ enum orte_tag {
     ORTE_REQUEST,     /* a number for the answer, a process, and the words of opal_job_request */
     ORTE_LOST,        /* a host that will not be heard from again, nor will those below it */
     ORTE_DONE,        /* a job whose ranks here have all ended, and whose output has been sent */
+    ORTE_FINDING,     /* a process, an enum opal_finding, and its body */
     /* Over one link. */
     ORTE_BEAT,
     ORTE_FENCE,      /* to the parent: a fence's members, and the data of our subtree */

@@ -55,9 +55,10 @@ struct orte_head_job {
     uint32_t absent_fences; /* UINT32_MAX until one has */
 
     struct orte_source *sources; /* output.c's */
-    struct orte_bytes *traffic;  /* reports.c's, like the next two; for each rank */
+    struct orte_bytes *traffic;  /* reports.c's, like the next; for each rank */
     char **abis;
-    char **states;
+    struct orte_rank_state *states; /* inquiry.c's, while it asks */
+    uint32_t *pids; /* debugger.c's; NULL until a host has told, and 0 unless the rank runs */
 };
 
 /* Oldest first. */
@@ -129,11 +130,12 @@ void orte_input_start(void);
 void orte_input_stop(void);
 orte_handler orte_input_on_taken;
 
-/* reports.c: what ranks have to say to the user. */
+/* reports.c and inquiry.c: what ranks have to say to the user. */
 
 orte_handler orte_reports_on_notice, orte_reports_on_state, orte_reports_on_traffic,
-    orte_reports_on_abi;
-/* Prints what each rank is waiting for, within about a second, and then calls `done` if given. */
+    orte_reports_on_abi, orte_reports_on_finding;
+/* Prints what each rank is waiting for, and then calls `done` if given. Without stacks, that takes
+ * about a second. */
 void orte_reports_inquire(void (*done)(void));
 void orte_reports_print_traffic(void);
 

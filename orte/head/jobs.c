@@ -188,6 +188,7 @@ static void free_ended_jobs(void)
             continue;
         opal_list_remove(link);
         free(job->host_is_done);
+        free(job->pids);
         free(job->ranks);
         free(job);
     }

@@ -8,6 +8,7 @@
 #include "opal/clock.h"
 #include "orte/daemon/tree.h"
 #include "orte/head/dynamic.h"
+#include "orte/profile/profile.h"
 
 /* How long past the grace period mpirun waits for agents, and for a reader once told to stop. */
 static const double patience_seconds = 1;
@@ -78,8 +79,11 @@ static void on_leave(evutil_socket_t fd, short what, void *unused)
     orte_output_flush();
     if (orte_daemon_is_started() && plan->report_transports)
         orte_reports_print_traffic();
+    orte_remarks_print();
     orte_tree_close();
     orte_agents_dismiss();
+    if (orte_daemon_is_started())
+        orte_profile_finish();
     orte_arm(agents_timer, orte_daemon.terms.grace + patience_seconds);
     orte_head_check_exit();
 }
@@ -236,7 +240,8 @@ static void on_suspend_timer(evutil_socket_t fd, short what, void *unused)
 
 static void on_signal(int signal)
 {
-    if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP) {
+    const bool is_for_debugger = signal == SIGINT && plan->debugger && phase == RUNNING;
+    if (!is_for_debugger && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP)) {
         interrupt(signal);
         return;
     }
@@ -277,7 +282,7 @@ static void make_terms(struct orte_terms *terms)
              secret[1]);
     opal_random(&terms->key, sizeof terms->key);
     opal_random(&terms->world, sizeof terms->world);
-    terms->heartbeat_timeout = mca_globals.heartbeat_timeout;
+    terms->heartbeat_timeout = orte_debugger_is_attached() ? 0 : mca_globals.heartbeat_timeout;
     terms->grace = mca_globals.grace;
     terms->radix = (uint32_t)mca_globals.radix;
     terms->abort_on_non_zero_status = mca_globals.abort_on_non_zero_status;
@@ -308,6 +313,7 @@ int orte_launch(struct orte_plan *launched)
                                                        [ORTE_STATE] = orte_reports_on_state,
                                                        [ORTE_TRAFFIC] = orte_reports_on_traffic,
                                                        [ORTE_ABI] = orte_reports_on_abi,
+                                                       [ORTE_FINDING] = orte_reports_on_finding,
                                                        [ORTE_REQUEST] = orte_requests_on_request,
                                                        [ORTE_LOST] = orte_jobs_on_lost,
                                                        [ORTE_DONE] = orte_jobs_on_done},

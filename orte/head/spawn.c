@@ -104,6 +104,7 @@ static weft_status try_to_launch(const struct request *request, struct opal_reas
     plan.apps = orte_alloc(most_programs, sizeof *plan.apps);
     plan.app_count = 0;
     plan.stdin_rank = ORTE_STDIN_NONE;
+    plan.debugger = NULL;
     for (char *const *rest = words + FIRST_PROGRAM; *rest; plan.app_count++) {
         rest = read_program(rest, words[DIRECTORY], &plan.apps[plan.app_count],
                             &wishes[plan.app_count]);

@@ -1,4 +1,4 @@
-/* Checks that no signal's handler changes in MPI_Init or MPI_Finalize. */
+/* Checks that MPI_Init and MPI_Finalize leave alone the signals that are caught or ignored. */
 #include <mpi.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -18,7 +18,8 @@ static int count_changed(const struct sigaction *before)
     int changed = 0;
     for (int number = 1; number < NSIG; number++) {
         struct sigaction now;
-        if (sigaction(number, NULL, &now) == 0 && now.sa_handler != before[number].sa_handler) {
+        if (before[number].sa_handler != SIG_DFL && sigaction(number, NULL, &now) == 0 &&
+            now.sa_handler != before[number].sa_handler) {
             fprintf(stderr, "the handler of signal %d has changed\n", number);
             changed++;
         }
@@ -30,6 +31,7 @@ int main(int argc, char **argv)
 {
     static struct sigaction before[NSIG];
     signal(SIGSEGV, on_fault);
+    signal(SIGFPE, SIG_IGN);
     for (int number = 1; number < NSIG; number++)
         sigaction(number, NULL, &before[number]);
 
