@@ -53,11 +53,17 @@ static int build_list(const struct ompi_recipe *recipe, struct opal_datatype *la
         combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_INDEXED_BLOCK;
     const MPI_Count count = recipe->values[0], *lengths = recipe->values + 1;
     const MPI_Count *displacements = lengths + (is_uniform ? 1 : count);
-    for (MPI_Count i = 0; i < count; i++) {
-        const struct opal_datatype *item = &recipe->types[is_struct ? i : 0]->layout;
-        const struct blocks block = {displacements[i], 1, lengths[is_uniform ? 0 : i], 0,
-                                     is_scaled ? item->extent : 1};
-        OMPI_TRY(append_blocks(layout, item, block));
+    /* A struct goes in stretches of one type. */
+    for (MPI_Count first = 0, end; first < count; first = end) {
+        const struct ompi_datatype *item = recipe->types[is_struct ? first : 0];
+        for (end = is_struct ? first + 1 : count; end < count && recipe->types[end] == item;)
+            end++;
+        const struct opal_blocks blocks = {.count = (size_t)(end - first),
+                                           .starts = displacements + first,
+                                           .lengths = is_uniform ? NULL : lengths + first,
+                                           .unit = is_scaled ? item->layout.extent : 1,
+                                           .length = (size_t)lengths[0]};
+        OMPI_TRY(error_of(opal_datatype_append_blocks(layout, &item->layout, &blocks)));
     }
     return is_struct ? error_of(opal_datatype_pad(layout)) : MPI_SUCCESS;
 }

@@ -62,7 +62,7 @@ static int check(const struct call *call, size_t *value_count)
     for (const struct argument *argument = call->arguments; argument->name; argument++) {
         OMPI_REQUIRE(argument->values.values || !argument->length, MPI_ERR_ARG, "%s is NULL",
                      argument->name);
-        for (MPI_Count i = 0; i < argument->length; i++) {
+        for (MPI_Count i = 0; argument->least != ANY && i < argument->length; i++) {
             const MPI_Count value = ompi_count_at(argument->values, (size_t)i);
             OMPI_REQUIRE(value >= argument->least, argument->error,
                          "%s holds %lld; the least allowed is %lld", argument->name,
@@ -72,6 +72,17 @@ static int check(const struct call *call, size_t *value_count)
     }
     OMPI_REQUIRE(call->types || !call->type_count, MPI_ERR_ARG, "array_of_types is NULL");
     return MPI_SUCCESS;
+}
+
+static void widen(MPI_Count *to, struct ompi_counts from, size_t count)
+{
+    if (from.is_wide) {
+        opal_copy(to, from.values, count * sizeof *to);
+        return;
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        to[i] = ((const int *)from.values)[i];
 }
 
 static int record(const struct call *call, struct ompi_recipe *recipe)
@@ -84,8 +95,8 @@ static int record(const struct call *call, struct ompi_recipe *recipe)
         if (call->is_large && argument->role != PLAIN)
             class = OMPI_FIELD_LARGE;
         recipe->fields[field] = (struct ompi_field){class, (size_t)argument->length};
-        for (size_t i = 0; i < (size_t)argument->length; i++)
-            *value++ = ompi_count_at(argument->values, i);
+        widen(value, argument->values, (size_t)argument->length);
+        value += argument->length;
     }
     for (MPI_Count i = 0; i < call->type_count; i++) {
         MPI_Datatype oldtype = call->types[i];

@@ -6,53 +6,74 @@
 
 enum {
     BOUNCE_BYTES = 8192,
-    BATCH_ITEMS = 64, /* items that stay in the cache while they are moved field by field */
+    BATCH_ITEMS = 32, /* items that stay in the cache while they are moved field by field */
     BATCH_ITEM_BYTES_MAX = 256
 };
 
-/* The compiler turns each constant size into plain loads and stores. */
-OPAL_INLINE void move_pieces(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
-                             size_t length, size_t count)
+/* One side of a move: pieces `stride` apart, or at `places`. */
+struct side {
+    char *base;
+    ptrdiff_t stride;
+    const ptrdiff_t *places;
+};
+
+OPAL_INLINE char *piece_of(struct side side, bool is_listed, size_t index)
 {
-#define EACH_PIECE(move)                         \
-    for (; count; count--) {                     \
-        move;                                    \
-        to = opal_displace(to, to_stride);       \
-        from = opal_displace(from, from_stride); \
+    return opal_displace(side.base,
+                         is_listed ? side.places[index] : (ptrdiff_t)(index * (size_t)side.stride));
+}
+
+/* The compiler turns each constant size into plain loads and stores. */
+OPAL_INLINE void move_pieces(struct side target, bool lists_target, struct side source,
+                             bool lists_source, size_t length, size_t count)
+{
+#define EACH_PIECE(hint, move)                                \
+    hint for (size_t i = 0; i < count; i++)                   \
+    {                                                         \
+        char *to = piece_of(target, lists_target, i);         \
+        const char *from = piece_of(source, lists_source, i); \
+        move;                                                 \
     }
-    if (length == 8)
-        EACH_PIECE(memcpy(to, from, 8))
-    else if (length == 4)
-        EACH_PIECE(memcpy(to, from, 4))
-    else if (length == 16)
-        EACH_PIECE(memcpy(to, from, 16))
-    else if (length > 64)
-        EACH_PIECE(opal_move(to, from, length))
-    else if (length > 32)
-        EACH_PIECE(opal_copy_ends(to, from, length, 32))
-    else if (length > 16)
-        EACH_PIECE(opal_copy_ends(to, from, length, 16))
-    else if (length > 8)
-        EACH_PIECE(opal_copy_ends(to, from, length, 8))
-    else if (length > 4)
-        EACH_PIECE(opal_copy_ends(to, from, length, 4))
-    else if (length > 1)
-        EACH_PIECE(opal_copy_ends(to, from, length, 2))
-    else if (length == 1)
-        EACH_PIECE(*to = *from)
+#define UNROLLED _Pragma("GCC unroll 4")
+    if (length == 8) {
+        EACH_PIECE(UNROLLED, memcpy(to, from, 8))
+    } else if (length == 4) {
+        EACH_PIECE(UNROLLED, memcpy(to, from, 4))
+    } else if (length == 16) {
+        EACH_PIECE(UNROLLED, memcpy(to, from, 16))
+    } else if (length > 128) {
+        EACH_PIECE(, opal_move(to, from, length))
+    } else if (length > 64) {
+        EACH_PIECE(, opal_copy_ends(to, from, length, 64))
+    } else if (length > 32) {
+        EACH_PIECE(, opal_copy_ends(to, from, length, 32))
+    } else if (length > 16) {
+        EACH_PIECE(UNROLLED, opal_copy_ends(to, from, length, 16))
+    } else if (length > 8) {
+        EACH_PIECE(, opal_copy_ends(to, from, length, 8))
+    } else if (length > 4) {
+        EACH_PIECE(, opal_copy_ends(to, from, length, 4))
+    } else if (length > 1) {
+        EACH_PIECE(, opal_copy_ends(to, from, length, 2))
+    } else if (length == 1) {
+        EACH_PIECE(, *to = *from)
+    }
+#undef UNROLLED
 #undef EACH_PIECE
 }
 
 void opal_run_pack(const struct opal_run *run, const void *base, void *to)
 {
-    move_pieces(to, (ptrdiff_t)run->length, opal_displace(base, run->offset), run->stride,
+    move_pieces((struct side){to, (ptrdiff_t)run->length, NULL}, false,
+                (struct side){opal_displace(base, run->offset), run->stride, NULL}, false,
                 run->length, run->count);
 }
 
 void opal_run_unpack(const struct opal_run *run, void *base, const void *from)
 {
-    move_pieces(opal_displace(base, run->offset), run->stride, from, (ptrdiff_t)run->length,
-                run->length, run->count);
+    move_pieces((struct side){opal_displace(base, run->offset), run->stride, NULL}, false,
+                (struct side){(char *)from, (ptrdiff_t)run->length, NULL}, false, run->length,
+                run->count);
 }
 
 /* What to do with each run, and how far `packed` has got. In the functions below, `origin` and `at`
@@ -66,74 +87,109 @@ struct walk {
     void *argument;
 };
 
-OPAL_INLINE void move(const struct walk *walk, const struct opal_run *run, char *packed,
-                      size_t packed_stride)
+OPAL_INLINE void move(const struct walk *walk, struct side memory, struct side packed,
+                      size_t length, size_t count)
 {
-    char *memory = opal_displace(walk->base, run->offset);
-    if (walk->action == PACK)
-        move_pieces(packed, (ptrdiff_t)packed_stride, memory, run->stride, run->length, run->count);
+    if (memory.places && walk->action == PACK)
+        move_pieces(packed, false, memory, true, length, count);
+    else if (memory.places)
+        move_pieces(memory, true, packed, false, length, count);
+    else if (walk->action == PACK)
+        move_pieces(packed, false, memory, false, length, count);
     else
-        move_pieces(memory, run->stride, packed, (ptrdiff_t)packed_stride, run->length, run->count);
+        move_pieces(memory, false, packed, false, length, count);
 }
 
-OPAL_INLINE bool handle_run(struct walk *walk, size_t offset, ptrdiff_t stride, size_t length,
-                            size_t count)
+OPAL_INLINE size_t place_of(const struct opal_step *step, size_t origin, size_t piece)
 {
-    const struct opal_run run = {(ptrdiff_t)offset, stride, length, count};
-    if (walk->action == VISIT) {
-        /* A copy, so that `run` can stay in registers for the other actions. */
-        const struct opal_run escaping = run;
-        return walk->visit(walk->argument, &escaping);
-    }
-    move(walk, &run, walk->packed, length);
-    walk->packed += length * count;
-    return true;
+    return origin + (size_t)step->run.offset +
+           (step->places ? (size_t)step->places[piece] : piece * (size_t)step->run.stride);
+}
+
+/* The step's pieces in memory, from `first` on. */
+OPAL_INLINE struct side side_of(const struct walk *walk, const struct opal_step *step,
+                                size_t origin, size_t first)
+{
+    if (step->places)
+        return (struct side){
+            opal_displace(walk->base, (ptrdiff_t)(origin + (size_t)step->run.offset)), 0,
+            step->places + first};
+    return (struct side){opal_displace(walk->base, (ptrdiff_t)place_of(step, origin, first)),
+                         step->run.stride, NULL};
 }
 
 /* An array of small structures goes faster one field at a time than one item at a time. */
-static void move_by_field(struct walk *walk, const struct opal_datatype *type, size_t origin,
-                          ptrdiff_t stride, size_t count)
+OPAL_NOINLINE static void move_by_field(struct walk *walk, const struct opal_step *items,
+                                        size_t origin, size_t first, size_t count)
 {
-    while (count) {
-        size_t batch = opal_min(count, BATCH_ITEMS);
+    const struct opal_datatype *type = items->inner;
+    for (const size_t end = first + count; first < end; first += BATCH_ITEMS) {
+        const size_t batch = opal_min(end - first, BATCH_ITEMS);
         for (size_t i = 0; i < type->step_count; i++) {
-            const struct opal_run *field = &type->steps[i].run;
-            for (size_t piece = 0; piece < field->count; piece++) {
-                size_t at = origin + (size_t)field->offset + piece * (size_t)field->stride;
-                const struct opal_run column = {(ptrdiff_t)at, stride, field->length, batch};
-                move(walk, &column, walk->packed + type->steps[i].start + piece * field->length,
-                     type->size);
-            }
+            const struct opal_step *field = &type->steps[i];
+            for (size_t piece = 0; piece < field->run.count; piece++)
+                move(walk, side_of(walk, items, place_of(field, origin, piece), first),
+                     (struct side){walk->packed + field->start + piece * field->run.length,
+                                   (ptrdiff_t)type->size, NULL},
+                     field->run.length, batch);
         }
         walk->packed += batch * type->size;
-        origin += batch * (size_t)stride;
-        count -= batch;
     }
+}
+
+OPAL_NOINLINE static bool visit_pieces(const struct walk *walk, const struct opal_step *step,
+                                       size_t origin, size_t first, size_t count)
+{
+    for (const size_t end = first + count; first < end;) {
+        struct opal_run run = opal_step_next_run(step, &first, end);
+        run.offset = (ptrdiff_t)(origin + (size_t)run.offset);
+        if (!walk->visit(walk->argument, &run))
+            return false;
+    }
+    return true;
 }
 
 static bool walk_item(struct walk *walk, const struct opal_datatype *type, size_t origin,
                       size_t skip, size_t length);
 
-static bool walk_within_piece(struct walk *walk, const struct opal_step *step, size_t at,
-                              size_t skip, size_t length)
+OPAL_INLINE bool walk_within_piece(struct walk *walk, const struct opal_step *step, size_t at,
+                                   size_t skip, size_t length)
 {
-    return step->inner ? walk_item(walk, step->inner, at, skip, length)
-                       : handle_run(walk, at + skip, 0, length, 1);
+    if (step->inner)
+        return walk_item(walk, step->inner, at, skip, length);
+    if (walk->action == VISIT)
+        return walk->visit(walk->argument,
+                           &(struct opal_run){(ptrdiff_t)(at + skip), 0, length, 1});
+    char *memory = opal_displace(walk->base, (ptrdiff_t)(at + skip));
+    if (walk->action == PACK)
+        opal_copy(walk->packed, memory, length);
+    else
+        opal_copy(memory, walk->packed, length);
+    walk->packed += length;
+    return true;
 }
 
-OPAL_INLINE bool walk_pieces(struct walk *walk, const struct opal_step *step, size_t at,
-                             size_t count)
+/* `count` whole pieces of the step, from `first` on. */
+static bool walk_pieces(struct walk *walk, const struct opal_step *step, size_t origin,
+                        size_t first, size_t count)
 {
     const struct opal_datatype *inner = step->inner;
-    if (!inner)
-        return handle_run(walk, at, step->run.stride, step->run.length, count);
-    if (walk->action != VISIT && count > 3 && !inner->depth &&
-        inner->size <= BATCH_ITEM_BYTES_MAX) {
-        move_by_field(walk, inner, at, step->run.stride, count);
+    const size_t length = step->run.length;
+    if (!inner && walk->action == VISIT)
+        return visit_pieces(walk, step, origin, first, count);
+    if (!inner) {
+        char *packed = walk->packed;
+        walk->packed += length * count;
+        move(walk, side_of(walk, step, origin, first),
+             (struct side){packed, (ptrdiff_t)length, NULL}, length, count);
         return true;
     }
-    for (size_t i = 0; i < count; i++)
-        if (!walk_item(walk, inner, at + i * (size_t)step->run.stride, 0, inner->size))
+    if (walk->action != VISIT && count > 3 && !inner->depth && length <= BATCH_ITEM_BYTES_MAX) {
+        move_by_field(walk, step, origin, first, count);
+        return true;
+    }
+    for (size_t piece = first; piece < first + count; piece++)
+        if (!walk_item(walk, inner, place_of(step, origin, piece), 0, length))
             return false;
     return true;
 }
@@ -141,22 +197,21 @@ OPAL_INLINE bool walk_pieces(struct walk *walk, const struct opal_step *step, si
 static bool walk_step(struct walk *walk, const struct opal_step *step, size_t origin, size_t skip,
                       size_t length)
 {
-    const size_t piece = step->run.length, stride = (size_t)step->run.stride;
-    size_t at = origin + (size_t)step->run.offset;
+    const size_t piece = step->run.length;
+    size_t first = 0;
     if (skip) {
-        at += skip / piece * stride;
+        first = skip / piece;
         skip %= piece;
     }
     if (skip) {
         size_t head = opal_min(length, piece - skip);
-        if (!walk_within_piece(walk, step, at, skip, head))
+        if (!walk_within_piece(walk, step, place_of(step, origin, first++), skip, head))
             return false;
-        at += stride;
         length -= head;
     }
     size_t whole = length / piece, tail = length % piece;
-    return (!whole || walk_pieces(walk, step, at, whole)) &&
-           (!tail || walk_within_piece(walk, step, at + whole * stride, 0, tail));
+    return (!whole || walk_pieces(walk, step, origin, first, whole)) &&
+           (!tail || walk_within_piece(walk, step, place_of(step, origin, first + whole), 0, tail));
 }
 
 static const struct opal_step *step_at(const struct opal_datatype *type, size_t offset)
@@ -179,9 +234,10 @@ static bool walk_item(struct walk *walk, const struct opal_datatype *type, size_
     for (skip -= step->start; length; step++, skip = 0) {
         size_t bytes = step->run.length * step->run.count;
         size_t taken = opal_min(length, bytes - skip);
-        if (taken == bytes
-                ? !walk_pieces(walk, step, origin + (size_t)step->run.offset, step->run.count)
-                : !walk_step(walk, step, origin, skip, taken))
+        if (step->run.count == 1
+                ? !walk_within_piece(walk, step, origin + (size_t)step->run.offset, skip, taken)
+            : taken == bytes ? !walk_pieces(walk, step, origin, 0, step->run.count)
+                             : !walk_step(walk, step, origin, skip, taken))
             return false;
         length -= taken;
     }

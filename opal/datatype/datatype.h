@@ -24,7 +24,12 @@ struct opal_step {
     struct opal_run run;
     size_t start;                      /* the packed bytes of all earlier steps */
     const struct opal_datatype *inner; /* what each piece is; NULL for adjacent bytes */
+    ptrdiff_t *places; /* NULL, or in place of the stride each piece's distance from the offset */
 };
+
+/* The pieces of a step from `*piece` on, as far as they make one run. Moves `*piece` past them. */
+OPAL_API struct opal_run opal_step_next_run(const struct opal_step *step, size_t *piece,
+                                            size_t end);
 
 struct opal_datatype {
     size_t size;                       /* packed bytes of one item */
@@ -35,7 +40,8 @@ struct opal_datatype {
     bool is_predefined;                /* static, and so not counted */
     bool has_lb_marker, has_ub_marker; /* that bound is set, as by a resize, and not the data's */
     enum opal_primitive primitive;     /* of all its elements, or OPAL_MIXED */
-    unsigned alignment, depth;
+    unsigned alignment;
+    unsigned depth; /* 0 if no step has an inner type or places */
     size_t step_count, step_capacity;
     struct opal_step *steps;
     atomic_size_t references;
@@ -93,6 +99,20 @@ OPAL_API struct opal_datatype *opal_datatype_create(void) OPAL_RENAMED(datatype_
 OPAL_API weft_status opal_datatype_append(struct opal_datatype *type,
                                           const struct opal_datatype *part, ptrdiff_t offset,
                                           size_t count, ptrdiff_t stride);
+
+/* Block i starts `starts[i]` units from the type's origin, and has `lengths[i]` items. Without
+ * `lengths`, each has `length`. No length is negative. */
+struct opal_blocks {
+    size_t count;
+    const int64_t *starts, *lengths;
+    ptrdiff_t unit;
+    size_t length;
+};
+
+/* The same as appending each block, with the part's extent for a stride. */
+OPAL_API weft_status opal_datatype_append_blocks(struct opal_datatype *type,
+                                                 const struct opal_datatype *part,
+                                                 const struct opal_blocks *blocks);
 
 /* Either may follow the last append. Padding rounds the extent up as C does for a struct. */
 OPAL_API weft_status opal_datatype_resize(struct opal_datatype *type, ptrdiff_t lb,

@@ -45,6 +45,39 @@ static void pick_primitive(struct model *model)
             (ptrdiff_t)i + (model->type->primitive == OPAL_INT16_INT && i >= 2 ? 2 : 0);
 }
 
+/* Many blocks, in a shuffled order or not, of one length or of several. Returns where they end. */
+static ptrdiff_t add_blocks(struct opal_datatype *type, struct model *model,
+                            const struct model *part, ptrdiff_t end)
+{
+    enum { BLOCKS_MAX = 40 };
+    int64_t starts[BLOCKS_MAX], lengths[BLOCKS_MAX];
+    const ptrdiff_t extent = part->type->extent, pitch = labs(extent);
+    const size_t longest = 1 + below(below(3) ? 3 : 30), gaps = 1 + below(3);
+    const bool is_uniform = below(2), is_shuffled = below(2);
+    size_t count = 0;
+    for (size_t size = model->size, wanted = below(BLOCKS_MAX); count < wanted; count++) {
+        lengths[count] = (int64_t)(is_uniform ? longest : below(longest + 1));
+        if ((size += (size_t)lengths[count] * part->size) > BYTES_MAX)
+            break;
+        starts[count] = end - part->type->true_lb + (extent < 0 ? pitch * (lengths[count] - 1) : 0);
+        end += pitch * lengths[count] + 4 * (ptrdiff_t)(gaps == 2 ? 1 : below(gaps));
+        const size_t other = is_shuffled ? below(count + 1) : count;
+        const int64_t start = starts[other], length = lengths[other];
+        starts[other] = starts[count];
+        lengths[other] = lengths[count];
+        starts[count] = start;
+        lengths[count] = length;
+    }
+    const struct opal_blocks blocks = {count, starts, is_uniform && below(2) ? NULL : lengths, 1,
+                                       longest};
+    assert_int_equal(opal_datatype_append_blocks(type, part->type, &blocks), WEFT_OK);
+    for (size_t block = 0; block < count; block++)
+        for (size_t i = 0; i < (size_t)lengths[block] * part->size; i++)
+            model->offsets[model->size++] = starts[block] + (ptrdiff_t)(i / part->size) * extent +
+                                            part->offsets[i % part->size];
+    return end;
+}
+
 /* Parts never overlap, though they may come in either order, and they often touch. */
 static void pick_type(struct model *model, int depth)
 {
@@ -69,6 +102,8 @@ static void pick_type(struct model *model, int depth)
             model->offsets[model->size++] =
                 first + (ptrdiff_t)(i / part.size) * stride + part.offsets[i % part.size];
         end += pitch * (ptrdiff_t)count + (below(2) ? 0 : 8);
+        if (below(4) == 0)
+            end = add_blocks(type, model, &part, end);
         if (below(3) == 0) {
             opal_datatype_release(part.type);
             pick_type(&part, depth - 1);
@@ -193,6 +228,25 @@ static void regular_parts_merge(void **state)
         assert_int_equal(opal_datatype_append(list, dense, 300 * i, 1, 0), WEFT_OK);
     assert_int_equal(list->step_count, 1);
     opal_datatype_release(dense);
+    opal_datatype_release(list);
+}
+
+static void scattered_items_make_one_step(void **state)
+{
+    (void)state;
+    enum { COUNT = 1000 };
+    int64_t starts[COUNT];
+    for (int64_t i = 0; i < COUNT; i++)
+        starts[i] = 5 - i * i;
+    const struct opal_datatype *pair = opal_datatype_of(OPAL_INT16_INT);
+    struct opal_blocks blocks = {COUNT, starts, NULL, 2 * pair->extent, 2};
+    struct opal_datatype *list = opal_datatype_create();
+    assert_int_equal(opal_datatype_append_blocks(list, pair, &blocks), WEFT_OK);
+    assert_int_equal(list->step_count, 1);
+    assert_int_equal(list->lb, starts[COUNT - 1] * blocks.unit);
+    assert_int_equal(list->lb + list->extent, 6 * blocks.unit);
+    starts[COUNT / 2] = INT64_MAX / 8;
+    assert_int_equal(opal_datatype_append_blocks(list, pair, &blocks), WEFT_ERR_LIMIT);
     opal_datatype_release(list);
 }
 
@@ -473,6 +527,7 @@ int main(void)
         cmocka_unit_test(random_types_move_the_right_bytes),
         cmocka_unit_test(nested_repeats_stay_small_and_can_be_entered_anywhere),
         cmocka_unit_test(regular_parts_merge),
+        cmocka_unit_test(scattered_items_make_one_step),
         cmocka_unit_test(limits_are_errors),
         cmocka_unit_test(every_kernel_agrees_with_c),
         cmocka_unit_test(a_nan_wins_and_zeros_have_an_order),

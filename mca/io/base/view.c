@@ -16,9 +16,15 @@ static size_t survey(const struct opal_datatype *type, struct io_view *view)
     size_t pieces = 0, inner_pieces = 1;
     const struct opal_datatype *surveyed = NULL;
     ptrdiff_t start = PTRDIFF_MIN, end = PTRDIFF_MIN; /* of the last piece */
-    for (size_t i = 0; i < type->step_count; i++) {
-        const struct opal_run *run = &type->steps[i].run;
-        const struct opal_datatype *inner = type->steps[i].inner;
+    for (size_t i = 0, next = 0; i < type->step_count;) {
+        const struct opal_step *step = &type->steps[i];
+        const struct opal_run taken = opal_step_next_run(step, &next, step->run.count);
+        const struct opal_run *run = &taken;
+        const struct opal_datatype *inner = step->inner;
+        if (next == step->run.count) {
+            i++;
+            next = 0;
+        }
         struct reach piece = {run->offset, run->offset + (ptrdiff_t)run->length};
         if (inner) {
             piece.start = run->offset + inner->true_lb;
