@@ -84,6 +84,7 @@ struct pml_engine {
 
     struct opal_list sources;
     struct pml_transport *only_source; /* if there is just one, and it is a transport */
+    unsigned unrung_sources;
     unsigned memory_pollers; /* transports that reach other processes without a system call */
 
     struct pml_nudges nudges;

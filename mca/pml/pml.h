@@ -249,6 +249,9 @@ struct pml_source {
     /* Optional. The engine is about to sleep; false if it should not. One more `progress` follows,
      * and after that none until pml_alert or other work wakes the engine. */
     bool (*arm)(struct pml_source *source);
+    /* Its work may come without a ring of the bell, as from a rank that shares memory with us but
+     * no connection. So `progress` is also called every few milliseconds of a sleep. */
+    bool is_unrung;
     struct opal_list link; /* the engine's */
 };
 

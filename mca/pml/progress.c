@@ -65,12 +65,14 @@ static void remove_source(struct pml_engine *engine, struct pml_source *source)
 void pml_source_start(struct pml_worker *worker, struct pml_source *source)
 {
     add_source(pml_engine_of(worker), source);
+    pml_engine_of(worker)->unrung_sources += source->is_unrung;
     pml_work_begin(worker);
 }
 
 void pml_source_stop(struct pml_worker *worker, struct pml_source *source)
 {
     remove_source(pml_engine_of(worker), source);
+    pml_engine_of(worker)->unrung_sources -= source->is_unrung;
     pml_work_end(worker);
 }
 
@@ -128,6 +130,16 @@ unsigned pml_poll(struct pml_engine *engine)
         work += pml_run_deferred(engine);
     if (opal_unlikely(!opal_list_is_empty(&engine->nudges.peers)))
         pml_nudge_overdue(engine, work == 0);
+    return work;
+}
+
+unsigned pml_poll_unrung(struct pml_engine *engine)
+{
+    unsigned work = 0;
+    opal_list_for_each (link, &engine->sources) {
+        struct pml_source *source = opal_container_of(link, struct pml_source, link);
+        work += source->is_unrung ? source->progress(source) : 0;
+    }
     return work;
 }
 

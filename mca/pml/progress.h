@@ -11,6 +11,9 @@ void pml_transport_detach(struct pml_engine *engine, const struct btl_module *mo
 /* One pass over the sources, the notices and the deferred actions. Runs no callbacks. */
 unsigned pml_poll(struct pml_engine *engine);
 
+/* Only the sources with `is_unrung`, which leaves the BTLs armed. */
+unsigned pml_poll_unrung(struct pml_engine *engine);
+
 /* The next passes leave out no transport, however quiet it has been. */
 void pml_poll_all_next(struct pml_engine *engine);
 

@@ -332,6 +332,8 @@ static void work(struct pml_engine *engine)
     } else if (outcome.is_idle && pml_arm(engine)) {
         atomic_store_explicit(&stand_in->is_asleep, true, memory_order_relaxed);
         event_add(stand_in->descriptors, NULL);
+        if (engine->unrung_sources > 0 && !atomic_load(&stand_in->is_timed))
+            set_timer(stand_in, atomic_load(&stand_in->delay_ns));
     } else {
         /* As a timeout, it comes after a look at the other events. */
         event_add(stand_in->call, &(struct timeval){0});

@@ -32,9 +32,14 @@ void pml_wake_waiters(struct pml_worker *worker)
         opal_bell_notify(worker->bell);
 }
 
+static bool may_go_unrung(const struct pml_engine *engine, const struct pml_wait *wait)
+{
+    return wait->sleepers || engine->unrung_sources > 0;
+}
+
 static int sleep_limit_ms(const struct pml_engine *engine, const struct pml_wait *wait)
 {
-    if (wait->sleepers)
+    if (may_go_unrung(engine, wait))
         return SHARED_SLEEP_MS;
     if (!wait->deadline)
         return engine->stall.after_ns ? engine->stall.period_ms : -1;
@@ -83,8 +88,9 @@ static bool sleep_until_work(struct pml_engine *engine, const struct pml_wait *w
     if (is_idle) {
         int naps = engine->stall.after_ns ? engine->stall.period_ms / SHARED_SLEEP_MS : INT_MAX;
         while (!has_work(engine, wait) &&
-               !sleep_on_descriptors(engine, sleep_limit_ms(engine, wait)) && wait->sleepers &&
-               naps-- > 0)
+               !sleep_on_descriptors(engine, sleep_limit_ms(engine, wait)) &&
+               may_go_unrung(engine, wait) && !wait->deadline && naps-- > 0 &&
+               pml_poll_unrung(engine) == 0)
             ;
         pml_disarm(engine);
     }
