@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <hwloc.h>
+#include <hwloc/glibc-sched.h>
 #include <limits.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,6 +36,63 @@ weft_status opal_topology_load(struct hwloc_topology **topology, struct opal_rea
     }
     *topology = loaded;
     return WEFT_OK;
+}
+
+static int32_t index_of_holder(hwloc_topology_t topology, hwloc_obj_type_t type,
+                               hwloc_const_bitmap_t cpus)
+{
+    for (hwloc_obj_t part = NULL; (part = hwloc_get_next_obj_by_type(topology, type, part));)
+        if (hwloc_bitmap_isincluded(cpus, part->cpuset))
+            return (int32_t)part->logical_index;
+    return -1;
+}
+
+struct opal_locality opal_topology_locality(struct hwloc_topology *topology,
+                                            const struct hwloc_bitmap_s *cpus)
+{
+    return (struct opal_locality){index_of_holder(topology, HWLOC_OBJ_PACKAGE, cpus),
+                                  index_of_holder(topology, HWLOC_OBJ_NUMANODE, cpus),
+                                  index_of_holder(topology, HWLOC_OBJ_L3CACHE, cpus)};
+}
+
+static struct opal_locality own_locality = {-1, -1, -1};
+
+static bool read_locality(const char *text, struct opal_locality *locality)
+{
+    int32_t numbers[3];
+    for (size_t i = 0; i < opal_count_of(numbers); i++) {
+        char *end;
+        numbers[i] = (int32_t)strtol(text, &end, 10);
+        if (end == text || *end != (i + 1 < opal_count_of(numbers) ? ',' : '\0'))
+            return false;
+        text = end + 1;
+    }
+    *locality = (struct opal_locality){numbers[0], numbers[1], numbers[2]};
+    return true;
+}
+
+static void find_own_locality(void)
+{
+    const char *told = getenv(OPAL_LOCALITY_VARIABLE);
+    cpu_set_t mask[CPUS_MAX / CPU_SETSIZE];
+    hwloc_topology_t topology;
+    if ((told && read_locality(told, &own_locality)) ||
+        sched_getaffinity(getpid(), sizeof mask, mask) != 0 ||
+        CPU_COUNT_S(sizeof mask, mask) >= sysconf(_SC_NPROCESSORS_ONLN) ||
+        opal_topology_load(&topology, NULL) != WEFT_OK)
+        return;
+    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+    if (cpus && hwloc_cpuset_from_glibc_sched_affinity(topology, cpus, mask, sizeof mask) == 0)
+        own_locality = opal_topology_locality(topology, cpus);
+    hwloc_bitmap_free(cpus);
+    hwloc_topology_destroy(topology);
+}
+
+struct opal_locality opal_topology_own_locality(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_own_locality);
+    return own_locality;
 }
 
 static double quota_of(const char *group, bool is_v2)

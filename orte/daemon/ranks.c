@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "opal/topology/topology.h"
 #include "orte/daemon/child.h"
 #include "orte/daemon/client.h"
 #include "orte/daemon/environment.h"
@@ -327,6 +328,8 @@ static bool start_one(struct orte_job *job, uint32_t local)
             orte_format("cannot start %s on %s: %s", label_of(rank).text, here(), reason.text));
     struct orte_words env =
         orte_program_env(program, (struct orte_process){job->id, rank->number}, local);
+    orte_env_set(&env,
+                 orte_format(OPAL_LOCALITY_VARIABLE "=%s", job->ranks->bindings[local].locality));
     child.env = env.words;
     const char *step;
     const pid_t process = orte_child_start(&child, &step);

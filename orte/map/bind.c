@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "opal/topology/topology.h"
 #include "orte/map/machine.h"
 
 /* Where one rank goes. */
@@ -277,6 +278,11 @@ static bool finish(const struct orte_machine *machine, hwloc_const_bitmap_t set,
     if (hwloc_bitmap_iszero(set))
         set = machine->usable;
     const bool is_bound = !hwloc_bitmap_isequal(set, machine->inherited);
+    const struct opal_locality at = opal_topology_locality(machine->topology, set);
+    rank->locality[0] = '\0';
+    if (is_bound)
+        (void)snprintf(rank->locality, sizeof rank->locality, "%d,%d,%d", at.package, at.numa,
+                       at.cache);
     /* A topology from HWLOC_XMLFILE or HWLOC_SYNTHETIC is only to be looked at. */
     if (is_bound && hwloc_topology_is_thissystem(machine->topology)) {
         rank->mask_size = CPU_ALLOC_SIZE(hwloc_bitmap_last(set) + 1);

@@ -24,11 +24,12 @@ hwloc_topology_t orte_machine_topology(const struct orte_machine *machine);
 bool orte_machine_is_crowded(const struct orte_machine *machine, uint32_t rank_count);
 
 struct orte_binding {
-    uint32_t rank;    /* in */
-    const char *cpus; /* in: as in struct orte_rank */
-    void *mask;       /* out: a cpu_set_t for sched_setaffinity, or NULL to leave the rank free */
-    size_t mask_size; /* out */
-    char *report;     /* out: the line for --report-bindings, without host or newline */
+    uint32_t rank;     /* in */
+    const char *cpus;  /* in: as in struct orte_rank */
+    void *mask;        /* out: a cpu_set_t for sched_setaffinity, or NULL to leave the rank free */
+    size_t mask_size;  /* out */
+    char locality[40]; /* out: the value of OPAL_LOCALITY_VARIABLE; empty if the rank is free */
+    char *report;      /* out: the line for --report-bindings, without host or newline */
 };
 
 /* Takes all of this host's ranks in ascending order, and binds nothing itself. On failure the job
