@@ -1,16 +1,24 @@
-nobase_framework_HEADERS += mca/coll/coll.h mca/coll/pool.h
-libweft_core_la_SOURCES += mca/coll/base/base.h mca/coll/base/bytes.c \
-    mca/coll/base/plan.c mca/coll/base/run.c mca/coll/base/select.c mca/coll/base/team.c
+nobase_framework_HEADERS += mca/coll/blocks.h mca/coll/coll.h mca/coll/pool.h
+libweft_core_la_SOURCES += mca/coll/base/base.h mca/coll/base/blocks.c mca/coll/base/bundle.c \
+    mca/coll/base/bytes.c mca/coll/base/plan.c mca/coll/base/prepare.c mca/coll/base/run.c \
+    mca/coll/base/select.c mca/coll/base/team.c
 libweft_core_la_SOURCES += mca/coll/base/pool.c mca/coll/base/share.c mca/coll/base/share.h
 
 component_LTLIBRARIES += mca_coll_han.la mca_coll_sm.la mca_coll_tuned.la
 
-mca_coll_han_la_SOURCES = mca/coll/han/han.c
+# A library of its own, so that the model can link the schedules.
+noinst_LTLIBRARIES += libcoll_han.la
+libcoll_han_la_SOURCES = mca/coll/han/han.c mca/coll/han/han.h mca/coll/han/move.c \
+    mca/coll/han/reduce.c mca/coll/han/route.c
+mca_coll_han_la_SOURCES = mca/coll/han/component.c
 mca_coll_han_la_LDFLAGS = $(COMPONENT_FLAGS)
-mca_coll_han_la_LIBADD = libweft.la
+mca_coll_han_la_LIBADD = libcoll_han.la libweft.la
 
-mca_coll_sm_la_SOURCES = mca/coll/sm/component.c mca/coll/sm/message.c mca/coll/sm/move.c \
-    mca/coll/sm/reduce.c mca/coll/sm/ring.c mca/coll/sm/team.c mca/coll/sm/team.h
+mca_coll_sm_la_SOURCES = mca/coll/sm/calls.h mca/coll/sm/component.c mca/coll/sm/exchange.c \
+    mca/coll/sm/message.c mca/coll/sm/move.c mca/coll/sm/operands.h mca/coll/sm/queue.c \
+    mca/coll/sm/queue.h mca/coll/sm/reduce.c mca/coll/sm/ring.c mca/coll/sm/single_copy.c \
+    mca/coll/sm/single_copy.h mca/coll/sm/slices.c mca/coll/sm/team.c mca/coll/sm/team.h \
+    mca/coll/sm/tree.c mca/coll/sm/tree.h
 mca_coll_sm_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_coll_sm_la_LIBADD = libweft.la
 
@@ -36,3 +44,8 @@ endif
 check_PROGRAMS += test/engine/pool
 test_engine_pool_LDADD = libweft.la
 test_engine_pool_LDFLAGS = -no-install
+
+check_PROGRAMS += contrib/loggp/loggp
+contrib_loggp_loggp_SOURCES = contrib/loggp/main.c contrib/loggp/replay.c contrib/loggp/replay.h
+contrib_loggp_loggp_LDADD = libcoll_han.la libcoll_tuned.la libweft_core.la -lm
+contrib_loggp_loggp_LDFLAGS = -Wl,--wrap=aligned_alloc -Wl,--wrap=coll_plan_on_level

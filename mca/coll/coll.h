@@ -98,7 +98,8 @@ static inline size_t coll_cut(size_t count, int parts, int index)
 struct coll_neighbors {
     int source_count, destination_count;
     const int *sources, *destinations;
-    bool is_grid; /* what is sent as block i arrives as block i ^ 1 */
+    bool is_grid;    /* what is sent as block i arrives as block i ^ 1 */
+    int mean_degree; /* the same on all members; it may be 0 on one host */
 };
 
 struct coll_args {
@@ -165,10 +166,11 @@ OPAL_API weft_status coll_share_segment(struct pml_team *team, struct opal_segme
 
 struct coll_schedule;
 
-enum coll_use { COLL_ONCE, COLL_PERSISTENT };
+enum coll_use { COLL_ONCE, COLL_PERSISTENT, COLL_BLOCKING /* only for coll_plan_begin */ };
 
-/* Sends nothing, but counts as a collective call. `args` and its arrays are not needed afterwards;
- * the buffers, the types and the operation are, for as long as the schedule runs. */
+/* Waits for nobody, but counts as a collective call; with COLL_ONCE, start it before the team's
+ * next. `args` and its arrays are not needed afterwards. The buffers, the types and the operation
+ * are, for as long as the schedule runs. */
 OPAL_API weft_status coll_prepare(struct pml_team *team, const struct coll_args *args,
                                   enum coll_use use, struct coll_schedule **schedule);
 
@@ -181,12 +183,65 @@ OPAL_API void coll_free(struct coll_schedule *schedule);
 
 /* For components */
 
+/* A level of a team that spans hosts: this host's members, or one member of each host. */
+struct coll_level {
+    const struct pml_layout *layout; /* NULL for the whole team */
+    bool is_across;
+    struct pml_place own;
+    int index;           /* across: of the members on their hosts, */
+    int root, root_host; /* but on this host it is that member; -1 for no such host */
+};
+
 /* A schedule that is being written. Its steps run in order; sends and receives only begin, and
  * end at the next coll_plan_wait or at the end. A step that cannot be recorded fails the whole. */
 struct coll_plan {
-    struct pml_team *team; /* whose ranks the next steps name; may be set to its `coll->local` */
-    weft_status status;
+    struct pml_team *team; /* may be set to its `coll->local` */
+    struct coll_level level;
+    int rank, size; /* in the level, whose ranks the next steps name */
+    enum coll_use use;
+    int tag;             /* of its messages */
+    weft_status status;  /* of the writing */
+    weft_status outcome; /* the first error of the steps that have run */
 };
+
+/* The tag of blocking calls, which end in order, and one that is free for a team's scheduler. */
+enum { COLL_BLOCKING_TAG, COLL_SCHEDULER_TAG };
+
+static inline int coll_host_size(const struct pml_layout *layout, int host)
+{
+    return pml_layout_start(layout, host + 1) - pml_layout_start(layout, host);
+}
+
+static inline int coll_member_at(const struct pml_layout *layout, struct pml_place place)
+{
+    if (layout->form == PML_LAYOUT_BLOCKS)
+        return place.host * layout->block + place.index;
+    if (layout->form == PML_LAYOUT_ROUND_ROBIN)
+        return place.index * layout->host_count + place.host;
+    return layout->members[layout->starts[place.host] + place.index];
+}
+
+/* These three choose the level of the next steps. */
+
+static inline void coll_plan_on_team(struct coll_plan *plan)
+{
+    plan->level.layout = NULL;
+    plan->rank = plan->team->rank;
+    plan->size = plan->team->size;
+}
+
+OPAL_API void coll_plan_on_host(struct coll_plan *plan, const struct pml_layout *layout);
+
+/* The members at `index` of their hosts, but `root`, unless that is negative, for its own host.
+ * Gives whether this member is one of them. */
+OPAL_API bool coll_plan_across(struct coll_plan *plan, const struct pml_layout *layout, int index,
+                               int root);
+
+/* How many ranks the next steps can name. */
+static inline int coll_plan_peers(const struct coll_plan *plan)
+{
+    return pml_team_is_inter(plan->team) ? plan->team->targets->size : plan->size;
+}
 
 OPAL_API void coll_plan_send(struct coll_plan *plan, struct opal_buffer buffer, int peer);
 OPAL_API void coll_plan_recv(struct coll_plan *plan, struct opal_buffer buffer, int peer);
@@ -206,16 +261,48 @@ OPAL_API void coll_plan_combine(struct coll_plan *plan, void *out, const void *l
 typedef weft_status coll_step_function(void *argument);
 OPAL_API void coll_plan_call(struct coll_plan *plan, coll_step_function *function, void *argument);
 
-/* A whole collective call, and a wait. `team` is the schedule's, or the own side of that. */
+/* The same for work that nothing has to poll: after WEFT_IN_PROGRESS, `done` gets a pml_finish. */
+typedef weft_status coll_work_function(void *argument, struct pml_request *done);
+OPAL_API void coll_plan_work(struct coll_plan *plan, coll_work_function *function, void *argument);
+
+/* A wait, and then steps that are written only when their turn has come, anew in each run. So they
+ * can depend on what has arrived. They start on the present level, and end with a wait. */
+typedef void coll_later_writer(struct coll_plan *plan, void *state);
+OPAL_API void coll_plan_later(struct coll_plan *plan, coll_later_writer *write, void *state);
+
+/* The same for each round of a loop, which so takes the memory of one round. It keeps copies of
+ * `args` and `state`. A short loop is written at once. */
+typedef void coll_round_writer(struct coll_plan *plan, const struct coll_args *args,
+                               const void *state, size_t round);
+OPAL_API void coll_plan_loop(struct coll_plan *plan, const struct coll_args *args, size_t rounds,
+                             coll_round_writer *write, const void *state, size_t state_size);
+
+/* Makes the arrays that `args` points to last as long as scratch memory does. */
+OPAL_API void coll_plan_keep(struct coll_plan *plan, struct coll_args *args);
+
+/* A whole collective call by messages, and a wait. `team` is the schedule's, or the own side of
+ * that. */
 OPAL_API void coll_plan_collective(struct coll_plan *plan, struct pml_team *team,
                                    const struct coll_args *args);
+
+/* The same on the present level. */
+OPAL_API void coll_plan_on_level(struct coll_plan *plan, const struct coll_args *args);
+
+/* As coll_plan_collective, but a blocking schedule leaves the call to the team's module. Then
+ * `team` may also be one that serves the schedule's. */
+OPAL_API void coll_plan_run(struct coll_plan *plan, struct pml_team *team,
+                            const struct coll_args *args);
 
 /* A schedule of the caller's own, which counts as a collective call; NULL without memory. If
  * coll_plan_end fails, it has freed the plan. */
 OPAL_API struct coll_plan *coll_plan_begin(struct pml_team *team, enum coll_use use);
 OPAL_API weft_status coll_plan_end(struct coll_plan *plan, struct coll_schedule **schedule);
 
-/* Memory that lasts as long as the schedule. On NULL, stop writing. */
+/* The end of a plan for COLL_BLOCKING: runs it, and frees it. */
+OPAL_API weft_status coll_plan_execute(struct coll_plan *plan);
+
+/* Memory that lasts as long as the schedule; if it is taken while that runs, for this run, or for
+ * this round of a loop. On NULL, stop writing. */
 OPAL_API void *coll_plan_scratch(struct coll_plan *plan, size_t bytes);
 
 typedef void coll_planner(struct coll_plan *plan, const struct coll_args *args);
@@ -223,13 +310,21 @@ typedef void coll_planner(struct coll_plan *plan, const struct coll_args *args);
 /* The blocking call as a schedule: what a module does with a call that it cannot do better. */
 OPAL_API weft_status coll_run_planned(struct coll_module *module, const struct coll_args *args);
 
-/* Memory for `count` items of a reduction. `*base` is what the type's offsets count from. Returns
- * what to free, or NULL. */
-OPAL_API void *coll_operand_alloc(const struct coll_reduction *reduction, size_t count,
-                                  void **base);
-
-/* The same as coll_plan_scratch, for `count` items of the schedule's type; false on failure. */
+/* The same as coll_plan_scratch, for `count` items of the schedule's type. `*base` is what the
+ * type's offsets count from. False on failure. */
 OPAL_API bool coll_plan_operand(struct coll_plan *plan, size_t count, void **base);
+
+/* What writes a team's non-blocking calls, or one persistent call; a component embeds it. */
+struct coll_scheduler {
+    /* False, on all members alike and with nothing written, for a call that it cannot do better. */
+    bool (*plan)(struct coll_scheduler *scheduler, struct coll_plan *plan,
+                 const struct coll_args *args);
+    void (*destroy)(struct coll_scheduler *scheduler);
+};
+
+/* A blocking call, as the scheduler writes it. */
+OPAL_API weft_status coll_run_scheduled(struct coll_scheduler *scheduler, struct pml_team *team,
+                                        const struct coll_args *args);
 
 /* A component's `ops`. Any may be NULL, but one of the selected components must plan. */
 struct coll_ops {
@@ -245,6 +340,11 @@ struct coll_ops {
     /* Collective, on an intra-team of two or more that has shown some use; calls on the team are
      * planned meanwhile. Gives a module on all members, or NULL on all. */
     struct coll_module *(*attach)(struct pml_team *team);
+
+    /* The same for the other forms, without waiting: the steps that it writes into `setup` run
+     * before the scheduler is used. `persistent` is NULL, or the one call that it is wanted for. */
+    struct coll_scheduler *(*make_scheduler)(struct coll_plan *setup,
+                                             const struct coll_args *persistent);
 };
 
 /* For a member without the memory for one of the library's own exchanges. The others would wait for

@@ -28,6 +28,29 @@ struct coll_pool_block {
 OPAL_API weft_status coll_pool_allocate(struct pml_team *team, size_t size, const void *initial,
                                         size_t initial_size, struct coll_pool_block *block);
 
+/* The same as steps of a schedule. */
+struct coll_pool_request {
+    size_t size;
+    const void *initial;
+    size_t initial_size;
+    bool is_spare; /* the team can do without, so it leaves half of the pool to others */
+
+    weft_status status; /* once the steps have run */
+    struct coll_pool_block block;
+
+    /* The rest is the pool's, and starts zeroed. */
+    struct coll_pool *tried;
+    size_t reserved;
+    uint64_t vote[3];
+    struct coll_spreading *spreading;
+    bool has_spread;
+};
+
+OPAL_API void coll_plan_pool_request(struct coll_plan *plan, struct coll_pool_request *request);
+
+/* Whether the steps have run or not. The block stays. Harmless to repeat. */
+OPAL_API void coll_pool_end_request(struct coll_pool_request *request);
+
 /* Local. The block returns to the pool when the last member has released it. Harmless after a
  * failed allocation. */
 OPAL_API void coll_pool_release(struct coll_pool_block *block);

@@ -121,57 +121,31 @@ weft_status team_merge(struct pml_team *inter, bool high, struct pml_team **team
                              team);
 }
 
-/* The members at `count` places, which start at `place` and step by `step`. */
-static struct pml_group *group_at(const struct pml_team *team, struct pml_place place,
-                                  struct pml_place step, int count)
+static struct pml_group *group_of_host(const struct pml_team *team)
 {
     const struct pml_layout *layout = team->layout;
-    if (layout->form != PML_LAYOUT_TABLE) {
-        const bool is_blocks = layout->form == PML_LAYOUT_BLOCKS;
-        const int per_host = is_blocks ? layout->block : 1;
-        const int per_index = is_blocks ? 1 : layout->host_count;
-        return pml_group_slice(team->group, place.host * per_host + place.index * per_index,
-                               step.host * per_host + step.index * per_index, count);
-    }
+    const int host = pml_layout_place(layout, team->rank).host;
+    const int count = coll_host_size(layout, host);
+    if (layout->form != PML_LAYOUT_TABLE)
+        return pml_group_slice(team->group, coll_member_at(layout, (struct pml_place){host, 0}),
+                               layout->form == PML_LAYOUT_BLOCKS ? 1 : layout->host_count, count);
     struct opal_name *members = calloc((size_t)count, sizeof *members);
     if (!members)
         return NULL;
-    for (int i = 0; i < count; i++, place.host += step.host, place.index += step.index)
-        members[i] = pml_group_member(team->group,
-                                      layout->members[layout->starts[place.host] + place.index]);
+    for (int i = 0; i < count; i++)
+        members[i] =
+            pml_group_member(team->group, coll_member_at(layout, (struct pml_place){host, i}));
     struct pml_group *group = pml_group_create(members, count);
     free(members);
     return group;
 }
 
-weft_status team_divide(struct pml_team *team, struct pml_team **host, struct pml_team **across)
+weft_status team_of_host(struct pml_team *team, struct pml_team **host)
 {
-    const struct pml_layout *layout = team->layout;
-    const struct pml_place own = pml_layout_place(layout, team->rank);
-    const int neighbors =
-        pml_layout_start(layout, own.host + 1) - pml_layout_start(layout, own.host);
-    struct team_shape shape = {.group = group_at(team, (struct pml_place){own.host, 0},
-                                                 (struct pml_place){0, 1}, neighbors)};
+    struct team_shape shape = {.group = group_of_host(team)};
     shape.lacks_memory = !shape.group;
-    *across = NULL;
-    weft_status status = agree_and_release(team, &shape, host);
-    if (status != WEFT_OK)
-        return status;
-
-    shape = (struct team_shape){0};
-    if (layout->is_even || own.index == 0) {
-        shape.group = group_at(team, (struct pml_place){0, own.index}, (struct pml_place){1, 0},
-                               layout->host_count);
-        shape.lacks_memory = !shape.group;
-    }
-    status = agree_and_release(team, &shape, across);
-    if (status != WEFT_OK) {
-        coll_team_release(*host);
-        *host = NULL;
-        return status;
-    }
-    (*host)->whole = team;
-    if (*across)
-        (*across)->whole = team;
-    return WEFT_OK;
+    const weft_status status = agree_and_release(team, &shape, host);
+    if (status == WEFT_OK)
+        (*host)->whole = team;
+    return status;
 }

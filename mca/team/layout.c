@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "mca/coll/blocks.h"
 #include "mca/pml/joined.h"
 #include "mca/team/team.h"
 
@@ -92,21 +93,22 @@ static size_t table_bytes(size_t members)
     return members * sizeof(struct pml_place) + (2 * members + 1) * sizeof(int);
 }
 
+struct search {
+    struct pml_layout **result;
+    struct evidence evidence;
+    struct pml_place own, *places; /* a host goes by its first member, until it has a number */
+};
+
 /* The table's room follows `layout`, and is zeroed. */
-static weft_status fill_table(struct pml_team *team, const struct neighbors *host,
-                              struct pml_layout *layout)
+static void fill_table(struct pml_layout *layout, const struct pml_place *named)
 {
     struct pml_place *places = (struct pml_place *)(layout + 1);
-    int *members = (int *)(places + team->size), *starts = members + team->size;
-    /* A host goes by its first member, until that has given it a number. */
-    const struct pml_place own = {host->first, host->index};
-    const weft_status status = coll_allgather_bytes(team, &own, places, sizeof own);
-    if (status != WEFT_OK)
-        return status;
+    int *members = (int *)(places + layout->size), *starts = members + layout->size;
     int *sizes = starts + 1;
     layout->is_in_order = layout->is_even = true;
-    for (int member = 0; member < team->size; member++) {
+    for (int member = 0; member < layout->size; member++) {
         struct pml_place *place = &places[member];
+        *place = named[member];
         place->host = place->index == 0 ? layout->host_count++ : places[place->host].host;
         sizes[place->host]++;
         layout->is_in_order &= place->host == layout->host_count - 1;
@@ -115,37 +117,75 @@ static weft_status fill_table(struct pml_team *team, const struct neighbors *hos
         layout->is_even &= sizes[i] == sizes[0];
     for (int i = 0; i < layout->host_count; i++)
         starts[i + 1] += starts[i];
-    for (int member = 0; member < team->size; member++)
+    for (int member = 0; member < layout->size; member++)
         members[starts[places[member].host] + places[member].index] = member;
     layout->places = places;
     layout->members = members;
     layout->starts = starts;
-    return WEFT_OK;
+}
+
+static void conclude(struct coll_plan *plan, void *state)
+{
+    const struct search *search = state;
+    /* A first reduction on the team may have found the layout meanwhile, for its own sake. */
+    if (plan->outcome != WEFT_OK || *search->result)
+        return;
+    struct pml_layout *layout =
+        calloc(1, sizeof *layout + (search->places ? table_bytes((size_t)plan->size) : 0));
+    if (!layout) {
+        plan->status = WEFT_ERR_NO_MEMORY;
+        return;
+    }
+    *layout = judge(&search->evidence, plan->size);
+    if (search->places)
+        fill_table(layout, search->places);
+    *search->result = layout;
+}
+
+static void weigh_evidence(struct coll_plan *plan, void *state)
+{
+    struct search *search = state;
+    if (plan->outcome == WEFT_OK && !*search->result &&
+        judge(&search->evidence, plan->size).form == PML_LAYOUT_TABLE &&
+        (search->places = coll_plan_scratch(plan, (size_t)plan->size * sizeof search->own)))
+        coll_plan_run(plan, plan->team,
+                      &(struct coll_args){
+                          .kind = COLL_ALLGATHER,
+                          .send.first = opal_buffer_of_bytes(&search->own, sizeof search->own),
+                          .recv = coll_row(search->places, sizeof search->own)});
+    coll_plan_later(plan, conclude, search);
+}
+
+void team_plan_layout(struct coll_plan *plan, struct pml_layout **layout)
+{
+    struct search *search = coll_plan_scratch(plan, sizeof *search);
+    if (!search)
+        return;
+    const struct neighbors host = find_neighbors(plan->team);
+    *search = (struct search){.result = layout,
+                              .evidence = gather_evidence(plan->team, &host),
+                              .own = {host.first, host.index}};
+    coll_plan_run(
+        plan, plan->team,
+        &(struct coll_args){.kind = COLL_ALLREDUCE,
+                            .in_place = true,
+                            .reduction = {.input = &search->evidence,
+                                          .output = &search->evidence,
+                                          .count = sizeof search->evidence / sizeof(int32_t),
+                                          .type = opal_datatype_of(OPAL_INT32),
+                                          .op = opal_op_of(OPAL_MAX)}});
+    coll_plan_later(plan, weigh_evidence, search);
 }
 
 weft_status team_find_layout(struct pml_team *team)
 {
     if (team->layout)
         return WEFT_OK;
-    const struct neighbors host = find_neighbors(team);
-    struct evidence evidence = gather_evidence(team, &host);
-    weft_status status = coll_allreduce_in_place(team, &evidence, sizeof evidence / sizeof(int32_t),
-                                                 OPAL_INT32, OPAL_MAX);
-    if (status != WEFT_OK)
-        return status;
-    const struct pml_layout judged = judge(&evidence, team->size);
-    const bool is_table = judged.form == PML_LAYOUT_TABLE;
-    struct pml_layout *layout =
-        calloc(1, sizeof *layout + (is_table ? table_bytes((size_t)team->size) : 0));
-    if (!layout) {
+    struct coll_plan *plan = coll_plan_begin(team, COLL_BLOCKING);
+    if (plan)
+        team_plan_layout(plan, &team->layout);
+    const weft_status status = plan ? coll_plan_execute(plan) : WEFT_ERR_NO_MEMORY;
+    if (status == WEFT_ERR_NO_MEMORY)
         coll_abort_for_memory(team->size);
-        return WEFT_ERR_NO_MEMORY;
-    }
-    *layout = judged;
-    status = is_table ? fill_table(team, &host, layout) : WEFT_OK;
-    if (status == WEFT_OK)
-        team->layout = layout;
-    else
-        free(layout);
     return status;
 }

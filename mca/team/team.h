@@ -61,10 +61,10 @@ OPAL_API weft_status team_merge(struct pml_team *inter, bool high, struct pml_te
  * allgather. */
 OPAL_API weft_status team_find_layout(struct pml_team *team);
 
-/* Two teams for the levels of a collective, from a team whose layout is known: this host's members,
- * and those that have this member's index on their hosts. Unless the layout is even, only the first
- * of each host gets the second. */
-OPAL_API weft_status team_divide(struct pml_team *team, struct pml_team **host,
-                                 struct pml_team **across);
+/* The same as steps of a schedule, which set `*layout` if it is NULL. The caller frees that. */
+OPAL_API void team_plan_layout(struct coll_plan *plan, struct pml_layout **layout);
+
+/* This host's members, as a team that serves one whose layout is known. */
+OPAL_API weft_status team_of_host(struct pml_team *team, struct pml_team **host);
 
 #endif

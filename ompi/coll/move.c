@@ -346,9 +346,9 @@ static int neighbor_alltoall(struct ompi_collective *call, struct side send, str
     OMPI_TRY(ompi_collective_on(call, COLL_NEIGHBOR, comm));
     const struct ompi_topology *topology = call->comm->topology;
     OMPI_REQUIRE(topology, MPI_ERR_TOPOLOGY, "the communicator has no topology");
-    call->neighbors =
-        (struct coll_neighbors){topology->indegree, topology->outdegree, topology->sources,
-                                topology->destinations, topology->kind == MPI_CART};
+    call->neighbors = (struct coll_neighbors){topology->indegree,         topology->outdegree,
+                                              topology->sources,          topology->destinations,
+                                              topology->kind == MPI_CART, topology->mean_degree};
     call->args.neighbors = &call->neighbors;
     /* Without neighbours, a program may well have no buffer. */
     if (topology->outdegree == 0 && send.count > 0)

@@ -18,6 +18,7 @@ struct ompi_topology {
      * has two per dimension, the lower first, which may be MPI_PROC_NULL or the same rank. */
     int indegree, outdegree;
     int *sources, *destinations;
+    int mean_degree; /* as in struct coll_neighbors */
 
     union {
         struct {

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "mca/coll/coll.h"
+
 struct ompi_topology *ompi_topology_allocate(int kind, int indegree, int outdegree, size_t extra,
                                              int **rest)
 {
@@ -17,6 +19,18 @@ struct ompi_topology *ompi_topology_allocate(int kind, int indegree, int outdegr
     topology->destinations = topology->sources + indegree;
     *rest = topology->destinations + outdegree;
     return topology;
+}
+
+static int find_mean_degree(struct ompi_topology *topology, struct pml_team *team)
+{
+    if (topology->kind == MPI_CART) {
+        topology->mean_degree = topology->outdegree;
+    } else if (!team->is_on_one_host) {
+        int64_t edges = topology->outdegree;
+        OMPI_TRY(ompi_error_of(coll_allreduce_in_place(team, &edges, 1, OPAL_INT64, OPAL_SUM)));
+        topology->mean_degree = (int)(edges / team->size);
+    }
+    return MPI_SUCCESS;
 }
 
 static void give_or_free(struct ompi_topology *topology, struct ompi_comm *comm)
@@ -54,6 +68,8 @@ int ompi_topology_install(const struct ompi_comm *parent, int size, struct ompi_
     if (parent->rank < size && !topology)
         return ompi_no_memory();
     int error = ompi_error_of(team_of_first(parent->team, size, &team));
+    if (!error && team && (error = find_mean_degree(topology, team)))
+        coll_team_release(team);
     if (!error)
         error = ompi_comm_of_team(team, parent, newcomm, &comm);
     give_or_free(topology, comm);

@@ -153,6 +153,29 @@ static void fail_team(struct pml_request *request)
     pml_team_fail(opal_container_of(request, struct failure, request)->team, WEFT_ERR_PEER_FAILED);
 }
 
+static int32_t values[1 << 18];
+
+/* Two sums at once, by the non-blocking or the persistent form. Both must end alike. */
+static weft_status start_and_wait(struct pml_team *team, size_t count, enum coll_use use)
+{
+    struct coll_schedule *schedules[2];
+    struct pml_request done[2] = {{0}};
+    for (size_t i = 0; i < 2; i++) {
+        int32_t *half = values + i * (count / 2);
+        const struct coll_args args = {.kind = COLL_ALLREDUCE,
+                                       .in_place = true,
+                                       .reduction = {half, half, count / 2, NULL,
+                                                     opal_datatype_of(OPAL_INT32),
+                                                     opal_op_of(OPAL_SUM)}};
+        CHECK(coll_prepare(team, &args, use, &schedules[i]) == WEFT_OK);
+        coll_start(schedules[i], &done[i]);
+    }
+    CHECK(pml_wait(worker, &done[1]) == pml_wait(worker, &done[0]));
+    coll_free(schedules[0]);
+    coll_free(schedules[1]);
+    return done[0].status;
+}
+
 /* A copy of the world that fails on rank 0, from a later pass of progress, while the others stay
  * away from it. */
 static struct pml_team *doomed_team(struct failure *failure, bool is_used)
@@ -161,6 +184,7 @@ static struct pml_team *doomed_team(struct failure *failure, bool is_used)
     CHECK(team_dup(world, &failure->team) == WEFT_OK);
     for (int i = 0; is_used && i < 200; i++)
         check_works(failure->team);
+    CHECK(!is_used || start_and_wait(failure->team, 2, COLL_ONCE) == WEFT_OK);
     if (world->rank == 0)
         pml_defer(worker, &failure->request);
     return failure->team;
@@ -203,7 +227,6 @@ static void fail_messages(void)
 
 static void fail_collective(bool is_used, size_t count)
 {
-    static int32_t values[1 << 18];
     struct failure failure;
     struct pml_team *team = doomed_team(&failure, is_used), *child;
     if (world->rank == 0) {
@@ -216,12 +239,24 @@ static void fail_collective(bool is_used, size_t count)
     end_doomed(team);
 }
 
+static void fail_schedules(bool is_used, size_t count, enum coll_use use)
+{
+    struct failure failure;
+    struct pml_team *team = doomed_team(&failure, is_used);
+    for (int i = 0; world->rank == 0 && i < 2; i++)
+        CHECK(start_and_wait(team, count, use) == WEFT_ERR_PEER_FAILED);
+    end_doomed(team);
+}
+
 static void errors(void)
 {
     fail_messages();
     for (int is_used = 0; is_used < 2; is_used++) {
         fail_collective(is_used, 1);
         fail_collective(is_used, 1 << 18);
+        fail_schedules(is_used, 2, COLL_ONCE);
+        fail_schedules(is_used, 1 << 18, COLL_ONCE);
+        fail_schedules(is_used, 2, COLL_PERSISTENT);
     }
 }
 

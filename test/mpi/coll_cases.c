@@ -1,6 +1,7 @@
 /* What a comparison with a reference does not show. Two ranks or more. */
 #include "test/mpi/seeded.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -55,6 +56,13 @@ static void bits(void)
         wait_for(&request);
         const uint64_t immediate = digest(sum, (size_t)count * sizeof *sum);
         require_same_everywhere(immediate);
+        MPI_Allreduce_init(input, sum, count, MPI_FLOAT, MPI_SUM, fresh, MPI_INFO_NULL, &request);
+        for (int repetition = 0; repetition < 2; repetition++) {
+            MPI_Start(&request);
+            wait_for(&request);
+            CHECK(digest(sum, (size_t)count * sizeof *sum) == immediate);
+        }
+        MPI_Request_free(&request);
         if (me == 0)
             printf("%d: %llx %llx\n", count, (unsigned long long)first,
                    (unsigned long long)immediate);
@@ -186,6 +194,67 @@ static void overlap(void)
     }
 }
 
+/* More than a team has slots or a rank has rings, of every length, on a communicator that has had
+ * no other call. A rank waits for them in an order of its own. */
+static void queued(void)
+{
+    enum { CALLS = 90, MOST = 50000 };
+    MPI_Comm comm;
+    MPI_Request requests[CALLS];
+    int *data[CALLS], counts[CALLS];
+    MPI_Comm_dup(WORLD, &comm);
+    if (me == 1)
+        usleep(2000);
+    for (int call = 0; call < CALLS; call++) {
+        const int count = counts[call] = (call * 7919 % MOST) >> call % 16;
+        data[call] = allocate(((size_t)count + 1) * sizeof(int));
+        for (int i = 0; i < count; i++)
+            data[call][i] = me + call + i;
+        if (call % 3 == 2)
+            MPI_Iallreduce(MPI_IN_PLACE, data[call], count, MPI_INT, MPI_MAX, comm,
+                           &requests[call]);
+        else
+            MPI_Ibcast(data[call], count, MPI_INT, call / 45, comm, &requests[call]);
+    }
+    MPI_Comm_free(&comm);
+    for (int turn = 0; turn < CALLS; turn++) {
+        const int call = (turn * 7 + me * 13) % CALLS;
+        wait_for(&requests[call]);
+        for (int i = 0; i < counts[call]; i++)
+            CHECK(data[call][i] == (call % 3 == 2 ? ranks - 1 : call / 45) + call + i);
+        free(data[call]);
+    }
+}
+
+/* All but rank 0 start long calls and stay out of MPI, until rank 0 has told them through a file
+ * that its own are through. The first round has to set the communicator up too. */
+static void background(void)
+{
+    enum { COUNT = 300000 };
+    int *in = allocate(COUNT * sizeof *in), *sum = allocate(COUNT * sizeof *sum);
+    MPI_Request requests[2];
+    MPI_Allreduce_init(in, sum, COUNT, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &requests[0]);
+    for (int round = 0; round < 4; round++) {
+        char name[32];
+        snprintf(name, sizeof name, "through-%d", round);
+        for (int i = 0; i < COUNT; i++)
+            in[i] = i + round;
+        if (round % 2)
+            MPI_Start(&requests[0]);
+        else
+            MPI_Iallreduce(in, sum, COUNT, MPI_INT, MPI_SUM, WORLD, &requests[1]);
+        while (me != 0 && access(name, F_OK) != 0)
+            usleep(500);
+        wait_for(&requests[1 - round % 2]);
+        CHECK(me != 0 || close(creat(name, 0600)) == 0);
+        for (int i = 0; i < COUNT; i++)
+            CHECK(sum[i] == (i + round) * ranks);
+    }
+    MPI_Request_free(&requests[0]);
+    free(in);
+    free(sum);
+}
+
 static void persistent_order(void)
 {
     int values[2];
@@ -313,6 +382,97 @@ static void graph(void)
     MPI_Comm_free(&comm);
 }
 
+enum { EDGES_PER_PAIR = 3, EDGES_MAX = RANKS_MAX * EDGES_PER_PAIR };
+
+/* The length of the `k`th edge between two ranks, or -1 if they have fewer. */
+static int edge_length(int from, int to, int k, int round)
+{
+    static const int lengths[] = {0, 1, 7, 300, 513, 5000};
+    if (k > (from * 5 + to * 3) % (EDGES_PER_PAIR + 1) - 1)
+        return -1;
+    return lengths[(from + 2 * to + k + round) % (round % 2 ? 4 : COUNT_OF(lengths))];
+}
+
+struct edges {
+    int count, peers[EDGES_MAX], lengths[EDGES_MAX], starts[EDGES_MAX], marks[EDGES_MAX];
+    int words[EDGES_MAX * 5000];
+};
+
+/* Those to one rank are not next to each other. */
+static void list_edges(struct edges *edges, bool is_out, int round)
+{
+    edges->count = 0;
+    for (int i = 0, start = 0; i < ranks * EDGES_PER_PAIR; i++) {
+        const int peer = is_out ? i % ranks : ranks - 1 - i % ranks, k = i / ranks;
+        const int from = is_out ? me : peer, to = is_out ? peer : me, at = edges->count;
+        if ((edges->lengths[at] = edge_length(from, to, k, round)) < 0)
+            continue;
+        edges->count++;
+        edges->peers[at] = peer;
+        edges->starts[at] = start;
+        edges->marks[at] = ((round * RANKS_MAX + from) * RANKS_MAX + to) * EDGES_PER_PAIR + k;
+        for (int word = 0; word < edges->lengths[at]; word++)
+            edges->words[start++] = is_out ? edges->marks[at] + word : -1;
+    }
+}
+
+/* Up to three edges from each rank to each, itself included, with short blocks and long ones. */
+static void dense_graph(void)
+{
+    static struct edges in, out;
+    MPI_Comm comm;
+    MPI_Request request = MPI_REQUEST_NULL;
+    list_edges(&in, false, 0);
+    list_edges(&out, true, 0);
+    MPI_Dist_graph_create_adjacent(WORLD, in.count, in.peers, MPI_UNWEIGHTED, out.count, out.peers,
+                                   MPI_UNWEIGHTED, MPI_INFO_NULL, false, &comm);
+    for (int round = 0; round < 30; round++) {
+        list_edges(&in, false, round);
+        list_edges(&out, true, round);
+#define ARGUMENTS \
+    out.words, out.lengths, out.starts, MPI_INT, in.words, in.lengths, in.starts, MPI_INT, comm
+        if (round % 5 < 2) {
+            MPI_Neighbor_alltoallv(ARGUMENTS);
+        } else if (round % 5 < 4) {
+            MPI_Ineighbor_alltoallv(ARGUMENTS, &request);
+        } else {
+            MPI_Neighbor_alltoallv_init(ARGUMENTS, MPI_INFO_NULL, &request);
+            MPI_Start(&request);
+        }
+#undef ARGUMENTS
+        wait_for(&request);
+        if (request != MPI_REQUEST_NULL)
+            MPI_Request_free(&request);
+        for (int edge = 0; edge < in.count; edge++)
+            for (int word = 0; word < in.lengths[edge]; word++)
+                CHECK(in.words[in.starts[edge] + word] == in.marks[edge] + word);
+    }
+    MPI_Comm_free(&comm);
+}
+
+/* The standard wants counts to match, but programs give a receiver more room than is sent. */
+static void roomy_counts(void)
+{
+    enum { ROOM = 6000 };
+    static int out[RANKS_MAX], in[RANKS_MAX * ROOM];
+    int ones[RANKS_MAX], rooms[RANKS_MAX], each[RANKS_MAX], starts[RANKS_MAX];
+    for (int i = 0; i < ranks; i++) {
+        ones[i] = 1;
+        rooms[i] = ROOM;
+        each[i] = i;
+        starts[i] = i * ROOM;
+    }
+    for (int round = 0; round < 4; round++) {
+        for (int i = 0; i < ranks; i++)
+            out[i] = round + me;
+        MPI_Alltoallv(out, ones, each, MPI_INT, in, rooms, starts, MPI_INT, WORLD);
+        MPI_Gatherv(out, 1, MPI_INT, in + 1, rooms, starts, MPI_INT, 0, WORLD);
+        for (int i = 0; i < ranks; i++)
+            CHECK(in[starts[i]] == round + i && in[starts[i] + 1] == (me == 0 ? round + i : 0) &&
+                  in[starts[i] + 2] == 0);
+    }
+}
+
 static void errors(void)
 {
     int a[RANKS_MAX * 2] = {0}, b[RANKS_MAX * 2], negative[RANKS_MAX] = {-1};
@@ -340,6 +500,13 @@ static void errors(void)
         FAILS(is_short ? MPI_ERR_TRUNCATE : MPI_SUCCESS, error);
         CHECK(b[0] == 0 && b[1] == (is_short ? me : 0));
     }
+    int counts[RANKS_MAX], starts[RANKS_MAX];
+    for (int i = 0; i < ranks; i++) {
+        counts[i] = 1;
+        starts[i] = i;
+    }
+    FAILS(me == 0 ? MPI_ERR_TRUNCATE : MPI_SUCCESS,
+          MPI_Gatherv(a, me == 1 ? 2 : 1, MPI_INT, b, counts, starts, MPI_INT, 0, WORLD));
     const int error = MPI_Allreduce(a, b, me == 0 ? 1 : 2, MPI_INT, MPI_SUM, WORLD);
     FAILS(MPI_ERR_TRUNCATE, error);
 }
@@ -402,6 +569,10 @@ int main(int argc, char **argv)
                                              {"pairs", pairs},
                                              {"threads", threads},
                                              {"overlap", overlap},
+                                             {"queued", queued},
+                                             {"background", background},
+                                             {"dense_graph", dense_graph},
+                                             {"roomy_counts", roomy_counts},
                                              {"persistent_order", persistent_order},
                                              {"barrier", barrier},
                                              {"run_ahead", run_ahead},

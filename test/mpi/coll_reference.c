@@ -157,9 +157,8 @@ static void allocate(struct buffer *buffer, int blocks, bool is_scattered)
         items += buffer->counts[block] + is_scattered;
     }
     buffer->length = (size_t)items * (size_t)abs(buffer->layout->step) + 8;
-    buffer->words = malloc(2 * buffer->length * sizeof(uint32_t));
-    if (!buffer->words)
-        abort();
+    /* With mpi_alloc_mem_shared_min low, other ranks can map it. */
+    MPI_Alloc_mem((MPI_Aint)(2 * buffer->length * sizeof(uint32_t)), MPI_INFO_NULL, &buffer->words);
     buffer->wanted = buffer->words + buffer->length;
 }
 
@@ -423,7 +422,7 @@ static void choose_root(struct trial *trial)
 /* The first rounds have the counts 0, 1, 2 and 3; in later ones, each magnitude is as likely. */
 static void choose(struct trial *trial, int round, int largest)
 {
-    trial->form = pick(trial, 1, 3) ? BLOCKING : IMMEDIATE + pick(trial, 2, 2);
+    trial->form = pick(trial, 1, 2) ? BLOCKING : IMMEDIATE + pick(trial, 2, 2);
     trial->is_wide = pick(trial, 3, 2);
     trial->in_place = !trial->team->is_inter && trial->kind != BCAST && pick(trial, 4, 3) == 0;
     const int magnitudes = 32 - __builtin_clz((unsigned)largest);
@@ -463,8 +462,8 @@ static void run_trial(struct trial *trial)
     }
     if (trial->form == PERSISTENT)
         MPI_Request_free(&trial->request);
-    free(trial->send.words);
-    free(trial->recv.words);
+    MPI_Free_mem(trial->send.words);
+    MPI_Free_mem(trial->recv.words);
 }
 
 static int list_ids(MPI_Group group, int *ids)

@@ -54,6 +54,10 @@ static uint64_t bits_of_sums(MPI_Comm comm)
         hash = digest(hash, sum, count);
         MPI_Allreduce(MPI_IN_PLACE, sum, count, MPI_FLOAT, MPI_SUM, comm);
         hash = digest(hash, sum, count);
+        MPI_Request request;
+        MPI_Iallreduce(input, sum, count, MPI_FLOAT, MPI_SUM, comm, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        hash = digest(hash, sum, count);
         for (int root = 0; root < ranks; root += ranks - 1) {
             MPI_Reduce(input, sum, count, MPI_FLOAT, MPI_SUM, root, comm);
             hash = digest(hash, sum, me == root ? count : 0);
@@ -77,7 +81,7 @@ static void check_block(const int *block, int count, int from, int to)
         CHECK(block[i] == item(from, to, i));
 }
 
-static void check_moves(MPI_Comm comm)
+static void check_moves(MPI_Comm comm, bool has_pool)
 {
     const size_t bytes = (size_t)ranks * LONGEST * sizeof(int);
     int *out = allocate(bytes), *in = allocate(bytes);
@@ -99,7 +103,24 @@ static void check_moves(MPI_Comm comm)
         check_block(in, count, root, me);
         MPI_Bcast(out, count, MPI_INT, root, comm);
         check_block(out, count, root, 0);
+        int counts[RANKS_MAX], starts[RANKS_MAX];
+        for (int to = 0; to < ranks; to++) {
+            counts[to] = count;
+            starts[to] = to * count;
+            for (int i = 0; i < count; i++)
+                out[to * stride + i] = item(me, to, i);
+        }
+        /* A first non-blocking call would ask for the pool again. */
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (has_pool)
+            MPI_Ialltoallv(out, counts, starts, MPI_INT, in, counts, starts, MPI_INT, comm,
+                           &request);
+        else
+            MPI_Alltoallv(out, counts, starts, MPI_INT, in, counts, starts, MPI_INT, comm);
         MPI_Barrier(comm);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        for (int from = 0; from < ranks; from++)
+            check_block(in + from * stride, count, from, me);
     }
     free(in);
     free(out);
@@ -155,7 +176,7 @@ static void full(void)
     for (int i = 0; i < MORE_THAN_FIT; i++)
         use(comms[i]);
     CHECK(bits_of_sums(comms[MORE_THAN_FIT - 1]) == expected);
-    check_moves(comms[MORE_THAN_FIT - 1]);
+    check_moves(comms[MORE_THAN_FIT - 1], true);
     free_all(comms, MORE_THAN_FIT);
 }
 
@@ -193,7 +214,7 @@ static void slow_readers(void)
         MPI_Comm_free(&comms[i]);
     }
     CHECK(bits_of_sums(WORLD) == expected);
-    check_moves(WORLD);
+    check_moves(WORLD, true);
     for (int i = 0; i < EACH * ranks; i++) {
         if (i % ranks == me)
             continue;
@@ -215,7 +236,7 @@ static void *work(void *argument)
 {
     struct task *task = argument;
     task->bits = bits_of_sums(task->comm);
-    check_moves(task->comm);
+    check_moves(task->comm, true);
     return NULL;
 }
 
@@ -271,7 +292,7 @@ static void pools_meet(void)
     MPI_Allreduce(MPI_IN_PLACE, values, COUNT_OF(values), MPI_INT, MPI_SUM, pair);
     CHECK(count_pools() == 1);
     use(WORLD);
-    check_moves(WORLD);
+    check_moves(WORLD, true);
     MPI_Comm parity;
     MPI_Comm_split(WORLD, me % 2, 0, &parity);
     use(parity);
@@ -299,7 +320,7 @@ static void no_descriptors(void)
         MPI_Comm comm = comm_of_range(0, ranks - 1);
         use(comm);
         CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
-        check_moves(comm);
+        check_moves(comm, false);
         MPI_Comm_free(&comm);
     }
     use(WORLD);

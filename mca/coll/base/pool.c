@@ -216,23 +216,18 @@ void coll_pool_return_region(struct coll_pool *pool, const char *region)
 
 /* Blocks */
 
-struct request {
-    size_t size;
-    const void *initial;
-    size_t initial_size;
-};
-
 static struct prefix *prefix_at(const struct coll_pool *pool, size_t offset)
 {
     return (void *)(coll_pool_base(pool) + offset - GRANULE);
 }
 
 /* Returns the block's offset, or 0 if the pool is full. */
-static size_t reserve(struct coll_pool *pool, int holders, const struct request *request)
+static size_t reserve(struct coll_pool *pool, int holders, const struct coll_pool_request *request)
 {
     const size_t granules = 1 + opal_align_up(request->size, GRANULE) / GRANULE;
-    const size_t first = claim(pool->granules, granules);
-    if (first == pool->granules.bits)
+    const struct bitmap allowed = {pool->granules.words, pool->granules.bits >> request->is_spare};
+    const size_t first = claim(allowed, granules);
+    if (first == allowed.bits)
         return 0;
     const size_t offset = (first + 1) * GRANULE;
     struct prefix *prefix = prefix_at(pool, offset);
@@ -252,66 +247,151 @@ static void let_go(struct coll_pool *pool, size_t offset, int holders)
         clear_bits(pool->granules, first, first + prefix->granules);
 }
 
-/* After the allreduce, each word is the largest of all members'. */
-struct vote {
-    uint64_t id_and_member; /* the best pool, and a member that has it */
-    uint64_t inverse_id;    /* and so the worst */
-    uint64_t offset;        /* from member 0 */
+/* The words of a vote. After the allreduce, each is the largest of all members'. */
+enum {
+    ID_AND_MEMBER, /* the best pool, and a member that has it */
+    INVERSE_ID,    /* and so the worst */
+    OFFSET         /* from member 0 */
 };
 
-/* Allocates from `pool`, which may be NULL. WEFT_ERR_UNSUPPORTED unless all named the same one. */
-static weft_status try_pool(struct pml_team *team, struct coll_pool *pool,
-                            const struct request *request, struct vote *vote,
-                            struct coll_pool_block *block)
+struct coll_spreading {
+    struct coll_sharing sharing;
+    struct opal_segment segment;
+};
+
+static void switch_to(struct coll_pool_request *request, struct coll_pool *pool)
 {
-    const uint64_t id = pool ? pool->id : 0;
-    const size_t reserved = pool && team->rank == 0 ? reserve(pool, team->size, request) : 0;
-    *vote = (struct vote){id ? id << MEMBER_BITS | (uint64_t)team->rank : 0, ~id, reserved};
-    /* After a failure other members may be using the block, so it stays reserved. */
-    const weft_status status =
-        coll_allreduce_in_place(team, vote, sizeof *vote / sizeof(uint64_t), OPAL_UINT64, OPAL_MAX);
-    if (status != WEFT_OK)
-        return status;
-    if (!pool || vote->id_and_member >> MEMBER_BITS != ~vote->inverse_id) {
-        if (reserved)
-            let_go(pool, reserved, team->size);
-        return WEFT_ERR_UNSUPPORTED;
-    }
-    if (vote->offset == 0)
-        return WEFT_ERR_LIMIT;
-    *block = (struct coll_pool_block){begin_use(pool), coll_pool_base(pool) + vote->offset};
-    return WEFT_OK;
+    struct coll_pool *earlier = request->tried;
+    request->tried = begin_use(pool);
+    end_use(earlier);
 }
 
-/* Gives all members the pool that won the vote, or else one that member 0 makes, and begins its
- * use. */
-static weft_status spread(struct pml_team *team, const struct vote *vote, struct coll_pool **pool)
+/* Takes in the pool that has arrived, if one has. */
+static void end_spreading(struct coll_pool_request *request)
 {
-    const uint64_t id = vote->id_and_member >> MEMBER_BITS;
-    const int giver = (int)(vote->id_and_member % (1 << MEMBER_BITS));
-    *pool = find(id);
-    if (id == 0 && team->rank == giver)
-        *pool = pools ? pools : create(team); /* another thread may have one by now */
-    struct opal_segment segment = begin_use(*pool) ? (*pool)->segment : (struct opal_segment){0};
-    const weft_status status = coll_base_hand_over(team, giver, &segment, COLL_ANY_SIZE);
-    if (!*pool && segment.base)
-        *pool = begin_use(adopt(&segment));
-    return status;
+    struct coll_spreading *spreading = request->spreading;
+    if (!spreading)
+        return;
+    coll_base_end_sharing(&spreading->sharing);
+    if (!request->tried && spreading->segment.base)
+        switch_to(request, adopt(&spreading->segment));
+    free(spreading);
+    request->spreading = NULL;
+}
+
+static coll_later_writer count_votes;
+
+/* Allocates from the pool that is being tried, which may be NULL. */
+static void vote(struct coll_plan *plan, struct coll_pool_request *request)
+{
+    struct coll_pool *pool = request->tried;
+    const uint64_t id = pool ? pool->id : 0;
+    request->reserved = pool && plan->rank == 0 ? reserve(pool, plan->size, request) : 0;
+    request->vote[ID_AND_MEMBER] = id ? id << MEMBER_BITS | (uint64_t)plan->rank : 0;
+    request->vote[INVERSE_ID] = ~id;
+    request->vote[OFFSET] = request->reserved;
+    coll_plan_run(plan, plan->team,
+                  &(struct coll_args){.kind = COLL_ALLREDUCE,
+                                      .in_place = true,
+                                      .reduction = {.input = request->vote,
+                                                    .output = request->vote,
+                                                    .count = opal_count_of(request->vote),
+                                                    .type = opal_datatype_of(OPAL_UINT64),
+                                                    .op = opal_op_of(OPAL_MAX)}});
+    coll_plan_later(plan, count_votes, request);
+}
+
+static void vote_again(struct coll_plan *plan, void *state)
+{
+    struct coll_pool_request *request = state;
+    const bool has_succeeded = request->spreading->sharing.has_succeeded;
+    end_spreading(request);
+    if (has_succeeded)
+        vote(plan, request);
+}
+
+/* Gives all members the pool that won the vote, or else one that member 0 makes. */
+static void spread(struct coll_plan *plan, struct coll_pool_request *request)
+{
+    const uint64_t id = request->vote[ID_AND_MEMBER] >> MEMBER_BITS;
+    const int giver = (int)(request->vote[ID_AND_MEMBER] % (1 << MEMBER_BITS));
+    struct coll_pool *pool = find(id);
+    if (id == 0 && plan->rank == giver)
+        pool = pools ? pools : create(plan->team); /* another team may have one by now */
+    switch_to(request, pool);
+    request->has_spread = true;
+    struct coll_spreading *spreading = request->spreading = malloc(sizeof *spreading);
+    if (!spreading) {
+        plan->status = WEFT_ERR_NO_MEMORY;
+        return;
+    }
+    *spreading = (struct coll_spreading){
+        .sharing = {.segment = &spreading->segment, .giver = giver, .size = COLL_ANY_SIZE},
+        .segment = pool ? pool->segment : (struct opal_segment){0}};
+    coll_base_plan_sharing(plan, &spreading->sharing);
+    coll_plan_later(plan, vote_again, request);
+}
+
+static void count_votes(struct coll_plan *plan, void *state)
+{
+    struct coll_pool_request *request = state;
+    struct coll_pool *pool = request->tried;
+    const uint64_t *vote = request->vote;
+    /* After a failure other members may be using the block, so it stays reserved. */
+    if (plan->outcome != WEFT_OK)
+        return;
+    if (pool && vote[ID_AND_MEMBER] >> MEMBER_BITS == ~vote[INVERSE_ID]) {
+        request->status = vote[OFFSET] ? WEFT_OK : WEFT_ERR_LIMIT;
+        if (vote[OFFSET])
+            request->block =
+                (struct coll_pool_block){begin_use(pool), coll_pool_base(pool) + vote[OFFSET]};
+        return;
+    }
+    if (request->reserved)
+        let_go(pool, request->reserved, plan->size);
+    if (!request->has_spread)
+        spread(plan, request);
+}
+
+static void try_best_pool(struct coll_plan *plan, void *request)
+{
+    switch_to(request, pools);
+    vote(plan, request);
+}
+
+void coll_plan_pool_request(struct coll_plan *plan, struct coll_pool_request *request)
+{
+    request->status = WEFT_ERR_UNSUPPORTED;
+    if (plan->use == COLL_PERSISTENT) /* it may never be started */
+        coll_plan_later(plan, try_best_pool, request);
+    else
+        try_best_pool(plan, request);
+}
+
+void coll_pool_end_request(struct coll_pool_request *request)
+{
+    end_spreading(request);
+    switch_to(request, NULL);
 }
 
 weft_status coll_pool_allocate(struct pml_team *team, size_t size, const void *initial,
                                size_t initial_size, struct coll_pool_block *block)
 {
-    const struct request request = {size, initial, initial_size};
-    *block = (struct coll_pool_block){0};
-    struct vote vote;
-    struct coll_pool *best = begin_use(pools), *winner = NULL;
-    weft_status status = try_pool(team, best, &request, &vote, block);
-    if (status == WEFT_ERR_UNSUPPORTED && (status = spread(team, &vote, &winner)) == WEFT_OK)
-        status = try_pool(team, winner, &request, &vote, block);
-    end_use(winner);
-    end_use(best);
-    return status;
+    struct coll_pool_request request = {
+        .size = size, .initial = initial, .initial_size = initial_size};
+    struct coll_plan *plan = coll_plan_begin(team, COLL_BLOCKING);
+    weft_status status = WEFT_ERR_NO_MEMORY;
+    if (plan) {
+        coll_plan_pool_request(plan, &request);
+        status = coll_plan_execute(plan);
+        coll_pool_end_request(&request);
+    }
+    if (status == WEFT_ERR_NO_MEMORY)
+        coll_abort_for_memory(team->size);
+    if (status != WEFT_OK)
+        coll_pool_release(&request.block);
+    *block = request.block;
+    return status == WEFT_OK ? request.status : status;
 }
 
 void coll_pool_release(struct coll_pool_block *block)

@@ -3,27 +3,75 @@
  * has failed. */
 #include "mca/coll/base/base.h"
 
+static void abandon(struct coll_schedule *schedule)
+{
+    schedule->loop = NULL;
+    schedule->next = schedule->written.steps;
+}
+
 static void note(struct coll_schedule *schedule, weft_status status)
 {
     if (opal_likely(status == WEFT_OK))
         return;
-    if (schedule->status == WEFT_OK)
-        schedule->status = status;
+    if (schedule->plan.outcome == WEFT_OK)
+        schedule->plan.outcome = status;
     if (schedule->team->error != WEFT_OK)
-        schedule->next = schedule->step_count;
+        abandon(schedule);
 }
 
-static void begin_transfer(struct coll_schedule *schedule, const struct coll_step *step,
+OPAL_NOINLINE static bool has_step_in_loop(struct coll_schedule *schedule)
+{
+    while (schedule->loop && schedule->next == schedule->written.steps) {
+        weft_status status = schedule->team->error;
+        if (status == WEFT_OK) {
+            coll_base_end_round(schedule);
+            status = coll_base_make_room(schedule);
+        }
+        note(schedule, status);
+        if (status != WEFT_OK)
+            abandon(schedule);
+    }
+    return schedule->next < schedule->written.steps;
+}
+
+/* Only while no transfer is under way. */
+static bool has_step(struct coll_schedule *schedule)
+{
+    return schedule->next < schedule->written.steps ||
+           (opal_unlikely(schedule->loop) && has_step_in_loop(schedule));
+}
+
+/* Each of the functions that begin a step gives whether it is still under way. */
+
+static bool begin_transfer(struct coll_schedule *schedule, const struct coll_step *step,
                            struct coll_transfer *transfer, pml_callback *callback)
 {
     const struct pml_route route = {step->transfer.team, PML_CHANNEL_COLL, step->transfer.peer,
-                                    schedule->tag};
+                                    schedule->plan.tag};
+    struct pml_request *request = &transfer->request;
+    transfer->schedule = schedule;
+    request->callback = NULL;
+    if (step->kind == STEP_SEND)
+        pml_isend(request, &route, &step->transfer.buffer, PML_STANDARD);
+    else
+        pml_irecv(request, &route, &step->transfer.buffer);
+    if (request->is_done)
+        note(schedule, request->status);
+    else
+        request->callback = callback;
+    return !request->is_done;
+}
+
+static bool begin_work(struct coll_schedule *schedule, const struct coll_step *step,
+                       struct coll_transfer *transfer, pml_callback *callback)
+{
     transfer->schedule = schedule;
     transfer->request.callback = callback;
-    if (step->kind == STEP_SEND)
-        pml_isend(&transfer->request, &route, &step->transfer.buffer, PML_STANDARD);
-    else
-        pml_irecv(&transfer->request, &route, &step->transfer.buffer);
+    pml_begin(&transfer->request);
+    const weft_status status = step->work.function(step->work.argument, &transfer->request);
+    if (status != WEFT_IN_PROGRESS)
+        note(schedule, status);
+    return status == WEFT_IN_PROGRESS;
 }
 
 static unsigned call_again(struct pml_source *source)
@@ -37,7 +85,6 @@ static unsigned call_again(struct pml_source *source)
     return 1;
 }
 
-/* True if the call goes on as a source of progress. */
 static bool begin_call(struct coll_schedule *schedule, const struct coll_step *step,
                        struct coll_transfer *transfer, pml_callback *callback)
 {
@@ -77,25 +124,28 @@ static void combine(const struct coll_schedule *schedule, const struct coll_step
     pml_enter(schedule->team->worker);
 }
 
-/* Runs up to the next wait, or to the end. Returns how many transfers it began. */
+/* Runs up to the next wait, or to the end. Returns how many transfers are under way. */
 static size_t run_round(struct coll_schedule *schedule, pml_callback *callback)
 {
     size_t begun = 0;
-    while (schedule->next < schedule->step_count) {
+    while (schedule->next < schedule->written.steps) {
         const struct coll_step *step = &schedule->steps[schedule->next++];
+        bool goes_on = false;
         switch (step->kind) {
         case STEP_SEND:
         case STEP_RECV:
-            schedule->unfinished++;
-            begin_transfer(schedule, step, &schedule->transfers[begun++], callback);
+            goes_on = begin_transfer(schedule, step, &schedule->transfers[begun], callback);
             break;
         case STEP_CALL:
-            if (begin_call(schedule, step, &schedule->transfers[begun], callback)) {
-                schedule->unfinished++;
-                begun++;
-            }
+            goes_on = begin_call(schedule, step, &schedule->transfers[begun], callback);
+            break;
+        case STEP_WORK:
+            goes_on = begin_work(schedule, step, &schedule->transfers[begun], callback);
             break;
         case STEP_WAIT:
+            return begun;
+        case STEP_LOOP:
+            coll_base_enter_loop(schedule, step->loop);
             return begun;
         case STEP_COPY:
             if (step->copy.from.bytes > step->copy.to.bytes)
@@ -106,6 +156,8 @@ static size_t run_round(struct coll_schedule *schedule, pml_callback *callback)
             combine(schedule, step);
             break;
         }
+        schedule->unfinished += goes_on;
+        begun += goes_on;
     }
     return begun;
 }
@@ -113,46 +165,69 @@ static size_t run_round(struct coll_schedule *schedule, pml_callback *callback)
 static void rewind_schedule(struct coll_schedule *schedule)
 {
     schedule->next = schedule->unfinished = 0;
-    schedule->status = WEFT_OK;
+    schedule->loop = NULL;
+    schedule->written = schedule->sealed;
+    schedule->plan.status = schedule->plan.outcome = WEFT_OK;
+    note(schedule, schedule->team->error);
 }
 
-weft_status coll_base_execute(struct coll_schedule *schedule)
+weft_status coll_plan_execute(struct coll_plan *plan)
 {
+    struct coll_schedule *schedule;
+    weft_status status = coll_plan_end(plan, &schedule);
+    if (status != WEFT_OK)
+        return status;
     rewind_schedule(schedule);
-    while (schedule->next < schedule->step_count) {
+    while (has_step(schedule)) {
         const size_t begun = run_round(schedule, NULL);
         for (size_t i = 0; i < begun; i++)
             note(schedule, pml_wait(schedule->team->worker, &schedule->transfers[i].request));
     }
-    const weft_status status = schedule->status;
+    status = plan->outcome;
     coll_free(schedule);
     return status;
 }
 
-static weft_status write_schedule(struct pml_team *team, const struct coll_args *args, int tag,
-                                  struct coll_schedule **result)
+weft_status coll_run_scheduled(struct coll_scheduler *scheduler, struct pml_team *team,
+                               const struct coll_args *args)
 {
-    struct coll_schedule *schedule = coll_base_begin(team, tag);
-    if (!schedule)
+    struct coll_plan *plan = coll_base_begin(team, args, COLL_BLOCKING);
+    if (!plan)
         return WEFT_ERR_NO_MEMORY;
-    coll_plan_collective(&schedule->plan, team, args);
-    const weft_status status = coll_base_seal(schedule);
-    if (status == WEFT_OK)
-        *result = schedule;
-    return status;
+    coll_base_write_call(plan, scheduler, args);
+    return coll_plan_execute(plan);
 }
 
 weft_status coll_run_planned(struct coll_module *module, const struct coll_args *args)
 {
-    struct coll_schedule *schedule;
-    const weft_status status = write_schedule(module->team, args, COLL_BLOCKING_TAG, &schedule);
-    return status == WEFT_OK ? coll_base_execute(schedule) : status;
+    return coll_run_scheduled(NULL, module->team, args);
 }
 
-weft_status coll_prepare(struct pml_team *team, const struct coll_args *args, enum coll_use use,
-                         struct coll_schedule **schedule)
+struct nested_call {
+    struct pml_team *team;
+    struct coll_args args;
+};
+
+static weft_status run_nested(void *argument)
 {
-    return write_schedule(team, args, coll_base_next_tag(team, use), schedule);
+    const struct nested_call *call = argument;
+    return coll_run(call->team, &call->args);
+}
+
+void coll_plan_run(struct coll_plan *plan, struct pml_team *team, const struct coll_args *args)
+{
+    if (plan->use != COLL_BLOCKING ||
+        (team == plan->team && team->coll->module->run[args->kind] == coll_run_planned)) {
+        coll_plan_collective(plan, team, args);
+        return;
+    }
+    struct nested_call *call = coll_plan_scratch(plan, sizeof *call);
+    if (!call)
+        return;
+    *call = (struct nested_call){team, *args};
+    coll_plan_wait(plan);
+    coll_plan_call(plan, run_nested, call);
+    coll_plan_wait(plan);
 }
 
 /* Only from a callback, if `done` has one. It spares the turn through the engine's queue. */
@@ -172,7 +247,7 @@ static pml_callback on_transfer;
 static bool advance(struct coll_schedule *schedule)
 {
     while (schedule->unfinished == 0) {
-        if (schedule->next == schedule->step_count)
+        if (!has_step(schedule))
             return true;
         /* A user's operation drops the lock; no other thread may see the round as over then. */
         schedule->unfinished++;
@@ -194,16 +269,33 @@ static void on_transfer(struct pml_request *request)
     if (!advance(schedule))
         return;
     pml_work_end(worker);
-    complete(worker, schedule->done, schedule->status);
+    complete(worker, schedule->done, schedule->plan.outcome);
+}
+
+/* Drops the steps that set up the scheduler. If that fails, the next start tries again. */
+static OPAL_COLD void rewrite(struct coll_schedule *schedule)
+{
+    struct coll_plan *plan = &schedule->plan;
+    schedule->written.steps = schedule->width = 0;
+    coll_base_write_call(plan, schedule->scheduler, schedule->rewritten);
+    plan->outcome = coll_base_make_room(schedule);
+    if (plan->outcome != WEFT_OK) {
+        abandon(schedule);
+        return;
+    }
+    schedule->sealed = schedule->written;
+    schedule->rewritten = NULL;
 }
 
 void coll_start(struct coll_schedule *schedule, struct pml_request *done)
 {
     rewind_schedule(schedule);
+    if (opal_unlikely(schedule->rewritten) && schedule->done && schedule->plan.outcome == WEFT_OK)
+        rewrite(schedule);
     schedule->done = done;
     pml_begin(done);
     if (advance(schedule))
-        pml_finish(schedule->team->worker, done, schedule->status);
+        pml_finish(schedule->team->worker, done, schedule->plan.outcome);
     else
         pml_work_begin(schedule->team->worker);
 }

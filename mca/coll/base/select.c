@@ -3,10 +3,6 @@
 #include "mca/coll/base/base.h"
 #include "mca/coll/base/share.h"
 
-/* Attaching costs at least one more collective, and many teams are made, used once or twice, and
- * freed. */
-enum { CALLS_BEFORE_ATTACH = 3 };
-
 static struct mca_selection selection;
 static enum mca_reach selected_reach;
 static const struct coll_ops *planner;
@@ -58,19 +54,56 @@ void coll_close(void)
     coll_base_free_spares();
 }
 
+void coll_plan_on_level(struct coll_plan *plan, const struct coll_args *args)
+{
+    planner->plan(plan, args);
+    coll_plan_wait(plan);
+}
+
 void coll_plan_collective(struct coll_plan *plan, struct pml_team *team,
                           const struct coll_args *args)
 {
-    struct coll_schedule *schedule = coll_schedule_of(plan);
-    if (args->kind >= COLL_REDUCE) {
-        schedule->type = args->reduction.type;
-        schedule->op = args->reduction.op;
-        /* A member beside the root of an inter-team has none. */
-        schedule->has_user_op = schedule->op && opal_op_is_user(schedule->op);
-    }
+    coll_base_note_operation(plan, args);
     plan->team = team;
-    planner->plan(plan, args);
-    coll_plan_wait(plan);
+    coll_plan_on_team(plan);
+    coll_plan_on_level(plan, args);
+}
+
+static bool is_forced(enum coll_kind kind)
+{
+    return planner->is_forced && planner->is_forced(kind);
+}
+
+void coll_base_write_call(struct coll_plan *plan, struct coll_scheduler *scheduler,
+                          const struct coll_args *args)
+{
+    coll_base_note_operation(plan, args);
+    plan->team = coll_schedule_of(plan)->team;
+    coll_plan_on_team(plan);
+    /* A team may have failed before its scheduler was set up. */
+    if (!scheduler || plan->team->error != WEFT_OK || is_forced(args->kind) ||
+        !scheduler->plan(scheduler, plan, args))
+        planner->plan(plan, args);
+}
+
+struct coll_scheduler *coll_base_make_scheduler(struct coll_plan *setup,
+                                                const struct coll_args *persistent)
+{
+    const struct pml_team *team = setup->team;
+    if (team->size == 1 || pml_team_is_inter(team) || (persistent && is_forced(persistent->kind)))
+        return NULL;
+    for (size_t i = 0; i < selection.count; i++) {
+        struct coll_scheduler *scheduler =
+            ops_of(i)->make_scheduler ? ops_of(i)->make_scheduler(setup, persistent) : NULL;
+        if (!scheduler)
+            continue;
+        opal_trace(team->rank == 0 ? mca_verbosity("coll") : 0, 1,
+                   "%s on a communicator of %d ranks: coll/%s",
+                   persistent ? "a persistent call" : "non-blocking calls", team->size,
+                   selection.components[i]->name);
+        return scheduler;
+    }
+    return NULL;
 }
 
 static void fill(struct coll_module *module, coll_function *function)
@@ -87,7 +120,7 @@ static void attach(struct pml_team *team)
         if (!module)
             continue;
         for (enum coll_kind kind = 0; kind < COLL_KINDS; kind++)
-            if (!module->run[kind] || (planner->is_forced && planner->is_forced(kind)))
+            if (!module->run[kind] || is_forced(kind))
                 module->run[kind] = coll_run_planned;
         module->team = team;
         team->coll->module = module;
@@ -98,11 +131,10 @@ static void attach(struct pml_team *team)
     }
 }
 
-/* A reduction attaches at once, so that its first result has the same bits as later ones. */
 static weft_status run_unattached(struct coll_module *module, const struct coll_args *args)
 {
     struct pml_team *team = module->team;
-    if (coll_base_of(team)->calls++ < CALLS_BEFORE_ATTACH && args->kind < COLL_REDUCE)
+    if (coll_base_of(team)->calls++ < COLL_CALLS_BEFORE_ATTACH && args->kind < COLL_REDUCE)
         return coll_run_planned(module, args);
     attach(team);
     return coll_run(team, args);

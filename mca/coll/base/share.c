@@ -1,65 +1,52 @@
-/* Maps one segment into all members of a team on one host. */
+/* Maps one segment into all members of a team on one host. Each taker votes when it is through, and
+ * the giver goes on serving until it has all the votes. */
+#include "mca/coll/base/share.h"
+
 #include <errno.h>
 
-#include "mca/coll/base/share.h"
-#include "opal/shm/handover.h"
-
-struct sharing {
-    struct opal_handover handover;
-    struct opal_segment *segment;
-    int error;
-    struct pml_request vote;
-};
-
-static bool has_taken(void *argument)
+static unsigned serve(struct pml_source *source)
 {
-    struct sharing *sharing = argument;
-    if (sharing->error == EAGAIN)
-        sharing->error = opal_handover_take(&sharing->handover, sharing->segment);
-    return sharing->error != EAGAIN;
+    struct coll_sharing *sharing = opal_container_of(source, struct coll_sharing, source);
+    opal_handover_serve(&sharing->handover, sharing->segment);
+    return 0;
 }
 
-static bool has_served_all(void *argument)
+static void stop_polling(struct coll_sharing *sharing)
 {
-    struct sharing *sharing = argument;
-    if (!sharing->vote.is_done)
-        opal_handover_serve(&sharing->handover, sharing->segment);
-    return sharing->vote.is_done;
+    if (sharing->source.progress)
+        pml_source_stop(sharing->team->worker, &sharing->source);
+    sharing->source.progress = NULL;
 }
 
-/* The engine does not watch our socket, but with `sleepers` it asks the condition now and then. If
- * the team fails, the vote that follows reports that. */
-static void poll_until(struct pml_team *team, int awaited, pml_condition *is_met,
-                       struct sharing *sharing)
+static unsigned take(struct pml_source *source)
 {
-    _Atomic uint32_t sleepers = 0;
-    pml_wait_on(&(struct pml_route){team, PML_CHANNEL_COLL, awaited, 0}, is_met, sharing,
-                &sleepers);
+    struct coll_sharing *sharing = opal_container_of(source, struct coll_sharing, source);
+    const struct pml_team *team = sharing->team;
+    sharing->error = opal_handover_take(&sharing->handover, sharing->segment);
+    if (sharing->error == EAGAIN && team->error == WEFT_OK)
+        return 0;
+    stop_polling(sharing);
+    pml_finish(team->worker, sharing->taken, team->error);
+    return 1;
 }
 
-/* Each taker votes when it is through. The giver goes on serving until it has all the votes. */
-static weft_status vote(struct pml_team *team, int giver, struct sharing *sharing)
+static void start_polling(struct coll_sharing *sharing, unsigned (*progress)(struct pml_source *))
 {
-    uint8_t has_failed = sharing->error != 0;
-    const struct coll_args args = {.kind = COLL_ALLREDUCE,
-                                   .in_place = true,
-                                   .reduction = {.input = &has_failed,
-                                                 .output = &has_failed,
-                                                 .count = 1,
-                                                 .type = opal_datatype_of(OPAL_UINT8),
-                                                 .op = opal_op_of(OPAL_MAX)}};
-    struct coll_schedule *schedule;
-    weft_status status = coll_prepare(team, &args, COLL_ONCE, &schedule);
-    if (status == WEFT_ERR_NO_MEMORY)
-        coll_abort_for_memory(team->size);
-    if (status != WEFT_OK)
-        return status;
-    coll_start(schedule, &sharing->vote);
-    if (team->rank == giver)
-        poll_until(team, PML_ANY_SOURCE, has_served_all, sharing);
-    status = pml_wait(team->worker, &sharing->vote);
-    coll_free(schedule);
-    return status == WEFT_OK && has_failed ? WEFT_ERR_UNSUPPORTED : status;
+    sharing->source = (struct pml_source){.progress = progress, .is_unrung = true};
+    pml_source_start(sharing->team->worker, &sharing->source);
+}
+
+static weft_status begin_to_take(void *argument, struct pml_request *done)
+{
+    struct coll_sharing *sharing = argument;
+    sharing->error = sharing->size == COLL_ANY_SIZE || sharing->size == sharing->ticket.size
+                         ? opal_handover_connect(&sharing->handover, &sharing->ticket)
+                         : ENOMEM;
+    if (sharing->error != 0)
+        return WEFT_OK;
+    sharing->taken = done;
+    start_polling(sharing, take);
+    return WEFT_IN_PROGRESS;
 }
 
 void coll_base_warn_of_sharing(int error)
@@ -71,34 +58,79 @@ void coll_base_warn_of_sharing(int error)
                   strerror(error));
 }
 
-weft_status coll_base_hand_over(struct pml_team *team, int giver, struct opal_segment *segment,
-                                size_t size)
+static void count_votes(struct coll_plan *plan, void *state)
 {
-    struct sharing sharing = {.handover.socket = -1, .segment = segment};
-    struct opal_ticket ticket = {0};
-    if (team->rank == giver && segment->base) {
-        sharing.error = opal_handover_open(&sharing.handover, segment);
-        if (sharing.error == 0)
-            ticket = sharing.handover.ticket;
+    struct coll_sharing *sharing = state;
+    sharing->has_succeeded = plan->outcome == WEFT_OK && !sharing->has_failed;
+}
+
+static void vote(struct coll_plan *plan, void *state)
+{
+    struct coll_sharing *sharing = state;
+    if (sharing->error != 0)
+        coll_base_warn_of_sharing(sharing->error);
+    sharing->has_failed = sharing->error != 0;
+    coll_plan_collective(plan, plan->team,
+                         &(struct coll_args){.kind = COLL_ALLREDUCE,
+                                             .in_place = true,
+                                             .reduction = {.input = &sharing->has_failed,
+                                                           .output = &sharing->has_failed,
+                                                           .count = 1,
+                                                           .type = opal_datatype_of(OPAL_UINT8),
+                                                           .op = opal_op_of(OPAL_MAX)}});
+    coll_plan_later(plan, count_votes, sharing);
+}
+
+static void use_ticket(struct coll_plan *plan, void *state)
+{
+    struct coll_sharing *sharing = state;
+    if (plan->outcome != WEFT_OK || sharing->ticket.size == 0)
+        return;
+    if (plan->rank == sharing->giver)
+        start_polling(sharing, serve);
+    else if (!sharing->segment->base)
+        coll_plan_work(plan, begin_to_take, sharing);
+    coll_plan_later(plan, vote, sharing);
+}
+
+void coll_base_plan_sharing(struct coll_plan *plan, struct coll_sharing *sharing)
+{
+    sharing->team = plan->team;
+    sharing->handover.socket = -1;
+    if (plan->rank == sharing->giver && sharing->segment->base) {
+        const int error = opal_handover_open(&sharing->handover, sharing->segment);
+        if (error == 0)
+            sharing->ticket = sharing->handover.ticket;
+        else
+            coll_base_warn_of_sharing(error);
     }
-    weft_status status = coll_bcast_bytes(team, &ticket, sizeof ticket, giver);
-    if (status == WEFT_OK && ticket.size == 0)
-        status = WEFT_ERR_UNSUPPORTED;
-    if (status == WEFT_OK && team->rank != giver && !segment->base) {
-        sharing.error = size == COLL_ANY_SIZE || size == ticket.size
-                            ? opal_handover_connect(&sharing.handover, &ticket)
-                            : ENOMEM;
-        if (sharing.error == 0) {
-            sharing.error = EAGAIN;
-            poll_until(team, giver, has_taken, &sharing);
-        }
+    coll_plan_run(plan, plan->team,
+                  &(struct coll_args){.kind = COLL_BCAST,
+                                      .root = sharing->giver,
+                                      .recv.first = opal_buffer_of_bytes(&sharing->ticket,
+                                                                         sizeof sharing->ticket)});
+    coll_plan_later(plan, use_ticket, sharing);
+}
+
+void coll_base_end_sharing(struct coll_sharing *sharing)
+{
+    stop_polling(sharing);
+    opal_handover_close(&sharing->handover);
+}
+
+static weft_status share(struct pml_team *team, struct opal_segment *segment, size_t size)
+{
+    struct coll_sharing sharing = {.segment = segment, .size = size};
+    struct coll_plan *plan = coll_plan_begin(team, COLL_BLOCKING);
+    weft_status status = WEFT_ERR_NO_MEMORY;
+    if (plan) {
+        coll_base_plan_sharing(plan, &sharing);
+        status = coll_plan_execute(plan);
+        coll_base_end_sharing(&sharing);
     }
-    if (sharing.error != 0 && sharing.error != EAGAIN)
-        coll_base_warn_of_sharing(sharing.error);
-    if (status == WEFT_OK)
-        status = vote(team, giver, &sharing);
-    opal_handover_close(&sharing.handover);
-    return status;
+    if (status == WEFT_ERR_NO_MEMORY)
+        coll_abort_for_memory(team->size);
+    return status == WEFT_OK && !sharing.has_succeeded ? WEFT_ERR_UNSUPPORTED : status;
 }
 
 weft_status coll_share_segment(struct pml_team *team, struct opal_segment *segment, size_t size)
@@ -107,7 +139,7 @@ weft_status coll_share_segment(struct pml_team *team, struct opal_segment *segme
         coll_base_warn_of_sharing(errno);
     weft_status status = segment->base ? WEFT_OK : WEFT_ERR_UNSUPPORTED;
     if (team->size > 1)
-        status = coll_base_hand_over(team, 0, segment, size);
+        status = share(team, segment, size);
     opal_segment_close_fd(segment);
     return status;
 }

@@ -3,13 +3,31 @@
 #define MCA_COLL_BASE_SHARE_H
 
 #include "mca/coll/coll.h"
+#include "opal/shm/handover.h"
 
 #define COLL_ANY_SIZE SIZE_MAX
 
-/* Collective. Each member whose `segment` is still zeroed maps that of `giver`, which must be of
- * this `size`. WEFT_ERR_UNSUPPORTED, on all, if the giver has none or a member cannot map it. */
-weft_status coll_base_hand_over(struct pml_team *team, int giver, struct opal_segment *segment,
-                                size_t size);
+struct coll_sharing {
+    /* The caller's. A member whose `segment` is still zeroed maps that of `giver`, which must be of
+     * this `size`. */
+    struct opal_segment *segment;
+    int giver;
+    size_t size;
+    bool has_succeeded; /* on all members; false if the giver has none, or one cannot map it */
+
+    struct pml_team *team;
+    struct opal_ticket ticket;
+    struct opal_handover handover;
+    struct pml_source source;
+    struct pml_request *taken;
+    int error;
+    uint8_t has_failed;
+};
+
+/* Collective, and only for steps that run next. Whether they run or not, the sharing must be ended.
+ */
+void coll_base_plan_sharing(struct coll_plan *plan, struct coll_sharing *sharing);
+void coll_base_end_sharing(struct coll_sharing *sharing);
 
 /* Tells the user, once, of the errno that keeps ranks from sharing a segment. */
 void coll_base_warn_of_sharing(int error);

@@ -29,6 +29,8 @@ void coll_team_release(struct pml_team *team)
         struct pml_team *local = base->head.local;
         if (base->head.module->destroy)
             base->head.module->destroy(base->head.module);
+        if (base->scheduler)
+            base->scheduler->destroy(base->scheduler);
         team->coll = NULL;
         pml_team_destroy(team);
         free(base);

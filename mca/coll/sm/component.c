@@ -1,6 +1,7 @@
-/* coll/sm: the blocking collectives of a team on one host, straight in shared memory. */
+/* coll/sm: the collectives of a team on one host, straight in shared memory. */
 #include "mca/base/mca.h"
-#include "mca/coll/sm/team.h"
+#include "mca/coll/sm/queue.h"
+#include "mca/coll/sm/single_copy.h"
 
 enum { KIB = 1024, RADIX = 16 };
 
@@ -19,8 +20,14 @@ static const struct mca_param params[] = {
      .help = "From this size on, each rank combines one slice of an allreduce. 0 chooses by the "
              "number of ranks"},
     {"coll_sm_direct_min", MCA_SIZE, 6, &chosen.direct_min, "0",
-     .help = "Blocks of this size or more that have one reader go as messages, which can be copied "
-             "once instead of twice; a gather's never do. 0 means 512k"},
+     .help =
+         "Blocks of this size or more go as messages in a scatter, and in a broadcast between two "
+         "ranks, so that both ends can copy. 0 means 256k"},
+    {"coll_sm_single_copy_min", MCA_SIZE, 6, &chosen.single_copy_min, "64k",
+     .help =
+         "From this size on, ranks copy and reduce straight from each other's buffers, if those "
+         "are from MPI_Alloc_mem or the kernel's copy is seen to be quicker",
+     .min = 1, .max = INT64_MAX},
     {0}};
 
 static struct sm_tuning tuning_for(const struct pml_team *team)
@@ -39,21 +46,49 @@ static struct sm_tuning tuning_for(const struct pml_team *team)
     else if (tuning.slice_min == 0)
         tuning.slice_min = opal_max(KIB, (tuning.crowded ? 64 : 16) * KIB / (size_t)team->size);
     if (tuning.direct_min == 0)
-        tuning.direct_min = (size_t)512 * KIB;
+        tuning.direct_min = (size_t)256 * KIB;
     /* A tree takes its operands in one post. */
     if (team->size > tuning.radix)
         tuning.slice_min = opal_min(tuning.slice_min, SM_POST_MAX);
     return tuning;
 }
 
+static bool can_serve(const struct pml_team *members)
+{
+    return members->size <= SM_MEMBERS_MAX && pml_team_shares_memory(members);
+}
+
+static void destroy(struct coll_module *module)
+{
+    sm_team_destroy(sm_team_of(module));
+}
+
+static struct sm_team *create_team(struct pml_team *members)
+{
+    const struct sm_tuning tuning = tuning_for(members);
+    struct coll_plan *plan = coll_plan_begin(members, COLL_BLOCKING);
+    if (!plan) {
+        coll_abort_for_memory(members->size);
+        return NULL;
+    }
+    struct sm_setup setup;
+    sm_plan_setup(plan, &setup, &tuning);
+    const weft_status status = coll_plan_execute(plan);
+    sm_end_setup(&setup);
+    if (status == WEFT_ERR_NO_MEMORY)
+        coll_abort_for_memory(members->size);
+    if (status == WEFT_OK && setup.is_usable)
+        return setup.team;
+    sm_team_destroy(setup.team);
+    return NULL;
+}
+
 static struct coll_module *attach(struct pml_team *members)
 {
-    if (members->size > SM_MEMBERS_MAX || !pml_team_shares_memory(members))
-        return NULL;
-    const struct sm_tuning tuning = tuning_for(members);
-    struct sm_team *team = sm_team_create(members, &tuning);
+    struct sm_team *team = can_serve(members) ? create_team(members) : NULL;
     if (!team)
         return NULL;
+    team->module.destroy = destroy;
     coll_function **run = team->module.run;
     run[COLL_REDUCE] = sm_reduce;
     run[COLL_ALLREDUCE] = sm_allreduce;
@@ -68,10 +103,28 @@ static struct coll_module *attach(struct pml_team *members)
     run[COLL_ALLGATHER] = sm_allgather;
     run[COLL_ALLGATHERV] = sm_allgatherv;
     run[COLL_ALLTOALL] = sm_alltoall;
+    run[COLL_GATHERV] = run[COLL_SCATTERV] = run[COLL_ALLTOALLV] = run[COLL_NEIGHBOR] = sm_exchange;
     return &team->module;
 }
 
-static const struct coll_ops ops = {.close = sm_rings_close, .attach = attach};
+static struct coll_scheduler *make_scheduler(struct coll_plan *setup,
+                                             const struct coll_args *persistent)
+{
+    if (!can_serve(setup->team))
+        return NULL;
+    const struct sm_tuning tuning = tuning_for(setup->team);
+    return sm_queue_create(setup, persistent, &tuning);
+}
+
+static const struct coll_ops ops = {
+    .close = sm_rings_close, .attach = attach, .make_scheduler = make_scheduler};
+
+static const struct mca_counter counters[] = {
+    {"coll_sm_mapped_bytes", &sm_mapped_bytes,
+     "Bytes that collectives read from other ranks' mapped buffers"},
+    {"coll_sm_kernel_bytes", &sm_kernel_bytes,
+     "Bytes that the kernel copied for collectives from other ranks' buffers"},
+    {0}};
 
 MCA_DECLARE_REACH(MCA_REACH_HOST);
-MCA_COMPONENT(coll, sm, .priority = 50, .params = params, .ops = &ops);
+MCA_COMPONENT(coll, sm, .priority = 50, .params = params, .counters = counters, .ops = &ops);

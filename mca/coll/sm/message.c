@@ -28,19 +28,16 @@ struct message {
     _Alignas(max_align_t) char data[];
 };
 
-static void *allocate(const struct sm_team *team, size_t bytes)
-{
-    void *memory = malloc(bytes);
-    if (!memory) {
-        coll_abort_for_memory(team->size);
-        abort(); /* not reached: the team has other members */
-    }
-    return memory;
-}
+struct sm_fetch {
+    struct pml_request request;
+    struct header header;
+    struct message *message; /* NULL while the header is under way */
+    int piece;
+};
 
 static struct message *add(struct sm_team *team, int writer, uint64_t step, struct header header)
 {
-    struct message *message = allocate(team, sizeof *message + header.bytes);
+    struct message *message = sm_allocate(team->size, sizeof *message + header.bytes);
     *message = (struct message){.writer = writer, .step = step, .header = header, .references = 1};
     opal_list_append(&team->messages, &message->link);
     team->is_irregular = true;
@@ -78,10 +75,9 @@ static struct opal_buffer piece_of(const struct sm_team *team, struct message *m
     return opal_buffer_of_bytes(message->data + parts, message->header.bytes - parts);
 }
 
-/* Blocking calls end in order, so they can all share a tag. */
 static struct pml_route route_to(const struct sm_team *team, int member)
 {
-    return (struct pml_route){team->module.team, PML_CHANNEL_COLL, member, 0};
+    return (struct pml_route){team->module.team, PML_CHANNEL_COLL, member, team->tag};
 }
 
 char *sm_message_begin(struct sm_team *team, uint64_t step, size_t bytes)
@@ -97,6 +93,13 @@ static void on_sent(struct pml_request *request)
     release(message);
 }
 
+static bool is_among(const struct sm_team *team, int member, struct sm_readers readers)
+{
+    if (readers.member == SM_FOLLOWERS)
+        return member != readers.root && sm_source_of(team, member, readers.root) == team->rank;
+    return readers.member == SM_EVERYBODY || readers.member == member;
+}
+
 void sm_message_publish(struct sm_team *team, uint64_t step, size_t total,
                         struct sm_readers readers)
 {
@@ -105,14 +108,12 @@ void sm_message_publish(struct sm_team *team, uint64_t step, size_t total,
     struct message *message = find(team, team->rank, step);
     message->header.total = total;
     message->header.part = (uint32_t)readers.part;
-    const bool is_for_all = readers.member == SM_EVERYBODY;
-    const int count = is_for_all ? team->size - 1 : readers.member != team->rank;
-    struct send *send = message->sends =
-        count > 0 ? allocate(team, (size_t)count * PIECES * sizeof *send) : NULL;
-    for (int i = 0; i < count; i++) {
-        const int reader = is_for_all ? sm_after(team, team->rank, i + 1) : readers.member;
+    const size_t most = readers.member < 0 ? (size_t)team->size - 1 : 1;
+    struct send *send = message->sends = sm_allocate(team->size, most * PIECES * sizeof *send);
+    for (int distance = 1; distance < team->size; distance++) {
+        const int reader = sm_after(team, team->rank, distance);
         const struct pml_route route = route_to(team, reader);
-        for (int index = 0; index < PIECES; index++) {
+        for (int index = 0; index < PIECES && is_among(team, reader, readers); index++) {
             const struct opal_buffer piece = piece_of(team, message, reader, index);
             if (piece.bytes == 0)
                 continue;
@@ -126,36 +127,66 @@ void sm_message_publish(struct sm_team *team, uint64_t step, size_t total,
         sm_announce(team, &(struct sm_draft){step, SM_IN_MESSAGE, NULL}, total);
 }
 
-static bool receive(struct sm_team *team, int writer, struct opal_buffer buffer)
+static bool has_arrived(void *request)
 {
-    const struct pml_route route = route_to(team, writer);
-    return buffer.bytes == 0 || sm_check(team, pml_recv(&route, &buffer, NULL));
+    return ((const struct pml_request *)request)->is_done;
 }
 
-static struct message *fetch(struct sm_team *team, int writer, uint64_t step)
+/* After a piece has arrived: asks for the next, or gives false. */
+static bool ask_for_piece(struct sm_team *team, int writer, uint64_t step)
 {
-    struct header header = {.bytes = UINT32_MAX};
-    if (!receive(team, writer, opal_buffer_of_bytes(&header, sizeof header)))
-        return NULL;
+    struct sm_fetch *fetch = team->fetch;
+    const struct header header = fetch->header;
+    if (!sm_check(team, fetch->request.status))
+        return false;
     /* Members that disagreed about an earlier call can leave any message in the header's place. */
-    if (header.bytes > SM_POST_MAX || header.part * ((size_t)team->size - 1) > header.bytes) {
-        sm_check(team, WEFT_ERR_TRUNCATED);
-        return NULL;
+    if (header.bytes > SM_POST_MAX || header.part * ((size_t)team->size - 1) > header.bytes)
+        return sm_check(team, WEFT_ERR_TRUNCATED);
+    if (!fetch->message)
+        fetch->message = add(team, writer, step, header);
+    const struct pml_route route = route_to(team, writer);
+    while (++fetch->piece < PIECES) {
+        const struct opal_buffer piece = piece_of(team, fetch->message, team->rank, fetch->piece);
+        if (piece.bytes > 0) {
+            pml_irecv(&fetch->request, &route, &piece);
+            return true;
+        }
     }
-    struct message *message = add(team, writer, step, header);
-    for (int index = 1; index < PIECES; index++)
-        if (!receive(team, writer, piece_of(team, message, team->rank, index)))
-            return NULL;
-    return message;
+    return false;
+}
+
+/* A receive ends with the team's error, so it is waited for even after that. A polled team comes
+ * back for the same post before it asks for a later one. */
+bool sm_message_fetch(struct sm_team *team, int member, uint64_t step)
+{
+    const struct message *found = find(team, member, step);
+    if (team->fetch ? found && found != team->fetch->message : found || team->error != WEFT_OK)
+        return true;
+    if (!team->fetch) {
+        const struct pml_route route = route_to(team, member);
+        team->fetch = sm_allocate(team->size, sizeof *team->fetch);
+        *team->fetch = (struct sm_fetch){.header.bytes = UINT32_MAX};
+        const struct opal_buffer header =
+            opal_buffer_of_bytes(&team->fetch->header, sizeof team->fetch->header);
+        pml_irecv(&team->fetch->request, &route, &header);
+    }
+    do {
+        struct pml_request *request = &team->fetch->request;
+        if (team->is_polled && !request->is_done) {
+            team->awaited = (struct sm_awaited){has_arrived, request, .member = member};
+            return false;
+        }
+        pml_wait(team->module.team->worker, request);
+    } while (ask_for_piece(team, member, step));
+    free(team->fetch);
+    team->fetch = NULL;
+    return true;
 }
 
 struct sm_post sm_message_read(struct sm_team *team, int member, uint64_t step)
 {
-    if (team->error != WEFT_OK)
-        return SM_NO_POST;
-    const struct message *message = find(team, member, step);
-    if (!message)
-        message = fetch(team, member, step);
+    sm_message_fetch(team, member, step);
+    const struct message *message = team->error == WEFT_OK ? find(team, member, step) : NULL;
     return message ? (struct sm_post){message->data, message->header.total} : SM_NO_POST;
 }
 
@@ -164,14 +195,23 @@ static bool has_left(void *message)
     return ((const struct message *)message)->references == 1;
 }
 
-void sm_messages_drop(struct sm_team *team, uint64_t step, bool waits)
+bool sm_messages_leave(struct sm_team *team)
 {
     opal_list_for_each (link, &team->messages) {
         struct message *message = opal_container_of(link, struct message, link);
-        if (message->step > step)
+        if (message->step <= team->step && !has_left(message) &&
+            !sm_wait_until(team, PML_ANY_SOURCE, has_left, message))
+            return false;
+    }
+    return true;
+}
+
+void sm_messages_drop(struct sm_team *team, uint64_t step)
+{
+    opal_list_for_each (link, &team->messages) {
+        struct message *message = opal_container_of(link, struct message, link);
+        if (message->step > step || (step != UINT64_MAX && !has_left(message)))
             continue;
-        if (waits && !has_left(message))
-            sm_wait_until(team, PML_ANY_SOURCE, has_left, message);
         sm_check(team, message->status);
         opal_list_remove(link);
         release(message);

@@ -8,11 +8,18 @@
  * A post is announced in a slot of the team's block in the host's pool. Its data is in the slot if
  * it is short, and otherwise in a ring that the writer lends to the team (ring.c). If the pool has
  * no room for the block, or the writer no ring to spare, the post goes as messages (message.c). The
- * algorithms cannot tell, so a reduction has the same bits either way. */
+ * algorithms cannot tell, so a reduction has the same bits either way.
+ *
+ * A communicator has one such team for its blocking calls. Its non-blocking calls, and each
+ * persistent one, have another that is *polled* (queue.c): there a wait only notes what it would
+ * wait for, and fails without an error. */
 #ifndef MCA_COLL_SM_TEAM_H
 #define MCA_COLL_SM_TEAM_H
 
 #include "mca/coll/pool.h"
+#include "opal/shm/heap.h"
+#include "opal/shm/writer.h"
+#include "opal/topology/topology.h"
 
 enum {
     SM_SLOTS = 32,
@@ -20,6 +27,7 @@ enum {
     SM_POST_MAX = 128 << 10,
     SM_MEMBERS_MAX = SM_POST_MAX / OPAL_CACHE_LINE,
     SM_EVERYBODY = -1,
+    SM_FOLLOWERS = -2,
     SM_PLACE_BITS = 2
 };
 
@@ -36,8 +44,19 @@ struct sm_post_slot {
     };
 };
 
+/* A buffer that the others copy from themselves (single_copy.c). */
+struct sm_source {
+    uint64_t address, length;
+    struct opal_heap_extent extent; /* of length 0 outside the heap */
+    /* The PID may be another namespace's, so a copy must also find `probe` at `probe_address`. */
+    uint64_t pid, probe, probe_address;
+};
+
 struct sm_member {
     _Alignas(OPAL_FALSE_SHARING) _Atomic uint64_t done; /* has read all it will up to this step */
+    struct sm_source source;
+    _Atomic int cpu;              /* where it last ran, on a crowded host */
+    struct opal_read_stamp stamp; /* its latest step with a post in a ring */
     _Alignas(OPAL_FALSE_SHARING) struct sm_post_slot slots[SM_SLOTS];
 };
 
@@ -45,7 +64,7 @@ struct sm_member {
 struct sm_tuning {
     bool crowded;
     int radix;
-    size_t chunk_size, slice_min, direct_min;
+    size_t chunk_size, slice_min, direct_min, single_copy_min;
 };
 
 struct sm_block {
@@ -55,6 +74,22 @@ struct sm_block {
 };
 
 struct sm_post_ring;
+struct sm_fetch;
+struct sm_tree;
+struct sm_copier;
+
+struct sm_goal {
+    const _Atomic uint64_t *word;
+    uint64_t value;
+};
+
+/* What a polled team cannot go on without. */
+struct sm_awaited {
+    pml_condition *is_met; /* NULL if it can */
+    void *argument;
+    int member; /* or PML_ANY_SOURCE */
+    struct sm_goal goal;
+};
 
 struct sm_team {
     struct coll_module module;
@@ -71,7 +106,20 @@ struct sm_team {
     struct coll_pool *pool;
     char *pool_base;
     struct sm_post_ring *ring; /* for the next long post, unless another team has taken it */
+    struct opal_writer writer;
+    bool streams; /* for the latest draft in a ring; see opal/shm/writer.h */
     struct opal_list messages;
+    struct sm_fetch *fetch; /* the message that is being received, if any */
+    int tag;
+
+    struct sm_tree *tree;     /* NULL for few members */
+    const uint16_t *leaders;  /* the tree's; NULL if all members read a root's posts themselves */
+    struct sm_copier *copier; /* NULL before the first long call */
+
+    bool is_polled;
+    uint64_t last_step_of_turn;
+    struct sm_awaited awaited;
+
     unsigned references; /* the communicator's, and one for each ring with posts of this team */
 };
 
@@ -84,13 +132,14 @@ static inline struct sm_team *sm_team_of(struct coll_module *module)
 struct sm_draft {
     uint64_t step;
     enum sm_place place;
-    char *data;
+    char *data; /* NULL if a polled team has no room yet */
 };
 
 /* Who reads a post. If `part` is not 0, the post starts with that many bytes for each of the other
  * members, in the order of sm_place_in_post, and only the rest is for all its readers. */
 struct sm_readers {
-    int member; /* or SM_EVERYBODY */
+    int member; /* or SM_EVERYBODY, or SM_FOLLOWERS for those whose sm_source_of is the writer */
+    int root;
     size_t part;
 };
 
@@ -101,8 +150,22 @@ struct sm_post {
 
 /* team.c */
 
-/* Collective. NULL, on all members, if one of them cannot map the pool. */
-struct sm_team *sm_team_create(struct pml_team *members, const struct sm_tuning *tuning);
+/* Without memory it ends the job, whose other members would wait for ever. */
+__attribute__((returns_nonnull)) void *sm_allocate(int members, size_t bytes);
+
+struct sm_setup {
+    struct sm_team *team;
+    bool is_usable; /* once its steps have run; on no member if one of them cannot map the pool */
+    struct coll_pool_request request;
+    struct opal_locality locality, *localities;
+};
+
+/* Collective. Makes the team, and writes the steps that give it its block and its tree. Whether
+ * they run or not, sm_end_setup must follow. */
+void sm_plan_setup(struct coll_plan *plan, struct sm_setup *setup, const struct sm_tuning *tuning);
+void sm_end_setup(struct sm_setup *setup);
+
+void sm_team_destroy(struct sm_team *team);
 void sm_team_release(struct sm_team *team);
 
 /* Notes the first error, and returns whether there has been none. */
@@ -113,6 +176,15 @@ bool sm_check(struct sm_team *team, weft_status status);
 bool sm_wait(struct sm_team *team, int member, const _Atomic uint64_t *word, uint64_t value);
 bool sm_wait_consumed(struct sm_team *team, uint64_t step);
 bool sm_wait_until(struct sm_team *team, int member, pml_condition *is_met, void *argument);
+
+/* For a polled team: whether sm_read would not have to wait. The second is for all the others, of
+ * whom `*seen` have been found to have posted. */
+bool sm_has_post(struct sm_team *team, int member, uint64_t step);
+bool sm_has_posts(struct sm_team *team, uint64_t step, int *seen);
+
+/* Posts again, in step `to`, so many bytes of a post. False as for a draft without data. */
+bool sm_relay(struct sm_team *team, const char *data, size_t bytes, size_t total, uint64_t to,
+              int root);
 
 /* The slow half of sm_finish. */
 OPAL_COLD weft_status sm_finish_irregular(struct sm_team *team);
@@ -126,7 +198,16 @@ struct sm_room {
 
 /* The slow half of sm_begin. */
 struct sm_room sm_find_room(struct sm_team *team, uint64_t step, size_t bytes);
+/* The same, but a post that would have to go as messages gets no data. */
+struct sm_room sm_find_shared_room(struct sm_team *team, uint64_t step, size_t bytes);
 void sm_rings_close(void);
+
+/* The slow half of sm_fill. */
+void sm_stream(char *to, const struct opal_buffer *from, size_t offset, size_t length);
+
+/* Private memory of SM_POST_MAX bytes, until the next wait; NULL if there is none. */
+enum sm_workspace { SM_FOR_POSTS, SM_FOR_OPERANDS, SM_WORKSPACES };
+char *sm_workspace(enum sm_workspace which);
 
 /* message.c */
 
@@ -135,8 +216,14 @@ OPAL_COLD void sm_message_publish(struct sm_team *team, uint64_t step, size_t to
                                   struct sm_readers readers);
 OPAL_COLD struct sm_post sm_message_read(struct sm_team *team, int member, uint64_t step);
 
-/* Drops the posts up to `step`. With `waits`, only once the own ones have left. */
-void sm_messages_drop(struct sm_team *team, uint64_t step, bool waits);
+/* True once the post is here, or after an error. */
+OPAL_COLD bool sm_message_fetch(struct sm_team *team, int member, uint64_t step);
+
+/* A wait until the own posts of finished steps have left. */
+bool sm_messages_leave(struct sm_team *team);
+
+/* Drops the posts up to `step`, except own ones that are still leaving; or with UINT64_MAX, all. */
+void sm_messages_drop(struct sm_team *team, uint64_t step);
 
 /* Posting and reading. After an error they wait for nothing: drafts go nowhere and posts are empty,
  * until sm_finish returns the error. */
@@ -150,6 +237,24 @@ OPAL_INLINE struct sm_draft sm_begin(struct sm_team *team, uint64_t step, size_t
         return (struct sm_draft){step, SM_IN_SLOT, team->own->slots[step % SM_SLOTS].payload};
     const struct sm_room room = sm_find_room(team, step, bytes);
     return (struct sm_draft){step, room.place, room.data};
+}
+
+OPAL_INLINE bool sm_streams(const struct sm_team *team, size_t length)
+{
+    return opal_unlikely(length >= OPAL_STREAM_MIN) && team->streams;
+}
+
+/* Packs part of a buffer into the latest draft. */
+OPAL_INLINE void sm_fill(const struct sm_team *team, char *to, struct opal_buffer from,
+                         size_t offset, size_t length)
+{
+    if (sm_streams(team, length))
+        sm_stream(to, &(struct opal_buffer){from.base, from.bytes, from.type}, offset, length);
+    else if (opal_likely(!from.type))
+        opal_copy(to, opal_displace(from.base, (ptrdiff_t)offset), length);
+    else
+        opal_buffer_pack(&(struct opal_buffer){from.base, from.bytes, from.type}, offset, to,
+                         length);
 }
 
 OPAL_INLINE void sm_announce(struct sm_team *team, const struct sm_draft *draft, size_t total)
@@ -185,9 +290,10 @@ OPAL_INLINE struct sm_post sm_read(struct sm_team *team, int member, uint64_t st
     const size_t total = slot->header >> SM_PLACE_BITS;
     if (opal_likely(place == SM_IN_SLOT))
         return (struct sm_post){slot->payload, total};
-    if (opal_likely(place == SM_IN_RING))
-        return (struct sm_post){team->pool_base + slot->offset, total};
-    return sm_message_read(team, member, step);
+    if (opal_unlikely(place != SM_IN_RING))
+        return sm_message_read(team, member, step);
+    opal_stamp_read(&team->own->stamp, (uint32_t)step);
+    return (struct sm_post){team->pool_base + slot->offset, total};
 }
 
 OPAL_INLINE void sm_announce_done(struct sm_team *team)
@@ -246,7 +352,21 @@ OPAL_INLINE size_t sm_place_in_post(const struct sm_team *team, int writer)
     return (size_t)place;
 }
 
-coll_function sm_bcast, sm_gather, sm_scatter, sm_allgather, sm_allgatherv, sm_alltoall;
-coll_function sm_barrier, sm_reduce, sm_allreduce, sm_reduce_scatter;
+/* Whose posts bring a member what a root has for all. They cross to another cache only once, to the
+ * leader of those who share that. */
+OPAL_INLINE int sm_source_of(const struct sm_team *team, int member, int root)
+{
+    const uint16_t *leaders = team->leaders;
+    if (opal_likely(!leaders) || leaders[member] == leaders[root] || leaders[member] == member)
+        return root;
+    return leaders[member];
+}
+
+OPAL_INLINE bool sm_relays(const struct sm_team *team, int root)
+{
+    const uint16_t *leaders = team->leaders;
+    return opal_unlikely(leaders) && leaders[team->rank] == team->rank &&
+           leaders[root] != team->rank;
+}
 
 #endif

@@ -4,7 +4,7 @@
 #ifndef MCA_COLL_TUNED_ALGORITHMS_H
 #define MCA_COLL_TUNED_ALGORITHMS_H
 
-#include "mca/coll/coll.h"
+#include "mca/coll/blocks.h"
 
 /* The piece that pipelines send at a time, in bytes. */
 extern size_t tuned_segment_size;
@@ -14,8 +14,9 @@ coll_planner tuned_plan;
 
 coll_planner tuned_barrier_linear, tuned_barrier_tree, tuned_barrier_bruck;
 coll_planner tuned_bcast_linear, tuned_bcast_binomial, tuned_bcast_knomial, tuned_bcast_pipeline,
-    tuned_bcast_scatter_allgather;
+    tuned_bcast_scatter_allgather, tuned_bcast_scatter_ring;
 coll_planner tuned_gather_binomial, tuned_scatter_binomial;
+coll_planner tuned_bundles; /* gatherv and scatterv */
 coll_planner tuned_allgather_bruck, tuned_allgather_ring;
 coll_planner tuned_alltoall_pairwise, tuned_alltoall_bruck;
 coll_planner tuned_neighbor;
@@ -50,21 +51,8 @@ void tuned_plan_reduce(struct coll_plan *plan, const struct coll_reduction *redu
 void tuned_plan_shares(struct coll_plan *plan, const struct coll_reduction *reduction,
                        const void *all);
 
-size_t tuned_total_count(const struct coll_reduction *reduction, int members);
-
-/* The packed size of `count` blocks from that of member `first` on, wrapping at `size`. */
-size_t tuned_bytes_of_blocks(const struct coll_data *data, int size, int first, int count);
-
 /* Into how many pieces a pipeline cuts `bytes`. */
 int tuned_segments(size_t bytes);
-
-/* `rank` modulo `size`, for a number from -size to 2 * size - 1. */
-static inline int tuned_wrap(int rank, int size)
-{
-    if (rank < 0)
-        return rank + size;
-    return rank >= size ? rank - size : rank;
-}
 
 /* Items `from` up to `to` of an operand. */
 static inline struct opal_buffer tuned_items(const struct coll_reduction *reduction,

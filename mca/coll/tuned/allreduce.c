@@ -5,7 +5,7 @@
 /* One member's state while the steps are written. */
 struct work {
     struct coll_plan *plan;
-    const struct coll_reduction *reduction;
+    struct coll_reduction reduction; /* without `counts`, which a loop could outlast */
     size_t count;
     const void *partial; /* the input at first, then `sum` */
     void *sum;           /* what has been combined so far */
@@ -16,10 +16,11 @@ struct work {
     int corners, pairs;
     int corner; /* this member's, or -1 if its partner acts for it */
 
-    /* The operand is cut into `part_count` nearly equal parts, unless there are `bounds`: then part
-     * i is the items from bounds[i] up to bounds[i + 1]. */
+    /* The operand is cut into `part_count` nearly equal parts. If that is 0, it is cut into the
+     * members' shares, which start at `bounds` unless they are equal. */
     int part_count;
     size_t *bounds;
+    bool joins_pairs; /* a part is a corner's: its own share, after that of any partner */
 };
 
 /* With `is_in_output`, the sums are built where the result goes. */
@@ -27,15 +28,16 @@ static bool begin(struct work *work, struct coll_plan *plan, const struct coll_a
                   bool is_in_output)
 {
     const struct coll_reduction *reduction = &args->reduction;
-    const int rank = plan->team->rank, size = plan->team->size;
+    const int rank = plan->rank, size = plan->size;
     const bool is_scatter = args->kind != COLL_REDUCE && args->kind != COLL_ALLREDUCE;
     *work =
         (struct work){.plan = plan,
-                      .reduction = reduction,
-                      .count = is_scatter ? tuned_total_count(reduction, size) : reduction->count,
+                      .reduction = *reduction,
+                      .count = is_scatter ? coll_total_count(reduction, size) : reduction->count,
                       .partial = reduction->input,
                       .sum = reduction->output,
                       .corners = 1};
+    work->reduction.counts = NULL;
     while (work->corners <= size / 2)
         work->corners *= 2;
     work->pairs = size - work->corners;
@@ -47,41 +49,52 @@ static bool begin(struct work *work, struct coll_plan *plan, const struct coll_a
            (is_in_output || coll_plan_operand(plan, work->count, &work->sum));
 }
 
-static bool cut_into_shares(struct work *work)
+static bool cut_into_shares(struct work *work, const size_t *counts)
 {
-    const int size = work->plan->team->size;
+    const int size = work->plan->size;
+    if (!counts)
+        return true;
     work->bounds = coll_plan_scratch(work->plan, ((size_t)size + 1) * sizeof *work->bounds);
     if (!work->bounds)
         return false;
     work->bounds[0] = 0;
     for (int i = 0; i < size; i++)
-        work->bounds[i + 1] = work->bounds[i] + coll_share(work->reduction, i);
+        work->bounds[i + 1] = work->bounds[i] + counts[i];
     return true;
+}
+
+static size_t start_of_share(const struct work *work, int member)
+{
+    return work->bounds ? work->bounds[member] : (size_t)member * work->reduction.count;
 }
 
 static size_t start_of(const struct work *work, int part)
 {
-    return work->bounds ? work->bounds[part] : coll_cut(work->count, work->part_count, part);
+    if (work->part_count > 0)
+        return coll_cut(work->count, work->part_count, part);
+    const int partners = part < work->pairs ? part : work->pairs;
+    return start_of_share(work, work->joins_pairs ? part + partners : part);
 }
 
 static struct opal_buffer parts(const struct work *work, const void *base, int first, int count)
 {
-    return tuned_items(work->reduction, base, start_of(work, first), start_of(work, first + count));
+    return tuned_items(&work->reduction, base, start_of(work, first),
+                       start_of(work, first + count));
 }
 
 static struct opal_buffer everything(const struct work *work, const void *base)
 {
-    return tuned_items(work->reduction, base, 0, work->count);
+    return tuned_items(&work->reduction, base, 0, work->count);
 }
 
 /* Receives the peer's items `from` up to `to`, and combines them with those of `own` into `sum`. */
 static void receive_and_combine(const struct work *work, const void *own, size_t from, size_t to,
                                 int peer)
 {
-    const struct coll_reduction *reduction = work->reduction;
+    const struct coll_reduction *reduction = &work->reduction;
     void *sum = coll_item(reduction, work->sum, from);
     const void *mine = coll_item(reduction, own, from);
-    const bool is_right = peer > work->plan->team->rank;
+    const bool is_right = peer > work->plan->rank;
     const bool can_land_in_sum = own != work->sum && (is_right || !opal_op_is_user(reduction->op));
     void *theirs = can_land_in_sum ? sum : work->spare;
     coll_plan_recv(work->plan, tuned_items(reduction, theirs, 0, to - from), peer);
@@ -97,13 +110,13 @@ static int rank_at(const struct work *work, int corner)
 
 static bool has_partner(const struct work *work)
 {
-    return work->plan->team->rank < 2 * work->pairs;
+    return work->plan->rank < 2 * work->pairs;
 }
 
 /* Members that are not on the hypercube hand their operand to the next one. */
 static void fold(struct work *work)
 {
-    const int rank = work->plan->team->rank;
+    const int rank = work->plan->rank;
     if (work->corner < 0) {
         coll_plan_send(work->plan, everything(work, work->partial), rank + 1);
         coll_plan_wait(work->plan);
@@ -116,7 +129,7 @@ static void fold(struct work *work)
 /* They get the result back from it. */
 static void unfold(const struct work *work)
 {
-    const int rank = work->plan->team->rank;
+    const int rank = work->plan->rank;
     if (work->corner < 0)
         coll_plan_recv(work->plan, everything(work, work->sum), rank + 1);
     else if (has_partner(work))
@@ -169,86 +182,90 @@ void tuned_allreduce_rabenseifner(struct coll_plan *plan, const struct coll_args
 
 void tuned_reduce_rabenseifner(struct coll_plan *plan, const struct coll_args *args)
 {
-    const bool is_root = plan->team->rank == args->root;
+    const int root = args->root;
     struct work work;
-    if (!begin(&work, plan, args, is_root))
+    if (!begin(&work, plan, args, plan->rank == root))
         return;
     work.part_count = work.corners;
     reduce_scatter_on_hypercube(&work);
-    if (!is_root && work.corner >= 0)
-        coll_plan_send(plan, parts(&work, work.sum, work.corner, 1), args->root);
-    for (int corner = 0; is_root && corner < work.corners; corner++)
-        if (corner != work.corner)
-            coll_plan_recv(plan, parts(&work, work.sum, corner, 1), rank_at(&work, corner));
+    /* The parts gather along a binomial tree, at the corner that acts for the root. */
+    const int last = root < 2 * work.pairs ? root / 2 : root - work.pairs;
+    for (int bit = 1; work.corner >= 0 && bit < work.corners; bit *= 2) {
+        const int held = work.corner & -bit, peer = rank_at(&work, work.corner ^ bit);
+        if ((work.corner ^ last) & bit) {
+            coll_plan_wait(plan);
+            coll_plan_send(plan, parts(&work, work.sum, held, bit), peer);
+            return;
+        }
+        coll_plan_recv(plan, parts(&work, work.sum, held ^ bit, bit), peer);
+    }
+    coll_plan_wait(plan);
+    if (rank_at(&work, last) != root && (work.corner == last || plan->rank == root))
+        unfold(&work);
 }
 
-static struct opal_buffer own_share(const struct work *work)
+/* Of `sum`. */
+static struct opal_buffer share_of(const struct work *work, int member)
 {
-    const struct coll_reduction *reduction = work->reduction;
-    return tuned_items(reduction, reduction->output, 0,
-                       coll_share(reduction, work->plan->team->rank));
+    return tuned_items(&work->reduction, work->sum, start_of_share(work, member),
+                       start_of_share(work, member + 1));
+}
+
+static struct opal_buffer own_result(const struct coll_plan *plan, const struct coll_args *args)
+{
+    const struct coll_reduction *reduction = &args->reduction;
+    return tuned_items(reduction, reduction->output, 0, coll_share(reduction, plan->rank));
 }
 
 void tuned_reduce_scatter_halving(struct coll_plan *plan, const struct coll_args *args)
 {
-    const int rank = plan->team->rank;
+    const int rank = plan->rank;
     struct work work;
-    if (!begin(&work, plan, args, false) || !cut_into_shares(&work))
+    if (!begin(&work, plan, args, false) || !cut_into_shares(&work, args->reduction.counts))
         return;
-    /* A corner's part is its own share, after that of any partner. */
-    for (int corner = 0; corner < work.corners; corner++)
-        work.bounds[corner + 1] = work.bounds[rank_at(&work, corner) + 1];
+    work.joins_pairs = true;
     reduce_scatter_on_hypercube(&work);
     if (work.corner < 0) {
-        coll_plan_recv(plan, own_share(&work), rank + 1);
+        coll_plan_recv(plan, own_result(plan, args), rank + 1);
         return;
     }
-    const size_t end = work.bounds[work.corner + 1];
-    const size_t start = end - coll_share(work.reduction, rank);
     if (has_partner(&work))
-        coll_plan_send(plan, tuned_items(work.reduction, work.sum, work.bounds[work.corner], start),
-                       rank - 1);
-    coll_plan_copy(plan, own_share(&work), tuned_items(work.reduction, work.sum, start, end));
+        coll_plan_send(plan, share_of(&work, rank - 1), rank - 1);
+    coll_plan_copy(plan, own_result(plan, args), share_of(&work, rank));
 }
 
-/* Leaves member i with part i of the result. */
-static void reduce_scatter_on_ring(const struct work *work)
+/* After size - 1 rounds, member i has part i of the result. In as many more, the parts go round. */
+static void pass_part(struct coll_plan *plan, const struct coll_args *args, const void *state,
+                      size_t round)
 {
-    const int rank = work->plan->team->rank, size = work->plan->team->size;
-    const void *input = work->reduction->input;
-    for (int step = 1; step < size; step++) {
-        const int out = tuned_wrap(rank - step, size), in = tuned_wrap(out - 1, size);
-        coll_plan_send(work->plan, parts(work, step == 1 ? input : work->sum, out, 1),
-                       tuned_wrap(rank + 1, size));
-        receive_and_combine(work, input, start_of(work, in), start_of(work, in + 1),
-                            tuned_wrap(rank - 1, size));
-    }
+    (void)args;
+    const struct work *work = state;
+    const int rank = plan->rank, size = plan->size;
+    const int next = coll_wrap(rank + 1, size), previous = coll_wrap(rank - 1, size);
+    const int out = coll_wrap(previous - (int)(round % (size_t)size), size);
+    const int in = coll_wrap(out - 1, size);
+    const void *input = work->reduction.input;
+    coll_plan_send(plan, parts(work, round == 0 ? input : work->sum, out, 1), next);
+    if (round < (size_t)size - 1)
+        receive_and_combine(work, input, start_of(work, in), start_of(work, in + 1), previous);
+    else
+        coll_plan_recv(plan, parts(work, work->sum, in, 1), previous);
 }
 
 void tuned_allreduce_ring(struct coll_plan *plan, const struct coll_args *args)
 {
-    const int rank = plan->team->rank, size = plan->team->size;
     struct work work;
     if (!begin(&work, plan, args, true))
         return;
-    struct opal_buffer *blocks = coll_plan_scratch(plan, (size_t)size * sizeof *blocks);
-    if (!blocks)
-        return;
-    work.part_count = size;
-    reduce_scatter_on_ring(&work);
-    for (int i = 0; i < size; i++)
-        blocks[i] = parts(&work, work.sum, i, 1);
-    tuned_allgather_ring(plan, &(struct coll_args){.kind = COLL_ALLGATHERV,
-                                                   .in_place = true,
-                                                   .send.first = blocks[rank],
-                                                   .recv.blocks = blocks});
+    work.part_count = plan->size;
+    coll_plan_loop(plan, args, 2 * ((size_t)plan->size - 1), pass_part, &work, sizeof work);
 }
 
 void tuned_reduce_scatter_ring(struct coll_plan *plan, const struct coll_args *args)
 {
     struct work work;
-    if (!begin(&work, plan, args, false) || !cut_into_shares(&work))
+    if (!begin(&work, plan, args, false) || !cut_into_shares(&work, args->reduction.counts))
         return;
-    reduce_scatter_on_ring(&work);
-    coll_plan_copy(plan, own_share(&work), parts(&work, work.sum, plan->team->rank, 1));
+    coll_plan_loop(plan, args, (size_t)plan->size - 1, pass_part, &work, sizeof work);
+    coll_plan_copy(plan, own_result(plan, args), share_of(&work, plan->rank));
 }

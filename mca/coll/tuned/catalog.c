@@ -48,11 +48,14 @@
     X("binomial", bcast_binomial) \
     X("knomial", bcast_knomial) \
     X("scatter_allgather", bcast_scatter_allgather) \
-    X("scatter_allgather_ring", bcast_scatter_allgather)
+    X("scatter_allgather_ring", bcast_scatter_ring)
 #define ALGORITHMS_gather(X) \
     X("basic_linear", gather_linear) \
     X("binomial", gather_binomial) \
     X("linear_sync", gather_linear)
+#define ALGORITHMS_gatherv(X) \
+    X("basic_linear", gather_linear) \
+    X("binomial", bundles)
 #define ALGORITHMS_reduce(X) \
     X("linear", reduce_linear) \
     X("chain", reduce_pipeline) \
@@ -79,6 +82,9 @@
     X("basic_linear", scatter_linear) \
     X("binomial", scatter_binomial) \
     X("linear_nb", scatter_linear)
+#define ALGORITHMS_scatterv(X) \
+    X("basic_linear", scatter_linear) \
+    X("binomial", bundles)
 #define ALGORITHMS_exscan ALGORITHMS_scan
 /* clang-format on */
 

@@ -26,11 +26,13 @@ extern const struct tuned_collective tuned_catalog[COLL_KINDS];
     X(COLL_BCAST, bcast)                               \
     X(COLL_EXSCAN, exscan)                             \
     X(COLL_GATHER, gather)                             \
+    X(COLL_GATHERV, gatherv)                           \
     X(COLL_REDUCE, reduce)                             \
     X(COLL_REDUCE_SCATTER, reduce_scatter)             \
     X(COLL_REDUCE_SCATTER_BLOCK, reduce_scatter_block) \
     X(COLL_SCAN, scan)                                 \
-    X(COLL_SCATTER, scatter)
+    X(COLL_SCATTER, scatter)                           \
+    X(COLL_SCATTERV, scatterv)
 
 #define TUNED_DECLARE_NAMES(kind, name) extern const char *const tuned_##name##_names[];
 TUNED_COLLECTIVES(TUNED_DECLARE_NAMES)

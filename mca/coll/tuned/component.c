@@ -86,7 +86,7 @@ static bool is_forced(enum coll_kind kind)
 }
 
 /* The size that rules go by. Every member must come to the same one. */
-static size_t size_of_call(const struct pml_team *team, const struct coll_args *args)
+static size_t size_of_call(const struct coll_plan *plan, const struct coll_args *args)
 {
     const struct coll_reduction *reduction = &args->reduction;
     switch (args->kind) {
@@ -95,14 +95,14 @@ static size_t size_of_call(const struct pml_team *team, const struct coll_args *
     case COLL_ALLTOALL:
         return args->recv.first.bytes;
     case COLL_GATHER:
-        return team->rank == args->root ? args->recv.first.bytes : args->send.first.bytes;
+        return plan->rank == args->root ? args->recv.first.bytes : args->send.first.bytes;
     case COLL_SCATTER:
-        return team->rank == args->root ? args->send.first.bytes : args->recv.first.bytes;
+        return plan->rank == args->root ? args->send.first.bytes : args->recv.first.bytes;
     case COLL_ALLGATHERV:
-        return tuned_bytes_of_blocks(&args->recv, team->size, 0, team->size) / (size_t)team->size;
+        return coll_bytes_of_blocks(&args->recv, plan->size, 0, plan->size) / (size_t)plan->size;
     case COLL_REDUCE_SCATTER:
     case COLL_REDUCE_SCATTER_BLOCK:
-        return tuned_total_count(reduction, team->size) * reduction->type->size;
+        return coll_total_count(reduction, plan->size) * reduction->type->size;
     default:
         return args->kind >= COLL_REDUCE ? reduction->count * reduction->type->size : 0;
     }
@@ -121,19 +121,19 @@ static OPAL_COLD void trace_choice(enum coll_kind kind, int ranks, size_t bytes,
     }
 }
 
-static coll_planner *choose(const struct pml_team *team, const struct coll_args *args)
+static coll_planner *choose(const struct coll_plan *plan, const struct coll_args *args)
 {
     const enum coll_kind kind = args->kind;
-    const size_t bytes = size_of_call(team, args);
+    const size_t bytes = size_of_call(plan, args);
     coll_planner *planner = is_forced(kind)
                                 ? tuned_catalog[kind].planners[forced[kind]]
-                                : tuned_rules_find(&file_rules, kind, team->size, bytes);
+                                : tuned_rules_find(&file_rules, kind, plan->size, bytes);
     if (!planner)
-        planner = tuned_rules_find(&tuned_built_in_rules, kind, team->size, bytes);
+        planner = tuned_rules_find(&tuned_built_in_rules, kind, plan->size, bytes);
     if (kind >= COLL_REDUCE && !args->reduction.op->commutes)
         planner = tuned_in_order(planner);
-    if (opal_unlikely(verbosity >= 10) && team->rank == 0)
-        trace_choice(kind, team->size, bytes, planner);
+    if (opal_unlikely(verbosity >= 10) && plan->rank == 0)
+        trace_choice(kind, plan->size, bytes, planner);
     return planner;
 }
 
@@ -149,10 +149,10 @@ void tuned_plan(struct coll_plan *plan, const struct coll_args *args)
 {
     if (pml_team_is_inter(plan->team))
         tuned_inter(plan, args);
-    else if (args->kind >= COLL_REDUCE && plan->team->size == 1)
+    else if (args->kind >= COLL_REDUCE && plan->size == 1)
         reduce_alone(plan, args);
     else
-        choose(plan->team, args)(plan, args);
+        choose(plan, args)(plan, args);
 }
 
 static const struct coll_ops ops = {

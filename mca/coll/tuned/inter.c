@@ -32,7 +32,7 @@ static void bcast(struct coll_plan *plan, const struct coll_args *args)
         coll_plan_send(plan, args->recv.first, 0);
         return;
     }
-    if (plan->team->rank == 0)
+    if (plan->rank == 0)
         coll_plan_recv(plan, args->recv.first, args->root);
     plan->team = plan->team->coll->local;
     tuned_plan_bcast(plan, args->recv.first, 0);
@@ -44,7 +44,7 @@ static bool reduce_locally(struct coll_plan *plan, const struct coll_reduction *
 {
     void *sum = NULL;
     plan->team = plan->team->coll->local;
-    if (plan->team->rank == 0 && !coll_plan_operand(plan, count, &sum))
+    if (plan->rank == 0 && !coll_plan_operand(plan, count, &sum))
         return false;
     tuned_plan_reduce(plan, reduction, count, sum);
     *result = tuned_items(reduction, sum, 0, count);
@@ -81,7 +81,7 @@ static void reduce_scatter(struct coll_plan *plan, const struct coll_args *args)
 {
     const struct coll_reduction *reduction = &args->reduction;
     struct pml_team *inter = plan->team;
-    const size_t total = tuned_total_count(reduction, inter->size);
+    const size_t total = coll_total_count(reduction, inter->size);
     struct opal_buffer sum;
     void *theirs = NULL;
     if (!reduce_locally(plan, reduction, total, &sum) ||

@@ -6,26 +6,47 @@ static struct opal_buffer whole(const struct coll_reduction *reduction, const vo
     return opal_buffer_of(base, reduction->count, reduction->type);
 }
 
-static void reduce_on_tree(struct coll_plan *plan, const struct coll_args *args, int radix)
+/* A node's sum, which grows by one child's at a time. */
+struct node {
+    struct tree tree;
+    void *sum, *spare;
+};
+
+static void add_child(struct coll_plan *plan, const struct coll_reduction *reduction,
+                      const struct node *node, int child)
+{
+    const void *partial = child == node->tree.self + 1 ? reduction->input : node->sum;
+    void *arriving = partial == node->sum ? node->spare : node->sum;
+    coll_plan_recv(plan, whole(reduction, arriving), tree_rank(&node->tree, child));
+    coll_plan_wait(plan);
+    coll_plan_combine(plan, node->sum, partial, arriving, reduction->count);
+}
+
+static void add_next_member(struct coll_plan *plan, const struct coll_args *args, const void *node,
+                            size_t round)
+{
+    add_child(plan, &args->reduction, node, (int)round + 1);
+}
+
+static void reduce_on_tree(struct coll_plan *plan, const struct coll_args *args, bool is_flat)
 {
     const struct coll_reduction *reduction = &args->reduction;
     /* Only a tree that starts at rank 0 keeps the operands in order. */
-    const struct tree tree = tree_of(plan->team, reduction->op->commutes ? args->root : 0, radix);
-    const bool is_root = plan->team->rank == args->root;
+    const struct tree tree =
+        tree_of(plan, reduction->op->commutes ? args->root : 0, is_flat ? plan->size : 2);
+    const bool is_root = plan->rank == args->root;
     const int end = tree_end(&tree, tree.self);
     const void *partial = reduction->input;
     if (end > tree.self + 1) {
-        void *sum = reduction->output, *spare;
-        if (!coll_plan_operand(plan, reduction->count, &spare) ||
-            (!is_root && !coll_plan_operand(plan, reduction->count, &sum)))
+        struct node node = {tree, reduction->output, NULL};
+        if (!coll_plan_operand(plan, reduction->count, &node.spare) ||
+            (!is_root && !coll_plan_operand(plan, reduction->count, &node.sum)))
             return;
-        for (int child = tree.self + 1; child < end; child = tree_end(&tree, child)) {
-            void *arriving = partial == sum ? spare : sum;
-            coll_plan_recv(plan, whole(reduction, arriving), tree_rank(&tree, child));
-            coll_plan_wait(plan);
-            coll_plan_combine(plan, sum, partial, arriving, reduction->count);
-            partial = sum;
-        }
+        if (is_flat)
+            coll_plan_loop(plan, args, (size_t)end - 1, add_next_member, &node, sizeof node);
+        for (int child = tree.self + 1; !is_flat && child < end; child = tree_end(&tree, child))
+            add_child(plan, reduction, &node, child);
+        partial = node.sum;
     }
     if (tree.self != 0)
         coll_plan_send(plan, whole(reduction, partial), tree_parent_rank(&tree));
@@ -38,47 +59,59 @@ static void reduce_on_tree(struct coll_plan *plan, const struct coll_args *args,
 
 void tuned_reduce_linear(struct coll_plan *plan, const struct coll_args *args)
 {
-    reduce_on_tree(plan, args, plan->team->size);
+    reduce_on_tree(plan, args, true);
 }
 
 void tuned_reduce_binomial(struct coll_plan *plan, const struct coll_args *args)
 {
-    reduce_on_tree(plan, args, 2);
+    reduce_on_tree(plan, args, false);
+}
+
+/* Passes on the sum of one segment while the next arrives. */
+static void pass_segment(struct coll_plan *plan, const struct coll_args *args, const void *state,
+                         size_t round)
+{
+    const struct coll_reduction *reduction = &args->reduction;
+    const struct node *node = state;
+    const struct tree *chain = &node->tree;
+    const int segments = tuned_segments(reduction->count * reduction->type->size), i = (int)round;
+    const bool is_last = chain->self == chain->size - 1;
+    const size_t from = coll_cut(reduction->count, segments, i);
+    if (i > 0 && chain->self != 0)
+        coll_plan_send(plan,
+                       tuned_items(reduction, is_last ? reduction->input : node->sum,
+                                   coll_cut(reduction->count, segments, i - 1), from),
+                       tree_rank(chain, chain->self - 1));
+    if (i == segments || is_last)
+        return;
+    const size_t to = coll_cut(reduction->count, segments, i + 1);
+    coll_plan_recv(plan, tuned_items(reduction, node->spare, from, to),
+                   tree_rank(chain, chain->self + 1));
+    coll_plan_wait(plan);
+    coll_plan_combine(plan, coll_item(reduction, node->sum, from),
+                      coll_item(reduction, reduction->input, from),
+                      coll_item(reduction, node->spare, from), to - from);
 }
 
 void tuned_reduce_pipeline(struct coll_plan *plan, const struct coll_args *args)
 {
     const struct coll_reduction *reduction = &args->reduction;
-    const struct tree chain = tree_of(plan->team, args->root, 2);
-    const bool is_last = chain.self == chain.size - 1;
-    void *arriving = reduction->output;
-    if (!is_last && (chain.self != 0 || args->in_place) &&
-        !coll_plan_operand(plan, reduction->count, &arriving))
+    struct node node = {tree_of(plan, args->root, 2), reduction->output, reduction->output};
+    const bool is_root = node.tree.self == 0, is_last = node.tree.self == plan->size - 1;
+    if (!is_last && (!is_root || args->in_place) &&
+        !coll_plan_operand(plan, reduction->count, &node.spare))
         return;
-    void *sum = chain.self == 0 ? reduction->output : arriving;
-    const int segments = tuned_segments(reduction->count * reduction->type->size);
-    for (int i = 0; i < segments; i++) {
-        const size_t from = coll_cut(reduction->count, segments, i);
-        const size_t to = coll_cut(reduction->count, segments, i + 1);
-        if (!is_last) {
-            coll_plan_recv(plan, tuned_items(reduction, arriving, from, to),
-                           tree_rank(&chain, chain.self + 1));
-            coll_plan_wait(plan);
-            coll_plan_combine(plan, coll_item(reduction, sum, from),
-                              coll_item(reduction, reduction->input, from),
-                              coll_item(reduction, arriving, from), to - from);
-        }
-        if (chain.self != 0)
-            coll_plan_send(plan, tuned_items(reduction, is_last ? reduction->input : sum, from, to),
-                           tree_rank(&chain, chain.self - 1));
-    }
+    if (!is_root)
+        node.sum = node.spare;
+    coll_plan_loop(plan, args, (size_t)tuned_segments(reduction->count * reduction->type->size) + 1,
+                   pass_segment, &node, sizeof node);
 }
 
 void tuned_plan_reduce(struct coll_plan *plan, const struct coll_reduction *reduction, size_t count,
                        void *output)
 {
     struct coll_args args = {.kind = COLL_REDUCE, .reduction = *reduction};
-    args.in_place = plan->team->rank == 0 && reduction->input == output;
+    args.in_place = plan->rank == 0 && reduction->input == output;
     args.reduction.output = output;
     args.reduction.count = count;
     args.reduction.counts = NULL;
@@ -93,37 +126,21 @@ void tuned_allreduce_nonoverlapping(struct coll_plan *plan, const struct coll_ar
     tuned_plan_bcast(plan, whole(reduction, reduction->output), 0);
 }
 
-size_t tuned_total_count(const struct coll_reduction *reduction, int members)
-{
-    size_t total = 0;
-    for (int i = 0; i < members; i++)
-        total += coll_share(reduction, i);
-    return total;
-}
-
 void tuned_plan_shares(struct coll_plan *plan, const struct coll_reduction *reduction,
                        const void *all)
 {
-    const size_t own = coll_share(reduction, plan->team->rank);
-    const struct opal_buffer output = tuned_items(reduction, reduction->output, 0, own);
-    if (plan->team->rank != 0) {
-        coll_plan_recv(plan, output, 0);
-        return;
-    }
-    size_t from = own;
-    for (int member = 1; member < plan->team->size; member++) {
-        const size_t to = from + coll_share(reduction, member);
-        coll_plan_send(plan, tuned_items(reduction, all, from, to), member);
-        from = to;
-    }
-    coll_plan_copy(plan, output, tuned_items(reduction, all, 0, own));
+    struct coll_args args = {.kind = COLL_SCATTERV,
+                             .recv.first = tuned_items(reduction, reduction->output, 0,
+                                                       coll_share(reduction, plan->rank))};
+    if (plan->rank != 0 || coll_plan_shares(plan, reduction, all, plan->size, &args.send))
+        tuned_scatter_linear(plan, &args);
 }
 
 void tuned_reduce_scatter_nonoverlapping(struct coll_plan *plan, const struct coll_args *args)
 {
-    const size_t total = tuned_total_count(&args->reduction, plan->team->size);
+    const size_t total = coll_total_count(&args->reduction, plan->size);
     void *all = NULL;
-    if (plan->team->rank == 0 && !coll_plan_operand(plan, total, &all))
+    if (plan->rank == 0 && !coll_plan_operand(plan, total, &all))
         return;
     tuned_plan_reduce(plan, &args->reduction, total, all);
     tuned_plan_shares(plan, &args->reduction, all);
@@ -141,7 +158,7 @@ struct scan {
 static bool begin_scan(struct coll_plan *plan, const struct coll_args *args, struct scan *scan)
 {
     const struct coll_reduction *reduction = &args->reduction;
-    const int rank = plan->team->rank;
+    const int rank = plan->rank;
     *scan = (struct scan){.partial = reduction->input};
     if (!coll_plan_operand(plan, reduction->count, &scan->spare))
         return false;
@@ -151,7 +168,7 @@ static bool begin_scan(struct coll_plan *plan, const struct coll_args *args, str
                            whole(reduction, reduction->input));
         return true;
     }
-    if (rank + 1 < plan->team->size)
+    if (rank + 1 < plan->size)
         coll_plan_send(plan, whole(reduction, reduction->input), rank + 1);
     if (rank == 0)
         return false;
@@ -178,7 +195,7 @@ static void scan_from(struct coll_plan *plan, const struct coll_reduction *reduc
 static void scan_to(struct coll_plan *plan, const struct coll_reduction *reduction,
                     const struct scan *scan, int peer)
 {
-    if (peer < plan->team->size)
+    if (peer < plan->size)
         coll_plan_send(plan, whole(reduction, scan->partial), peer);
 }
 
@@ -187,8 +204,8 @@ void tuned_scan_linear(struct coll_plan *plan, const struct coll_args *args)
     struct scan scan;
     if (!begin_scan(plan, args, &scan))
         return;
-    scan_from(plan, &args->reduction, &scan, plan->team->rank - 1);
-    scan_to(plan, &args->reduction, &scan, plan->team->rank + 1);
+    scan_from(plan, &args->reduction, &scan, plan->rank - 1);
+    scan_to(plan, &args->reduction, &scan, plan->rank + 1);
 }
 
 void tuned_scan_doubling(struct coll_plan *plan, const struct coll_args *args)
@@ -196,8 +213,8 @@ void tuned_scan_doubling(struct coll_plan *plan, const struct coll_args *args)
     struct scan scan;
     if (!begin_scan(plan, args, &scan))
         return;
-    for (int distance = 1; distance < plan->team->size; distance *= 2) {
-        scan_to(plan, &args->reduction, &scan, plan->team->rank + distance);
-        scan_from(plan, &args->reduction, &scan, plan->team->rank - distance);
+    for (int distance = 1; distance < plan->size; distance *= 2) {
+        scan_to(plan, &args->reduction, &scan, plan->rank + distance);
+        scan_from(plan, &args->reduction, &scan, plan->rank - distance);
     }
 }

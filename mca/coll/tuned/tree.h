@@ -1,5 +1,5 @@
 /* A k-nomial tree. Nodes are ranks counted from the root, and the subtree of a node is a range that
- * starts with it. A radix of the team's size makes it flat. */
+ * starts with it. */
 #ifndef MCA_COLL_TUNED_TREE_H
 #define MCA_COLL_TUNED_TREE_H
 
@@ -10,15 +10,14 @@ struct tree {
     int self;
 };
 
-static inline struct tree tree_of(const struct pml_team *team, int root, int radix)
+static inline struct tree tree_of(const struct coll_plan *plan, int root, int radix)
 {
-    return (struct tree){team->size, root, radix < 2 ? 2 : radix,
-                         tuned_wrap(team->rank - root, team->size)};
+    return (struct tree){plan->size, root, radix, coll_wrap(plan->rank - root, plan->size)};
 }
 
 static inline int tree_rank(const struct tree *tree, int node)
 {
-    return tuned_wrap(node + tree->root, tree->size);
+    return coll_wrap(node + tree->root, tree->size);
 }
 
 /* The largest power of the radix that divides `node`, which is not the root. */

@@ -122,15 +122,14 @@ static struct io_fault open_on_all(struct io_base_file *file, struct io_mode mod
 
 static weft_status find_host(struct io_base_file *file)
 {
-    struct pml_team *team = file->head.team, *host = NULL, *across = NULL;
+    struct pml_team *team = file->head.team, *host = NULL;
     weft_status status = team_find_layout(team);
     if (status != WEFT_OK || team->layout->host_count == team->size)
         return status;
     if (team->layout->host_count == 1)
         host = coll_team_retain(team);
     else
-        status = team_divide(team, &host, &across);
-    coll_team_release(across);
+        status = team_of_host(team, &host);
     if (host && host->size > 1 && pml_team_shares_memory(host))
         file->host = host;
     else
