@@ -7,7 +7,7 @@ mca_btl_self_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_btl_self_la_LIBADD = libweft.la
 
 component_LTLIBRARIES += mca_btl_sm.la
-mca_btl_sm_la_SOURCES = mca/btl/sm/component.c mca/btl/sm/connect.c \
+mca_btl_sm_la_SOURCES = mca/btl/sm/cells.h mca/btl/sm/component.c mca/btl/sm/connect.c \
     mca/btl/sm/data.c mca/btl/sm/ring.h mca/btl/sm/single_copy.c mca/btl/sm/sm.h \
     mca/btl/sm/watch.c
 mca_btl_sm_la_LDFLAGS = $(COMPONENT_FLAGS)

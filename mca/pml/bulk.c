@@ -70,6 +70,21 @@ static void finish_read(struct btl_transfer *transfer, weft_status status)
         ask_for_bytes(receive);
 }
 
+/* A sender that is going to wait needs a moment to get there. */
+static bool is_about_to_wait(const struct pml_peer *peer)
+{
+    enum { MOMENT_NS = 1500 };
+    const _Atomic uint32_t *waiting = peer->endpoint->bell->waiting;
+    if (atomic_load_explicit(waiting, memory_order_relaxed))
+        return true;
+    if (peer->fetches->in_flight[PML_BY_READ] > 0)
+        return false;
+    for (const uint64_t end = opal_now_ns() + MOMENT_NS; opal_now_ns() < end; opal_cpu_relax())
+        if (atomic_load_explicit(waiting, memory_order_relaxed))
+            return true;
+    return false;
+}
+
 static enum pml_way choose_way(struct pml_request *receive, const struct pml_offer *offer)
 {
     struct pml_peer *peer = receive->peer;
@@ -84,11 +99,11 @@ static enum pml_way choose_way(struct pml_request *receive, const struct pml_off
         return PML_BY_READ;
     struct btl_key own = {0};
     endpoint->module->ops->describe(receive->buffer.base, receive->received, &own);
-    const struct pml_fetch_facts facts = {
-        .length = receive->received,
-        .source = opal_min(offer->key.bytes[0], BTL_MEMORY_MAPPED),
-        .target = own.bytes[0],
-        .is_sender_waiting = atomic_load_explicit(endpoint->bell->waiting, memory_order_relaxed)};
+    const struct pml_fetch_facts facts = {.length = receive->received,
+                                          .source =
+                                              opal_min(offer->key.bytes[0], BTL_MEMORY_MAPPED),
+                                          .target = own.bytes[0],
+                                          .is_sender_waiting = is_about_to_wait(peer)};
     pml_fetch_begin(peer->fetches, &receive->bulk->fetch, &facts, opal_now_ns());
     return receive->bulk->fetch.way;
 }

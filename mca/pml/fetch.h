@@ -18,9 +18,12 @@ enum {
     PML_MEMORY_CLASSES = 2 * BTL_MEMORY_MAPPED + 1 /* the sum of the two buffers' kinds */
 };
 
+/* In ns a byte, the latest first; 0 until known. A way can also slow down what the program does
+ * next, by where it leaves the buffers' cache lines, so the pause until the next fetch counts too.
+ */
 struct pml_fetch_costs {
-    float samples[PML_WAYS][PML_SAMPLES]; /* the latest first, in ns a byte; 0 until known */
-    uint8_t choices;                      /* counted until the first trial is over */
+    float transfers[PML_WAYS][PML_SAMPLES], pauses[PML_WAYS][PML_SAMPLES];
+    uint8_t choices; /* counted until the first trial is over */
 };
 
 /* One peer's; ready when zeroed. */
@@ -28,8 +31,10 @@ struct pml_fetch_history {
     struct pml_fetch_costs costs[PML_MEMORY_CLASSES][PML_SIZE_CLASSES];
     unsigned in_flight[PML_WAYS];
     uint64_t last_end[PML_WAYS];
-    enum pml_way way; /* of the fetches in flight, as far as it was a choice */
-    bool is_trial;    /* only then are they timed */
+    enum pml_way way;   /* of the fetches in flight, as far as it was a choice */
+    float *pauses;      /* where the coming pause is to be noted, or NULL */
+    size_t timed_bytes; /* since the last */
+    bool is_timed;
 };
 
 struct pml_fetch {

@@ -65,6 +65,27 @@ static void kinds_of_memory(void)
         free_buffer(buffers[i], i % 3 != me);
 }
 
+/* Short questions and long answers, then the reverse, with bursts that use up one side's cells. */
+static void cells(void)
+{
+    enum { LONGEST = 40000 };
+    static unsigned char bytes[LONGEST];
+    for (int round = 0; round < 600 && me < 2; round++) {
+        const int sender = round % 2, is_long = (round / 100 + sender) % 2 || round >= 400;
+        const int length = is_long ? LONGEST - 997 * (round % 40) : 49 + round;
+        for (int message = round % 61 == 0 ? 80 : 1; message > 0; message--) {
+            for (int i = 0; me == sender && i < length; i++)
+                bytes[i] = byte_at(round, message, i);
+            if (me == sender)
+                MPI_Send(bytes, length, MPI_BYTE, 1 - me, 0, WORLD);
+            else
+                MPI_Recv(bytes, length, MPI_BYTE, 1 - me, 0, WORLD, MPI_STATUS_IGNORE);
+            for (int i = 0; i < length; i++)
+                CHECK(bytes[i] == byte_at(round, message, i));
+        }
+    }
+}
+
 static void poll_in_vain(int passes)
 {
     int has_message;
@@ -110,6 +131,6 @@ static void quiet_peers(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        {"kinds_of_memory", kinds_of_memory}, {"quiet_peers", quiet_peers}, {0}};
+        {"kinds_of_memory", kinds_of_memory}, {"cells", cells}, {"quiet_peers", quiet_peers}, {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
 }

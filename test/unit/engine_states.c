@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "mca/btl/sm/ring.h"
+#include "mca/btl/sm/cells.h"
 #include "mca/pml/ids.h"
 #include "mca/pml/lifecycle.h"
 #include "mca/pml/match.h"
@@ -138,7 +138,7 @@ static void a_released_id_finds_nothing(void **state)
 /* The bodies look like valid slots of either lap, and the 32-bit counters wrap on the way. */
 static void pass_frames(uint64_t count, uint64_t widen_after)
 {
-    const struct sm_geometry size = {8, 1024, 2048};
+    const struct sm_geometry size = {8, 1024, 2048, 0};
     struct sm_ring *ring = aligned_alloc(OPAL_FALSE_SHARING, sm_ring_bytes(size));
     memset(ring, 0, sm_ring_bytes(size));
     struct sm_cursor out = sm_cursor_of(ring, size);
@@ -152,7 +152,7 @@ static void pass_frames(uint64_t count, uint64_t widen_after)
         struct btl_envelope envelope;
         if (below(2) && sm_has_room(&out, length)) {
             memset(sm_body(&out, length), written % 2 ? 0xff : 0x01, length);
-            sm_publish(&out, (struct btl_envelope){btl_head(1, length), 7, written});
+            sm_publish(&out, (struct btl_envelope){btl_head(1, length), 7, written}, length);
             if (written++ == widen_after)
                 sm_widen(&out);
         } else if (sm_peek(&in, &envelope)) {
@@ -183,6 +183,22 @@ static void the_ring_widens_with_frames_unread(void **state)
         pass_frames(frame + 100, frame);
 }
 
+static void a_frame_can_name_only_a_cell_that_exists(void **unused)
+{
+    (void)unused;
+    static char rings[2][1 << 16];
+    const struct sm_cursor in = sm_cursor_of(rings[0], (struct sm_geometry){8, 1024, 0, 2}),
+                           out = sm_cursor_of(rings[1], (struct sm_geometry){8, 1024, 0, 1});
+    struct sm_cells cells = {0};
+    assert_ptr_equal(sm_cell_named(&cells, &in, &out, 3, 100).bytes, sm_cell_at(&in, 1));
+    assert_ptr_equal(sm_cell_named(&cells, &in, &out, 2, 100).bytes, sm_cell_at(&out, 0));
+    assert_null(sm_cell_named(&cells, &in, &out, 4, 100).bytes);
+    assert_null(sm_cell_named(&cells, &in, &out, 5, 100).bytes);
+    assert_null(sm_cell_named(&cells, &in, &out, 1, SM_CELL_BYTES + 1).bytes);
+    cells.count = opal_count_of(cells.held);
+    assert_null(sm_cell_named(&cells, &in, &out, 1, 100).bytes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -191,6 +207,7 @@ int main(void)
         cmocka_unit_test(matching_agrees_with_a_plain_list),
         cmocka_unit_test(a_released_id_finds_nothing),
         cmocka_unit_test(the_ring_wraps_without_a_false_frame),
+        cmocka_unit_test(a_frame_can_name_only_a_cell_that_exists),
         cmocka_unit_test(the_ring_widens_with_frames_unread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

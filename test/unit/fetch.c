@@ -10,12 +10,13 @@ enum { LENGTH = 128 << 10, FETCHES = 20000, US = 1000 };
 
 static const struct pml_fetch_facts plain = {.length = LENGTH, .is_sender_waiting = true};
 static struct pml_fetch_history histories[2];
-static uint64_t now;
+static uint64_t now, pauses[PML_WAYS];
 
 static int reset(void **unused)
 {
     (void)unused;
     memset(histories, 0, sizeof histories);
+    memset(pauses, 0, sizeof pauses);
     now = 123456789;
     return 0;
 }
@@ -30,6 +31,7 @@ static int run(const struct pml_fetch_facts *facts, uint64_t frames_ns, uint64_t
         now += fetch.way == PML_BY_READ ? read_ns : frames_ns;
         reads += fetch.way == PML_BY_READ;
         pml_fetch_end(histories, &fetch, facts->length, now);
+        now += pauses[fetch.way];
     }
     return 100 * reads / count;
 }
@@ -39,7 +41,9 @@ static void the_quicker_way_wins_and_the_other_is_still_tried(void **unused)
     (void)unused;
     assert_in_range(run(&plain, 10 * US, 15 * US, FETCHES), 1, 2);
     assert_in_range(run(&plain, 50 * US, 15 * US, FETCHES), 90, 99);
-    assert_in_range(run(&plain, 10 * US, 15 * US, FETCHES), 1, 15);
+    assert_in_range(run(&plain, 10 * US, 15 * US, FETCHES), 1, 20);
+    run(&plain, 50 * US, 15 * US, FETCHES);
+    assert_in_range(run(&plain, 50 * US, 150 * US, 100), 0, 10);
 }
 
 static void each_size_and_kind_of_memory_has_its_own_winner(void **unused)
@@ -52,6 +56,18 @@ static void each_size_and_kind_of_memory_has_its_own_winner(void **unused)
     assert_int_equal(run(&mapped, 10 * US, 5 * US, 10), 100);
     assert_in_range(run(&longer, 900 * US, 600 * US, 1000), 90, 99);
     assert_in_range(run(&plain, 10 * US, 15 * US, FETCHES), 1, 2);
+}
+
+static void a_way_loses_if_it_slows_the_program_down_afterwards(void **unused)
+{
+    (void)unused;
+    pauses[PML_BY_FRAMES] = 5 * (uint64_t)US;
+    pauses[PML_BY_READ] = 60 * (uint64_t)US;
+    assert_in_range(run(&plain, 15 * US, 10 * US, FETCHES), 0, 2);
+    /* Long pauses are the program's own. */
+    pauses[PML_BY_FRAMES] = 200 * (uint64_t)US;
+    pauses[PML_BY_READ] = 230 * (uint64_t)US;
+    assert_in_range(run(&plain, 15 * US, 10 * US, FETCHES), 90, 99);
 }
 
 static void an_absent_sender_is_read_and_teaches_nothing(void **unused)
@@ -108,6 +124,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(the_quicker_way_wins_and_the_other_is_still_tried, reset),
         cmocka_unit_test_setup(each_size_and_kind_of_memory_has_its_own_winner, reset),
+        cmocka_unit_test_setup(a_way_loses_if_it_slows_the_program_down_afterwards, reset),
         cmocka_unit_test_setup(an_absent_sender_is_read_and_teaches_nothing, reset),
         cmocka_unit_test_setup(the_sides_of_an_exchange_leave_a_bad_balance, reset),
         cmocka_unit_test_setup(a_burst_goes_one_way_and_its_queueing_does_not_count, reset)};

@@ -68,6 +68,8 @@ static struct sm_geometry choose_geometry(const struct btl_owner *owner)
     struct sm_geometry size = {.slot_count = power_of_two_below((size_t)sm_settings.ring_slots),
                                .data_size =
                                    power_of_two_below(opal_min(sm_settings.ring_size, share))};
+    if (!owner->crowded)
+        size.cell_count = (uint32_t)opal_min(size.data_size / 2 / SM_CELL_BYTES, SM_CELLS_MAX);
     /* Ranks that share a CPU share its cache too, and gain nothing. */
     const bool may_grow = !owner->crowded || mca_param_is_set("btl_sm_wide_ring_size");
     if (may_grow && sm_settings.wide_ring_size / 2 >= size.data_size)

@@ -22,11 +22,11 @@ static const double first_pause = 0.002, longest_pause = 0.25;
 
 struct hello {
     struct sm_geometry geometry;
-    uint32_t cache_domain;
+    uint32_t cache_domain, unused;
     uint64_t probe_address; /* 0 if the sender wants no single copy */
     uint64_t probe_value;
 };
-_Static_assert(sizeof(struct hello) == 32, "wire format");
+_Static_assert(sizeof(struct hello) == 40, "wire format");
 
 static struct opal_sockaddr socket_address(const struct sm_address *address)
 {
@@ -95,7 +95,8 @@ static int send_hello(struct sm_endpoint *endpoint)
 static bool is_sound(struct sm_geometry size)
 {
     return __builtin_popcount(size.slot_count) == 1 && size.slot_count >= 4 &&
-           __builtin_popcount(size.data_size) == 1 && size.data_size <= 1U << 28 &&
+           size.cell_count <= SM_CELLS_MAX && __builtin_popcount(size.data_size) == 1 &&
+           size.data_size <= 1U << 28 &&
            (size.wide_size == 0 || (__builtin_popcount(size.wide_size) == 1 &&
                                     size.wide_size > size.data_size && size.wide_size <= 1U << 28));
 }
@@ -158,6 +159,7 @@ static void announce_if_whole(struct sm_endpoint *endpoint)
     if (!endpoint->has_hello || !endpoint->out.ring)
         return;
     struct btl_endpoint *base = &endpoint->base;
+    sm_cells_start(&endpoint->cells, &endpoint->out);
     base->send = sm_send;
     base->frame_limit = opal_min(sm_settings.frame_limit, sm_body_max(endpoint->out.size));
     base->eager_limit = sm_settings.eager_limit;

@@ -31,9 +31,10 @@ OPAL_INLINE void *place_body(struct sm_endpoint *endpoint, size_t length)
     return sm_body(&endpoint->out, length);
 }
 
-OPAL_INLINE weft_status publish(struct sm_endpoint *endpoint, struct btl_envelope envelope)
+OPAL_INLINE weft_status publish(struct sm_endpoint *endpoint, struct btl_envelope envelope,
+                                size_t length)
 {
-    sm_publish(&endpoint->out, envelope);
+    sm_publish(&endpoint->out, envelope, length);
     const uint64_t knock = atomic_load_explicit(&endpoint->out.ring->knock, memory_order_relaxed);
     if (opal_unlikely(knock))
         atomic_fetch_or(endpoint->bell.knocks, knock);
@@ -50,7 +51,7 @@ OPAL_NOINLINE static void count_bulk(struct sm_endpoint *endpoint, size_t length
     if (endpoint->bulk_bytes < BULK_BEFORE_WIDENING ||
         module->wide_rings >= sm_settings.wide_rings || !sm_has_room(&endpoint->out, 0))
         return;
-    publish(endpoint, (struct btl_envelope){.head = btl_head(SM_WIDEN, 0)});
+    publish(endpoint, (struct btl_envelope){.head = btl_head(SM_WIDEN, 0)}, 0);
     sm_widen(&endpoint->out);
     module->wide_rings++;
     endpoint->is_wide = true;
@@ -64,25 +65,45 @@ OPAL_INLINE bool make_room(struct sm_endpoint *endpoint, size_t length)
     return sm_has_room(&endpoint->out, length);
 }
 
-OPAL_INLINE bool should_stream(struct sm_endpoint *endpoint, size_t length)
+/* False if there is no room. */
+OPAL_INLINE bool find_place(struct sm_endpoint *endpoint, size_t length, struct sm_place *place)
 {
-    return opal_should_stream(&endpoint->writer, &endpoint->out.ring->stamp, length);
+    const struct sm_cell cell = length > SM_INLINE_MAX && sm_has_room(&endpoint->out, 0)
+                                    ? sm_cell_take(&endpoint->cells, length)
+                                    : (struct sm_cell){0};
+    if (!cell.bytes && opal_unlikely(!make_room(endpoint, length)))
+        return false;
+    place->bytes = cell.bytes ? cell.bytes : place_body(endpoint, length);
+    place->cell = cell.name;
+    place->streams = 2 * (size_t)cell.warm < length &&
+                     opal_should_stream(&endpoint->writer, &endpoint->out.ring->stamp, length);
+    return true;
+}
+
+OPAL_INLINE weft_status publish_from(struct sm_endpoint *endpoint, struct btl_envelope envelope,
+                                     struct sm_place place)
+{
+    const size_t length = btl_length(envelope);
+    if (length > SM_INLINE_MAX)
+        *sm_body(&endpoint->out, 0) = (char)place.cell;
+    publish(endpoint, envelope, place.cell == SM_NO_CELL ? length : 0);
+    if (place.cell == SM_NO_CELL && !place.streams)
+        sm_write_ahead(&endpoint->out, length);
+    return WEFT_OK;
 }
 
 OPAL_NOINLINE static weft_status send_any(struct sm_endpoint *endpoint,
                                           struct btl_envelope envelope, const void *body)
 {
     const size_t length = btl_length(envelope);
-    if (opal_unlikely(!make_room(endpoint, length)))
+    struct sm_place place;
+    if (opal_unlikely(!find_place(endpoint, length, &place)))
         return note_blocked(endpoint, length);
-    if (should_stream(endpoint, length)) {
-        opal_stream(place_body(endpoint, length), body, length);
-        return publish(endpoint, envelope);
-    }
-    opal_copy(place_body(endpoint, length), body, length);
-    publish(endpoint, envelope);
-    sm_write_ahead(&endpoint->out, length);
-    return WEFT_OK;
+    if (place.streams)
+        opal_stream(place.bytes, body, length);
+    else
+        opal_copy(place.bytes, body, length);
+    return publish_from(endpoint, envelope, place);
 }
 
 weft_status sm_send(struct btl_endpoint *base, struct btl_envelope envelope, const void *body)
@@ -92,37 +113,29 @@ weft_status sm_send(struct btl_endpoint *base, struct btl_envelope envelope, con
     if (length > SM_INLINE_MAX || opal_unlikely(!sm_fits(&endpoint->out, 0)))
         return send_any(endpoint, envelope, body);
     opal_copy(sm_body(&endpoint->out, 0), body, length);
-    return publish(endpoint, envelope);
-}
-
-static char *staging_for(struct sm_endpoint *endpoint, size_t length)
-{
-    struct sm_module *module = sm_module_of(endpoint->base.module);
-    if (!should_stream(endpoint, length))
-        return NULL;
-    if (!module->staging)
-        module->staging = malloc(sm_settings.frame_limit);
-    return module->staging;
+    return publish(endpoint, envelope, 0);
 }
 
 weft_status sm_reserve(struct btl_endpoint *base, size_t length, void **body)
 {
+    struct sm_module *module = sm_module_of(base->module);
     struct sm_endpoint *endpoint = sm_endpoint_of(base);
-    if (!make_room(endpoint, length))
+    struct sm_place *place = &endpoint->reserved;
+    if (!find_place(endpoint, length, place))
         return note_blocked(endpoint, length);
-    char *staging = staging_for(endpoint, length);
-    endpoint->is_staged = staging != NULL;
-    *body = staging ? staging : place_body(endpoint, length);
+    if (place->streams && !module->staging)
+        module->staging = malloc(sm_settings.frame_limit);
+    place->streams &= module->staging != NULL;
+    *body = place->streams ? module->staging : place->bytes;
     return WEFT_OK;
 }
 
 weft_status sm_commit(struct btl_endpoint *base, struct btl_envelope envelope)
 {
-    struct sm_endpoint *endpoint = sm_endpoint_of(base);
-    const size_t length = btl_length(envelope);
-    if (endpoint->is_staged)
-        opal_stream(place_body(endpoint, length), sm_module_of(base->module)->staging, length);
-    return publish(endpoint, envelope);
+    const struct sm_place place = sm_endpoint_of(base)->reserved;
+    if (place.streams)
+        opal_stream(place.bytes, sm_module_of(base->module)->staging, btl_length(envelope));
+    return publish_from(sm_endpoint_of(base), envelope, place);
 }
 
 void sm_transfer(struct btl_endpoint *base, struct btl_transfer *transfer)
@@ -160,6 +173,31 @@ OPAL_NOINLINE static void handle_private_frame(struct sm_endpoint *endpoint,
     }
 }
 
+/* For a frame whose body is not in its slot. False if the frame is impossible. */
+OPAL_NOINLINE static bool deliver_long(struct sm_endpoint *endpoint, struct btl_envelope envelope,
+                                       bool *go_on)
+{
+    struct sm_cursor *in = &endpoint->in;
+    struct sm_cells *cells = &endpoint->cells;
+    const size_t length = btl_length(envelope);
+    const uint8_t name = *(volatile uint8_t *)sm_body(in, 0);
+    const struct sm_cell cell = name == SM_NO_CELL
+                                    ? (struct sm_cell){.bytes = sm_body(in, length)}
+                                    : sm_cell_named(cells, in, &endpoint->out, name, length);
+    if (opal_unlikely(!cell.bytes || length > sm_body_max(in->size) ||
+                      btl_kind(envelope) >= BTL_KIND_PRIVATE))
+        return false;
+    __builtin_prefetch(cell.bytes);
+    *go_on = endpoint->base.module->owner->up.deliver(&endpoint->base, envelope, cell.bytes);
+    if (name != SM_NO_CELL)
+        cells->held[cells->count++] = cell;
+    if (length >= OPAL_STREAM_MIN)
+        opal_stamp_read(&in->ring->stamp, in->slots + 1);
+    if (sm_consume(in, name == SM_NO_CELL ? length : 0))
+        opal_bell_notify(&endpoint->bell);
+    return true;
+}
+
 static unsigned receive(struct sm_endpoint *endpoint, struct btl_envelope envelope)
 {
     const struct btl_upcalls *up = &endpoint->base.module->owner->up;
@@ -167,20 +205,23 @@ static unsigned receive(struct sm_endpoint *endpoint, struct btl_envelope envelo
     unsigned frames = 0;
     bool go_on = true;
     do {
-        const size_t length = btl_length(envelope);
-        if (opal_unlikely(length > sm_body_max(in->size))) {
-            btl_announce_failure(&endpoint->base, WEFT_ERR_PROTOCOL,
-                                 "its shared memory holds a frame of impossible length");
-            return frames;
-        }
         sm_read_ahead(in);
+        if (btl_length(envelope) > SM_INLINE_MAX) {
+            bool wants_more;
+            if (opal_unlikely(!deliver_long(endpoint, envelope, &wants_more))) {
+                btl_announce_failure(
+                    &endpoint->base, WEFT_ERR_PROTOCOL,
+                    "its shared memory holds a frame of impossible length or place");
+                return frames;
+            }
+            go_on = wants_more;
+            continue;
+        }
         if (opal_unlikely(btl_kind(envelope) >= BTL_KIND_PRIVATE))
             handle_private_frame(endpoint, envelope);
         else
-            go_on = up->deliver(&endpoint->base, envelope, sm_body(in, length));
-        if (length >= OPAL_STREAM_MIN)
-            opal_stamp_read(&in->ring->stamp, in->slots + 1);
-        if (sm_consume(in, length))
+            go_on = up->deliver(&endpoint->base, envelope, sm_body(in, 0));
+        if (sm_consume(in, 0))
             opal_bell_notify(&endpoint->bell);
     } while (++frames < FRAMES_PER_PASS && go_on && sm_peek(in, &envelope));
     return frames;

@@ -1,8 +1,9 @@
 /* A one-way ring between two processes: one writer, one reader, no atomic read-modify-write.
  *
  * Each frame takes one slot, a cache line that holds the flag, the envelope and a short body. A
- * longer body goes to the data area, at a place that both sides work out alike. So a slot's first
- * word is always an envelope, never old payload, and one bit of it tells this lap from the last. */
+ * longer body goes to a cell, or to a place in the data area that both sides work out alike. So a
+ * slot's first word is always an envelope, never old payload, and one bit of it tells this lap from
+ * the last. */
 #ifndef MCA_BTL_SM_RING_H
 #define MCA_BTL_SM_RING_H
 
@@ -17,6 +18,8 @@ enum {
     SM_WRITE_AHEAD = 8,
     SM_WRITE_AHEAD_MAX = 4096
 };
+
+enum { SM_CELL_BYTES = 16 * 1024, SM_CELLS_MAX = 32 }; /* see cells.h */
 
 struct sm_slot {
     _Atomic uint64_t tag; /* context << 32 | head, with SM_LAP on even laps */
@@ -48,7 +51,8 @@ struct sm_ring {
 /* Powers of two. */
 struct sm_geometry {
     uint32_t slot_count, data_size;
-    uint32_t wide_size; /* a larger data area after the first, untouched until sm_widen; or 0 */
+    uint32_t wide_size;  /* a larger data area after the first, untouched until sm_widen; or 0 */
+    uint32_t cell_count; /* any number */
 };
 
 /* One side's private view. The counters wrap. */
@@ -64,9 +68,14 @@ struct sm_cursor {
 /* At the start of a page, like most long buffers: a copy is slower if its target lies a little
  * further into its page than its source, since loads are then mistaken for those of recent stores.
  */
-static inline size_t sm_data_offset(struct sm_geometry size)
+static inline size_t sm_cells_offset(struct sm_geometry size)
 {
     return opal_align_up(sizeof(struct sm_ring) + size.slot_count * sizeof(struct sm_slot), 4096);
+}
+
+static inline size_t sm_data_offset(struct sm_geometry size)
+{
+    return sm_cells_offset(size) + (size_t)size.cell_count * SM_CELL_BYTES;
 }
 
 static inline size_t sm_ring_bytes(struct sm_geometry size)
@@ -146,14 +155,14 @@ OPAL_INLINE bool sm_has_room(struct sm_cursor *out, size_t length)
     return sm_fits(out, length);
 }
 
-/* The body is already at sm_body. */
-OPAL_INLINE void sm_publish(struct sm_cursor *out, struct btl_envelope envelope)
+/* The body is in place, and takes `length` bytes at sm_body. */
+OPAL_INLINE void sm_publish(struct sm_cursor *out, struct btl_envelope envelope, size_t length)
 {
     struct sm_slot *slot = sm_slot_at(out, out->slots);
     const uint64_t tag = (uint64_t)envelope.context << 32 | envelope.head | sm_lap(out);
     slot->word = envelope.word;
     atomic_store_explicit(&slot->tag, tag, memory_order_release);
-    out->bytes = sm_body_end(out, btl_length(envelope));
+    out->bytes = sm_body_end(out, length);
     out->slots++;
     /* Stores retire in order, so without this each frame of a burst would wait for its own miss. */
     opal_prefetch_to_write(sm_slot_at(out, out->slots + SM_WRITE_AHEAD));

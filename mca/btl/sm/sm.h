@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "mca/btl/sm/ring.h"
+#include "mca/btl/sm/cells.h"
 #include "opal/service.h"
 #include "opal/shm/views.h"
 
@@ -62,6 +62,13 @@ struct sm_module {
     struct sm_geometry geometry; /* of the rings that we write */
 };
 
+/* Where a body that is too long for its slot is written. */
+struct sm_place {
+    char *bytes;
+    uint8_t cell;
+    bool streams;
+};
+
 struct sm_endpoint {
     struct btl_endpoint base;
 
@@ -70,7 +77,7 @@ struct sm_endpoint {
     struct sm_cursor in, out;
     struct opal_bell bell;
     struct opal_writer writer;
-    bool is_staged; /* between reserve and commit, the body is in the module's `staging` */
+    struct sm_place reserved;
     bool is_watched, knocks;
     uint8_t door;
     uint32_t swept_at;        /* `in.slots` at the last sweep */
@@ -82,6 +89,7 @@ struct sm_endpoint {
     bool is_sharing;        /* that one is described in our ring, so the peer may help */
     pid_t pid;              /* in our PID namespace; 0 if the peer has none there */
     struct opal_segment in_segment, out_segment;
+    struct sm_cells cells;
 
     atomic_bool has_hung_up;
 
