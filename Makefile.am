@@ -85,6 +85,7 @@ include java/Makefile.inc
 include test/Makefile.inc
 include test/debug/Makefile.inc
 include test/engine/Makefile.inc
+include test/fault/Makefile.inc
 include test/native/Makefile.inc
 include test/fuzz/Makefile.inc
 include contrib/Makefile.inc

@@ -27,6 +27,7 @@ libompi_la_SOURCES = ompi/api/bodies.h ompi/api/observed.c ompi/api/observed.h \
     ompi/dynamic/connect.c ompi/dynamic/connect.h ompi/dynamic/dynamic.h ompi/dynamic/names.c \
     ompi/dynamic/names.h ompi/dynamic/port.c ompi/dynamic/port.h ompi/dynamic/port_name.c \
     ompi/dynamic/port_name.h ompi/dynamic/request.c ompi/dynamic/request.h ompi/dynamic/spawn.c \
+    ompi/fault/calls.c \
     ompi/op/op.c ompi/op/op.h \
     ompi/rma/access.c ompi/rma/access.h ompi/rma/epoch.c ompi/rma/window.c ompi/rma/window.h \
     ompi/mpi_t/control.c ompi/mpi_t/mpi_t.c ompi/mpi_t/mpi_t.h ompi/mpi_t/performance.c \
@@ -38,7 +39,7 @@ libompi_la_SOURCES = ompi/api/bodies.h ompi/api/observed.c ompi/api/observed.h \
 ompi/api/observed.lo: private CFLAGS += -g1
 
 # The standard ABI, with one file of entry points for each file of the table.
-include_HEADERS += include/mpi.h
+include_HEADERS += include/mpi.h include/mpi-ext.h
 lib_LTLIBRARIES += libmpi_abi.la
 C_ENTRY_POINTS = \
     ompi/bindings/c/generated/abi.c ompi/bindings/c/generated/attribute.c \
@@ -50,7 +51,7 @@ C_ENTRY_POINTS = \
     ompi/bindings/c/generated/op.c ompi/bindings/c/generated/p2p.c \
     ompi/bindings/c/generated/request.c ompi/bindings/c/generated/rma.c \
     ompi/bindings/c/generated/session.c ompi/bindings/c/generated/topology.c \
-    ompi/bindings/c/generated/removed.c
+    ompi/bindings/c/generated/removed.c ompi/bindings/c/generated/fault.c
 libmpi_abi_la_SOURCES = $(C_ENTRY_POINTS) ompi/bindings/c/convert.c ompi/bindings/c/convert.h \
     ompi/bindings/c/foreign.c ompi/bindings/c/foreign.h
 libmpi_abi_la_LIBADD = libompi.la libweft.la
@@ -58,11 +59,11 @@ libmpi_abi_la_LIBADD = libompi.la libweft.la
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed -Wl,-z,nodelete
 
 # What comes from the table. The tarball carries it, so only a checkout needs Python.
-GENERATED = include/mpi.h ompi/api/bodies.h ompi/api/observed.h ompi/api/observed.c \
-    $(C_ENTRY_POINTS) $(FORTRAN_GENERATED) $(X_GENERATED)
-GENERATOR_INPUTS = $(srcdir)/VERSION $(srcdir)/include/mpi.h.in \
+GENERATED = include/mpi.h include/mpi-ext.h ompi/api/bodies.h ompi/api/observed.h \
+    ompi/api/observed.c $(C_ENTRY_POINTS) $(FORTRAN_GENERATED) $(X_GENERATED)
+GENERATOR_INPUTS = $(srcdir)/VERSION $(srcdir)/include/mpi.h.in $(srcdir)/include/mpi-ext.h.in \
     $(wildcard $(srcdir)/ompi/api/*.api $(srcdir)/ompi/bindings/*.py)
-BUILT_SOURCES += include/mpi.h ompi/api/bodies.h ompi/api/observed.h
+BUILT_SOURCES += include/mpi.h include/mpi-ext.h ompi/api/bodies.h ompi/api/observed.h
 MAINTAINERCLEANFILES = $(GENERATED)
 EXTRA_DIST += $(GENERATOR_INPUTS) ompi/api/README.md
 $(GENERATED): $(GENERATOR_INPUTS)

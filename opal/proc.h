@@ -15,6 +15,7 @@ struct opal_proc {
     struct opal_name name;
     struct opal_mutex lock;   /* guards the making of `endpoint` */
     _Atomic(void *) endpoint; /* the newest; published with a release store */
+    atomic_bool is_banned;    /* it gets no further endpoint */
     struct opal_list all;     /* this and the next belong to the table */
     struct opal_proc *chain;
 };

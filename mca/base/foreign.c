@@ -17,7 +17,8 @@ enum { NAME_LENGTH_MAX = 127 };
     "rsh|ssh|slurm|tm|pbs|lsf|gridengine"
 
 #define OWN_LOGGING "Weft logs by framework, as with btl_base_verbose and plm_base_verbose"
-#define NO_RECOVERY "a rank that fails ends the job"
+#define NO_RECOVERY "no rank is restarted; with --with-ft ulfm the others outlive it"
+#define OWN_DETECTOR "the daemons detect failures, within orte_heartbeat_timeout"
 #define NO_DEVICES "buffers must be in host memory"
 #define OWN_COLLECTIVES "Weft runs its own collectives; coll_tuned_* chooses among their algorithms"
 
@@ -32,9 +33,9 @@ static const struct mca_foreign noticed[] = {
      "Weft keeps no such statistics", NULL},
     {"@(ompi_display_comm|hook_comm_method_display)", LIBRARY,
      "mpirun --report-transports shows the transports", NULL},
-    {"mpi_ft_reliable_bcast", LIBRARY, NO_RECOVERY, "1"},
-    {"mpi_ft_detector_@(period|timeout)", LIBRARY, NO_RECOVERY, "@(3|10)?(.0|.000000)"},
-    {"mpi_ft_*", LIBRARY, NO_RECOVERY, NULL},
+    {"mpi_ft_reliable_bcast", LIBRARY, OWN_DETECTOR, "1"},
+    {"mpi_ft_detector_@(period|timeout)", LIBRARY, OWN_DETECTOR, "@(3|10)?(.0|.000000)"},
+    {"mpi_ft_!(enable)", LIBRARY, OWN_DETECTOR, NULL},
     {"@(vprotocol|crs|crcp|pml_v_vprotocol|pml?(_base)_wrapper)", LIBRARY,
      "Weft logs no messages and takes no checkpoints", "^*"},
     {"@(opal|prte)_stacktrace_output", LIBRARY, "stacks go to standard error", "stderr"},

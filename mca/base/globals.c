@@ -28,6 +28,9 @@ static weft_status check_signals(const char *text, struct opal_reason *reason)
     return opal_stack_parse_signals(text, &(uint32_t){0}, reason);
 }
 
+static const char *const fault_tolerances[] = {"no",  "false", "off", "0", "ulfm", "mpi",
+                                               "yes", "true",  "on",  "1", NULL};
+
 const struct mca_param mca_global_params[] = {
     /* The loader and the registry. */
     {"mca_base_component_path", MCA_STRING, 7, &mca_globals.component_path, "",
@@ -92,7 +95,7 @@ const struct mca_param mca_global_params[] = {
 
     /* The daemons. */
     {"orte_heartbeat_timeout", MCA_SECONDS, 3, &mca_globals.heartbeat_timeout, "10",
-     .help = "End the job when a host has been silent for this long; 0 turns heartbeats off"},
+     .help = "A host that has been silent for this long is lost; 0 turns heartbeats off"},
     {"odls_base_sigkill_timeout", MCA_SECONDS, 3, &mca_globals.grace, "1",
      .help = "The time that ranks get after each signal when a job is ended, before SIGKILL"},
     {"routed_radix", MCA_INT, 6, &mca_globals.radix, "32",
@@ -101,6 +104,9 @@ const struct mca_param mca_global_params[] = {
     {"orte_abort_on_non_zero_status", MCA_BOOL, 3, &mca_globals.abort_on_non_zero_status, "true",
      "End the job when a rank exits with an error, even if no other rank waits for it",
      .aliases = "state_base_error_non_zero_exit"},
+    {"mpi_ft_enable", MCA_ENUM, 2, &mca_globals.fault_tolerance, "no",
+     .help = "As --with-ft: the job outlives its ranks, and hosts other than mpirun's",
+     .choices = fault_tolerances},
     {"mpi_replace_libraries", MCA_BOOL, 2, &mca_globals.replace_libraries, "true",
      .help = "Have mpirun run programs that were built for Open MPI, MPICH or Intel MPI on Weft"},
 

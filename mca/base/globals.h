@@ -5,6 +5,9 @@
 
 #include "mca/base/mca.h"
 
+/* The choices of mpi_ft_enable from this one on turn it on. */
+enum { MCA_FT_FIRST_ON = 4 };
+
 struct mca_globals {
     /* The loader and the registry. */
     const char *component_path;
@@ -41,6 +44,7 @@ struct mca_globals {
     int radix;
     bool abort_on_non_zero_status;
     bool replace_libraries;
+    int fault_tolerance;
 
     /* The MPI library. */
     const char *show_mca_params;

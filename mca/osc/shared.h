@@ -72,14 +72,16 @@ struct osc_guard {
 struct osc_guards {
     struct osc_guard *all;
     int count, own;
+    struct pml_team *team; /* the window's; may be NULL if no member can die */
 };
 
-/* osc_apply, atomically. */
+/* osc_apply, atomically. It does nothing where the next would give false. */
 OPAL_API void osc_accumulate(const struct osc_guards *guards, int member,
                              const struct osc_access *access);
 
-/* Around any other way of accumulating. The holder must not wait for anything. */
-OPAL_API void osc_guard_lock(const struct osc_guards *guards, int member);
+/* Around any other way of accumulating. The holder must not wait for anything. False if a
+ * member has died, perhaps with the guard; the team has failed then. */
+OPAL_API bool osc_guard_lock(const struct osc_guards *guards, int member);
 
 static inline void osc_guard_unlock(const struct osc_guards *guards, int member)
 {

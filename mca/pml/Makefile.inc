@@ -35,6 +35,10 @@ libweft_core_la_SOURCES += \
     mca/pml/team.c \
     mca/pml/wait.c mca/pml/wait.h
 
+libweft_core_la_SOURCES += mca/pml/fault/agreement.c mca/pml/fault/detector.c \
+    mca/pml/fault/fault.h mca/pml/fault/members.c mca/pml/fault/memo.c mca/pml/fault/private.h \
+    mca/pml/fault/state.h
+
 include_HEADERS += include/weft.h
 libweft_core_la_SOURCES += \
     mca/pml/native/access.c \

@@ -219,6 +219,7 @@ static void access_remote(struct pml_request *request, enum btl_transfer_kind ki
     request->is_send = false;
     request->status = WEFT_OK;
     request->buffer = local;
+    request->context = remote->team->context + PML_CHANNEL_WINDOW;
     if (local.bytes == 0 || !pml_life_is_live(peer->life)) {
         pml_complete(peer->engine, request, peer->failure);
         return;

@@ -296,5 +296,9 @@ unsigned pml_take_notices(struct pml_engine *engine)
     }
     while (take_fetched(engine))
         work++;
+    if (atomic_exchange(&engine->faults.wants_turn, false)) {
+        pml_faults_request_turn(engine);
+        work++;
+    }
     return work;
 }

@@ -218,6 +218,7 @@ static weft_status make_parts(struct pml_engine *engine)
     engine->bulks.block_size = sizeof(struct pml_bulk);
     engine->worker.bell = &engine->owner.bell;
     pml_index_init(&engine->index);
+    pml_faults_init(&engine->faults);
     describe_owner(engine);
     pml_credit_start(engine);
 
@@ -296,6 +297,7 @@ static void cancel_receive(struct pml_request *receive, void *worker)
 
 void pml_engine_disconnect(struct pml_engine *engine)
 {
+    pml_faults_stop(engine);
     pml_dismiss_stand_in(&engine->worker);
     atomic_store(&engine->owner.is_closing, true);
     pml_enter(&engine->worker);
@@ -308,6 +310,7 @@ void pml_engine_destroy(struct pml_engine *engine)
 {
     for (size_t i = 0; i < engine->transport_count; i++)
         btl_module_close(engine->transports[i].module);
+    pml_faults_destroy(engine);
     pml_joined_destroy(engine);
     opal_pool_drain(&engine->bulks);
     pml_index_destroy(&engine->index);

@@ -9,6 +9,7 @@
 #include "mca/pml/address.h"
 #include "mca/pml/component.h"
 #include "mca/pml/credit.h"
+#include "mca/pml/fault/state.h"
 #include "mca/pml/ids.h"
 #include "mca/pml/index.h"
 #include "mca/pml/match.h"
@@ -122,6 +123,8 @@ struct pml_engine {
     atomic_bool is_asked;             /* mpirun wants to know what we wait for */
     struct pml_stall_watch stall;
     pml_observer *observer; /* or NULL */
+
+    struct pml_faults faults;
 };
 
 static inline struct pml_engine *pml_engine_of(struct pml_worker *worker)

@@ -31,6 +31,7 @@ enum pml_frame {
     /* Word: 1 if the sender has left MPI and may exit at any moment, 0 when it is back. */
     PML_MAY_EXIT,
 
+    PML_MEMO = 30,   /* word: the length of a memo (fault/private.h); body: its next bytes */
     PML_ACCESS = 31, /* weft.h's one-sided access; see native/records.h */
     PML_NOTE = 32    /* word: see observe.c */
 };

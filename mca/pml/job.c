@@ -1,5 +1,5 @@
 /* MPI's worker. The loss of a peer ends the job, unless that peer has said that it may exit or is
- * of a released world. */
+ * of a released world, or the job tolerates faults. */
 #include <stdlib.h>
 
 #include "mca/pml/connect.h"
@@ -47,6 +47,14 @@ static void end_job_for(const struct pml_peer *peer)
     if (peer->failure == WEFT_ERR_NO_MEMORY || peer->failure == WEFT_ERR_SYSTEM)
         opal_job_abort(1, message);
     opal_job_abort_for_peer(id, message);
+}
+
+static void miss(struct pml_peer *peer)
+{
+    if (!peer->engine->faults.is_tolerated)
+        end_job_for(peer);
+    else if (!peer->faults.suspected_at)
+        pml_suspect(peer);
 }
 
 static void tell_peer(struct pml_peer *peer, bool may_exit)
@@ -97,9 +105,11 @@ static void on_event(struct pml_peer *peer, enum pml_peer_event event)
     if (is_released)
         pml_peer_apply(peer, PML_ON_FORCE_CLOSE);
     else if (!peer->may_exit)
-        end_job_for(peer);
+        miss(peer);
     else if (peer->proc.name.world == peer->engine->owner.self.world)
         job_engine->has_lost_peer = true;
+    if (peer->engine->faults.is_tolerated)
+        pml_faults_request_turn(peer->engine);
 }
 
 static void on_release(struct pml_engine *engine, uint64_t world)
@@ -137,7 +147,7 @@ static void check_sender(struct pml_request *receive, void *argument)
         return;
     struct pml_peer *peer = pml_peer_with_id(engine, id);
     if (!pml_life_is_live(peer->life))
-        end_job_for(peer);
+        miss(peer);
     pml_peer_connect(peer);
 }
 
@@ -203,7 +213,11 @@ weft_status pml_worker_open(bool threads, struct pml_worker **worker)
     }
     pml_stall_watch_start(&made->engine, threads);
     *worker = &made->engine.worker;
-    return WEFT_OK;
+    if (!(*worker)->job->tolerates_faults || pml_faults_tolerate(&made->engine) == WEFT_OK)
+        return WEFT_OK;
+    opal_log("out of memory");
+    pml_worker_close(*worker);
+    return WEFT_ERR_NO_MEMORY;
 }
 
 static void announce_exit(struct pml_engine *engine)

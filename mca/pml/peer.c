@@ -11,6 +11,7 @@ void pml_peer_build(struct opal_proc_table *table, struct opal_proc *proc)
     struct pml_peer *peer = opal_container_of(proc, struct pml_peer, proc);
     peer->engine = opal_container_of(table, struct pml_engine, owner.procs);
     pml_credit_init(peer);
+    opal_list_init(&peer->faults.parked);
     struct opal_list *const lists[] = {
         &peer->offers,  &peer->replies, &peer->backlog,   &peer->data,        &peer->staged,
         &peer->waiting, &peer->flushes, &peer->in_engine, &peer->in_deferred, &peer->in_nudges};
@@ -71,7 +72,10 @@ static void purge(struct pml_peer *peer)
     pml_credit_end(peer);
     if (peer->engine->front_end->on_purge)
         peer->engine->front_end->on_purge(peer);
-    pml_drop_partial_messages(peer);
+    if (peer->engine->faults.is_tolerated)
+        pml_stop_filling(peer);
+    else
+        pml_drop_partial_messages(peer);
     opal_list_splice(&peer->backlog, &peer->replies);
     opal_list_for_each (link, &peer->backlog) {
         struct pml_request *request = opal_container_of(link, struct pml_request, link);
@@ -135,6 +139,9 @@ void pml_on_disconnected(struct btl_endpoint *endpoint)
 
 static void forget(struct pml_peer *peer)
 {
+    if (peer->engine->faults.is_tolerated)
+        pml_drop_partial_messages(peer);
+    pml_faults_forget_peer(peer);
     pml_id_release(&peer->engine->peer_ids, peer->id);
     opal_list_remove(&peer->in_engine);
     opal_list_remove(&peer->in_nudges);

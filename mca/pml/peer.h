@@ -3,6 +3,7 @@
 #define MCA_PML_PEER_H
 
 #include "mca/pml/engine.h"
+#include "mca/pml/fault/state.h"
 #include "mca/pml/fetch.h"
 #include "mca/pml/lifecycle.h"
 
@@ -55,6 +56,7 @@ struct pml_peer {
     unsigned deferred; /* actions that cannot be carried out inside a BTL's upcall */
     struct opal_list in_engine, in_deferred;
     void *front_end_data;
+    struct pml_peer_faults faults;
 };
 
 static inline struct pml_peer *pml_peer_of(const struct btl_endpoint *endpoint)

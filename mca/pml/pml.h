@@ -13,6 +13,11 @@
 #include "opal/datatype/buffer.h"
 #include "opal/job/job.h"
 
+/* Statuses that only MPI's worker gives; see fault/fault.h. */
+#define PML_ERR_RANK_FAILED ((weft_status)-64)
+#define PML_ERR_RANK_FAILED_PENDING ((weft_status)-65)
+#define PML_ERR_REVOKED ((weft_status)-66)
+
 /* Workers */
 
 /* The visible head of a worker. */
@@ -48,6 +53,7 @@ enum pml_channel {
 };
 
 struct coll_team;
+struct pml_losses;
 struct pml_queues;
 
 struct pml_team {
@@ -57,12 +63,18 @@ struct pml_team {
     int rank, size;            /* in `group` */
     uint32_t context;          /* of its first channel; the same on all members */
     weft_status error;         /* see pml_team_fail */
+    bool is_impaired;          /* it has an error, or has lost a member */
     struct pml_queues *queues;
     struct coll_team *coll;       /* coll/base's; it releases that before the team is destroyed */
     struct pml_layout *layout;    /* of `group`; NULL until a collective needs it */
     bool is_on_one_host;          /* `group` is; all members agree on that */
     uint32_t children;            /* how many constructors have run on it */
-    const struct pml_team *whole; /* if this team only serves that one's collectives */
+    const struct pml_team *whole; /* see pml_team_serve */
+
+    /* See fault/fault.h. */
+    struct pml_losses *losses;
+    uint32_t follows; /* a team's context, or 0 */
+    bool spares_messages, is_fragile, is_reserved;
 };
 
 /* The contexts of the teams that exist from the start. */
@@ -89,6 +101,9 @@ OPAL_API struct pml_team *pml_team_of(struct pml_worker *worker, uint32_t contex
  * it, their unmatched receives and sends, and all that are started later. An offer that the peer
  * has seen ends when the peer gives it back, and matched messages finish as usual. */
 OPAL_API void pml_team_fail(struct pml_team *team, weft_status error);
+
+/* `part` exists only for the collectives of `whole`, which outlives it. They fail together. */
+OPAL_API void pml_team_serve(struct pml_team *part, struct pml_team *whole);
 
 static inline bool pml_team_is_inter(const struct pml_team *team)
 {
@@ -126,11 +141,12 @@ typedef void pml_callback(struct pml_request *request);
  * place until it is done. */
 struct pml_request {
     pml_callback *callback;
-    bool is_done;       /* with a callback, set just before it runs */
-    bool is_work;       /* the engine's: the stand-in counts it */
-    weft_status status; /* when done: WEFT_OK, WEFT_ERR_TRUNCATED, WEFT_ERR_CANCELED, ... */
-    size_t received;    /* of a receive: the bytes placed in the buffer */
-    uint64_t word;      /* of a receive: see pml_source_of and pml_tag_of */
+    bool is_done;        /* with a callback, set just before it runs */
+    bool is_work;        /* the engine's: the stand-in counts it */
+    bool may_be_pending; /* the engine's, of a masked receive */
+    weft_status status;  /* when done: WEFT_OK, WEFT_ERR_TRUNCATED, WEFT_ERR_CANCELED, ... */
+    size_t received;     /* of a receive: the bytes placed in the buffer */
+    uint64_t word;       /* of a receive: see pml_source_of and pml_tag_of */
 
     /* The rest is the engine's. */
     uint8_t state, frame;

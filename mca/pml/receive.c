@@ -347,6 +347,10 @@ OPAL_NOINLINE static bool on_other_frame(struct pml_peer *peer, struct btl_envel
     case PML_CLOSE:
         on_close(peer);
         break;
+    case PML_MEMO:
+        if (!pml_on_memo_frame(peer, envelope.word, body, length))
+            violation(peer, "a malformed memo");
+        break;
     default:
         if (btl_kind(envelope) == PML_ACCESS && peer->engine->front_end->on_access)
             peer->engine->front_end->on_access(peer, envelope, body);
@@ -378,7 +382,7 @@ bool pml_on_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope, c
 void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
                       struct pml_message *message)
 {
-    /* A whole message outlives its sender; pml_drop_partial_messages has taken the others. */
+    /* A whole message outlives its sender. */
     struct pml_peer *peer = pml_id_find(&engine->peer_ids, message->sender);
     if (opal_unlikely(engine->observer))
         pml_observe_taking(engine, receive, message);
@@ -388,6 +392,13 @@ void pml_take_message(struct pml_engine *engine, struct pml_request *receive,
     if (opal_unlikely(receive->callback) && engine->is_mpi)
         pml_stand_in_note_work(engine);
     pair(receive, message->sender, message->word, message->length);
+    if (opal_unlikely(message->arrived < message->length || message->is_offer) &&
+        !pml_life_is_live(peer->life)) {
+        wait_for_peer(receive, peer);
+        pml_complete(engine, receive, peer->failure);
+        pml_discard_message(engine, message);
+        return;
+    }
     if (message->is_offer) {
         forget_offer(peer, message);
         wait_for_peer(receive, peer);
@@ -427,12 +438,17 @@ void pml_take_unexpected(struct pml_engine *engine, struct pml_queue *queue,
     }
 }
 
+void pml_stop_filling(struct pml_peer *peer)
+{
+    peer->filling_message = NULL;
+    peer->filling = NULL;
+}
+
 void pml_drop_partial_messages(struct pml_peer *peer)
 {
     if (peer->filling_message)
         pml_discard_message(peer->engine, peer->filling_message);
-    peer->filling_message = NULL;
-    peer->filling = NULL;
+    pml_stop_filling(peer);
     opal_list_for_each (link, &peer->offers)
         if (message_of_offer(link)->queue)
             pml_discard_message(peer->engine, message_of_offer(link));

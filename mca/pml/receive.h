@@ -33,6 +33,10 @@ void pml_abandon_queues(struct pml_engine *engine, struct pml_queues *queues);
 /* Forgets the messages of a failed peer that can no longer be had whole. */
 void pml_drop_partial_messages(struct pml_peer *peer);
 
+/* The same, but they stay and fail the receives that match them. Those would otherwise take the
+ * peer's later messages. */
+void pml_stop_filling(struct pml_peer *peer);
+
 bool pml_on_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope, const void *body);
 
 #endif

@@ -1,4 +1,5 @@
 /* What a request holds on its way, and how it ends. */
+#include "mca/pml/fault/fault.h"
 #include "mca/pml/flush.h"
 #include "mca/pml/send.h"
 #include "opal/clock.h"
@@ -87,7 +88,8 @@ void pml_complete(struct pml_engine *engine, struct pml_request *request, weft_s
         pml_request_withdraw(request);
         opal_pool_put(&engine->bulks, request->bulk);
     }
-    pml_report(engine, request, status);
+    if (opal_likely(status == WEFT_OK) || !engine->faults.is_tolerated || !pml_park(request))
+        pml_report(engine, request, status);
     if (request->is_send) {
         request->peer->sends_in_flight--;
         if (opal_unlikely(!opal_list_is_empty(&request->peer->flushes)))
@@ -105,7 +107,8 @@ void pml_finish(struct pml_worker *worker, struct pml_request *request, weft_sta
 weft_status pml_cancel_status(struct pml_engine *engine, const struct pml_request *request)
 {
     const struct pml_team *team = pml_team_of(&engine->worker, request->context);
-    return team && team->error != WEFT_OK ? team->error : WEFT_ERR_CANCELED;
+    const weft_status error = team ? pml_context_error(team, request->context) : WEFT_OK;
+    return error != WEFT_OK ? error : WEFT_ERR_CANCELED;
 }
 
 void pml_defer(struct pml_worker *worker, struct pml_request *request)
@@ -131,6 +134,7 @@ static bool cancel_send(struct pml_engine *engine, struct pml_request *send)
 bool pml_cancel(struct pml_worker *worker, struct pml_request *request)
 {
     struct pml_engine *engine = pml_engine_of(worker);
+    pml_resume_pending(request);
     if (request->is_done || request->state == PML_IDLE)
         return false;
     if (request->state == PML_POSTED_MULTI)

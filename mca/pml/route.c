@@ -1,4 +1,5 @@
 /* Sends, receives and probes by team and rank: the calls that MPI and the collectives make. */
+#include "mca/pml/fault/fault.h"
 #include "mca/pml/receive.h"
 #include "mca/pml/send.h"
 #include "mca/pml/wait.h"
@@ -27,12 +28,17 @@ static struct pml_queue *queue_of(const struct pml_route *route)
     return &route->team->queues->channels[route->channel];
 }
 
-OPAL_COLD static void refuse(struct pml_request *request, const struct pml_route *route)
+/* On an impaired team. False if the request may go ahead. */
+OPAL_COLD static bool refuse(struct pml_request *request, const struct pml_route *route)
 {
+    const weft_status error = pml_route_error(route);
+    if (error == WEFT_OK)
+        return false;
     request->word = word_of(route->rank, route->tag);
     request->received = 0;
     pml_begin(request);
-    pml_finish(route->team->worker, request, route->team->error);
+    pml_finish(route->team->worker, request, error);
+    return true;
 }
 
 /* As pml_send_direct. */
@@ -51,10 +57,8 @@ OPAL_NOINLINE static void continue_send(struct pml_request *request, const struc
                                         weft_status direct)
 {
     const struct pml_team *team = to->team;
-    if (opal_unlikely(team->error != WEFT_OK)) {
-        refuse(request, to);
+    if (opal_unlikely(team->is_impaired) && refuse(request, to))
         return;
-    }
     request->context = team->context + to->channel;
     request->word = word_of(team->rank, to->tag);
     request->buffer = *buffer;
@@ -98,26 +102,50 @@ weft_status pml_send(const struct pml_route *to, const struct opal_buffer *buffe
                                           : send_and_wait(to, buffer, PML_STANDARD, direct);
 }
 
-OPAL_INLINE void start_receive(struct pml_request *request, const struct pml_route *from,
-                               const struct opal_buffer *buffer)
+OPAL_INLINE void post(struct pml_request *request, const struct pml_route *from,
+                      const struct opal_buffer *buffer, bool may_be_pending)
 {
-    if (opal_unlikely(from->team->error != WEFT_OK)) {
-        refuse(request, from);
-        return;
-    }
     struct pml_queue *queue = queue_of(from);
     request->context = queue->context;
     request->word = word_of(from->rank, from->tag);
     request->mask = mask_of(from);
+    if (opal_unlikely(from->rank == PML_ANY_SOURCE))
+        request->may_be_pending = may_be_pending;
     set_buffer(request, buffer);
     pml_post(pml_engine_of(from->team->worker), queue, request, PML_POSTED);
+}
+
+/* What has arrived can be had even if its sender has died since. */
+OPAL_COLD static void start_on_impaired_team(struct pml_request *request,
+                                             const struct pml_route *from,
+                                             const struct opal_buffer *buffer, bool may_be_pending)
+{
+    const bool is_open = pml_context_error(from->team, from->channel) == WEFT_OK;
+    if (is_open && pml_probe(from, NULL, NULL)) {
+        post(request, from, buffer, may_be_pending);
+    } else if (is_open && may_be_pending && from->rank == PML_ANY_SOURCE && !request->callback) {
+        post(request, from, buffer, true);
+        request->status = PML_ERR_RANK_FAILED_PENDING;
+        request->is_done = pml_route_error(from) != WEFT_OK;
+    } else if (!refuse(request, from)) {
+        post(request, from, buffer, may_be_pending);
+    }
+}
+
+OPAL_INLINE void start_receive(struct pml_request *request, const struct pml_route *from,
+                               const struct opal_buffer *buffer, bool may_be_pending)
+{
+    if (opal_unlikely(from->team->is_impaired))
+        start_on_impaired_team(request, from, buffer, may_be_pending);
+    else
+        post(request, from, buffer, may_be_pending);
 }
 
 void pml_irecv(struct pml_request *request, const struct pml_route *from,
                const struct opal_buffer *buffer)
 {
     struct pml_worker *worker = from->team->worker;
-    start_receive(request, from, buffer);
+    start_receive(request, from, buffer, true);
     if (worker->reach == MCA_REACH_NETWORK)
         pml_stand_in_note_receive(pml_engine_of(worker), queue_of(from), buffer->bytes);
 }
@@ -128,7 +156,7 @@ weft_status pml_recv(const struct pml_route *from, const struct opal_buffer *buf
     struct pml_request request;
     request.callback = NULL;
     struct pml_engine *engine = pml_engine_of(from->team->worker);
-    start_receive(&request, from, buffer);
+    start_receive(&request, from, buffer, false);
     const weft_status status = pml_await(engine, &request);
     if (result)
         *result = (struct pml_result){request.word, request.received};

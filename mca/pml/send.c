@@ -150,6 +150,8 @@ static weft_status send_frames(struct pml_request *request)
         return send_rest(request, PML_MORE, 0);
     case PML_DATA:
         return send_rest(request, PML_DATA, request->remote_id);
+    case PML_MEMO:
+        return send_rest(request, PML_MEMO, request->length);
     case PML_ACCEPT:
         return send_accept(request);
     case PML_RECALL:

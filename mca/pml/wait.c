@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "mca/pml/connect.h"
+#include "mca/pml/fault/fault.h"
 #include "mca/pml/hand_over.h"
 #include "mca/pml/peer.h"
 #include "mca/pml/wait.h"
@@ -241,29 +242,32 @@ bool pml_sleep_until(struct pml_worker *worker, pml_condition *is_met, void *arg
 }
 
 struct team_wait {
-    const struct pml_team *team;
+    const struct pml_route *awaited;
     pml_condition *is_met;
     void *argument;
     bool was_met; /* a condition may take something, so it is not asked again after that */
+    weft_status error;
 };
 
 static bool is_met_or_failed(void *argument)
 {
     struct team_wait *wait = argument;
     wait->was_met = wait->was_met || wait->is_met(wait->argument);
-    return wait->was_met || wait->team->error != WEFT_OK;
+    if (opal_unlikely(wait->awaited->team->is_impaired) && !wait->was_met)
+        wait->error = pml_route_error(wait->awaited);
+    return wait->was_met || wait->error != WEFT_OK;
 }
 
 static weft_status wait_on_team(struct pml_wait wait)
 {
     const struct pml_team *team = wait.awaited->team;
-    struct team_wait inner = {team, wait.is_met, wait.argument, false};
+    struct team_wait inner = {wait.awaited, wait.is_met, wait.argument, false, WEFT_OK};
     wait.is_met = is_met_or_failed;
     wait.argument = &inner;
     wait.runs_callbacks = true;
     if (!pml_wait_for(pml_engine_of(team->worker), &wait))
         return WEFT_ERR_TIMEOUT;
-    return inner.was_met ? WEFT_OK : team->error;
+    return inner.was_met ? WEFT_OK : inner.error;
 }
 
 weft_status pml_wait_on(const struct pml_route *awaited, pml_condition *is_met, void *argument,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mca/pml/fault/fault.h"
 #include "mca/pml/joined.h"
 #include "mca/team/context.h"
 #include "mca/team/meet.h"
@@ -12,7 +13,7 @@ enum purpose { FOR_GROUP, FOR_LEADERS };
 /* What tells apart the constructors that run on one group at the same time. */
 struct bootstrap_key {
     enum purpose purpose;
-    uint32_t parent; /* its context, or 0 */
+    const struct pml_team *parent; /* or NULL */
     int tag;
     const char *name;
 };
@@ -25,24 +26,23 @@ struct introduction {
 
 static uint32_t context_for(const struct pml_group *group, const struct bootstrap_key *key)
 {
-    const uint64_t words[] = {key->purpose, key->parent, (uint64_t)key->tag,
-                              opal_digest(key->name, strlen(key->name)), pml_group_hash(group)};
+    const uint64_t words[] = {key->purpose, key->parent ? key->parent->context : 0,
+                              (uint64_t)key->tag, opal_digest(key->name, strlen(key->name)),
+                              pml_group_hash(group)};
     return team_bootstrap_context(words, sizeof words);
 }
 
-/* Makes the short-lived team of this shape, and then the proper one. */
-static weft_status bootstrap(struct pml_worker *worker, const struct team_shape *shape,
-                             uint32_t context, struct pml_team **team)
+/* `parent` may be NULL. */
+static weft_status make_temporary(struct pml_worker *worker, const struct team_shape *shape,
+                                  uint32_t context, const struct pml_team *parent,
+                                  struct pml_team **temporary)
 {
-    struct pml_team *temporary;
-    weft_status status = team_assemble(worker, shape, context, &temporary);
+    const weft_status status = team_assemble(worker, shape, context, temporary);
     if (status == WEFT_ERR_NO_MEMORY)
         coll_abort_for_memory(shape->group->size + (shape->remote != NULL));
-    if (status != WEFT_OK)
-        return status == WEFT_BUSY ? WEFT_ERR_INVALID : status; /* two threads gave one tag */
-    status = team_agree_once(temporary, shape, team);
-    coll_team_release(temporary);
-    return status;
+    if (status == WEFT_OK && parent)
+        pml_team_follow(*temporary, parent);
+    return status == WEFT_BUSY ? WEFT_ERR_INVALID : status; /* two threads gave one tag */
 }
 
 static weft_status create_for_group(struct pml_worker *worker, struct pml_group *group,
@@ -51,13 +51,20 @@ static weft_status create_for_group(struct pml_worker *worker, struct pml_group 
     *team = NULL;
     if (pml_group_find(group, worker->job->self) < 0)
         return WEFT_OK;
-    return bootstrap(worker, &(struct team_shape){.group = group}, context_for(group, key), team);
+    const struct team_shape shape = {.group = group};
+    struct pml_team *temporary = NULL;
+    weft_status status =
+        make_temporary(worker, &shape, context_for(group, key), key->parent, &temporary);
+    if (status == WEFT_OK)
+        status = team_agree_once(temporary, &shape, team);
+    coll_team_release(temporary);
+    return status;
 }
 
 weft_status team_create_tagged(struct pml_team *parent, struct pml_group *group, int tag,
                                struct pml_team **team)
 {
-    const struct bootstrap_key key = {FOR_GROUP, parent->context, tag, ""};
+    const struct bootstrap_key key = {FOR_GROUP, parent, tag, ""};
     *team = NULL;
     if (group->size > 0 && pml_group_find(parent->group, pml_group_member(group, 0)) < 0)
         return WEFT_ERR_INVALID;
@@ -67,49 +74,53 @@ weft_status team_create_tagged(struct pml_team *parent, struct pml_group *group,
 weft_status team_create_named(struct pml_worker *worker, struct pml_group *group, const char *name,
                               struct pml_team **team)
 {
-    return create_for_group(worker, group, &(struct bootstrap_key){FOR_GROUP, 0, 0, name}, team);
+    return create_for_group(worker, group, &(struct bootstrap_key){FOR_GROUP, NULL, 0, name}, team);
 }
 
-/* The caller frees `*theirs`. */
+/* The caller frees `*theirs`. The context is drawn afresh, as an attempt that a fault has cut short
+ * may have left messages behind. */
 static weft_status swap_members(struct pml_team *leaders, const struct pml_group *group,
-                                int32_t *their_size, struct opal_name **theirs)
+                                struct introduction *introduction, struct opal_name **theirs)
 {
-    weft_status status =
-        team_swap(leaders, &group->size, sizeof group->size, their_size, sizeof *their_size);
-    if (status != WEFT_OK || *their_size < 1)
+    struct introduction own = {group->size, 0};
+    opal_random(&own.context, sizeof own.context);
+    weft_status status = team_swap(leaders, &own, sizeof own, introduction, sizeof *introduction);
+    if (status != WEFT_OK || introduction->size < 1)
         return status != WEFT_OK ? status : WEFT_ERR_PROTOCOL;
+    own.context ^= introduction->context;
+    introduction->context = team_bootstrap_context(&own.context, sizeof own.context);
     struct opal_name *ours = calloc((size_t)group->size, sizeof *ours);
-    *theirs = calloc((size_t)*their_size, sizeof **theirs);
+    *theirs = calloc((size_t)introduction->size, sizeof **theirs);
     for (int i = 0; ours && i < group->size; i++)
         ours[i] = pml_group_member(group, i);
     status = ours && *theirs ? team_swap(leaders, ours, (size_t)group->size * sizeof *ours, *theirs,
-                                         (size_t)*their_size * sizeof **theirs)
+                                         (size_t)introduction->size * sizeof **theirs)
                              : WEFT_ERR_NO_MEMORY;
     free(ours);
     return status;
 }
 
-/* The leader's part. The caller frees `*members`, and releases `*leaders`. */
+/* The leader's part. The caller frees `*members`, and releases `*pair`. */
 static weft_status ask_other_leader(const struct pml_team *local, struct opal_name other,
                                     const struct bootstrap_key *key,
                                     struct introduction *introduction, struct opal_name **members,
-                                    struct pml_team **leaders)
+                                    struct pml_group **pair)
 {
     const struct opal_name self = local->worker->job->self;
     const int order = opal_name_compare(self, other);
     if (order == 0)
         return WEFT_ERR_INVALID;
-    struct pml_group *pair = pml_group_create(
+    *pair = pml_group_create(
         (struct opal_name[]){order < 0 ? self : other, order < 0 ? other : self}, 2);
-    if (!pair)
+    if (!*pair)
         return WEFT_ERR_NO_MEMORY;
-    const uint32_t context = context_for(pair, key);
-    const weft_status status = team_create_predefined(local->worker, pair, context, leaders);
-    pml_group_release(pair);
-    if (status != WEFT_OK)
-        return status == WEFT_BUSY ? WEFT_ERR_INVALID : status;
-    introduction->context = team_bootstrap_context(&context, sizeof context);
-    return swap_members(*leaders, local->group, &introduction->size, members);
+    struct pml_team *leaders = NULL;
+    weft_status status = make_temporary(local->worker, &(struct team_shape){.group = *pair},
+                                        context_for(*pair, key), key->parent, &leaders);
+    if (status == WEFT_OK)
+        status = swap_members(leaders, local->group, introduction, members);
+    coll_team_release(leaders);
+    return status;
 }
 
 /* Passes on what the leader has learnt, or its failure. The caller frees `*members`. */
@@ -139,20 +150,40 @@ static bool is_within(const struct pml_group *group, uint64_t world)
     return group->span_count == 1 && group->spans[0].world == world;
 }
 
+/* On parts of the short-lived inter-team, so that a death on either side ends every wait. `pair` is
+ * NULL but at the leader. */
+static weft_status meet(struct pml_team *temporary, int leader, struct pml_group *pair)
+{
+    struct pml_team *leaders = NULL;
+    const uint32_t context = team_bootstrap_context(&temporary->context, sizeof context);
+    weft_status status =
+        pair ? make_temporary(temporary->worker, &(struct team_shape){.group = pair}, context, NULL,
+                              &leaders)
+             : WEFT_OK;
+    if (leaders)
+        pml_team_serve(leaders, temporary);
+    if (status == WEFT_OK)
+        status = team_meet(temporary->coll->local, leader, leaders, temporary->targets);
+    coll_team_release(leaders);
+    return status;
+}
+
 /* With both groups known. */
-static weft_status finish_inter(struct pml_team *local, int leader, struct pml_team *leaders,
+static weft_status finish_inter(struct pml_team *local, int leader, struct pml_group *pair,
                                 const struct team_shape *shape, uint32_t context,
                                 struct pml_team **team)
 {
-    struct pml_worker *worker = local->worker;
-    const uint64_t world = worker->job->self.world;
-    pml_hold_worlds(worker, shape->remote);
-    weft_status status = is_within(shape->group, world) && is_within(shape->remote, world)
-                             ? check_disjoint(local, shape->remote)
-                             : team_meet(local, leader, leaders, shape->remote);
+    const uint64_t world = local->worker->job->self.world;
+    const bool is_one_world = is_within(shape->group, world) && is_within(shape->remote, world);
+    struct pml_team *temporary = NULL;
+    weft_status status = is_one_world ? check_disjoint(local, shape->remote) : WEFT_OK;
     if (status == WEFT_OK)
-        status = bootstrap(worker, shape, context, team);
-    pml_release_worlds(worker, shape->remote);
+        status = make_temporary(local->worker, shape, context, local, &temporary);
+    if (status == WEFT_OK && !is_one_world)
+        status = meet(temporary, leader, pair);
+    if (status == WEFT_OK)
+        status = team_agree_once(temporary, shape, team);
+    coll_team_release(temporary);
     return status;
 }
 
@@ -161,10 +192,10 @@ static weft_status create_inter(struct pml_team *local, int leader, struct opal_
 {
     struct introduction introduction = {0};
     struct opal_name *members = NULL;
-    struct pml_team *leaders = NULL;
+    struct pml_group *pair = NULL;
     struct team_shape shape = {.group = local->group};
     weft_status status = local->rank == leader ? ask_other_leader(local, remote_leader, key,
-                                                                  &introduction, &members, &leaders)
+                                                                  &introduction, &members, &pair)
                                                : WEFT_OK;
     if (status != WEFT_OK)
         introduction.size = status;
@@ -176,8 +207,8 @@ static weft_status create_inter(struct pml_team *local, int leader, struct opal_
     if (status == WEFT_ERR_NO_MEMORY)
         coll_abort_for_memory(local->size + 1);
     if (status == WEFT_OK)
-        status = finish_inter(local, leader, leaders, &shape, introduction.context, team);
-    coll_team_release(leaders);
+        status = finish_inter(local, leader, pair, &shape, introduction.context, team);
+    pml_group_release(pair);
     pml_group_release(shape.remote);
     return status;
 }
@@ -185,11 +216,11 @@ static weft_status create_inter(struct pml_team *local, int leader, struct opal_
 weft_status team_create_inter(struct pml_team *local, int leader, const struct pml_team *bridge,
                               int remote_leader, int tag, struct pml_team **team)
 {
-    struct bootstrap_key key = {FOR_LEADERS, 0, tag, ""};
+    struct bootstrap_key key = {FOR_LEADERS, NULL, tag, ""};
     struct opal_name other = {0};
     if (local->rank == leader) {
         other = pml_group_member(bridge->targets, remote_leader);
-        key.parent = bridge->context;
+        key.parent = bridge;
     }
     return create_inter(local, leader, other, &key, team);
 }
@@ -198,7 +229,7 @@ weft_status team_create_inter_with(struct pml_team *local, int leader,
                                    struct opal_name remote_leader, const char *name,
                                    struct pml_team **team)
 {
-    const struct bootstrap_key key = {FOR_LEADERS, 0, 0, name};
+    const struct bootstrap_key key = {FOR_LEADERS, NULL, 0, name};
     return create_inter(local, leader, remote_leader, &key, team);
 }
 

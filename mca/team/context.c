@@ -40,9 +40,14 @@ static uint32_t candidate_from(uint64_t seed)
     return ((uint32_t)mix(seed) | PML_CONTEXT_AGREED) / CONTEXTS_PER_TEAM * CONTEXTS_PER_TEAM;
 }
 
+uint32_t team_candidate(const struct pml_team *parent, uint32_t index)
+{
+    return candidate_from((uint64_t)parent->context << 32 | index);
+}
+
 static uint32_t first_candidate(struct pml_team *parent)
 {
-    return candidate_from((uint64_t)parent->context << 32 | ++parent->children);
+    return team_candidate(parent, ++parent->children);
 }
 
 static weft_status create(struct pml_worker *worker, struct pml_group *group,
@@ -64,7 +69,7 @@ weft_status team_assemble(struct pml_worker *worker, const struct team_shape *sh
                         context + PML_CHANNELS, &local);
         if (status == WEFT_OK) {
             made->coll->local = local;
-            local->whole = made;
+            pml_team_serve(local, made);
         } else {
             coll_team_release(made);
         }

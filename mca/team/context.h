@@ -29,6 +29,9 @@ static inline struct team_shape team_shape_of(const struct pml_team *team)
 weft_status team_assemble(struct pml_worker *worker, const struct team_shape *shape,
                           uint32_t context, struct pml_team **team);
 
+/* The same on all members, and different for each `index`. */
+uint32_t team_candidate(const struct pml_team *parent, uint32_t index);
+
 /* Collective over `parent`. */
 weft_status team_agree(struct pml_team *parent, const struct team_shape *shape,
                        struct pml_team **team);

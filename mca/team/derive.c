@@ -146,6 +146,6 @@ weft_status team_of_host(struct pml_team *team, struct pml_team **host)
     shape.lacks_memory = !shape.group;
     const weft_status status = agree_and_release(team, &shape, host);
     if (status == WEFT_OK)
-        (*host)->whole = team;
+        pml_team_serve(*host, team);
     return status;
 }

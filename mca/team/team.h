@@ -57,6 +57,18 @@ OPAL_API weft_status team_create_inter_named(struct pml_worker *worker, struct p
 /* It lists the members for a moment. */
 OPAL_API weft_status team_merge(struct pml_team *inter, bool high, struct pml_team **team);
 
+/* These two are collective over the living members, of both sides, and work on a team that has
+ * failed. If they return WEFT_OK, `done` completes as with coll_start.
+ *
+ * `*flag` becomes the AND of the members' flags, or on an inter-team of the remote ones. It is set
+ * also if `done` has PML_ERR_RANK_FAILED, which all get if one of them has not acknowledged a
+ * member's failure. */
+OPAL_API weft_status team_agree_on_flag(struct pml_team *team, int *flag, struct pml_request *done);
+
+/* Leaves out all of whose failure any member knew. It fails only if that leaves a side empty. */
+OPAL_API weft_status team_shrink(struct pml_team *parent, struct pml_team **team,
+                                 struct pml_request *done);
+
 /* Collective, on an intra-team: sets `team->layout`, unless it is known. A table takes an
  * allgather. */
 OPAL_API weft_status team_find_layout(struct pml_team *team);

@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #define WEFT_MPI1_COMPAT
+#include "mpi-ext.h"
 #include "mpi.h"
 
 /* Counts behind a pointer, which are ints in one form of a call and have 64 bits in the other. */

@@ -54,9 +54,19 @@ def _removal_notices(table: Table, calls: Iterable[Call]) -> str:
                      for call in calls for function in table.functions(call))
 
 
+def _is_extension(call: Call) -> bool:
+    return call.name.startswith("MPIX_")
+
+
+def write_extension_header(table: Table, template: str) -> str:
+    calls = _prototypes(table, filter(_is_extension, table.calls()))
+    return notice("mpi-ext.h.in or the table in ompi/api") + template.replace("@CALLS@", calls)
+
+
 def write_header(table: Table, template: str, version: str) -> str:
     removed = [call for call in table.calls() if "removed" in call.properties]
-    current = {section.title: [call for call in section.calls if call not in removed]
+    current = {section.title: [call for call in section.calls
+                               if call not in removed and not _is_extension(call)]
                for section in table.sections}
     major, minor, patch = re.findall(r"\d+", version)[:3]
     fillings = {

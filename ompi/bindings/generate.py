@@ -19,14 +19,18 @@ SOURCE_ROOT = Path(__file__).absolute().parents[2]
 
 def generate(name: str, folder: Path) -> str:
     template = (SOURCE_ROOT / "include/mpi.h.in").read_text(encoding="utf-8")
-    constants = set(re.findall(r"\bMPI_[A-Z_]+\b", template))
+    extension = (SOURCE_ROOT / "include/mpi-ext.h.in").read_text(encoding="utf-8")
+    both = template + extension
+    constants = set(re.findall(r"\bMPIX?_[A-Z_]+\b", both))
     if translate.folder_of(name):
         table = read_table(folder, constants, [translate.EXTENSIONS])
-        return translate.write(name, table, template)
+        return translate.write(name, table, both)
     table = read_table(folder, constants)
     if name.endswith("include/mpi.h"):
         version = (SOURCE_ROOT / "VERSION").read_text(encoding="utf-8").strip()
         return c_binding.write_header(table, template, version)
+    if name.endswith("include/mpi-ext.h"):
+        return c_binding.write_extension_header(table, extension)
     if name.endswith("ompi/api/bodies.h"):
         return bodies.write_header(table)
     if name.endswith("ompi/api/observed.h"):
@@ -34,7 +38,7 @@ def generate(name: str, folder: Path) -> str:
     if name.endswith("ompi/api/observed.c"):
         return observers.write(table)
     if Path(name).name in fortran.WRITERS:
-        return fortran.WRITERS[Path(name).name](table, template)
+        return fortran.WRITERS[Path(name).name](table, both)
     for section in table.sections:
         if name.endswith(f"ompi/bindings/c/generated/{section.name}.c"):
             return c_binding.write_entry_points(table, section)
@@ -43,7 +47,7 @@ def generate(name: str, folder: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", help="include/mpi.h, ompi/api/bodies.h, "
+    parser.add_argument("file", help="include/mpi.h, include/mpi-ext.h, ompi/api/bodies.h, "
                         "ompi/api/observed.h or .c, "
                         "ompi/bindings/c/generated/NAME.c for the calls of NAME.api, "
                         "a file in the folder `generated` of ompi/bindings/translate or a family, "

@@ -104,7 +104,8 @@ static struct ompi_attribute_value tag_bound = {OMPI_LEGACY_FORTRAN, .integer = 
                                    host_rank = {OMPI_LEGACY_FORTRAN, .integer = MPI_PROC_NULL},
                                    is_time_global = {OMPI_LEGACY_FORTRAN, .integer = false},
                                    app_number = {.language = OMPI_LEGACY_FORTRAN},
-                                   universe_size = {.language = OMPI_LEGACY_FORTRAN};
+                                   universe_size = {.language = OMPI_LEGACY_FORTRAN},
+                                   tolerates_faults = {.language = OMPI_LEGACY_FORTRAN};
 
 int ompi_world_open(void)
 {
@@ -139,7 +140,9 @@ static int disconnect(struct ompi_comm *comm)
     ompi_send_buffer_close(&comm->send_buffer);
     ompi_finish_freed_requests_of(&comm->object);
     if (!ompi_comm_is_joined(comm)) {
-        OMPI_TRY(ompi_error_of(coll_barrier(comm->team)));
+        /* After a fault there is nothing left to wait for. */
+        const weft_status status = coll_barrier(comm->team);
+        OMPI_TRY(ompi_error_of(comm->team->error == WEFT_OK ? status : WEFT_OK));
         return close_comm(comm);
     }
     struct pml_group *group = pml_group_retain(comm->group);
@@ -313,6 +316,10 @@ int ompi_comm_get_attr(MPI_Comm comm, int comm_keyval, struct ompi_attribute_res
 {
     struct ompi_comm *object;
     OMPI_TRY(ompi_comm_resolve_local(comm, "comm", &object));
+    if (comm_keyval == MPIX_FT) {
+        tolerates_faults.integer = ompi_engine.worker->job->tolerates_faults;
+        return ompi_attribute_give(&tolerates_faults, attribute_val, flag);
+    }
     if (comm_keyval < MPI_TAG_UB || comm_keyval > MPI_UNIVERSE_SIZE)
         return ompi_attribute_get(ompi_comm_attributes(object), comm_keyval, attribute_val, flag);
     struct ompi_attribute_value *const by_key[] = {

@@ -143,7 +143,14 @@ const char *ompi_reason(void)
 
 int ompi_fail_status(weft_status status)
 {
-    switch (status) {
+    switch ((int)status) {
+    case PML_ERR_RANK_FAILED:
+        return ompi_fail(MPIX_ERR_PROC_FAILED, "a rank that this call depends on has died");
+    case PML_ERR_RANK_FAILED_PENDING:
+        return ompi_fail(MPIX_ERR_PROC_FAILED_PENDING,
+                         "a rank has died, which MPIX_Comm_ack_failed has not acknowledged");
+    case PML_ERR_REVOKED:
+        return ompi_fail(MPIX_ERR_REVOKED, "a rank has called MPIX_Comm_revoke");
     case WEFT_ERR_TRUNCATED:
         return ompi_fail(MPI_ERR_TRUNCATE, "the message is longer than the receive buffer");
     case WEFT_ERR_NO_MEMORY:

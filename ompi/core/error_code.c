@@ -72,6 +72,10 @@ static const char *const class_texts[] = {
     CLASS(SESSION, "invalid session"),
     CLASS(ERRHANDLER, "invalid error handler"),
     CLASS(ABI, "invalid use of the ABI calls"),
+    [MPIX_ERR_PROC_FAILED] = "MPIX_ERR_PROC_FAILED: a rank has failed",
+    [MPIX_ERR_PROC_FAILED_PENDING] =
+        "MPIX_ERR_PROC_FAILED_PENDING: a possible sender has failed, and the receive stays posted",
+    [MPIX_ERR_REVOKED] = "MPIX_ERR_REVOKED: the communicator is revoked",
 };
 
 enum { FIRST_TOOL_CLASS = MPI_T_ERR_CANNOT_INIT, FIRST_ADDED = MPI_ERR_LASTCODE + 1 };

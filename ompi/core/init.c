@@ -230,6 +230,11 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
     if (!error)
         error = ompi_parent_connect();
     ompi_leave();
+    /* No handler can be set yet, and the default one would end the parents too. */
+    if (error == MPIX_ERR_PROC_FAILED) {
+        opal_log("a parent or a sibling died during MPI_Comm_spawn, so this rank exits");
+        _exit(EXIT_FAILURE);
+    }
     OMPI_TRY(error);
     main_thread = pthread_self();
     *provided = world_level = required;

@@ -1,6 +1,7 @@
 /* The life of a request, apart from waiting for it. */
 #include "ompi/core/request.h"
 
+#include "mca/pml/fault/fault.h"
 #include "ompi/core/abi.h"
 
 struct opal_pool ompi_request_pool = {.block_size = sizeof(struct ompi_request)};
@@ -91,6 +92,7 @@ static void reap(struct pml_request *engine)
 
 int ompi_request_abandon(struct ompi_request *request)
 {
+    pml_resume_pending(&request->engine);
     if (!ompi_request_is_in_progress(request))
         return ompi_request_destroy(request);
     ompi_table_slot(&ompi_request_handles, request->handle)->kind = OMPI_FREED_REQUEST;
@@ -112,7 +114,7 @@ void ompi_request_complete(struct ompi_request *request, weft_status status)
 
 int ompi_transfer_cancel(struct ompi_request *request)
 {
-    if (!request->engine.is_done)
+    if (!request->engine.is_done || pml_is_pending(&request->engine))
         pml_cancel(ompi_engine.worker, &request->engine);
     return MPI_SUCCESS;
 }

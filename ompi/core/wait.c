@@ -1,5 +1,6 @@
 /* The wait, test and get-status families. They differ in how many requests they ask for, and in
  * their manner. */
+#include "mca/pml/fault/fault.h"
 #include "ompi/core/abi.h"
 #include "ompi/core/error.h"
 #include "ompi/core/request.h"
@@ -79,6 +80,8 @@ OPAL_INLINE void report_nothing(MPI_Status *status)
 static int finish_any_kind(struct ompi_request *request, MPI_Request *handle, MPI_Status *status,
                            enum manner manner)
 {
+    if (opal_unlikely(pml_is_pending(&request->engine)))
+        return ompi_request_blame(request, ompi_error_of(request->engine.status));
     int error;
     if (request->ops->query) {
         error = request->ops->query(request, status);
@@ -130,6 +133,14 @@ OPAL_INLINE int complete(MPI_Request *handle, MPI_Status *status, enum manner ma
     if (manner == WAIT && !request->engine.is_done)
         pml_wait(ompi_engine.worker, &request->engine);
     return finish(request, handle, status, manner);
+}
+
+/* A receive with that error is not complete. */
+OPAL_INLINE int unless_pending(int error, int *flag)
+{
+    if (opal_unlikely(error == MPIX_ERR_PROC_FAILED_PENDING))
+        *flag = false;
+    return error;
 }
 
 OPAL_INLINE bool is_in_progress(MPI_Request handle)
@@ -239,7 +250,12 @@ static int test_all(struct batch batch, int *flag, MPI_Status statuses[], enum m
     OMPI_TRY(check_batch(batch));
     OMPI_REQUIRE_POINTER(flag);
     *flag = progress_towards(are_all_done, &batch, manner);
-    return *flag ? complete_all(batch, statuses, manner) : MPI_SUCCESS;
+    const int error = *flag ? complete_all(batch, statuses, manner) : MPI_SUCCESS;
+    for (int i = 0; opal_unlikely(error) && i < batch.count; i++) {
+        const struct ompi_request *request = find_active(handle_at(&batch, i));
+        *flag &= !request || !pml_is_pending(&request->engine);
+    }
+    return error;
 }
 
 int ompi_testall(int count, MPI_Request array_of_requests[], int *flag,
@@ -269,7 +285,7 @@ OPAL_INLINE int test_one(MPI_Request *request, int *flag, MPI_Status *status, en
     ompi_progress_now_and_then();
     OMPI_REQUIRE_POINTER(flag);
     *flag = progress_towards(are_all_done, &(struct batch){1, request, NULL}, manner);
-    return *flag ? complete(request, status, manner) : MPI_SUCCESS;
+    return *flag ? unless_pending(complete(request, status, manner), flag) : MPI_SUCCESS;
 }
 
 int ompi_test(MPI_Request *request, int *flag, MPI_Status *status)
@@ -350,7 +366,7 @@ static int complete_any(struct batch batch, int *index, int *flag, MPI_Status *s
         return MPI_SUCCESS;
     if (first != MPI_UNDEFINED) {
         *index = first;
-        return complete_at(batch, first, status, manner);
+        return unless_pending(complete_at(batch, first, status, manner), flag);
     }
     report_nothing(status);
     return MPI_SUCCESS;

@@ -180,8 +180,10 @@ int ompi_connect_ranks(struct ompi_comm *comm, int root, int error, struct ompi_
     char name[32];
     snprintf(name, sizeof name, "port %" PRIx64, meeting->nonce);
     error = share_error(comm, root, error);
+    /* The other side's root waits for ours, even if a rank of this side has died meanwhile. */
+    const bool goes_on = !error || (meeting->has_met && comm->team->error != WEFT_OK);
     const weft_status status =
-        error ? WEFT_OK : team_create_inter_with(comm->team, root, meeting->other, name, &team);
+        !goes_on ? WEFT_OK : team_create_inter_with(comm->team, root, meeting->other, name, &team);
     end_meeting(meeting);
     if (status == WEFT_ERR_INVALID)
         error = ompi_fail(MPI_ERR_COMM, "the two groups have a member in common");

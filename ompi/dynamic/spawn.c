@@ -160,9 +160,18 @@ static int spawn(const struct programs *programs, int root, MPI_Comm comm, MPI_C
     if (count > 0)
         error = start_children(programs, &answer, &meeting);
     answer.is_granted &= !error;
+    const bool has_children = answer.is_granted;
     error = ompi_connect_ranks(local, root, error, &meeting, intercomm);
     const int later_error = give_codes(local, root, programs, count, &answer, codes);
     free(answer.text);
+    /* The children may be waiting for parents that a fault has sent elsewhere. */
+    if (has_children && error && ompi_engine.worker->job->tolerates_faults) {
+        char world[24];
+        snprintf(world, sizeof world, "%" PRIx64, meeting.other.world);
+        free(ompi_ask("abandon", world, NULL).text);
+    }
+    if (!error && later_error)
+        ompi_comm_free(intercomm);
     return error ? error : later_error;
 }
 

@@ -77,6 +77,8 @@ int ompi_file_error(const char *name, const char *verb, struct io_fault fault)
     if (!fault.cause)
         return MPI_SUCCESS;
     const int class = class_of(fault.cause);
+    if (class == MPIX_ERR_PROC_FAILED || class == MPIX_ERR_REVOKED)
+        return class;
     const char *cause = fault.cause == WEFT_ERR_INVALID    ? "the ranks gave different arguments"
                         : fault.cause == WEFT_ERR_CANCELED ? "it gave an invalid argument"
                                                            : io_cause_text(fault.cause);

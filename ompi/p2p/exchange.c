@@ -1,4 +1,5 @@
 /* A send and a receive in one call. */
+#include "mca/pml/fault/fault.h"
 #include "ompi/p2p/message.h"
 
 struct exchange {
@@ -33,6 +34,8 @@ static void start(struct exchange *exchange)
 {
     exchange->send.callback = exchange->receive.callback = NULL;
     ompi_start_receive(&exchange->receive, &exchange->in);
+    if (opal_unlikely(exchange->in.route.rank == MPI_ANY_SOURCE))
+        pml_forbid_pending(ompi_engine.worker, &exchange->receive);
     ompi_start_send(&exchange->send, &exchange->out, PML_STANDARD);
 }
 

@@ -1,4 +1,5 @@
 /* Probes, and the receives of messages that a probe has claimed. */
+#include "mca/pml/fault/fault.h"
 #include "ompi/p2p/message.h"
 
 /* The object behind an MPI_Message. */
@@ -33,6 +34,8 @@ static bool seek(struct search *search, enum patience patience)
         search->status = pml_wait_on(&search->route, is_found, search, NULL);
     else
         pml_look_for(&search->route);
+    if (opal_unlikely(search->route.team->is_impaired) && !is_found(search))
+        search->status = pml_route_error(&search->route);
     return is_found(search);
 }
 
@@ -67,6 +70,7 @@ static int probe(int source, int tag, MPI_Comm comm, enum patience patience, int
     OMPI_TRY(ompi_comm_resolve(comm, "comm", &object));
     OMPI_TRY(ompi_route_check(source, tag, object, OMPI_RECEIVE, &search.route));
     OMPI_REQUIRE_POINTER(flag);
+    OMPI_TRY(ompi_error_of(pml_team_message_error(object->team)));
     int error = MPI_SUCCESS;
     ompi_object_retain(&object->object); /* another thread may free it meanwhile */
     if (!message)

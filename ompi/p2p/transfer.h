@@ -3,6 +3,7 @@
 #ifndef OMPI_P2P_TRANSFER_H
 #define OMPI_P2P_TRANSFER_H
 
+#include "mca/pml/fault/fault.h"
 #include "ompi/p2p/message.h"
 
 OPAL_INLINE int ompi_send_in_mode(struct ompi_arguments given, enum pml_send_mode mode)
@@ -10,8 +11,9 @@ OPAL_INLINE int ompi_send_in_mode(struct ompi_arguments given, enum pml_send_mod
     struct ompi_message message;
     OMPI_TRY(ompi_message_check(given, OMPI_SEND, &message));
     if (opal_unlikely(given.rank == MPI_PROC_NULL)) {
+        const weft_status error = pml_team_message_error(message.route.team);
         ompi_progress_now_and_then();
-        return MPI_SUCCESS;
+        return ompi_error_of(error);
     }
     const struct opal_datatype *type = ompi_hold_type(&message.buffer);
     const weft_status status = pml_send(&message.route, &message.buffer, mode);
@@ -41,8 +43,9 @@ OPAL_INLINE int ompi_recv(void *buf, MPI_Count count, MPI_Datatype datatype, int
     struct pml_result result;
     OMPI_TRY(ompi_message_check(given, OMPI_RECEIVE, &message));
     if (opal_unlikely(given.rank == MPI_PROC_NULL)) {
+        const weft_status error = pml_team_message_error(message.route.team);
         ompi_progress_now_and_then();
-        return ompi_receive_outcome(WEFT_OK, OMPI_NO_SENDER, 0, status);
+        return ompi_receive_outcome(error, OMPI_NO_SENDER, 0, status);
     }
     const struct opal_datatype *type = ompi_hold_type(&message.buffer);
     const weft_status outcome = pml_recv(&message.route, &message.buffer, &result);

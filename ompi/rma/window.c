@@ -36,6 +36,8 @@ static int take_hints(struct ompi_win *window, MPI_Info info)
 static void destroy(struct ompi_object *object)
 {
     struct ompi_win *window = opal_container_of(object, struct ompi_win, object);
+    if (window->epoch == OMPI_EPOCH_START)
+        free(window->started.ranks);
     ompi_info_clear(&window->hints);
     free(window->open_ranks.slots);
     free(window);
@@ -144,9 +146,12 @@ int ompi_win_free(MPI_Win *win)
     OMPI_REQUIRE_POINTER(win);
     struct ompi_win *window;
     OMPI_TRY(ompi_win_resolve(*win, &window));
-    OMPI_TRY(ompi_win_check_idle(window));
-    OMPI_REQUIRE(window->exposed_to < 0, MPI_ERR_RMA_SYNC,
-                 "MPI_Win_wait has not ended the exposure epoch");
+    /* The epochs of a window that has failed need no closing. */
+    if (window->osc->team->error == WEFT_OK) {
+        OMPI_TRY(ompi_win_check_idle(window));
+        OMPI_REQUIRE(window->exposed_to < 0, MPI_ERR_RMA_SYNC,
+                     "MPI_Win_wait has not ended the exposure epoch");
+    }
     OMPI_TRY(ompi_attributes_clear(attributes_of(window)));
     const int error = ompi_win_error_of(osc_window_destroy(window->osc));
     if (error)

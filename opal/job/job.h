@@ -17,6 +17,7 @@ struct opal_job {
     const uint32_t *local_ranks; /* ascending */
     bool crowded;                /* this host's ranks outnumber the CPUs that they may use */
     bool is_spawned;             /* by Weft's mpirun, for MPI_Comm_spawn */
+    bool tolerates_faults;       /* the ranks outlive each other; see news.h */
 };
 
 struct opal_job_settings {

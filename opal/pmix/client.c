@@ -67,6 +67,7 @@ static weft_status read_job(struct opal_job *job)
     const uint32_t flags = is_told ? opal_client_lookup_number(all, OPAL_PMIX_FLAGS, 0) : 0;
     job->crowded = is_told ? flags & OPAL_PMIX_CROWDED : opal_guess_crowding(job->local_size);
     job->is_spawned = flags & OPAL_PMIX_SPAWNED;
+    job->tolerates_faults = flags & OPAL_PMIX_TOLERATES_FAULTS;
     opal_client.wants_traffic = flags & OPAL_PMIX_WANTS_TRAFFIC;
     opal_mpirun_wishes = (struct opal_mpirun_wishes){.listens = is_told,
                                                      .profile = flags & OPAL_PMIX_WANTS_PROFILE,

@@ -58,7 +58,14 @@ void opal_client_start_reports(void);
 void opal_client_ask(const char *key, const void *bytes, size_t length, pmix_op_cbfunc_t answered,
                      void *context);
 
+/* The same for one that is answered as opal_job_request is. */
+void opal_client_ask_in_words(const char *key, const char *words, size_t length,
+                              opal_job_answered *answered, void *context);
+
 bool opal_client_is_in_fence(void);
+
+/* PMIx never answers for a process that died before it published. */
+void opal_client_fail_fetches(struct opal_name process);
 
 /* Frees the fetches that PMIx, now finalized, never answered. */
 void opal_client_forget_fetches(void);

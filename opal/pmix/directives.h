@@ -8,7 +8,12 @@
 /* Job information. */
 #define OPAL_PMIX_RELEASE "weft.release" /* string: the launcher's version */
 #define OPAL_PMIX_FLAGS "weft.flags"     /* uint32: these bits, for the rank's host */
-enum { OPAL_PMIX_CROWDED = 1, OPAL_PMIX_WANTS_TRAFFIC = 2, OPAL_PMIX_SPAWNED = 4 };
+enum {
+    OPAL_PMIX_CROWDED = 1,
+    OPAL_PMIX_WANTS_TRAFFIC = 2,
+    OPAL_PMIX_SPAWNED = 4,
+    OPAL_PMIX_TOLERATES_FAULTS = 8
+};
 enum { OPAL_PMIX_WANTS_PROFILE = 256, OPAL_PMIX_WANTS_TRACE = 512 };
 
 /* Directives of PMIx_Job_control, each a byte object. These are for mpirun to print. */
@@ -32,6 +37,10 @@ enum { OPAL_PMIX_WANTS_PROFILE = 256, OPAL_PMIX_WANTS_TRACE = 512 };
 
 /* The words of opal_job_request: answered with a string under the same key. */
 #define OPAL_PMIX_REQUEST "weft.request"
+/* One of these bytes: answered like a request, with lines of opal/job/news.h as soon as there are
+ * any. The first answer starts with all who have died or left; stopping denies the open request. */
+#define OPAL_PMIX_NEWS "weft.news"
+enum { OPAL_PMIX_NEWS_FIRST, OPAL_PMIX_NEWS_NEXT, OPAL_PMIX_NEWS_STOP };
 
 enum {
     /* The event that asks a rank what it is waiting for. */

@@ -223,6 +223,19 @@ void opal_client_await(struct opal_name process, const char *key, const atomic_b
     poll_key(fetch);
 }
 
+/* Those of opal_job_await ask for themselves whether the process has exited. */
+void opal_client_fail_fetches(struct opal_name process)
+{
+    opal_lock(&lock);
+    opal_list_for_each (link, &fetches) {
+        struct fetch *fetch = opal_container_of(link, struct fetch, link);
+        if (process.world == opal_this_job.self.world && fetch->proc.rank == process.rank &&
+            (event_get_events(fetch->timer) & EV_PERSIST))
+            answer(fetch, WEFT_ERR_PEER_FAILED, NULL, 0);
+    }
+    opal_unlock(&lock);
+}
+
 void opal_client_forget_fetches(void)
 {
     opal_list_for_each (link, &fetches)

@@ -105,12 +105,18 @@ void opal_job_report_abi(const char *name)
         tell_launcher(OPAL_PMIX_ABI, name, strlen(name));
 }
 
+void opal_client_ask_in_words(const char *key, const char *words, size_t length,
+                              opal_job_answered *answered, void *context)
+{
+    const struct request callbacks = {.answered_in_words = answered, .context = context};
+    if (send_directive(key, words, length, &callbacks) != PMIX_SUCCESS)
+        answered(context, false, "mpirun cannot be reached");
+}
+
 static void request_of_mpirun(const char *words, size_t length, opal_job_answered *answered,
                               void *context)
 {
-    const struct request callbacks = {.answered_in_words = answered, .context = context};
-    if (send_directive(OPAL_PMIX_REQUEST, words, length, &callbacks) != PMIX_SUCCESS)
-        answered(context, false, "mpirun cannot be reached");
+    opal_client_ask_in_words(OPAL_PMIX_REQUEST, words, length, answered, context);
 }
 
 void opal_client_report_idle(bool is_idle)

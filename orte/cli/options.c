@@ -17,7 +17,7 @@
 
 /* Reasons that several options share. */
 #define NO_DEBUGGER "--debug-rank runs a rank under gdb, and the others wait for it."
-#define NO_RECOVERY "A rank that fails ends the job, and is not restarted."
+#define NO_RECOVERY "No rank is restarted. With --with-ft ulfm the others outlive it."
 #define NO_PROGRESS "To follow a launch, use --mca plm_base_verbose 5."
 #define NO_SERVER "Each mpirun runs one job, and talks to no other server or tool."
 #define NO_XML "Output is passed on as it is, not as XML."
@@ -155,6 +155,12 @@ const struct orte_option orte_options[] = {
     {"timeout", "SECONDS",
      "End the job after this long, with status 110. The default is MPIEXEC_TIMEOUT, or none.",
      JOB(TEXT, timeout)},
+    {"with-ft", "ulfm|no",
+     "With ulfm, the job goes on when ranks die or other hosts are lost, and MPI calls that needed "
+     "them give errors.",
+     .kind = ORTE_OPTION_PARAMETER, .parameter = "mpi_ft_enable"},
+    {"disable-auto-cleanup", "", "As --with-ft ulfm.", .kind = ORTE_OPTION_PARAMETER,
+     .parameter = "mpi_ft_enable", .implied = "ulfm"},
     {"runtime-options rtos", "WHAT,...",
      "Any of timeout=SECONDS, donotlaunch, fwd-environment and error-nonzero-status=BOOL.",
      .kind = ORTE_OPTION_KEYWORDS, .keywords = runtime_options},
@@ -204,7 +210,7 @@ const struct orte_option orte_options[] = {
     HEADING("Accepted, since the job runs the same without them"),
     {"report-state-on-timeout", "", "--timeout always shows what ranks wait for.", IGNORED},
     {"allow-run-as-root", "", "Root may always run a job.", IGNORED},
-    {"disable-recovery", "", "There is none to turn off.", IGNORED},
+    {"disable-recovery", "", "It is off unless --with-ft turns it on.", IGNORED},
     {"leave-session-attached no-aggregate-help verbose v", "", "Every distinct message is shown.",
      IGNORED},
     {"parsable parseable p", "", "--version and --help have one form.", IGNORED},
@@ -222,7 +228,7 @@ const struct orte_option orte_options[] = {
     {"xterm", "VALUE", NO_DEBUGGER, NOTICE},
     {"d debug-devel debug-daemons debug-daemons-file show-progress", "", NO_PROGRESS, NOTICE},
     {"continuous enable-recovery", "", NO_RECOVERY, NOTICE},
-    {"max-restarts with-ft", "VALUE", NO_RECOVERY, NOTICE},
+    {"max-restarts", "VALUE", NO_RECOVERY, NOTICE},
     {"dvm hnp ompi-server report-events report-uri", "URI", NO_SERVER, NOTICE},
     {"preload-binary s", "", "The program must be on every host.", NOTICE},
     {"preload-files", "FILE,...", "The files must be on every host.", NOTICE},

@@ -7,6 +7,8 @@ liborte_daemon_la_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/
     orte/daemon/job.c orte/daemon/job.h orte/daemon/request.c \
     orte/daemon/request.h orte/daemon/modex.c orte/daemon/ranks.c orte/daemon/ranks.h \
     orte/daemon/replace.c orte/daemon/replace.h \
+    orte/daemon/news.c orte/daemon/news.h orte/daemon/replay.c orte/daemon/replay.h \
+    orte/head/faults.c orte/head/faults.h \
     orte/daemon/server.c orte/daemon/server.h orte/daemon/child.c orte/daemon/child.h \
     orte/daemon/streams.c orte/daemon/streams.h orte/daemon/tree.c orte/daemon/tree.h \
     orte/daemon/upcalls.c orte/daemon/wire.c orte/daemon/wire.h \

@@ -18,6 +18,8 @@ struct client {
     bool uses_pmix_fence;
     bool waits_in_vain;
     pid_t process;
+    bool is_dead;
+    struct orte_waiter waiter; /* while in a fence of the living */
 };
 
 /* The ranks of this host that have come to a fence. */
@@ -32,6 +34,7 @@ struct orte_clients {
     uint32_t fewest_fences;    /* the same for the ranks that have exited */
     /* A client has gone without finalizing, so PMIx counts one rank too few in every fence. */
     bool pmix_miscounts;
+    uint32_t dead_count, waiting_count; /* for a fence of the living */
     struct client at[];
 };
 
@@ -161,6 +164,49 @@ static void release(pmix_status_t status, const char *data, size_t length, void 
     free_data(data_context);
 }
 
+/* A fence of the living is counted by mpirun, which knows who they are, and carries no data. */
+static void report_if_all_wait(const struct orte_job *job)
+{
+    const struct orte_clients *clients = job->clients;
+    if (clients->waiting_count == 0 ||
+        clients->waiting_count + clients->dead_count < job->local_count)
+        return;
+    struct orte_bytes message = orte_message();
+    orte_put_number(&message, job->id);
+    orte_send_up(ORTE_ARRIVED, &message);
+}
+
+static void end_wait(struct client *client, pmix_status_t status)
+{
+    if (!client->waiter.done)
+        return;
+    orte_waiter_answer(client->waiter, status, NULL, 0);
+    client->waiter = (struct orte_waiter){0};
+    client->job->clients->waiting_count--;
+}
+
+void orte_clients_on_pass(uint32_t host, struct orte_reader *message)
+{
+    (void)host;
+    const struct orte_job *job = orte_job_find(orte_take_number(message));
+    for (uint32_t local = 0; job && local < job->local_count; local++)
+        end_wait(&job->clients->at[local], OPAL_PMIX_CANNOT_COLLECT);
+}
+
+bool orte_client_die(struct orte_job *job, uint32_t local)
+{
+    struct client *client = &job->clients->at[local];
+    if (client->uses_pmix_fence)
+        return false;
+    const bool was_waiting = client->waiter.done;
+    end_wait(client, PMIX_ERR_UNREACH);
+    client->is_dead = true;
+    job->clients->dead_count++;
+    if (!was_waiting)
+        report_if_all_wait(job);
+    return true;
+}
+
 void orte_clients_free(struct orte_job *job)
 {
     if (job->clients->arrivals)
@@ -172,7 +218,7 @@ void orte_client_on_fence(uint32_t unused, struct orte_reader *message)
 {
     (void)unused;
     struct client *client = take_client(message);
-    if (!client) {
+    if (!client || client->is_dead) {
         orte_waiter_answer(orte_take_waiter(message), PMIX_ERR_UNREACH, NULL, 0);
         return;
     }
@@ -187,6 +233,12 @@ void orte_client_on_fence(uint32_t unused, struct orte_reader *message)
         return;
     }
     report_fences(job, ++client->fences);
+    if (orte_daemon.terms.tolerates_faults) {
+        client->waiter = orte_take_waiter(message);
+        clients->waiting_count++;
+        report_if_all_wait(job);
+        return;
+    }
     if (!clients->arrivals)
         clients->arrivals =
             orte_new(1, sizeof(struct arrivals) + job->local_count * sizeof(struct orte_waiter));

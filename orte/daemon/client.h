@@ -18,6 +18,11 @@ void orte_client_exit(struct orte_job *job, uint32_t local, uint32_t rank);
 pid_t orte_client_pid(const struct orte_job *job, uint32_t local);
 bool *orte_client_waits_in_vain(struct orte_job *job, uint32_t local);
 
+/* False if the job cannot go on without it, as it uses PMIx's own fence. Otherwise no fence waits
+ * for it any more. */
+bool orte_client_die(struct orte_job *job, uint32_t local);
+orte_handler orte_clients_on_pass;
+
 /* Posted by the PMIx server with a process; then `idle` has the directive's word, and `fence` a
  * waiter. */
 orte_handler orte_client_on_connect, orte_client_on_finalize, orte_client_on_idle,

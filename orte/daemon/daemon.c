@@ -17,11 +17,14 @@
 #include "opal/lock.h"
 #include "opal/service.h"
 #include "orte/daemon/child.h"
+#include "orte/daemon/client.h"
 #include "orte/daemon/environment.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/guardian.h"
 #include "orte/daemon/inspect.h"
+#include "orte/daemon/news.h"
 #include "orte/daemon/ranks.h"
+#include "orte/daemon/replay.h"
 #include "orte/daemon/request.h"
 #include "orte/daemon/server.h"
 #include "orte/daemon/streams.h"
@@ -42,13 +45,25 @@ static struct opal_list postings = {&postings, &postings};
 static struct event *postings_wake;
 
 static orte_handler *const handlers[ORTE_TAGS] = {
-    [ORTE_JOB] = orte_job_on_job,         [ORTE_END] = orte_ranks_on_end,
-    [ORTE_SIGNAL] = orte_ranks_on_signal, [ORTE_INQUIRE] = orte_ranks_on_inquire,
-    [ORTE_INPUT] = orte_feed_on_input,    [ORTE_CREDIT] = orte_streams_on_credit,
-    [ORTE_REPLY] = orte_request_on_reply, [ORTE_FORGET] = orte_job_on_forget,
-    [ORTE_FENCE] = orte_fence_on_arrival, [ORTE_RELEASE] = orte_fence_on_release,
-    [ORTE_ASK] = orte_modex_on_ask,       [ORTE_ASK_EXITED] = orte_modex_on_ask_exited,
+    [ORTE_JOB] = orte_job_on_job,
+    [ORTE_END] = orte_ranks_on_end,
+    [ORTE_SIGNAL] = orte_ranks_on_signal,
+    [ORTE_INQUIRE] = orte_ranks_on_inquire,
+    [ORTE_INPUT] = orte_feed_on_input,
+    [ORTE_CREDIT] = orte_streams_on_credit,
+    [ORTE_REPLY] = orte_request_on_reply,
+    [ORTE_FORGET] = orte_job_on_forget,
+    [ORTE_FENCE] = orte_fence_on_arrival,
+    [ORTE_RELEASE] = orte_fence_on_release,
+    [ORTE_ASK] = orte_modex_on_ask,
+    [ORTE_ASK_EXITED] = orte_modex_on_ask_exited,
     [ORTE_ANSWER] = orte_modex_on_answer,
+    [ORTE_NEWS] = orte_news_on_news,
+    [ORTE_EXPEL] = orte_ranks_on_expel,
+    [ORTE_PASS] = orte_clients_on_pass,
+    [ORTE_HEAL] = orte_tree_on_heal,
+    [ORTE_TAKEN] = orte_replay_on_taken,
+    [ORTE_RECEIVED] = orte_replay_on_received,
 };
 
 void orte_dispatch(enum orte_tag tag, uint32_t host, struct orte_reader *message)

@@ -30,6 +30,8 @@ void orte_waiter_answer(struct orte_waiter waiter, pmix_status_t status, const v
 orte_handler orte_fence_on_local;
 orte_handler orte_fence_on_arrival, orte_fence_on_release;
 void orte_fence_forget_job(uint32_t job);
+/* A host is lost, and with it perhaps a part of the data. These and all later fences fail. */
+void orte_fence_give_up(void);
 
 /* All of the job's ranks on this host have come to a fence of the whole job. */
 void orte_fence_whole_job(uint32_t job, struct orte_waiter waiter, const void *data, size_t length);

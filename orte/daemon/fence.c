@@ -17,6 +17,7 @@ struct fence {
 };
 
 static struct opal_list fences = {&fences, &fences};
+static bool has_given_up;
 
 void orte_waiter_answer(struct orte_waiter waiter, pmix_status_t status, const void *data,
                         size_t length)
@@ -85,6 +86,7 @@ static struct fence *find(struct orte_reader members)
 static void arrive(struct orte_reader *message, struct orte_waiter waiter)
 {
     const struct orte_reader members = take_members(message);
+    message->damaged |= has_given_up;
     if (message->damaged)
         return;
     struct fence *fence = find(members);
@@ -168,4 +170,11 @@ void orte_fence_forget_job(uint32_t job)
         if (has_job)
             release(fence, PMIX_ERR_UNREACH, NULL, 0);
     }
+}
+
+void orte_fence_give_up(void)
+{
+    has_given_up = true;
+    opal_list_for_each (link, &fences)
+        release(opal_container_of(link, struct fence, link), PMIX_ERR_UNREACH, NULL, 0);
 }

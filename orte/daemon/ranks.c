@@ -13,6 +13,7 @@
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/guardian.h"
 #include "orte/daemon/inspect.h"
+#include "orte/daemon/news.h"
 #include "orte/daemon/server.h"
 #include "orte/daemon/streams.h"
 #include "orte/daemon/tree.h"
@@ -33,6 +34,8 @@ struct rank {
     pid_t process; /* 0 unless it runs */
     pid_t group;   /* 0 unless that has members */
     bool has_aborted;
+    bool is_judged;
+    char *expulsion; /* why mpirun wants it ended; or NULL */
 };
 
 enum phase { RUNNING, LINGERING, ENDING, FINISHED };
@@ -216,9 +219,36 @@ static void report(const struct rank *rank, int exit_status, bool ends_job, cons
     free(sentence);
 }
 
-static void judge(const struct rank *rank, int wait_status)
+static void report_gone(const struct rank *rank, int exit_status, const char *text)
+{
+    char *sentence = orte_format("%s on %s %s", label_of(rank).text, here(), text);
+    struct orte_bytes message = orte_message();
+    orte_put_process(&message, (struct orte_process){rank->job->id, rank->number});
+    orte_put_number(&message, (uint32_t)exit_status);
+    orte_put_text(&message, sentence);
+    orte_send_up(ORTE_GONE, &message);
+    free(sentence);
+}
+
+/* False if the job does not outlive it. */
+static bool report_death(const struct rank *rank, int exit_status, const char *text)
+{
+    if (!orte_daemon.terms.tolerates_faults || !orte_client_die(rank->job, index_of(rank)))
+        return false;
+    /* A program under a wrapper script must not outlive the news. */
+    if (rank->group && rank->job->ranks->phase == RUNNING)
+        kill(-rank->group, SIGKILL);
+    report_gone(rank, exit_status, rank->expulsion ? rank->expulsion : text);
+    return true;
+}
+
+static void judge(struct rank *rank, int wait_status)
 {
     rank->job->ranks->unjudged--;
+    rank->is_judged = true;
+    orte_news_forget((struct orte_process){rank->job->id, rank->number});
+    if (rank->job->ranks->phase != RUNNING && is_in_job(rank))
+        report_death(rank, ORTE_EXIT_FAILURE, "was ended with its job");
     if (rank->job->ranks->phase != RUNNING || rank->has_aborted)
         return;
     const bool crashed = WIFSIGNALED(wait_status);
@@ -237,10 +267,21 @@ static void judge(const struct rank *rank, int wait_status)
         else if (status == ORTE_EXIT_NOT_FOUND && orte_daemon.host > 0)
             orte_print(&text, ". If it lacks a library or a command that mpirun's host has, add "
                               "-x LD_LIBRARY_PATH or -x PATH.");
-        report(rank, status != 0 ? status : ORTE_EXIT_FAILURE,
-               crashed || is_in_job(rank) || orte_daemon.terms.abort_on_non_zero_status, text.data);
+        const int exit_status = status != 0 ? status : ORTE_EXIT_FAILURE;
+        /* An error code after MPI_Finalize is the program's verdict on the job, and no death. */
+        const bool has_finished =
+            !crashed && !is_in_job(rank) && orte_client_has_connected(rank->job, index_of(rank));
+        const bool is_survived = !has_finished && report_death(rank, exit_status, text.data);
+        if (!is_survived)
+            report(rank, exit_status,
+                   crashed || is_in_job(rank) || orte_daemon.terms.abort_on_non_zero_status,
+                   text.data);
         orte_bytes_free(&text);
+        if (is_survived)
+            return;
     }
+    if (rank->expulsion)
+        report_gone(rank, 0, "");
     orte_client_exit(rank->job, index_of(rank), rank->number);
 }
 
@@ -436,9 +477,11 @@ void orte_ranks_start(struct orte_job *job)
 void orte_ranks_free(struct orte_job *job)
 {
     struct orte_ranks *ranks = job->ranks;
-    for (uint32_t i = 0; i < ranks->started; i++)
+    for (uint32_t i = 0; i < ranks->started; i++) {
         if (ranks->at[i].group)
             orte_guardian_forget(ranks->at[i].group);
+        free(ranks->at[i].expulsion);
+    }
     for (uint32_t i = 0; ranks->programs && i < job->plan.app_count; i++) {
         free(ranks->programs[i].path);
         orte_words_free(&ranks->programs[i].env);
@@ -488,6 +531,36 @@ void orte_ranks_on_signal(uint32_t host, struct orte_reader *message)
             signal_all(ranks, signal);
         else if (job->plan.debugger && !orte_rank_is_gone(job, job->plan.debug_rank))
             interrupt(&ranks->at[orte_rank_local_index(job, job->plan.debug_rank)]);
+    }
+}
+
+void orte_ranks_on_expel(uint32_t host, struct orte_reader *message)
+{
+    (void)host;
+    const struct orte_process victim = orte_take_process(message);
+    const struct orte_process other = orte_take_process(message);
+    const enum orte_mercy mercy = orte_take_below(message, ORTE_SPARE_IF_ALIVE + 1);
+    const char *reason = orte_take_text(message);
+    const struct orte_job *job = orte_job_find(victim.job);
+    const uint32_t local = job ? orte_rank_local_index(job, victim.rank) : UINT32_MAX;
+    if (message->damaged || local == UINT32_MAX || job->ranks->at[local].expulsion)
+        return;
+    struct rank *rank = &job->ranks->at[local];
+    if (!is_in_job(rank)) {
+        report_gone(rank, 0, "");
+    } else if (rank->process &&
+               (mercy == ORTE_SPARE_IF_ALIVE ||
+                (mercy == ORTE_SPARE_IF_STOPPED && orte_inspect_is_stopped(job, local)))) {
+        struct orte_bytes answer = orte_message();
+        orte_put_process(&answer, victim);
+        orte_put_process(&answer, other);
+        orte_put_text(&answer, reason);
+        orte_send_up(ORTE_SPARED, &answer);
+    } else if (!rank->is_judged) {
+        rank->expulsion = orte_format("was ended, because its connection with %s has failed: %s",
+                                      orte_label(other.job, other.rank).text, reason);
+        if (rank->process)
+            kill(rank->process, SIGKILL);
     }
 }
 

@@ -35,7 +35,7 @@ struct orte_rank_facts orte_rank_facts(const struct orte_job *job, uint32_t loca
 /* How many ranks of all jobs run on this host, or are yet to start. */
 uint32_t orte_ranks_count_living(void);
 
-orte_handler orte_ranks_on_end, orte_ranks_on_signal, orte_ranks_on_inquire;
+orte_handler orte_ranks_on_end, orte_ranks_on_signal, orte_ranks_on_inquire, orte_ranks_on_expel;
 
 /* Posted by the PMIx server with a process, a status and a message. */
 orte_handler orte_rank_on_abort;

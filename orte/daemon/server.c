@@ -189,7 +189,8 @@ static uint32_t flags_of(const struct orte_job *job)
            (job->plan.report_transports ? OPAL_PMIX_WANTS_TRAFFIC : 0) |
            (job->plan.profile ? OPAL_PMIX_WANTS_PROFILE : 0) |
            (job->plan.trace_file ? OPAL_PMIX_WANTS_TRACE : 0) |
-           (job->id != ORTE_FIRST_JOB ? OPAL_PMIX_SPAWNED : 0);
+           (job->id != ORTE_FIRST_JOB ? OPAL_PMIX_SPAWNED : 0) |
+           (orte_daemon.terms.tolerates_faults ? OPAL_PMIX_TOLERATES_FAULTS : 0);
 }
 
 static pmix_status_t register_job(const struct orte_job *job)

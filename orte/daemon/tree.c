@@ -3,10 +3,12 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "orte/daemon/daemon.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/ranks.h"
+#include "orte/daemon/replay.h"
 
 /* A neighbour's silence is counted in our own heartbeats rather than by the clock, so that a daemon
  * that was itself stopped does not declare it lost. */
@@ -16,6 +18,7 @@ static const double dial_share = 0.8;
 static const double dial_seconds_without_heartbeats = 60;
 
 struct neighbour {
+    uint32_t host;
     uint32_t silent_beats;
     bool lost;
 };
@@ -23,17 +26,32 @@ struct neighbour {
 static struct oob *oob;
 static struct event *beat_timer;
 static struct neighbour parent;
-static struct neighbour *children;
-static uint32_t first_child, child_count;
+static struct neighbour *children; /* ascending */
+static uint32_t child_count;
+
+/* Only where faults are tolerated. */
+static uint32_t *lost_hosts, lost_count; /* in mpirun's order */
+static struct event *adoption_watch;
 
 static struct opal_name name_of(uint32_t host)
 {
     return (struct opal_name){.world = orte_daemon.terms.world, .rank = host};
 }
 
+bool orte_tree_is_lost(uint32_t host)
+{
+    for (uint32_t i = 0; i < lost_count; i++)
+        if (lost_hosts[i] == host)
+            return true;
+    return false;
+}
+
 uint32_t orte_tree_parent(uint32_t host)
 {
-    return (host - 1) / orte_daemon.terms.radix;
+    do
+        host = (host - 1) / orte_daemon.terms.radix;
+    while (orte_tree_is_lost(host));
+    return host;
 }
 
 uint32_t orte_tree_branch(uint32_t root, uint32_t host)
@@ -43,12 +61,19 @@ uint32_t orte_tree_branch(uint32_t root, uint32_t host)
     return host >= root ? host : ORTE_EVERY_HOST;
 }
 
+static int compare_hosts(const void *host, const void *neighbour)
+{
+    const uint32_t left = *(const uint32_t *)host;
+    const uint32_t right = ((const struct neighbour *)neighbour)->host;
+    return (left > right) - (left < right);
+}
+
 static struct neighbour *neighbour_at(uint32_t host)
 {
     if (orte_daemon.host > 0 && host == orte_tree_parent(orte_daemon.host))
         return &parent;
-    return host >= first_child && host - first_child < child_count ? &children[host - first_child]
-                                                                   : NULL;
+    return child_count ? bsearch(&host, children, child_count, sizeof *children, compare_hosts)
+                       : NULL;
 }
 
 struct orte_bytes orte_message_to(uint32_t host)
@@ -63,22 +88,46 @@ struct orte_bytes orte_message(void)
     return orte_message_to(orte_daemon.host);
 }
 
-static void become_orphan(void)
+static void become_orphan(int signal)
 {
     orte_daemon.orphaned = true;
     for (uint32_t i = 0; i < child_count; i++) {
         children[i].lost = true;
-        oob->ops->hang_up(oob, name_of(first_child + i));
+        oob->ops->hang_up(oob, name_of(children[i].host));
     }
-    orte_ranks_end(SIGTERM);
+    orte_ranks_end(signal);
+}
+
+static void on_no_adoption(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    event_del(adoption_watch);
+    become_orphan(SIGTERM);
+}
+
+/* Each lost ancestor may take a timeout to notice. The end of our input shows that mpirun is gone.
+ */
+static void await_adoption(void)
+{
+    const double timeout = orte_daemon.terms.heartbeat_timeout;
+    double seconds = 0;
+    for (uint32_t host = orte_daemon.host; host > 0; host = orte_tree_parent(host))
+        seconds += timeout > 0 ? timeout : dial_seconds_without_heartbeats;
+    if (!adoption_watch)
+        adoption_watch = orte_watch(STDIN_FILENO, EV_READ, on_no_adoption, NULL);
+    orte_arm(adoption_watch, seconds);
 }
 
 static void lose_child(uint32_t host, const char *how, const char *why)
 {
-    orte_fail(ORTE_EXIT_FAILURE, "%s %s the daemon on %s: %s", orte_host_name(orte_daemon.host),
-              how, orte_host_name(host), why);
+    char *text = orte_format("%s %s the daemon on %s: %s", orte_host_name(orte_daemon.host), how,
+                             orte_host_name(host), why);
+    if (!orte_daemon.terms.tolerates_faults)
+        orte_fail(ORTE_EXIT_FAILURE, "%s", text);
     struct orte_bytes message = orte_message();
     orte_put_number(&message, host);
+    orte_put_text(&message, text);
+    free(text);
     orte_send_up(ORTE_LOST, &message);
 }
 
@@ -94,11 +143,14 @@ static void on_lost(void *context, struct opal_name peer, weft_status status, co
         return;
     if (neighbour)
         neighbour->lost = true;
-    if (neighbour == &parent)
-        become_orphan();
+    const bool heals = orte_daemon.terms.tolerates_faults;
+    if (neighbour == &parent && heals && host > 0 && orte_daemon_is_started())
+        await_adoption();
+    else if (neighbour == &parent)
+        become_orphan(SIGTERM);
     else if (neighbour)
         lose_child(host, how, reason);
-    else if (status == WEFT_ERR_UNREACHABLE && orte_daemon_is_started())
+    else if (status == WEFT_ERR_UNREACHABLE && orte_daemon_is_started() && !heals)
         orte_fail(ORTE_EXIT_FAILURE, "%s %s the daemon on %s: %s", orte_host_name(orte_daemon.host),
                   how, orte_host_name(host), reason);
     /* A direct link that ends is no failure in itself: if its host is lost, the tree reports that.
@@ -109,10 +161,11 @@ static void on_lost(void *context, struct opal_name peer, weft_status status, co
 static bool transmit(uint32_t host, enum orte_tag tag, const void *bytes, size_t length)
 {
     const struct neighbour *neighbour = neighbour_at(host);
-    if (!oob || (neighbour && neighbour->lost))
+    if (!oob || (neighbour && neighbour->lost) || orte_tree_is_lost(host))
         return false;
     const weft_status status = oob->ops->send(oob, name_of(host), tag, bytes, length);
-    if (status != WEFT_OK && status != WEFT_ERR_NOT_CONNECTED)
+    /* Our link with a host may have ended before it became a neighbour. */
+    if (status != WEFT_OK && (status != WEFT_ERR_NOT_CONNECTED || (neighbour && lost_count > 0)))
         on_lost(NULL, name_of(host), WEFT_ERR_UNREACHABLE, weft_status_text(status));
     return status == WEFT_OK;
 }
@@ -121,33 +174,58 @@ static void pass_down(enum orte_tag tag, uint32_t addressee, const void *bytes, 
 {
     if (addressee == ORTE_EVERY_HOST) {
         for (uint32_t i = 0; i < child_count; i++)
-            transmit(first_child + i, tag, bytes, length);
+            transmit(children[i].host, tag, bytes, length);
         return;
     }
     const uint32_t branch = orte_tree_branch(orte_daemon.host, addressee);
-    if (branch != ORTE_EVERY_HOST)
+    if (branch != ORTE_EVERY_HOST && !orte_tree_is_lost(addressee))
         transmit(branch, tag, bytes, length);
 }
 
-static void route(uint32_t number, struct orte_reader *message)
+static void deliver(enum orte_tag tag, uint32_t host, struct orte_reader *message)
 {
-    const enum orte_tag tag = number;
-    const struct orte_reader whole = *message;
-    const uint32_t host = orte_take_number(message);
-    if (tag == ORTE_HOSTS) {
-        /* Only this message says who the children are. */
+    if (!orte_daemon.terms.tolerates_faults || orte_replay_admit(tag, host, message))
         orte_dispatch(tag, host, message);
-        pass_down(tag, host, whole.at, whole.left);
-    } else if (tag < ORTE_OUTPUT) {
+}
+
+static void route(enum orte_tag tag, const struct orte_reader whole)
+{
+    struct orte_reader message = whole;
+    const uint32_t host = orte_take_number(&message);
+    const bool is_for_us = host == orte_daemon.host || host == ORTE_EVERY_HOST;
+    if (tag < ORTE_OUTPUT) {
+        /* Only this message says who the children are. */
+        if (is_for_us && tag == ORTE_HOSTS)
+            deliver(tag, host, &message);
         if (host != orte_daemon.host)
             pass_down(tag, host, whole.at, whole.left);
-        if (host == orte_daemon.host || host == ORTE_EVERY_HOST)
-            orte_dispatch(tag, host, message);
+        if (is_for_us && tag != ORTE_HOSTS)
+            deliver(tag, host, &message);
+    } else if (tag > ORTE_BEAT) {
+        orte_dispatch(tag, host, &message);
     } else if (tag < ORTE_BEAT && orte_daemon.host > 0) {
         transmit(orte_tree_parent(orte_daemon.host), tag, whole.at, whole.left);
-    } else if (tag != ORTE_BEAT) {
-        orte_dispatch(tag, host, message);
+    } else if (tag < ORTE_BEAT && !orte_tree_is_lost(host)) {
+        deliver(tag, host, &message);
     }
+}
+
+static void route_bytes(enum orte_tag tag, const struct orte_bytes *message)
+{
+    route(tag, (struct orte_reader){.at = message->data, .left = message->length});
+}
+
+static void originate(uint32_t tag, struct orte_reader *message)
+{
+    if (!orte_daemon.terms.tolerates_faults) {
+        route(tag, *message);
+        return;
+    }
+    struct orte_bytes numbered = {0};
+    orte_put(&numbered, message->at, message->left);
+    orte_replay_keep(tag, &numbered);
+    route_bytes(tag, &numbered);
+    orte_bytes_free(&numbered);
 }
 
 static bool is_acceptable(uint32_t peer, uint32_t tag, struct orte_reader message)
@@ -158,8 +236,10 @@ static bool is_acceptable(uint32_t peer, uint32_t tag, struct orte_reader messag
     /* Another host may be ahead of us, and ask before we know of it. */
     if (tag == ORTE_ASK || tag == ORTE_ASK_EXITED)
         return host == peer;
+    if (tag == ORTE_HEAL)
+        return orte_daemon.terms.tolerates_faults;
     if (!orte_daemon_is_started())
-        return tag == ORTE_HOSTS && host == ORTE_EVERY_HOST;
+        return tag == ORTE_HOSTS && (host == ORTE_EVERY_HOST || host == orte_daemon.host);
     const bool is_known = host < orte_daemon.hosts.count;
     if (tag < ORTE_OUTPUT)
         return neighbour_at(peer) == &parent && (is_known || host == ORTE_EVERY_HOST);
@@ -169,14 +249,17 @@ static bool is_acceptable(uint32_t peer, uint32_t tag, struct orte_reader messag
 static void on_message(void *context, struct opal_name peer, uint32_t tag, const void *body,
                        size_t length)
 {
-    struct orte_reader message = {.at = body, .left = length};
+    const struct orte_reader message = {.at = body, .left = length};
     struct neighbour *neighbour = neighbour_at(peer.rank);
-    if (neighbour && neighbour->lost)
+    if ((neighbour && neighbour->lost) || orte_tree_is_lost(peer.rank))
         return;
     if (neighbour)
         neighbour->silent_beats = 0;
+    /* A new parent's heartbeat or confirmation can come ahead of the replay. */
+    if (lost_count > 0 && !orte_daemon_is_started() && (tag == ORTE_BEAT || tag == ORTE_TAKEN))
+        return;
     if (is_acceptable(peer.rank, tag, message))
-        route(tag, &message);
+        route(tag, message);
     else
         on_lost(context, peer, WEFT_ERR_PROTOCOL, "it sent a damaged message");
 }
@@ -190,13 +273,13 @@ static const char *contact_of(void *context, struct opal_name peer)
 void orte_send_up(enum orte_tag tag, struct orte_bytes *message)
 {
     struct orte_bytes bare = message ? (struct orte_bytes){0} : orte_message();
-    orte_post(route, tag, message ? message : &bare);
+    orte_post(originate, tag, message ? message : &bare);
 }
 
 void orte_send_down(enum orte_tag tag, struct orte_bytes *message)
 {
     struct orte_bytes bare = message ? (struct orte_bytes){0} : orte_message_to(ORTE_EVERY_HOST);
-    orte_post(route, tag, message ? message : &bare);
+    orte_post(originate, tag, message ? message : &bare);
 }
 
 bool orte_send_direct(uint32_t host, enum orte_tag tag, struct orte_bytes *message)
@@ -217,7 +300,7 @@ static void beat_with(uint32_t host)
     char *why = orte_format("no heartbeat for %g s. The host or the network is down, or the "
                             "process is stopped or starved. orte_heartbeat_timeout sets the limit.",
                             orte_daemon.terms.heartbeat_timeout);
-    if (neighbour == &parent) {
+    if (neighbour == &parent && !orte_daemon.terms.tolerates_faults) {
         /* The parent may only be stopped. If it continues, this tells it why we left. */
         orte_fail(ORTE_EXIT_FAILURE, "%s has lost %s on %s: %s", orte_host_name(orte_daemon.host),
                   host == 0 ? "mpirun" : "the daemon", orte_host_name(host), why);
@@ -234,7 +317,7 @@ static void on_beat(evutil_socket_t fd, short what, void *unused)
     if (orte_daemon.host > 0)
         beat_with(orte_tree_parent(orte_daemon.host));
     for (uint32_t i = 0; i < child_count; i++)
-        beat_with(first_child + i);
+        beat_with(children[i].host);
     orte_arm(beat_timer, orte_daemon.terms.heartbeat_timeout / BEATS_PER_TIMEOUT);
 }
 
@@ -255,16 +338,85 @@ weft_status orte_tree_open(const char **contact, struct opal_reason *reason)
     return status;
 }
 
+static struct orte_bytes list_lost_hosts(void)
+{
+    struct orte_bytes message = orte_message();
+    orte_put_number(&message, lost_count);
+    orte_put(&message, lost_hosts, lost_count * sizeof *lost_hosts);
+    return message;
+}
+
+/* A child hears of the lost hosts before anything else, as they tell it who its parent is. */
+static void find_children(void)
+{
+    struct neighbour *found = orte_new(orte_daemon.hosts.count, sizeof *found);
+    uint32_t count = 0;
+    for (uint32_t host = orte_daemon.host + 1; host < orte_daemon.hosts.count; host++) {
+        if (orte_tree_is_lost(host) || orte_tree_parent(host) != orte_daemon.host)
+            continue;
+        const struct neighbour *known = neighbour_at(host);
+        found[count++] = known ? *known : (struct neighbour){.host = host};
+    }
+    free(children);
+    children = orte_must(reallocarray(found, count + 1, sizeof *found));
+    child_count = count;
+    if (lost_count == 0)
+        return;
+    struct orte_bytes message = list_lost_hosts();
+    pass_down(ORTE_HEAL, ORTE_EVERY_HOST, message.data, message.length);
+    orte_bytes_free(&message);
+}
+
+static void add_lost_host(uint32_t host)
+{
+    const uint32_t old_parent = orte_daemon.host > 0 ? orte_tree_parent(orte_daemon.host) : 0;
+    lost_hosts = orte_must(reallocarray(lost_hosts, lost_count + 1, sizeof *lost_hosts));
+    lost_hosts[lost_count++] = host;
+    if (host == old_parent) {
+        parent = (struct neighbour){0};
+        if (adoption_watch)
+            event_del(adoption_watch);
+    }
+    orte_modex_host_lost(host);
+    orte_fence_give_up();
+}
+
+void orte_tree_heal(uint32_t lost_host)
+{
+    add_lost_host(lost_host);
+    /* If it still runs, and we can reach it, it need not wait for a new parent. */
+    struct orte_bytes message = list_lost_hosts();
+    if (oob) {
+        oob->ops->send(oob, name_of(lost_host), ORTE_HEAL, message.data, message.length);
+        oob->ops->hang_up(oob, name_of(lost_host));
+    }
+    orte_bytes_free(&message);
+    find_children();
+    orte_replay_all(route_bytes);
+}
+
+void orte_tree_on_heal(uint32_t host, struct orte_reader *message)
+{
+    (void)host;
+    const uint32_t known = lost_count, count = orte_take_count(message, sizeof(uint32_t));
+    for (uint32_t i = 0; i < count && !message->damaged; i++) {
+        const uint32_t lost_host = orte_take_number(message);
+        message->damaged |= lost_host == 0 || orte_daemon.host == 0;
+        if (i >= known && !message->damaged)
+            add_lost_host(lost_host);
+    }
+    if (orte_tree_is_lost(orte_daemon.host)) {
+        become_orphan(SIGKILL);
+    } else if (lost_count > known) {
+        find_children();
+        orte_replay_all(route_bytes);
+    }
+}
+
 void orte_tree_start(void)
 {
-    const uint64_t first = (uint64_t)orte_daemon.host * orte_daemon.terms.radix + 1;
-    if (first < orte_daemon.hosts.count) {
-        first_child = (uint32_t)first;
-        const size_t count = opal_min(orte_daemon.terms.radix, orte_daemon.hosts.count - first);
-        children = orte_must(reallocarray(children, count, sizeof *children));
-        while (child_count < count)
-            children[child_count++] = (struct neighbour){0};
-    }
+    find_children();
+    orte_replay_add_hosts();
     if (oob && !beat_timer && orte_daemon.terms.heartbeat_timeout > 0) {
         beat_timer = orte_timer(on_beat, NULL);
         orte_arm(beat_timer, orte_daemon.terms.heartbeat_timeout / BEATS_PER_TIMEOUT);
@@ -274,7 +426,7 @@ void orte_tree_start(void)
 bool orte_tree_is_flushed(void)
 {
     for (uint32_t i = 0; oob && i < child_count; i++)
-        if (!children[i].lost && oob->ops->queued(oob, name_of(first_child + i)) > 0)
+        if (!children[i].lost && oob->ops->queued(oob, name_of(children[i].host)) > 0)
             return false;
     return true;
 }

@@ -12,6 +12,12 @@ void orte_tree_start(void);
 /* The daemons below take this as the end of the job. Not from a handler. */
 void orte_tree_close(void);
 
+/* Where faults are tolerated, mpirun takes a lost host out of the tree, for good. Its children go
+ * to its parent, and no message is lost but that host's own. */
+void orte_tree_heal(uint32_t lost_host);
+bool orte_tree_is_lost(uint32_t host);
+void orte_tree_on_heal(uint32_t host, struct orte_reader *message);
+
 uint32_t orte_tree_parent(uint32_t host);
 /* `host` itself if it is `root`, else the child of `root` that it is under, else ORTE_EVERY_HOST.
  */

@@ -8,6 +8,7 @@
 #include "orte/daemon/client.h"
 #include "orte/daemon/exchange.h"
 #include "orte/daemon/inspect.h"
+#include "orte/daemon/news.h"
 #include "orte/daemon/ranks.h"
 #include "orte/daemon/request.h"
 #include "orte/daemon/server.h"
@@ -277,6 +278,8 @@ static pmix_status_t on_job_control(const pmix_proc_t *proc, const pmix_proc_t t
         return post_with_waiter(orte_request_on_local, proc, bytes, done, context);
     if (strcmp(directives->key, OPAL_PMIX_FINDING) == 0)
         return pass_on_finding(proc, bytes, done, context);
+    if (strcmp(directives->key, OPAL_PMIX_NEWS) == 0)
+        return post_with_waiter(orte_news_on_local, proc, bytes, done, context);
     if (strcmp(directives->key, OPAL_PMIX_IDLE) == 0) {
         post(orte_client_on_idle, proc, bytes->bytes, bytes->size);
         done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);

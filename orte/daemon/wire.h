@@ -21,6 +21,11 @@ enum orte_tag {
     ORTE_RELEASE, /* a fence is complete: its members, and everyone's data */
     ORTE_REPLY,   /* the number of an ORTE_REQUEST, and the answer */
     ORTE_FORGET,  /* a spawned job, which has ended everywhere */
+    /* The same, only where faults are tolerated. */
+    ORTE_NEWS,  /* lines of opal/job/news.h */
+    ORTE_EXPEL, /* a process to end, one that it cannot reach, an orte_mercy, a reason */
+    ORTE_PASS,  /* a job whose living ranks have all come to its fence */
+    ORTE_TAKEN, /* see replay.h: the last number that mpirun has had from this host */
     /* Up the tree, to mpirun. */
     ORTE_OUTPUT,      /* a process, its descriptor, and bytes; none at the stream's end */
     ORTE_INPUT_TAKEN, /* whether a rank here still reads */
@@ -32,17 +37,26 @@ enum orte_tag {
     ORTE_TRAFFIC,     /* a process, and lines that say what it sent */
     ORTE_ABI,         /* a process, and the name of its ABI */
     ORTE_REQUEST,     /* a number for the answer, a process, and the words of opal_job_request */
-    ORTE_LOST,        /* a host that will not be heard from again, nor will those below it */
-    ORTE_DONE,        /* a job whose ranks here have all ended, and whose output has been sent */
-    ORTE_FINDING,     /* a process, an enum opal_finding, and its body */
+    ORTE_LOST, /* a host that will not be heard from again, nor will those below it unless the tree
+                  heals; and why */
+    ORTE_DONE, /* a job whose ranks here have all ended, and whose output has been sent */
+    ORTE_FINDING, /* a process, an enum opal_finding, and its body */
+    /* The same, only where faults are tolerated. */
+    ORTE_GONE,     /* a process, its exit status or 0 if it has left MPI in good order, a message */
+    ORTE_SPARED,   /* the processes and the reason of an ORTE_EXPEL, whose first was spared */
+    ORTE_ARRIVED,  /* a job whose living ranks here have all come to its fence */
+    ORTE_RECEIVED, /* the last number that this host has had from mpirun */
     /* Over one link. */
     ORTE_BEAT,
+    ORTE_HEAL,       /* to a child: all hosts that are lost, with their count */
     ORTE_FENCE,      /* to the parent: a fence's members, and the data of our subtree */
     ORTE_ASK,        /* a number for the answer, and the process whose data is wanted */
     ORTE_ASK_EXITED, /* the same, for whether the process has exited */
     ORTE_ANSWER,     /* that number, a PMIx status, and the data */
     ORTE_TAGS
 };
+
+enum orte_mercy { ORTE_SPARE_NOT, ORTE_SPARE_IF_STOPPED, ORTE_SPARE_IF_ALIVE };
 
 #define ORTE_EVERY_HOST UINT32_MAX
 #define ORTE_EVERY_RANK UINT32_MAX
@@ -73,6 +87,8 @@ struct orte_terms {
     double grace;
     uint32_t radix;
     uint32_t abort_on_non_zero_status;
+    uint32_t tolerates_faults;
+    uint32_t unused;
 };
 
 /* What orted reads from its standard input, after a 32-bit length. */

@@ -54,8 +54,9 @@ struct orte_head_job {
     uint32_t absent_rank;   /* of those that have exited, the one that came to the fewest */
     uint32_t absent_fences; /* UINT32_MAX until one has */
 
-    struct orte_source *sources; /* output.c's */
-    struct orte_bytes *traffic;  /* reports.c's, like the next; for each rank */
+    struct orte_survival *survival; /* faults.c's; NULL unless they are tolerated */
+    struct orte_source *sources;    /* output.c's */
+    struct orte_bytes *traffic;     /* reports.c's, like the next; for each rank */
     char **abis;
     struct orte_rank_state *states; /* inquiry.c's, while it asks */
     uint32_t *pids; /* debugger.c's; NULL until a host has told, and 0 unless the rank runs */
@@ -81,6 +82,12 @@ struct orte_head_job *orte_head_launch_job(const struct orte_plan *plan,
                                            struct orte_process parent);
 bool orte_jobs_are_done(void);
 void orte_jobs_note_done(struct orte_head_job *job, uint32_t host);
+/* Only that job, and without a word. */
+void orte_jobs_end(struct orte_head_job *job);
+/* Between a job's number and the world that its ranks call it. Both work for one that has ended;
+ * the second gives 0 for a world that is none of ours. */
+uint64_t orte_head_world_of(uint32_t id);
+uint32_t orte_head_job_with_world(uint64_t world);
 /* Ends the job, and those that are connected to it. */
 void orte_jobs_fail(struct orte_head_job *job, int exit_status, const char *message);
 /* Unless they have had their answer. `failure` is NULL for success. */
@@ -129,6 +136,7 @@ void orte_output_stop_waiting(void);
 void orte_input_start(void);
 void orte_input_stop(void);
 orte_handler orte_input_on_taken;
+void orte_input_lose_host(uint32_t host);
 
 /* reports.c and inquiry.c: what ranks have to say to the user. */
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "orte/daemon/tree.h"
+#include "orte/head/faults.h"
 #include "orte/head/head.h"
 
 static struct orte_hosts hosts; /* with room for those that are starting */
@@ -26,6 +27,8 @@ static void on_started(const char *failure)
         struct orte_bytes message = orte_message_to(ORTE_EVERY_HOST);
         orte_encode_hosts(&message, &hosts);
         orte_send_down(ORTE_HOSTS, &message);
+        for (uint32_t host = hosts.count - starting_count; host < hosts.count; host++)
+            orte_faults_add_host(host);
     }
     after_start(failure);
 }

@@ -14,6 +14,7 @@ static const double background_poll_seconds = 0.25;
 static struct event *readable; /* NULL for a file, which cannot be waited for, and need not be */
 static struct event *retry;
 static uint32_t addressee, awaited;
+static bool *is_awaited; /* by host */
 static bool is_forwarding, anyone_reads;
 
 static bool is_in_background(void)
@@ -55,18 +56,33 @@ static void on_retry_or_input(evutil_socket_t fd, short what, void *unused)
     struct orte_bytes message = orte_message_to(addressee);
     orte_put(&message, chunk, got > 0 ? (size_t)got : 0);
     orte_send_down(ORTE_INPUT, &message);
-    awaited = addressee == ORTE_EVERY_HOST ? orte_head_plan()->host_count : 1;
+    for (uint32_t host = 0; host < orte_head_plan()->host_count; host++) {
+        is_awaited[host] =
+            (addressee == ORTE_EVERY_HOST || addressee == host) && !orte_tree_is_lost(host);
+        awaited += is_awaited[host];
+    }
     anyone_reads = false;
+}
+
+static void note_taken(uint32_t host, bool reads)
+{
+    /* Hosts that spawned jobs have added hear what goes to all, too. */
+    if (!is_forwarding || host >= orte_head_plan()->host_count || !is_awaited[host])
+        return;
+    is_awaited[host] = false;
+    anyone_reads |= reads;
+    if (--awaited == 0 && anyone_reads)
+        wait_for_input();
 }
 
 void orte_input_on_taken(uint32_t host, struct orte_reader *message)
 {
-    /* Hosts that spawned jobs have added hear what goes to all, too. */
-    if (host >= orte_head_plan()->host_count)
-        return;
-    anyone_reads |= orte_take_number(message) != 0;
-    if (is_forwarding && --awaited == 0 && anyone_reads)
-        wait_for_input();
+    note_taken(host, orte_take_number(message) != 0);
+}
+
+void orte_input_lose_host(uint32_t host)
+{
+    note_taken(host, false);
 }
 
 /* libevent would complain aloud of a descriptor that epoll refuses. */
@@ -86,6 +102,7 @@ void orte_input_start(void)
         return;
     const int64_t rank = orte_head_plan()->stdin_rank;
     addressee = rank == ORTE_STDIN_ALL ? ORTE_EVERY_HOST : orte_head_plan()->ranks[rank].host;
+    is_awaited = orte_new(orte_head_plan()->host_count, sizeof *is_awaited);
     retry = orte_timer(on_retry_or_input, NULL);
     if (can_be_waited_for())
         readable =

@@ -8,6 +8,7 @@
 #include "orte/daemon/server.h"
 #include "orte/daemon/tree.h"
 #include "orte/head/dynamic.h"
+#include "orte/head/faults.h"
 
 struct opal_list orte_head_jobs = {&orte_head_jobs, &orte_head_jobs};
 static uint32_t last_id;
@@ -23,16 +24,31 @@ struct orte_head_job *orte_head_add_job(uint32_t host_count)
     return job;
 }
 
+uint64_t orte_head_world_of(uint32_t id)
+{
+    const pmix_proc_t proc = orte_server_proc((struct orte_process){id, 0});
+    return opal_digest(proc.nspace, strlen(proc.nspace));
+}
+
+uint32_t orte_head_job_with_world(uint64_t world)
+{
+    uint32_t id = last_id;
+    while (id > 0 && orte_head_world_of(id) != world)
+        id--;
+    return id;
+}
+
 struct orte_head_job *orte_head_launch_job(const struct orte_plan *plan, struct orte_process parent)
 {
     struct orte_head_job *job = orte_head_add_job(plan->host_count);
-    const pmix_proc_t proc = orte_server_proc((struct orte_process){job->id, 0});
-    job->world = opal_digest(proc.nspace, strlen(proc.nspace));
+    job->world = orte_head_world_of(job->id);
     job->parent = parent.job;
     job->rank_count = plan->rank_count;
     job->ranks = memcpy(orte_new(plan->rank_count, sizeof *job->ranks), plan->ranks,
                         plan->rank_count * sizeof *job->ranks);
     orte_output_add_job(job);
+    if (orte_daemon.terms.tolerates_faults)
+        orte_faults_add_job(job);
     struct orte_bytes message = orte_message_to(ORTE_EVERY_HOST);
     orte_put_number(&message, job->id);
     orte_encode_plan(&message, plan);
@@ -82,7 +98,7 @@ static void tell_daemons(enum orte_tag tag, uint32_t job)
     orte_send_down(tag, &message);
 }
 
-static void end(struct orte_head_job *job)
+void orte_jobs_end(struct orte_head_job *job)
 {
     job->is_ending = true;
     orte_requests_forget_names(job->id);
@@ -104,7 +120,7 @@ void orte_jobs_fail(struct orte_head_job *job, int exit_status, const char *mess
     /* Until the children have connected, it is their parents' call that fails. */
     if (job->birth.port) {
         orte_jobs_answer_parent(job, message);
-        end(job);
+        orte_jobs_end(job);
         return;
     }
     const uint32_t ancestor = oldest_connected_ancestor(job);
@@ -123,7 +139,7 @@ void orte_jobs_fail(struct orte_head_job *job, int exit_status, const char *mess
     opal_list_for_each (link, &orte_head_jobs) {
         struct orte_head_job *other = orte_head_job_of(link);
         if (orte_head_job_runs(other) && oldest_connected_ancestor(other) == ancestor)
-            end(other);
+            orte_jobs_end(other);
     }
 }
 
@@ -187,6 +203,7 @@ static void free_ended_jobs(void)
             job->abis || job->states || !orte_output_remove_job(job))
             continue;
         opal_list_remove(link);
+        orte_faults_free_job(job);
         free(job->host_is_done);
         free(job->pids);
         free(job->ranks);
@@ -202,6 +219,7 @@ void orte_jobs_note_done(struct orte_head_job *job, uint32_t host)
     orte_spawn_try_again();
     if (++job->hosts_done < job->host_count)
         return;
+    orte_faults_end_job(job);
     orte_jobs_answer_parent(job, "the children have ended without calling MPI_Init");
     orte_requests_forget_names(job->id);
     if (orte_jobs_are_done())
@@ -220,7 +238,10 @@ void orte_jobs_on_done(uint32_t host, struct orte_reader *message)
 
 void orte_jobs_on_lost(uint32_t reporter, struct orte_reader *message)
 {
-    (void)reporter;
+    if (orte_daemon.terms.tolerates_faults) {
+        orte_faults_on_lost(reporter, message);
+        return;
+    }
     const uint32_t lost = orte_take_below(message, orte_daemon.hosts.count);
     for (uint32_t host = lost; host < orte_daemon.hosts.count && !message->damaged; host++)
         if (orte_tree_branch(lost, host) != ORTE_EVERY_HOST)

@@ -8,6 +8,7 @@
 #include "opal/clock.h"
 #include "orte/daemon/tree.h"
 #include "orte/head/dynamic.h"
+#include "orte/head/faults.h"
 #include "orte/profile/profile.h"
 
 /* How long past the grace period mpirun waits for agents, and for a reader once told to stop. */
@@ -286,6 +287,7 @@ static void make_terms(struct orte_terms *terms)
     terms->grace = mca_globals.grace;
     terms->radix = (uint32_t)mca_globals.radix;
     terms->abort_on_non_zero_status = mca_globals.abort_on_non_zero_status;
+    terms->tolerates_faults = mca_globals.fault_tolerance >= MCA_FT_FIRST_ON && !plan->has_owner;
 }
 
 static void start(void)
@@ -316,7 +318,10 @@ int orte_launch(struct orte_plan *launched)
                                                        [ORTE_FINDING] = orte_reports_on_finding,
                                                        [ORTE_REQUEST] = orte_requests_on_request,
                                                        [ORTE_LOST] = orte_jobs_on_lost,
-                                                       [ORTE_DONE] = orte_jobs_on_done},
+                                                       [ORTE_DONE] = orte_jobs_on_done,
+                                                       [ORTE_GONE] = orte_faults_on_gone,
+                                                       [ORTE_SPARED] = orte_faults_on_spared,
+                                                       [ORTE_ARRIVED] = orte_faults_on_arrived},
                                           .signalled = on_signal,
                                           .reaped = orte_agents_reaped};
     plan = launched;
@@ -340,6 +345,7 @@ int orte_launch(struct orte_plan *launched)
     start();
     event_base_dispatch(orte_daemon.base);
     orte_daemon_close();
+    decide_status(orte_faults_exit_status());
     orte_owner_close(exit_status);
     return exit_status;
 }

@@ -7,7 +7,9 @@
 
 #include "mca/ras/ras.h"
 #include "orte/cli/local.h"
+#include "orte/daemon/tree.h"
 #include "orte/head/dynamic.h"
+#include "orte/head/faults.h"
 #include "orte/map/arena.h"
 #include "orte/map/mapper.h"
 
@@ -111,12 +113,14 @@ static weft_status allow_named_hosts(const struct orte_wishes *wishes, struct or
                                      struct opal_reason *reason)
 {
     struct ras_hosts named = {0};
-    const weft_status status = read_hosts(wishes, &named, reason);
+    weft_status status = read_hosts(wishes, &named, reason);
     const bool *is_local = named.count > 0 ? orte_find_local_hosts(&named) : NULL;
     needs->allowed = orte_alloc(named.count, sizeof *needs->allowed);
     for (size_t i = 0; status == WEFT_OK && i < named.count; i++) {
         const struct ras_host *host = named.hosts[i];
         const uint32_t index = is_local[i] ? 0 : find_or_add(host);
+        if (orte_tree_is_lost(index))
+            status = opal_fail(reason, WEFT_ERR_INVALID, "the host %s is lost", host->name);
         uint32_t at = 0;
         while (at < needs->allowed_count && needs->allowed[at].host != index)
             at++;
@@ -134,7 +138,8 @@ static void count_present_ranks(struct orte_host *hosts)
     opal_list_for_each (link, &orte_head_jobs) {
         const struct orte_head_job *job = orte_head_job_of(link);
         for (uint32_t rank = 0; rank < job->rank_count; rank++)
-            hosts[job->ranks[rank].host].rank_count += !job->host_is_done[job->ranks[rank].host];
+            hosts[job->ranks[rank].host].rank_count +=
+                !job->host_is_done[job->ranks[rank].host] && !orte_faults_is_dead(job, rank);
     }
     hosts[0].rank_count += orte_head_plan()->has_owner;
 }
@@ -174,7 +179,8 @@ static weft_status list_hosts(struct placer *placer)
         placer->hosts[i] = known[i].host;
         placer->hosts[i].rank_count = 0;
         mapping->capacities[i] = known[i].capacity;
-        if (known[i].capacity.slots > 0 || known[i].capacity.is_undeclared)
+        if ((known[i].capacity.slots > 0 || known[i].capacity.is_undeclared) &&
+            !orte_tree_is_lost(i))
             anywhere.allowed[anywhere.allowed_count++] =
                 (struct orte_allowed_host){i, ORTE_NO_LIMIT};
     }

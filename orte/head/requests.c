@@ -4,6 +4,7 @@
 #include "opal/job/request.h"
 #include "orte/daemon/tree.h"
 #include "orte/head/dynamic.h"
+#include "orte/head/faults.h"
 
 struct name {
     struct opal_list link;
@@ -130,14 +131,53 @@ static void leave(const struct request *request)
     orte_answer(request->requester, true, "");
 }
 
+/* Faults */
+
+static void suspect(const struct request *request)
+{
+    orte_faults_suspect(request->requester.process, request->words[0], false, request->words[1]);
+    orte_answer(request->requester, true, "");
+}
+
+static void miss(const struct request *request)
+{
+    orte_faults_suspect(request->requester.process, request->words[0], true, request->words[1]);
+    orte_answer(request->requester, true, "");
+}
+
+static void pass_revocation_on(const struct request *request)
+{
+    orte_faults_revoke(request->words[0]);
+    orte_answer(request->requester, true, "");
+}
+
+/* The children of a spawn that has failed. */
+static void abandon(const struct request *request)
+{
+    struct orte_head_job *child =
+        orte_head_find_job(orte_head_job_with_world(strtoull(request->words[0], NULL, 16)));
+    if (child && child->parent == request->job->id && orte_head_job_runs(child))
+        orte_jobs_end(child);
+    orte_answer(request->requester, true, "");
+}
+
 void orte_requests_take(struct orte_requester requester, const char *words, size_t length)
 {
     static const struct {
         const char *verb;
         void (*run)(const struct request *request);
-    } verbs[] = {{"spawn", spawn},           {"parent", give_parent}, {"connected", note_connected},
-                 {"disconnect", disconnect}, {"leave", leave},        {"publish", publish},
-                 {"unpublish", unpublish},   {"lookup", look_up}};
+    } verbs[] = {{"spawn", spawn},
+                 {"parent", give_parent},
+                 {"connected", note_connected},
+                 {"disconnect", disconnect},
+                 {"leave", leave},
+                 {"publish", publish},
+                 {"unpublish", unpublish},
+                 {"lookup", look_up},
+                 {"suspect", suspect},
+                 {"miss", miss},
+                 {"revoke", pass_revocation_on},
+                 {"abandon", abandon}};
     struct orte_words list = {0};
     for (size_t at = 0; at < length; at += strlen(list.words[list.count - 1]) + 1)
         orte_words_add(&list, orte_must(strndup(words + at, length - at)));

@@ -182,7 +182,11 @@ static void extensions(void)
     CHECK(MPIX_GPU_query_support(MPIX_GPU_SUPPORT_HIP, &has_gpu) == MPI_SUCCESS && !has_gpu);
     CHECK(decodes_as_given(MPIX_C_FLOAT16) && !MPIX_Query_cuda_support());
     return_errors();
-    FAILS(MPI_ERR_UNSUPPORTED_OPERATION, MPIX_Comm_revoke(WORLD));
+    MPI_Comm copy;
+    MPI_Comm_dup(WORLD, &copy);
+    MPIX_Comm_revoke(copy);
+    FAILS(MPIX_ERR_REVOKED, MPI_Barrier(copy));
+    MPI_Comm_free(&copy);
 #endif
     CHECK(MPI_File_c2f(MPI_FILE_NULL) == 0 && MPI_File_f2c(0) == MPI_FILE_NULL);
 }

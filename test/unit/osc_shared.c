@@ -19,7 +19,7 @@ static _Atomic int64_t cells[2];
 static void *add_ones(void *count)
 {
     const size_t bytes = *(size_t *)count * sizeof *cells;
-    osc_accumulate(&(struct osc_guards){all_guards, 2, 1}, 0,
+    osc_accumulate(&(struct osc_guards){all_guards, 2, 1, NULL}, 0,
                    &(struct osc_access){.action = OSC_ACCUMULATE,
                                         .target = opal_buffer_of_bytes((void *)cells, bytes),
                                         .operand = opal_buffer_of_bytes((int64_t[]){1, 1}, bytes),
@@ -31,7 +31,7 @@ static void *add_ones(void *count)
 static void an_atomic_waits_for_a_long_accumulate(void **state)
 {
     (void)state;
-    const struct osc_guards guards = {all_guards, 2, 0};
+    const struct osc_guards guards = {all_guards, 2, 0, NULL};
     pthread_t thread;
     cells[0] = 0;
     osc_guard_lock(&guards, 0);

@@ -36,6 +36,10 @@ OPAL_API void btl_proc_destroy(struct btl_owner *owner, struct opal_proc *proc);
 /* The same, unless the peer has called again on a later BTL since its endpoint failed. */
 OPAL_API void btl_proc_destroy_if_failed(struct btl_owner *owner, struct opal_proc *proc);
 
+/* Turns the peer away from now on. If none of its endpoints was ever attached, they are destroyed.
+ */
+OPAL_API void btl_proc_ban(struct opal_proc *proc, bool is_unattached);
+
 /* Destroys the attempts that failed before this one. */
 OPAL_API void btl_destroy_previous(struct btl_endpoint *endpoint);
 

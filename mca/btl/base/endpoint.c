@@ -111,6 +111,8 @@ static weft_status get(struct btl_module *module, struct opal_name peer, uint32_
     if (status != WEFT_OK)
         return status;
 
+    if (atomic_load(&proc->is_banned))
+        return WEFT_ERR_NOT_CONNECTED;
     opal_lock(&proc->lock);
     struct btl_endpoint *found = endpoint_of(proc);
     if (!found || found->module != module)
@@ -209,11 +211,23 @@ struct removal {
     struct opal_proc *proc;
 };
 
+static void destroy_endpoints(void *proc)
+{
+    while (endpoint_of(proc))
+        destroy_endpoint(endpoint_of(proc), NULL);
+}
+
+void btl_proc_ban(struct opal_proc *proc, bool is_unattached)
+{
+    atomic_store(&proc->is_banned, true);
+    if (is_unattached)
+        opal_service_call(destroy_endpoints, proc);
+}
+
 static void destroy_proc(void *argument)
 {
     const struct removal *removal = argument;
-    while (endpoint_of(removal->proc))
-        destroy_endpoint(endpoint_of(removal->proc), NULL);
+    destroy_endpoints(removal->proc);
     opal_proc_remove(&removal->owner->procs, removal->proc);
 }
 

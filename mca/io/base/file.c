@@ -6,6 +6,7 @@
 
 #include "mca/base/mca.h"
 #include "mca/io/base/base.h"
+#include "mca/pml/fault/fault.h"
 #include "mca/team/team.h"
 
 static const char *default_hints;
@@ -38,6 +39,8 @@ const char *io_default_hints(void)
 
 const char *io_cause_text(int cause)
 {
+    if (cause == PML_ERR_RANK_FAILED || cause == PML_ERR_REVOKED)
+        return cause == PML_ERR_REVOKED ? "the communicator is revoked" : "a rank has died";
     return cause > 0 ? strerror(cause) : weft_status_text(cause);
 }
 
@@ -169,6 +172,7 @@ struct io_fault io_file_open(struct pml_team *parent, const char *path, struct i
         free(file);
         return (struct io_fault){status, parent->rank};
     }
+    pml_team_make_fragile(file->head.team, parent);
     file->path = memcpy(file + 1, path, path_size);
     file->deletes_on_close = mode.deletes_on_close;
     opal_mutex_init(&file->atomic_lock);

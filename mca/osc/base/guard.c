@@ -6,38 +6,50 @@
  * visits to end; those steps are sequentially consistent. So atomics never wait for each other, and
  * write to no common cache line but their data's. */
 #include "mca/osc/shared.h"
+#include "mca/pml/fault/fault.h"
 
 #include <sched.h>
 
 enum { SPINS_BEFORE_YIELD = 200 };
 
-/* Whoever is awaited never waits itself, so there is no need to progress. */
-static void rest(unsigned spins)
+/* Whoever is awaited never waits itself, so there is no need to progress. False to give up. */
+static bool rest(const struct osc_guards *guards, unsigned spins)
 {
-    if (spins < SPINS_BEFORE_YIELD)
+    if (spins < SPINS_BEFORE_YIELD) {
         opal_cpu_relax();
-    else
-        sched_yield();
+        return true;
+    }
+    sched_yield();
+    return !guards->team || !pml_team_check_for_deaths(guards->team);
 }
 
-static void lock(struct osc_guard *guard)
+static bool lock(const struct osc_guards *guards, struct osc_guard *guard)
 {
     while (atomic_exchange_explicit(&guard->is_locked, true, memory_order_seq_cst))
         for (unsigned spins = 0; atomic_load_explicit(&guard->is_locked, memory_order_relaxed);
              spins++)
-            rest(spins);
+            if (!rest(guards, spins))
+                return false;
+    return true;
 }
 
-void osc_guard_lock(const struct osc_guards *guards, int member)
+bool osc_guard_lock(const struct osc_guards *guards, int member)
 {
-    lock(&guards->all[member]);
+    if (!lock(guards, &guards->all[member]))
+        return false;
     if (!atomic_load_explicit(&guards->all[member].has_had_visitors, memory_order_seq_cst))
-        return;
-    for (int origin = 0; origin < guards->count; origin++)
-        for (unsigned spins = 0; atomic_load_explicit(&guards->all[origin].visits,
-                                                      memory_order_seq_cst) == (uint32_t)member + 1;
-             spins++)
-            rest(spins);
+        return true;
+    for (int origin = 0; origin < guards->count; origin++) {
+        const _Atomic uint32_t *visits = &guards->all[origin].visits;
+        for (unsigned spins = 0;
+             atomic_load_explicit(visits, memory_order_seq_cst) == (uint32_t)member + 1; spins++) {
+            if (!rest(guards, spins)) {
+                osc_guard_unlock(guards, member);
+                return false;
+            }
+        }
+    }
+    return true;
 }
 
 /* Programs pass one variable as both the operand and the result, so the result is written last. */
@@ -115,8 +127,8 @@ void osc_accumulate(const struct osc_guards *guards, int member, const struct os
 {
     if (guards->count == 1) { /* the worker's lock is enough */
         osc_apply(access);
-    } else if (!fits_in_word(access) || !visit(guards, member, access)) {
-        osc_guard_lock(guards, member);
+    } else if ((!fits_in_word(access) || !visit(guards, member, access)) &&
+               osc_guard_lock(guards, member)) {
         osc_apply(access);
         osc_guard_unlock(guards, member);
     }

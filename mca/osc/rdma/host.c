@@ -25,7 +25,7 @@ static void lay_out(struct rdma_host *host, struct block *block, int members, in
 {
     host->sleepers = &block->sleepers;
     host->members = block->members;
-    host->guards = (struct osc_guards){(void *)&block->members[members], members, own};
+    host->guards = (struct osc_guards){(void *)&block->members[members], members, own, NULL};
 }
 
 /* Gives how many there are, and lists them unless `names` is NULL. A strided group may be far
@@ -77,12 +77,15 @@ static weft_status share_block(struct rdma_host *host, struct pml_team *parent,
         status = make_team(team, &host->team);
     if (!host->team)
         return status;
+    if (host->team != team)
+        pml_team_serve(host->team, team);
     /* The parent's module of collectives is more likely to be set up already. */
     status = coll_pool_allocate(team->is_on_one_host ? parent : host->team,
                                 block_size(host->team->size), NULL, 0, &host->block);
     if (status == WEFT_OK) {
         lay_out(host, host->block.base, host->team->size, host->team->rank);
         host->is_whole = team->is_on_one_host;
+        host->guards.team = team;
         return WEFT_OK;
     }
     coll_team_release(host->team);

@@ -85,7 +85,7 @@ static weft_status accumulate_in_turn(struct rdma_peer *peer, const struct osc_a
     if (peer->way == WAY_SINGLE_COPY)
         return rdma_single_copy_accumulate(peer->member->pid, guards, peer->index, access, done);
     osc_accumulate(guards, peer->index, access);
-    return WEFT_OK;
+    return peer->window->base.team->error;
 }
 
 static weft_status accumulate(struct rdma_peer *peer, const struct osc_access *access, size_t *done)

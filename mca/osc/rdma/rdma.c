@@ -10,6 +10,7 @@
 
 #include "mca/base/mca.h"
 #include "mca/osc/rdma/single_copy.h"
+#include "mca/pml/fault/fault.h"
 #include "mca/team/team.h"
 
 struct rdma_settings rdma_settings;
@@ -176,6 +177,7 @@ static weft_status create(const struct osc_window *draft, const struct osc_part_
     weft_status status = team_dup(draft->team, &team);
     if (status != WEFT_OK)
         return status;
+    pml_team_make_fragile(team, draft->team);
     struct rdma_host host = {0};
     status = rdma_host_open(&host, draft->team, team);
     if (status != WEFT_OK && status != WEFT_ERR_NO_MEMORY) {

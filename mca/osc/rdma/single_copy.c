@@ -146,7 +146,8 @@ weft_status rdma_single_copy_accumulate(int pid, const struct osc_guards *guards
             opal_buffer_pack(&access->operand, *done, new_values, length);
             operand = new_values;
         }
-        osc_guard_lock(guards, member);
+        if (!osc_guard_lock(guards, member))
+            return PML_ERR_RANK_FAILED;
         const weft_status status = update_chunk(pid, access, operand, *done, length);
         osc_guard_unlock(guards, member);
         if (status != WEFT_OK)

@@ -79,8 +79,8 @@ static void serve_access(struct rdma_peer *peer, const struct record *record, co
         accumulate_element(guards, record, run.offset, payload, values);
         return;
     }
-    if (needs_guard)
-        osc_guard_lock(guards, guards->own);
+    if (needs_guard && !osc_guard_lock(guards, guards->own))
+        return;
     apply_to_run(record, run, payload, values);
     if (needs_guard)
         osc_guard_unlock(guards, guards->own);

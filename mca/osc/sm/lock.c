@@ -48,9 +48,9 @@ weft_status sm_unlock(struct osc_window *base, int rank, enum osc_lock kind)
     struct sm_window *window = sm_window_of(base);
     if (rank == OSC_ALL_RANKS) {
         unlock_first(window, base->team->size);
-        return WEFT_OK;
+        return base->team->error;
     }
     osc_unlock(&window->members[rank].lock, kind);
     sm_notify(window);
-    return WEFT_OK;
+    return base->team->error;
 }

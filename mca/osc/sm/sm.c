@@ -9,7 +9,7 @@
 static weft_status access_target(struct osc_window *base, const struct osc_access *access)
 {
     osc_accumulate(&sm_window_of(base)->guards, access->rank, access);
-    return WEFT_OK;
+    return base->team->error;
 }
 
 static void sync_memory(struct osc_window *base)
@@ -23,7 +23,7 @@ static weft_status flush(struct osc_window *base, int rank, bool is_local)
     (void)rank;
     (void)is_local;
     sync_memory(base);
-    return WEFT_OK;
+    return base->team->error;
 }
 
 /* Gives the segment's size, or 0 if that overflows. With a `segment` it also sets the addresses. */
@@ -50,7 +50,7 @@ static size_t lay_out(struct sm_window *window, const struct osc_part_spec *spec
         window->header = (void *)segment;
         window->members = (void *)(window->header + 1);
         window->guards = (struct osc_guards){(void *)(window->members + members), (int)members,
-                                             window->base.team->rank};
+                                             window->base.team->rank, window->base.team};
         window->posts = (void *)(segment + posts);
         window->base.parts = window->parts;
         window->base.own = window->parts[window->base.team->rank];

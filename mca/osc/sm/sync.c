@@ -96,7 +96,7 @@ weft_status sm_complete(struct osc_window *base, const struct osc_group *targets
     for (int i = 0; i < targets->size; i++)
         advance(&window->members[targets->ranks[i]].completions);
     sm_notify(window);
-    return WEFT_OK;
+    return base->team->error;
 }
 
 weft_status sm_collect(struct osc_window *base, int origins, bool waits)

@@ -2,16 +2,19 @@
 FORTRAN_DIR = ompi/bindings/fortran
 FORTRAN_GENERATED = include/mpif.h ompi/bindings/fortran/generated/wrappers.c \
     ompi/bindings/fortran/generated/mpi_f08_types.f90 ompi/bindings/fortran/generated/mpi.f90 \
-    ompi/bindings/fortran/generated/mpi_f08.f90
+    ompi/bindings/fortran/generated/mpi_f08.f90 ompi/bindings/fortran/generated/mpi_ext.f90 \
+    ompi/bindings/fortran/generated/mpi_f08_ext.f90
 FORTRAN_INPUTS = $(wildcard $(srcdir)/$(FORTRAN_DIR)/*.py $(srcdir)/$(FORTRAN_DIR)/*.f90.in)
 $(FORTRAN_GENERATED): $(FORTRAN_INPUTS)
 EXTRA_DIST += $(FORTRAN_GENERATED) $(FORTRAN_INPUTS) $(FORTRAN_DIR)/README.md
 
 if HAVE_FORTRAN
 lib_LTLIBRARIES += libmpifort_abi.la
-include_HEADERS += include/mpif.h
-nodist_include_HEADERS = include/mpi_f08_types.mod include/mpi.mod include/mpi_f08.mod
-FORTRAN_OBJECTS = $(FORTRAN_DIR)/mpi_f08_types.lo $(FORTRAN_DIR)/mpi.lo $(FORTRAN_DIR)/mpi_f08.lo
+include_HEADERS += include/mpif.h include/mpif-ext.h
+nodist_include_HEADERS = include/mpi_f08_types.mod include/mpi.mod include/mpi_f08.mod \
+    include/mpi_ext.mod include/mpi_f08_ext.mod
+FORTRAN_OBJECTS = $(FORTRAN_DIR)/mpi_f08_types.lo $(FORTRAN_DIR)/mpi.lo $(FORTRAN_DIR)/mpi_f08.lo \
+    $(FORTRAN_DIR)/mpi_ext.lo $(FORTRAN_DIR)/mpi_f08_ext.lo
 CLEANFILES += $(nodist_include_HEADERS) $(FORTRAN_OBJECTS)
 
 libmpifort_abi_la_SOURCES = ompi/bindings/fortran/generated/wrappers.c \
@@ -29,6 +32,8 @@ $(WRAPPERS_OBJECT): private CFLAGS += -O1 -foptimize-sibling-calls -g1
 
 # A compiler writes modules into the current folder, and looks for them there.
 $(FORTRAN_DIR)/mpi.lo $(FORTRAN_DIR)/mpi_f08.lo: $(FORTRAN_DIR)/mpi_f08_types.lo
+$(FORTRAN_DIR)/mpi_ext.lo: $(FORTRAN_DIR)/mpi.lo
+$(FORTRAN_DIR)/mpi_f08_ext.lo: $(FORTRAN_DIR)/mpi_f08.lo
 $(FORTRAN_OBJECTS): $(FORTRAN_DIR)/%.lo: $(FORTRAN_DIR)/generated/%.f90 config.status
 	$(AM_V_GEN)$(MKDIR_P) $(@D) include && cd include && ../libtool --silent --tag=CC \
 	    --mode=compile $(FC) $(FC_WARNINGS) $(WERROR) $(FCFLAGS) -c $(abspath $<) -o ../$@

@@ -13,6 +13,10 @@ WRITERS: dict[str, Callable[[Table, str], str]] = {
     "mpi_f08_types.f90": lambda _, header: interfaces.write_types_module(header),
     "mpi.f90": lambda table, header: interfaces.write_module(table, header, Interface.MPI),
     "mpi_f08.f90": lambda table, header: interfaces.write_module(table, header, Interface.F08),
+    "mpi_ext.f90":
+        lambda table, header: interfaces.write_extension_module(table, header, Interface.MPI),
+    "mpi_f08_ext.f90":
+        lambda table, header: interfaces.write_extension_module(table, header, Interface.F08),
     "wrappers.c": lambda table, _: wrappers.write(table),
     "every_call_mpif.f90": lambda table, _: every_call.write(table, Interface.MPIF),
     "every_call_mpi.f90": lambda table, _: every_call.write(table, Interface.MPI),

@@ -55,7 +55,7 @@ NUMBER = r"(-?(?:0x[0-9a-f]+|\d+))"
 def read_constants(header: str) -> list[Constant]:
     """All numbers and handles of mpi.h.in that Fortran has too."""
     found: dict[str, Constant] = {}
-    for name, number in re.findall(rf"\b(MPI_[A-Z0-9_]+)(?: =)? {NUMBER}(?=[,\s])", header):
+    for name, number in re.findall(rf"\b(MPIX?_[A-Z0-9_]+)(?: =)? {NUMBER}(?=[,\s])", header):
         found[name] = Constant(name, int(number, 0))
     for name, c_type, number in re.findall(rf"#define (\w+) \(\((MPI_\w+)\){NUMBER}\)", header):
         found[name] = Constant(name, int(number, 0), c_type)

@@ -157,6 +157,16 @@ def _interface_block(procedures: list[Procedure], prefix: str) -> list[str]:
             "end interface"]
 
 
+def write_extension_module(table: Table, header: str, interface: Interface) -> str:
+    """Open MPI has the MPIX_ names in modules of their own, which programs therefore use."""
+    module = "mpi_f08" if interface is Interface.F08 else "mpi"
+    names = [each.name for each in constants.read_constants(header)]
+    names += [prefix + each.generic_name for each in procedures_of(table, interface)
+              for prefix in ("", "P")]
+    uses = [f"use {module}, only: {name}" for name in names if "MPIX_" in name]
+    return NOTICE + "\n".join([f"module {module}_ext", *uses, "end module", ""])
+
+
 def write_module(table: Table, header: str, interface: Interface) -> str:
     handles = [each for each in constants.read_constants(header) if each.is_handle]
     groups = [list(group) for _, group in groupby(procedures_of(table, interface),

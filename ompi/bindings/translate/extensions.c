@@ -13,9 +13,3 @@ int ompi_gpu_query_support(int gpu_type, int *is_supported)
     *is_supported = false;
     return MPI_SUCCESS;
 }
-
-int ompi_refuse_fault_tolerance(const char *call)
-{
-    (void)call;
-    return ompi_fail(MPI_ERR_UNSUPPORTED_OPERATION, "Weft has no fault tolerance");
-}

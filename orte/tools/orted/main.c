@@ -71,7 +71,7 @@ static void on_signal(int signal)
 {
     if (signal != SIGINT && signal != SIGTERM && signal != SIGHUP)
         return;
-    if (orte_daemon_is_started())
+    if (orte_daemon_is_started() && !orte_daemon.terms.tolerates_faults)
         orte_fail(ORTE_EXIT_FAILURE, "the daemon on %s got signal %d (%s)",
                   orte_host_name(orte_daemon.host), signal, strsignal(signal));
     else
