@@ -81,6 +81,8 @@ static void messages(void)
     MPI_Request_free(requests);
 
     /* The living still talk, and cancel, when the collectives have ended. */
+    MPI_Iallreduce(&me, &word, 1, MPI_INT, MPI_SUM, WORLD, requests);
+    DIED(MPI_Wait(requests, MPI_STATUS_IGNORE));
     DIED(MPI_Barrier(WORLD));
     WORKS(MPI_Sendrecv(&me, 1, MPI_INT, (me + 1) % last, 3, &word, 1, MPI_INT,
                        (me + last - 1) % last, 3, WORLD, MPI_STATUS_IGNORE));
@@ -415,6 +417,35 @@ static void crash_in_accumulate(void)
     DIED(MPI_Win_free(&window));
 }
 
+/* Rank 1 still has its epoch open when rank 0 has taken its memory back. */
+static void freed_window(void)
+{
+    enum { BYTES = 1 << 16 };
+    char *parts[2] = {buffer};
+    MPI_Alloc_mem(BYTES, MPI_INFO_NULL, &parts[1]);
+    for (int i = 0; i < 2; i++) {
+        MPI_Comm comm;
+        MPI_Win window;
+        MPI_Comm_dup(WORLD, &comm);
+        MPI_Win_create(parts[i], BYTES, 1, MPI_INFO_NULL, comm, &window);
+        MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+        MPI_Win_lock_all(MPI_MODE_NOCHECK, window);
+        memset(parts[i], me, BYTES);
+        MPI_Barrier(WORLD);
+        if (me == 0) {
+            MPIX_Comm_revoke(comm);
+            REVOKED(MPI_Win_free(&window));
+        }
+        MPI_Barrier(WORLD);
+        if (me != 0) {
+            MPI_Put(parts[i], BYTES, MPI_CHAR, 0, 0, BYTES, MPI_CHAR, window);
+            REVOKED(MPI_Win_flush(0, window));
+        }
+        MPI_Barrier(WORLD);
+        CHECK(parts[i][0] == me);
+    }
+}
+
 static void files(void)
 {
     MPI_File file;
@@ -606,6 +637,7 @@ int main(int argc, char **argv)
                                              CASE(churn),
                                              CASE(lock_of_the_dead),
                                              CASE(crash_in_accumulate),
+                                             CASE(freed_window),
                                              CASE(files),
                                              CASE(threads),
                                              CASE(before_init),

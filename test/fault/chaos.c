@@ -10,13 +10,13 @@
 #include "test/fault/faults.h"
 #include "test/mpi/seeded.h"
 
-enum { STEPS = 8, RANKS_MAX = 16, COUNT_MAX = 40000, POISON = -1 };
+enum { STEPS = 8, RANKS_MAX = 16, COUNT_MAX = 120000, POISON = -1 };
 
 static MPI_Comm comm;
 static int rank, size, members[RANKS_MAX]; /* of `comm`, with their ranks in WORLD */
 static uint64_t seed, digest;
-static int salt, count; /* of this attempt at a step */
-static int in[COUNT_MAX], out[COUNT_MAX];
+static int salt, count;         /* of this attempt at a step */
+static int *in, *out, *exposed; /* of COUNT_MAX each; the last is for windows */
 static const char *program;
 
 static unsigned draw(unsigned purpose, unsigned index, unsigned limit)
@@ -92,46 +92,94 @@ static int check_data_of(int member)
     return MPI_SUCCESS;
 }
 
+static int complete(MPI_Request *request, bool is_persistent)
+{
+    int error = is_persistent ? MPI_Start(request) : MPI_SUCCESS;
+    if (!error)
+        error = MPI_Wait(request, MPI_STATUS_IGNORE);
+    CHECK(!is_persistent || MPI_Request_free(request) == MPI_SUCCESS);
+    return error;
+}
+
+/* A collective, in the form that this attempt has drawn. */
+#define TRY_ANY_FORM(name, iname, ...)                                              \
+    do {                                                                            \
+        MPI_Request request;                                                        \
+        const unsigned form = draw(10, (unsigned)salt, 3);                          \
+        TRY(form == 0   ? MPI_##name(__VA_ARGS__)                                   \
+            : form == 1 ? MPI_##iname(__VA_ARGS__, &request)                        \
+                        : MPI_##name##_init(__VA_ARGS__, MPI_INFO_NULL, &request)); \
+        TRY(form == 0 ? MPI_SUCCESS : complete(&request, form == 2));               \
+    } while (0)
+
 static int allreduce(void)
 {
     for (int round = 0; round < 3; round++) {
-        TRY(MPI_Allreduce(in, out, count, MPI_INT, MPI_SUM, comm));
+        TRY_ANY_FORM(Allreduce, Iallreduce, in, out, count, MPI_INT, MPI_SUM, comm);
         check_sums(0, 1);
     }
     return MPI_SUCCESS;
 }
 
-static int iallreduce(void)
-{
-    MPI_Request request;
-    TRY(MPI_Iallreduce(in, out, count, MPI_INT, MPI_SUM, comm, &request));
-    TRY(MPI_Wait(&request, MPI_STATUS_IGNORE));
-    return check_sums(0, 1);
-}
-
 static int rooted(void)
 {
     for (int root = 0; root < size; root++) {
-        TRY(MPI_Bcast(rank == root ? in : out, count, MPI_INT, root, comm));
+        TRY_ANY_FORM(Bcast, Ibcast, rank == root ? in : out, count, MPI_INT, root, comm);
         if (rank != root)
             check_data_of(root);
-        TRY(MPI_Reduce(in, out, count, MPI_INT, MPI_SUM, root, comm));
+        TRY_ANY_FORM(Reduce, Ireduce, in, out, count, MPI_INT, MPI_SUM, root, comm);
         if (rank == root)
             check_sums(0, 1);
     }
     return MPI_SUCCESS;
 }
 
+static int block_length(void)
+{
+    return count / size + (count < size);
+}
+
+/* `out` has a block of each member, which that had at `start`. */
+static void check_blocks(int start)
+{
+    const int each = block_length();
+    for (int i = 0; i < each * size; i++)
+        CHECK(out[i] == datum(i / each, start + i % each));
+}
+
 static int exchange(void)
 {
-    const int each = count / size + 1 - (count >= size);
-    TRY(MPI_Alltoall(in, each, MPI_INT, out, each, MPI_INT, comm));
-    for (int i = 0; i < each * size; i++)
-        CHECK(out[i] == datum(i / each, rank * each + i % each));
-    TRY(MPI_Allgather(in, each, MPI_INT, out, each, MPI_INT, comm));
-    for (int i = 0; i < each * size; i++)
-        CHECK(out[i] == datum(i / each, i % each));
-    return MPI_Barrier(comm);
+    const int each = block_length();
+    TRY_ANY_FORM(Alltoall, Ialltoall, in, each, MPI_INT, out, each, MPI_INT, comm);
+    check_blocks(rank * each);
+    TRY_ANY_FORM(Allgather, Iallgather, in, each, MPI_INT, out, each, MPI_INT, comm);
+    check_blocks(0);
+    TRY_ANY_FORM(Reduce_scatter_block, Ireduce_scatter_block, in, out, each, MPI_INT, MPI_SUM,
+                 comm);
+    for (int i = 0; i < each; i++)
+        CHECK(out[i] == total(rank * each + i, 0, 1));
+    TRY_ANY_FORM(Barrier, Ibarrier, comm);
+    return MPI_SUCCESS;
+}
+
+static int vectors(void)
+{
+    const int each = block_length(), root = salt % size;
+    int counts[RANKS_MAX], places[RANKS_MAX];
+    for (int member = 0; member < size; member++)
+        places[member] = member * (counts[member] = each);
+    TRY_ANY_FORM(Alltoallv, Ialltoallv, in, counts, places, MPI_INT, out, counts, places, MPI_INT,
+                 comm);
+    check_blocks(rank * each);
+    TRY_ANY_FORM(Gatherv, Igatherv, in, each, MPI_INT, out, counts, places, MPI_INT, root, comm);
+    if (rank == root)
+        check_blocks(0);
+    TRY_ANY_FORM(Scatterv, Iscatterv, in, counts, places, MPI_INT, out, each, MPI_INT, root, comm);
+    for (int i = 0; i < each; i++)
+        CHECK(out[i] == datum(root, rank * each + i));
+    TRY_ANY_FORM(Allgatherv, Iallgatherv, in, each, MPI_INT, out, counts, places, MPI_INT, comm);
+    check_blocks(0);
+    return MPI_SUCCESS;
 }
 
 static int ring(void)
@@ -210,6 +258,28 @@ static int communicators(void)
     return error;
 }
 
+static int use_neighbors(MPI_Comm circle)
+{
+    const int each = count / 2, before = (rank + size - 1) % size, after = (rank + 1) % size;
+    for (int round = 0; round < 6; round++) { /* so that a component attaches */
+        TRY_ANY_FORM(Neighbor_alltoall, Ineighbor_alltoall, in, each, MPI_INT, out, each, MPI_INT,
+                     circle);
+        for (int i = 0; i < each; i++)
+            CHECK(out[i] == datum(before, each + i) && out[each + i] == datum(after, i));
+    }
+    return MPI_SUCCESS;
+}
+
+static int neighbors(void)
+{
+    MPI_Comm circle = MPI_COMM_NULL;
+    const int error = all_agree(MPI_Cart_create(comm, 1, &size, &(int){1}, 0, &circle))
+                          ? use_neighbors(circle)
+                          : MPIX_ERR_PROC_FAILED;
+    discard(&circle, error);
+    return error;
+}
+
 static int use_window(MPI_Win window, int *base)
 {
     memset(base, 0, (size_t)count * sizeof *base);
@@ -224,12 +294,11 @@ static int use_window(MPI_Win window, int *base)
 
 static int windows(void)
 {
-    static int memory[COUNT_MAX];
-    int *base = memory;
+    const MPI_Aint bytes = COUNT_MAX * sizeof(int);
+    int *base = exposed;
     MPI_Win window;
-    TRY(salt % 2
-            ? MPI_Win_allocate(sizeof memory, sizeof(int), MPI_INFO_NULL, comm, &base, &window)
-            : MPI_Win_create(memory, sizeof memory, sizeof(int), MPI_INFO_NULL, comm, &window));
+    TRY(salt % 2 ? MPI_Win_allocate(bytes, sizeof(int), MPI_INFO_NULL, comm, &base, &window)
+                 : MPI_Win_create(exposed, bytes, sizeof(int), MPI_INFO_NULL, comm, &window));
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     const int error = use_window(window, base);
     if (error)
@@ -323,9 +392,9 @@ static void recover(void)
 
 static bool attempt(unsigned step)
 {
-    static int (*const kinds[])(void) = {allreduce, iallreduce,    rooted,  exchange, ring,
-                                         wildcard,  communicators, windows, files};
-    static const int counts[] = {1, 8, 500, 5000, COUNT_MAX};
+    static int (*const kinds[])(void) = {allreduce, rooted,   exchange,      vectors, neighbors,
+                                         ring,      wildcard, communicators, windows, files};
+    static const int counts[] = {1, 8, 500, 5000, 40000, COUNT_MAX};
     salt++;
     count = counts[draw(6, step, COUNT_OF(counts))];
     for (int i = 0; i < count + RANKS_MAX && i < COUNT_MAX; i++)
@@ -336,14 +405,14 @@ static bool attempt(unsigned step)
 
     /* The buffers are ours again, whatever the others are still doing. */
     for (int i = 0; i < count; i++)
-        in[i] = out[i] = POISON;
+        in[i] = out[i] = exposed[i] = POISON;
     const bool is_done = all_agree(error);
     if (!is_done) {
         reach(IN_RECOVERY);
         recover();
     }
     for (int i = 0; i < count; i++)
-        CHECK(out[i] == POISON);
+        CHECK(out[i] == POISON && exposed[i] == POISON);
     return is_done;
 }
 
@@ -369,12 +438,21 @@ int main(int argc, char **argv)
         return MPI_Finalize();
     }
     CHECK(faults && ranks <= RANKS_MAX);
+    /* The other ranks of a host map what MPI_Alloc_mem gives. */
+    static int own_memory[3 * COUNT_MAX];
+    in = own_memory;
+    if (draw(11, 0, 2))
+        MPI_Alloc_mem(sizeof own_memory, MPI_INFO_NULL, &in);
+    out = in + COUNT_MAX;
+    exposed = out + COUNT_MAX;
     adopt(WORLD);
     for (unsigned step = 0; step < STEPS; step++) {
         reach((int)step);
         while (!attempt(step))
             continue;
     }
+    if (in != own_memory)
+        MPI_Free_mem(in);
     reach(IN_FINALIZE);
     CHECK(MPI_Finalize() == MPI_SUCCESS);
     return printf("rank %d survived: %" PRIx64 "\n", me, digest) < 0;

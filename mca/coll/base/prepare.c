@@ -32,7 +32,7 @@ static void check_setup(struct pml_team *team, weft_status status)
 {
     if (status == WEFT_ERR_NO_MEMORY)
         coll_abort_for_memory(team->size);
-    if (status != WEFT_OK)
+    if (status != WEFT_OK && team->error == WEFT_OK) /* a death spares the user's messages */
         pml_team_fail(team, status);
 }
 

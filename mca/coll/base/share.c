@@ -62,13 +62,14 @@ static void count_votes(struct coll_plan *plan, void *state)
 {
     struct coll_sharing *sharing = state;
     sharing->has_succeeded = plan->outcome == WEFT_OK && !sharing->has_failed;
+    /* Only now is it known that the giver had not died, or left with an error. */
+    if (plan->outcome == WEFT_OK && sharing->error != 0)
+        coll_base_warn_of_sharing(sharing->error);
 }
 
 static void vote(struct coll_plan *plan, void *state)
 {
     struct coll_sharing *sharing = state;
-    if (sharing->error != 0)
-        coll_base_warn_of_sharing(sharing->error);
     sharing->has_failed = sharing->error != 0;
     coll_plan_collective(plan, plan->team,
                          &(struct coll_args){.kind = COLL_ALLREDUCE,

@@ -7,6 +7,7 @@
 #include "mca/coll/blocks.h"
 #include "mca/coll/sm/single_copy.h"
 #include "mca/coll/sm/tree.h"
+#include "mca/pml/fault/fault.h"
 
 enum { SPINS = 256 }; /* some microseconds, in which the engine makes no progress */
 
@@ -30,12 +31,26 @@ void sm_team_release(struct sm_team *team)
     free(team);
 }
 
+/* Otherwise a ring with a post that the dead never read would serve no other team. */
+static void finish_for_the_dead(const struct sm_team *team)
+{
+    const struct pml_team *members = team->module.team;
+    struct pml_group *dead = members->is_impaired ? pml_team_failed(members, false) : NULL;
+    for (int i = 0; dead && i < dead->size; i++) {
+        const int member = pml_group_find(members->group, pml_group_member(dead, i));
+        atomic_store_explicit(&team->block->members[member].done, UINT64_MAX, memory_order_relaxed);
+    }
+    pml_group_release(dead);
+}
+
 /* Slower members may still read our posts. They hold the block, and our rings watch them. */
 void sm_team_destroy(struct sm_team *team)
 {
     sm_messages_drop(team, UINT64_MAX);
-    if (team->block)
+    if (team->block) {
         atomic_store_explicit(&team->own->done, UINT64_MAX, memory_order_release);
+        finish_for_the_dead(team);
+    }
     sm_tree_destroy(team->tree);
     sm_copier_destroy(team);
     sm_team_release(team);

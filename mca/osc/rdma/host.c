@@ -2,10 +2,14 @@
  */
 #include "mca/osc/rdma/host.h"
 
+#include <linux/membarrier.h>
+#include <sched.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "mca/base/mca.h"
+#include "mca/pml/fault/fault.h"
 #include "mca/pml/joined.h"
 #include "mca/team/team.h"
 
@@ -138,4 +142,26 @@ void rdma_host_publish(const struct rdma_host *host, struct osc_window *window, 
     own->probe = probe;
     own->probe_address = (uintptr_t)&probe;
     window->published = &own->attached;
+}
+
+static bool has_died(const struct pml_team *team, int member)
+{
+    struct pml_group *dead = pml_team_failed(team, false);
+    const bool is_dead = dead && pml_group_find(dead, pml_group_member(team->group, member)) >= 0;
+    pml_group_release(dead);
+    return is_dead;
+}
+
+void rdma_host_withdraw(const struct rdma_host *host)
+{
+    if (!host->team)
+        return;
+    atomic_store(&rdma_own_member(host)->is_withdrawn, true);
+    syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
+    for (int member = 0; member < host->team->size; member++) {
+        while (atomic_load(&host->members[member].visits) > 0 && !has_died(host->team, member)) {
+            pml_progress(host->team->worker);
+            sched_yield();
+        }
+    }
 }

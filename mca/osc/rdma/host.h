@@ -21,7 +21,7 @@ struct rdma_words {
     struct rdma_gate gate;
 };
 
-/* A member writes all but `words` and `attached` before the window's first reduction. */
+/* A member writes all but the atomic fields before the window's first reduction. */
 struct rdma_member {
     _Alignas(OPAL_FALSE_SHARING) struct rdma_words words;
     _Alignas(OPAL_FALSE_SHARING) struct osc_part part; /* by the member's own addresses */
@@ -32,6 +32,8 @@ struct rdma_member {
     /* A random value and the member's address of it, which tell whether `pid` names the member. */
     uint64_t probe, probe_address;
     struct osc_published_ranges attached;
+    atomic_bool is_withdrawn;                             /* the part is the program's again */
+    _Alignas(OPAL_FALSE_SHARING) _Atomic uint32_t visits; /* of this member, to others' parts */
 };
 
 struct rdma_host {
@@ -55,6 +57,28 @@ void rdma_host_close(struct rdma_host *host);
 
 /* Tells the neighbours how to reach the own part. */
 void rdma_host_publish(const struct rdma_host *host, struct osc_window *window, bool has_gate);
+
+/* After a failure no fence shows that the neighbours are through. So this turns them away from the
+ * own part, and waits for those that are in the middle of an access. */
+void rdma_host_withdraw(const struct rdma_host *host);
+
+/* Around an access to a neighbour's part, which must not happen if the first gives false. */
+
+static inline bool rdma_visit_begin(const struct rdma_host *host, const struct rdma_member *target)
+{
+    _Atomic uint32_t *visits = &rdma_own_member(host)->visits;
+    atomic_store_explicit(visits, atomic_load_explicit(visits, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+    opal_bell_fence(host->team->worker->bell); /* rdma_host_withdraw makes the barrier for both */
+    return !atomic_load_explicit(&target->is_withdrawn, memory_order_relaxed);
+}
+
+static inline void rdma_visit_end(const struct rdma_host *host)
+{
+    _Atomic uint32_t *visits = &rdma_own_member(host)->visits;
+    atomic_store_explicit(visits, atomic_load_explicit(visits, memory_order_relaxed) - 1,
+                          memory_order_release);
+}
 
 /* The index in `members` of a rank of the window's team; -1 if it has none. */
 static inline int rdma_host_find(const struct rdma_host *host, const struct pml_team *team,

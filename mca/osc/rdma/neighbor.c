@@ -6,6 +6,7 @@
 
 #include "mca/base/mca.h"
 #include "mca/osc/rdma/single_copy.h"
+#include "mca/pml/fault/fault.h"
 #include "opal/shm/bell.h"
 
 /* A single copy costs a system call, and a pinned page for each piece. Where pieces are shorter
@@ -43,6 +44,8 @@ static bool learn_attachments(struct rdma_peer *peer)
         const uint64_t version = atomic_load_explicit(&published->version, memory_order_acquire);
         if (opal_likely(version == peer->attached_version))
             return true;
+        if (version % 2 && pml_team_check_for_deaths(peer->window->base.team))
+            return false;
         if (version % 2)
             continue;
         copy->count = atomic_load_explicit(&published->count, memory_order_relaxed);
@@ -159,10 +162,12 @@ weft_status rdma_access_neighbor(struct rdma_peer *peer, const struct osc_access
     struct osc_access located = *access;
     void *base = peer->way == WAY_MAPPING ? peer->view.base : peer->member->part.base;
     weft_status status = WEFT_ERR_UNSUPPORTED;
-    if (window->base.flavor != OSC_DYNAMIC || learn_attachments(peer))
+    if (rdma_visit_begin(&window->host, peer->member) &&
+        (window->base.flavor != OSC_DYNAMIC || learn_attachments(peer)))
         status = locate(peer, access->displacement, base, &located.target)
                      ? carry_out(peer, &located, done)
                      : WEFT_ERR_NOT_FOUND;
+    rdma_visit_end(&window->host);
     if (status == WEFT_ERR_UNSUPPORTED) /* the kernel copies no device's memory, for one */
         set_way(peer, WAY_FRAMES);
     if (status != WEFT_ERR_NOT_FOUND)

@@ -193,6 +193,7 @@ static weft_status create(const struct osc_window *draft, const struct osc_part_
     if (status == WEFT_OK)
         status = learn_parts(draft->team, window, &survey);
     if (status != WEFT_OK) {
+        rdma_host_withdraw(&window->host);
         free_window(window);
         return status;
     }
@@ -218,6 +219,8 @@ static weft_status destroy(struct osc_window *base)
     window->is_closing = true;
     pml_cancel(window->worker, &window->receive);
     rdma_drain(window);
+    if (status != WEFT_OK)
+        rdma_host_withdraw(&window->host);
     free_window(window);
     return status;
 }
