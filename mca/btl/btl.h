@@ -181,6 +181,7 @@ struct btl_owner {
     bool trusts_peers;
     uint32_t job_size;      /* 1 outside a job */
     uint32_t local_size;    /* ranks on this host */
+    uint32_t local_rank;    /* ours among them; outside a job, any number */
     bool crowded;           /* they outnumber the CPUs */
     double connect_timeout; /* seconds */
     double peer_timeout;

@@ -166,6 +166,10 @@ static void describe_owner(struct pml_engine *engine)
     owner->trusts_peers = engine->is_mpi;
     owner->job_size = job ? job->size : 1;
     owner->local_size = job ? job->local_size : 1;
+    owner->local_rank = job ? 0 : (uint32_t)owner->self.world;
+    while (job && owner->local_rank + 1 < job->local_size &&
+           job->local_ranks[owner->local_rank] != job->self.rank)
+        owner->local_rank++;
     pml_set_crowding(engine, job && job->crowded);
     owner->crowded = engine->yields;
     owner->connect_timeout = pml_settings.connect_timeout;
