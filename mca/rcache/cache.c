@@ -2,7 +2,17 @@
  * the last one that starts at or before an address is the only one worth a look.
  *
  * Neighbouring regions are never merged. MADV_DONTNEED is reported before it takes effect, so a
- * region wider than the caller's buffer could pin pages that another thread is about to drop. */
+ * region wider than the caller's buffer could pin pages that another thread is about to drop.
+ *
+ * Only the owner touches the index. Other threads leave it the ranges that have changed, so a hit
+ * takes no lock. It does take a system call, unless the pages are *sure*: an unmap is reported
+ * after the fact, and meanwhile another thread may map the address again and bring it here. Pages
+ * are sure where that cannot happen:
+ *  - in the shared heap, which tells us before it lets go;
+ *  - below the program break, which an allocator cannot move up again while one of its threads is
+ *    still inside the call that moved it down;
+ *  - within the buffer of every present user of the region, which has stayed mapped since that
+ *    user's own check. */
 #include "mca/rcache/rcache.h"
 
 #include <stdlib.h>
@@ -12,7 +22,12 @@
 #include "mca/rcache/watch.h"
 #include "opal/shm/heap.h"
 
-enum { INDEX_CAPACITY = 4096 };
+enum { CHANGES_MAX = 128, MAPPINGS_KEPT = 64 };
+
+struct changes {
+    size_t count;
+    struct rcache_range ranges[CHANGES_MAX];
+};
 
 struct rcache {
     struct rcache_config config;
@@ -23,11 +38,15 @@ struct rcache {
     size_t pinned_bytes, idle_bytes;
     struct opal_list busy;
     struct opal_list idle; /* least recently used first */
+    size_t count, capacity;
+    struct rcache_region **index;
+    /* Known to be watched, which spares a miss the reading of /proc. */
+    struct rcache_mapping mappings[MAPPINGS_KEPT];
+    size_t mappings_added;
 
-    /* These, and each region's `is_stale`, change only under rcache_watch_lock. */
-    atomic_bool has_stale;
-    size_t count;
-    struct rcache_region *index[INDEX_CAPACITY];
+    /* These change only under rcache_watch_lock. */
+    atomic_bool has_changes;
+    struct changes changes;
 };
 
 static uintptr_t start_of(const struct rcache_region *region)
@@ -46,16 +65,15 @@ static bool holds(const struct rcache_region *outer, const struct rcache_region 
            end_of(inner) <= end_of(outer);
 }
 
-/* How many indexed regions sort at or before `key`. */
-static size_t count_up_to(const struct rcache *cache, const struct rcache_region *key)
+/* How many indexed regions sort at or before one with that access and start. */
+static size_t count_up_to(const struct rcache *cache, unsigned access, uintptr_t start)
 {
     size_t low = 0;
     size_t high = cache->count;
     while (low < high) {
         const size_t middle = (low + high) / 2;
         const struct rcache_region *region = cache->index[middle];
-        if (region->access < key->access ||
-            (region->access == key->access && start_of(region) <= start_of(key)))
+        if (region->access < access || (region->access == access && start_of(region) <= start))
             low = middle + 1;
         else
             high = middle;
@@ -63,41 +81,27 @@ static size_t count_up_to(const struct rcache *cache, const struct rcache_region
     return low;
 }
 
-static void mark_stale(struct rcache_listener *listener, uintptr_t start, uintptr_t end)
+/* Once the list is full, its last range grows to cover all further ones. */
+static void note_change(struct rcache_listener *listener, uintptr_t start, uintptr_t end)
 {
     struct rcache *cache = opal_container_of(listener, struct rcache, listener);
-    for (size_t i = 0; i < cache->count; i++) {
-        struct rcache_region *region = cache->index[i];
-        if (start_of(region) < end && start < end_of(region)) {
-            region->is_stale = true;
-            atomic_store_explicit(&cache->has_stale, true, memory_order_relaxed);
-            /* Pairs with the owner's acquire, before it reaps. */
-            atomic_store_explicit(cache->config.alarm, true, memory_order_release);
-        }
-    }
+    struct changes *changes = &cache->changes;
+    struct rcache_range *last = &changes->ranges[CHANGES_MAX - 1];
+    if (changes->count < CHANGES_MAX)
+        changes->ranges[changes->count++] = (struct rcache_range){start, end};
+    else
+        *last = (struct rcache_range){opal_min(last->start, start), opal_max(last->end, end)};
+    atomic_store_explicit(&cache->has_changes, true, memory_order_relaxed);
+    /* Pairs with the owner's acquire, before it reaps. */
+    atomic_store_explicit(cache->config.alarm, true, memory_order_release);
 }
 
 static void note_release(struct opal_heap_listener *listener, uintptr_t start, uintptr_t end)
 {
     struct rcache *cache = opal_container_of(listener, struct rcache, heap_listener);
     opal_lock(&rcache_watch_lock);
-    mark_stale(&cache->listener, start, end);
+    note_change(&cache->listener, start, end);
     opal_unlock(&rcache_watch_lock);
-}
-
-/* Under the lock. An idle region moves to `evicted`; a busy one goes when it is released. */
-static void unindex(struct rcache *cache, size_t position, struct opal_list *evicted)
-{
-    struct rcache_region *region = cache->index[position];
-    cache->count--;
-    memmove(&cache->index[position], &cache->index[position + 1],
-            (cache->count - position) * sizeof(struct rcache_region *));
-    region->is_indexed = false;
-    if (region->users == 0) {
-        cache->idle_bytes -= region->length;
-        opal_list_remove(&region->link);
-        opal_list_append(evicted, &region->link);
-    }
 }
 
 static void discard(struct rcache *cache, struct rcache_region *region)
@@ -114,70 +118,100 @@ static void discard_all(struct rcache *cache, struct opal_list *regions)
     opal_list_init(regions);
 }
 
+/* An idle region is unpinned now, and a busy one when it is released. */
+static void unindex(struct rcache *cache, size_t position)
+{
+    struct rcache_region *region = cache->index[position];
+    cache->count--;
+    memmove(&cache->index[position], &cache->index[position + 1],
+            (cache->count - position) * sizeof(struct rcache_region *));
+    region->is_indexed = false;
+    if (region->users == 0) {
+        cache->idle_bytes -= region->length;
+        opal_list_remove(&region->link);
+        discard(cache, region);
+    }
+}
+
 static bool evict_oldest(struct rcache *cache)
 {
     if (opal_list_is_empty(&cache->idle))
         return false;
     const struct rcache_region *oldest =
         opal_container_of(cache->idle.next, struct rcache_region, link);
-    struct opal_list evicted;
-    opal_list_init(&evicted);
-    opal_lock(&rcache_watch_lock);
-    unindex(cache, count_up_to(cache, oldest) - 1, &evicted);
-    opal_unlock(&rcache_watch_lock);
-    discard_all(cache, &evicted);
+    unindex(cache, count_up_to(cache, oldest->access, start_of(oldest)) - 1);
     return true;
 }
 
-/* Under the lock. */
-static void unindex_stale(struct rcache *cache, struct opal_list *evicted)
+/* Goes through the index from the back, with one bisection for each kind of access. */
+static void drop_range(struct rcache *cache, struct rcache_range range)
 {
-    if (!atomic_load_explicit(&cache->has_stale, memory_order_relaxed))
-        return;
-    atomic_store_explicit(&cache->has_stale, false, memory_order_relaxed);
-    for (size_t i = cache->count; i-- > 0;)
-        if (cache->index[i]->is_stale)
-            unindex(cache, i, evicted);
+    for (size_t left = cache->count; left > 0;) {
+        const unsigned access = cache->index[left - 1]->access;
+        left = count_up_to(cache, access, range.end - 1);
+        while (left > 0 && cache->index[left - 1]->access == access &&
+               end_of(cache->index[left - 1]) > range.start)
+            unindex(cache, --left);
+        left = access > 0 ? count_up_to(cache, access - 1, UINTPTR_MAX) : 0;
+    }
+    /* Of a mapping, the part below the change stays known, which is most of a heap that shrinks. */
+    for (size_t i = 0; i < MAPPINGS_KEPT; i++) {
+        struct rcache_range *known = &cache->mappings[i].range;
+        if (known->start < range.end && range.start < known->end)
+            known->end = opal_max(range.start, known->start);
+    }
 }
 
-/* Drops what is stale, and returns the region that holds `wanted`, which may be NULL. */
-static struct rcache_region *reap_and_find(struct rcache *cache, const struct rcache_region *wanted)
+static OPAL_COLD void apply_changes(struct rcache *cache)
 {
-    struct opal_list evicted;
-    opal_list_init(&evicted);
     opal_lock(&rcache_watch_lock);
-    unindex_stale(cache, &evicted);
-    const size_t count = wanted ? count_up_to(cache, wanted) : 0;
+    const struct changes changes = cache->changes;
+    cache->changes.count = 0;
+    atomic_store_explicit(&cache->has_changes, false, memory_order_relaxed);
     opal_unlock(&rcache_watch_lock);
-    discard_all(cache, &evicted);
-    return count > 0 && holds(cache->index[count - 1], wanted) ? cache->index[count - 1] : NULL;
+    for (size_t i = 0; i < changes.count; i++)
+        drop_range(cache, changes.ranges[i]);
 }
 
 void rcache_reap(struct rcache *cache)
 {
-    if (atomic_load_explicit(&cache->has_stale, memory_order_relaxed))
-        reap_and_find(cache, NULL);
+    /* In this order: munmap returns once its event is read, which is before we are told. */
+    if (atomic_load(&rcache_watch_is_reading) || atomic_load(&cache->has_changes))
+        apply_changes(cache);
+}
+
+static struct rcache_region *find(struct rcache *cache, const struct rcache_region *wanted)
+{
+    rcache_reap(cache);
+    const size_t count = count_up_to(cache, wanted->access, start_of(wanted));
+    return count > 0 && holds(cache->index[count - 1], wanted) ? cache->index[count - 1] : NULL;
+}
+
+static bool grow_index(struct rcache *cache)
+{
+    const size_t capacity = opal_max(2 * cache->capacity, 256);
+    struct rcache_region **index = realloc(cache->index, capacity * sizeof(struct rcache_region *));
+    if (index) {
+        cache->index = index;
+        cache->capacity = capacity;
+    }
+    return index;
 }
 
 static void add_to_index(struct rcache *cache, struct rcache_region *region)
 {
-    if (cache->count == INDEX_CAPACITY && !evict_oldest(cache))
+    if (cache->count == cache->capacity && !grow_index(cache))
         return;
-    struct opal_list evicted;
-    opal_list_init(&evicted);
-    opal_lock(&rcache_watch_lock);
-    size_t position = count_up_to(cache, region);
+    size_t position = count_up_to(cache, region->access, start_of(region));
     if (position > 0 && holds(region, cache->index[position - 1]))
         position--;
     while (position < cache->count && holds(region, cache->index[position]))
-        unindex(cache, position, &evicted);
+        unindex(cache, position);
     memmove(&cache->index[position + 1], &cache->index[position],
             (cache->count - position) * sizeof(struct rcache_region *));
     cache->index[position] = region;
     cache->count++;
     region->is_indexed = true;
-    opal_unlock(&rcache_watch_lock);
-    discard_all(cache, &evicted);
 }
 
 static weft_status pin(struct rcache *cache, struct rcache_region *region)
@@ -224,11 +258,53 @@ weft_status rcache_acquire_exact(struct rcache *cache, void *base, size_t length
         cache, &(struct rcache_region){.base = base, .length = length, .access = access}, region);
 }
 
-/* False if the pages could go without our hearing of it. */
-static bool watch(const struct rcache *cache, const struct rcache_region *region)
+static const struct rcache_mapping *watched_mapping(struct rcache *cache, struct rcache_range range)
 {
-    return opal_heap_locate(region->base, region->length, &(struct opal_heap_place){0}) ||
-           (cache->is_watching && rcache_watch_range(start_of(region), end_of(region)));
+    for (size_t i = 0; i < MAPPINGS_KEPT; i++)
+        if (cache->mappings[i].range.start <= range.start &&
+            range.end <= cache->mappings[i].range.end)
+            return &cache->mappings[i];
+    struct rcache_mapping found;
+    if (!rcache_watch_range(range, &found))
+        return NULL;
+    struct rcache_mapping *kept = &cache->mappings[cache->mappings_added++ % MAPPINGS_KEPT];
+    *kept = found;
+    return kept;
+}
+
+/* False if the pages could go without our hearing of it. */
+static bool watch(struct rcache *cache, struct rcache_region *region)
+{
+    region->is_always_sure =
+        opal_heap_locate(region->base, region->length, &(struct opal_heap_place){0});
+    if (region->is_always_sure || !cache->is_watching)
+        return region->is_always_sure;
+    const struct rcache_mapping *mapping =
+        watched_mapping(cache, (struct rcache_range){start_of(region), end_of(region)});
+    region->is_always_sure = mapping && mapping->is_break &&
+                             end_of(region) <= opal_align_up((uintptr_t)sbrk(0), cache->page_size);
+    return mapping;
+}
+
+static bool is_sure(const struct rcache_region *region, const struct rcache_region *wanted)
+{
+    return region->is_always_sure || (region->users > 0 && region->sure_start <= start_of(wanted) &&
+                                      end_of(wanted) <= region->sure_end);
+}
+
+static void add_user(struct rcache *cache, struct rcache_region *region,
+                     const struct rcache_region *wanted)
+{
+    if (region->users++ > 0) {
+        region->sure_start = opal_max(region->sure_start, start_of(wanted));
+        region->sure_end = opal_min(region->sure_end, end_of(wanted));
+        return;
+    }
+    region->sure_start = start_of(wanted);
+    region->sure_end = end_of(wanted);
+    cache->idle_bytes -= region->length;
+    opal_list_remove(&region->link);
+    opal_list_append(&cache->busy, &region->link);
 }
 
 weft_status rcache_acquire(struct rcache *cache, void *base, size_t length, unsigned access,
@@ -237,22 +313,25 @@ weft_status rcache_acquire(struct rcache *cache, void *base, size_t length, unsi
     const size_t offset = (uintptr_t)base & (cache->page_size - 1);
     if (length == 0 || length > PTRDIFF_MAX)
         return WEFT_ERR_INVALID;
-    const struct rcache_region wanted = {.base = (char *)base - offset,
-                                         .length = opal_align_up(offset + length, cache->page_size),
-                                         .access = access};
-    const bool may_cache = !cache->is_watching || rcache_watch_is_current();
-    struct rcache_region *found = may_cache ? reap_and_find(cache, &wanted) : NULL;
+    struct rcache_region wanted = {.base = (char *)base - offset,
+                                   .length = opal_align_up(offset + length, cache->page_size),
+                                   .access = access};
+    struct rcache_region *found = find(cache, &wanted);
+    bool may_cache = true;
+    if (cache->is_watching && !(found && is_sure(found, &wanted))) {
+        may_cache = rcache_watch_is_current();
+        found = may_cache ? find(cache, &wanted) : NULL;
+    }
     if (found) {
-        if (found->users++ == 0)
-            cache->idle_bytes -= found->length;
-        opal_list_remove(&found->link);
-        opal_list_append(&cache->busy, &found->link);
+        add_user(cache, found, &wanted);
         *region = found;
         return WEFT_OK;
     }
+    wanted.sure_start = start_of(&wanted);
+    wanted.sure_end = end_of(&wanted);
     const weft_status status = add_busy(cache, &wanted, region);
     if (status == WEFT_OK && may_cache && wanted.length <= cache->config.idle_limit &&
-        watch(cache, &wanted))
+        watch(cache, *region))
         add_to_index(cache, *region);
     return status;
 }
@@ -281,7 +360,7 @@ weft_status rcache_create(const struct rcache_config *config, struct rcache **ca
     made->page_size = (size_t)sysconf(_SC_PAGESIZE);
     opal_list_init(&made->busy);
     opal_list_init(&made->idle);
-    made->listener.changed = mark_stale;
+    made->listener.changed = note_change;
     made->is_watching = config->idle_limit > 0 && rcache_watch_join(&made->listener);
     made->heap_listener.released = note_release;
     opal_heap_listen(&made->heap_listener);
@@ -296,5 +375,6 @@ void rcache_destroy(struct rcache *cache)
         rcache_watch_leave(&cache->listener);
     discard_all(cache, &cache->busy);
     discard_all(cache, &cache->idle);
+    free(cache->index);
     free(cache);
 }

@@ -18,7 +18,9 @@ struct rcache_region {
     unsigned access; /* the owner's bits; only equal ones share a region */
 
     size_t users; /* the rest belongs to the cache */
-    bool is_indexed, is_stale;
+    bool is_indexed;
+    uintptr_t sure_start, sure_end;
+    bool is_always_sure;
     struct opal_list link;
 };
 

@@ -20,6 +20,7 @@
 #endif
 
 struct opal_mutex rcache_watch_lock = OPAL_MUTEX_INIT;
+atomic_bool rcache_watch_is_reading;
 static struct opal_list listeners = {&listeners, &listeners};
 
 static struct opal_mutex users_lock = OPAL_MUTEX_INIT;
@@ -65,12 +66,14 @@ static void read_events(void)
 {
     struct uffd_msg event;
     opal_lock(&rcache_watch_lock);
+    atomic_store(&rcache_watch_is_reading, true);
     while (read(events_fd, &event, sizeof event) == (ssize_t)sizeof event) {
         if (event.event == UFFD_EVENT_REMAP)
             tell_listeners(event.arg.remap.from, event.arg.remap.from + event.arg.remap.len);
         else if (event.event == UFFD_EVENT_UNMAP || event.event == UFFD_EVENT_REMOVE)
             tell_listeners(event.arg.remove.start, event.arg.remove.end);
     }
+    atomic_store(&rcache_watch_is_reading, false);
     opal_unlock(&rcache_watch_lock);
 }
 
@@ -154,39 +157,46 @@ static bool is_private_memory(const char *fields)
 }
 
 /* Widens a range to the mappings that hold it, if they all are private memory. */
-static bool find_mappings(uintptr_t start, uintptr_t end, struct uffdio_range *range)
+static bool find_mappings(struct rcache_range range, struct rcache_mapping *found)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!maps)
         return false;
     char *line = NULL;
     size_t capacity = 0;
-    uintptr_t covered = start;
-    while (covered < end && getline(&line, &capacity, maps) > 0) {
+    *found = (struct rcache_mapping){{range.start, range.start}, true};
+    while (found->range.end < range.end && getline(&line, &capacity, maps) > 0) {
         char *rest = line;
         const uintptr_t low = strtoul(rest, &rest, 16);
         const uintptr_t high = *rest == '-' ? strtoul(rest + 1, &rest, 16) : 0;
-        if (high <= covered)
+        if (high <= found->range.end)
             continue;
-        if (low > covered || !is_private_memory(rest))
+        if (low > found->range.end || !is_private_memory(rest))
             break;
-        if (covered == start)
-            range->start = low;
-        covered = high;
+        found->range = (struct rcache_range){opal_min(low, found->range.start), high};
+        found->is_break &= strstr(rest, " [heap]") != NULL;
     }
     free(line);
     (void)fclose(maps);
-    range->len = covered - range->start;
-    return covered >= end;
+    return found->range.end >= range.end;
 }
 
-bool rcache_watch_range(uintptr_t start, uintptr_t end)
+bool rcache_watch_range(struct rcache_range range, struct rcache_mapping *watched)
 {
+    if (!find_mappings(range, watched))
+        return false;
     /* Watching part of a mapping would split it, and the application's mremap would then fail. No
      * page is ever protected, so this mode brings the events without any faults to serve. */
-    struct uffdio_register request = {.mode = UFFDIO_REGISTER_MODE_WP};
-    return find_mappings(start, end, &request.range) &&
-           ioctl(events_fd, UFFDIO_REGISTER, &request) == 0;
+    const struct rcache_range whole = watched->range;
+    struct uffdio_register request = {.range = {whole.start, whole.end - whole.start},
+                                      .mode = UFFDIO_REGISTER_MODE_WP};
+    if (ioctl(events_fd, UFFDIO_REGISTER, &request) != 0)
+        return false;
+    /* The rest of the mapping may have changed just before. A second look settles that, and pays
+     * where there is room for further buffers. */
+    if (whole.end - whole.start < 2 * (range.end - range.start) || !find_mappings(range, watched))
+        watched->range = range;
+    return true;
 }
 
 bool rcache_watch_is_current(void)

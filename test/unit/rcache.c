@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -27,6 +28,24 @@ static char *memory;
 static unsigned pins, unpins;
 static size_t pinned, device_limit;
 static atomic_bool alarm_is_set;
+
+static atomic_uint ioctls, opened_files;
+
+int __real_ioctl(int fd, unsigned long request, void *argument);
+int __wrap_ioctl(int fd, unsigned long request, void *argument);
+int __wrap_ioctl(int fd, unsigned long request, void *argument)
+{
+    ioctls++;
+    return __real_ioctl(fd, request, argument);
+}
+
+FILE *__real_fopen(const char *name, const char *mode);
+FILE *__wrap_fopen(const char *name, const char *mode);
+FILE *__wrap_fopen(const char *name, const char *mode)
+{
+    opened_files++;
+    return __real_fopen(name, mode);
+}
 
 static weft_status pin(void *context, struct rcache_region *head)
 {
@@ -247,16 +266,70 @@ static void the_pin_limit_evicts_only_idle_regions(void **state)
     use(memory + 4 * UNIT, 1);
 }
 
-static void more_regions_than_the_index_holds(void **state)
+static void the_index_has_no_limit(void **state)
 {
     (void)state;
-    enum { MANY = 4200 };
+    enum { MANY = 20000, PAGE = 4096 };
     start(SIZE_MAX, SIZE_MAX);
-    for (unsigned access = 0; access < MANY; access++)
-        rcache_release(cache, hold(memory, 1, access));
-    assert_true(unpins > 0);
-    rcache_release(cache, hold(memory, 1, MANY - 1));
+    const size_t stride = (size_t)getpagesize();
+    char *pages = map(NULL, MANY * stride, PRIVATE);
+    for (unsigned turn = 0; turn < 2 * MANY; turn++)
+        rcache_release(cache, hold(pages + turn % MANY * stride, PAGE, turn % MANY % 3));
     assert_int_equal(pins, MANY);
+    assert_int_equal(unpins, 0);
+    assert_int_equal(munmap(pages + 10 * stride, 100 * stride), 0);
+    rcache_reap(cache);
+    assert_int_equal(unpins, 100);
+
+    /* More changes than the cache can list while its owner is away. */
+    for (size_t page = 1000; page < 2000; page++)
+        assert_int_equal(munmap(pages + page * stride, stride), 0);
+    rcache_reap(cache);
+    assert_int_equal(unpins, 1100);
+    munmap(pages, MANY * stride);
+}
+
+static unsigned calls_to_use(char *base, size_t length)
+{
+    const unsigned before = ioctls;
+    use(base, length);
+    return ioctls - before;
+}
+
+static void a_hit_on_sure_pages_makes_no_system_call(void **state)
+{
+    (void)state;
+    start(SIZE_MAX, SIZE_MAX);
+    char *shared = opal_heap_allocate(UNIT, 1);
+    char *below_break = sbrk(UNIT);
+    use(shared, UNIT);
+    use(below_break, UNIT);
+    use(memory, 2 * UNIT);
+    assert_int_equal(calls_to_use(shared, UNIT), 0);
+    assert_int_equal(calls_to_use(below_break, UNIT), 0);
+    assert_int_equal(calls_to_use(memory, UNIT), 1);
+
+    struct rcache_region *first = hold(memory, UNIT, 0);
+    assert_int_equal(calls_to_use(memory, UNIT), 0);
+    struct rcache_region *second = hold(memory + UNIT, UNIT, 0);
+    rcache_release(cache, first);
+    assert_int_equal(calls_to_use(memory, UNIT), 1);
+    rcache_release(cache, second);
+    assert_int_equal(pins, 3);
+    assert_int_equal(opal_heap_free(shared), WEFT_OK);
+}
+
+static void a_miss_in_a_known_mapping_reads_no_file(void **state)
+{
+    (void)state;
+    start(SIZE_MAX, SIZE_MAX);
+    use(memory, UNIT);
+    const unsigned before = opened_files;
+    const unsigned serial = use(memory + 4 * UNIT, UNIT);
+    assert_int_equal(opened_files, before);
+    assert_int_equal(use(memory + 4 * UNIT, UNIT), serial);
+    map(memory + 4 * UNIT, UNIT, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED);
+    assert_int_not_equal(use(memory + 4 * UNIT, UNIT), use(memory + 4 * UNIT, UNIT));
 }
 
 static void a_child_can_unmap_without_the_reader(void **state)
@@ -289,16 +362,46 @@ static void *map_use_and_unmap(void *unused)
     return unused;
 }
 
-static void an_address_that_another_thread_gave_up_is_no_hit(void **state)
+static char *first_break;
+
+/* As an allocator does, they hold a lock while they move the break. */
+static void *grow_use_and_shrink(void *unused)
 {
-    (void)state;
+    for (int round = 0; round < ROUNDS; round++) {
+        pthread_mutex_lock(&cache_lock);
+        use(sbrk(UNIT), UNIT);
+        assert_int_equal(brk(first_break), 0);
+        pthread_mutex_unlock(&cache_lock);
+    }
+    return unused;
+}
+
+static void race(void *(*racer)(void *))
+{
     start(SIZE_MAX, SIZE_MAX);
     pthread_t threads[4];
+    pthread_mutex_lock(&cache_lock);
     for (size_t i = 0; i < opal_count_of(threads); i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, map_use_and_unmap, NULL), 0);
+        assert_int_equal(pthread_create(&threads[i], NULL, racer, NULL), 0);
+    /* Until they are through, this thread allocates nothing, and theirs have other arenas. */
+    sbrk((intptr_t)(UNIT - (uintptr_t)sbrk(0) % UNIT));
+    first_break = sbrk(0);
+    pthread_mutex_unlock(&cache_lock);
     for (size_t i = 0; i < opal_count_of(threads); i++)
         pthread_join(threads[i], NULL);
     assert_int_equal(pins, opal_count_of(threads) * ROUNDS);
+}
+
+static void an_address_that_another_thread_gave_up_is_no_hit(void **state)
+{
+    (void)state;
+    race(map_use_and_unmap);
+}
+
+static void nor_is_one_below_the_break(void **state)
+{
+    (void)state;
+    race(grow_use_and_shrink);
 }
 
 #define TEST(name) cmocka_unit_test_teardown(name, finish)
@@ -330,7 +433,10 @@ int main(void)
                                        TEST(an_exact_region_is_neither_widened_nor_kept),
                                        TEST(a_refusal_of_the_device_evicts),
                                        TEST(the_pin_limit_evicts_only_idle_regions),
-                                       TEST(more_regions_than_the_index_holds),
+                                       TEST(the_index_has_no_limit),
+                                       TEST(a_hit_on_sure_pages_makes_no_system_call),
+                                       TEST(a_miss_in_a_known_mapping_reads_no_file),
+                                       TEST(nor_is_one_below_the_break),
                                        TEST(a_child_can_unmap_without_the_reader),
                                        TEST(an_address_that_another_thread_gave_up_is_no_hit)};
     return cmocka_run_group_tests(tests, NULL, NULL);
