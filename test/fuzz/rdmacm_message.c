@@ -14,8 +14,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     rdmacm_seal(&sealed, &key);
     if (!rdmacm_parse(&sealed, sizeof sealed, &key, &message))
         return 0;
-    REQUIRE(message.qp < OPENIB_RAILS_MAX && message.qp_count <= OPENIB_RAILS_MAX);
-    REQUIRE(message.rail < OPENIB_RAILS_MAX);
-    REQUIRE(message.kind > RDMACM_ACCEPT || (message.terms.id != 0 && message.terms.window > 0));
+    REQUIRE(message.qp < message.qp_count && message.qp_count <= OPENIB_QPS_MAX);
+    REQUIRE(message.queue_count > 0 && message.queue_count <= message.qp_count);
+    REQUIRE(message.kind > RDMACM_ACCEPT ||
+            (message.id != 0 && (message.qp >= message.queue_count || message.queue.window > 0)));
     return 0;
 }

@@ -3,6 +3,8 @@
  * doubled, or repeated by a timer that fires early; otherwise timers fire only when nothing else can
  * happen. An end may also give up, at the cost of a fault, as it does when its peer is stopped.
  *
+ * reconnect.pml goes on from here, with connections that close and break.
+ *
  * Checked: each end makes and starts its queue pairs once, neither is up before the other can
  * receive, none comes up if the other gives up, and otherwise both do.
  *
@@ -142,7 +144,7 @@ end:
     :: atomic { !self.has_dialled && me == 1 -> self.has_dialled = true } /* it only listens */
     :: atomic { takes(CONNECT); if :: is_live -> take_connect() :: else -> send(REJECT) fi }
     :: atomic { takes(COMPLETE); if :: is_live -> take_complete() :: else -> send(REJECT) fi }
-    :: atomic { takes(ACK_CONNECT); self.unanswered[CONNECT] = false }
+    :: atomic { takes(ACK_CONNECT); self.unanswered[CONNECT] = self.state == OFFERED }
     :: atomic { takes(ACK_COMPLETE); if :: is_live -> come_up() :: else fi }
     :: atomic { takes(REJECT); if :: self.state != IDLE -> settle(FAILED) :: else fi }
     :: atomic { is_waiting && !has_promised && faults > 0 -> faults--; settle(FAILED); send(REJECT) }

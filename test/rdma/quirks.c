@@ -1,11 +1,21 @@
-/* The part of strict.so that makes Soft-RoCE behave as some real adapter, kernel or fabric does.
+/* The part of strict.so that brings about faults, and the odd ways of some kernels and fabrics.
  *
- *   STRICT_DEVICE=no-inline     it accepts any inline size and grants none, as rdmavt does
- *   STRICT_DEVICE=limited-pkey  its first P_Key is a limited membership, and its third a full one
- *   STRICT_DEVICE=bad-resize    it refuses to resize a CQ and frees it, as bnxt_re does
- *   STRICT_DEVICE=old-kernel    registered pages have to be left out of a child, as before
- * Linux 5.12 STRICT_DEVICE=late-writes   a write completes, but lands only before its QP's next
- * read or send STRICT_MUTE=DEVICE          every datagram that the device sends is lost
+ * STRICT_QUIRK is one of these:
+ *   old-kernel      registered pages have to be left out of a child, as before Linux 5.12
+ *   no-memory       the program's long buffers cannot be registered to read into
+ *   late-writes     a write completes, but lands only before its QP's next read or send
+ *   shuffled        the bytes of a short write land in parts, in any order and with pauses
+ *   fatal           a port that goes down takes its device with it
+ *   service-levels  on InfiniBand, each LID must be reached on the level of its path record
+ *
+ * A program can also call access("strict:COMMAND", N):
+ *   break           the QP that takes the Nth request from now goes to the error state
+ *   mute            the datagrams of the Nth UD queue pair are lost from now on; -1 for none
+ *   lose-answer     the next RDMA read is carried out, but completes with an error
+ *   lose-frame      the next receive completes unseen, and its QP goes to the error state
+ *
+ *   STRICT_BREAK=N              one request in N, at random, breaks its QP like that
+ *   STRICT_MUTE=DEVICE          every datagram that the device sends is lost
  *   STRICT_FRAME=BYTES          so is every longer one, as on a switch without jumbo frames
  *   STRICT_CROSS=DEVICE         so are its own probes, and requests to connect until they cross
  *   STRICT_DROP=MASK            bit n drops the process's nth datagram
@@ -23,7 +33,7 @@
 #include "mca/btl/openib/udcm_protocol.h"
 #include "test/rdma/strict.h"
 
-enum { STALL_SECONDS = 4, LATE_MAX = 256, INLINE_MAX = 256, FULL_PKEY_INDEX = 2 };
+enum { STALL_SECONDS = 4, LATE_MAX = 256, INLINE_MAX = 256, PARTS = 4, UD_MAX = 16 };
 
 struct late_write {
     struct ibv_qp *qp; /* NULL once it has been posted */
@@ -37,6 +47,11 @@ static struct late_write late_writes[LATE_MAX];
 static size_t late_count;
 static atomic_uint datagrams;
 static bool protects_from_fork;
+static struct ibv_qp *datagram_qps[UD_MAX];
+static size_t datagram_qp_count;
+static atomic_int muted = -1, requests_to_break;
+static atomic_bool loses_answer, loses_frame;
+static __thread unsigned short seed[3];
 
 static bool variable_is(const char *name, const char *value)
 {
@@ -44,29 +59,57 @@ static bool variable_is(const char *name, const char *value)
     return found && strcmp(found, value) == 0;
 }
 
-bool device_is(const char *kind)
+bool quirk_is(const char *kind)
 {
-    return variable_is("STRICT_DEVICE", kind);
+    return variable_is("STRICT_QUIRK", kind);
 }
 
-void quirk_query_port(struct ibv_port_attr *attr)
+static unsigned long random_below(unsigned long limit)
 {
-    if (device_is("limited-pkey"))
-        attr->pkey_tbl_len = FULL_PKEY_INDEX + 1;
+    if (seed[0] == 0)
+        seed[0] = (unsigned short)gettid();
+    return (unsigned long)nrand48(seed) % limit;
 }
 
-void quirk_create_qp(struct ibv_qp_cap *granted)
+void quirk_command(const char *command, int argument)
 {
-    if (device_is("no-inline"))
-        granted->max_inline_data = 0;
+    if (strcmp(command, "break") == 0)
+        requests_to_break = argument;
+    if (strcmp(command, "mute") == 0)
+        muted = argument;
+    if (strcmp(command, "lose-answer") == 0)
+        loses_answer = true;
+    if (strcmp(command, "lose-frame") == 0)
+        loses_frame = true;
 }
 
-void quirk_modify_qp(struct ibv_qp_attr *attr, int mask)
+void quirk_create_qp(struct ibv_qp_init_attr *attr)
 {
-    if (!device_is("limited-pkey") || !(mask & IBV_QP_PKEY_INDEX))
-        return;
-    REQUIRE(attr->pkey_index == FULL_PKEY_INDEX);
-    attr->pkey_index = 0;
+    if (quirk_is("shuffled") || quirk_is("late-writes"))
+        attr->cap.max_send_wr *= PARTS;
+}
+
+void quirk_note_qp(struct ibv_qp *qp)
+{
+    if (qp->qp_type == IBV_QPT_UD && datagram_qp_count < UD_MAX)
+        datagram_qps[datagram_qp_count++] = qp;
+}
+
+static void break_qp(struct ibv_qp *qp)
+{
+    REAL(ibv_modify_qp)(qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+}
+
+bool quirk_complete(struct ibv_qp *qp, struct ibv_wc *completion)
+{
+    if (completion->status != IBV_WC_SUCCESS || qp->qp_type != IBV_QPT_RC)
+        return true;
+    if (completion->opcode == IBV_WC_RDMA_READ && atomic_exchange(&loses_answer, false))
+        completion->status = IBV_WC_RETRY_EXC_ERR;
+    if (completion->opcode != IBV_WC_RECV || !atomic_exchange(&loses_frame, false))
+        return true;
+    break_qp(qp);
+    return false;
 }
 
 static void advise_pages(const struct ibv_mr *mr, int advice)
@@ -129,6 +172,7 @@ static int post_datagram(struct ibv_qp *qp, struct ibv_send_wr wr, struct ibv_se
         REQUIRE(real_ops.post_send(qp, &copy, refused) == 0);
     }
     if (is_chosen("STRICT_DROP", number) || variable_is("STRICT_MUTE", qp->context->device->name) ||
+        (muted >= 0 && datagram_qps[muted] == qp) ||
         is_lost_to_cross(qp, bytes_of(wr.sg_list[0])) ||
         (frame && length > strtoul(frame, NULL, 0)))
         wr.wr.ud.remote_qkey ^= 1;
@@ -163,49 +207,81 @@ static void land_writes(struct ibv_qp *qp)
         late_count--;
 }
 
-int quirk_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused)
+/* Only the last part is signalled, if the write is. */
+static int post_shuffled(struct ibv_qp *qp, struct ibv_send_wr wr)
 {
-    struct ibv_send_wr copy = *wr;
+    const struct ibv_sge whole = wr.sg_list[0];
+    uint32_t cuts[PARTS + 1] = {[PARTS] = whole.length}, order[PARTS] = {0};
+    for (unsigned i = 1; i < PARTS; i++) {
+        cuts[i] = cuts[i - 1] + 1 + (uint32_t)random_below(whole.length / PARTS);
+        const unsigned other = (unsigned)random_below(i + 1);
+        order[i] = order[other];
+        order[other] = i;
+    }
+    int error = 0;
+    for (unsigned i = 0; i < PARTS && !error; i++) {
+        const uint32_t start = cuts[order[i]];
+        struct ibv_sge part = {whole.addr + start, cuts[order[i] + 1] - start, whole.lkey};
+        struct ibv_send_wr piece = wr, *refused;
+        piece.sg_list = &part;
+        piece.wr.rdma.remote_addr += start;
+        if (i + 1 < PARTS)
+            piece.send_flags &= ~(unsigned)IBV_SEND_SIGNALED;
+        if (i > 0)
+            usleep(100);
+        error = real_ops.post_send(qp, &piece, &refused);
+    }
+    return error;
+}
+
+int quirk_post_send(struct ibv_qp *qp, struct ibv_send_wr wr)
+{
+    struct ibv_send_wr *refused;
+    wr.next = NULL;
     if (qp->qp_type == IBV_QPT_UD)
-        return post_datagram(qp, copy, refused);
-    if (device_is("late-writes") && wr->num_sge > 0) {
+        return post_datagram(qp, wr, &refused);
+    const bool writes = wr.opcode == IBV_WR_RDMA_WRITE;
+    if (quirk_is("shuffled") && writes && wr.num_sge > 0 && wr.sg_list->length >= PARTS)
+        return post_shuffled(qp, wr);
+    if (quirk_is("late-writes") && wr.num_sge > 0) {
         pthread_mutex_lock(&late_lock);
-        if (wr->opcode == IBV_WR_RDMA_WRITE)
-            hold_write(qp, &copy);
+        if (writes)
+            hold_write(qp, &wr);
         else
             land_writes(qp);
         pthread_mutex_unlock(&late_lock);
     }
-    return real_ops.post_send(qp, &copy, refused);
+    const char *odds = getenv("STRICT_BREAK");
+    const bool breaks = (requests_to_break > 0 && --requests_to_break == 0) ||
+                        (odds && random_below(strtoul(odds, NULL, 0)) == 0);
+    const bool breaks_first = breaks && (!odds || random_below(2));
+    if (breaks_first)
+        break_qp(qp);
+    const int error = real_ops.post_send(qp, &wr, &refused);
+    if (breaks && !breaks_first)
+        break_qp(qp);
+    return error;
 }
 
 #pragma GCC visibility push(default)
 
-int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-    static const uint16_t table[] = {0x7fff, 0, [FULL_PKEY_INDEX] = 0x8001};
-    if (!device_is("limited-pkey"))
-        return REAL(ibv_query_pkey)(context, port_num, index, pkey);
-    *pkey = htobe16(table[index]);
-    return 0;
-}
-
-int ibv_resize_cq(struct ibv_cq *cq, int cqe)
-{
-    if (device_is("bad-resize"))
-        refuse("the CQ that its failed resize has just freed");
-    return REAL(ibv_resize_cq)(cq, cqe);
+    const int error = REAL(ibv_get_async_event)(context, event);
+    if (!error && event->event_type == IBV_EVENT_PORT_ERR && quirk_is("fatal"))
+        event->event_type = IBV_EVENT_DEVICE_FATAL;
+    return error;
 }
 
 enum ibv_fork_status ibv_is_fork_initialized(void)
 {
-    if (!device_is("old-kernel"))
+    if (!quirk_is("old-kernel"))
         return REAL(ibv_is_fork_initialized)();
     return protects_from_fork ? IBV_FORK_ENABLED : IBV_FORK_DISABLED;
 }
 
 int ibv_fork_init(void)
 {
-    protects_from_fork = device_is("old-kernel");
+    protects_from_fork = quirk_is("old-kernel");
     return protects_from_fork ? 0 : REAL(ibv_fork_init)();
 }

@@ -12,9 +12,10 @@ static MPI_T_pvar_handle meters[COUNTERS];
 
 static void start_counting(void)
 {
-    static const char *const names[] = {"btl_openib_connections", "btl_openib_reads",
-                                        "btl_openib_writes", "btl_openib_bounces",
-                                        "btl_openib_registrations"};
+    static const char *const names[] = {"btl_openib_connections",   "btl_openib_reads",
+                                        "btl_openib_writes",        "btl_openib_bounces",
+                                        "btl_openib_registrations", "btl_openib_reconnections",
+                                        "btl_openib_idle_closes",   "btl_openib_rings"};
     int unused;
     CHECK(MPI_T_init_thread(MPI_THREAD_SINGLE, &unused) == MPI_SUCCESS);
     CHECK(MPI_T_pvar_session_create(&session) == MPI_SUCCESS);
@@ -326,7 +327,28 @@ static void runs_until_broken(void)
     ping_pong(1000);
 }
 
-/* Marks a stretch of small messages, for test/rdma/strict.c to count. */
+static void pass_long_and_short(void)
+{
+    static char buffer[MIB];
+    static uint64_t seed;
+    fill(buffer, sizeof buffer, own_rank() == 0 ? ++seed : ~++seed);
+    pass_over(buffer, sizeof buffer, seed);
+    ping_pong(20);
+}
+
+/* Traffic goes on until the file "stop" exists. Each round removes the file "round", for the test
+ * to see it pass. */
+static void runs_until_stopped(void)
+{
+    for (int stops = 0; !stops; MPI_Bcast(&stops, 1, MPI_INT, 0, MPI_COMM_WORLD)) {
+        pass_long_and_short();
+        if (own_rank() == 0)
+            unlink("round");
+        stops = access("stop", F_OK) == 0;
+    }
+}
+
+/* The next two mark a stretch for test/rdma/strict.c to count. */
 static void counted(void)
 {
     ping_pong(100);
@@ -334,6 +356,62 @@ static void counted(void)
     ping_pong(500);
     CHECK(access("strict:stop", F_OK) == 0);
     ping_pong(1); /* or the next barrier's message could arrive within the stretch */
+}
+
+static void counted_puts(void)
+{
+    enum { PUTS = 256 };
+    static uint64_t exposed[PUTS], local[PUTS];
+    MPI_Win window;
+    MPI_Win_create(exposed, sizeof exposed, 8, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    fill(local, sizeof local, 3);
+    MPI_Win_fence(0, window);
+    CHECK(own_rank() == 1 || access("strict:start", F_OK) == 0);
+    for (int i = 0; own_rank() == 0 && i < PUTS; i++)
+        MPI_Put(&local[i], 1, MPI_UINT64_T, 1, i, 1, MPI_UINT64_T, window);
+    MPI_Win_fence(0, window);
+    CHECK(own_rank() == 1 ? is_filled(exposed, sizeof exposed, 3)
+                          : access("strict:stop", F_OK) == 0);
+    MPI_Win_free(&window);
+}
+
+/* Short messages of every length, there and back, so that they take rings. */
+static void short_messages(void)
+{
+    uint64_t words[64];
+    for (int i = 0; i < 256; i++) {
+        const int count = i * 7 % 64 + 1;
+        fill(words, sizeof words, (uint64_t)(i % 2 == own_rank() ? i : -i - 1));
+        if (i % 2 == own_rank())
+            MPI_Send(words, count, MPI_UINT64_T, !own_rank(), 0, MPI_COMM_WORLD);
+        else
+            MPI_Recv(words, count, MPI_UINT64_T, !own_rank(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        CHECK(is_filled(words, (size_t)count * 8, (uint64_t)i));
+    }
+    printf("rank %d made %llu rings\n", own_rank(), count_of(RINGS));
+}
+
+/* A new connection would hide a fault in the old one. */
+static void has_not_reconnected(void)
+{
+    CHECK(count_of(RECONNECTIONS) == 0);
+}
+
+static void reports_reconnections(void)
+{
+    printf("rank %d closed %llu idle connections and made %llu again\n", own_rank(),
+           count_of(IDLE_CLOSES), count_of(RECONNECTIONS));
+}
+
+/* Rank 0 stays in the library, without traffic, until it has closed a connection. */
+static void idles(void)
+{
+    const unsigned long long before = count_of(IDLE_CLOSES);
+    int found;
+    while (own_rank() == 0 && count_of(IDLE_CLOSES) == before) {
+        MPI_Iprobe(MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+        usleep(1000);
+    }
 }
 
 int main(int argc, char **argv)
@@ -350,6 +428,12 @@ int main(int argc, char **argv)
                                              {"busy", connects_to_busy_rank},
                                              {"broken", runs_until_broken},
                                              {"counted", counted},
+                                             {"puts", counted_puts},
+                                             {"short", short_messages},
+                                             {"stopped", runs_until_stopped},
+                                             {"unbroken", has_not_reconnected},
+                                             {"report", reports_reconnections},
+                                             {"idle", idles},
                                              {"reuse", reuses_registrations},
                                              {"replace", follows_replaced_pages},
                                              {"beside", survives_unmap_beside_transfer},

@@ -6,7 +6,17 @@
 
 enum { KIB = 1024, MIB = 1024 * KIB };
 
-enum counter { CONNECTIONS, READS, WRITES, BOUNCES, REGISTRATIONS, COUNTERS };
+enum counter {
+    CONNECTIONS,
+    READS,
+    WRITES,
+    BOUNCES,
+    REGISTRATIONS,
+    RECONNECTIONS,
+    IDLE_CLOSES,
+    RINGS,
+    COUNTERS
+};
 
 /* This rank's total since before MPI_Init. */
 unsigned long long count_of(enum counter counter);

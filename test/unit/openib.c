@@ -12,6 +12,7 @@
 #include "mca/btl/openib/module.h"
 #include "mca/btl/openib/qp.h"
 #include "mca/btl/openib/rdmacm_protocol.h"
+#include "mca/btl/openib/ring_entry.h"
 
 static struct openib_port port_at(enum openib_link link, const char *text)
 {
@@ -194,25 +195,81 @@ static void lists_name_devices_and_ports(void **state)
     assert_false(openib_is_listed("mlx5_10", "mlx5_1", 1));
 }
 
-static void the_largest_receive_queue_counts(void **state)
+static void a_hosts_ranks_take_turns_at_its_rails(void **state)
+{
+    (void)state;
+    struct openib_address a = address_of(OPENIB_ROCE_V2, "10.0.0.1/24", "10.0.1.1/24");
+    struct openib_address b = address_of(OPENIB_ROCE_V2, "10.0.0.2/24", "10.0.1.2/24");
+    for (unsigned turn = 0; turn < OPENIB_TURNS; turn++) {
+        a.turn = turn & 0xf;
+        b.turn = turn / 2 & 0xf;
+        assert_int_equal(qps_between(a, b), 2);
+        assert_int_equal(openib_best_route(&a, &b).ours[0], turn % 2);
+    }
+    assert_int_equal(openib_improvements(&a, &b, openib_best_route(&a, &b)), 0);
+    assert_int_equal(openib_improvements(&a, &b, openib_route_over(&a, &b, openib_pair(1, 1))),
+                     openib_pair(0, 0));
+}
+
+/* Bytes that are zero need not land. Some entries are all ones, for the largest sums. */
+static void a_ring_entry_has_landed_with_its_last_byte_in_any_order(void **state)
+{
+    (void)state;
+    enum { BYTES = OPENIB_ENTRY_UNITS * OPENIB_UNIT };
+    static _Alignas(OPENIB_UNIT) uint8_t sent[BYTES], ring[BYTES];
+    struct openib_header *entry = (void *)sent;
+    unsigned short seed[3] = {1};
+    for (size_t round = 0; round < 4 * (OPENIB_ENTRY_BODY_MAX + 1); round++) {
+        const size_t length = round / 4;
+        const uint32_t units = openib_entry_units(length);
+        size_t order[BYTES], count = 0;
+        for (size_t i = 0; i < BYTES; i++)
+            sent[i] = round % 4 < 2 ? (uint8_t)nrand48(seed) : round % 4 == 2 ? 0xff : 0;
+        entry->envelope.head = btl_head(1, length);
+        entry->check = openib_entry_check(entry, units);
+        assert_int_equal(entry->check, openib_plain_check(entry, units));
+        for (size_t i = 0; i < (size_t)units * OPENIB_UNIT; i++)
+            if (sent[i])
+                order[count++] = i;
+        while (count > 0) {
+            assert_false(openib_entry_has_landed((void *)ring));
+            size_t *next = &order[(size_t)nrand48(seed) % count];
+            ring[*next] = sent[*next];
+            *next = order[--count];
+        }
+        assert_true(openib_entry_has_landed((void *)ring));
+        openib_entry_clear((void *)ring, units);
+    }
+}
+
+static void receive_queues_are_read_as_open_mpi_does(void **state)
 {
     (void)state;
     static const struct {
         const char *text;
-        struct openib_queue queue;
-    } good[] = {{"P,128,256,192,128:S,65536,1024,1008,64:S,2048,99", {65536, 1024}},
-                {" x , 4096 , 64 ", {4096, 64}},
-                {"S,1,1", {OPENIB_FRAME_MIN, OPENIB_RECEIVES_MIN}}};
+        struct openib_queues queues;
+    } good[] = {
+        {"P,128,256,192,128:S,65536,1024,1008,64:S,2048,96",
+         {3, {{false, 128, 256, 128}, {true, 2048, 96, 12}, {true, 65536, 1024, 64}}}},
+        {" x , 4096 , 64 , 48 ", {1, {{true, 4096, 64, 12}}}},
+        {"P,1,16:S,1,8", {1, {{false, OPENIB_FRAME_MIN, 16, 4}}}},
+        {"P,600,4:P,500,4:P,700,4:P,400,4:P,900,4:P,800,4:P,300,4",
+         {4, {{false, 300, 4, 1}, {false, 400, 4, 1}, {false, 500, 4, 1}, {false, 900, 4, 1}}}}};
     static const char *const bad[] = {"",          "S",         "S,4096",        "Q,4096,64",
                                       "S,0,64",    "S,4k,64",   "S,2097152,64",  "S,4096,64:",
                                       "S,4096,-1", "S,4096,,4", "S,4294971392,1"};
-    struct openib_queue queue;
+    struct openib_queues queues;
     for (size_t i = 0; i < opal_count_of(good); i++) {
-        assert_int_equal(openib_queues_parse(good[i].text, strlen(good[i].text), &queue, NULL), 0);
-        assert_memory_equal(&queue, &good[i].queue, sizeof queue);
+        assert_int_equal(openib_queues_parse(good[i].text, strlen(good[i].text), &queues, NULL), 0);
+        assert_int_equal(queues.count, good[i].queues.count);
+        for (unsigned j = 0; j < queues.count; j++) {
+            const struct openib_queue *found = &queues.all[j], *wanted = &good[i].queues.all[j];
+            assert_true(found->is_shared == wanted->is_shared && found->size == wanted->size &&
+                        found->count == wanted->count && found->window == wanted->window);
+        }
     }
     for (size_t i = 0; i < opal_count_of(bad); i++)
-        assert_int_equal(openib_queues_parse(bad[i], strlen(bad[i]), &queue, NULL),
+        assert_int_equal(openib_queues_parse(bad[i], strlen(bad[i]), &queues, NULL),
                          WEFT_ERR_INVALID);
 }
 
@@ -220,7 +277,8 @@ static void rdmacm_takes_only_sealed_messages(void **state)
 {
     (void)state;
     const struct opal_key key = {{1}};
-    struct rdmacm_message padded[2] = {{.terms = {1, 4096, 8}, .qp_count = 1}};
+    struct rdmacm_message padded[2] = {
+        {.id = 1, .queue = {4096, 8}, .queue_count = 1, .qp_count = 1}};
     struct rdmacm_message message;
     rdmacm_seal(padded, &key);
     assert_true(rdmacm_parse(padded, sizeof padded, &key, &message));
@@ -297,7 +355,9 @@ int main(void)
         cmocka_unit_test(a_routable_v2_gid_is_best),
         cmocka_unit_test(the_fastest_and_nearest_ports_are_chosen),
         cmocka_unit_test(lists_name_devices_and_ports),
-        cmocka_unit_test(the_largest_receive_queue_counts),
+        cmocka_unit_test(a_hosts_ranks_take_turns_at_its_rails),
+        cmocka_unit_test(a_ring_entry_has_landed_with_its_last_byte_in_any_order),
+        cmocka_unit_test(receive_queues_are_read_as_open_mpi_does),
         cmocka_unit_test(rdmacm_takes_only_sealed_messages),
         cmocka_unit_test(completion_queues_follow_the_connections)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -226,13 +226,24 @@ static void silence_fails_once_after_the_last_repeat(void **state)
     (void)state;
     struct udcm_machine machines[] = {AFTER(UDCM_ON_DIAL), AFTER(UDCM_ON_DIAL, UDCM_ON_ROUTE),
                                       AFTER(UDCM_ON_DIAL, UDCM_ON_ROUTE, UDCM_ACK_CONNECT)};
-    const unsigned repeated[] = {udcm_send(UDCM_PROBE), udcm_send(UDCM_CONNECT), 0};
+    const unsigned repeated[] = {udcm_send(UDCM_PROBE), udcm_send(UDCM_CONNECT),
+                                 udcm_send(UDCM_CONNECT)};
     for (size_t i = 0; i < opal_count_of(machines); i++) {
         for (int tick = 0; tick < RESEND_LIMIT; tick++)
             assert_int_equal(udcm_step(&machines[i], UDCM_ON_TIMER), repeated[i]);
         assert_int_equal(udcm_step(&machines[i], UDCM_ON_TIMER),
                          UDCM_DO_FAIL | (i > 0 ? udcm_send(UDCM_REJECT) : 0));
         assert_int_equal(udcm_step(&machines[i], UDCM_ON_TIMER), 0);
+    }
+}
+
+static void a_busy_peer_is_waited_for_while_it_acknowledges(void **state)
+{
+    (void)state;
+    struct udcm_machine machine = AFTER(UDCM_ON_DIAL, UDCM_ON_ROUTE);
+    for (int tick = 0; tick < 10 * RESEND_LIMIT; tick++) {
+        assert_int_equal(udcm_step(&machine, UDCM_ON_TIMER), udcm_send(UDCM_CONNECT));
+        udcm_step(&machine, UDCM_ACK_CONNECT);
     }
 }
 
@@ -245,15 +256,17 @@ static void a_reject_fails_the_endpoint_for_good(void **state)
     assert_int_equal(udcm_step(&machine, UDCM_CONNECT), udcm_send(UDCM_REJECT));
 }
 
-static const struct udcm_datagram request = {
-    .kind = UDCM_CONNECT,
-    .is_dialling = 1,
-    .from = {1, 0, 0},
-    .to = {1, 1, 0},
-    .epoch = 5,
-    .terms = {1, 4096, 8},
-    .route = {.count = 1},
-    .address = {.version = OPENIB_WIRE_VERSION, .port_count = 1, .ports = {{.mtu = IBV_MTU_1024}}}};
+static const struct udcm_datagram request = {.kind = UDCM_CONNECT,
+                                             .is_dialling = 1,
+                                             .from = {1, 0, 0},
+                                             .to = {1, 1, 0},
+                                             .epoch = 5,
+                                             .terms = {.id = 1, .queues = {{4096, 8}}},
+                                             .route = {.count = 1},
+                                             .address = {.version = OPENIB_WIRE_VERSION,
+                                                         .port_count = 1,
+                                                         .queue_count = 1,
+                                                         .ports = {{.mtu = IBV_MTU_1024}}}};
 
 static void every_bit_is_under_the_seal(void **state)
 {
@@ -277,18 +290,21 @@ static void malformed_and_misdirected_datagrams_are_refused(void **state)
     assert_true(udcm_parse(&request, sizeof request, request.to, &parsed));
     assert_false(udcm_parse(&request, sizeof request - 1, request.to, &parsed));
     assert_false(udcm_parse(&request, sizeof request, request.from, &parsed));
-    struct udcm_datagram bad[] = {request, request, request, request,
+    struct udcm_datagram bad[] = {request, request, request, request, request,
                                   request, request, request, request};
     bad[0].kind = UDCM_KINDS;
     bad[1].kind = UDCM_COMPLETE; /* with no echo */
-    bad[2].terms.window = 0;
+    bad[2].generation = 1;       /* with no echo */
     bad[3].address.port_count = OPENIB_RAILS_MAX + 1;
     bad[4].epoch = 0;
     bad[5].from.link = 1;
     bad[6].route.count = OPENIB_RAILS_MAX + 1;
     bad[7].route.theirs[0] = OPENIB_RAILS_MAX;
+    bad[8].via = 1;
     for (size_t i = 0; i < opal_count_of(bad); i++)
         assert_false(udcm_parse(&bad[i], sizeof request, request.to, &parsed));
+    assert_true(udcm_has_valid_terms(&request, 1));
+    assert_false(udcm_has_valid_terms(&request, 2));
 }
 
 static void datagrams_of_an_earlier_connection_are_stale(void **state)
@@ -328,6 +344,7 @@ int main(void)
         cmocka_unit_test(repeats_are_answered_and_change_nothing),
         cmocka_unit_test(complete_is_repeated_until_it_is_acknowledged),
         cmocka_unit_test(silence_fails_once_after_the_last_repeat),
+        cmocka_unit_test(a_busy_peer_is_waited_for_while_it_acknowledges),
         cmocka_unit_test(a_reject_fails_the_endpoint_for_good),
         cmocka_unit_test(every_bit_is_under_the_seal),
         cmocka_unit_test(malformed_and_misdirected_datagrams_are_refused),

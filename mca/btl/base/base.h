@@ -1,4 +1,5 @@
-/* The engine's side of the BTL framework: what it needs beyond btl.h. Components do not use it. */
+/* The engine's side of the BTL framework: what it needs beyond btl.h. A component uses it only to
+ * try itself out for weft_info. */
 #ifndef MCA_BTL_BASE_BASE_H
 #define MCA_BTL_BASE_BASE_H
 

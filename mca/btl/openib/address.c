@@ -4,15 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "mca/btl/openib/queues.h"
-
 bool openib_address_parse(const void *bytes, size_t length, struct openib_address *address)
 {
     if (length != sizeof *address)
         return false;
     memcpy(address, bytes, length);
     if (address->version != OPENIB_WIRE_VERSION || address->manager > OPENIB_RDMACM ||
-        address->port_count == 0 || address->port_count > OPENIB_RAILS_MAX)
+        address->port_count == 0 || address->port_count > OPENIB_RAILS_MAX ||
+        address->queue_count == 0 || address->queue_count > OPENIB_QUEUES_MAX)
         return false;
     for (unsigned i = 0; i < address->port_count; i++) {
         const struct openib_port *port = &address->ports[i];
@@ -23,10 +22,10 @@ bool openib_address_parse(const void *bytes, size_t length, struct openib_addres
     return true;
 }
 
-bool openib_terms_are_valid(struct openib_terms terms)
+bool openib_queue_terms_are_valid(struct openib_queue_terms terms, unsigned index, unsigned count)
 {
-    return terms.id != 0 && terms.frame_limit >= OPENIB_FRAME_MIN &&
-           terms.frame_limit <= OPENIB_FRAME_MAX && terms.window > 0 && terms.window <= UINT16_MAX;
+    return terms.size >= (index + 1 == count ? OPENIB_FRAME_MIN : 1) &&
+           terms.size <= OPENIB_FRAME_MAX && terms.window >= openib_least_window(index);
 }
 
 unsigned openib_gid_merit(struct in6_addr gid, enum openib_link link)

@@ -2,9 +2,15 @@
 #ifndef MCA_BTL_OPENIB_ADDRESS_H
 #define MCA_BTL_OPENIB_ADDRESS_H
 
+#include "mca/btl/openib/queues.h"
 #include "opal/net/contact.h"
 
-enum { OPENIB_WIRE_VERSION = 2, OPENIB_RAILS_MAX = 4 };
+enum {
+    OPENIB_WIRE_VERSION = 3,
+    OPENIB_RAILS_MAX = 4,
+    OPENIB_QPS_MAX = OPENIB_QUEUES_MAX + OPENIB_RAILS_MAX - 1,
+    OPENIB_TURNS = 12 /* a multiple of every number of rails */
+};
 enum { OPENIB_PKEY_PARTITION = 0x7fff, OPENIB_PKEY_FULL_MEMBER = 0x8000 };
 
 enum openib_link { OPENIB_INFINIBAND, OPENIB_ROCE_V1, OPENIB_ROCE_V2, OPENIB_IWARP };
@@ -33,21 +39,38 @@ struct openib_address {
     uint8_t version;
     uint8_t manager;
     uint8_t port_count;
-    uint8_t unused;
+    uint8_t queue_count : 4;
+    uint8_t turn : 4; /* differs among the ranks of a host, to spread them over its rails */
     struct openib_port ports[OPENIB_RAILS_MAX];
 };
 _Static_assert(sizeof(struct openib_address) == 196, "wire format");
 
 bool openib_address_parse(const void *bytes, size_t length, struct openib_address *address);
 
-/* What a side tells its peer about the frames that it takes. */
-struct openib_terms {
-    uint32_t id; /* goes into each frame, to name the endpoint */
-    uint32_t frame_limit;
-    uint32_t window; /* the sender's credits at the start */
+struct openib_queue_terms {
+    uint32_t size : 24;  /* of the longest body */
+    uint32_t window : 8; /* the sender's credits at the start */
 };
 
-bool openib_terms_are_valid(struct openib_terms terms);
+/* A side's `atomic_term` changes whenever it moves its atomics, and its low bits name their rail.
+ */
+enum { OPENIB_TERM_RAIL = OPENIB_RAILS_MAX - 1, OPENIB_TERM_MASK = 31 };
+
+/* What a side tells its peer about its end of a connection. */
+struct openib_terms {
+    uint32_t id; /* goes into each frame, to name the connection */
+    uint32_t atomic_term;
+    struct openib_queue_terms queues[OPENIB_QUEUES_MAX];
+};
+
+/* For one of `count` queues. */
+bool openib_queue_terms_are_valid(struct openib_queue_terms terms, unsigned index, unsigned count);
+
+/* Whether one counter that wraps is ahead of another. */
+static inline bool openib_is_after(uint32_t a, uint32_t b)
+{
+    return (int32_t)(a - b) > 0;
+}
 
 /* On iWARP, a registered byte that the peer's markers read. */
 struct openib_scratch {

@@ -1,16 +1,21 @@
 /* Opening and closing a module, and the events of its devices. */
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "mca/btl/openib/diagnose.h"
 #include "mca/btl/openib/manager.h"
 #include "mca/btl/openib/memory.h"
+#include "mca/btl/openib/post.h"
 #include "mca/btl/openib/progress.h"
 #include "mca/btl/openib/send.h"
 #include "mca/btl/openib/transfer.h"
+#include "mca/btl/openib/upkeep.h"
+#include "opal/clock.h"
 
 _Static_assert(sizeof(struct openib_address) <= BTL_ADDRESS_MAX, "the address must fit");
 _Static_assert((int)OPENIB_FRAME_MIN >= (int)BTL_FRAME_MIN, "the engine's frames must fit");
@@ -22,24 +27,27 @@ static void handle_device_event(struct openib_rail *rail, const struct ibv_async
     switch (event->event_type) {
     case IBV_EVENT_PORT_ERR:
         if (event->element.port_num == rail->port.number)
-            openib_fail_rail(rail, "has gone down; check its cable, switch and network interface");
+            openib_break_rail(rail, "has gone down; check its cable, switch and network interface");
+        break;
+    case IBV_EVENT_PORT_ACTIVE:
+        openib_reprobe_now(rail->module);
         break;
     case IBV_EVENT_DEVICE_FATAL:
     case IBV_EVENT_CQ_ERR:
     case IBV_EVENT_SRQ_ERR:
-        openib_fail_rail(rail, "has failed or been removed; see the kernel's log");
+        openib_lose_rail(rail, "has failed or been removed; see the kernel's log");
         break;
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR: {
         /* The QP cannot be destroyed before this event is acknowledged. */
-        struct openib_endpoint *endpoint = event->element.qp->qp_context;
-        if (endpoint)
-            openib_fail(endpoint, WEFT_ERR_PEER_FAILED,
-                        "%s broke its connection to %s (%s); the peer has died, or touched memory "
-                        "that was not open to it",
-                        rail->port.name, endpoint->peer_text.text,
-                        ibv_event_type_str(event->event_type));
+        const struct openib_qp *qp = event->element.qp->qp_context;
+        if (qp)
+            openib_break(qp->connection,
+                         "%s broke its connection to %s (%s); the peer has died, or touched memory "
+                         "that was not open to it",
+                         rail->port.name, qp->peer_text.text,
+                         ibv_event_type_str(event->event_type));
         break;
     }
     default:
@@ -58,7 +66,7 @@ static void on_device_event(evutil_socket_t fd, short what, void *argument)
     }
     if (errno != EAGAIN && errno != EINTR) { /* a removed device stays readable */
         event_del(rail->device_events);
-        openib_fail_rail(rail, "has been removed");
+        openib_lose_rail(rail, "has been removed");
     }
 }
 
@@ -91,6 +99,23 @@ struct event *openib_watch(int fd, event_callback_fn callback, void *argument)
     return event;
 }
 
+void openib_set_timer(struct event *timer, double seconds)
+{
+    const struct timeval span = opal_timeval(seconds);
+    evtimer_add(timer, &span);
+}
+
+void openib_warn_of_port(const struct openib_rail *rail, const char *format, ...)
+{
+    char topic[sizeof "openib-" + sizeof rail->port.name], text[OPAL_MESSAGE_MAX];
+    (void)snprintf(topic, sizeof topic, "openib-%s", rail->port.name);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    opal_log_once(topic, "%s", text);
+}
+
 /* Also for the events that the engine asks for when it sleeps; only the engine takes them. */
 static void on_cq_event(evutil_socket_t fd, short what, void *argument)
 {
@@ -114,7 +139,9 @@ static weft_status start_listening(void *argument, struct opal_reason *reason)
 {
     struct openib_module *module = argument;
     module->tick = openib_watch(module->tick_fd, on_tick, module);
-    bool is_watched = module->tick;
+    module->errands = openib_watch(module->errand_fd, openib_run_errands, module);
+    module->reprobe = evtimer_new(opal_service_base(), openib_reprobe, module);
+    bool is_watched = module->tick && module->errands && module->reprobe;
     for (unsigned i = 0; i < module->rail_count; i++) {
         struct openib_rail *rail = &module->rails[i];
         rail->device_events = openib_watch(rail->port.context->async_fd, on_device_event, rail);
@@ -138,12 +165,14 @@ static void close_module(struct btl_module *base)
             event_free(module->rails[i].cq_events);
         openib_rail_close(&module->rails[i]);
     }
-    if (module->tick)
-        event_free(module->tick);
-    if (module->tick_fd >= 0)
-        close(module->tick_fd);
-    if (base->wait_fd >= 0)
-        close(base->wait_fd);
+    struct event *const events[] = {module->tick, module->errands, module->reprobe};
+    for (size_t i = 0; i < opal_count_of(events); i++)
+        if (events[i])
+            event_free(events[i]);
+    const int fds[] = {module->tick_fd, module->errand_fd, base->wait_fd};
+    for (size_t i = 0; i < opal_count_of(fds); i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
     opal_mutex_destroy(&module->lock);
     free(module);
 }
@@ -185,6 +214,20 @@ static weft_status choose_rails(struct openib_module *module, struct opal_reason
     return status;
 }
 
+static void choose_queues(struct openib_module *module)
+{
+    const struct btl_owner *owner = module->base.owner;
+    struct openib_queues *queues = &module->queues;
+    /* On iWARP each QP would need a hello of its own, since the acceptor may not send first. */
+    if (openib_is_iwarp(module->rails))
+        *queues = (struct openib_queues){1, {queues->all[queues->count - 1]}};
+    module->address.queue_count = queues->count & 0xf;
+    module->address.turn = owner->local_rank % OPENIB_TURNS & 0xf;
+    if (owner->trusts_peers && openib_settings.use_eager_rdma != 0)
+        module->ring_limit =
+            (unsigned)opal_min((size_t)openib_settings.max_eager_rdma, OPENIB_RINGS_MAX);
+}
+
 static weft_status prepare_memory(struct openib_module *module, struct opal_reason *reason)
 {
     module->memlock = openib_memlock_limit();
@@ -202,7 +245,8 @@ static weft_status prepare_memory(struct openib_module *module, struct opal_reas
 static weft_status open_rails(struct openib_module *module, struct opal_reason *reason)
 {
     module->tick_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-    module->base.wait_fd = module->tick_fd < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
+    module->errand_fd = module->tick_fd < 0 ? -1 : eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    module->base.wait_fd = module->errand_fd < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
     if (module->base.wait_fd < 0)
         return openib_refused(&module->rails[0], "be watched", errno, reason);
     for (unsigned i = 0; i < module->rail_count; i++) {
@@ -228,19 +272,24 @@ static weft_status open_module(struct btl_owner *owner, struct btl_module **open
     if (!module)
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory for the openib module");
     module->base.owner = owner;
-    module->tick_fd = module->base.wait_fd = -1;
+    module->tick_fd = module->errand_fd = module->base.wait_fd = -1;
     module->verbosity = mca_verbosity("btl");
     opal_mutex_init(&module->lock);
-    opal_list_init(&module->all);
-    opal_list_init(&module->attached);
-    opal_list_init(&module->waiting);
+    struct opal_list *const lists[] = {&module->waiting,   &module->rings,   &module->attached,
+                                       &module->degraded,  &module->all,     &module->news,
+                                       &module->unadopted, &module->to_dial, &module->to_release};
+    for (size_t i = 0; i < opal_count_of(lists); i++)
+        opal_list_init(lists[i]);
+    openib_chain_init(&module->chain);
 
     const char *queues = openib_settings.receive_queues;
-    weft_status status = openib_queues_parse(queues, strlen(queues), &module->queue, reason);
+    weft_status status = openib_queues_parse(queues, strlen(queues), &module->queues, reason);
     if (status == WEFT_OK)
         status = choose_rails(module, reason);
-    if (status == WEFT_OK)
+    if (status == WEFT_OK) {
+        choose_queues(module);
         status = prepare_memory(module, reason);
+    }
     if (status == WEFT_OK)
         status = open_rails(module, reason);
     if (status == WEFT_OK)
@@ -278,7 +327,7 @@ static bool reaches(const struct btl_module *base, const void *bytes, size_t len
 
 static struct btl_totals sent;
 
-static const struct btl_ops ops = {.properties = BTL_DRIVES_RDMA_DEVICES,
+static const struct btl_ops ops = {.properties = BTL_DRIVES_RDMA_DEVICES | BTL_GUARDS_REGIONS,
                                    .sent = &sent,
                                    .open = open_module,
                                    .close = close_module,
@@ -302,6 +351,9 @@ static const struct mca_counter counters[] = {
     {"pml_openib_messages_sent", &sent.messages, "Messages sent over btl/openib."},
     {"pml_openib_bytes_sent", &sent.bytes, "Bytes sent over btl/openib."},
     {"btl_openib_connections", &openib_counters.connections, "Peers connected"},
+    {"btl_openib_reconnections", &openib_counters.reconnections, "Connections made again"},
+    {"btl_openib_idle_closes", &openib_counters.idle_closes, "Connections closed for being idle"},
+    {"btl_openib_rings", &openib_counters.rings, "Eager RDMA rings given to peers"},
     {"btl_openib_reads", &openib_counters.reads, "RDMA reads posted"},
     {"btl_openib_writes", &openib_counters.writes, "RDMA writes posted"},
     {"btl_openib_atomics", &openib_counters.atomics, "Atomic operations posted"},

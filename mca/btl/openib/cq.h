@@ -21,7 +21,7 @@ struct openib_cq {
     size_t room;                    /* the service thread's: entries that no QP has reserved */
 
     /* The engine's. */
-    bool is_armed;
+    bool is_armed; /* for any completion, and not just for a nudge */
     int polled, handled;
     struct ibv_wc completions[OPENIB_BATCH];
 };

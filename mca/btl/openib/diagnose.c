@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "mca/btl/openib/prove.h"
 #include "mca/btl/openib/rail.h"
 #include "mca/btl/openib/settings.h"
 #include "mca/rcache/rcache.h"
@@ -66,6 +67,7 @@ void openib_diagnose(FILE *out)
         describe_port(&survey->ports[i], out);
     if (survey->count > 0)
         describe_memory(out);
+    openib_prove(survey, out);
     openib_survey_close(survey);
     free(survey);
 }

@@ -1,64 +1,69 @@
-/* The connection to one peer, from the connection manager to the engine, and through failure to
- * its end. */
+/* What lasts between us and one peer, whatever becomes of the connections: the numbering of frames,
+ * and the transfers. */
 #ifndef MCA_BTL_OPENIB_ENDPOINT_H
 #define MCA_BTL_OPENIB_ENDPOINT_H
 
-#include "mca/btl/openib/module.h"
-#include "mca/btl/openib/qp.h"
+#include "mca/btl/openib/connection.h"
 #include "opal/service.h"
 
-/* How far connecting has come. */
-enum openib_phase {
-    OPENIB_CONNECTING,
-    OPENIB_STARTED, /* every QP can send and receive */
-    OPENIB_UP,
-    OPENIB_ABANDONED /* it failed before it was up */
+/* A frame that waits outside the buffers: to be sent again, or for earlier ones to arrive. */
+struct openib_copy {
+    struct opal_list link;
+    uint32_t sequence;
+    uint32_t id;    /* of the connection that is owed a credit for it, or 0 */
+    unsigned queue; /* and in which queue */
+    struct btl_envelope envelope;
+    _Alignas(16) char body[];
 };
-
-/* What has become of it since it was attached. */
-enum openib_health { OPENIB_HEALTHY, OPENIB_BROKEN, OPENIB_DRAINING, OPENIB_CLOSED };
 
 struct openib_endpoint {
     struct btl_endpoint base;
+    struct openib_module *module;
 
     /* The engine's. */
-    uint32_t credits;    /* frames that we may send */
-    uint32_t owed;       /* credits to return with our next frame */
-    uint32_t grant_from; /* so many are worth a frame of their own */
-    /* All so far, those before the latest marker, and those before a marker that has completed. */
-    uint32_t frames_sent, frames_marked, frames_confirmed;
-    enum openib_health health;
-    bool has_heard; /* a frame has come */
-    bool wants_room, wants_flush, wants_marker, marker_is_out;
-    bool needs_ping;     /* we dialled on iWARP, and the peer's adapter is yet to answer a read */
-    bool failure_is_due; /* it is announced once the completions before it are handled */
-    unsigned drain_ticks;
-    struct openib_slot *held, **held_end; /* send buffers in flight, oldest first */
-    struct openib_endpoint *chain;        /* in the module's `by_id` */
+    struct openib_connection *current; /* the one that takes work, if any does */
+    struct openib_connection *direct;  /* the same, unless new frames must wait for old ones */
+    uint32_t sent, expected;           /* the next sequence numbers */
+    struct opal_list early, replay;    /* copies, by sequence */
+    bool is_attached, has_news, has_asked_to_dial;
+    bool is_deaf, is_disconnecting;
+    bool wants_room, wants_flush, is_staging;
+    size_t wanted_length; /* of the frame that found no room */
+    bool owes_tally, awaits_tally;
+    uint32_t tally;
+    unsigned tally_ticks, idle_ticks, futile_breaks;
+    uint32_t pieces_finished;
+    uint32_t activity_at_tick, progress_at_break;
+    uint32_t newest;          /* the generation of the last connection that it took */
+    uint32_t refused_term;    /* the peer's, when it last refused an atomic */
+    struct opal_list adopted; /* connections, oldest first */
     struct opal_list attached, waiting;
-    struct opal_list queued, running; /* transfers, before and after their last piece starts */
+    /* Transfers: before and after their last piece starts, and those that are not to start. */
+    struct opal_list queued, running, failed;
 
-    /* The service thread's until the endpoint is up, and then the engine's. */
-    struct openib_terms terms, peer_terms;
-    unsigned qp_count;
-    struct openib_qp qps[OPENIB_RAILS_MAX];
-    struct openib_buffers receives; /* where the rail shares none */
-    /* On iWARP the acceptor may send nothing until a frame has come, so the dialler says hello. */
-    bool owes_hello, awaits_hello;
-    struct openib_scratch peer_scratch;
-    struct openib_text peer_text;
-    void *handshake; /* the manager's, always on the service thread */
+    /* The service thread's. */
+    void *handshake; /* the manager's */
+    uint32_t generation;
+    bool does_atomics; /* the peer has been told that it may */
+    bool owes_address; /* set before it is up */
+    openib_pairs improvements;
+    struct opal_list degraded;
 
     /* From `connect`, for the manager's `dial`. */
     struct opal_task dial;
     struct opal_key peer_key;
-    struct openib_address peer_address;
 
-    /* Guarded by the module's lock; `failure` may be read without it. */
-    struct opal_list all;
-    enum openib_phase phase;
+    /* Guarded by the module's lock. The atomics may be read without it. */
+    struct opal_list all, news, to_dial;
+    struct opal_list connections; /* oldest first */
+    uint32_t dial_after;          /* no generation up to this one will do */
+    bool is_up;
+    bool is_ending;  /* it has failed or is disconnecting */
+    bool has_broken; /* and no connection has come up since; `reason` says why */
     _Atomic weft_status failure;
-    struct opal_reason failure_reason;
+    struct opal_reason reason;
+    atomic_bool knows_address;
+    struct openib_address peer_address; /* constant from then on */
 };
 
 static inline struct openib_endpoint *openib_endpoint_of(struct btl_endpoint *endpoint)
@@ -66,61 +71,58 @@ static inline struct openib_endpoint *openib_endpoint_of(struct btl_endpoint *en
     return opal_container_of(endpoint, struct openib_endpoint, base);
 }
 
-/* One adapter's atomics need not be atomic against another's, so all that are meant for a peer go
- * to its first rail. NULL if no QP leads there. */
-static inline struct openib_qp *openib_atomic_qp(struct openib_endpoint *endpoint)
+static inline struct openib_copy *openib_copy_at(struct opal_list *link)
 {
-    for (unsigned i = 0; i < endpoint->qp_count; i++)
-        if (endpoint->qps[i].peer_rail == 0)
-            return &endpoint->qps[i];
-    return NULL;
+    return opal_container_of(link, struct openib_copy, link);
 }
 
-/* Engine. NULL unless the endpoint is attached and not yet closed. */
-static inline struct openib_endpoint *openib_find(const struct openib_module *module, uint32_t id)
+static inline struct openib_connection *openib_adopted_at(struct opal_list *link)
 {
-    struct openib_endpoint *endpoint = module->by_id[id % OPENIB_BUCKETS];
-    while (endpoint && endpoint->terms.id != id)
-        endpoint = endpoint->chain;
-    return endpoint;
+    return opal_container_of(link, struct openib_connection, adopted);
 }
-
-/* Engine, for a frame that came before the manager had finished. NULL if the frame is stale. */
-struct openib_endpoint *openib_find_unattached(struct openib_module *module, uint32_t id);
 
 /* Engine. Has progress come back to the endpoint after the next completion. */
 static inline void openib_wait(struct openib_endpoint *endpoint)
 {
     if (opal_list_is_empty(&endpoint->waiting))
-        opal_list_append(&openib_module_of(endpoint->base.module)->waiting, &endpoint->waiting);
+        opal_list_append(&endpoint->module->waiting, &endpoint->waiting);
+}
+
+/* Engine. The same, but in the next pass whatever happens. */
+static inline void openib_come_back(struct openib_endpoint *endpoint)
+{
+    openib_wait(endpoint);
+    endpoint->module->needs_resume = true;
 }
 
 /* The operations of the same names in btl.h. */
 weft_status openib_create(struct btl_module *base, struct btl_endpoint **created);
 weft_status openib_connect(struct btl_endpoint *base, const struct opal_key *peer_key,
                            const void *address, size_t length);
-void openib_attach(struct btl_endpoint *base);
-void openib_disconnect(struct btl_endpoint *base);
 void openib_destroy(struct btl_endpoint *base);
 
-/* Engine. Closes a draining endpoint if it is ready; `endpoint` may be gone afterwards. */
-void openib_finish_draining(struct openib_endpoint *endpoint);
+/* Engine. Files a copy of the frame in one of the endpoint's lists. NULL if it has that one, or if
+ * there is no memory, which fails the endpoint. */
+struct openib_copy *openib_keep_copy(struct openib_endpoint *endpoint, struct opal_list *list,
+                                     uint32_t sequence, struct btl_envelope envelope,
+                                     const void *body);
 
-/* Service thread. The first is due before the peer can learn that our QPs are ready, since from
- * then on its first frame may bring the endpoint up in place of the second. */
-void openib_endpoint_started(struct openib_endpoint *endpoint);
-void openib_endpoint_up(struct openib_endpoint *endpoint);
+/* The rest is for any thread. Only the first address counts. */
+void openib_learn_address(struct openib_endpoint *endpoint, const struct openib_address *address);
 
-/* Service thread. Destroys the QPs so that others can be tried; false if it is up or has failed. */
-bool openib_endpoint_rewind(struct openib_endpoint *endpoint);
+/* A connection has come up or broken, or the endpoint has failed. */
+void openib_tell_engine_locked(struct openib_endpoint *endpoint);
 
-/* Any thread. */
-enum openib_phase openib_phase_of(struct openib_endpoint *endpoint);
+/* Has the manager make a connection of a later generation, unless it is at that already. */
+void openib_dial_after_locked(struct openib_endpoint *endpoint, uint32_t generation);
 
-/* Any thread; the first cause stands. The engine hears of it after the frames that came before. */
+bool openib_is_ending(struct openib_endpoint *endpoint);
+
+/* For good; the first cause stands. The engine hears of it after the frames that came before. */
 void openib_fail(struct openib_endpoint *endpoint, weft_status status, const char *format, ...)
     OPAL_PRINTF(3, 4);
-/* The same for every endpoint with a started QP on the rail. */
-void openib_fail_rail(struct openib_rail *rail, const char *what);
+
+/* Service thread, when `errand_fd` is readable. */
+void openib_run_errands(evutil_socket_t fd, short what, void *argument);
 
 #endif

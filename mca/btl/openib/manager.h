@@ -1,4 +1,4 @@
-/* A connection manager finds out which ports reach a peer, and connects a QP over each. Everything
+/* A connection manager finds out which ports reach a peer, and connects QPs over them. Everything
  * runs on the service thread. */
 #ifndef MCA_BTL_OPENIB_MANAGER_H
 #define MCA_BTL_OPENIB_MANAGER_H
@@ -11,9 +11,16 @@ struct openib_manager {
     /* Fills in each port's `listener`. `close` follows, also after a failure. */
     weft_status (*listen)(struct openib_module *module, struct opal_reason *reason);
     void (*close)(struct openib_module *module);
-    /* Leads to openib_endpoint_up or openib_fail. The peer may have dialled first. */
+    /* Each leads to openib_connection_up or openib_fail, and the peer may have dialled first. The
+     * second is for an endpoint that is up: it raises the generation, and leaves alone a connection
+     * that is up. */
     void (*dial)(struct openib_endpoint *endpoint);
-    /* The endpoint is being destroyed, at any stage; this disposes of its `handshake`. */
+    void (*redial)(struct openib_endpoint *endpoint);
+    /* Tries some of the endpoint's `improvements`; an answer leads to openib_take_answer. */
+    void (*probe)(struct openib_endpoint *endpoint);
+    /* The connection is being destroyed, at any stage. */
+    void (*release)(struct openib_connection *connection);
+    /* So is the endpoint, which has none left; this disposes of its `handshake`. */
     void (*forget)(struct openib_endpoint *endpoint);
 };
 
@@ -29,9 +36,22 @@ static const double openib_brief_wait = 0.1;
 bool openib_waits_briefly(const struct openib_endpoint *endpoint, const struct openib_rail *rail,
                           const struct openib_port *port);
 
-/* Warns, once for the job, if the pairs that work leave the peer a worse route than the best. */
-void openib_report_dead_pair(const struct openib_module *module, const struct openib_address *peer,
-                             openib_pairs working);
+/* The seconds for which an endpoint that is up tries to get a new connection. */
+double openib_patience(struct openib_endpoint *endpoint);
+
+/* The rest is for an endpoint that knows its peer's address. */
+unsigned openib_queue_count(const struct openib_endpoint *endpoint);
+
+/* Warns if the pairs that work leave the peer a worse route than the best. */
+void openib_report_dead_pair(const struct openib_endpoint *endpoint, openib_pairs working);
+
+/* Says which pairs would improve on a new connection. They are then probed now and again. */
+void openib_note_improvements(struct openib_endpoint *endpoint, openib_pairs pairs);
+void openib_take_answer(struct openib_endpoint *endpoint, openib_pairs pair);
+
+/* The module's timer for those probes, and a reason to think that they will be answered. */
+void openib_reprobe(evutil_socket_t fd, short what, void *argument);
+void openib_reprobe_now(struct openib_module *module);
 
 extern const struct openib_manager openib_udcm, openib_rdmacm;
 

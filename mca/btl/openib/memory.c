@@ -5,10 +5,14 @@
 
 #include "mca/btl/openib/fork.h"
 
-/* A region's `access` in the cache is its ibv_access_flags and, above them, a bit for each rail. */
-enum { RAILS_SHIFT = 8, RIGHTS_MASK = (1 << RAILS_SHIFT) - 1 };
-
-_Static_assert(OPENIB_RAILS_MAX * sizeof(uint32_t) <= BTL_KEY_MAX, "a key holds an rkey per rail");
+/* A region's `access` in the cache is its ibv_access_flags and, above them, a bit for each rail and
+ * one for a key that must never open another region. */
+enum {
+    RAILS_SHIFT = 8,
+    RIGHTS_MASK = (1 << RAILS_SHIFT) - 1,
+    UNIQUE_KEY = 1 << (RAILS_SHIFT + OPENIB_RAILS_MAX),
+    SHIFT_BITS = 24
+};
 
 static void unpin(void *context, struct rcache_region *head)
 {
@@ -25,11 +29,19 @@ static weft_status pin(void *context, struct rcache_region *head)
 {
     const struct openib_module *module = context;
     struct btl_region *region = opal_container_of(head, struct btl_region, head);
+    unsigned rights = head->access & RIGHTS_MASK;
+    if (!(rights & IBV_ACCESS_REMOTE_ATOMIC))
+        rights |= openib_relaxed_ordering();
+    /* An adapter soon uses an rkey again, but a stale one then comes with the wrong address. */
+    if (head->access & UNIQUE_KEY) {
+        opal_random(&region->shift, sizeof region->shift);
+        region->shift = region->shift >> (64 - SHIFT_BITS) << 32;
+    }
     for (unsigned i = 0; i < module->rail_count; i++) {
         if (!(head->access >> RAILS_SHIFT & 1U << i))
             continue;
-        region->mrs[i] =
-            ibv_reg_mr(module->rails[i].pd, head->base, head->length, head->access & RIGHTS_MASK);
+        region->mrs[i] = ibv_reg_mr_iova2(module->rails[i].pd, head->base, head->length,
+                                          (uintptr_t)head->base + region->shift, rights);
         if (!region->mrs[i]) {
             const bool is_full = errno == ENOMEM || errno == EAGAIN;
             unpin(context, head);
@@ -71,7 +83,10 @@ static weft_status acquire(struct openib_module *module, void *memory, size_t le
     /* A remote key works for as long as its registration lasts, on all the bytes that it covers. */
     const bool must_end = (rights & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) &&
                           !module->base.owner->trusts_peers;
-    const unsigned access = rails << RAILS_SHIFT | rights;
+    for (unsigned i = 0; i < module->rail_count; i++)
+        if (atomic_load_explicit(&module->rails[i].is_dead, memory_order_relaxed))
+            rails &= ~(1U << i);
+    const unsigned access = rails << RAILS_SHIFT | rights | (must_end ? UNIQUE_KEY : 0);
     struct rcache_region *head;
     const weft_status status =
         must_end ? rcache_acquire_exact(module->cache, memory, length, access, &head)
@@ -81,10 +96,16 @@ static weft_status acquire(struct openib_module *module, void *memory, size_t le
     return status;
 }
 
-weft_status openib_register(struct openib_module *module, void *memory, size_t length,
+weft_status openib_register(const struct openib_rail *rail, void *memory, size_t length,
                             unsigned rights, struct btl_region **region)
 {
-    return acquire(module, memory, length, rights, module->rails_in_use, region);
+    struct openib_module *module = rail->module;
+    const weft_status status =
+        acquire(module, memory, length, rights, module->rails_in_use, region);
+    if (status != WEFT_OK || (*region)->mrs[openib_rail_index(rail)])
+        return status;
+    openib_withdraw(&module->base, *region); /* the device has just died */
+    return WEFT_ERR_UNSUPPORTED;
 }
 
 weft_status openib_expose(struct btl_module *base, void *memory, size_t length, unsigned access,
@@ -93,11 +114,12 @@ weft_status openib_expose(struct btl_module *base, void *memory, size_t length, 
     struct openib_module *module = openib_module_of(base);
     /* Every write is followed by a read; see transfer.c. */
     unsigned rights = IBV_ACCESS_REMOTE_READ;
-    unsigned rails = module->rails_in_use;
-    if (access & BTL_ACCESS_WRITE) { /* a window, whose key also goes to peers that connect later */
+    if (access & BTL_ACCESS_WRITE)
         rights |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
-        rails = (1U << module->rail_count) - 1;
-    }
+    /* Only the key of an MPI message is sure not to reach a peer that connects later. */
+    const unsigned rails = (access & BTL_ACCESS_WRITE) || !base->owner->trusts_peers
+                               ? (1U << module->rail_count) - 1
+                               : module->rails_in_use;
     if (access & BTL_ACCESS_ATOMIC) {
         if (!module->has_atomics)
             return WEFT_ERR_UNSUPPORTED;
@@ -106,21 +128,17 @@ weft_status openib_expose(struct btl_module *base, void *memory, size_t length, 
     const weft_status status = acquire(module, memory, length, rights, rails, region);
     if (status != WEFT_OK)
         return status;
+    struct openib_key made = {.shift = (uint32_t)((*region)->shift >> 32)};
+    for (unsigned i = 0; i < module->rail_count; i++) {
+        made.rails |= (unsigned)((*region)->mrs[i] != NULL) << i;
+        made.rkeys[i] = (*region)->mrs[i] ? (*region)->mrs[i]->rkey : 0;
+    }
     *key = (struct btl_key){{0}};
-    for (unsigned i = 0; i < module->rail_count; i++)
-        if ((*region)->mrs[i])
-            memcpy(key->bytes + i * sizeof(uint32_t), &(*region)->mrs[i]->rkey, sizeof(uint32_t));
+    memcpy(key, &made, sizeof made);
     return WEFT_OK;
 }
 
 void openib_withdraw(struct btl_module *base, struct btl_region *region)
 {
     rcache_release(openib_module_of(base)->cache, &region->head);
-}
-
-uint32_t openib_rkey(const struct btl_key *key, unsigned rail)
-{
-    uint32_t rkey;
-    memcpy(&rkey, key->bytes + rail * sizeof rkey, sizeof rkey);
-    return rkey;
 }

@@ -6,13 +6,15 @@
 #include <sys/mman.h>
 
 #include "mca/btl/openib/module.h"
-#include "mca/btl/openib/qp.h"
+#include "mca/btl/openib/pool.h"
 
 enum {
-    RECEIVES_PER_SEND_BUFFER = 4,
-    PRIVATE_WINDOW_MIN = 8,
+    SHORT_SENDS = 512,
+    LONG_SENDS = 128,
+    SENDS_MIN = 8,
+    UNSHARED_COUNT = 16,      /* each peer's buffers, in place of a queue that cannot be shared */
     QUEUE_BYTES = 512 * 1024, /* an allowance for queues and the connection manager */
-    INLINE_REQUEST = 256
+    INLINE_REQUEST = 160      /* more would double the size of a ConnectX send queue */
 };
 
 static size_t stride_for(size_t size)
@@ -20,20 +22,17 @@ static size_t stride_for(size_t size)
     return opal_align_up(size, OPAL_CACHE_LINE);
 }
 
-/* For `count` receive buffers, and the send buffers that go with them. */
-static size_t pool_bytes(size_t frame_limit, size_t count)
-{
-    return stride_for(sizeof(struct openib_header) + frame_limit) *
-           (count + count / RECEIVES_PER_SEND_BUFFER);
-}
-
 size_t openib_least_locked_memory(void)
 {
-    struct openib_queue queue = {0};
+    struct openib_queues queues = {0};
     const char *text = openib_settings.receive_queues;
-    openib_queues_parse(text, strlen(text), &queue, NULL);
-
-    return pool_bytes(queue.size, OPENIB_RECEIVES_MIN) + QUEUE_BYTES;
+    openib_queues_parse(text, strlen(text), &queues, NULL);
+    size_t bytes = QUEUE_BYTES;
+    for (unsigned i = 0; i < queues.count; i++)
+        bytes += stride_for(sizeof(struct openib_header) + queues.all[i].size) *
+                 ((queues.all[i].is_shared ? OPENIB_SHARED_MIN : openib_least_window(0)) +
+                  (i + 1 == queues.count ? SENDS_MIN : 0));
+    return bytes;
 }
 
 weft_status openib_refused(const struct openib_rail *rail, const char *what, int error,
@@ -81,50 +80,48 @@ void openib_buffers_destroy(struct openib_buffers *buffers)
     *buffers = (struct openib_buffers){0};
 }
 
-int openib_post_shared(const struct openib_rail *rail, const uint32_t *indexes, uint32_t count)
+/* Halves a count of frame buffers until they fit into a part of the memory that we may lock. */
+static uint32_t affordable(const struct openib_rail *rail, size_t body, size_t count, size_t least,
+                           size_t parts)
 {
-    struct ibv_sge parts[OPENIB_BATCH];
-    struct ibv_recv_wr requests[OPENIB_BATCH];
-    for (uint32_t i = 0; i < count; i++) {
-        parts[i] = (struct ibv_sge){(uintptr_t)openib_buffer(&rail->receives, indexes[i]),
-                                    rail->receives.stride, rail->receives.lkey};
-        requests[i] =
-            (struct ibv_recv_wr){.wr_id = UINT64_C(1) << OPENIB_RECEIVE_SHIFT | indexes[i],
-                                 .next = i + 1 < count ? &requests[i + 1] : NULL,
-                                 .sg_list = &parts[i],
-                                 .num_sge = 1};
+    const size_t stride = stride_for(sizeof(struct openib_header) + body);
+    while (count > least && stride * count > rail->module->memlock / parts)
+        count /= 2;
+    return (uint32_t)opal_max(count, least);
+}
+
+static struct openib_queue fit_queue(const struct openib_rail *rail, struct openib_queue queue)
+{
+    const struct ibv_device_attr *limits = &rail->port.limits;
+    const size_t queue_count = rail->module->queues.count;
+    const size_t most =
+        opal_min((size_t)limits->max_srq_wr, (size_t)limits->max_cqe / 2 / queue_count);
+    /* iWARP breaks a connection that finds no receive posted, and has nothing to drain one by. */
+    if (queue.is_shared && (openib_is_iwarp(rail) || limits->max_srq == 0 || most < UNSHARED_COUNT))
+        queue = (struct openib_queue){false, queue.size, UNSHARED_COUNT, UNSHARED_COUNT / 2};
+    if (queue.is_shared) {
+        const size_t count =
+            affordable(rail, queue.size, queue.count, OPENIB_SHARED_MIN, 2 * queue_count + 2);
+        queue.count = (uint32_t)opal_min(count, most);
+        queue.window =
+            (uint32_t)opal_min(opal_min(queue.window, queue.count / 2), OPENIB_WINDOW_MAX);
+        queue.window = (uint32_t)opal_max(queue.window, openib_least_window(0));
+    } else {
+        const size_t count = affordable(rail, queue.size, queue.count, openib_least_window(0), 64);
+        queue.count =
+            (uint32_t)opal_min(opal_min(count, OPENIB_WINDOW_MAX), openib_deepest_queue(rail));
     }
-    struct ibv_recv_wr *refused;
-    return count > 0 ? ibv_post_srq_recv(rail->srq, requests, &refused) : 0;
-}
-
-/* The user's count, cut to what the device takes and to a quarter of the memory we may lock. */
-static uint32_t affordable_count(const struct openib_rail *rail)
-{
-    const struct openib_module *module = rail->module;
-    size_t count = opal_min(module->queue.count, (size_t)rail->port.limits.max_cqe / 4);
-    while (count > OPENIB_RECEIVES_MIN &&
-           pool_bytes(module->queue.size, count) > module->memlock / 4)
-        count = opal_max(count / 2, OPENIB_RECEIVES_MIN);
-    return (uint32_t)count;
-}
-
-static uint32_t private_count(const struct openib_rail *rail)
-{
-    const size_t window = opal_max(rail->module->queue.count / 32, PRIVATE_WINDOW_MIN);
-    return (uint32_t)opal_min(opal_min(window, OPENIB_WINDOW_MAX) + OPENIB_SPARE_RECEIVES,
-                              openib_deepest_queue(rail));
+    return queue;
 }
 
 weft_status openib_rail_open(struct openib_rail *rail, struct opal_reason *reason)
 {
-    /* iWARP breaks a connection that finds no receive posted, so peers must not share them. */
-    if (!openib_is_iwarp(rail) && rail->port.limits.max_srq > 0 &&
-        rail->port.limits.max_srq_wr >= OPENIB_RECEIVES_MIN)
-        rail->shared_count =
-            (uint32_t)opal_min(affordable_count(rail), (size_t)rail->port.limits.max_srq_wr);
-    else
-        rail->private_count = private_count(rail);
+    rail->queues = rail->module->queues;
+    for (unsigned i = 0; i < rail->queues.count; i++) {
+        struct openib_queue *queue = &rail->queues.all[i];
+        *queue = fit_queue(rail, *queue);
+        rail->shared_count += queue->is_shared ? queue->count : 0;
+    }
     rail->inline_request = INLINE_REQUEST;
     openib_keep_from_children(&rail->device_fd, rail->port.context->cmd_fd);
     rail->pd = ibv_alloc_pd(rail->port.context);
@@ -135,67 +132,50 @@ weft_status openib_rail_open(struct openib_rail *rail, struct opal_reason *reaso
     return WEFT_OK;
 }
 
+unsigned openib_relaxed_ordering(void)
+{
+    return openib_settings.relaxed_ordering ? IBV_ACCESS_RELAXED_ORDERING : 0;
+}
+
 bool openib_can_read(const struct openib_rail *rail)
 {
     return !openib_is_iwarp(rail) || rail->module->base.owner->trusts_peers;
 }
 
-static weft_status create_sends(struct openib_rail *rail, size_t size, struct opal_reason *reason)
+static weft_status create_sends(struct openib_rail *rail, bool is_long, struct opal_reason *reason)
 {
+    struct openib_sends *sends = &rail->sends[is_long];
+    if (sends->slots)
+        return WEFT_OK;
+    const size_t body = is_long ? rail->queues.all[rail->queues.count - 1].size : OPENIB_SHORT_BODY;
+    const uint32_t count =
+        affordable(rail, body, is_long ? LONG_SENDS : SHORT_SENDS, SENDS_MIN, is_long ? 16 : 64);
     /* They also take the RDMA reads that are copied. */
     const unsigned access = openib_can_read(rail) ? openib_read_sink_rights(rail) : 0;
-    const uint32_t least = OPENIB_RECEIVES_MIN / RECEIVES_PER_SEND_BUFFER;
-    const size_t count = opal_max(affordable_count(rail) / RECEIVES_PER_SEND_BUFFER, least);
     const weft_status status =
-        openib_buffers_create(&rail->sends, rail, size, (uint32_t)count, least, access, reason);
+        openib_buffers_create(&sends->buffers, rail, sizeof(struct openib_header) + body, count,
+                              SENDS_MIN, access | openib_relaxed_ordering(), reason);
     if (status != WEFT_OK)
         return status;
-    rail->slots = calloc(rail->sends.count, sizeof *rail->slots);
-    if (!rail->slots)
+    sends->slots = calloc(sends->buffers.count, sizeof *sends->slots);
+    if (!sends->slots) {
+        openib_buffers_destroy(&sends->buffers);
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory for send buffers");
-    for (uint32_t i = 0; i < rail->sends.count; i++) {
-        rail->slots[i].buffer = openib_buffer(&rail->sends, i);
-        openib_return_slot(rail, &rail->slots[i]);
+    }
+    for (uint32_t i = 0; i < sends->buffers.count; i++) {
+        sends->slots[i].buffer = openib_buffer(&sends->buffers, i);
+        sends->slots[i].is_long = is_long;
+        openib_return_slot(rail, &sends->slots[i]);
     }
     return WEFT_OK;
-}
-
-static weft_status create_receives(struct openib_rail *rail, size_t size,
-                                   struct opal_reason *reason)
-{
-    const weft_status status =
-        openib_buffers_create(&rail->receives, rail, size, rail->shared_count,
-                              (uint32_t)opal_min(rail->shared_count, OPENIB_RECEIVES_MIN),
-                              IBV_ACCESS_LOCAL_WRITE, reason);
-    if (status != WEFT_OK)
-        return status;
-    struct ibv_srq_init_attr attr = {.attr = {.max_wr = rail->receives.count, .max_sge = 1}};
-    rail->srq = ibv_create_srq(rail->pd, &attr);
-    if (!rail->srq)
-        return openib_refused(rail, "create a shared receive queue", errno, reason);
-    for (uint32_t i = 0; i < rail->receives.count; i++) {
-        const int error = openib_post_shared(rail, &i, 1);
-        if (error)
-            return openib_refused(rail, "post receives", error, reason);
-    }
-    return WEFT_OK;
-}
-
-static void destroy_buffers(struct openib_rail *rail)
-{
-    if (rail->srq)
-        ibv_destroy_srq(rail->srq);
-    openib_buffers_destroy(&rail->receives);
-    openib_buffers_destroy(&rail->sends);
-    free(rail->slots);
-    rail->srq = NULL;
-    rail->slots = rail->free_slots = NULL;
-    rail->free_count = 0;
 }
 
 weft_status openib_rail_prepare(struct openib_rail *rail, bool for_frames,
                                 struct opal_reason *reason)
 {
+    if (atomic_load(&rail->is_dead))
+        return opal_fail(reason, WEFT_ERR_UNREACHABLE, "%s on %s has failed; see the kernel's log",
+                         rail->port.name, opal_hostname());
     /* On iWARP it is also what the peer's markers read. */
     const unsigned rights =
         openib_read_sink_rights(rail) | (openib_is_iwarp(rail) ? IBV_ACCESS_REMOTE_READ : 0);
@@ -204,25 +184,23 @@ weft_status openib_rail_prepare(struct openib_rail *rail, bool for_frames,
                              ? WEFT_OK
                              : openib_buffers_create(&rail->scratch, rail, BTL_ATOMIC_LENGTH_MAX,
                                                      count, count, rights, reason);
-    if (status != WEFT_OK || !for_frames ||
-        atomic_load_explicit(&rail->has_buffers, memory_order_relaxed))
-        return status;
-    const size_t size = sizeof(struct openib_header) + rail->module->queue.size;
-    status = create_sends(rail, size, reason);
-    if (status == WEFT_OK && rail->shared_count > 0)
-        status = create_receives(rail, size, reason);
-    if (status == WEFT_OK) /* pairs with the engine's acquire, before it reads a receive */
-        atomic_store_explicit(&rail->has_buffers, true, memory_order_release);
-    else
-        destroy_buffers(rail);
+    if (status == WEFT_OK && for_frames)
+        status = create_sends(rail, false, reason);
+    if (status == WEFT_OK && for_frames)
+        status = create_sends(rail, true, reason);
     return status;
 }
 
 void openib_rail_close(struct openib_rail *rail)
 {
-    destroy_buffers(rail);
+    openib_pool_destroy_all(rail);
+    for (size_t i = 0; i < opal_count_of(rail->sends); i++) {
+        openib_buffers_destroy(&rail->sends[i].buffers);
+        free(rail->sends[i].slots);
+    }
     openib_buffers_destroy(&rail->scratch);
     openib_cq_destroy_all(rail);
+    free(rail->service_levels);
     if (rail->channel)
         ibv_destroy_comp_channel(rail->channel);
     if (rail->pd)

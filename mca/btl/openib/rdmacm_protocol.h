@@ -10,8 +10,12 @@
 enum rdmacm_kind {
     RDMACM_REQUEST,
     RDMACM_ACCEPT,
+    RDMACM_PROBE,   /* asks only whether the pair of ports works */
+    RDMACM_HEARD,   /* a reject: it does */
+    RDMACM_BUSY,    /* a reject: ask again in a moment */
     RDMACM_COOKIE,  /* a reject: ask again with this */
     RDMACM_CROSSED, /* a reject: our own request is on its way */
+    RDMACM_NO_PATH, /* a reject: try another pair of ports */
     RDMACM_REFUSED,
     RDMACM_KINDS
 };
@@ -21,10 +25,14 @@ struct rdmacm_message {
     struct opal_name dialler;
     uint32_t nonce; /* the same for all QPs of an attempt, and one more in the next */
     uint32_t cookie;
-    struct openib_terms terms;
-    uint8_t kind;
+    uint32_t generation;
+    uint32_t id;                     /* of the sender's terms, as is the next */
+    struct openib_queue_terms queue; /* if this QP carries frames */
+    uint8_t kind : 4, queue_count : 4;
     uint8_t flags;
-    uint8_t rail; /* the sender's */
+    uint8_t rail : 2; /* the sender's */
+    uint8_t is_fenced : 1;
+    uint8_t atomic_term : 5; /* in the last QP's */
     uint8_t qp : 4, qp_count : 4;
     struct opal_mac mac; /* under the listener's key */
 };
@@ -51,9 +59,13 @@ static inline bool rdmacm_parse(const void *bytes, size_t length, const struct o
         return false;
     memcpy(message, bytes, sizeof *message);
     return opal_mac_matches(&message->mac, key, message, offsetof(struct rdmacm_message, mac)) &&
-           message->kind < RDMACM_KINDS && message->rail < OPENIB_RAILS_MAX &&
-           message->qp < message->qp_count && message->qp_count <= OPENIB_RAILS_MAX &&
-           (message->kind > RDMACM_ACCEPT || openib_terms_are_valid(message->terms));
+           message->kind < RDMACM_KINDS && message->qp < message->qp_count &&
+           message->queue_count > 0 && message->queue_count <= OPENIB_QUEUES_MAX &&
+           (unsigned)(message->qp_count - message->queue_count) < OPENIB_RAILS_MAX &&
+           (message->kind > RDMACM_ACCEPT ||
+            (message->id != 0 &&
+             (message->qp >= message->queue_count ||
+              openib_queue_terms_are_valid(message->queue, message->qp, message->queue_count))));
 }
 
 #endif

@@ -77,6 +77,16 @@ static struct openib_route match(openib_pairs pairs, bool we_lead, unsigned most
     return we_lead ? route : openib_route_mirror(route);
 }
 
+static struct openib_route rotate(struct openib_route route, unsigned steps)
+{
+    struct openib_route rotated = {.count = route.count};
+    for (unsigned i = 0; i < route.count; i++) {
+        rotated.ours[i] = route.ours[(i + steps) % route.count];
+        rotated.theirs[i] = route.theirs[(i + steps) % route.count];
+    }
+    return rotated;
+}
+
 struct openib_route openib_route_over(const struct openib_address *ours,
                                       const struct openib_address *theirs, openib_pairs usable)
 {
@@ -86,7 +96,8 @@ struct openib_route openib_route_over(const struct openib_address *ours,
     const bool stripes = preferred & pairs_where(ours, theirs, openib_ports_share_network);
     /* The same address leads on both sides, so that they agree on the order of the QPs. */
     const bool we_lead = memcmp(ours, theirs, sizeof *ours) <= 0;
-    return match(preferred ? preferred : usable, we_lead, stripes ? OPENIB_RAILS_MAX : 1);
+    return rotate(match(preferred ? preferred : usable, we_lead, stripes ? OPENIB_RAILS_MAX : 1),
+                  (unsigned)opal_max(ours->turn, theirs->turn));
 }
 
 bool openib_route_falls_short(const struct openib_address *ours,
@@ -96,6 +107,21 @@ bool openib_route_falls_short(const struct openib_address *ours,
     const openib_pairs preferred = pairs_where(ours, theirs, neither_is_spare);
     return route.count < best.count ||
            ((openib_route_pairs(best) & preferred) && !(openib_route_pairs(route) & preferred));
+}
+
+openib_pairs openib_improvements(const struct openib_address *ours,
+                                 const struct openib_address *theirs, struct openib_route route)
+{
+    openib_pairs found = 0;
+    for (unsigned bit = 0; bit < OPENIB_RAILS_MAX * OPENIB_RAILS_MAX; bit++) {
+        const openib_pairs pair = (openib_pairs)(1U << bit);
+        const struct openib_route with =
+            openib_route_over(ours, theirs, openib_route_pairs(route) | pair);
+        if (with.count > route.count || (openib_route_falls_short(ours, theirs, route) &&
+                                         !openib_route_falls_short(ours, theirs, with)))
+            found |= pair;
+    }
+    return found;
 }
 
 struct openib_route openib_route_mirror(struct openib_route route)

@@ -14,7 +14,7 @@ static inline openib_pairs openib_pair(unsigned ours, unsigned theirs)
     return (openib_pairs)(1U << (ours * OPENIB_RAILS_MAX + theirs));
 }
 
-/* The ports that each QP of a connection joins. The first QP carries the frames. */
+/* The pairs of ports that a connection joins. The first carries the frames. */
 struct openib_route {
     uint8_t count;
     uint8_t ours[OPENIB_RAILS_MAX], theirs[OPENIB_RAILS_MAX]; /* 0 beyond the count */
@@ -41,6 +41,10 @@ static inline struct openib_route openib_best_route(const struct openib_address 
 /* Whether the route has fewer rails than the best one, or had to take a spare port. */
 bool openib_route_falls_short(const struct openib_address *ours,
                               const struct openib_address *theirs, struct openib_route route);
+
+/* The pairs each of which would make the route a better one. */
+openib_pairs openib_improvements(const struct openib_address *ours,
+                                 const struct openib_address *theirs, struct openib_route route);
 
 /* The route as the peer sees it. */
 struct openib_route openib_route_mirror(struct openib_route route);

@@ -1,4 +1,4 @@
-/* Posting to send queues: frames, and whatever else waits for room there. Engine. */
+/* Sending frames, and sending them again. Engine. */
 #ifndef MCA_BTL_OPENIB_SEND_H
 #define MCA_BTL_OPENIB_SEND_H
 
@@ -11,17 +11,18 @@ weft_status openib_commit(struct btl_endpoint *base, struct btl_envelope envelop
 bool openib_nudge(struct btl_endpoint *base);
 weft_status openib_flush(struct btl_endpoint *base);
 
-/* False if the QP refused it, which breaks the endpoint. */
-bool openib_post(struct openib_endpoint *endpoint, struct openib_qp *qp, struct ibv_send_wr *wr,
-                 unsigned tag);
+/* One of the frames that concern just this connection. False if there is no room for it now. */
+bool openib_send_control(struct openib_connection *connection, enum openib_kind kind,
+                         uint32_t context, uint64_t word);
 
-/* A marker moves no data, and completes once the peer's adapter holds all that went before it. */
-bool openib_post_marker(struct openib_endpoint *endpoint, struct openib_qp *qp, unsigned tag);
+/* Sends what the connection owes its peer: credits, and the like. False if some has to wait. */
+bool openib_send_dues(struct openib_connection *connection);
 
-/* Does whatever was waiting for room. Calls up. */
-void openib_resume(struct openib_endpoint *endpoint);
+/* Sends old frames again, and then tells the engine if there is room for new ones. False if
+ * something still waits. Calls up. */
+bool openib_resume_frames(struct openib_endpoint *endpoint);
 
-/* Stops all sending; the failure is announced separately. */
-void openib_break(struct openib_endpoint *endpoint);
+/* The QPs are gone. Moves the frames that may not have arrived to the endpoint's `replay`. */
+void openib_reclaim_frames(struct openib_connection *connection);
 
 #endif

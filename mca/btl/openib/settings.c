@@ -91,8 +91,8 @@ static weft_status check_managers(const char *text, struct opal_reason *reason)
 
 static weft_status check_queues(const char *text, struct opal_reason *reason)
 {
-    struct openib_queue queue;
-    return openib_queues_parse(text, strlen(text), &queue, reason);
+    struct openib_queues queues;
+    return openib_queues_parse(text, strlen(text), &queues, reason);
 }
 
 static const char *const mtus[] = {"auto", "256", "512", "1024", "2048", "4096", NULL};
@@ -122,6 +122,9 @@ const struct mca_param openib_params[] = {
      .max = 0xffff, .aliases = "btl_openib_ib_pkey_val"},
     {"btl_openib_ib_service_level", MCA_INT, 4, &openib_settings.service_level, "0",
      .help = "Service level under udcm", .max = 15},
+    {"btl_openib_ib_path_record_service_level", MCA_BOOL, 4,
+     &openib_settings.path_record_service_level, "0",
+     .help = "On InfiniBand, have udcm ask the subnet manager for each path's service level"},
     {"btl_openib_traffic_class", MCA_INT, 4, &openib_settings.traffic_class, "0",
      .help = "Traffic class: on RoCE v2, four times the DSCP", .max = 255},
     {"btl_openib_ib_timeout", MCA_INT, 4, &openib_settings.timeout, "18",
@@ -129,9 +132,23 @@ const struct mca_param openib_params[] = {
      .max = 31},
     {"btl_openib_ib_retry_count", MCA_INT, 4, &openib_settings.retry_count, "6",
      .help = "How often a packet is sent again; Soft-RoCE takes 7 to mean for ever", .max = 7},
-    {"btl_openib_receive_queues", MCA_STRING, 4, &openib_settings.receive_queues, "S,12288,512",
-     .help = "Size and count of the receive buffers; of several queues the largest counts",
+    {"btl_openib_receive_queues", MCA_STRING, 4, &openib_settings.receive_queues,
+     "P,224,32,16,16:S,12288,512,256,64",
+     .help = "Receive queues, each a peer's own (P) or shared (S), with the size and count of its "
+             "buffers",
      .check = check_queues},
+    {"btl_openib_use_eager_rdma", MCA_INT, 5, &openib_settings.use_eager_rdma, "-1",
+     .help = "0 gives no peer a ring to write short messages into", .min = -1, .max = 1},
+    {"btl_openib_max_eager_rdma", MCA_INT, 5, &openib_settings.max_eager_rdma, "16",
+     .help = "Most peers that have such a ring"},
+    {"btl_openib_eager_rdma_threshold", MCA_INT, 5, &openib_settings.eager_rdma_threshold, "16",
+     .help = "Short messages in quick succession that earn a peer a ring"},
+    {"btl_openib_max_connections", MCA_INT, 4, &openib_settings.max_connections, "512",
+     .help = "Beyond so many, idle connections close until they are needed again"},
+    {"btl_openib_idle_time", MCA_SECONDS, 5, &openib_settings.idle_time, "5",
+     .help = "Seconds without traffic that make a connection idle"},
+    {"btl_openib_relaxed_ordering", MCA_BOOL, 5, &openib_settings.relaxed_ordering, "1",
+     .help = "Let the adapter reorder its writes to memory wherever that is safe"},
     {"btl_openib_eager_limit", MCA_SIZE, 4, &openib_settings.eager_limit, "12288",
      .help = "Longer messages wait for their receive", .max = 1 << 20},
     {"btl_openib_read_threshold", MCA_SIZE, 5, &openib_settings.read_threshold, "0",

@@ -15,6 +15,10 @@ struct openib_settings {
     int timeout, retry_count;
     int udcm_timeout, udcm_max_retry;
     int leave_pinned, want_fork_support;
+    int use_eager_rdma, max_eager_rdma, eager_rdma_threshold;
+    int max_connections;
+    double idle_time;
+    bool path_record_service_level, relaxed_ordering;
     size_t eager_limit, read_threshold, piece_size, cache_limit;
 };
 

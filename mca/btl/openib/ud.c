@@ -1,34 +1,23 @@
 #include "mca/btl/openib/ud.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <string.h>
 
+#include "mca/btl/openib/path.h"
 #include "opal/clock.h"
 
 enum {
     QKEY = 0x57656674,
     SENDS = OPENIB_UD_SENDS,
     RECEIVES = 512, /* whatever the number of peers: what overruns them is repeated */
-    HOP_LIMIT = 64,
     MTU_MAX = 4096,
     ZEROS = 0,
     PADDING_SINK = 1
 };
 
 static const uint64_t timeout_counts_for_ns = 6000000000;
-
-struct ibv_ah_attr openib_path_to(const struct openib_rail *rail, const struct openib_port *peer)
-{
-    struct ibv_ah_attr path = {.dlid = peer->lid,
-                               .sl = (uint8_t)openib_settings.service_level,
-                               .port_num = rail->port.number,
-                               .is_global = peer->link != OPENIB_INFINIBAND || rail->port.needs_grh,
-                               .grh = {.sgid_index = rail->port.gid_index,
-                                       .hop_limit = HOP_LIMIT,
-                                       .traffic_class = (uint8_t)openib_settings.traffic_class}};
-    memcpy(path.grh.dgid.raw, &peer->gid, sizeof path.grh.dgid.raw);
-    return path;
-}
+static const uint64_t wait_for_room_ns = 1000000;
 
 /* The adapter puts a routing header in front of each datagram that it receives. */
 static char *datagram_at(const struct openib_ud *ud, uint32_t index)
@@ -134,7 +123,13 @@ static struct ibv_ah *create_handle(struct openib_ud *ud, const struct openib_po
 void openib_ud_send(struct openib_ud *ud, const struct openib_port *to, const void *bytes,
                     bool is_probe)
 {
-    reap_sends(ud);
+    if (atomic_load(&ud->rail->is_dead))
+        return;
+    /* A burst of thousands can outrun the adapter for a moment. */
+    const uint64_t end = opal_now_ns() + wait_for_room_ns;
+    for (reap_sends(ud); ud->sent - ud->completed == ud->send_depth && opal_now_ns() < end;
+         reap_sends(ud))
+        sched_yield();
     if (ud->needs_reset)
         reset(ud);
     if (ud->sent - ud->completed == ud->send_depth || (is_probe && !may_probe(ud, to)))

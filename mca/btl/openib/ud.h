@@ -38,7 +38,4 @@ void openib_ud_close(struct openib_ud *ud);
 void openib_ud_send(struct openib_ud *ud, const struct openib_port *to, const void *bytes,
                     bool is_probe);
 
-/* The way from a rail to a peer's port, for datagrams and RC alike. */
-struct ibv_ah_attr openib_path_to(const struct openib_rail *rail, const struct openib_port *peer);
-
 #endif

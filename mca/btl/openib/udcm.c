@@ -1,19 +1,24 @@
 /* The connection manager that needs only verbs: it carries out udcm_protocol.h over the UD queue
- * pair of each rail. Service thread. */
+ * pair of each rail. Service thread.
+ *
+ * Making QPs takes far longer than answering a datagram. So that work waits in a backlog, and the
+ * datagrams are read between any two items. A storm of callers thus keeps hearing from us. */
+#include "mca/btl/openib/udcm.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "mca/btl/openib/manager.h"
 #include "mca/btl/openib/ud.h"
-#include "mca/btl/openib/udcm_protocol.h"
 #include "opal/clock.h"
 
 enum {
-    PSN_MASK = 0xffffff,
     ABANDONED_KEPT = 256,
     /* A pair of ports counts as dead when it has stayed silent while others answered so many rounds
      * of probes. Since a round begins only after an answer, a slow peer loses no rail. */
-    PROBE_ROUNDS = 4
+    PROBE_ROUNDS = 4,
+    LATER_RESENDS = 4, /* after the first generation; then the probes begin anew */
+    TIMERS_IN_PATIENCE = 6,
+    BACKOFF_MAX = 8
 };
 
 static const double round_seconds = 0.025; /* from a round's first answer to the next round */
@@ -21,73 +26,72 @@ static const double round_seconds = 0.025; /* from a round's first answer to the
 struct udcm {
     struct openib_ud uds[OPENIB_RAILS_MAX];
     bool has_met_dead_pair; /* so the first round of probes tries every pair, not just the best */
+    struct opal_list backlog;
+    struct event *work;
     /* Handshakes that we gave up after our CONNECT, oldest first. They outlast their endpoints in
      * order to reject a peer that was only stopped, and that would otherwise come up. */
     struct opal_list abandoned;
     unsigned abandoned_count;
 };
 
-struct handshake {
-    struct openib_module *module;
-    struct openib_endpoint *endpoint; /* NULL once it is among the abandoned */
-    struct opal_list link;
-    struct udcm_machine machine;
-    struct event *timer;
-    struct opal_key key; /* seals our datagrams: the peer's once we dial, and until then our own */
-    struct openib_address peer;
-    openib_pairs proven;
-    unsigned rounds; /* of probes that were answered */
-    bool round_is_answered;
-    bool is_brief; /* every pair has lately been silent, and none has answered this handshake */
-    struct udcm_datagram outgoing; /* what all of ours have in common */
-    struct opal_reason fault;
-};
-
-/* Over the first pair of the datagram's route. */
 static void send_datagram(struct openib_module *module, const struct openib_address *peer,
                           struct udcm_datagram datagram, const struct opal_key *key)
 {
     struct udcm *udcm = module->listener;
     udcm_seal(&datagram, key);
-    openib_ud_send(&udcm->uds[datagram.route.ours[0]], &peer->ports[datagram.route.theirs[0]],
-                   &datagram, datagram.kind == UDCM_PROBE || datagram.kind == UDCM_PROBE_REPLY);
+    openib_ud_send(&udcm->uds[datagram.route.ours[datagram.via]],
+                   &peer->ports[datagram.route.theirs[datagram.via]], &datagram,
+                   datagram.kind == UDCM_PROBE || datagram.kind == UDCM_PROBE_REPLY);
 }
 
-static void answer_without_state(struct openib_module *module, const struct udcm_datagram *request,
-                                 enum udcm_kind kind, uint32_t cookie)
+/* Changes no state. `handshake` may be NULL. */
+static void answer(struct openib_module *module, const struct udcm_handshake *handshake,
+                   const struct udcm_datagram *request, enum udcm_kind kind)
 {
-    const struct udcm_datagram answer = {.kind = (uint8_t)kind,
-                                         .cookie = cookie,
-                                         .from = request->to,
-                                         .to = request->from,
-                                         .echo = request->epoch,
-                                         .route = openib_route_mirror(request->route),
-                                         .address = module->address};
-    send_datagram(module, &request->address, answer, &module->base.owner->key);
+    const bool needs_cookie = kind == UDCM_PROBE_REPLY && !handshake && request->from.link != 0;
+    const struct udcm_datagram reply = {
+        .kind = (uint8_t)kind,
+        .is_dialling = handshake && handshake->outgoing.is_dialling,
+        .cookie = needs_cookie ? openib_cookie_issue(&module->cookies) : 0,
+        .from = request->to,
+        .to = request->from,
+        .epoch = handshake ? handshake->outgoing.epoch : 0,
+        .echo = request->epoch,
+        .generation = request->generation,
+        .route = openib_route_mirror(request->route),
+        .via = request->via,
+        .address = module->address};
+    send_datagram(module, &request->address, reply,
+                  handshake ? &handshake->key : &module->base.owner->key);
 }
 
-static void send_probes(struct handshake *handshake)
+static void probe_pairs(struct udcm_handshake *handshake, openib_pairs pairs)
 {
-    struct openib_module *module = handshake->module;
-    const struct udcm *udcm = module->listener;
-    const bool is_first =
-        handshake->machine.resends == 0 && handshake->rounds == 0 && !handshake->is_brief;
-    const openib_pairs pairs =
-        is_first && !udcm->has_met_dead_pair
-            ? openib_route_pairs(openib_best_route(&module->address, &handshake->peer))
-            : openib_candidates(&module->address, &handshake->peer);
     struct udcm_datagram probe = handshake->outgoing;
     probe.kind = UDCM_PROBE;
+    probe.via = 0;
     for (unsigned ours = 0; ours < OPENIB_RAILS_MAX; ours++) {
         for (unsigned theirs = 0; theirs < OPENIB_RAILS_MAX; theirs++) {
             probe.route = (struct openib_route){1, {(uint8_t)ours}, {(uint8_t)theirs}};
             if (pairs & openib_pair(ours, theirs))
-                send_datagram(module, &handshake->peer, probe, &handshake->key);
+                send_datagram(handshake->module, &handshake->peer, probe, &handshake->key);
         }
     }
 }
 
-static void send_all(struct handshake *handshake, unsigned actions)
+static void send_probes(struct udcm_handshake *handshake)
+{
+    const struct openib_module *module = handshake->module;
+    const struct udcm *udcm = module->listener;
+    const bool is_first =
+        handshake->machine.resends == 0 && handshake->rounds == 0 && !handshake->is_brief;
+    probe_pairs(handshake,
+                is_first && !udcm->has_met_dead_pair
+                    ? openib_route_pairs(openib_best_route(&module->address, &handshake->peer))
+                    : openib_candidates(&module->address, &handshake->peer));
+}
+
+static void send_all(struct udcm_handshake *handshake, unsigned actions)
 {
     if (actions & udcm_send(UDCM_PROBE))
         send_probes(handshake);
@@ -99,68 +103,9 @@ static void send_all(struct handshake *handshake, unsigned actions)
     }
 }
 
-static weft_status create_qps(struct handshake *handshake)
-{
-    struct openib_endpoint *endpoint = handshake->endpoint;
-    weft_status status = WEFT_OK;
-    openib_plan_qps(endpoint, &handshake->peer, handshake->outgoing.route);
-    for (unsigned i = 0; status == WEFT_OK && i < endpoint->qp_count; i++) {
-        const struct openib_qp *qp = &endpoint->qps[i];
-        struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT,
-                                   .pkey_index = qp->rail->port.pkey_index,
-                                   .port_num = qp->rail->port.number};
-        status = openib_qp_create(endpoint, i, &handshake->fault);
-        if (status == WEFT_OK)
-            status = openib_qp_modify(endpoint, i, &attr,
-                                      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-                                          IBV_QP_ACCESS_FLAGS,
-                                      &handshake->fault);
-        /* A random start keeps out the packets of an earlier QP with the same number. */
-        opal_random(&handshake->outgoing.qps[i].psn, sizeof(uint32_t));
-        handshake->outgoing.qps[i].psn &= PSN_MASK;
-        handshake->outgoing.qps[i].number = qp->number;
-    }
-    handshake->outgoing.terms = endpoint->terms;
-    return status;
-}
+/* Time, and giving up */
 
-static weft_status start_qps(struct handshake *handshake, const struct udcm_datagram *offer)
-{
-    struct openib_endpoint *endpoint = handshake->endpoint;
-    weft_status status = WEFT_OK;
-    for (unsigned i = 0; status == WEFT_OK && i < endpoint->qp_count; i++) {
-        const struct openib_rail *rail = endpoint->qps[i].rail;
-        const struct openib_port *peer = &handshake->peer.ports[endpoint->qps[i].peer_rail];
-        const uint8_t reads = (uint8_t)opal_min(rail->port.address.read_depth, peer->read_depth);
-        struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTR,
-                                   .path_mtu = opal_min(rail->port.address.mtu, peer->mtu),
-                                   .dest_qp_num = offer->qps[i].number,
-                                   .rq_psn = offer->qps[i].psn,
-                                   .sq_psn = handshake->outgoing.qps[i].psn,
-                                   .max_dest_rd_atomic = reads,
-                                   .max_rd_atomic = reads,
-                                   .ah_attr = openib_path_to(rail, peer)};
-        status =
-            openib_qp_modify(endpoint, i, &attr,
-                             IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                                 IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-                             &handshake->fault);
-        attr.qp_state = IBV_QPS_RTS;
-        if (status == WEFT_OK)
-            status =
-                openib_qp_modify(endpoint, i, &attr,
-                                 IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                                     IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
-                                 &handshake->fault);
-    }
-    endpoint->peer_terms = offer->terms;
-    endpoint->base.flags |= offer->flags & BTL_LISTENER_IS_FULL;
-    if (status == WEFT_OK)
-        openib_endpoint_started(endpoint);
-    return status;
-}
-
-static bool expects_only_silence(const struct handshake *handshake)
+static bool expects_only_silence(const struct udcm_handshake *handshake)
 {
     const struct openib_module *module = handshake->module;
     const openib_pairs pairs = openib_candidates(&module->address, &handshake->peer);
@@ -173,7 +118,7 @@ static bool expects_only_silence(const struct handshake *handshake)
     return true;
 }
 
-static void note_silence(const struct handshake *handshake)
+static void note_silence(const struct udcm_handshake *handshake)
 {
     struct openib_module *module = handshake->module;
     for (unsigned i = 0; i < module->rail_count; i++)
@@ -182,137 +127,221 @@ static void note_silence(const struct handshake *handshake)
                                 opal_now_ns());
 }
 
-static void fail(const struct handshake *handshake, unsigned event, weft_status status)
+static double resend_seconds(const struct udcm_handshake *handshake)
 {
-    struct openib_endpoint *endpoint = handshake->endpoint;
-    const struct openib_local_port *port = &endpoint->qps[0].rail->port;
-    const openib_pairs candidates =
-        openib_candidates(&handshake->module->address, &handshake->peer);
-    const bool tried_more = handshake->outgoing.route.count == 0 && (candidates & (candidates - 1));
-    if (status != WEFT_OK)
-        openib_fail(endpoint, status, "%s", handshake->fault.text);
-    else if (event == UDCM_REJECT)
-        openib_fail(
-            endpoint, WEFT_ERR_UNREACHABLE,
-            "%s was turned away by %s; the peer is closing, has given up waiting for us, or "
-            "could not set up its end",
-            port->name, endpoint->peer_text.text);
-    else
-        openib_fail(endpoint, WEFT_ERR_UNREACHABLE,
-                    "%s (%s) got no answer from %s in %u tries%s; the peer has gone or is stopped, "
-                    "or the fabric does not carry packets of %zu bytes between these ports: try "
-                    "ibv_ud_pingpong, and choose with btl_openib_if_include, _ipaddr_include, "
-                    "_gid_index or _mtu",
-                    port->name, openib_port_text(&port->address).text, endpoint->peer_text.text,
-                    handshake->machine.resends,
-                    tried_more ? ", nor did the other pairs of ports" : "",
-                    openib_mtu_bytes(port->address.mtu));
-    if (event == UDCM_ON_TIMER && !handshake->is_brief)
-        note_silence(handshake);
-    if (openib_phase_of(endpoint) == OPENIB_ABANDONED)
-        openib_destroy_qps(endpoint); /* now, so that our adapter acknowledges nothing more */
-}
-
-static void set_timer(struct handshake *handshake, double seconds)
-{
-    const struct timeval interval = opal_timeval(seconds);
-    evtimer_add(handshake->timer, &interval);
-}
-
-static double resend_seconds(void)
-{
-    return openib_settings.udcm_timeout * 1e-6;
+    const double usual = openib_settings.udcm_timeout * 1e-6;
+    const double part = handshake->outgoing.generation > 0
+                            ? openib_patience(handshake->endpoint) / TIMERS_IN_PATIENCE
+                            : usual;
+    return part < usual ? part : usual;
 }
 
 /* Repeats are counted, not timed, so that a job that was suspended accuses nobody. */
-static void set_resend_limit(struct handshake *handshake, bool is_brief)
+static void set_resend_limit(struct udcm_handshake *handshake, bool is_brief)
 {
-    const double fit = handshake->module->base.owner->connect_timeout / resend_seconds();
-    const int most = openib_settings.udcm_max_retry;
+    const double fit = handshake->module->base.owner->connect_timeout / resend_seconds(handshake);
+    const int most =
+        handshake->outgoing.generation ? LATER_RESENDS : openib_settings.udcm_max_retry;
     handshake->is_brief = is_brief;
     handshake->machine.resend_limit = is_brief ? 0 : fit < most ? (unsigned)fit : (unsigned)most;
 }
 
-static void run(struct handshake *handshake, unsigned event, const struct udcm_datagram *datagram)
+static void drop_connection(struct udcm_handshake *handshake)
 {
-    struct openib_endpoint *endpoint = handshake->endpoint;
+    struct openib_connection *connection = handshake->connection;
+    handshake->connection = NULL;
+    if (connection)
+        openib_connection_abandon(connection);
+}
+
+static void begin_generation(struct udcm_handshake *handshake, uint32_t generation)
+{
+    drop_connection(handshake);
+    evtimer_del(handshake->timer);
+    opal_list_remove(&handshake->link);
+    openib_note_improvements(handshake->endpoint, 0);
+    handshake->endpoint->generation = handshake->outgoing.generation = generation;
+    handshake->machine = (struct udcm_machine){0};
+    handshake->proven = 0;
+    handshake->rounds = handshake->backoff = 0;
+    handshake->round_is_answered = handshake->is_acknowledged = handshake->has_offer = false;
+    handshake->outgoing.route = (struct openib_route){0};
+    handshake->outgoing.via = 0;
+    set_resend_limit(handshake, false);
+}
+
+static void fail(struct udcm_handshake *handshake, unsigned event, weft_status status)
+{
+    const struct openib_module *module = handshake->module;
+    const openib_pairs candidates = openib_candidates(&module->address, &handshake->peer);
+    const bool has_route = handshake->outgoing.route.count > 0;
+    const struct openib_route route = has_route
+                                          ? handshake->outgoing.route
+                                          : openib_best_route(&module->address, &handshake->peer);
+    const struct openib_local_port *port = &module->rails[route.ours[0]].port;
+    const struct openib_text peer = openib_port_text(&handshake->peer.ports[route.theirs[0]]);
+    drop_connection(handshake); /* now, so that our adapter acknowledges nothing more */
+    evtimer_del(handshake->timer);
+    opal_list_remove(&handshake->link);
+    handshake->machine.state = UDCM_FAILED;
+    if (status != WEFT_OK)
+        openib_fail(handshake->endpoint, status, "%s", handshake->fault.text);
+    else if (event == UDCM_REJECT)
+        openib_fail(handshake->endpoint, WEFT_ERR_UNREACHABLE,
+                    "%s was turned away by %s; the peer has closed its end, has given up waiting "
+                    "for us, or could not set up its end",
+                    port->name, peer.text);
+    else
+        openib_fail(handshake->endpoint, WEFT_ERR_UNREACHABLE,
+                    "%s (%s) got no answer from %s in %u tries%s; the peer has gone or is stopped, "
+                    "or the fabric does not carry packets of %zu bytes between these ports: run "
+                    "weft_info --check on both hosts under mpirun",
+                    port->name, openib_port_text(&port->address).text, peer.text,
+                    handshake->outgoing.generation
+                        ? (unsigned)(handshake->waited / resend_seconds(handshake))
+                        : handshake->machine.resends,
+                    !has_route && (candidates & (candidates - 1))
+                        ? ", nor did the other pairs of ports"
+                        : "",
+                    openib_mtu_bytes(port->address.mtu));
+    if (event == UDCM_ON_TIMER && !handshake->is_brief)
+        note_silence(handshake);
+}
+
+/* The steps */
+
+static void finish(struct udcm_handshake *handshake)
+{
+    evtimer_del(handshake->timer);
+    handshake->waited = 0;
+    openib_connection_up(handshake->connection);
+    openib_note_improvements(handshake->endpoint,
+                             openib_improvements(&handshake->module->address, &handshake->peer,
+                                                 handshake->outgoing.route));
+}
+
+/* The peer's first frame brings a connection up without us. */
+static void catch_up(struct udcm_handshake *handshake)
+{
+    if (handshake->connection && openib_connection_is_up(handshake->connection) &&
+        udcm_step(&handshake->machine, UDCM_ACK_COMPLETE))
+        finish(handshake);
+}
+
+static void run(struct udcm_handshake *handshake, unsigned event,
+                const struct udcm_datagram *datagram)
+{
     struct udcm_machine *machine = &handshake->machine;
-    /* A port that goes down, or the peer's first frame, decides without us. */
-    const enum openib_phase phase = openib_phase_of(endpoint);
-    if (phase == OPENIB_UP)
-        udcm_step(machine, UDCM_ACK_COMPLETE);
-    if (phase == OPENIB_ABANDONED && machine->state != UDCM_FAILED)
+    catch_up(handshake);
+    const bool is_ending = openib_is_ending(handshake->endpoint);
+    if (is_ending && machine->state < UDCM_CONNECTED)
         event = UDCM_ON_ERROR;
 
     unsigned actions = udcm_step(machine, event);
-    weft_status status = actions & UDCM_DO_CREATE ? create_qps(handshake) : WEFT_OK;
+    weft_status status = actions & UDCM_DO_CREATE ? udcm_create_qps(handshake) : WEFT_OK;
     if (status == WEFT_OK && datagram && (actions & UDCM_DO_START))
-        status = start_qps(handshake, datagram);
+        status = udcm_start_qps(handshake, datagram);
     if (status != WEFT_OK)
         actions = udcm_step(machine, UDCM_ON_ERROR);
+    if ((actions & UDCM_DO_FAIL) && handshake->outgoing.generation > 0 && !is_ending &&
+        handshake->waited < openib_patience(handshake->endpoint)) {
+        begin_generation(handshake, handshake->outgoing.generation + 1);
+        if (status != WEFT_OK) {
+            openib_set_timer(handshake->timer, resend_seconds(handshake));
+            return;
+        }
+        actions = udcm_step(machine, UDCM_ON_DIAL);
+    }
     if (actions & UDCM_DO_UP)
-        openib_endpoint_up(endpoint);
+        finish(handshake);
     if (actions & UDCM_DO_FAIL)
         fail(handshake, event, status);
     send_all(handshake, actions);
 
-    if (!udcm_needs_timer(machine))
-        evtimer_del(handshake->timer);
-    else if ((actions & UDCM_DO_CREATE) || !evtimer_pending(handshake->timer, NULL))
-        set_timer(handshake, handshake->is_brief ? openib_brief_wait : resend_seconds());
+    if (udcm_needs_timer(machine) &&
+        ((actions & UDCM_DO_CREATE) || !evtimer_pending(handshake->timer, NULL)))
+        openib_set_timer(handshake->timer,
+                         handshake->is_brief
+                             ? openib_brief_wait
+                             : resend_seconds(handshake) * (double)opal_max(handshake->backoff, 1));
 }
 
-static struct openib_route proven_route(const struct handshake *handshake)
+static void add_to_backlog(struct udcm_handshake *handshake)
 {
-    return openib_route_over(&handshake->module->address, &handshake->peer, handshake->proven);
+    struct udcm *udcm = handshake->module->listener;
+    if (opal_list_is_empty(&udcm->backlog))
+        openib_set_timer(udcm->work, 0);
+    if (opal_list_is_empty(&handshake->link))
+        opal_list_append(&udcm->backlog, &handshake->link);
 }
 
-static void finish_probing(struct handshake *handshake)
+static void take_probe_reply(struct udcm_handshake *handshake, const struct udcm_datagram *reply)
 {
-    handshake->outgoing.route = proven_route(handshake);
-    openib_report_dead_pair(handshake->module, &handshake->peer, handshake->proven);
-    run(handshake, UDCM_ON_ROUTE, NULL);
-}
-
-static void take_probe_reply(struct handshake *handshake, const struct udcm_datagram *reply)
-{
+    const openib_pairs pair = openib_route_pairs(openib_route_mirror(reply->route));
+    if (handshake->machine.state == UDCM_CONNECTED && handshake->endpoint)
+        openib_take_answer(handshake->endpoint, pair);
     if (handshake->machine.state != UDCM_PROBING)
         return;
-    handshake->proven |= openib_route_pairs(openib_route_mirror(reply->route));
+    handshake->proven |= pair;
     handshake->outgoing.cookie = reply->cookie;
     set_resend_limit(handshake, false);
     const openib_pairs best =
         openib_route_pairs(openib_best_route(&handshake->module->address, &handshake->peer));
     if ((handshake->proven & best) == best) {
-        finish_probing(handshake);
+        add_to_backlog(handshake);
     } else if (!handshake->round_is_answered) {
         handshake->round_is_answered = true;
-        set_timer(handshake, round_seconds);
+        openib_set_timer(handshake->timer, round_seconds);
+    }
+}
+
+static void end_round(struct udcm_handshake *handshake)
+{
+    struct udcm *udcm = handshake->module->listener;
+    if (++handshake->rounds < PROBE_ROUNDS) {
+        handshake->round_is_answered = false;
+        send_probes(handshake);
+        openib_set_timer(handshake->timer, resend_seconds(handshake));
+    } else {
+        udcm->has_met_dead_pair = true;
+        add_to_backlog(handshake);
     }
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
-    struct handshake *handshake = argument;
-    struct udcm *udcm = handshake->module->listener;
-    if (handshake->machine.state != UDCM_PROBING || !handshake->round_is_answered) {
-        run(handshake, UDCM_ON_TIMER, NULL);
-    } else if (++handshake->rounds < PROBE_ROUNDS) {
-        handshake->round_is_answered = false;
-        send_probes(handshake);
-        set_timer(handshake, resend_seconds());
-    } else {
-        udcm->has_met_dead_pair = true;
-        finish_probing(handshake);
+    struct udcm_handshake *handshake = argument;
+    struct udcm_datagram *outgoing = &handshake->outgoing;
+    const struct udcm *udcm = handshake->module->listener;
+    if (handshake->machine.state == UDCM_PROBING && handshake->round_is_answered) {
+        end_round(handshake);
+        return;
     }
+    /* While we are behind, silence may be our own fault. */
+    if (!opal_list_is_empty(&udcm->backlog)) {
+        openib_set_timer(handshake->timer, resend_seconds(handshake));
+        return;
+    }
+    handshake->backoff = handshake->is_acknowledged
+                             ? (unsigned)opal_min(2 * opal_max(handshake->backoff, 1), BACKOFF_MAX)
+                             : 0;
+    if (outgoing->generation > 0 && !handshake->is_acknowledged)
+        handshake->waited += resend_seconds(handshake);
+    if (outgoing->generation > 0 && handshake->waited >= openib_patience(handshake->endpoint))
+        handshake->machine.resend_limit = 0;
+    handshake->is_acknowledged = false;
+    /* Each repeat takes another rail, in case one has died since the probes. */
+    if (outgoing->route.count > 0)
+        outgoing->via = (uint8_t)((outgoing->via + 1) % outgoing->route.count);
+    run(handshake, handshake->machine.state == UDCM_IDLE ? UDCM_ON_DIAL : UDCM_ON_TIMER, NULL);
 }
 
-static struct handshake *begin(struct openib_endpoint *endpoint, const struct openib_address *peer)
+static struct udcm_handshake *begin(struct openib_endpoint *endpoint)
 {
-    struct openib_module *module = openib_module_of(endpoint->base.module);
+    struct openib_module *module = endpoint->module;
     const struct btl_owner *owner = module->base.owner;
-    struct handshake *handshake = calloc(1, sizeof *handshake);
+    struct udcm_handshake *handshake = calloc(1, sizeof *handshake);
     if (!handshake || !(handshake->timer = evtimer_new(opal_service_base(), on_timer, handshake))) {
         free(handshake);
         openib_fail(endpoint, WEFT_ERR_NO_MEMORY, "no memory for a connection");
@@ -322,7 +351,8 @@ static struct handshake *begin(struct openib_endpoint *endpoint, const struct op
     handshake->module = module;
     handshake->endpoint = endpoint;
     handshake->key = owner->key;
-    handshake->peer = *peer;
+    handshake->peer = endpoint->peer_address;
+    opal_list_init(&handshake->link);
     set_resend_limit(handshake, false);
     struct udcm_datagram *outgoing = &handshake->outgoing;
     outgoing->flags = (uint16_t)endpoint->base.flags;
@@ -332,43 +362,58 @@ static struct handshake *begin(struct openib_endpoint *endpoint, const struct op
     outgoing->address = module->address;
     opal_random(&outgoing->epoch, sizeof outgoing->epoch);
     outgoing->epoch |= 1;
-    /* So that a failure before there is a route has ports to name. */
-    openib_plan_qps(endpoint, peer, openib_best_route(&module->address, peer));
     return handshake;
 }
 
 static void dial(struct openib_endpoint *endpoint)
 {
-    struct handshake *handshake =
-        endpoint->handshake ? endpoint->handshake : begin(endpoint, &endpoint->peer_address);
-    if (!handshake)
+    struct udcm_handshake *handshake = endpoint->handshake ? endpoint->handshake : begin(endpoint);
+    if (!handshake || endpoint->generation > 0)
         return;
     handshake->key = endpoint->peer_key;
     handshake->outgoing.is_dialling = true;
+    if (handshake->has_offer)
+        return;
     if (handshake->machine.state == UDCM_IDLE)
         set_resend_limit(handshake, expects_only_silence(handshake));
     run(handshake, UDCM_ON_DIAL, NULL);
 }
 
+static void redial(struct openib_endpoint *endpoint)
+{
+    begin_generation(endpoint->handshake, endpoint->generation + 1);
+    run(endpoint->handshake, UDCM_ON_DIAL, NULL);
+}
+
+static void probe(struct openib_endpoint *endpoint)
+{
+    probe_pairs(endpoint->handshake, endpoint->improvements);
+}
+
+/* Datagrams */
+
 /* For a sealed datagram from a dialler that has no handshake here. */
-static struct handshake *admit(struct openib_module *module, const struct udcm_datagram *request)
+static struct udcm_handshake *admit(struct openib_module *module,
+                                    const struct udcm_datagram *request)
 {
     if (request->kind != UDCM_CONNECT || request->echo != 0 ||
         (request->from.link != 0 && !openib_cookie_spend(&module->cookies, request->cookie)))
         return NULL;
     struct openib_endpoint *endpoint = openib_accept_peer(module, request->from, request->flags);
-    if (endpoint)
-        return begin(endpoint, &request->address);
-    answer_without_state(module, request, UDCM_REJECT, 0);
-    return NULL;
+    if (!endpoint) {
+        answer(module, NULL, request, UDCM_REJECT);
+        return NULL;
+    }
+    openib_learn_address(endpoint, &request->address);
+    return begin(endpoint);
 }
 
-static struct handshake *find_handshake(struct openib_module *module,
-                                        const struct udcm_datagram *datagram)
+static struct udcm_handshake *find_handshake(struct openib_module *module,
+                                             const struct udcm_datagram *datagram)
 {
     struct udcm *udcm = module->listener;
     opal_list_for_each (link, &udcm->abandoned) {
-        struct handshake *handshake = opal_container_of(link, struct handshake, link);
+        struct udcm_handshake *handshake = opal_container_of(link, struct udcm_handshake, link);
         if (handshake->outgoing.epoch == datagram->echo)
             return handshake;
     }
@@ -377,47 +422,116 @@ static struct handshake *find_handshake(struct openib_module *module,
 }
 
 /* False if the datagram is about another route than the one that we go on with. */
-static bool agree_on_route(struct handshake *handshake, const struct udcm_datagram *datagram)
+static bool agree_on_route(struct udcm_handshake *handshake, const struct udcm_datagram *datagram)
 {
     struct udcm_datagram *outgoing = &handshake->outgoing;
     const struct openib_route route = openib_route_mirror(datagram->route);
-    if (datagram->kind == UDCM_REJECT || memcmp(&route, &outgoing->route, sizeof route) == 0)
+    if (memcmp(&route, &outgoing->route, sizeof route) == 0)
         return true;
     if (datagram->kind != UDCM_CONNECT)
         return false;
     if (handshake->machine.state == UDCM_OFFERED &&
-        opal_name_compare(outgoing->from, outgoing->to) < 0 &&
-        openib_endpoint_rewind(handshake->endpoint))
+        opal_name_compare(outgoing->from, outgoing->to) < 0) {
+        drop_connection(handshake);
         udcm_step(&handshake->machine, UDCM_ON_YIELD);
+    }
     if (handshake->machine.state >= UDCM_OFFERED && handshake->machine.state != UDCM_FAILED)
         return false;
     outgoing->route = route;
-    set_resend_limit(handshake, false);
+    if (handshake->endpoint)
+        set_resend_limit(handshake, false);
     return true;
 }
 
-static void take_sealed(struct handshake *handshake, const struct udcm_datagram *datagram)
+/* For a datagram of the present generation. */
+static void take_step(struct udcm_handshake *handshake, const struct udcm_datagram *datagram)
 {
-    struct udcm_datagram *outgoing = &handshake->outgoing;
-    if (!udcm_is_current(datagram, outgoing->epoch, outgoing->echo) ||
-        memcmp(&datagram->address, &handshake->peer, sizeof handshake->peer) != 0 ||
-        !agree_on_route(handshake, datagram))
+    if (!agree_on_route(handshake, datagram))
         return;
+    handshake->outgoing.via = datagram->via;
     if (datagram->kind == UDCM_CONNECT || datagram->kind == UDCM_COMPLETE)
-        outgoing->echo = datagram->epoch;
+        handshake->outgoing.echo = datagram->epoch;
+    handshake->is_acknowledged =
+        datagram->kind == UDCM_ACK_CONNECT && handshake->machine.state == UDCM_OFFERED;
     if (handshake->endpoint)
         run(handshake, datagram->kind, datagram);
     else
         send_all(handshake, udcm_step(&handshake->machine, datagram->kind));
 }
 
+static void on_work(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct udcm *udcm = argument;
+    struct opal_list *link = opal_list_pop(&udcm->backlog);
+    if (!opal_list_is_empty(&udcm->backlog))
+        openib_set_timer(udcm->work, 0);
+    struct udcm_handshake *handshake =
+        link ? opal_container_of(link, struct udcm_handshake, link) : NULL;
+    if (handshake && handshake->has_offer) {
+        handshake->has_offer = false;
+        take_step(handshake, &handshake->offer);
+    } else if (handshake && handshake->machine.state == UDCM_PROBING) {
+        handshake->outgoing.route =
+            openib_route_over(&handshake->module->address, &handshake->peer, handshake->proven);
+        openib_report_dead_pair(handshake->endpoint, handshake->proven);
+        run(handshake, UDCM_ON_ROUTE, NULL);
+    }
+}
+
+static void take_offer(struct udcm_handshake *handshake, const struct udcm_datagram *offer)
+{
+    const struct udcm *udcm = handshake->module->listener;
+    if (!opal_list_is_empty(&udcm->backlog))
+        answer(handshake->module, handshake, offer, UDCM_ACK_CONNECT);
+    handshake->offer = *offer;
+    handshake->has_offer = true;
+    add_to_backlog(handshake);
+}
+
+static void take_sealed(struct udcm_handshake *handshake, const struct udcm_datagram *datagram)
+{
+    struct openib_endpoint *endpoint = handshake->endpoint;
+    const bool offers = datagram->kind == UDCM_CONNECT;
+    if (memcmp(&datagram->address, &handshake->peer, sizeof handshake->peer) != 0 ||
+        (offers && endpoint && !udcm_has_valid_terms(datagram, openib_queue_count(endpoint))))
+        return;
+    /* The peer has been up on whichever connection we have started. */
+    const bool is_later = endpoint && datagram->generation > endpoint->generation;
+    if (is_later && handshake->connection)
+        openib_connection_up(handshake->connection);
+    if (datagram->kind == UDCM_REJECT) {
+        if (endpoint && handshake->machine.state != UDCM_FAILED)
+            fail(handshake, UDCM_REJECT, WEFT_OK);
+        return;
+    }
+    if (offers && is_later &&
+        (handshake->machine.state >= UDCM_PREPARED || endpoint->generation > 0))
+        begin_generation(handshake, datagram->generation);
+    if (datagram->generation != handshake->outgoing.generation)
+        return;
+    if (offers && handshake->machine.state < UDCM_PREPARED)
+        take_offer(handshake, datagram);
+    else
+        take_step(handshake, datagram);
+}
+
 /* The datagram must have come by the port that it names, or it would prove the wrong pair. */
 static bool has_valid_route(const struct openib_rail *rail, const struct udcm_datagram *datagram)
 {
     const struct openib_route route = openib_route_mirror(datagram->route);
-    return route.ours[0] == openib_rail_index(rail) &&
+    return route.ours[datagram->via] == openib_rail_index(rail) &&
            !(openib_route_pairs(route) &
              ~openib_candidates(&rail->module->address, &datagram->address));
+}
+
+/* Whether it asks for a further connection to an endpoint that will take none. */
+static bool is_too_late(const struct udcm_handshake *handshake,
+                        const struct udcm_datagram *datagram)
+{
+    return datagram->generation > 0 &&
+           (datagram->kind == UDCM_PROBE || datagram->kind == UDCM_CONNECT) &&
+           (!handshake || !handshake->endpoint || openib_is_ending(handshake->endpoint));
 }
 
 static void take_datagram(struct openib_rail *rail, const void *bytes, size_t length)
@@ -427,31 +541,42 @@ static void take_datagram(struct openib_rail *rail, const void *bytes, size_t le
     if (!udcm_parse(bytes, length, module->base.owner->self, &datagram) ||
         !has_valid_route(rail, &datagram))
         return;
-    struct handshake *handshake = find_handshake(module, &datagram);
+    struct udcm_handshake *handshake = find_handshake(module, &datagram);
     const struct opal_key *key = &module->base.owner->key;
     if (!datagram.is_dialling)
         key = handshake && handshake->outgoing.is_dialling ? &handshake->key : NULL;
     if (!key || !udcm_is_sealed(&datagram, key))
         return;
-    /* Only an answer shows that the way there works too. */
-    if (handshake && datagram.echo == handshake->outgoing.epoch)
-        openib_note_answer(&rail->silence, &datagram.address.ports[datagram.route.ours[0]]);
-    if (datagram.kind == UDCM_PROBE) {
-        answer_without_state(module, &datagram, UDCM_PROBE_REPLY,
-                             datagram.from.link ? openib_cookie_issue(&module->cookies) : 0);
-    } else if (datagram.kind == UDCM_PROBE_REPLY) {
-        if (handshake && datagram.echo == handshake->outgoing.epoch)
-            take_probe_reply(handshake, &datagram);
-    } else if (handshake || (handshake = admit(module, &datagram))) {
-        take_sealed(handshake, &datagram);
+    if (datagram.kind == UDCM_PROBE && datagram.echo == 0) {
+        answer(module, NULL, &datagram, UDCM_PROBE_REPLY);
+        return;
     }
+    if (handshake &&
+        !udcm_is_current(&datagram, handshake->outgoing.epoch, handshake->outgoing.echo))
+        return;
+    /* Only an answer shows that the way there works too. */
+    if (handshake && datagram.echo != 0 && datagram.kind != UDCM_PROBE)
+        openib_note_answer(&rail->silence,
+                           &datagram.address.ports[datagram.route.ours[datagram.via]]);
+    if (is_too_late(handshake, &datagram))
+        answer(module, handshake, &datagram, UDCM_REJECT);
+    else if (handshake && datagram.kind == UDCM_PROBE)
+        answer(module, handshake, &datagram, UDCM_PROBE_REPLY);
+    else if (handshake && datagram.kind == UDCM_PROBE_REPLY)
+        take_probe_reply(handshake, &datagram);
+    else if (handshake || (handshake = admit(module, &datagram)))
+        take_sealed(handshake, &datagram);
 }
 
 static weft_status start_listening(struct openib_module *module, struct opal_reason *reason)
 {
-    struct udcm *udcm = module->listener = calloc(1, sizeof *udcm);
-    if (!udcm)
+    struct udcm *udcm = calloc(1, sizeof *udcm);
+    if (!udcm || !(udcm->work = evtimer_new(opal_service_base(), on_work, udcm))) {
+        free(udcm);
         return opal_fail(reason, WEFT_ERR_NO_MEMORY, "no memory for udcm");
+    }
+    module->listener = udcm;
+    opal_list_init(&udcm->backlog);
     opal_list_init(&udcm->abandoned);
     for (unsigned i = 0; i < module->rail_count; i++) {
         udcm->uds[i] = (struct openib_ud){.rail = &module->rails[i],
@@ -468,7 +593,7 @@ static weft_status start_listening(struct openib_module *module, struct opal_rea
 static void keep_abandoned(struct udcm *udcm, unsigned most)
 {
     for (; udcm->abandoned_count > most; udcm->abandoned_count--)
-        free(opal_container_of(opal_list_pop(&udcm->abandoned), struct handshake, link));
+        free(opal_container_of(opal_list_pop(&udcm->abandoned), struct udcm_handshake, link));
 }
 
 static void stop_listening(struct openib_module *module)
@@ -477,23 +602,42 @@ static void stop_listening(struct openib_module *module)
     for (unsigned i = 0; i < module->rail_count; i++)
         openib_ud_close(&udcm->uds[i]);
     keep_abandoned(udcm, 0);
+    event_free(udcm->work);
     free(udcm);
+}
+
+static void release(struct openib_connection *connection)
+{
+    struct udcm_handshake *handshake = connection->endpoint->handshake;
+    if (handshake->connection == connection) {
+        catch_up(handshake);
+        handshake->connection = NULL;
+    }
 }
 
 static void forget(struct openib_endpoint *endpoint)
 {
-    struct handshake *handshake = endpoint->handshake;
+    struct udcm_handshake *handshake = endpoint->handshake;
     struct udcm *udcm = handshake->module->listener;
     event_free(handshake->timer);
-    if (openib_phase_of(endpoint) == OPENIB_UP || handshake->outgoing.route.count == 0) {
+    opal_list_remove(&handshake->link);
+    /* This spares the peer its timeouts. Ranks end together, and need not be told. */
+    if (endpoint->is_up && handshake->machine.state == UDCM_CONNECTED &&
+        handshake->outgoing.to.link) {
+        handshake->outgoing.generation++;
+        send_all(handshake, udcm_send(UDCM_REJECT));
+    }
+    if (endpoint->is_up || handshake->outgoing.route.count == 0) {
         free(handshake);
         return;
     }
-    send_all(handshake, udcm_step(&handshake->machine, UDCM_ON_ERROR));
+    if (handshake->machine.state != UDCM_FAILED)
+        send_all(handshake, udcm_step(&handshake->machine, UDCM_ON_ERROR));
     handshake->endpoint = NULL;
     opal_list_append(&udcm->abandoned, &handshake->link);
     udcm->abandoned_count++;
     keep_abandoned(udcm, ABANDONED_KEPT);
 }
 
-const struct openib_manager openib_udcm = {"udcm", start_listening, stop_listening, dial, forget};
+const struct openib_manager openib_udcm = {"udcm", start_listening, stop_listening, dial,
+                                           redial, probe,           release,        forget};

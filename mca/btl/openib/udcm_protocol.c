@@ -12,6 +12,14 @@ bool udcm_is_sealed(const struct udcm_datagram *datagram, const struct opal_key 
     return opal_mac_matches(&datagram->mac, key, datagram, offsetof(struct udcm_datagram, mac));
 }
 
+bool udcm_has_valid_terms(const struct udcm_datagram *datagram, unsigned queue_count)
+{
+    bool is_valid = datagram->terms.id != 0;
+    for (unsigned i = 0; i < queue_count; i++)
+        is_valid &= openib_queue_terms_are_valid(datagram->terms.queues[i], i, queue_count);
+    return is_valid;
+}
+
 bool udcm_parse(const void *bytes, size_t length, struct opal_name self,
                 struct udcm_datagram *datagram)
 {
@@ -22,12 +30,11 @@ bool udcm_parse(const void *bytes, size_t length, struct opal_name self,
     if (datagram->kind >= UDCM_KINDS || datagram->is_dialling > 1 ||
         opal_name_compare(datagram->to, self) != 0 || datagram->to.link != datagram->from.link ||
         !openib_address_parse(&datagram->address, sizeof address, &address) ||
-        !openib_route_pairs(datagram->route))
-        return false;
-    if (datagram->kind == UDCM_CONNECT && !openib_terms_are_valid(datagram->terms))
+        !openib_route_pairs(datagram->route) || datagram->via >= datagram->route.count)
         return false;
     /* The echo shows that a datagram is fresh, but the first ones have none to give. */
-    const bool may_open = datagram->kind == UDCM_PROBE || datagram->kind == UDCM_CONNECT;
+    const bool may_open = (datagram->kind == UDCM_PROBE || datagram->kind == UDCM_CONNECT) &&
+                          datagram->generation == 0;
     const bool may_lack_endpoint =
         datagram->kind == UDCM_PROBE_REPLY || datagram->kind == UDCM_REJECT;
     return (datagram->echo != 0 || (may_open && datagram->is_dialling)) &&
@@ -37,7 +44,7 @@ bool udcm_parse(const void *bytes, size_t length, struct opal_name self,
 bool udcm_is_current(const struct udcm_datagram *datagram, uint64_t epoch, uint64_t peer_epoch)
 {
     return (datagram->echo == 0 || datagram->echo == epoch) &&
-           (peer_epoch == 0 || datagram->epoch == peer_epoch);
+           (peer_epoch == 0 || datagram->epoch == 0 || datagram->epoch == peer_epoch);
 }
 
 static unsigned advance(struct udcm_machine *machine, enum udcm_state state, unsigned sends)
@@ -118,7 +125,11 @@ unsigned udcm_step(struct udcm_machine *machine, unsigned event)
             machine->resends = 0;
         return promise_if_ready(machine);
     case UDCM_ACK_CONNECT:
-        machine->unanswered &= ~udcm_send(UDCM_CONNECT);
+        /* A peer that has many callers answers late. We wait for as long as it acknowledges. */
+        if (state == UDCM_OFFERED)
+            machine->resends = 0;
+        else
+            machine->unanswered &= ~udcm_send(UDCM_CONNECT);
         return 0;
     case UDCM_ACK_COMPLETE:
         return state == UDCM_PREPARED ? come_up(machine) : 0;

@@ -11,7 +11,11 @@
  * A side that gives up moves on to another BTL, so its peer must not come up. Hence acknowledging a
  * COMPLETE is a promise never to give up, and a side is connected once it holds that promise. If it
  * has made the promise and then hears nothing, not even a REJECT, it comes up too: the peer's QPs
- * were ready, and it has probably been stopped. */
+ * were ready, and it has probably been stopped.
+ *
+ * Each generation of an endpoint goes through the same steps, and either side may begin one. A
+ * CONNECT of a later generation ends the present handshake. After the first, a handshake that fails
+ * is followed by another, and only an endpoint that has failed or is gone sends REJECT. */
 #ifndef MCA_BTL_OPENIB_UDCM_PROTOCOL_H
 #define MCA_BTL_OPENIB_UDCM_PROTOCOL_H
 
@@ -39,25 +43,31 @@ struct udcm_datagram {
     struct opal_name from, to;
     uint64_t epoch; /* random, for the sender's endpoint; 0 if it has none */
     uint64_t echo;  /* the recipient's epoch; 0 if the sender does not know it */
+    uint32_t generation;
     struct openib_terms terms;
-    struct openib_route route; /* as the sender sees it; the datagram takes its first pair */
-    uint8_t unused[7];
+    struct openib_route route; /* as the sender sees it */
+    uint8_t via;               /* the pair of the route that the datagram takes */
+    uint8_t is_fenced;
+    uint8_t unused[5];
     struct {
         uint32_t number, psn;
-    } qps[OPENIB_RAILS_MAX];
+    } qps[OPENIB_QPS_MAX];
     struct openib_address address;
     struct opal_mac mac;
 };
-_Static_assert(sizeof(struct udcm_datagram) == 328, "wire format");
+_Static_assert(sizeof(struct udcm_datagram) == 368, "wire format");
 
 void udcm_seal(struct udcm_datagram *datagram, const struct opal_key *key);
 bool udcm_is_sealed(const struct udcm_datagram *datagram, const struct opal_key *key);
 
-/* Checks the form, and that it is meant for `self`; not the MAC. */
+/* Of a CONNECT, for a connection with so many queues. */
+bool udcm_has_valid_terms(const struct udcm_datagram *datagram, unsigned queue_count);
+
+/* Checks the form, and that it is meant for `self`; not the MAC, nor the terms. */
 bool udcm_parse(const void *bytes, size_t length, struct opal_name self,
                 struct udcm_datagram *datagram);
 
-/* False for what belongs to another connection of the same name. `peer_epoch` may be 0. */
+/* False for what belongs to another endpoint of the same name. `peer_epoch` may be 0. */
 bool udcm_is_current(const struct udcm_datagram *datagram, uint64_t epoch, uint64_t peer_epoch);
 
 enum udcm_state {
