@@ -262,6 +262,9 @@ static void show_rank(pid_t process, const char *pipe)
     for (size_t i = 0; i < threads.count; i++) {
         if (i > 0)
             fputs("another thread:\n", text.out);
+        char call[OPAL_CALL_NAME_MAX];
+        if (frames_find_call(dwfl, &threads.at[i], call) >= 0)
+            fprintf(text.out, "%s, called from\n", call);
         frames_print(text.out, dwfl, &threads.at[i], frames_skip_weft(dwfl, &threads.at[i]));
     }
     end_text(&text);

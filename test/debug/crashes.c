@@ -19,8 +19,10 @@ static void compute(void)
     store(); /* compute */
 }
 
+/* The end of the job must not take a rank before it has crashed too. */
 static void odd_ranks(void)
 {
+    (void)signal(SIGTERM, me % 2 ? SIG_IGN : SIG_DFL);
     MPI_Barrier(WORLD);
     if (me % 2)
         compute(); /* odd */
