@@ -29,16 +29,25 @@ int frames_add(Dwfl_Frame *frame, void *argument)
     return frames->is_cut ? DWARF_CB_ABORT : DWARF_CB_OK;
 }
 
+/* libdw gives the last module for any address beyond it. */
+Dwfl_Module *frames_module_at(Dwfl *dwfl, Dwarf_Addr address)
+{
+    Dwarf_Addr start = 0, end = 0;
+    Dwfl_Module *module = dwfl_addrmodule(dwfl, address);
+    dwfl_module_info(module, NULL, &start, &end, NULL, NULL, NULL, NULL);
+    return address >= start && address < end ? module : NULL;
+}
+
 static const char *symbol_at(Dwfl *dwfl, Dwarf_Addr address)
 {
-    Dwfl_Module *module = dwfl_addrmodule(dwfl, address);
+    Dwfl_Module *module = frames_module_at(dwfl, address);
     return module ? dwfl_module_addrname(module, address) : NULL;
 }
 
 static const char *file_at(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Addr *start)
 {
-    const char *path =
-        dwfl_module_info(dwfl_addrmodule(dwfl, address), NULL, start, NULL, NULL, NULL, NULL, NULL);
+    const char *path = dwfl_module_info(frames_module_at(dwfl, address), NULL, start, NULL, NULL,
+                                        NULL, NULL, NULL);
     return path ? basename(path) : NULL;
 }
 
@@ -123,7 +132,7 @@ static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
 static size_t find_sources(Dwfl *dwfl, Dwarf_Addr address, struct source sources[INLINED_MAX])
 {
     const char *symbol = symbol_at(dwfl, address);
-    Dwfl_Module *module = dwfl_addrmodule(dwfl, address);
+    Dwfl_Module *module = frames_module_at(dwfl, address);
     Dwarf_Addr bias;
     Dwarf_Die *unit = module ? unit_at(module, address, &bias) : NULL;
     Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, address - bias) : NULL;

@@ -35,4 +35,7 @@ void frames_print(FILE *out, Dwfl *dwfl, const struct frames *frames, size_t fir
 /* "function at file:line", with no folder and no newline. Nothing if the address has no name. */
 void frames_print_place(FILE *out, Dwfl *dwfl, Dwarf_Addr address);
 
+/* NULL if no file is mapped there. */
+Dwfl_Module *frames_module_at(Dwfl *dwfl, Dwarf_Addr address);
+
 #endif

@@ -21,7 +21,23 @@
 /* Whoever waits for us goes on after this, even if a file server does not answer. */
 enum { SECONDS_PER_TASK = 20, THREADS_MAX = 8 };
 
-static const Dwfl_Callbacks from_files = {.find_elf = dwfl_linux_proc_find_elf,
+static pid_t examined; /* the process whose files are being read */
+
+/* A program that has been built anew while it runs is still there, as the process's own. */
+static int find_elf(Dwfl_Module *module, void **state, const char *name, Dwarf_Addr base,
+                    char **file, Elf **elf)
+{
+    char link[64], path[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/%d/exe", (int)examined);
+    const bool is_program = readlink(link, path, sizeof path - 1) > 0 && strcmp(path, name) == 0;
+    const int fd = is_program ? open(link, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return dwfl_linux_proc_find_elf(module, state, name, base, file, elf);
+    *file = strdup(name);
+    return fd;
+}
+
+static const Dwfl_Callbacks from_files = {.find_elf = find_elf,
                                           .find_debuginfo = dwfl_standard_find_debuginfo};
 
 struct text {
@@ -66,6 +82,7 @@ static bool deliver(const char *pipe, enum opal_finding kind, const char *text)
 /* NULL if its mappings cannot be read. */
 static Dwfl *open_process(pid_t process)
 {
+    examined = process;
     Dwfl *dwfl = dwfl_begin(&from_files);
     if (dwfl && dwfl_linux_proc_report(dwfl, process) == 0 &&
         dwfl_report_end(dwfl, NULL, NULL) == 0)
@@ -154,7 +171,7 @@ static void unwind_parent(Dwfl *dwfl, const mcontext_t *context, struct frames *
                                                     .set_initial_registers = set_registers};
     struct registers registers = take_registers(context);
     /* It has called through a bad pointer, where no table says how to get back. */
-    if (!dwfl_addrmodule(dwfl, registers.pc)) {
+    if (!frames_module_at(dwfl, registers.pc)) {
         frames->at[frames->count++].address = registers.pc;
         undo_call(&registers);
     }

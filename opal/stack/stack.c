@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -52,8 +53,12 @@ static int start_program(char *mode, pid_t *child)
     const sigset_t mask = opal_block_signals();
     const pid_t started = vfork();
     if (started == 0) {
-        if (dup2(ends[1], STDIN_FILENO) == STDIN_FILENO)
-            execve(program, arguments, environment);
+        if (dup2(ends[1], STDIN_FILENO) != STDIN_FILENO)
+            _exit(1);
+#ifdef SYS_close_range
+        syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
+#endif
+        execve(program, arguments, environment);
         _exit(1);
     }
     opal_restore_signals(&mask);
@@ -77,10 +82,25 @@ static bool send_packet(int socket, uintptr_t bytes, size_t length)
            0;
 }
 
+/* A leak of descriptors is a common way to a crash. The process is about to end, so the two that it
+ * has opened last can go. */
+static void free_two_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    close((int)limit.rlim_cur - 1);
+    close((int)limit.rlim_cur - 2);
+}
+
 static void show(const mcontext_t *registers)
 {
     pid_t child;
-    const int socket = start_program("thread", &child);
+    int socket = start_program("thread", &child);
+    if (socket < 0 && errno == EMFILE) {
+        free_two_descriptors();
+        socket = start_program("thread", &child);
+    }
     if (socket < 0)
         return;
     request.registers = *registers;

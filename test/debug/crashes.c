@@ -1,7 +1,9 @@
 /* Ways to die. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -98,6 +100,28 @@ static void sent(void)
     pause();
 }
 
+static void wild_call(void)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    void (*volatile function)(void) = (void (*)(void))0xffff900000000000U;
+    function(); /* wild */
+    pause();
+}
+
+static void leaks_files(void)
+{
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){100, 100}) == 0);
+    while (open("/dev/null", O_RDONLY) >= 0)
+        continue;
+    compute();
+}
+
+static void is_rebuilt(void)
+{
+    CHECK(unlink("program") == 0);
+    compute();
+}
+
 static void has_no_handler(void)
 {
     for (int number = 1; number < SIGSYS; number++) {
@@ -117,18 +141,14 @@ static void has_no_libdw(void)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {{"odd_ranks", odd_ranks},
-                                             {"bad_buffer", bad_buffer},
-                                             {"bad_rank", bad_rank},
-                                             {"gives_up", gives_up},
-                                             {"overflow", descend},
-                                             {"null_call", null_call},
-                                             {"damaged_heap", damaged_heap},
-                                             {"in_thread", in_thread},
-                                             {"in_child", in_child},
-                                             {"sent", sent},
-                                             {"has_no_handler", has_no_handler},
-                                             {"has_no_libdw", has_no_libdw},
-                                             {0}};
+    static const struct test_case cases[] = {
+        {"odd_ranks", odd_ranks},       {"bad_buffer", bad_buffer},
+        {"bad_rank", bad_rank},         {"gives_up", gives_up},
+        {"overflow", descend},          {"null_call", null_call},
+        {"damaged_heap", damaged_heap}, {"in_thread", in_thread},
+        {"in_child", in_child},         {"sent", sent},
+        {"wild_call", wild_call},       {"leaks_files", leaks_files},
+        {"is_rebuilt", is_rebuilt},     {"has_no_handler", has_no_handler},
+        {"has_no_libdw", has_no_libdw}, {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_FUNNELED);
 }
