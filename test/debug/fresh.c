@@ -48,6 +48,22 @@ static void collectives(void)
     }
 }
 
+/* The ranks swap their places in the memory that one communicator leaves to the next. */
+static void communicators(void)
+{
+    for (int round = 0; round < 4; round++) {
+        MPI_Comm comm;
+        MPI_Comm_split(WORLD, 0, round % 2 ? -me : me, &comm);
+        for (int call = 0; call < 80; call++) {
+            int *values = room(1, round % 2 && rank_in(comm) == 0);
+            MPI_Bcast(values, 1, MPI_INT, 0, comm);
+            expect_ones(values, round % 2);
+        }
+        MPI_Comm_free(&comm);
+        MPI_Barrier(WORLD);
+    }
+}
+
 static void windows(void)
 {
     enum { COUNT = LONG / 16 };
@@ -77,10 +93,8 @@ static void faulty(void)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {{"messages", messages},
-                                             {"collectives", collectives},
-                                             {"windows", windows},
-                                             {"faulty", faulty},
-                                             {0}};
+    static const struct test_case cases[] = {
+        {"messages", messages}, {"collectives", collectives}, {"communicators", communicators},
+        {"windows", windows},   {"faulty", faulty},           {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
 }

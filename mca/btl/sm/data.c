@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "mca/btl/sm/sm.h"
+#include "opal/valgrind.h"
 
 enum { FRAMES_PER_PASS = 64, BULK_BODY_MIN = 2048, BULK_BEFORE_WIDENING = 64 << 10 };
 
@@ -188,6 +189,8 @@ OPAL_NOINLINE static bool deliver_long(struct sm_endpoint *endpoint, struct btl_
                       btl_kind(envelope) >= BTL_KIND_PRIVATE))
         return false;
     __builtin_prefetch(cell.bytes);
+    if (name != SM_NO_CELL) /* valgrind remembers only what this side wrote there */
+        opal_mark_defined(cell.bytes, length);
     *go_on = endpoint->base.module->owner->up.deliver(&endpoint->base, envelope, cell.bytes);
     if (name != SM_NO_CELL)
         cells->held[cells->count++] = cell;
