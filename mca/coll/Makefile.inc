@@ -18,7 +18,7 @@ mca_coll_sm_la_SOURCES = mca/coll/sm/calls.h mca/coll/sm/component.c mca/coll/sm
     mca/coll/sm/message.c mca/coll/sm/move.c mca/coll/sm/operands.h mca/coll/sm/queue.c \
     mca/coll/sm/queue.h mca/coll/sm/reduce.c mca/coll/sm/ring.c mca/coll/sm/single_copy.c \
     mca/coll/sm/single_copy.h mca/coll/sm/slices.c mca/coll/sm/team.c mca/coll/sm/team.h \
-    mca/coll/sm/tree.c mca/coll/sm/tree.h
+    mca/coll/sm/tally.c mca/coll/sm/tree.c mca/coll/sm/tree.h
 mca_coll_sm_la_LDFLAGS = $(COMPONENT_FLAGS)
 mca_coll_sm_la_LIBADD = libweft.la
 

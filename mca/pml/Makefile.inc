@@ -15,7 +15,7 @@ libweft_core_la_SOURCES += \
     mca/pml/hand_over.c mca/pml/hand_over.h \
     mca/pml/ids.c mca/pml/ids.h \
     mca/pml/index.c mca/pml/index.h \
-    mca/pml/inquiry.c mca/pml/inquiry.h \
+    mca/pml/inquiry.c mca/pml/inquiry.h mca/pml/team_names.h \
     mca/pml/job.c \
     mca/pml/joined.c mca/pml/joined.h \
     mca/pml/lifecycle.c mca/pml/lifecycle.h \
@@ -25,13 +25,14 @@ libweft_core_la_SOURCES += \
     mca/pml/observe.c mca/pml/observe.h \
     mca/pml/peer.c mca/pml/peer.h \
     mca/pml/pml.h \
-    mca/pml/progress.c mca/pml/progress.h \
+    mca/pml/progress.c mca/pml/progress.h mca/pml/watch.h \
     mca/pml/receive.c mca/pml/receive.h \
     mca/pml/request.c mca/pml/request.h \
     mca/pml/route.c \
     mca/pml/send.c mca/pml/send.h \
     mca/pml/stall.c mca/pml/stall.h \
     mca/pml/stand_in.c mca/pml/stand_in.h \
+    mca/pml/tally.c mca/pml/tally.h \
     mca/pml/team.c \
     mca/pml/wait.c mca/pml/wait.h
 

@@ -1,15 +1,19 @@
 /* Tells mpirun what a rank that seems stuck is waiting for. The answer comes from progress, so a
  * rank outside MPI stays silent. */
+#include <ctype.h>
 #include <stdarg.h>
 
 #include "mca/pml/inquiry.h"
 #include "mca/pml/peer.h"
+#include "mca/pml/team_names.h"
 #include "mca/pml/wait.h"
+#include "mca/pml/watch.h"
 
 enum { LINES_PER_KIND = 8 };
 
 static struct opal_mutex listener_lock = OPAL_MUTEX_INIT;
 static struct pml_engine *listener;
+static pml_team_namer *namer;
 
 struct answer {
     struct pml_engine *engine;
@@ -35,6 +39,11 @@ void pml_inquiry_listen(struct pml_engine *engine)
     opal_job_on_inquiry(engine ? note_inquiry : NULL);
 }
 
+void pml_name_teams(pml_team_namer *function)
+{
+    namer = function;
+}
+
 OPAL_PRINTF(2, 3) static void say(struct answer *answer, const char *format, ...)
 {
     va_list arguments;
@@ -52,6 +61,15 @@ static bool has_room(struct answer *answer)
     return answer->lines <= LINES_PER_KIND;
 }
 
+/* A name of the user's must not break the lines, or command the terminal. */
+static void say_name(struct answer *answer, const char *name)
+{
+    say(answer, ", on \"");
+    for (; *name; name++)
+        say(answer, "%c", iscntrl((unsigned char)*name) ? '?' : *name);
+    say(answer, "\"\n");
+}
+
 static void say_tag_and_team(struct answer *answer, uint32_t context, int tag)
 {
     const enum pml_channel channel = context % PML_CHANNELS;
@@ -64,8 +82,11 @@ static void say_tag_and_team(struct answer *answer, uint32_t context, int tag)
     else if (channel == PML_CHANNEL_USER)
         say(answer, ", tag %d", tag);
     context -= channel;
+    const char *name = namer ? namer(context) : "";
     if (context == PML_CONTEXT_WORLD || context == PML_CONTEXT_SELF)
         say(answer, ", on MPI_COMM_%s\n", context == PML_CONTEXT_WORLD ? "WORLD" : "SELF");
+    else if (*name)
+        say_name(answer, name);
     else
         say(answer, ", on %s %u\n", channel == PML_CHANNEL_WINDOW ? "window" : "communicator",
             (unsigned)(context / PML_CHANNELS));
@@ -88,6 +109,12 @@ static void say_source(struct answer *answer, int rank, uint32_t context, int ta
     say_tag_and_team(answer, context, tag);
 }
 
+static void say_awaited(struct answer *answer, const struct pml_route *awaited)
+{
+    say(answer, "waiting for ");
+    say_source(answer, awaited->rank, awaited->team->context + awaited->channel, awaited->tag);
+}
+
 static void say_calls(struct answer *answer)
 {
     const struct pml_engine *engine = answer->engine;
@@ -95,16 +122,22 @@ static void say_calls(struct answer *answer)
         say(answer, "in %s\n", engine->worker.lock.call ? engine->worker.lock.call : "an MPI call");
     opal_list_for_each (link, &engine->waiting_threads) {
         const struct pml_waiter *waiter = opal_container_of(link, struct pml_waiter, link);
-        const struct pml_route *awaited = waiter->awaited;
         if (!has_room(answer))
             break;
         say(answer, "%sin %s\n", answer->lines > 1 ? "another thread is " : "",
             waiter->call ? waiter->call : "an MPI call");
-        if (awaited) {
-            say(answer, "waiting for ");
-            say_source(answer, awaited->rank, awaited->team->context + awaited->channel,
-                       awaited->tag);
-        }
+        if (waiter->awaited)
+            say_awaited(answer, waiter->awaited);
+    }
+}
+
+static void say_watches(struct answer *answer)
+{
+    opal_list_for_each (link, &answer->engine->sources) {
+        const struct pml_watch *watch =
+            pml_watch_of(opal_container_of(link, struct pml_source, link));
+        if (watch && watch->awaited.team && has_room(answer))
+            say_awaited(answer, &watch->awaited);
     }
 }
 
@@ -153,6 +186,7 @@ void pml_inquiry_answer(struct pml_engine *engine)
     struct answer answer = {.engine = engine};
     say_calls(&answer);
     answer.lines = 0;
+    say_watches(&answer);
     pml_match_each_receive(&engine->matcher, say_receive, &answer);
     answer.lines = 0;
     opal_list_for_each (link, &engine->peers) {

@@ -9,6 +9,7 @@
 #include "mca/pml/progress.h"
 #include "mca/pml/receive.h"
 #include "mca/pml/send.h"
+#include "mca/pml/tally.h"
 #include "mca/pml/wireup.h"
 #include "opal/service.h"
 
@@ -404,6 +405,7 @@ static void report_traffic(const struct pml_engine *engine)
     }
     if (count > 0)
         opal_job_report_traffic(batch, count);
+    pml_tally_report();
 }
 
 weft_status pml_worker_end_world(struct pml_worker *worker, enum pml_sequel sequel)

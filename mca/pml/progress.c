@@ -4,6 +4,7 @@
 #include "mca/pml/connect.h"
 #include "mca/pml/inquiry.h"
 #include "mca/pml/progress.h"
+#include "mca/pml/watch.h"
 
 /* Beside a BTL that polls memory, one whose poll is a system call is visited on every
  * QUIET_STRIDE-th pass only, once it has been quiet for QUIET_AFTER passes. */
@@ -74,6 +75,25 @@ void pml_source_stop(struct pml_worker *worker, struct pml_source *source)
     remove_source(pml_engine_of(worker), source);
     pml_engine_of(worker)->unrung_sources -= source->is_unrung;
     pml_work_end(worker);
+}
+
+static bool arm_watch(struct pml_source *source)
+{
+    const struct pml_watch *watch = opal_container_of(source, struct pml_watch, source);
+    return !watch->arm || watch->arm(source);
+}
+
+void pml_watch_start(struct pml_worker *worker, struct pml_watch *watch)
+{
+    watch->source.arm = arm_watch;
+    watch->source.is_unrung = true;
+    pml_source_start(worker, &watch->source);
+}
+
+const struct pml_watch *pml_watch_of(const struct pml_source *source)
+{
+    return source->arm == arm_watch ? opal_container_of(source, const struct pml_watch, source)
+                                    : NULL;
 }
 
 void pml_alert(struct pml_worker *worker)

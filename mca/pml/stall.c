@@ -10,6 +10,7 @@
 #include "mca/base/globals.h"
 #include "mca/pml/joined.h"
 #include "mca/pml/wait.h"
+#include "mca/pml/watch.h"
 #include "opal/clock.h"
 #include "opal/job/findings.h"
 #include "opal/system.h"
@@ -138,12 +139,17 @@ static bool has_traffic(const struct pml_peer *peer)
            peer->filling_message || (ops && ops->flush && ops->flush(peer->endpoint) != WEFT_OK);
 }
 
+static const struct pml_watch *watch_of(const struct opal_list *link)
+{
+    return pml_watch_of(opal_container_of(link, const struct pml_source, link));
+}
+
 static bool is_under_way(const struct pml_engine *engine)
 {
-    /* A source that is no transport is work of this rank's own, such as an access to a file. */
+    /* Any source but a transport or a watch is work of this rank's own, as on a file. */
     size_t others = 0;
     opal_list_for_each (link, &engine->sources)
-        others++;
+        others += !watch_of(link);
     for (size_t i = 0; i < engine->transport_count; i++)
         others -= engine->transports[i].attached > 0;
     if (others > 0 || engine->connecting > 0 || engine->fetches > 0 || pml_has_other_work(engine))
@@ -184,6 +190,11 @@ static void add_source(struct survey *survey, uint32_t context, int rank)
         add_peer(survey, context, pml_group_member(team->targets, rank));
 }
 
+static void add_route(struct survey *survey, const struct pml_route *route)
+{
+    add_source(survey, route->team->context + route->channel, route->rank);
+}
+
 static void add_request(struct pml_request *request, void *survey)
 {
     if (request->state == PML_POSTED)
@@ -201,8 +212,7 @@ static void find_peers(struct survey *survey)
         const struct pml_wait *wait = waiter_of(link)->wait;
         survey->stall.is_in_fence |= wait->is_fence;
         if (wait->awaited)
-            add_source(survey, wait->awaited->team->context + wait->awaited->channel,
-                       wait->awaited->rank);
+            add_route(survey, wait->awaited);
         else if (awaited && wait->argument == awaited &&
                  (awaited->state == PML_POSTED || awaited->state == PML_WAITING))
             add_request(awaited, survey);
@@ -211,6 +221,9 @@ static void find_peers(struct survey *survey)
     }
     if (is_known)
         return;
+    opal_list_for_each (link, &engine->sources)
+        if (watch_of(link) && watch_of(link)->awaited.team)
+            add_route(survey, &watch_of(link)->awaited);
     pml_match_each_receive(&engine->matcher, add_request, survey);
     opal_list_for_each (link, &engine->peers) {
         const struct pml_peer *peer = opal_container_of(link, struct pml_peer, in_engine);

@@ -110,6 +110,8 @@ class Hooks:
             self.before.append(f"seen.peer = {peer};")
         if peer in ("dest", "target_rank"):
             self.before.append("seen.is_message = true;")
+        if peer == "target_rank":
+            self.after.append("ompi_see_access(&seen, win);")
         checks = []
         if "target_datatype" in self.parameters:
             checks.append(f"ompi_check_access(call, {last.sizes['count']}, {last.sizes['type']}, "

@@ -32,6 +32,9 @@ static inline uint64_t ompi_bytes_of(MPI_Count count, MPI_Datatype datatype)
     return type && count > 0 ? (uint64_t)count * type->layout.size : 0;
 }
 
+/* After a one-sided access has begun. */
+void ompi_see_access(const struct ompi_observation *seen, MPI_Win win);
+
 /* The bytes of a persistent request count each time that it is started. */
 void ompi_see_persistent(struct ompi_observation *seen, MPI_Request request);
 void ompi_see_starts(struct ompi_observation *seen, int count, const MPI_Request requests[],

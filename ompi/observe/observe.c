@@ -1,10 +1,13 @@
 /* Turns the tools on and off, and hands each of them the calls and the engine's events. */
 #include "mca/base/catalog.h"
 #include "mca/base/globals.h"
+#include "mca/pml/tally.h"
+#include "mca/pml/team_names.h"
 #include "ompi/mpi_t/bound.h"
 #include "ompi/observe/check.h"
 #include "ompi/observe/origin.h"
 #include "ompi/observe/profile.h"
+#include "ompi/rma/window.h"
 
 struct ompi_observing ompi_observing;
 
@@ -39,6 +42,18 @@ void ompi_observe_subscribers(void)
         follow_engine(ompi_engine.worker);
 }
 
+/* The slots of communicators change only under the lock. */
+static const char *name_of_team(uint32_t context)
+{
+    const struct ompi_slots *slots = atomic_load(&ompi_handles.slots);
+    for (const struct ompi_slot *slot = slots->at; slot <= slots->at + slots->mask; slot++) {
+        const struct ompi_comm *comm = slot->kind == OMPI_COMM ? slot->object : NULL;
+        if (comm && comm->team->context == context)
+            return comm->name;
+    }
+    return "";
+}
+
 void ompi_observe_open(struct pml_worker *worker)
 {
     uint32_t signals = 0;
@@ -55,6 +70,7 @@ void ompi_observe_open(struct pml_worker *worker)
                                 .checks = mca_globals.check,
                                 .leaks = mca_globals.check || mca_globals.show_handle_leaks};
     pml_enter(worker);
+    pml_name_teams(name_of_team);
     follow_engine(worker);
     pml_leave(worker);
 }
@@ -63,6 +79,7 @@ void ompi_observe_close(void)
 {
     ompi_enter();
     pml_observe(ompi_engine.worker, NULL, false);
+    pml_name_teams(NULL);
     ompi_observing = (struct ompi_observing){0};
     ompi_check_forget_messages();
     ompi_records_clear(&persistents);
@@ -111,6 +128,14 @@ void ompi_observe_end(struct ompi_observation *seen, int outcome)
     /* A callback's own calls would replace the reason for a failure. */
     if (opal_unlikely(ompi_events_are_due) && outcome == MPI_SUCCESS)
         ompi_events_deliver();
+}
+
+/* The component counts any other access that needs no message. */
+void ompi_see_access(const struct ompi_observation *seen, MPI_Win win)
+{
+    const struct ompi_win *window = pml_tallies() ? ompi_handle_find(OMPI_WIN, win) : NULL;
+    if (window && seen->peer >= 0 && osc_part_of(window->osc, seen->peer)->is_mapped)
+        pml_tally(window->osc->team, seen->peer, PML_BY_WINDOW, seen->bytes);
 }
 
 void ompi_see_persistent(struct ompi_observation *seen, MPI_Request request)

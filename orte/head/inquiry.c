@@ -221,7 +221,14 @@ static void ask_for_states(double seconds)
         if (job->hosts_done == job->host_count)
             continue;
         job->states = orte_new(job->rank_count, sizeof *job->states);
-        awaited += job->rank_count;
+        /* A host that the job has outlived gives no answer. */
+        for (uint32_t rank = 0; rank < job->rank_count; rank++) {
+            if (job->host_is_done[job->ranks[rank].host])
+                job->states[rank].text = orte_format(ORTE_HAS_EXITED);
+            awaited += !job->states[rank].text;
+            if (job->states[rank].text && job->pids)
+                job->pids[rank] = 0;
+        }
     }
     ask(ORTE_INQUIRE_STATES, seconds);
 }

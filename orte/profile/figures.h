@@ -52,7 +52,7 @@ struct orte_figures {
     size_t rank_count, silent_ranks, call_count, site_count, link_count, transport_count;
     struct orte_rank_figures **ranks; /* those that have reported, by job and rank */
     struct orte_site *calls, *sites;  /* longest first */
-    struct orte_link *links;
+    struct orte_link *links;          /* by their senders, and then their receivers */
     struct orte_transport transports[ORTE_TRANSPORTS_MAX];
     uint64_t sizes[OPAL_SIZE_BINS];
     uint64_t longest_ns, total_ns, inside_ns; /* of one rank, and of all together */

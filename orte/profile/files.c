@@ -107,11 +107,16 @@ static void put_traffic(FILE *out, const struct orte_figures *figures)
         fprintf(out, ", \"bytes\": %" PRIu64 "}", figures->transports[i].bytes);
     }
     fputs("],\n  \"traffic\": [", out);
+    uint64_t bytes = 0;
     for (size_t i = 0, written = 0; i < figures->link_count; i++) {
         const struct orte_link *link = &figures->links[i];
-        if (link->bytes > 0 && link->from->has_reported && link->to && link->to->has_reported)
+        bytes += link->bytes;
+        if (i + 1 < figures->link_count && link[1].from == link->from && link[1].to == link->to)
+            continue;
+        if (bytes > 0 && link->from->has_reported && link->to && link->to->has_reported)
             fprintf(out, "%s[%zu, %zu, %" PRIu64 "]", next_line(written++), link->from->row,
-                    link->to->row, link->bytes);
+                    link->to->row, bytes);
+        bytes = 0;
     }
 }
 

@@ -189,6 +189,22 @@ static void list_ranks(void)
     figures.ranks = (void *)list.data;
 }
 
+static int compare_ranks(const struct orte_rank_figures *left,
+                         const struct orte_rank_figures *right)
+{
+    if (!left || !right)
+        return !left - !right;
+    const int order = compare_numbers(left->job, right->job);
+    return order ? order : compare_numbers(left->rank, right->rank);
+}
+
+static int by_ends(const void *a, const void *b)
+{
+    const struct orte_link *left = a, *right = b;
+    const int order = compare_ranks(left->from, right->from);
+    return order ? order : compare_ranks(left->to, right->to);
+}
+
 static void list_links(void)
 {
     const struct opal_name *names = (const void *)targets.data;
@@ -198,6 +214,8 @@ static void list_links(void)
         for (const struct job *job = jobs; job && !figures.links[i].to; job = job->next)
             if (job->world == names[i].world && names[i].rank < job->rank_count)
                 figures.links[i].to = &job->ranks[names[i].rank];
+    if (figures.link_count > 0)
+        qsort(figures.links, figures.link_count, sizeof *figures.links, by_ends);
 }
 
 static void list_site(const void *node, VISIT visit, int depth)

@@ -51,6 +51,31 @@ static void kinds(void)
     MPI_File_close(&file);
 }
 
+/* On 3 ranks, in every form that needs no message. Each call has a digit of its own in the sums. */
+static void direct(void)
+{
+    enum { ROUNDS = 100 };
+    char *in = bytes + sizeof bytes / 2, *part;
+    const int next = (me + 1) % 3, starts[3] = {0};
+    int out_counts[3] = {0}, in_counts[3] = {0};
+    MPI_Request request;
+    MPI_Win window;
+    out_counts[next] = in_counts[(me + 2) % 3] = 10000;
+    for (int round = 0; round < ROUNDS; round++) {
+        MPI_Allreduce(bytes, in, 100, MPI_UINT8_T, MPI_MAX, WORLD);
+        MPI_Ibcast(bytes, 1000, MPI_BYTE, 1, WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Gather(bytes, 2000, MPI_BYTE, in, 2000, MPI_BYTE, 2, WORLD);
+        MPI_Alltoallv(bytes, out_counts, starts, MPI_BYTE, in, in_counts, starts, MPI_BYTE, WORLD);
+    }
+    MPI_Win_allocate(100000, 1, MPI_INFO_NULL, WORLD, &part, &window);
+    MPI_Win_lock_all(0, window);
+    for (int round = 0; me == 0 && round < ROUNDS; round++)
+        MPI_Put(bytes, 100000, MPI_BYTE, 2, 0, 100000, MPI_BYTE, window);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
 static void flood(void)
 {
     for (int tag = 0; tag <= 2000; tag++) {
@@ -95,7 +120,8 @@ static void long_run(void)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {
-        {"late", late}, {"kinds", kinds}, {"flood", flood}, {"long_run", long_run}, {0}};
+    static const struct test_case cases[] = {{"late", late},         {"kinds", kinds},
+                                             {"direct", direct},     {"flood", flood},
+                                             {"long_run", long_run}, {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_MULTIPLE);
 }

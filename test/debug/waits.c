@@ -71,6 +71,32 @@ static void collectives(void)
         MPI_Bcast(&(int){0}, 1, MPI_INT, 0, WORLD);
 }
 
+/* Rank 0 starts one round more than the others. */
+static void nonblocking(void)
+{
+    MPI_Comm comm;
+    MPI_Request request;
+    int sum = 0;
+    begin(MPI_THREAD_SINGLE);
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_name(comm, "halo\n%s");
+    for (int round = 0; round < (me == 0 ? 21 : 20); round++) {
+        MPI_Iallreduce(&me, &sum, 1, MPI_INT, MPI_SUM, comm, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    receive_from(0, WORLD);
+}
+
+/* The test ends the last rank. */
+static void survivors(void)
+{
+    begin(MPI_THREAD_SINGLE);
+    say_ready();
+    if (me == ranks - 1)
+        await_go();
+    receive_from(1 - me, WORLD);
+}
+
 static void finalizes(void)
 {
     begin(MPI_THREAD_SINGLE);
@@ -295,6 +321,8 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {{"ring", ring},
                                              {"head_to_head", head_to_head},
                                              {"collectives", collectives},
+                                             {"nonblocking", nonblocking},
+                                             {"survivors", survivors},
                                              {"finalizes", finalizes},
                                              {"all_threads", all_threads},
                                              {"with_child", with_child},

@@ -6,21 +6,21 @@
 
 static unsigned serve(struct pml_source *source)
 {
-    struct coll_sharing *sharing = opal_container_of(source, struct coll_sharing, source);
+    struct coll_sharing *sharing = opal_container_of(source, struct coll_sharing, watch.source);
     opal_handover_serve(&sharing->handover, sharing->segment);
     return 0;
 }
 
 static void stop_polling(struct coll_sharing *sharing)
 {
-    if (sharing->source.progress)
-        pml_source_stop(sharing->team->worker, &sharing->source);
-    sharing->source.progress = NULL;
+    if (sharing->watch.source.progress)
+        pml_source_stop(sharing->team->worker, &sharing->watch.source);
+    sharing->watch.source.progress = NULL;
 }
 
 static unsigned take(struct pml_source *source)
 {
-    struct coll_sharing *sharing = opal_container_of(source, struct coll_sharing, source);
+    struct coll_sharing *sharing = opal_container_of(source, struct coll_sharing, watch.source);
     const struct pml_team *team = sharing->team;
     sharing->error = opal_handover_take(&sharing->handover, sharing->segment);
     if (sharing->error == EAGAIN && team->error == WEFT_OK)
@@ -32,8 +32,12 @@ static unsigned take(struct pml_source *source)
 
 static void start_polling(struct coll_sharing *sharing, unsigned (*progress)(struct pml_source *))
 {
-    sharing->source = (struct pml_source){.progress = progress, .is_unrung = true};
-    pml_source_start(sharing->team->worker, &sharing->source);
+    /* The giver's receives of the votes say whom it waits for. */
+    const struct pml_route giver = {sharing->team, PML_CHANNEL_COLL, sharing->giver, 0};
+    sharing->watch = (struct pml_watch){.source.progress = progress};
+    if (progress == take)
+        sharing->watch.awaited = giver;
+    pml_watch_start(sharing->team->worker, &sharing->watch);
 }
 
 static weft_status begin_to_take(void *argument, struct pml_request *done)

@@ -3,6 +3,7 @@
 #define MCA_COLL_BASE_SHARE_H
 
 #include "mca/coll/coll.h"
+#include "mca/pml/watch.h"
 #include "opal/shm/handover.h"
 
 #define COLL_ANY_SIZE SIZE_MAX
@@ -18,7 +19,7 @@ struct coll_sharing {
     struct pml_team *team;
     struct opal_ticket ticket;
     struct opal_handover handover;
-    struct pml_source source;
+    struct pml_watch watch;
     struct pml_request *taken;
     int error;
     uint8_t has_failed;

@@ -44,6 +44,18 @@ OPAL_INLINE bool sm_turn_is_over(const struct sm_team *team)
     return team->is_polled && team->step >= team->last_step_of_turn;
 }
 
+/* Of a broadcast or a scatter. Where each byte has one reader, the engine can copy it from both
+ * ends. */
+OPAL_INLINE bool sm_spreads_as_messages(const struct sm_team *team, bool sends_to_each,
+                                        size_t length)
+{
+    return opal_unlikely(length >= team->tuning.direct_min) && (sends_to_each || team->size == 2);
+}
+
+/* Counts a call for the profile; the second, one of sm_exchange. */
+void sm_tally(struct sm_team *team, const struct coll_args *args);
+void sm_tally_exchange(const struct sm_team *team, const struct coll_args *args);
+
 /* Short calls are compiled twice, with a constant for `polls`. The blocking form then keeps its
  * cursor in registers, as long as it hands other functions only a new one. */
 #define SM_DEFINE(name)                                                             \

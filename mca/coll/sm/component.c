@@ -83,27 +83,39 @@ static struct sm_team *create_team(struct pml_team *members)
     return NULL;
 }
 
+static coll_function *const functions[COLL_KINDS] = {
+    [COLL_BARRIER] = sm_barrier,
+    [COLL_BCAST] = sm_bcast,
+    [COLL_GATHER] = sm_gather,
+    [COLL_GATHERV] = sm_exchange,
+    [COLL_SCATTER] = sm_scatter,
+    [COLL_SCATTERV] = sm_exchange,
+    [COLL_ALLGATHER] = sm_allgather,
+    [COLL_ALLGATHERV] = sm_allgatherv,
+    [COLL_ALLTOALL] = sm_alltoall,
+    [COLL_ALLTOALLV] = sm_exchange,
+    [COLL_NEIGHBOR] = sm_exchange,
+    [COLL_REDUCE] = sm_reduce,
+    [COLL_ALLREDUCE] = sm_allreduce,
+    [COLL_REDUCE_SCATTER] = sm_reduce_scatter,
+    [COLL_REDUCE_SCATTER_BLOCK] = sm_reduce_scatter,
+};
+
+static weft_status run_tallied(struct coll_module *module, const struct coll_args *args)
+{
+    sm_tally(sm_team_of(module), args);
+    return functions[args->kind](module, args);
+}
+
 static struct coll_module *attach(struct pml_team *members)
 {
     struct sm_team *team = can_serve(members) ? create_team(members) : NULL;
     if (!team)
         return NULL;
     team->module.destroy = destroy;
-    coll_function **run = team->module.run;
-    run[COLL_REDUCE] = sm_reduce;
-    run[COLL_ALLREDUCE] = sm_allreduce;
-    run[COLL_REDUCE_SCATTER] = run[COLL_REDUCE_SCATTER_BLOCK] = sm_reduce_scatter;
     /* With messages only, schedules do better. The reductions stay, for the sake of their bits. */
-    if (!team->block)
-        return &team->module;
-    run[COLL_BARRIER] = sm_barrier;
-    run[COLL_BCAST] = sm_bcast;
-    run[COLL_GATHER] = sm_gather;
-    run[COLL_SCATTER] = sm_scatter;
-    run[COLL_ALLGATHER] = sm_allgather;
-    run[COLL_ALLGATHERV] = sm_allgatherv;
-    run[COLL_ALLTOALL] = sm_alltoall;
-    run[COLL_GATHERV] = run[COLL_SCATTERV] = run[COLL_ALLTOALLV] = run[COLL_NEIGHBOR] = sm_exchange;
+    for (int kind = team->block ? 0 : COLL_REDUCE; kind < COLL_KINDS; kind++)
+        team->module.run[kind] = functions[kind] && pml_tallies() ? run_tallied : functions[kind];
     return &team->module;
 }
 

@@ -68,6 +68,19 @@ static bool post_edges(struct sm_team *team, const struct coll_args *args, struc
     return true;
 }
 
+void sm_tally_exchange(const struct sm_team *team, const struct coll_args *args)
+{
+    const struct coll_edges edges = coll_edges_of(args, team->rank, team->size, true);
+    size_t used = (size_t)edges.count * sizeof(struct entry);
+    for (int i = 0; i < edges.count && !(args->kind == COLL_ALLTOALLV && args->in_place); i++) {
+        const struct coll_edge edge = coll_edge_at(&edges, i);
+        if (!crosses(team, args, edge) || !fits(used, edge))
+            continue;
+        used += edge.block.bytes;
+        pml_tally(team->module.team, edge.peer, PML_BY_COLLECTIVE, edge.block.bytes);
+    }
+}
+
 static void keep_own_block(struct sm_team *team, const struct coll_args *args, struct sm_cursor *at)
 {
     if (args->kind == COLL_NEIGHBOR || args->in_place ||

@@ -225,12 +225,6 @@ static weft_status bcast_by_copies(struct sm_team *team, const struct coll_args 
                : WEFT_IN_PROGRESS;
 }
 
-/* Where each byte has one reader, the engine can copy it from both ends. */
-OPAL_INLINE bool goes_as_messages(const struct sm_team *team, bool sends_to_each, size_t length)
-{
-    return opal_unlikely(length >= team->tuning.direct_min) && (sends_to_each || team->size == 2);
-}
-
 /* A long call's first post says only whether the root's buffer can be mapped. */
 static weft_status pass_notice(struct sm_team *team, const struct coll_args *args,
                                struct sm_cursor *at)
@@ -262,7 +256,7 @@ static weft_status spread_long(struct sm_team *team, const struct coll_args *arg
                                struct sm_cursor *at)
 {
     at->length = length;
-    at->goes_as_messages = goes_as_messages(team, args->kind == COLL_SCATTER, length);
+    at->goes_as_messages = sm_spreads_as_messages(team, args->kind == COLL_SCATTER, length);
     weft_status status = at->phase == SM_OFFERING ? pass_notice(team, args, at) : WEFT_OK;
     if (status != WEFT_OK)
         return status;
@@ -286,7 +280,7 @@ OPAL_INLINE weft_status spread(struct sm_team *team, const struct coll_args *arg
         at->length = sm_read(team, source, team->step + 1).total;
         at->knows_length = true;
     }
-    if (goes_as_messages(team, sends_to_each, at->length) ||
+    if (sm_spreads_as_messages(team, sends_to_each, at->length) ||
         (!sends_to_each && sm_is_long(team, at->length) && team->size > 2))
         return spread_long(team, args, at->length, SM_CURSOR(at, polls));
     return spread_by_posts(team, args, sends_to_each, at->length, at, polls);

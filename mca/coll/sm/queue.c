@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "mca/coll/sm/calls.h"
+#include "mca/pml/watch.h"
 
 enum { STEPS_PER_TURN = 16 };
 
@@ -12,7 +13,7 @@ struct queue {
     struct coll_scheduler scheduler;
     struct sm_team *team;
     struct opal_list calls;
-    struct pml_source source;
+    struct pml_watch watch;
     struct pml_request turn;
     bool may_sleep; /* it counts among the block's sleepers */
     int nudged;     /* the member of our question, or a negative number */
@@ -73,7 +74,7 @@ static weft_status resume(struct sm_team *team, struct call *call)
 
 static unsigned watch(struct pml_source *source)
 {
-    struct queue *queue = opal_container_of(source, struct queue, source);
+    struct queue *queue = opal_container_of(source, struct queue, watch.source);
     const struct sm_team *team = queue->team;
     struct pml_team *members = members_of(queue);
     if (!team->awaited.is_met(team->awaited.argument) && (members->error == WEFT_OK || team->fetch))
@@ -95,7 +96,7 @@ static void set_may_sleep(struct queue *queue, bool may_sleep)
 /* The engine has made its barrier by now, so it must arm once more for the count to be seen. */
 static bool arm(struct pml_source *source)
 {
-    struct queue *queue = opal_container_of(source, struct queue, source);
+    struct queue *queue = opal_container_of(source, struct queue, watch.source);
     const bool was_counted = queue->may_sleep;
     set_may_sleep(queue, true);
     return was_counted;
@@ -115,7 +116,8 @@ static void await(struct queue *queue, const struct call *call)
     queue->nudged = team->step >= call->first_step || team->tree ? team->awaited.member : -1;
     if (queue->nudged >= 0)
         pml_question_begin(members, queue->nudged);
-    pml_source_start(members->worker, &queue->source);
+    queue->watch.awaited = (struct pml_route){members, PML_CHANNEL_COLL, team->awaited.member, 0};
+    pml_watch_start(members->worker, &queue->watch);
 }
 
 static void take_turn(struct pml_request *turn)
@@ -146,6 +148,8 @@ static weft_status start(void *argument, struct pml_request *done)
     call->status = WEFT_IN_PROGRESS;
     call->first_step = team->step + 1;
     call->cursor = (struct sm_cursor){.plan = call->cursor.plan};
+    if (pml_tallies())
+        sm_tally(team, &call->args);
     if (opal_list_is_empty(&queue->calls)) {
         team->last_step_of_turn = team->step + STEPS_PER_TURN;
         const weft_status status = resume(team, call);
@@ -211,7 +215,7 @@ struct coll_scheduler *sm_queue_create(struct coll_plan *setup, const struct col
         return NULL;
     struct queue *queue = sm_allocate(setup->size, sizeof *queue);
     *queue = (struct queue){.scheduler = {plan_call, destroy},
-                            .source = {.progress = watch, .arm = arm, .is_unrung = true},
+                            .watch = {.source.progress = watch, .arm = arm},
                             .turn.callback = take_turn};
     opal_list_init(&queue->calls);
     sm_plan_setup(setup, &queue->setup, tuning);

@@ -8,6 +8,7 @@
 #include "mca/coll/sm/single_copy.h"
 #include "mca/coll/sm/tree.h"
 #include "mca/pml/fault/fault.h"
+#include "opal/valgrind.h"
 
 enum { SPINS = 256 }; /* some microseconds, in which the engine makes no progress */
 
@@ -53,6 +54,7 @@ void sm_team_destroy(struct sm_team *team)
     }
     sm_tree_destroy(team->tree);
     sm_copier_destroy(team);
+    pml_tally_end(&team->tally);
     sm_team_release(team);
 }
 
@@ -97,6 +99,8 @@ static void take_block(struct coll_plan *plan, void *state)
     team->block = setup->request.block.base;
     team->pool = setup->request.block.pool;
     setup->request.block.base = NULL;
+    /* For an earlier team, we may have written where other members now do. */
+    opal_mark_defined(team->block, setup->request.size);
     team->own = &team->block->members[team->rank];
     team->slots = SM_SLOTS;
     team->is_irregular = false;

@@ -17,6 +17,7 @@
 #define MCA_COLL_SM_TEAM_H
 
 #include "mca/coll/pool.h"
+#include "mca/pml/tally.h"
 #include "opal/shm/heap.h"
 #include "opal/shm/writer.h"
 #include "opal/topology/topology.h"
@@ -121,6 +122,7 @@ struct sm_team {
     struct sm_awaited awaited;
 
     unsigned references; /* the communicator's, and one for each ring with posts of this team */
+    struct pml_team_tally tally;
 };
 
 static inline struct sm_team *sm_team_of(struct coll_module *module)

@@ -1,6 +1,7 @@
 /* Starting accesses. The origin breaks the target's type into strided runs, so no type ever has to
  * travel. Short runs are batched in frames; long ones go by the adapter or as bulk messages. */
 #include "mca/osc/rdma/rdma.h"
+#include "mca/pml/tally.h"
 
 #include <string.h>
 
@@ -362,5 +363,8 @@ weft_status rdma_access(struct osc_window *base, const struct osc_access *access
     size_t done = 0;
     status = peer->member ? rdma_access_neighbor(peer, access, &done)
                           : rdma_atomic_by_adapter(peer, access);
+    if (pml_tallies() && peer->member && status == WEFT_OK &&
+        !osc_part_of(base, access->rank)->is_mapped)
+        pml_tally(base->team, access->rank, PML_BY_WINDOW, access->target.bytes);
     return status == WEFT_ERR_UNSUPPORTED ? issue_access(peer, access, done) : status;
 }
