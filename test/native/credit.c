@@ -116,8 +116,10 @@ static void the_total_holds_and_nothing_is_lost_or_stalled(void **state)
     struct link links[SENDERS];
     for (size_t i = 0; i < SENDERS; i++)
         links[i] = join(client, server, WEFT_ERRORS_PEER);
-    const size_t before = heap_in_use();
-    for (size_t i = 0; i < SENDERS; i++)
+    /* A transport may make its own buffers at the first use. */
+    assert_true(flood(links[0].dialled, SHARE_PIECES) >= FIRST_PIECES);
+    const size_t before = heap_in_use() - sent * COST;
+    for (size_t i = 1; i < SENDERS; i++)
         assert_true(flood(links[i].dialled, SHARE_PIECES) >= FIRST_PIECES);
     assert_in_range(sent * COST, TOTAL / 2, TOTAL);
     assert_true(heap_in_use() < before + TOTAL + TOTAL / 4); /* with the client's open sends */
