@@ -64,6 +64,7 @@ include opal/stack/Makefile.inc
 include opal/topology/Makefile.inc
 include mca/base/Makefile.inc
 include mca/btl/Makefile.inc
+include mca/btl/ofi/Makefile.inc
 include mca/btl/openib/Makefile.inc
 include mca/btl/tcp/Makefile.inc
 include mca/coll/Makefile.inc

@@ -47,6 +47,22 @@ AS_IF([test "$with_verbs" = no],
 AS_IF([test "$with_verbs" = yes && test "$have_VERBS" = no],
     [AC_MSG_ERROR([--with-verbs was given, but rdma-core 35 or later was not found. Install libibverbs-dev and librdmacm-dev (Debian) or rdma-core-devel (Fedora).])])
 
+AC_ARG_WITH([ofi],
+    [AS_HELP_STRING([--with-ofi@<:@=DIR@:>@], [insist on btl/ofi, with the libfabric under DIR])])
+AS_IF([test "$with_ofi" != no && test "${with_ofi:-yes}" != yes],
+    [export PKG_CONFIG_PATH="$with_ofi/lib/pkgconfig:$with_ofi/lib64/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}"])
+AS_IF([test "$with_ofi" = no],
+    [have_OFI=no summary_OFI="no: --without-ofi"],
+    [WEFT_OPTIONAL([OFI], [libfabric >= 1.12], [libfabric-dev], [libfabric-devel])
+     test "$have_OFI" = yes || summary_OFI="$summary_OFI, version 1.12 or later"])
+AS_IF([test "${with_ofi:-no}" != no && test "$have_OFI" = no],
+    [AC_MSG_ERROR([--with-ofi was given, but libfabric 1.12 or later was not found. Install libfabric-dev (Debian) or libfabric-devel (Fedora), or name its prefix with --with-ofi=DIR.])])
+# The component loads libfabric with dlopen, which follows its run path.
+for flag in $OFI_LIBS; do
+    case $flag in -L*) OFI_RUN_PATH="$OFI_RUN_PATH -R${flag#-L}" ;; esac
+done
+AC_SUBST([OFI_RUN_PATH])
+
 WEFT_FORTRAN
 WEFT_JAVA
 
@@ -55,6 +71,7 @@ AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
 AM_CONDITIONAL([HAVE_VERBS], [test "$have_VERBS" = yes])
+AM_CONDITIONAL([HAVE_OFI], [test "$have_OFI" = yes])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_CMOCKA" = yes])
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
@@ -64,6 +81,7 @@ cat <<SUMMARY
 Weft $PACKAGE_VERSION
   prefix                  $prefix
   btl/openib (rdma-core)  $summary_VERBS
+  btl/ofi (libfabric)     $summary_OFI
   Fortran bindings        $summary_FORTRAN
   Java binding            $summary_JAVA
   stacks (elfutils)       $summary_DW

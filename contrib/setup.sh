@@ -9,7 +9,7 @@ export WEFT_BUILD=$BUILD
 # Debian's and Ubuntu's names. None of these starts a service.
 BUILD_PACKAGES=(gcc g++ gfortran make autoconf automake libtool pkg-config perl python3 libhwloc-dev
     libevent-dev libpmix-dev libsodium-dev libjansson-dev libibverbs-dev librdmacm-dev
-    ibverbs-providers libdw-dev valgrind)
+    ibverbs-providers libfabric-dev libdw-dev valgrind)
 JAVA_PACKAGES=(default-jdk-headless junit5)
 GUEST_PACKAGES=(qemu-system-x86 kmod cpio xz-utils zstd iproute2 ibverbs-utils)
 TEST_PACKAGES=(libcmocka-dev cmake meson spin nftables procps strace hwloc openssh-client
@@ -65,7 +65,7 @@ configure_tree() (
     say "Configuring in $BUILD"
     [ -x "$SRC/configure" ] || quietly "$SRC/autogen.pl"
     # A tree configured before its optional packages came would silently lack their parts.
-    if [ -f Makefile ] && grep -qE '^(VERBS_LIBS|CMOCKA_LIBS|DW_LIBS|FC) = *$' Makefile ||
+    if [ -f Makefile ] && grep -qE '^(VERBS_LIBS|OFI_LIBS|CMOCKA_LIBS|DW_LIBS|FC) = *$' Makefile ||
         { [ -f Makefile ] && grep -q '^JDK = *$' Makefile && command -v javac >/dev/null; }; then
         quietly ./config.status --recheck
     fi

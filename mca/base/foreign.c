@@ -10,7 +10,7 @@ enum { NAME_LENGTH_MAX = 127 };
 #define LIBRARY .kind = MCA_FOREIGN_LIBRARY
 #define LAUNCHER .kind = MCA_FOREIGN_LAUNCHER
 #define ORTE "@(orte|prte)_"
-#define OUR_BTLS "btl_@(openib|self|sm|tcp|vader)_"
+#define OUR_BTLS "btl_@(ofi|openib|self|sm|tcp|vader)_"
 #define THEIR_COMPONENTS                                                                          \
     "openib|self|sm|tcp|vader|ofi|uct|usnic|smcuda|adapt|han|inter|tuned|hcoll|ucc|rdma|ucx|ob1|" \
     "v|ompio|"                                                                                    \
@@ -135,7 +135,7 @@ static const char *const quiet[] = {
     "routed?(_*_priority)",
     "ompi_!(mca_*)",
     "@(hwloc|odls|rcache|rmaps|prefixes|cpu_type|initial_wdir|num_procs)",
-    "btl_@(uct|ofi|usnic|smcuda|ugni|portals4)_*",
+    "btl_@(uct|usnic|smcuda|ugni|portals4)_*",
     "pml_@(ucx|cm|yalla|v)_*",
     "coll_@(hcoll|ucc|fca|ml|adapt|basic|cuda|accelerator|ftagree|inter|libnbc|self|sync)_*",
     "osc_@(ucx|pt2pt)_*",
@@ -150,6 +150,8 @@ static const char *const quiet[] = {
     "btl_base_@(warn_component_unused|warn_peer_error|thread_multiple_override)",
     "btl_@(sm|vader)_@(backing_directory|fbox_*|max_inline_send|memcpy_limit|segment_size)",
     "btl_tcp_@(endpoint_cache|use_nagle|warn_all_unfound_interfaces)",
+    "btl_ofi_@(disable_@(hmem|inject|sep)|mode|num_@(contexts_per_module|cq_read)|progress_*|rd_"
+    "num)",
     "btl_openib_@(allow_*|warn_*|abort_not_enough_reg_mem|btls_per_lid|have_fork_support)",
     "btl_openib_@(cq_size|max_btls|psn|rcache|reg_mru_len)",
     "btl_openib_@(device_param_files|eager_rdma_num|enable_srq_resize|rroce_enable)",
@@ -194,7 +196,9 @@ static bool fits(const char *pattern, const char *name)
 
 const struct mca_foreign *mca_foreign_find(const char *name)
 {
-    static const struct mca_foreign alias = {"mpi_leave_pinned", .kind = MCA_FOREIGN_ALIAS};
+    static const struct mca_foreign alias = {
+        "@(mpi_leave_pinned|@(mtl|opal_common)_ofi_provider_@(in|ex)clude)",
+        .kind = MCA_FOREIGN_ALIAS};
     static const struct mca_foreign without_effect = {"*", LIBRARY};
     /* Some patterns take quadratic time, and a line can have 64 KiB. */
     if (strlen(name) > NAME_LENGTH_MAX)

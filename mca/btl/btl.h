@@ -179,6 +179,7 @@ struct btl_owner {
     /* All are ranks of one program. Only then may they call on link 0,
      * and may an exposed buffer stay open to them after `withdraw`. */
     bool trusts_peers;
+    bool outlives_peers;    /* the job goes on when a rank dies, so its other links must too */
     uint32_t job_size;      /* 1 outside a job */
     uint32_t local_size;    /* ranks on this host */
     uint32_t local_rank;    /* ours among them; outside a job, any number */

@@ -27,11 +27,12 @@ static void fail_as_unreachable(struct pml_peer *peer, const struct pml_address 
     for (size_t i = 0, at = 0; i < address->count; i++)
         at += (size_t)snprintf(theirs + at, sizeof theirs - at, "%s%s", i ? "," : "",
                                address->entries[i].btl);
-    pml_peer_fail(peer, WEFT_ERR_UNREACHABLE,
-                  "no transport reaches it (open here: %s; there: %s). A rank needs self to reach "
-                  "itself, and tcp or openib to reach another host: check the parameter btl, and "
-                  "run weft_info --check",
-                  ours, theirs);
+    pml_peer_fail(
+        peer, WEFT_ERR_UNREACHABLE,
+        "no transport reaches it (open here: %s; there: %s). A rank needs self to reach "
+        "itself, and tcp, openib or ofi to reach another host: check the parameter btl, and "
+        "run weft_info --check",
+        ours, theirs);
 }
 
 /* The peer's address for that BTL, if the BTL reaches it; the peer finds the same. */

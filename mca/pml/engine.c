@@ -31,6 +31,15 @@ static weft_status watch(const struct pml_engine *engine, int fd, uint32_t event
                                                                                  : WEFT_ERR_SYSTEM;
 }
 
+/* An earlier BTL has taken the host's devices, which this one may be unable to drive. */
+static bool is_preceded(const struct pml_engine *engine, const struct btl_ops *ops)
+{
+    bool has_network = false;
+    for (size_t i = 0; i < engine->transport_count; i++)
+        has_network |= engine->transports[i].reach == MCA_REACH_NETWORK;
+    return has_network && (ops->properties & BTL_DRIVES_RDMA_DEVICES);
+}
+
 static weft_status open_transport(struct pml_engine *engine, const struct mca_component *component,
                                   enum mca_reach reach)
 {
@@ -48,7 +57,7 @@ static weft_status open_transport(struct pml_engine *engine, const struct mca_co
         return status;
     }
     const bool is_requested = mca_is_requested("btl", component->name);
-    if (status == WEFT_ERR_NOT_FOUND && !is_requested) {
+    if ((status == WEFT_ERR_NOT_FOUND || is_preceded(engine, component->ops)) && !is_requested) {
         opal_trace(mca_verbosity("btl"), 10, "btl/%s is not used: %s", component->name,
                    reason.text);
         return WEFT_OK;
@@ -164,6 +173,7 @@ static void describe_owner(struct pml_engine *engine)
     /* Two workers of one rank have one name, and must not dial a peer on the same link. */
     opal_random(&engine->last_link, sizeof engine->last_link);
     owner->trusts_peers = engine->is_mpi;
+    owner->outlives_peers = job && job->tolerates_faults;
     owner->job_size = job ? job->size : 1;
     owner->local_size = job ? job->local_size : 1;
     owner->local_rank = job ? 0 : (uint32_t)owner->self.world;

@@ -22,7 +22,8 @@ static bool is_forwarded(const char *variable, bool everything)
     for (size_t i = 0; i < opal_count_of(never); i++)
         if (has_prefix(variable, never[i]))
             return has_prefix(variable, "PMIX_MCA_");
-    return everything || has_prefix(variable, "OMPI_") || has_prefix(variable, "WEFT_");
+    return everything || has_prefix(variable, "OMPI_") || has_prefix(variable, "WEFT_") ||
+           has_prefix(variable, "FI_PROVIDER=");
 }
 
 static char **list_forwarded(bool everything)

@@ -91,13 +91,17 @@ static bool check_component(const struct mca_component_info *info)
 bool info_check(void)
 {
     bool is_sound = check_processors();
-    bool has_openib = false;
+    bool has_openib = false, has_ofi = false;
     print_settings();
     struct mca_component_info info;
     for (size_t i = 0; info_next_component(&i, &info);) {
         is_sound &= check_component(&info);
         has_openib |= !strcmp(info.name, "openib");
+        has_ofi |= !strcmp(info.name, "ofi");
     }
+    if (!has_ofi)
+        puts("btl ofi: not installed\n  for EFA, Slingshot and Omni-Path, install libfabric's "
+             "development package and build Weft again");
     if (!has_openib)
         puts(
             "btl openib: not installed\n  for InfiniBand and RoCE, install rdma-core's development "
