@@ -7,7 +7,6 @@ use File::Basename qw(dirname);
 my %package_of = (
     autoreconf   => [ 'autoconf',   'autoconf' ],
     automake     => [ 'automake',   'automake' ],
-    libtoolize   => [ 'libtool',    'libtool' ],
     'pkg-config' => [ 'pkg-config', 'pkgconf-pkg-config' ],
 );
 

@@ -13,7 +13,7 @@ AC_PROG_CC
 AC_ARG_VAR([CXX], [C++ compiler for mpicxx])
 AC_CHECK_TOOLS([CXX], [g++ c++ clang++], [c++])
 AM_PROG_AR
-LT_INIT([disable-static dlopen])
+AC_PROG_RANLIB
 PKG_PROG_PKG_CONFIG
 AS_IF([test -z "$PKG_CONFIG"],
     [AC_MSG_ERROR([pkg-config was not found. Install pkg-config (Debian) or pkgconf-pkg-config (Fedora).])])
@@ -59,7 +59,7 @@ AS_IF([test "${with_ofi:-no}" != no && test "$have_OFI" = no],
     [AC_MSG_ERROR([--with-ofi was given, but libfabric 1.12 or later was not found. Install libfabric-dev (Debian) or libfabric-devel (Fedora), or name its prefix with --with-ofi=DIR.])])
 # The component loads libfabric with dlopen, which follows its run path.
 for flag in $OFI_LIBS; do
-    case $flag in -L*) OFI_RUN_PATH="$OFI_RUN_PATH -R${flag#-L}" ;; esac
+    case $flag in -L*) OFI_RUN_PATH="$OFI_RUN_PATH -Wl,-rpath,${flag#-L}" ;; esac
 done
 AC_SUBST([OFI_RUN_PATH])
 

@@ -1,7 +1,6 @@
 # WEFT_FORTRAN
 # Looks for a compiler that can build the Fortran bindings. Sets have_FORTRAN to yes or no and
-# summary_FORTRAN to a line for the user; without bindings, FC is left empty. AC_PROG_FC is not
-# used, because libtool would then spend seconds on a language that it never compiles.
+# summary_FORTRAN to a line for the user; without bindings, FC is left empty.
 AC_DEFUN([WEFT_FORTRAN], [
 AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [leave out the Fortran bindings])])
 AC_ARG_VAR([FC], [Fortran compiler])

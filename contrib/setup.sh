@@ -7,15 +7,15 @@ PREFIX=$BUILD/install
 export WEFT_BUILD=$BUILD
 
 # Debian's and Ubuntu's names. None of these starts a service.
-BUILD_PACKAGES=(gcc g++ gfortran make autoconf automake libtool pkg-config perl python3 libhwloc-dev
-    libevent-dev libpmix-dev libsodium-dev libjansson-dev libibverbs-dev librdmacm-dev
-    ibverbs-providers libfabric-dev libdw-dev valgrind)
+BUILD_PACKAGES=(gcc make autoconf automake pkg-config perl python3 libhwloc-dev libevent-dev
+    libpmix-dev libsodium-dev libjansson-dev libdw-dev)
+FABRIC_PACKAGES=(libibverbs-dev librdmacm-dev ibverbs-providers libfabric-dev)
 JAVA_PACKAGES=(default-jdk-headless junit5)
 GUEST_PACKAGES=(qemu-system-x86 kmod cpio xz-utils zstd iproute2 ibverbs-utils)
-TEST_PACKAGES=(libcmocka-dev cmake meson spin nftables procps strace hwloc openssh-client
-    gdb groff-base)
+TEST_PACKAGES=(g++ gfortran valgrind libcmocka-dev cmake meson spin nftables procps strace hwloc
+    openssh-client gdb groff-base)
 FULL_PACKAGES=(chromium clang libclang-rt-dev dpkg-dev file git)
-[ "$(uname -m)" = aarch64 ] || FULL_PACKAGES+=(libc6-dev-arm64-cross)
+[ "$(uname -m)" = aarch64 ] || FULL_PACKAGES+=(libc6-dev-arm64-cross {gcc,gfortran}-aarch64-linux-gnu)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy checkstyle git)
 
 say() { echo "== $*"; }
@@ -57,19 +57,28 @@ quietly() {
     die "$1 failed; the whole output is in $BUILD/setup.log"
 }
 
+# configure_tree [ARGUMENT...]: the arguments, which are the demo's, leave things out. So they do not
+# touch a tree that has everything, and a call without them starts the demo's tree afresh.
 configure_tree() (
     [[ $SRC$BUILD != *[[:space:]\"\'\$\&\;\|\\\#\`]* ]] ||
-        die "libtool cannot build in a path with spaces or shell characters: $BUILD"
+        die "make cannot build in a path with spaces or shell characters: $BUILD"
     mkdir -p "$BUILD" && cd "$BUILD" || exit
     : >setup.log
     say "Configuring in $BUILD"
     [ -x "$SRC/configure" ] || quietly "$SRC/autogen.pl"
+    if [ -f demo.arguments ] && [ "$(<demo.arguments)" != "$*" ]; then
+        [[ $# -gt 0 || ! -f Makefile ]] || quietly make clean
+        rm -f Makefile demo.arguments
+    fi
     # A tree configured before its optional packages came would silently lack their parts.
-    if [ -f Makefile ] && grep -qE '^(VERBS_LIBS|OFI_LIBS|CMOCKA_LIBS|DW_LIBS|FC) = *$' Makefile ||
-        { [ -f Makefile ] && grep -q '^JDK = *$' Makefile && command -v javac >/dev/null; }; then
+    if [ $# = 0 ] && [ -f Makefile ] && grep -qE '^(VERBS_LIBS|OFI_LIBS|CMOCKA_LIBS|DW_LIBS|FC) = *$' Makefile ||
+        { [ $# = 0 ] && [ -f Makefile ] && grep -q '^JDK = *$' Makefile && command -v javac >/dev/null; }; then
         quietly ./config.status --recheck
     fi
-    [ -f Makefile ] || quietly "$SRC/configure" --prefix="$PREFIX" --libdir="$PREFIX/lib"
+    if [ ! -f Makefile ]; then
+        [ $# = 0 ] || echo "$*" >demo.arguments
+        quietly "$SRC/configure" --prefix="$PREFIX" --libdir="$PREFIX/lib" "$@"
+    fi
     grep -qxF "prefix = $PREFIX" Makefile ||
         die "$BUILD is configured to install elsewhere; name another directory in WEFT_BUILD"
     quietly make Makefile config.h

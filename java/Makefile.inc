@@ -10,12 +10,12 @@ if HAVE_JAVA
 # Short runs are quicker without the optimising compiler and the parallel collector.
 JDK_TOOL_FLAGS = -J-XX:TieredStopAtLevel=1 -J-XX:+UseSerialGC
 
-lib_LTLIBRARIES += libweft_jni.la
-libweft_jni_la_SOURCES = java/jni/weft_jni.c
-libweft_jni_la_CPPFLAGS = $(AM_CPPFLAGS) $(JNI_CPPFLAGS)
-libweft_jni_la_LIBADD = libweft.la
+library_PROGRAMS += libweft_jni.so
+libweft_jni_so_SOURCES = java/jni/weft_jni.c
+libweft_jni_so_CPPFLAGS = $(AM_CPPFLAGS) $(JNI_CPPFLAGS)
+libweft_jni_so_LDADD = libweft.so.0
 # It stays loaded, since libweft has a thread and exit handlers.
-libweft_jni_la_LDFLAGS = -avoid-version -Wl,-z,nodelete
+libweft_jni_so_LDFLAGS = $(LIBRARY_FLAGS) -Wl,-z,nodelete
 
 jardir = $(datadir)/java
 jar_DATA = java/weft.jar java/weft-javadoc.jar
@@ -45,7 +45,6 @@ install-data-local: java/weft-javadoc.jar
 	'$(JDK)/bin/jar' $(JDK_TOOL_FLAGS) -x -f '$(abs_builddir)/java/weft-javadoc.jar' && rm -r META-INF
 
 UNINSTALL_HOOKS += uninstall-javadoc
-.PHONY: uninstall-javadoc
 uninstall-javadoc:
 	rm -rf '$(DESTDIR)$(docdir)/javadoc'
 endif

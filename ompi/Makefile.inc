@@ -1,7 +1,6 @@
 # The bodies of MPI's calls. They name no MPI_ function, so that any binding can be linked with them.
-noinst_LTLIBRARIES += libompi.la
-libompi_la_LIBADD = $(HWLOC_LIBS)
-libompi_la_SOURCES = ompi/api/bodies.h ompi/api/observed.c ompi/api/observed.h \
+noinst_LIBRARIES += libompi.a
+libompi_a_SOURCES = ompi/api/bodies.h ompi/api/observed.c ompi/api/observed.h \
     ompi/api/arguments.h ompi/core/abi.h \
     ompi/core/attribute.c ompi/core/attribute.h ompi/core/call.h ompi/core/environment.c \
     ompi/core/environment.h ompi/core/errhandler.c ompi/core/error.h ompi/core/error_code.c \
@@ -36,11 +35,11 @@ libompi_la_SOURCES = ompi/api/bodies.h ompi/api/observed.c ompi/api/observed.h \
     ompi/observe/messages.c ompi/observe/observe.c ompi/observe/observing.h ompi/observe/origin.c \
     ompi/observe/origin.h ompi/observe/profile.c ompi/observe/profile.h ompi/observe/signature.c \
     ompi/observe/trace.c
-ompi/api/observed.lo: private CFLAGS += -g1
+ompi/api/observed.o: private CFLAGS += -g1
 
 # The standard ABI, with one file of entry points for each file of the table.
 include_HEADERS += include/mpi.h include/mpi-ext.h
-lib_LTLIBRARIES += libmpi_abi.la
+library_PROGRAMS += libmpi_abi.so.1
 C_ENTRY_POINTS = \
     ompi/bindings/c/generated/abi.c ompi/bindings/c/generated/attribute.c \
     ompi/bindings/c/generated/coll.c ompi/bindings/c/generated/comm.c \
@@ -52,33 +51,34 @@ C_ENTRY_POINTS = \
     ompi/bindings/c/generated/request.c ompi/bindings/c/generated/rma.c \
     ompi/bindings/c/generated/session.c ompi/bindings/c/generated/topology.c \
     ompi/bindings/c/generated/removed.c ompi/bindings/c/generated/fault.c
-libmpi_abi_la_SOURCES = $(C_ENTRY_POINTS) ompi/bindings/c/convert.c ompi/bindings/c/convert.h \
+libmpi_abi_so_1_SOURCES = $(C_ENTRY_POINTS) ompi/bindings/c/convert.c ompi/bindings/c/convert.h \
     ompi/bindings/c/foreign.c ompi/bindings/c/foreign.h
-libmpi_abi_la_LIBADD = libompi.la libweft.la
+libmpi_abi_so_1_LDADD = libompi.a libweft.so.0 $(HWLOC_LIBS)
 # Never unloaded, since sessions leave an exit handler.
-libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--as-needed -Wl,-z,nodelete
+libmpi_abi_so_1_LDFLAGS = $(LIBRARY_FLAGS) -Wl,-z,nodelete
 
 # What comes from the table. The tarball carries it, so only a checkout needs Python.
 GENERATED = include/mpi.h include/mpi-ext.h ompi/api/bodies.h ompi/api/observed.h \
     ompi/api/observed.c $(C_ENTRY_POINTS) $(FORTRAN_GENERATED) $(X_GENERATED)
 GENERATOR_INPUTS = $(srcdir)/VERSION $(srcdir)/include/mpi.h.in $(srcdir)/include/mpi-ext.h.in \
     $(wildcard $(srcdir)/ompi/api/*.api $(srcdir)/ompi/bindings/*.py)
-BUILT_SOURCES += include/mpi.h include/mpi-ext.h ompi/api/bodies.h ompi/api/observed.h
+BUILT_SOURCES += $(GENERATED)
 MAINTAINERCLEANFILES = $(GENERATED)
 EXTRA_DIST += $(GENERATOR_INPUTS) ompi/api/README.md
-$(GENERATED): $(GENERATOR_INPUTS)
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
-	    $(PYTHON) -B $(srcdir)/ompi/bindings/generate.py $@ >$@.part && mv $@.part $@
+# One run writes them all. Only a pattern rule can say so before GNU make 4.3, so % stands for the dot.
+GENERATED_PATTERNS = $(subst .,%,$(GENERATED))
+$(GENERATED_PATTERNS): $(GENERATOR_INPUTS) $(FORTRAN_INPUTS) $(X_INPUTS)
+	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/ompi/bindings/generate.py --in-place $(GENERATED)
 
 include ompi/bindings/fortran/Makefile.inc
 include ompi/bindings/translate/Makefile.inc
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/attribute
-test_unit_attribute_LDADD = libompi.la libweft.la $(CMOCKA_LIBS)
+test_unit_attribute_LDADD = libompi.a libweft.so.0 $(HWLOC_LIBS) $(CMOCKA_LIBS)
 endif
 
 check_PROGRAMS += test/fuzz/port_name
-test_fuzz_port_name_LDADD = libompi.la $(FUZZ_LIBS)
+test_fuzz_port_name_LDADD = libompi.a $(FUZZ_LIBS)
 
 include test/mpi/Makefile.inc

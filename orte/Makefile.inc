@@ -1,12 +1,11 @@
 # What every daemon needs to bind its ranks.
-noinst_LTLIBRARIES += liborte_map.la
-liborte_map_la_SOURCES = orte/plan.h orte/map/bind.c orte/map/bind.h orte/map/cpu_list.c \
+noinst_LIBRARIES += liborte_map.a
+liborte_map_a_SOURCES = orte/plan.h orte/map/bind.c orte/map/bind.h orte/map/cpu_list.c \
     orte/map/cpu_list.h orte/map/machine.c orte/map/machine.h orte/map/policy.c orte/map/policy.h
-liborte_map_la_LIBADD = $(HWLOC_LIBS)
 
 # mpirun up to the moment of launch.
-noinst_LTLIBRARIES += liborte_cli.la
-liborte_cli_la_SOURCES = orte/cli/cmdline.c orte/cli/cmdline.h orte/cli/display.c \
+noinst_LIBRARIES += liborte_cli.a
+liborte_cli_a_SOURCES = orte/cli/cmdline.c orte/cli/cmdline.h orte/cli/display.c \
     orte/cli/display.h orte/cli/environment.c orte/cli/environment.h orte/cli/hosts.c \
     orte/cli/hosts.h orte/cli/local.c orte/cli/local.h orte/cli/options.c orte/cli/options.h \
     orte/cli/parameters.c orte/cli/parameters.h orte/cli/placement.c orte/cli/placement.h \
@@ -16,21 +15,20 @@ liborte_cli_la_SOURCES = orte/cli/cmdline.c orte/cli/cmdline.h orte/cli/display.
 
 bin_PROGRAMS += mpirun
 mpirun_SOURCES = orte/tools/mpirun/main.c
-mpirun_LDADD = liborte_daemon.la liborte_cli.la liborte_map.la libweft.la
+mpirun_LDADD = liborte_daemon.a liborte_cli.a liborte_map.a libweft.so.0 $(DAEMON_LIBS)
 # So that a debugger finds the MPIR table after the program has been stripped.
-mpirun_LDFLAGS = -export-dynamic
+mpirun_LDFLAGS = $(PROGRAM_FLAGS) -rdynamic
 dist_man1_MANS += orte/tools/mpirun/mpirun.1
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = contrib/completion/mpirun
 
 check_PROGRAMS += test/fuzz/appfile test/fuzz/rankfile
-test_fuzz_appfile_LDADD = liborte_cli.la liborte_map.la $(FUZZ_LIBS)
-test_fuzz_rankfile_LDADD = liborte_cli.la liborte_map.la $(FUZZ_LIBS)
+test_fuzz_appfile_LDADD = liborte_cli.a liborte_map.a $(FUZZ_LIBS)
+test_fuzz_rankfile_LDADD = liborte_cli.a liborte_map.a $(FUZZ_LIBS)
 
 INSTALL_HOOKS += install-mpiexec
 UNINSTALL_HOOKS += uninstall-mpiexec
-.PHONY: install-mpiexec uninstall-mpiexec
 completed_names = mpiexec ompi_info weft_info
 install-mpiexec:
 	$(MKDIR_P) '$(DESTDIR)$(man1dir)' '$(DESTDIR)$(completiondir)'

@@ -1,7 +1,7 @@
 .PHONY: built-sources test-programs
 # Only "all", "check" and "install" make these by themselves before they compile.
 built-sources: $(BUILT_SOURCES)
-test-programs: $(check_LTLIBRARIES) $(check_PROGRAMS) $(MPI_TESTS)
+test-programs: $(check_PROGRAMS) $(MPI_TESTS)
 
 # The other tests need Weft installed under the build directory; contrib/check sees to that.
 CLEANFILES += test-results
@@ -15,7 +15,7 @@ installcheck-local:
 dist-hook:
 	target=$$(cd '$(distdir)' && pwd) && cd '$(srcdir)' && \
 	find contrib docs test '(' -name '.?*' -o -name __pycache__ ')' -prune -o -type f \
-	    ! -name '*.o' ! -name '*.l[oa]' ! -name '*~' \
+	    ! -name '*.o' ! -name '*.a' ! -name '*~' \
 	    $(patsubst %,! -path %,$(check_PROGRAMS) $(EXTRA_PROGRAMS) $(MPI_TESTS) $(DEBUG_TESTS)) -print0 | \
 	tar -c --null -T - | tar -x -C "$$target"
 include test/io/Makefile.inc

@@ -9,6 +9,7 @@
 #include "mca/base/globals.h"
 #include "mca/base/private.h"
 #include "mca/base/value.h"
+#include "opal/installation.h"
 #include "opal/lock.h"
 
 /* The linker gathers what MCA_LINKED declares between these two. */
@@ -28,7 +29,6 @@ static struct opal_mutex lock = OPAL_MUTEX_INIT;
 static struct entry *entries;
 /* Memory ran out during the listing. That is fatal: ranks with different components would hang. */
 static bool is_incomplete;
-static char own_directory[PATH_MAX] = WEFT_LIBDIR "/weft";
 
 static size_t linked_count(void)
 {
@@ -71,7 +71,7 @@ static struct entry *make_entry(const char *directory, const char *file)
     snprintf(entry->text + path_size, strlen(name) - strlen(".so") + 1, "%s", name);
     entry->info = (struct mca_component_info){
         .framework = framework, .name = entry->text + path_size, .path = entry->text};
-    entry->is_ours = directory == own_directory;
+    entry->is_ours = directory == mca_component_directory();
     return entry;
 }
 
@@ -104,20 +104,11 @@ static bool scan(const char *directory)
     return true;
 }
 
-/* Beside the library, so that an installation can be moved. */
 static void scan_own_directory(void)
 {
-    Dl_info library;
-    if (dladdr(&lock, &library) && library.dli_fname && strchr(library.dli_fname, '/')) {
-        const int length = (int)(strrchr(library.dli_fname, '/') - library.dli_fname);
-        snprintf(own_directory, sizeof own_directory, "%.*s/weft", length, library.dli_fname);
-        if (scan(own_directory))
-            return;
-        snprintf(own_directory, sizeof own_directory, "%s/weft", WEFT_LIBDIR);
-    }
-    if (!scan(own_directory))
-        opal_log_once("mca_directory", "cannot read the components in %s: %s", own_directory,
-                      strerror(errno));
+    if (!scan(mca_component_directory()))
+        opal_log_once("mca_directory", "cannot read the components in %s: %s",
+                      mca_component_directory(), strerror(errno));
 }
 
 static bool shows_load_errors(void)
@@ -158,8 +149,7 @@ weft_status mca_list_components(void)
 
 const char *mca_component_directory(void)
 {
-    entry_at(0);
-    return own_directory;
+    return opal_installation()->componentdir;
 }
 
 bool mca_component_at(size_t index, struct mca_component_info *info)

@@ -58,7 +58,7 @@ OPAL_API const struct mca_setting *mca_setting_for(const struct mca_param *param
 /* Whether `name` is the parameter's own or one of its aliases. */
 OPAL_API bool mca_param_answers_to(const struct mca_param *param, const char *name);
 
-/* Where the site's files are: WEFT_SYSCONFDIR, or else what configure was told. */
+/* Where the site's files are: WEFT_SYSCONFDIR, or else the installation's. */
 OPAL_API const char *mca_site_directory(void);
 
 /* For mca_init: the environment and the usual files. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "mca/base/private.h"
+#include "opal/installation.h"
 
 struct file {
     const char *name;
@@ -129,7 +130,7 @@ weft_status mca_settings_read(const char *paths, enum mca_source source, struct 
 const char *mca_site_directory(void)
 {
     const char *directory = secure_getenv("WEFT_SYSCONFDIR");
-    return directory && *directory ? directory : WEFT_SYSCONFDIR;
+    return directory && *directory ? directory : opal_installation()->sysconfdir;
 }
 
 static weft_status read_usual_files(struct opal_reason *reason)

@@ -1,17 +1,17 @@
 nobase_framework_HEADERS += mca/btl/btl.h
-libweft_core_la_SOURCES += mca/btl/base/base.h mca/btl/base/endpoint.c
+libweft_core_a_SOURCES += mca/btl/base/base.h mca/btl/base/endpoint.c
 
-component_LTLIBRARIES += mca_btl_self.la
-mca_btl_self_la_SOURCES = mca/btl/self/self.c
-mca_btl_self_la_LDFLAGS = $(COMPONENT_FLAGS)
-mca_btl_self_la_LIBADD = libweft.la
+component_PROGRAMS += mca_btl_self.so
+mca_btl_self_so_SOURCES = mca/btl/self/self.c
+mca_btl_self_so_LDFLAGS = $(COMPONENT_FLAGS)
+mca_btl_self_so_LDADD = libweft.so.0
 
-component_LTLIBRARIES += mca_btl_sm.la
-mca_btl_sm_la_SOURCES = mca/btl/sm/cells.h mca/btl/sm/component.c mca/btl/sm/connect.c \
+component_PROGRAMS += mca_btl_sm.so
+mca_btl_sm_so_SOURCES = mca/btl/sm/cells.h mca/btl/sm/component.c mca/btl/sm/connect.c \
     mca/btl/sm/data.c mca/btl/sm/ring.h mca/btl/sm/single_copy.c mca/btl/sm/sm.h \
     mca/btl/sm/watch.c
-mca_btl_sm_la_LDFLAGS = $(COMPONENT_FLAGS)
-mca_btl_sm_la_LIBADD = libweft.la $(EVENT_LIBS)
+mca_btl_sm_so_LDFLAGS = $(COMPONENT_FLAGS)
+mca_btl_sm_so_LDADD = libweft.so.0 $(EVENT_LIBS)
 
 # Built on demand, with ThreadSanitizer, from just what the tables need.
 EXTRA_PROGRAMS += test/model/tables test/model/tables_unlocked

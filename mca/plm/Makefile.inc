@@ -1,18 +1,18 @@
 nobase_framework_HEADERS += mca/plm/plm.h
 
-noinst_LTLIBRARIES += libplm_base.la
-libplm_base_la_SOURCES = mca/plm/base/command.c mca/plm/base/command.h
+noinst_LIBRARIES += libplm_base.a
+libplm_base_a_SOURCES = mca/plm/base/command.c mca/plm/base/command.h
 
-component_LTLIBRARIES += mca_plm_gridengine.la mca_plm_lsf.la mca_plm_slurm.la mca_plm_ssh.la
-mca_plm_gridengine_la_SOURCES = mca/plm/gridengine/component.c
-mca_plm_gridengine_la_LDFLAGS = $(COMPONENT_FLAGS)
-mca_plm_gridengine_la_LIBADD = libplm_base.la libweft.la
-mca_plm_lsf_la_SOURCES = mca/plm/lsf/component.c
-mca_plm_lsf_la_LDFLAGS = $(COMPONENT_FLAGS)
-mca_plm_lsf_la_LIBADD = libplm_base.la libweft.la
-mca_plm_slurm_la_SOURCES = mca/plm/slurm/component.c
-mca_plm_slurm_la_LDFLAGS = $(COMPONENT_FLAGS)
-mca_plm_slurm_la_LIBADD = libplm_base.la libweft.la
-mca_plm_ssh_la_SOURCES = mca/plm/ssh/component.c
-mca_plm_ssh_la_LDFLAGS = $(COMPONENT_FLAGS)
-mca_plm_ssh_la_LIBADD = libplm_base.la libweft.la
+component_PROGRAMS += mca_plm_gridengine.so mca_plm_lsf.so mca_plm_slurm.so mca_plm_ssh.so
+mca_plm_gridengine_so_SOURCES = mca/plm/gridengine/component.c
+mca_plm_gridengine_so_LDFLAGS = $(COMPONENT_FLAGS)
+mca_plm_gridengine_so_LDADD = libplm_base.a libweft.so.0
+mca_plm_lsf_so_SOURCES = mca/plm/lsf/component.c
+mca_plm_lsf_so_LDFLAGS = $(COMPONENT_FLAGS)
+mca_plm_lsf_so_LDADD = libplm_base.a libweft.so.0
+mca_plm_slurm_so_SOURCES = mca/plm/slurm/component.c
+mca_plm_slurm_so_LDFLAGS = $(COMPONENT_FLAGS)
+mca_plm_slurm_so_LDADD = libplm_base.a libweft.so.0
+mca_plm_ssh_so_SOURCES = mca/plm/ssh/component.c
+mca_plm_ssh_so_LDFLAGS = $(COMPONENT_FLAGS)
+mca_plm_ssh_so_LDADD = libplm_base.a libweft.so.0

@@ -1,6 +1,6 @@
 nobase_framework_HEADERS += mca/pml/group.h mca/pml/job.h mca/pml/layout.h mca/pml/lock.h \
     mca/pml/pml.h
-libweft_core_la_SOURCES += \
+libweft_core_a_SOURCES += \
     mca/pml/address.c mca/pml/address.h \
     mca/pml/bulk.c mca/pml/bulk.h \
     mca/pml/component.c mca/pml/component.h \
@@ -36,12 +36,12 @@ libweft_core_la_SOURCES += \
     mca/pml/team.c \
     mca/pml/wait.c mca/pml/wait.h
 
-libweft_core_la_SOURCES += mca/pml/fault/agreement.c mca/pml/fault/detector.c \
+libweft_core_a_SOURCES += mca/pml/fault/agreement.c mca/pml/fault/detector.c \
     mca/pml/fault/fault.h mca/pml/fault/members.c mca/pml/fault/memo.c mca/pml/fault/private.h \
     mca/pml/fault/state.h
 
 include_HEADERS += include/weft.h
-libweft_core_la_SOURCES += \
+libweft_core_a_SOURCES += \
     mca/pml/native/access.c \
     mca/pml/native/endpoint.c \
     mca/pml/native/key.h \
@@ -58,11 +58,11 @@ libweft_core_la_SOURCES += \
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/engine_states
-test_unit_engine_states_LDADD = libweft_core.la $(CMOCKA_LIBS)
+test_unit_engine_states_LDADD = $(CORE_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += test/unit/credit
-test_unit_credit_LDADD = libweft_core.la $(CMOCKA_LIBS)
+test_unit_credit_LDADD = $(CORE_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += test/unit/fetch
-test_unit_fetch_LDADD = libweft_core.la $(CMOCKA_LIBS)
+test_unit_fetch_LDADD = $(CORE_LIBS) $(CMOCKA_LIBS)
 endif
 
 check_PROGRAMS += test/fuzz/worker_address test/fuzz/engine_frames test/fuzz/region_key

@@ -1,7 +1,7 @@
 nobase_framework_HEADERS += mca/ras/ras.h
 
 # The components are part of libweft, so that a job outside any scheduler opens no file for them.
-libweft_core_la_SOURCES += mca/ras/base/allocate.c mca/ras/base/hostfile.c mca/ras/base/hosts.c \
+libweft_core_a_SOURCES += mca/ras/base/allocate.c mca/ras/base/hostfile.c mca/ras/base/hosts.c \
     mca/ras/gridengine/component.c mca/ras/hostfile/component.c mca/ras/lsf/component.c \
     mca/ras/pbs/component.c mca/ras/slurm/component.c \
     mca/ras/slurm/nodelist.c mca/ras/slurm/nodelist.h

@@ -1,4 +1,4 @@
-# By hand, since these flags must follow the user's, and libtool would drop some.
+# By hand, since these flags must follow the user's.
 auditdir = $(componentdir)/abi
 audit_DATA = libweft_audit.so
 audit_files = ompi/replace/audit.c ompi/replace/bare.h ompi/replace/restart.c \

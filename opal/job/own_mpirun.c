@@ -1,5 +1,4 @@
 /* The mpirun that a process starts for itself, and the socket to it. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <event2/event.h>
 #include <limits.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "opal/fd.h"
+#include "opal/installation.h"
 #include "opal/job/launcher.h"
 #include "opal/lock.h"
 #include "opal/net/socket.h"
@@ -139,21 +139,6 @@ static void clean_up(void)
     opal_service_release();
 }
 
-/* By way of the library, so that an installation can be moved. */
-static void find_mpirun(char path[PATH_MAX])
-{
-    Dl_info library;
-    const char *slash =
-        dladdr(&lock, &library) && library.dli_fname ? strrchr(library.dli_fname, '/') : NULL;
-    if (slash) {
-        const int depth = strchr(WEFT_LIBDIR_IN_PREFIX, '/') ? 2 : 1;
-        snprintf(path, PATH_MAX, "%.*s%.*s/%s/mpirun", (int)(slash - library.dli_fname),
-                 library.dli_fname, 3 * depth, "/../..", WEFT_BINDIR_IN_PREFIX);
-    }
-    if (!slash || access(path, X_OK) != 0)
-        snprintf(path, PATH_MAX, "%s/mpirun", WEFT_BINDIR);
-}
-
 /* Returns 0 or an errno. It has a process group of its own, since a program that survives the
  * terminal's Ctrl-C, as a notebook does, must keep its children. */
 static int start_process(const char *path, int socket)
@@ -199,8 +184,8 @@ static int start(const char *path)
 
 weft_status opal_job_start_mpirun(struct opal_reason *reason)
 {
-    char path[PATH_MAX];
-    find_mpirun(path);
+    char path[PATH_MAX + sizeof "/mpirun"];
+    snprintf(path, sizeof path, "%s/mpirun", opal_installation()->bindir);
     opal_lock(&writing_lock);
     clean_up();
     const int error = start(path);

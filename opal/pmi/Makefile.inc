@@ -1,4 +1,4 @@
-libweft_core_la_SOURCES += opal/pmi/client.c opal/pmi/link.c opal/pmi/link.h opal/pmi/store.c \
+libweft_core_a_SOURCES += opal/pmi/client.c opal/pmi/link.c opal/pmi/link.h opal/pmi/store.c \
     opal/pmi/store.h opal/pmi/text.c opal/pmi/text.h
 
 check_PROGRAMS += test/fuzz/pmi_reply

@@ -1,7 +1,7 @@
 nobase_framework_HEADERS += opal/topology/topology.h
-libweft_core_la_SOURCES += opal/topology/topology.c
+libweft_core_a_SOURCES += opal/topology/topology.c
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/topology
-test_unit_topology_LDADD = libweft_core.la $(CMOCKA_LIBS)
+test_unit_topology_LDADD = $(CORE_LIBS) $(CMOCKA_LIBS)
 endif

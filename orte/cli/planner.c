@@ -9,6 +9,7 @@
 
 #include "mca/base/globals.h"
 #include "mca/base/value.h"
+#include "opal/installation.h"
 #include "orte/cli/display.h"
 #include "orte/cli/environment.h"
 #include "orte/cli/hosts.h"
@@ -37,13 +38,10 @@ static const char *absolute(const char *path)
     return !path || *path == '/' ? path : orte_text("%s/%s", current_directory(), path);
 }
 
-/* Two levels above this program, so that an installation can be moved. */
+/* The folder above the programs. */
 static const char *own_prefix(void)
 {
-    char *path = orte_alloc(PATH_MAX, 1);
-    if (readlink("/proc/self/exe", path, PATH_MAX - 1) <= 0)
-        path = orte_text("%s/mpirun", WEFT_BINDIR);
-    return dirname(dirname(path));
+    return dirname(orte_text("%s", opal_installation()->bindir));
 }
 
 static weft_status plan_input_and_time(struct planner *planner)

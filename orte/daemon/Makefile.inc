@@ -1,6 +1,7 @@
 # The daemon, which both orted and mpirun contain, and what mpirun adds to it.
-noinst_LTLIBRARIES += liborte_daemon.la
-liborte_daemon_la_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/client.c \
+noinst_LIBRARIES += liborte_daemon.a
+DAEMON_LIBS = $(EVENT_LIBS) $(PMIX_LIBS) $(HWLOC_LIBS)
+liborte_daemon_a_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/client.c \
     orte/daemon/client.h orte/daemon/daemon.c orte/daemon/daemon.h orte/daemon/environment.c \
     orte/daemon/environment.h orte/daemon/exchange.h orte/daemon/feed.c orte/daemon/fence.c \
     orte/daemon/gate.c orte/daemon/gate.h orte/daemon/guardian.c orte/daemon/guardian.h \
@@ -15,11 +16,10 @@ liborte_daemon_la_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/
     orte/head/dynamic.h orte/head/hosts.c orte/head/owner.c orte/head/place.c orte/head/requests.c \
     orte/head/agents.c orte/head/head.h orte/head/input.c orte/head/jobs.c orte/head/launch.c \
     orte/head/output.c orte/head/reports.c orte/head/spawn.c orte/head/writer.c orte/head/writer.h
-liborte_daemon_la_SOURCES += orte/daemon/inspect.c orte/daemon/inspect.h orte/head/deadlock.c \
+liborte_daemon_a_SOURCES += orte/daemon/inspect.c orte/daemon/inspect.h orte/head/deadlock.c \
     orte/head/debugger.c orte/head/findings.h orte/head/inquiry.c orte/head/remarks.c \
     orte/profile/advice.c orte/profile/figures.h orte/profile/files.c orte/profile/gather.c \
     orte/profile/profile.h orte/profile/summary.c
-liborte_daemon_la_LIBADD = $(EVENT_LIBS) $(PMIX_LIBS)
 
 # The profile's page, as strings of C.
 BUILT_SOURCES += orte/profile/page.inc
@@ -30,21 +30,20 @@ orte/profile/page.inc: orte/profile/page.html
 
 bin_PROGRAMS += orted
 orted_SOURCES = orte/tools/orted/main.c
-orted_LDADD = liborte_daemon.la liborte_map.la libweft.la
+orted_LDFLAGS = $(PROGRAM_FLAGS)
+orted_LDADD = liborte_daemon.a liborte_map.a libweft.so.0 $(DAEMON_LIBS)
 dist_man1_MANS += orte/tools/orted/orted.1
 
 check_PROGRAMS += test/runtime/pmix_job test/runtime/mpi_job test/runtime/stranger
-test_runtime_stranger_LDADD = libweft_core.la
-test_runtime_pmix_job_LDADD = libweft.la $(PMIX_LIBS)
-test_runtime_pmix_job_LDFLAGS = -no-install
-test_runtime_mpi_job_LDADD = libmpi_abi.la
-test_runtime_mpi_job_LDFLAGS = -no-install
+test_runtime_stranger_LDADD = $(CORE_LIBS)
+test_runtime_pmix_job_LDADD = libweft.so.0 $(PMIX_LIBS)
+test_runtime_mpi_job_LDADD = libmpi_abi.so.1
 EXTRA_DIST += test/runtime/jobs.sh docs/clusters.md
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/orte_wire
-test_unit_orte_wire_LDADD = liborte_daemon.la libweft.la $(CMOCKA_LIBS)
+test_unit_orte_wire_LDADD = liborte_daemon.a libweft.so.0 $(DAEMON_LIBS) $(CMOCKA_LIBS)
 endif
 
 check_PROGRAMS += test/fuzz/orte_wire
-test_fuzz_orte_wire_LDADD = liborte_daemon.la $(FUZZ_LIBS)
+test_fuzz_orte_wire_LDADD = liborte_daemon.a $(FUZZ_LIBS)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "opal/installation.h"
 #include "orte/daemon/child.h"
 #include "orte/daemon/daemon.h"
 #include "orte/daemon/guardian.h"
@@ -97,19 +98,27 @@ static bool lists(const char *directories, const char *directory)
     return false;
 }
 
+static void add_library_folder(struct orte_words *env, const char *folder)
+{
+    const char *others = orte_env_get(env, "LD_LIBRARY_PATH");
+    if (!others || !*others)
+        orte_env_set(env, orte_format("LD_LIBRARY_PATH=%s", folder));
+    else if (!lists(others, folder))
+        orte_env_set(env, orte_format("LD_LIBRARY_PATH=%s:%s", others, folder));
+}
+
 /* A login over ssh knows nothing of where Weft is installed. */
 static void add_remote_variables(struct orte_words *env, const struct orte_plan *plan)
 {
     const char *path = orte_env_get(env, "PATH");
-    const char *libraries = orte_env_get(env, "LD_LIBRARY_PATH");
-    const bool has_libraries = libraries && *libraries;
     /* Moving a /usr/bin to the front would hide the user's own programs. */
     char *bin = orte_format("%s/" WEFT_BINDIR_IN_PREFIX, plan->prefix);
     if (!lists(path, bin))
         orte_env_set(env, orte_format("PATH=%s:%s", bin, path ? path : "/usr/bin:/bin"));
     free(bin);
-    orte_env_set(env, orte_format("LD_LIBRARY_PATH=%s%s%s/%s", has_libraries ? libraries : "",
-                                  has_libraries ? ":" : "", plan->prefix, WEFT_LIBDIR_IN_PREFIX));
+    char *libdir = orte_format("%s/" WEFT_LIBDIR_IN_PREFIX, plan->prefix);
+    add_library_folder(env, libdir);
+    free(libdir);
     for (char *const *entry = plan->forwarded; *entry; entry++)
         if (!is_job_identity(*entry))
             orte_env_set(env, orte_must(strdup(*entry)));
@@ -170,6 +179,9 @@ int orte_program_prepare(struct orte_program *program, const struct orte_plan *p
         add_remote_variables(&program->env, plan);
     set_all(&program->env, plan->settings);
     set_all(&program->env, app->env);
+    /* A program's run path may still name the place that Weft has left. */
+    if (opal_installation()->is_moved)
+        add_library_folder(&program->env, opal_installation()->libdir);
     add_job_variables(program, plan, app);
 
     program->path = find(program, app);

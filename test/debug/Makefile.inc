@@ -2,7 +2,7 @@
 DEBUG_TESTS = test/debug/crashes test/debug/mistakes test/debug/timed test/debug/waits
 CLEANFILES += $(DEBUG_TESTS)
 test-programs: $(DEBUG_TESTS)
-$(DEBUG_TESTS): %: %.c test/mpi/seeded.h libmpi_abi.la
+$(DEBUG_TESTS): %: %.c test/mpi/seeded.h libmpi_abi.so.1
 	@$(MKDIR_P) $(@D)
-	$(AM_V_CCLD)$(LINK) -no-install $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CPPFLAGS) -g -O0 \
-	    $< libmpi_abi.la $(LIBS)
+	$(AM_V_CCLD)$(LINK) $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CPPFLAGS) -g -O0 \
+	    $< libmpi_abi.so.1 $(LIBS)

@@ -1,9 +1,6 @@
 check_PROGRAMS += test/io/access test/io/faults test/io/handles test/io/model
-test_io_access_LDADD = libmpi_abi.la
-test_io_access_LDFLAGS = -no-install
-test_io_faults_LDADD = libmpi_abi.la
-test_io_faults_LDFLAGS = -no-install -export-dynamic
-test_io_handles_LDADD = libmpi_abi.la
-test_io_handles_LDFLAGS = -no-install
-test_io_model_LDADD = libmpi_abi.la
-test_io_model_LDFLAGS = -no-install
+test_io_access_LDADD = libmpi_abi.so.1
+test_io_faults_LDADD = libmpi_abi.so.1
+test_io_faults_LDFLAGS = $(AM_LDFLAGS) -rdynamic
+test_io_handles_LDADD = libmpi_abi.so.1
+test_io_model_LDADD = libmpi_abi.so.1

@@ -1,7 +1,8 @@
 # Each C file here is one program.
 MPI_TESTS = $(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/test/mpi/*.c))
-CLEANFILES += $(MPI_TESTS)
-$(MPI_TESTS): %: %.c $(wildcard $(srcdir)/test/*/*.h) libmpi_abi.la
-	@$(MKDIR_P) $(@D)
-	$(AM_V_CCLD)$(LINK) -no-install $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CPPFLAGS) $< \
-	    libmpi_abi.la -ldl -lm $(LIBS)
+MPI_TEST_OBJECTS = $(MPI_TESTS:=.o)
+CLEANFILES += $(MPI_TESTS) $(MPI_TEST_OBJECTS)
+$(MPI_TEST_OBJECTS): %.o: %.c $(wildcard $(srcdir)/test/*/*.h) include/mpi.h
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(COMPILE) -c -o $@ $<
+$(MPI_TESTS): %: %.o libmpi_abi.so.1
+	$(AM_V_CCLD)$(LINK) $^ -ldl -lm $(LIBS)

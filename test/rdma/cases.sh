@@ -3,7 +3,7 @@
 
 readonly TRAFFIC=$BUILD/test/rdma/traffic CONNECTIONS=$BUILD/test/rdma/connections
 # shellcheck disable=SC2034
-readonly STRICT=(-x "LD_PRELOAD=$BUILD/test/rdma/.libs/strict.so")
+readonly STRICT=(-x "LD_PRELOAD=$BUILD/test/rdma/strict.so")
 export RUN_TIMEOUT=600
 
 packets() { cat "/sys/class/infiniband/$1/ports/1/hw_counters/sent_pkts"; }

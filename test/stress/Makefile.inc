@@ -1,12 +1,11 @@
 check_PROGRAMS += test/stress/traffic
 test_stress_traffic_SOURCES = test/stress/collectives.c test/stress/messages.c \
     test/stress/traffic.c test/stress/traffic.h
-test_stress_traffic_LDADD = libmpi_abi.la
-test_stress_traffic_LDFLAGS = -no-install
+test_stress_traffic_LDADD = libmpi_abi.so.1
 
-# For LD_PRELOAD. libtool makes a shared library only if it is told of a place to install it.
-PRELOAD_FLAGS = -module -avoid-version -shared -rpath /nowhere
-check_LTLIBRARIES += test/stress/faults.la test/stress/spoiler.la
-test_stress_faults_la_LDFLAGS = $(PRELOAD_FLAGS)
-test_stress_faults_la_LIBADD = -ldl -lrt
-test_stress_spoiler_la_LDFLAGS = $(PRELOAD_FLAGS)
+# For LD_PRELOAD.
+PRELOAD_FLAGS = -shared
+check_PROGRAMS += test/stress/faults.so test/stress/spoiler.so
+test_stress_faults_so_LDFLAGS = $(PRELOAD_FLAGS)
+test_stress_faults_so_LDADD = -ldl -lrt
+test_stress_spoiler_so_LDFLAGS = $(PRELOAD_FLAGS)

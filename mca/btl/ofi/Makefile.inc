@@ -1,6 +1,6 @@
 if HAVE_OFI
-component_LTLIBRARIES += mca_btl_ofi.la
-mca_btl_ofi_la_SOURCES = \
+component_PROGRAMS += mca_btl_ofi.so
+mca_btl_ofi_so_SOURCES = \
     mca/btl/ofi/background.c mca/btl/ofi/background.h mca/btl/ofi/component.c \
     mca/btl/ofi/control.c mca/btl/ofi/control.h mca/btl/ofi/endpoint.c mca/btl/ofi/endpoint.h \
     mca/btl/ofi/fabric.c mca/btl/ofi/fabric.h mca/btl/ofi/library.c mca/btl/ofi/library.h \
@@ -10,20 +10,18 @@ mca_btl_ofi_la_SOURCES = \
     mca/btl/ofi/settings.h mca/btl/ofi/slices.h mca/btl/ofi/transfer.c mca/btl/ofi/transfer.h \
     mca/btl/ofi/wire.h
 # It loads libfabric itself, and only when a job needs that; see library.h.
-mca_btl_ofi_la_LDFLAGS = $(COMPONENT_FLAGS) $(OFI_RUN_PATH)
-mca_btl_ofi_la_LIBADD = libweft.la $(EVENT_LIBS) -ldl
+mca_btl_ofi_so_LDFLAGS = $(COMPONENT_FLAGS) $(OFI_RUN_PATH)
+mca_btl_ofi_so_LDADD = libweft.so.0 $(EVENT_LIBS) -ldl
 AM_CPPFLAGS += $(OFI_CFLAGS)
 
 check_PROGRAMS += test/ofi/abandon test/ofi/ranks
-test_ofi_abandon_LDADD = libweft.la
-test_ofi_abandon_LDFLAGS = -no-install
-test_ofi_ranks_LDADD = libmpi_abi.la -ldl
-test_ofi_ranks_LDFLAGS = -no-install
+test_ofi_abandon_LDADD = libweft.so.0
+test_ofi_ranks_LDADD = libmpi_abi.so.1 -ldl
 
-check_LTLIBRARIES += test/ofi/libfabric.la
-test_ofi_libfabric_la_SOURCES = test/ofi/layer.c test/ofi/layer.h test/ofi/queues.c
-test_ofi_libfabric_la_LDFLAGS = -version-info 1 -shared -rpath /nowhere
-test_ofi_libfabric_la_LIBADD = -ldl
+check_PROGRAMS += test/ofi/libfabric.so.1
+test_ofi_libfabric_so_1_SOURCES = test/ofi/layer.c test/ofi/layer.h test/ofi/queues.c
+test_ofi_libfabric_so_1_LDFLAGS = $(LIBRARY_FLAGS)
+test_ofi_libfabric_so_1_LDADD = -ldl
 endif
 
 # These need no libfabric.

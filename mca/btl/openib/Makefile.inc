@@ -1,6 +1,6 @@
 if HAVE_VERBS
-component_LTLIBRARIES += mca_btl_openib.la
-mca_btl_openib_la_SOURCES = mca/btl/openib/address.c mca/btl/openib/address.h \
+component_PROGRAMS += mca_btl_openib.so
+mca_btl_openib_so_SOURCES = mca/btl/openib/address.c mca/btl/openib/address.h \
     mca/btl/openib/component.c mca/btl/openib/connection.c mca/btl/openib/connection.h \
     mca/btl/openib/cookies.h mca/btl/openib/cq.c mca/btl/openib/cq.h mca/btl/openib/diagnose.c \
     mca/btl/openib/diagnose.h mca/btl/openib/endpoint.c mca/btl/openib/endpoint.h \
@@ -20,52 +20,49 @@ mca_btl_openib_la_SOURCES = mca/btl/openib/address.c mca/btl/openib/address.h \
     mca/btl/openib/transfer.h mca/btl/openib/ud.c mca/btl/openib/ud.h mca/btl/openib/udcm.c \
     mca/btl/openib/udcm.h mca/btl/openib/udcm_protocol.c mca/btl/openib/udcm_protocol.h \
     mca/btl/openib/udcm_qps.c mca/btl/openib/upkeep.c mca/btl/openib/upkeep.h
-mca_btl_openib_la_LDFLAGS = $(COMPONENT_FLAGS)
-mca_btl_openib_la_LIBADD = libweft.la $(VERBS_LIBS) $(EVENT_LIBS)
+mca_btl_openib_so_LDFLAGS = $(COMPONENT_FLAGS)
+mca_btl_openib_so_LDADD = libweft.so.0 $(VERBS_LIBS) $(EVENT_LIBS)
 AM_CPPFLAGS += $(VERBS_CFLAGS)
 
 check_PROGRAMS += test/rdma/traffic
 test_rdma_traffic_SOURCES = test/rdma/memory.c test/rdma/traffic.c test/rdma/traffic.h
-test_rdma_traffic_LDADD = libmpi_abi.la
-test_rdma_traffic_LDFLAGS = -no-install
+test_rdma_traffic_LDADD = libmpi_abi.so.1
 
 check_PROGRAMS += test/rdma/connections
 test_rdma_connections_SOURCES = test/rdma/bare.c test/rdma/bare.h test/rdma/connections.c
-test_rdma_connections_LDADD = libweft.la
-test_rdma_connections_LDFLAGS = -no-install
+test_rdma_connections_LDADD = libweft.so.0
 
 check_PROGRAMS += test/rdma/instructions
-test_rdma_instructions_LDADD = libmpi_abi.la
-test_rdma_instructions_LDFLAGS = -no-install -Wl,--export-dynamic
+test_rdma_instructions_LDADD = libmpi_abi.so.1
+test_rdma_instructions_LDFLAGS = $(AM_LDFLAGS) -Wl,--export-dynamic
 
 check_PROGRAMS += test/rdma/keys
-test_rdma_keys_LDADD = libweft.la
-test_rdma_keys_LDFLAGS = -no-install
+test_rdma_keys_LDADD = libweft.so.0
 
-check_LTLIBRARIES += test/rdma/strict.la
-test_rdma_strict_la_SOURCES = test/rdma/profiles.c test/rdma/quirks.c \
+check_PROGRAMS += test/rdma/strict.so
+test_rdma_strict_so_SOURCES = test/rdma/profiles.c test/rdma/quirks.c \
     test/rdma/strict.c test/rdma/strict.h
-test_rdma_strict_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
-test_rdma_strict_la_LIBADD = -ldl
+test_rdma_strict_so_LDFLAGS = $(PRELOAD_FLAGS)
+test_rdma_strict_so_LDADD = -ldl
 
 # The parts that can be tested without a device.
-check_LTLIBRARIES += test/unit/libopenib.la
-test_unit_libopenib_la_SOURCES = mca/btl/openib/address.c mca/btl/openib/cq.c \
+check_LIBRARIES += test/unit/libopenib.a
+test_unit_libopenib_a_SOURCES = mca/btl/openib/address.c mca/btl/openib/cq.c \
     mca/btl/openib/ports.c mca/btl/openib/queues.c mca/btl/openib/route.c \
     mca/btl/openib/settings.c mca/btl/openib/udcm_protocol.c
-test_unit_libopenib_la_LIBADD = $(VERBS_LIBS)
+OPENIB_TEST_LIBS = test/unit/libopenib.a $(VERBS_LIBS)
 
 check_PROGRAMS += test/fuzz/openib_address test/fuzz/rdmacm_message test/fuzz/receive_queues \
     test/fuzz/udcm
-test_fuzz_openib_address_LDADD = test/unit/libopenib.la $(FUZZ_LIBS)
-test_fuzz_rdmacm_message_LDADD = test/unit/libopenib.la $(FUZZ_LIBS)
-test_fuzz_receive_queues_LDADD = test/unit/libopenib.la $(FUZZ_LIBS)
-test_fuzz_udcm_LDADD = test/unit/libopenib.la $(FUZZ_LIBS)
+test_fuzz_openib_address_LDADD = $(OPENIB_TEST_LIBS) $(FUZZ_LIBS)
+test_fuzz_rdmacm_message_LDADD = $(OPENIB_TEST_LIBS) $(FUZZ_LIBS)
+test_fuzz_receive_queues_LDADD = $(OPENIB_TEST_LIBS) $(FUZZ_LIBS)
+test_fuzz_udcm_LDADD = $(OPENIB_TEST_LIBS) $(FUZZ_LIBS)
 
 if HAVE_CMOCKA
 check_PROGRAMS += test/unit/openib test/unit/udcm
 test_unit_openib_LDFLAGS = -Wl,--wrap=ibv_create_cq,--wrap=ibv_destroy_cq
-test_unit_openib_LDADD = test/unit/libopenib.la libweft_core.la $(CMOCKA_LIBS)
-test_unit_udcm_LDADD = test/unit/libopenib.la libweft_core.la $(CMOCKA_LIBS)
+test_unit_openib_LDADD = $(OPENIB_TEST_LIBS) $(CORE_LIBS) $(CMOCKA_LIBS)
+test_unit_udcm_LDADD = $(OPENIB_TEST_LIBS) $(CORE_LIBS) $(CMOCKA_LIBS)
 endif
 endif

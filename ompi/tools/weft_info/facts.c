@@ -1,35 +1,25 @@
 /* What weft_info says of the installation itself. */
-#include <libgen.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "config.h"
 #include "ompi/tools/weft_info/info.h"
+#include "opal/installation.h"
 #include "opal/replacement.h"
 
-/* From where this program is, since an installation can be moved. */
 size_t info_list_paths(const char *name, struct info_fact *facts)
 {
-    static char program[PATH_MAX], above[PATH_MAX], components[PATH_MAX], incdir[PATH_MAX + 16];
-    if (readlink("/proc/self/exe", program, sizeof program - 1) <= 0)
-        snprintf(program, sizeof program, "%s/weft_info", WEFT_BINDIR);
-    const char *bindir = dirname(program);
-    snprintf(above, sizeof above, "%s", bindir);
-    const char *prefix = dirname(above);
-    snprintf(components, sizeof components, "%s", mca_component_directory());
-    const char *libdir = dirname(components);
-    snprintf(incdir, sizeof incdir, "%s/include", prefix);
+    const struct opal_installation *own = opal_installation();
     static char audit[PATH_MAX + sizeof OPAL_AUDIT_FILE];
     snprintf(audit, sizeof audit, "%s/" OPAL_AUDIT_FILE, mca_component_directory());
-    const struct info_fact paths[] = {
-        {"path:prefix", "Prefix", prefix},
-        {"path:bindir", "Bindir", bindir},
-        {"path:libdir", "Libdir", libdir},
-        {"path:incdir", "Incdir", strcmp(bindir, WEFT_BINDIR) ? incdir : WEFT_INCLUDEDIR},
-        {"path:pkglibdir", "Pkglibdir", mca_component_directory()},
-        {"path:sysconfdir", "Sysconfdir", mca_site_directory()},
-        {"path:audit", "Audit library", audit}};
+    const struct info_fact paths[] = {{"path:prefix", "Prefix", own->prefix},
+                                      {"path:bindir", "Bindir", own->bindir},
+                                      {"path:libdir", "Libdir", own->libdir},
+                                      {"path:incdir", "Incdir", own->includedir},
+                                      {"path:pkglibdir", "Pkglibdir", mca_component_directory()},
+                                      {"path:sysconfdir", "Sysconfdir", mca_site_directory()},
+                                      {"path:audit", "Audit library", audit}};
     size_t count = 0;
     for (size_t i = 0; i < opal_count_of(paths); i++)
         if (!strcmp(name, "all") || !strcmp(name, paths[i].key + strlen("path:")))
