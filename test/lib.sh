@@ -110,6 +110,14 @@ need() {
     for program; do command -v "$program" >/dev/null || skip "$program is not installed"; done
 }
 
+# from_conda VARIABLE NAME: sets the variable to that prefix of test/rig/conda, or skips. A rig has no
+# network, so a file calls `test/rig/conda NAME` before it enters one.
+from_conda() {
+    local answer
+    answer=$("$SRC/test/rig/conda" "$2" 2>&1) || skip "${answer##*$'\n'}"
+    printf -v "$1" %s "${answer##*$'\n'}"
+}
+
 # run PROGRAM...: keeps its status in $status and its output in the files $STDOUT and $STDERR.
 # A program that outlasts $RUN_TIMEOUT seconds (120) fails the case.
 run() {
@@ -184,6 +192,10 @@ in_rig() {
     shift
     while [ $# -gt 0 ] && [ "$1" != -- ]; do options+=("$1") && shift; done
     RIG_CALLS=$((RIG_CALLS + 1))
+    if [ -n "${WEFT_TEST_ONE_HOST:-}" ]; then
+        [ $# -gt 0 ] || exit 0
+        return 0
+    fi
     if [ -n "${WEFT_TEST_RIG:-}" ]; then
         [ "$RIG_AWAITED" = $RIG_CALLS ] || return 0
         RIG_AWAITED='' RIG_LABEL=" [$rig${options[*]/#/ }]"

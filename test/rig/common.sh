@@ -46,7 +46,7 @@ cached() {
 
 # unpack PACKAGE...: extracts packages into the working directory, without installing them.
 unpack() {
-    local deb top
+    local deb
     require apt-get:apt dpkg:dpkg
     apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@" ||
         unavailable "cannot download $* (is the package list current? try apt-get update)"
@@ -54,6 +54,11 @@ unpack() {
         dpkg -x "$deb" .
         rm "$deb"
     done
+    merge_into_usr
+}
+
+merge_into_usr() {
+    local top
     for top in bin sbin lib; do
         [ -d $top ] || continue
         mkdir -p usr
