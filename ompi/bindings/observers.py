@@ -83,13 +83,15 @@ class Hooks:
 
     def _collective(self) -> None:
         pattern = next(name for start, name in PATTERNS if self.call.name.startswith(start))
-        fields = [f".pattern = OMPI_{pattern}",
-                  *(f".{name} = {name}" for name in ("root", "op") if name in self.parameters)]
-        if self.buffers:
-            fields += [f".send = {self._blocks(self.buffers[0])}",
-                       f".recv = {self._blocks(self.buffers[-1])}"]
-        self.before += ["const struct ompi_flows flows = {", *(f"    {each}," for each in fields),
-                        "};", "ompi_see_collective(&seen, &flows, form);"]
+        send, recv = ((self._blocks(self.buffers[end]) if self.buffers else "{0}")
+                      for end in (0, -1))
+        # For one initialiser, gcc would first clear it all with a slow string instruction.
+        self.before += ["struct ompi_flows flows;", f"flows.pattern = OMPI_{pattern};",
+                        f"flows.root = {'root' if 'root' in self.parameters else '0'};",
+                        f"flows.op = {'op' if 'op' in self.parameters else 'NULL'};",
+                        f"flows.send = (struct ompi_blocks){send};",
+                        f"flows.recv = (struct ompi_blocks){recv};",
+                        "ompi_see_collective(&seen, &flows, form);"]
         self.after += ["if (form && form->is_persistent)",
                        "    ompi_see_persistent(&seen, *form->request);"]
 
