@@ -7,16 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* A sender publishes work and then loads `state`; a sleeper sets it and then looks for work. For
- * one to see the other, each needs a full barrier between its two steps. With membarrier the
- * sleeper makes the sender's barrier too, provided that the sender's process has registered. */
-struct shared {
-    _Atomic uint32_t state;
-    uint32_t sender_fences;
-    _Alignas(OPAL_FALSE_SHARING) _Atomic uint32_t waiting;
-    _Atomic uint64_t polled_at;
-    _Alignas(OPAL_FALSE_SHARING) _Atomic uint64_t knocks;
-};
+#include "opal/name.h"
+#include "opal/shm/bell_page.h"
 
 static bool is_registered;
 
@@ -33,7 +25,7 @@ void opal_bell_prepare_process(void)
 
 static void adopt(struct opal_bell *bell, int fd)
 {
-    struct shared *shared = bell->segment.base;
+    struct opal_bell_page *shared = opal_bell_page_of(bell);
     bell->fd = fd;
     bell->state = &shared->state;
     bell->waiting = &shared->waiting;
@@ -48,12 +40,13 @@ weft_status opal_bell_create(struct opal_bell *bell, bool often)
     const int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (fd < 0)
         return WEFT_ERR_SYSTEM;
-    const weft_status status = opal_segment_create(&bell->segment, sizeof(struct shared));
+    const weft_status status = opal_segment_create(&bell->segment, sizeof(struct opal_bell_page));
     if (status != WEFT_OK) {
         close(fd);
         return status;
     }
-    ((struct shared *)bell->segment.base)->sender_fences = often || !is_registered;
+    opal_bell_page_of(bell)->sender_fences = often || !is_registered;
+    opal_random(&opal_bell_page_of(bell)->id, sizeof(uint64_t));
     adopt(bell, fd);
     return WEFT_OK;
 }
@@ -61,7 +54,8 @@ weft_status opal_bell_create(struct opal_bell *bell, bool often)
 weft_status opal_bell_attach(struct opal_bell *bell, int fd, int segment_fd)
 {
     opal_bell_prepare_process();
-    const weft_status status = opal_segment_map(&bell->segment, segment_fd, sizeof(struct shared));
+    const weft_status status =
+        opal_segment_map(&bell->segment, segment_fd, sizeof(struct opal_bell_page));
     if (status != WEFT_OK) {
         close(fd);
         return status;

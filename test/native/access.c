@@ -1,5 +1,6 @@
 /* Regions and one-sided access. Most cases run on memory of the test's, and again on allocated. */
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "mca/pml/native/key.h"
@@ -255,6 +256,21 @@ static void a_bad_range_or_right_fails_only_that_access(void **state)
     free_region(&foreign);
 }
 
+/* Two workers of one rank have one name. */
+static void a_key_is_not_good_at_another_worker_of_its_rank(void **state)
+{
+    (void)state;
+    struct side *other = side_create_with(WEFT_WORKER_JOB);
+    target = side_create_with(WEFT_WORKER_JOB);
+    const struct region region = open_region(target, 1, 0);
+    ends = join(origin, other, WEFT_ERRORS_PEER);
+    assert_int_equal(put(&region.key, 0, "x", 1), WEFT_ERR_DENIED);
+    assert_int_equal(region.base[0], 0);
+    ends = join(origin, target, WEFT_ERRORS_PEER);
+    assert_int_equal(put(&region.key, 0, "x", 1), WEFT_OK);
+    close_region(&region);
+}
+
 static void a_stale_key_fails_only_that_access(void **state)
 {
     (void)state;
@@ -497,6 +513,53 @@ static void allocated_memory_outlasts_its_worker(void **state)
     release(bytes, SMALL);
 }
 
+static size_t address_space_in_use(void)
+{
+    char text[128];
+    FILE *file = fopen("/proc/self/statm", "re");
+    assert_non_null(fgets(text, sizeof text, file));
+    fclose(file);
+    return strtoul(text, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static void a_withdrawal_without_memory_can_be_repeated(void **state)
+{
+    (void)state;
+    if (!is_on(origin, ends.dialled, "sm"))
+        skip();
+    const struct region region = open_region(target, HUGE, 0);
+    assert_int_equal(put(&region.key, 0, "x", 1), WEFT_OK);
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_AS, &limit), 0);
+    const struct rlimit tight = {address_space_in_use() + HUGE / 2, limit.rlim_max};
+    assert_int_equal(setrlimit(RLIMIT_AS, &tight), 0);
+    const weft_status status = weft_withdraw(target->worker, region.handle, WEFT_KEEP_CONTENTS);
+    assert_int_equal(setrlimit(RLIMIT_AS, &limit), 0);
+    assert_int_equal(status, WEFT_ERR_NO_MEMORY);
+    assert_int_equal(weft_free(region.base, HUGE), WEFT_ERR_INVALID);
+    withdraw(&region);
+    assert_int_equal(region.base[0], 'x');
+    free_region(&region);
+}
+
+/* The owner has said that it will send no more messages, but it still answers. */
+static void an_owner_that_has_closed_goes_on_serving(void **state)
+{
+    (void)state;
+    const struct region region = open_region(target, LARGE, 0);
+    uint8_t *out = patterned(LARGE, NEW), *in = pages(LARGE);
+    assert_int_equal(weft_close(target->worker, ends.accepted, WEFT_CLOSE_FLUSH, NULL),
+                     WEFT_IN_PROGRESS);
+    next(target, WEFT_CLOSED);
+    next(origin, WEFT_PEER_CLOSED);
+    assert_int_equal(put(&region.key, 0, out, LARGE), WEFT_OK);
+    assert_int_equal(get(&region.key, 0, in, LARGE), WEFT_OK);
+    check_pattern(in, LARGE, NEW);
+    close_region(&region);
+    release(out, LARGE);
+    release(in, LARGE);
+}
+
 static size_t mapped_files(void)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
@@ -607,6 +670,7 @@ int run_access_tests(void)
         ON_BOTH(a_flush_close_waits_for_open_accesses),
         ON_OWN(puts_of_mixed_lengths_share_frames),
         ON_BOTH(a_bad_range_or_right_fails_only_that_access),
+        ON_BOTH(a_key_is_not_good_at_another_worker_of_its_rank),
         ON_BOTH(a_stale_key_fails_only_that_access),
         ON_BOTH(a_damaged_key_is_denied),
         ON_BOTH(a_forged_key_gains_nothing),
@@ -615,6 +679,8 @@ int run_access_tests(void)
         ON_OWN(accesses_end_with_their_endpoint),
         ON_OWN(a_long_put_ends_with_its_origin),
         ON_ALLOCATED(allocated_memory_outlasts_its_worker),
+        ON_ALLOCATED(a_withdrawal_without_memory_can_be_repeated),
+        ON_OWN(an_owner_that_has_closed_goes_on_serving),
         ON_ALLOCATED(regions_that_come_and_go_leave_nothing),
         ON_ALLOCATED(a_neighbour_needs_no_call_by_the_owner),
         ON_OWN(a_stand_in_serves_for_an_owner_that_computes),

@@ -10,6 +10,7 @@
 
 #include "mca/pml/native/target.h"
 #include "opal/fd.h"
+#include "opal/shm/bell_page.h"
 
 /* The pages of an allocated region */
 
@@ -106,7 +107,7 @@ static bool leave_pages(const weft_worker *worker, const struct native_region *r
 weft_status weft_free(void *base, size_t length)
 {
     if (!base || (uintptr_t)base % native_header_size() != 0 || length > PTRDIFF_MAX ||
-        atomic_load(&header_of(base)->is_open))
+        atomic_load(&header_of(base)->is_exposed))
         return WEFT_ERR_INVALID;
     return munmap(header_of(base), mapped_size(length)) == 0 ? WEFT_OK : WEFT_ERR_SYSTEM;
 }
@@ -138,6 +139,9 @@ static void close_to_adapter(struct native_region *region)
 
 static void forget(weft_worker *worker, struct native_region *region)
 {
+    /* A store would take a page again, where the contents were dropped. */
+    if (region->is_allocated && region->base && atomic_load(&header_of(region->base)->is_exposed))
+        atomic_store(&header_of(region->base)->is_exposed, false);
     if (region->key.pid)
         close(region->key.fd);
     pml_id_release(&worker->region_ids, region->key.region);
@@ -165,8 +169,11 @@ static weft_status open_locked(weft_worker *worker, struct native_region *region
     open_to_adapter(&worker->engine, region);
     key->check = native_key_check(key);
     if (region->is_allocated) {
-        header_of(region->base)->key = *key;
-        atomic_store(&header_of(region->base)->is_open, true);
+        struct native_header *header = header_of(region->base);
+        header->key = *key;
+        header->bell = opal_bell_page_of(&worker->engine.owner.bell)->id;
+        atomic_store(&header->is_exposed, true);
+        atomic_store(&header->is_open, true);
     }
     return WEFT_OK;
 }

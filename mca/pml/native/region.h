@@ -28,6 +28,8 @@ struct native_region {
 struct native_header {
     atomic_bool is_open;
     atomic_bool was_mapped; /* set before a peer's first look at `is_open` */
+    atomic_bool is_exposed; /* unlike `is_open`, it outlasts a withdrawal that fails */
+    uint64_t bell;          /* the id of the owner's */
     struct native_key key;
 };
 

@@ -162,7 +162,7 @@ static void end_landing(struct btl_transfer *transfer, weft_status status)
 struct btl_transfer *native_target_land(struct pml_peer *peer, uint64_t length)
 {
     struct native_target *target = target_of(peer);
-    if (!target || length > target->put.left || length > NATIVE_STREAM_MAX) {
+    if (!target || length == 0 || length > target->put.left || length > NATIVE_STREAM_MAX) {
         pml_peer_fail(peer, WEFT_ERR_PROTOCOL, "it sent a stream that belongs to no put");
         return NULL;
     }

@@ -1,5 +1,7 @@
 #include "mca/pml/native/view.h"
 
+#include "opal/shm/bell_page.h"
+
 /* Each is a mapping, of which Linux gives a process 65,530. */
 enum { VIEWS_MAX = 4096 };
 
@@ -38,7 +40,8 @@ static void map(struct native_view *view)
         !opal_heap_map(&place, native_header_size() + key->length, &view->mapping))
         return;
     struct native_header *header = (void *)view->mapping.base;
-    if (memcmp(&header->key, key, sizeof *key) != 0) {
+    if (native_keys_differ(&header->key, key) ||
+        header->bell != opal_bell_page_of(view->bell)->id) {
         opal_heap_unmap(&view->mapping);
         return;
     }
