@@ -1,9 +1,9 @@
 WEFT_JAVA_FILES = java/src/weft/AtomicOp.java java/src/weft/Callback.java \
     java/src/weft/Completion.java java/src/weft/Endpoint.java java/src/weft/Engine.java \
     java/src/weft/ErrorMode.java java/src/weft/Message.java java/src/weft/Native.java \
-    java/src/weft/Operation.java java/src/weft/Promise.java java/src/weft/Region.java \
-    java/src/weft/RemoteKey.java java/src/weft/Status.java java/src/weft/WeftException.java \
-    java/src/weft/Worker.java java/src/weft/package-info.java
+    java/src/weft/Operation.java java/src/weft/Pages.java java/src/weft/Promise.java \
+    java/src/weft/Region.java java/src/weft/RemoteKey.java java/src/weft/Status.java \
+    java/src/weft/WeftException.java java/src/weft/Worker.java java/src/weft/package-info.java
 EXTRA_DIST += $(WEFT_JAVA_FILES) java/checkstyle.xml
 
 if HAVE_JAVA

@@ -49,9 +49,15 @@ static jbyteArray status_text(CALLED, jint status)
     return copy_to_java(env, text, strlen(text));
 }
 
-static jlong address_of(CALLED, jobject buffer)
+#define LOOKUP "java/lang/invoke/MethodHandles$Lookup"
+
+/* It may read private fields, as JNI may. NULL with an exception pending. */
+static jobject trusted_lookup(CALLED)
 {
-    return (jlong)(uintptr_t)(*env)->GetDirectBufferAddress(env, buffer);
+    jclass lookup = (*env)->FindClass(env, LOOKUP);
+    jfieldID field =
+        lookup ? (*env)->GetStaticFieldID(env, lookup, "IMPL_LOOKUP", "L" LOOKUP ";") : NULL;
+    return field ? (*env)->GetStaticObjectField(env, lookup, field) : NULL;
 }
 
 static jobject wrap(CALLED, jlong address, jint size)
@@ -340,7 +346,7 @@ JNIEXPORT jint JNI_OnLoad(JavaVM *vm, void *reserved)
     (void)reserved;
     static const JNINativeMethod methods[] = {
         {"statusText", "(I)[B", status_text},
-        {"address", "(Ljava/nio/ByteBuffer;)J", address_of},
+        {"trustedLookup", "()L" LOOKUP ";", trusted_lookup},
         {"wrap", "(JI)Ljava/nio/ByteBuffer;", wrap},
         {"create", "(ILjava/lang/Object;J)I", create},
         {"destroy", "(JIJ)V", destroy},

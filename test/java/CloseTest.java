@@ -78,6 +78,22 @@ class CloseTest extends Pair {
     }
 
     @Test
+    void aCloseTellsOfAFailureThatNothingElseHas() {
+        Endpoint asked = client.connect(server.address());
+        accept(asked);
+        finish(toServer.send(1, patterned(8)));
+        server.close();
+        while (asked.failure() == null) {
+            client.progress();
+        }
+        for (int pass = 0; pass < 1000; pass++) {
+            client.progress();
+        }
+        asked.close();
+        assertFails(Status.PEER_FAILED, toServer::close);
+    }
+
+    @Test
     void withoutAListenerAnAcceptedEndpointIsClosedWithItsPeer() {
         server.setListener(null);
         finish(toServer.closeAsync());

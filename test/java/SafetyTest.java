@@ -1,6 +1,7 @@
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotNull;
+import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -9,10 +10,12 @@ import java.nio.ByteBuffer;
 import java.nio.ReadOnlyBufferException;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.locks.LockSupport;
 
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.function.Executable;
@@ -81,6 +84,103 @@ class SafetyTest extends Pair {
         collectGarbage();
         assertEquals(7, kept.get(LARGE - 1));
         assertEquals(0, dropped.get(0));
+    }
+
+    /** The collector sees only their small objects, and so would have no reason to run. */
+    @Test
+    void withdrawnMemoryDoesNotPileUp() {
+        int size = 1 << 28;
+        System.gc();
+        WeakReference<ByteBuffer> first = new WeakReference<>(server.allocate(size).withdraw());
+        for (long total = 0; total <= Runtime.getRuntime().maxMemory(); total += size) {
+            server.allocate(size).withdraw();
+        }
+        assertNull(first.get());
+    }
+
+    /** By reflection, since the API has moved between releases of Java. */
+    private static ByteBuffer bufferOfSegment() throws ReflectiveOperationException {
+        Class<?> segment;
+        Object memory;
+        if (Runtime.version().feature() == 17) {
+            segment = Class.forName("jdk.incubator.foreign.MemorySegment");
+            Class<?> scope = Class.forName("jdk.incubator.foreign.ResourceScope");
+            memory = segment.getMethod("allocateNative", long.class, scope)
+                    .invoke(null, 8, scope.getMethod("newSharedScope").invoke(null));
+        } else {
+            segment = Class.forName("java.lang.foreign.MemorySegment");
+            Class<?> arena = Class.forName("java.lang.foreign.Arena");
+            memory = arena.getMethod("allocate", long.class)
+                    .invoke(arena.getMethod("ofShared").invoke(null), 8);
+        }
+        return (ByteBuffer) segment.getMethod("asByteBuffer").invoke(memory);
+    }
+
+    @Test
+    void memoryThatCouldBeFreedUnderAnOperationIsRefused() throws ReflectiveOperationException {
+        ByteBuffer buffer = bufferOfSegment();
+        assertThrows(IllegalArgumentException.class, () -> server.receive(0, 0, buffer));
+        assertThrows(IllegalArgumentException.class, () -> server.expose(buffer.slice()));
+        assertThrows(IllegalArgumentException.class,
+                () -> toServer.send(0, new ByteBuffer[] {buffer.asReadOnlyBuffer()}));
+    }
+
+    /** Makes the call at every depth near the end of the stack, so it overflows at every point. */
+    private static int overflow(Runnable call) {
+        int successes;
+        try {
+            successes = overflow(call);
+        } catch (StackOverflowError atTheEnd) {
+            successes = 0;
+        }
+        try {
+            if (successes < 5) {
+                call.run();
+            }
+            return successes + 1;
+        } catch (StackOverflowError inTheCall) {
+            return successes;
+        }
+    }
+
+    /** Its callback may overflow as well. But if it is forgotten, the close cancels it. */
+    @Test
+    void aStackOverflowLosesNoOperation() throws InterruptedException {
+        List<Status> statuses = new ArrayList<>();
+        Callback note = done -> statuses.add(done.status());
+        for (int round = 0; round < 8; round++) {
+            server.receive(1, Worker.EXACT, empty(0), note);
+            toServer.send(1, empty(0), IGNORE);
+            Thread thread = new Thread(null, () -> overflow(server::progress), "small", 200_000);
+            thread.start();
+            thread.join();
+        }
+        server.receive(2, Worker.EXACT, empty(0), note);
+        toServer.send(2, empty(0), IGNORE);
+        toServer.send(3, empty(0), IGNORE);
+        finish(server.receive(3, Worker.EXACT, empty(0)));
+        server.close();
+        assertEquals(Set.of(Status.OK), Set.copyOf(statuses));
+    }
+
+    @Test
+    void aFutureOfTheCallersMayCloseTheWorkerThatWaitsForIt() {
+        for (int call = 1; call <= 4; call++) {
+            Worker worker = Worker.create();
+            AtomicInteger left = new AtomicInteger(call);
+            assertEquals(7, worker.await(new CompletableFuture<Integer>() {
+                @Override
+                public boolean isDone() {
+                    // Longer than a wait spins, so that it turns to sleeping.
+                    LockSupport.parkNanos(1_000_000);
+                    if (left.decrementAndGet() == 0) {
+                        worker.close();
+                        complete(7);
+                    }
+                    return false;
+                }
+            }));
+        }
     }
 
     @Test

@@ -26,7 +26,9 @@ compile_java() {
 
 junit() {
     need_java
-    RUN_TIMEOUT=900 WEFT_MCA_btl=self,$1 succeeds "${JAVA[@]}" -cp "$JAR:$JUNIT:$CLASSES" \
+    local java=("${JAVA[@]}")
+    ! grep -q jdk.incubator.foreign "$JDK/release" || java+=(--add-modules jdk.incubator.foreign)
+    RUN_TIMEOUT=900 WEFT_MCA_btl=self,$1 succeeds "${java[@]}" -cp "$JAR:$JUNIT:$CLASSES" \
         org.junit.platform.console.ConsoleLauncher --disable-banner --disable-ansi-colors --details=summary \
         --include-engine junit-jupiter --fail-if-no-tests --scan-class-path "$CLASSES"
     expect_output " $(cat "$SRC"/test/java/*.java | grep -c @Test) tests successful"

@@ -17,6 +17,9 @@ public final class Endpoint implements AutoCloseable {
 
     private enum State { OPEN, CLOSING, CLOSED }
 
+    /** The program has had the failure, as an exception or through its listener. */
+    boolean hasToldOfFailure;
+
     private final Engine engine;
     private final long handle;
     private final boolean isAccepted;
@@ -49,8 +52,12 @@ public final class Endpoint implements AutoCloseable {
     /** Why this endpoint has failed, if it has with that status; otherwise null. */
     String reasonFor(Status status) {
         synchronized (engine) {
-            WeftException failure = isOpen() ? failure() : null;
-            return failure != null && failure.status() == status ? failure.getMessage() : null;
+            String reason = isOpen() ? query(true) : null;
+            if (reason == null || Status.of((int) engine.output(1)) != status) {
+                return null;
+            }
+            hasToldOfFailure = true;
+            return reason;
         }
     }
 
@@ -59,6 +66,7 @@ public final class Endpoint implements AutoCloseable {
         synchronized (engine) {
             String reason = query(true);
             Status status = Status.of((int) engine.output(1));
+            hasToldOfFailure |= status != Status.OK;
             return status == Status.OK ? null : new WeftException(status, reason);
         }
     }
@@ -91,8 +99,8 @@ public final class Endpoint implements AutoCloseable {
             long worker = enter();
             Operation op = engine.begin(Completion.Kind.SENT, this, callback, buffer, false);
             op.completion.tag = tag;
-            return engine.started(op, Native.send(
-                    worker, handle, tag, op.address, op.size, op.slot, engine.outputAddress));
+            return engine.started(op, Native.send(worker, handle, tag,
+                    op.address, op.size, engine.lend(op), engine.outputAddress));
         }
     }
 
@@ -120,8 +128,8 @@ public final class Endpoint implements AutoCloseable {
             long worker = enter();
             Operation op = engine.begin(Completion.Kind.SENT, this, callback);
             op.completion.tag = tag;
-            return engine.started(op, Native.sendList(
-                    worker, handle, tag, op.aimAt(buffers, false), op.slot, engine.outputAddress));
+            return engine.started(op, Native.sendList(worker, handle, tag,
+                    op.aimAt(buffers, false), engine.lend(op), engine.outputAddress));
         }
     }
 
@@ -149,7 +157,7 @@ public final class Endpoint implements AutoCloseable {
             long worker = enter();
             Operation op = engine.begin(Completion.Kind.ACCESSED, this, callback, buffer, false);
             engine.started(op, Native.put(
-                    worker, handle, key.bytes, offset, op.address, op.size, op.slot));
+                    worker, handle, key.bytes, offset, op.address, op.size, engine.lend(op)));
         }
     }
 
@@ -181,7 +189,7 @@ public final class Endpoint implements AutoCloseable {
             long worker = enter();
             Operation op = engine.begin(Completion.Kind.ACCESSED, this, callback, buffer, true);
             engine.started(op, Native.get(
-                    worker, handle, key.bytes, offset, op.address, op.size, op.slot));
+                    worker, handle, key.bytes, offset, op.address, op.size, engine.lend(op)));
         }
     }
 
@@ -264,7 +272,7 @@ public final class Endpoint implements AutoCloseable {
             op.aimAtWord();
             op.completion.length = op.size;
             return engine.started(op, Native.atomic(worker, handle, key.bytes, offset, code,
-                    operand, expected, op.address, op.slot));
+                    operand, expected, op.address, engine.lend(op)));
         }
     }
 
@@ -278,7 +286,7 @@ public final class Endpoint implements AutoCloseable {
         synchronized (engine) {
             long worker = enter();
             Operation op = engine.begin(Completion.Kind.FLUSHED, this, callback);
-            engine.started(op, Native.flush(worker, handle, op.slot));
+            engine.started(op, Native.flush(worker, handle, engine.lend(op)));
         }
     }
 
@@ -303,7 +311,7 @@ public final class Endpoint implements AutoCloseable {
         synchronized (engine) {
             long worker = enter();
             Operation op = engine.begin(Completion.Kind.CLOSED, this, callback);
-            engine.started(op, Native.close(worker, handle, Native.CLOSE_FLUSH, op.slot));
+            engine.started(op, Native.close(worker, handle, Native.CLOSE_FLUSH, engine.lend(op)));
             state = State.CLOSING;
             engine.removeEndpoint(handle);
         }
@@ -352,7 +360,8 @@ public final class Endpoint implements AutoCloseable {
      * Closes after a flush, and makes progress until that is through, so that no message is lost.
      * Inside a callback it does not wait. After 30 s it gives up, and forces the close if it may.
      *
-     * @throws WeftException if that happens, or the endpoint fails meanwhile; it is closed anyway
+     * @throws WeftException if that happens, or for a failure of the endpoint that no exception and
+     *     no listener has told of; it is closed anyway
      */
     @Override
     public void close() {
@@ -361,9 +370,8 @@ public final class Endpoint implements AutoCloseable {
             if (!isOpen()) {
                 return;
             }
-            boolean hasFailed = failure() != null;
             closeAsync(completion -> ended.complete(completion.status));
-            if (hasFailed || engine.isInCallback()) {
+            if (hasToldOfFailure || engine.isInCallback()) {
                 return;
             }
         }

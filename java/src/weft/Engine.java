@@ -2,7 +2,6 @@ package weft;
 
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -18,6 +17,9 @@ import java.util.concurrent.TimeUnit;
  * every call on that worker; methods need it unless they take it. Callbacks run without it, on one
  * thread at a time, the dispatcher. One waiting thread sleeps on the worker's descriptor, also
  * without it, and any others follow on the monitor.
+ *
+ * <p>Any call can throw a StackOverflowError, and any allocation an OutOfMemoryError. So an
+ * operation counts as open before C hears of it, and changes lists in steps that have neither.
  */
 final class Engine {
     private static final Completion.Kind[] KINDS = Completion.Kind.values();
@@ -41,18 +43,26 @@ final class Engine {
     private final long anchor;
 
     private final List<Operation> slots = new ArrayList<>();
-    private final ArrayDeque<Operation> free = new ArrayDeque<>();
-    private final ArrayDeque<Operation> ready = new ArrayDeque<>();
+    /** The lists, linked by {@link Operation#next}. */
+    private Operation free;
+    private Operation firstReady;
+    private Operation lastReady;
     /** The dispatcher's. They stay here, emptied, until the next one frees them. */
-    private final List<Operation> running = new ArrayList<>();
+    private Operation firstRunning;
+    private Operation lastRunning;
+    private int polledCount;
+    private int takenCount;
     private final Map<Handle, Endpoint> endpoints = new HashMap<>();
     private final Handle wanted = new Handle(0);
+    /** What {@link #wanted} gave last. */
+    private Endpoint found;
     private final Callback events = this::announce;
 
     private volatile Thread dispatcher;
     private volatile int followers;
     private volatile boolean closed;
     private boolean hasSleeper;
+    private boolean maySleep = true;
 
     /** A key that can be reused for lookups, where a Long would be allocated each time. */
     private static final class Handle {
@@ -110,26 +120,38 @@ final class Engine {
 
     Endpoint addEndpoint(long handle, boolean isAccepted) {
         Endpoint endpoint = new Endpoint(this, handle, isAccepted);
+        found = null;
         endpoints.put(new Handle(handle), endpoint);
         return endpoint;
     }
 
     void removeEndpoint(long handle) {
+        found = null;
         wanted.value = handle;
         endpoints.remove(wanted);
     }
 
+    /** Null if it is closed. Messages often come from the same peer as the last. */
+    private Endpoint endpointOf(long handle) {
+        if (found == null || wanted.value != handle) {
+            found = null;
+            wanted.value = handle;
+            found = endpoints.get(wanted);
+        }
+        return found;
+    }
+
     // Starting operations
 
-    /** It stays free until {@link #started}, so nothing is lost if the caller throws. */
+    /** It stays free until {@link #lend}, so nothing is lost if the caller throws. */
     private Operation nextFree() {
-        if (free.isEmpty()) {
-            slots.add(new Operation(slots.size()));
-            free.push(slots.get(slots.size() - 1));
+        if (free == null) {
+            Operation made = new Operation(slots.size());
+            slots.add(made);
+            free = made;
         }
-        Operation op = free.peek();
-        op.clear();
-        return op;
+        free.clear();
+        return free;
     }
 
     Operation begin(Completion.Kind kind, Endpoint endpoint, Callback callback) {
@@ -150,19 +172,26 @@ final class Engine {
         return op;
     }
 
+    /** Gives the slot. It must be the last argument of the C call that can throw. */
+    int lend(Operation op) {
+        free = op.next;
+        op.isOpen = true;
+        return op.slot;
+    }
+
     /** Takes the result of the C call, and gives the request, or 0 if there is none. */
     long started(Operation op, int result) {
         if (result < 0) {
+            op.isOpen = false;
+            op.next = free;
+            free = op;
             op.completion.status = Status.of(result);
             throw op.completion.failure();
         }
-        free.pop();
-        if (result == Native.IN_PROGRESS) {
-            op.isOpen = true;
-        } else {
-            op.end(Status.OK);
+        if (result != Native.IN_PROGRESS) {
             op.completion.messageLength = op.completion.length;
-            ready.add(op);
+            op.setResult(Status.OK);
+            makeReady(op);
         }
         op.request = output(0);
         return op.request;
@@ -170,37 +199,46 @@ final class Engine {
 
     // Completing them
 
-    private void take(int at) {
+    /** For one that is open, or the first that is free. */
+    private void makeReady(Operation op) {
+        if (op == free) {
+            free = op.next;
+        }
+        op.isOpen = false;
+        op.next = null;
+        if (firstReady == null) {
+            firstReady = op;
+        } else {
+            lastReady.next = op;
+        }
+        lastReady = op;
+    }
+
+    /** Gives the operation that reports a completion of C's. It can be repeated if it throws. */
+    private Operation translate(int at) {
         Completion.Kind kind = KINDS[polled.getInt(at + Native.KIND)];
         Status status = Status.of(polled.getInt(at + Native.STATUS));
         long peer = polled.getLong(at + Native.PEER);
-        Operation op;
+        Operation posted;
         if (kind == Completion.Kind.ACCEPTED || kind == Completion.Kind.PEER_CLOSED
                 || kind == Completion.Kind.FAILED) {
             Endpoint accepted = kind == Completion.Kind.ACCEPTED ? addEndpoint(peer, true) : null;
-            op = begin(kind, accepted, events);
-            free.pop();
+            posted = begin(kind, accepted, events);
         } else {
-            op = slots.get((int) polled.getLong(at + Native.CONTEXT));
+            posted = slots.get((int) polled.getLong(at + Native.CONTEXT));
         }
         boolean isLast = kind != Completion.Kind.RECEIVED
                 || (polled.getInt(at + Native.FLAGS) & Native.RELEASED) != 0;
-        Operation posted = op;
-        if (!isLast) {
-            op = begin(kind, null, posted.callback);
-            free.pop();
-        }
-        op.end(status);
+        Operation op = isLast ? posted : begin(kind, null, posted.callback);
+        op.setResult(status);
         Completion completion = op.completion;
         completion.released = isLast;
         completion.buffer = posted.completion.buffer;
         if (kind == Completion.Kind.RECEIVED && completion.buffer != null) {
-            completion.offset = posted.completion.offset
-                    + (int) (polled.getLong(at + Native.BUFFER) - posted.address);
+            completion.offset = (int) (polled.getLong(at + Native.BUFFER) - posted.base);
         }
         if (completion.endpoint == null) {
-            wanted.value = peer;
-            completion.endpoint = endpoints.get(wanted);
+            completion.endpoint = endpointOf(peer);
         }
         completion.tag = polled.getLong(at + Native.TAG);
         completion.length = polled.getLong(at + Native.LENGTH);
@@ -208,7 +246,17 @@ final class Engine {
         if (kind == Completion.Kind.PROBED && status == Status.OK) {
             completion.message = new Message(this, op.request);
         }
-        ready.add(op);
+        return op;
+    }
+
+    private void poll() {
+        if (takenCount == polledCount) {
+            polledCount = Native.poll(worker, polledAddress, BATCH);
+            takenCount = 0;
+        }
+        for (; takenCount < polledCount; takenCount++) {
+            makeReady(translate(takenCount * Native.COMPLETION_BYTES));
+        }
     }
 
     /** The callback of an endpoint's events. Takes the monitor. */
@@ -221,6 +269,8 @@ final class Engine {
             callback = listener;
             if (callback == null && event.kind != Completion.Kind.ACCEPTED) {
                 event.endpoint.closeIfAccepted();
+            } else if (event.kind == Completion.Kind.FAILED) {
+                event.endpoint.hasToldOfFailure = true;
             }
         }
         if (callback != null) {
@@ -228,79 +278,67 @@ final class Engine {
         }
     }
 
-    /** Makes this thread the dispatcher of what is ready; false if nothing is. */
-    private boolean claim() {
-        if (ready.isEmpty()) {
-            return false;
+    /** Makes this thread the dispatcher of what is ready, and gives the first of that, or null. */
+    private synchronized Operation claim() {
+        Thread self = Thread.currentThread();
+        if (dispatcher == self) {
+            throw new IllegalStateException("a callback cannot wait, or make progress");
         }
-        for (int i = 0; i < running.size(); i++) {
-            free.push(running.get(i));
+        if (dispatcher != null || hasSleeper) {
+            return null;
         }
-        running.clear();
-        while (!ready.isEmpty()) {
-            running.add(ready.poll());
+        if (!closed) {
+            poll();
         }
-        dispatcher = Thread.currentThread();
-        return true;
+        if (firstReady == null) {
+            return null;
+        }
+        if (firstRunning != null) {
+            lastRunning.next = free;
+            free = firstRunning;
+        }
+        firstRunning = firstReady;
+        lastRunning = lastReady;
+        firstReady = null;
+        dispatcher = self;
+        return firstRunning;
     }
 
-    /** After {@link #claim}, without the monitor. Gives the number of callbacks. */
+    /** As {@link #claim}, if the worker was closed meanwhile and has left us what it canceled. */
+    private synchronized Operation handOver() {
+        notifyAll();
+        return closed ? claim() : null;
+    }
+
+    /** Takes the monitor. Gives the number of callbacks, or -1 if the worker is closed. */
     @SuppressWarnings("checkstyle:IllegalCatch") // each is thrown again
-    private int dispatch() {
+    private int pass() {
         int count = 0;
         Throwable first = null;
-        do {
-            for (int i = 0; i < running.size(); i++, count++) {
-                Operation op = running.get(i);
-                try {
-                    op.callback.completed(op.completion);
-                } catch (Throwable thrown) {
-                    if (first == null) {
-                        first = thrown;
-                    } else if (first != thrown) {
-                        first.addSuppressed(thrown);
+        for (Operation op = claim(); op != null; op = followers > 0 || closed ? handOver() : null) {
+            try {
+                for (; op != null; op = op.next, count++) {
+                    try {
+                        op.report();
+                    } catch (Throwable thrown) {
+                        if (first == null) {
+                            first = thrown;
+                        } else if (first != thrown && !(thrown instanceof VirtualMachineError)) {
+                            first.addSuppressed(thrown);
+                        }
                     }
                 }
-                op.clear();
+            } finally {
+                dispatcher = null;
             }
-            dispatcher = null;
-        } while ((followers > 0 || closed) && handOver());
+        }
         if (first instanceof Error) {
             throw (Error) first;
         } else if (first != null) {
             throw first instanceof RuntimeException
                     ? (RuntimeException) first : new IllegalStateException(first);
         }
-        return count;
-    }
-
-    /** True if the worker was closed meanwhile, and has left us its canceled operations. */
-    private synchronized boolean handOver() {
-        notifyAll();
-        return closed && dispatcher == null && claim();
-    }
-
-    /** Takes the monitor. Gives the number of callbacks, or -1 if the worker is closed. */
-    private int pass() {
-        synchronized (this) {
-            if (isInCallback()) {
-                throw new IllegalStateException("a callback cannot wait, or make progress");
-            }
-            if (closed) {
-                return -1;
-            }
-            if (dispatcher != null || hasSleeper) {
-                return 0;
-            }
-            int count = Native.poll(worker, polledAddress, BATCH);
-            for (int i = 0; i < count; i++) {
-                take(i * Native.COMPLETION_BYTES);
-            }
-            if (!claim()) {
-                return 0;
-            }
-        }
-        return dispatch();
+        return count == 0 && closed ? -1 : count;
     }
 
     boolean isInCallback() {
@@ -370,7 +408,8 @@ final class Engine {
             followers++;
             try {
                 boolean isLed = dispatcher != null || hasSleeper;
-                if (closed || future != null && future.isDone()) {
+                // In this order, since isDone may be the caller's code.
+                if (future != null && future.isDone() || closed || !maySleep) {
                     return;
                 } else if (isLed) {
                     wait(millis);
@@ -379,7 +418,7 @@ final class Engine {
             } finally {
                 followers--;
             }
-            if (!ready.isEmpty() || !Native.arm(worker)) {
+            if (firstReady != null || hasSleeper || !Native.arm(worker)) {
                 return;
             }
             hasSleeper = true;
@@ -394,34 +433,36 @@ final class Engine {
         }
     }
 
+    /** Nobody sees the worker as closed until no peer can touch its buffers and regions. */
     void close() {
         synchronized (this) {
+            endSleep();
             if (closed) {
                 return;
             }
-            enter();
-            closed = true;
-            awaitSleeper();
             Native.destroy(worker, wakeFd, anchor);
+            closed = true;
+            notifyAll();
             regions.clear();
             endpoints.clear();
             for (Operation op : slots) {
                 if (op.isOpen) {
-                    op.end(Status.CANCELED);
+                    op.setResult(Status.CANCELED);
                     op.completion.length = 0;
-                    ready.add(op);
+                    makeReady(op);
                 }
             }
-            if (!handOver()) {
-                return;
-            }
         }
-        dispatch();
+        if (!isInCallback()) {
+            pass();
+        }
     }
 
-    private void awaitSleeper() {
+    private void endSleep() {
         boolean wasInterrupted = false;
+        maySleep = false;
         while (hasSleeper) {
+            Native.wake(wakeFd);
             try {
                 wait();
             } catch (InterruptedException e) {

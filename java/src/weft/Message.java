@@ -28,7 +28,8 @@ public final class Message implements AutoCloseable {
                 throw new IllegalStateException("the message has been received or closed");
             }
             Operation op = engine.begin(Completion.Kind.RECEIVED, null, callback, buffer, true);
-            engine.started(op, Native.receiveProbed(worker, probe, op.address, op.size, op.slot));
+            engine.started(op, Native.receiveProbed(
+                    worker, probe, op.address, op.size, engine.lend(op)));
             probe = 0;
         }
     }

@@ -1,7 +1,10 @@
 package weft;
 
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import java.net.URISyntaxException;
 import java.net.URL;
+import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -36,12 +39,24 @@ final class Native {
     static final int MESSAGE_LENGTH = 56;
     static final int COMPLETION_BYTES = 64;
 
+    // Fields of every buffer. No public call tells of the second, and JNI's calls for the two would
+    // be a large part of a short message's time.
+    private static final VarHandle ADDRESS;
+    private static final VarHandle SEGMENT;
+
     static {
         Path installed = besideJar();
         if (installed != null && Files.exists(installed)) {
             System.load(installed.toString());
         } else {
             System.loadLibrary("weft_jni");
+        }
+        try {
+            MethodHandles.Lookup lookup = trustedLookup();
+            ADDRESS = lookup.unreflectVarHandle(Buffer.class.getDeclaredField("address"));
+            SEGMENT = lookup.unreflectVarHandle(Buffer.class.getDeclaredField("segment"));
+        } catch (ReflectiveOperationException e) {
+            throw new LinkageError("Weft does not know the buffers of this release of Java", e);
         }
     }
 
@@ -67,9 +82,18 @@ final class Native {
         return new String(text, StandardCharsets.UTF_8);
     }
 
-    static native byte[] statusText(int status);
+    /** Of a direct buffer's index 0. */
+    static long address(Buffer buffer) {
+        return (long) ADDRESS.get(buffer);
+    }
 
-    static native long address(ByteBuffer buffer);
+    static boolean isOfSegment(Buffer buffer) {
+        return SEGMENT.get(buffer) != null;
+    }
+
+    private static native MethodHandles.Lookup trustedLookup();
+
+    static native byte[] statusText(int status);
 
     static native ByteBuffer wrap(long address, int size);
 

@@ -14,7 +14,10 @@ final class Operation {
     Callback callback;
     /** C has it, and may touch its buffers. */
     boolean isOpen;
+    Operation next;
     long request;
+    /** Where the buffer's index 0 is. */
+    long base;
     long address;
     int size;
     /** Only keeps them alive. */
@@ -34,12 +37,17 @@ final class Operation {
         if (!buffer.isDirect()) {
             throw new IllegalArgumentException("the buffer is not direct; use allocateDirect");
         }
+        if (Native.isOfSegment(buffer)) {
+            throw new IllegalArgumentException("the buffer is a memory segment's, and so could be "
+                    + "freed while it is in use; use allocateDirect");
+        }
         if (writes && buffer.isReadOnly()) {
             throw new ReadOnlyBufferException();
         }
         int position = buffer.position();
         size = Math.max(0, buffer.limit() - position);
-        address = Native.address(buffer) + position;
+        base = Native.address(buffer);
+        address = base + position;
         return position;
     }
 
@@ -64,11 +72,18 @@ final class Operation {
         isAtomic = true;
     }
 
-    void end(Status status) {
-        isOpen = false;
+    void setResult(Status status) {
         completion.status = status;
         completion.released = true;
         completion.value = isAtomic && status == Status.OK ? word.getLong(0) : 0;
+    }
+
+    void report() {
+        try {
+            callback.completed(completion);
+        } finally {
+            clear();
+        }
     }
 
     void clear() {

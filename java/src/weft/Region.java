@@ -7,13 +7,16 @@ public final class Region implements AutoCloseable {
     private final Engine engine;
     private final long handle;
     private final ByteBuffer buffer;
+    /** Null for a buffer of the program's. */
+    private final Pages pages;
     private final RemoteKey key;
     private boolean closed;
 
-    Region(Engine engine, long handle, ByteBuffer buffer, RemoteKey key) {
+    Region(Engine engine, long handle, ByteBuffer buffer, Pages pages, RemoteKey key) {
         this.engine = engine;
         this.handle = handle;
         this.buffer = buffer;
+        this.pages = pages;
         this.key = key;
     }
 
@@ -35,7 +38,8 @@ public final class Region implements AutoCloseable {
 
     /**
      * Closes the region and keeps its contents. On return no peer can touch them, not even one that
-     * was stopped in mid-access. Allocated memory may be copied, so do not write to it meanwhile.
+     * was stopped in mid-access. Allocated memory may be copied, so do not write to it meanwhile,
+     * nor have a receive or a get open on it.
      *
      * @return the memory, which now lasts until it is garbage collected
      */
@@ -56,6 +60,9 @@ public final class Region implements AutoCloseable {
         synchronized (engine) {
             if (!closed && !engine.isClosed()) {
                 end(Native.DROP_CONTENTS);
+                if (pages != null) {
+                    pages.noteDropped();
+                }
             }
         }
     }

@@ -1,6 +1,5 @@
 package weft;
 
-import java.lang.ref.Cleaner;
 import java.nio.ByteBuffer;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
@@ -22,8 +21,6 @@ import java.util.concurrent.TimeUnit;
 public final class Worker implements AutoCloseable {
     /** The mask that compares all bits of a tag. */
     public static final long EXACT = -1L;
-
-    private static final Cleaner CLEANER = Cleaner.create();
 
     private final Engine engine;
 
@@ -158,8 +155,8 @@ public final class Worker implements AutoCloseable {
         synchronized (engine) {
             long worker = engine.enter();
             Operation op = engine.begin(Completion.Kind.RECEIVED, null, callback, buffer, true);
-            return engine.started(op, Native.receive(
-                    worker, tag, mask, op.address, op.size, op.slot, engine.outputAddress));
+            return engine.started(op, Native.receive(worker, tag, mask,
+                    op.address, op.size, engine.lend(op), engine.outputAddress));
         }
     }
 
@@ -188,8 +185,8 @@ public final class Worker implements AutoCloseable {
         synchronized (engine) {
             long worker = engine.enter();
             Operation op = engine.begin(Completion.Kind.RECEIVED, null, callback);
-            return engine.started(op, Native.receiveList(
-                    worker, tag, mask, op.aimAt(buffers, true), op.slot, engine.outputAddress));
+            return engine.started(op, Native.receiveList(worker, tag, mask,
+                    op.aimAt(buffers, true), engine.lend(op), engine.outputAddress));
         }
     }
 
@@ -225,7 +222,7 @@ public final class Worker implements AutoCloseable {
             long worker = engine.enter();
             Operation op = engine.begin(Completion.Kind.RECEIVED, null, callback, buffer, true);
             return engine.started(op, Native.receiveMulti(worker, tag, mask, op.address, op.size,
-                    minimum, op.slot, engine.outputAddress));
+                    minimum, engine.lend(op), engine.outputAddress));
         }
     }
 
@@ -243,7 +240,7 @@ public final class Worker implements AutoCloseable {
             long worker = engine.enter();
             Operation op = engine.begin(Completion.Kind.PROBED, null, callback);
             return engine.started(op, Native.probe(
-                    worker, tag, mask, op.slot, engine.outputAddress));
+                    worker, tag, mask, engine.lend(op), engine.outputAddress));
         }
     }
 
@@ -295,7 +292,7 @@ public final class Worker implements AutoCloseable {
         synchronized (engine) {
             WeftException.check(Native.expose(engine.enter(), place.address, place.size, flags,
                     key.bytes, engine.outputAddress), "expose a buffer");
-            return addRegion(buffer, key);
+            return addRegion(buffer, null, key);
         }
     }
 
@@ -320,21 +317,19 @@ public final class Worker implements AutoCloseable {
         if (size < 0) {
             throw new IllegalArgumentException("the size is negative");
         }
+        Pages.makeRoom();
         RemoteKey key = new RemoteKey();
         synchronized (engine) {
             WeftException.check(Native.allocate(engine.enter(), size,
                     readOnly ? Native.READ_ONLY : 0, key.bytes, engine.outputAddress),
                     "allocate a region");
-            long address = engine.output(1);
-            ByteBuffer buffer = Native.wrap(address, size);
-            // Every slice and view of the buffer refers to it, so none can outlive the memory.
-            CLEANER.register(buffer, () -> Native.free(address, size));
-            return addRegion(buffer, key);
+            Pages pages = new Pages(engine.output(1), size);
+            return addRegion(pages.wrap(), pages, key);
         }
     }
 
-    private Region addRegion(ByteBuffer buffer, RemoteKey key) {
-        Region region = new Region(engine, engine.output(0), buffer, key);
+    private Region addRegion(ByteBuffer buffer, Pages pages, RemoteKey key) {
+        Region region = new Region(engine, engine.output(0), buffer, pages, key);
         engine.regions.add(region);
         return region;
     }

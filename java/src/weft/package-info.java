@@ -10,10 +10,10 @@
  * buffer is in use until the future completes. A call that throws has started nothing; the callback
  * form throws the failures that it finds at once, whereas a future carries those too.
  *
- * <p><b>Buffers.</b> They must be direct. An operation uses the bytes from the position to the
- * limit, and changes neither. It keeps its buffer alive, and the bytes are Weft's until it
- * completes. Do not free a buffer by other means meanwhile, such as {@code Unsafe} or by closing a
- * memory segment.
+ * <p><b>Buffers.</b> They must be direct, and no view of a memory segment. An operation uses the
+ * bytes from the position to the limit, and changes neither. It keeps its buffer alive, and the
+ * bytes are Weft's until it completes. Do not free a buffer through {@code Unsafe} meanwhile, or
+ * truncate the file that it maps.
  *
  * <p><b>Threads.</b> Any thread may make any call. A worker's callbacks run one at a time, in order
  * and without a lock. They may start operations and close anything, but must not wait.
