@@ -2,6 +2,7 @@
  * Times weft.h's one-sided calls on allocated regions, as ucx_perftest's test ucp_TEST does, and
  * prints the microseconds that one takes. TEST is put_lat, put_bw, get, add, fadd, swap or cswap.
  */
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -19,6 +20,7 @@ static weft_key theirs;
 static long open_operations;
 static size_t length;
 static char *local;
+static bool sleeps; /* a target with nothing to serve, whose CPU may share the origin's core */
 
 static void require(bool is_true, const char *what)
 {
@@ -40,6 +42,10 @@ static void poll_once(void)
     weft_completion done[32];
     size_t count = 0;
     weft_poll(worker, done, 32, &count);
+    struct pollfd watched = {.events = POLLIN};
+    if (sleeps && count == 0 && weft_worker_fd(worker, &watched.fd) == WEFT_OK &&
+        weft_worker_arm(worker) == WEFT_OK)
+        poll(&watched, 1, -1);
     for (size_t i = 0; i < count; i++) {
         if (done[i].kind == WEFT_ACCEPTED)
             peer = done[i].peer;
@@ -117,6 +123,9 @@ int main(int argc, char **argv)
     if (rank == 0)
         require(weft_connect_rank(worker, 1, WEFT_ERRORS_PEER, NULL, &peer) == WEFT_OK, "connect");
     exchange_keys(rank == 0, &own);
+    weft_endpoint_info info;
+    weft_endpoint_query(worker, peer, &info);
+    sleeps = rank == 1 && test != PUT_LAT && strcmp(info.transport, "sm") == 0;
 
     double seconds = 0;
     for (int lap = 0; lap < 2; lap++) { /* the first warms up */

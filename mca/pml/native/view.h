@@ -25,6 +25,18 @@ static inline struct native_view **native_view_bucket(weft_worker *worker, weft_
                 ->view_buckets[((uint32_t)endpoint * 97 + (uint32_t)region) % NATIVE_VIEW_BUCKETS];
 }
 
+/* In line, since a call of memcmp would cost as much as all the rest of a short access. */
+OPAL_INLINE bool native_keys_differ(const void *first, const void *second)
+{
+    typedef uint64_t words __attribute__((vector_size(16), aligned(1), may_alias));
+    const words *a = first, *b = second;
+    words difference = {0};
+#pragma GCC unroll 8
+    for (size_t i = 0; i < sizeof(struct native_key) / sizeof(words); i++)
+        difference |= a[i] ^ b[i];
+    return (difference[0] | difference[1]) != 0;
+}
+
 /* `key` is unchecked and may be unaligned. NULL if there is none. */
 OPAL_INLINE struct native_view *native_view_find(weft_worker *worker, weft_endpoint endpoint,
                                                  const void *key)
@@ -32,8 +44,7 @@ OPAL_INLINE struct native_view *native_view_find(weft_worker *worker, weft_endpo
     uint64_t region;
     memcpy(&region, (const char *)key + offsetof(struct native_key, region), sizeof region);
     struct native_view *view = *native_view_bucket(worker, endpoint, region);
-    while (view && opal_unlikely(view->endpoint != endpoint || view->key.region != region ||
-                                 memcmp(&view->key, key, sizeof view->key) != 0))
+    while (view && opal_unlikely(view->endpoint != endpoint || native_keys_differ(&view->key, key)))
         view = view->chain;
     return view;
 }
