@@ -163,7 +163,9 @@ int ompi_collective_run_and_free(struct ompi_collective *call, int error,
 {
     if (!error)
         error = ompi_collective_run(call, form);
-    free(call->arrays[0]);
-    free(call->arrays[1]);
+    if (call->arrays[0] || call->arrays[1]) {
+        free(call->arrays[0]);
+        free(call->arrays[1]);
+    }
     return error;
 }

@@ -9,13 +9,22 @@
 #include "ompi/comm/comm.h"
 #include "ompi/datatype/datatype.h"
 
+enum { OMPI_FEW_BLOCKS = 16 };
+
 struct ompi_collective {
     struct ompi_comm *comm;
     struct coll_args args;
     struct coll_neighbors neighbors;
     void *arrays[2]; /* of the v and w forms: what `args` points to on the heap, or NULL */
     int send_peers, recv_peers; /* how many `blocks` each side has, if it has any */
+    struct opal_buffer few_blocks[2][OMPI_FEW_BLOCKS]; /* in place of short `arrays` */
 };
+
+/* Before describing a call that may get `arrays`. */
+OPAL_INLINE void ompi_collective_init(struct ompi_collective *call)
+{
+    call->arrays[0] = call->arrays[1] = NULL;
+}
 
 /* Begins the description. */
 OPAL_INLINE int ompi_collective_on(struct ompi_collective *call, enum coll_kind kind, MPI_Comm comm)
@@ -80,7 +89,7 @@ OPAL_INLINE int ompi_collective_run(const struct ompi_collective *call,
     return ompi_error_of(coll_run(call->comm->team, &call->args));
 }
 
-/* The same for a call that started out zeroed and may have `arrays`, unless describing it gave an
+/* The same for a call that may have `arrays`, unless describing it gave an
  * `error`. Frees them either way. */
 int ompi_collective_run_and_free(struct ompi_collective *call, int error,
                                  const struct ompi_form *form);

@@ -87,10 +87,11 @@ static int describe_vector(struct ompi_collective *call, bool is_send, const str
                      (vector->types || !vector->has_types),
                  MPI_ERR_ARG, "an array of %s counts, displacements or types is NULL",
                  is_send ? "send" : "receive");
-    struct opal_buffer *blocks = malloc((size_t)peers * sizeof *blocks);
+    struct opal_buffer *blocks = call->few_blocks[is_send];
+    if (peers > OMPI_FEW_BLOCKS)
+        blocks = call->arrays[is_send] = malloc((size_t)peers * sizeof *blocks);
     if (!blocks)
         return ompi_no_memory();
-    call->arrays[is_send] = blocks;
     *(is_send ? &call->send_peers : &call->recv_peers) = peers;
     data->blocks = blocks;
     for (size_t peer = 0; peer < (size_t)peers; peer++)
@@ -194,7 +195,8 @@ int ompi_gatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype
                  int root, MPI_Comm comm, const struct ompi_form *form)
 {
     const struct vector received = {recvcounts, displs, false, NULL};
-    struct ompi_collective call = {0};
+    struct ompi_collective call;
+    ompi_collective_init(&call);
     const int error = gather(&call, plain(sendbuf, sendcount, sendtype),
                              varying(recvbuf, &received, recvtype), root, comm);
     return ompi_collective_run_and_free(&call, error, form);
@@ -237,7 +239,8 @@ int ompi_scatterv(const void *sendbuf, struct ompi_counts sendcounts, struct omp
                   int root, MPI_Comm comm, const struct ompi_form *form)
 {
     const struct vector sent = {sendcounts, displs, false, NULL};
-    struct ompi_collective call = {0};
+    struct ompi_collective call;
+    ompi_collective_init(&call);
     const int error = scatter(&call, varying(sendbuf, &sent, sendtype),
                               plain(recvbuf, recvcount, recvtype), root, comm);
     return ompi_collective_run_and_free(&call, error, form);
@@ -266,7 +269,8 @@ int ompi_allgatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendt
                     MPI_Comm comm, const struct ompi_form *form)
 {
     const struct vector received = {recvcounts, displs, false, NULL};
-    struct ompi_collective call = {0};
+    struct ompi_collective call;
+    ompi_collective_init(&call);
     const int error = allgather(&call, plain(sendbuf, sendcount, sendtype),
                                 varying(recvbuf, &received, recvtype), comm);
     return ompi_collective_run_and_free(&call, error, form);
@@ -276,7 +280,8 @@ int ompi_allgatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendt
  * that is then where it belongs needs no copy. */
 static int leave_own_block(struct ompi_collective *call)
 {
-    struct opal_buffer *received = call->arrays[false], *sent = call->arrays[true];
+    struct opal_buffer *received = (struct opal_buffer *)call->args.recv.blocks;
+    struct opal_buffer *sent = (struct opal_buffer *)call->args.send.blocks;
     const int rank = call->comm->rank;
     for (int peer = 0; peer < call->comm->peers; peer++)
         OMPI_REQUIRE_APART(peer == rank ? sent[peer].bytes > received[peer].bytes
@@ -321,7 +326,8 @@ int ompi_alltoallv(const void *sendbuf, struct ompi_counts sendcounts, struct om
 {
     const struct vector sent = {sendcounts, sdispls, false, NULL};
     const struct vector received = {recvcounts, rdispls, false, NULL};
-    struct ompi_collective call = {0};
+    struct ompi_collective call;
+    ompi_collective_init(&call);
     const int error = alltoall(&call, varying(sendbuf, &sent, sendtype),
                                varying(recvbuf, &received, recvtype), comm);
     return ompi_collective_run_and_free(&call, error, form);
@@ -334,7 +340,8 @@ int ompi_alltoallw(const void *sendbuf, struct ompi_counts sendcounts, struct om
 {
     const struct vector sent = {sendcounts, sdispls, true, sendtypes};
     const struct vector received = {recvcounts, rdispls, true, recvtypes};
-    struct ompi_collective call = {0};
+    struct ompi_collective call;
+    ompi_collective_init(&call);
     const int error = alltoall(&call, varying(sendbuf, &sent, MPI_DATATYPE_NULL),
                                varying(recvbuf, &received, MPI_DATATYPE_NULL), comm);
     return ompi_collective_run_and_free(&call, error, form);
@@ -376,7 +383,8 @@ int ompi_neighbor_alltoallv(const void *sendbuf, struct ompi_counts sendcounts,
 {
     const struct vector sent = {sendcounts, sdispls, false, NULL};
     const struct vector received = {recvcounts, rdispls, false, NULL};
-    struct ompi_collective call = {0};
+    struct ompi_collective call;
+    ompi_collective_init(&call);
     const int error = neighbor_alltoall(&call, varying(sendbuf, &sent, sendtype),
                                         varying(recvbuf, &received, recvtype), comm);
     return ompi_collective_run_and_free(&call, error, form);
@@ -390,7 +398,8 @@ int ompi_neighbor_alltoallw(const void *sendbuf, struct ompi_counts sendcounts,
 {
     const struct vector sent = {sendcounts, ompi_wide_counts(sdispls), true, sendtypes};
     const struct vector received = {recvcounts, ompi_wide_counts(rdispls), true, recvtypes};
-    struct ompi_collective call = {0};
+    struct ompi_collective call;
+    ompi_collective_init(&call);
     const int error = neighbor_alltoall(&call, varying(sendbuf, &sent, MPI_DATATYPE_NULL),
                                         varying(recvbuf, &received, MPI_DATATYPE_NULL), comm);
     return ompi_collective_run_and_free(&call, error, form);
@@ -420,7 +429,8 @@ int ompi_neighbor_allgatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datat
                              const struct ompi_form *form)
 {
     const struct vector received = {recvcounts, displs, false, NULL};
-    struct ompi_collective call = {0};
+    struct ompi_collective call;
+    ompi_collective_init(&call);
     const int error = neighbor_allgather(&call, plain(sendbuf, sendcount, sendtype),
                                          varying(recvbuf, &received, recvtype), comm);
     return ompi_collective_run_and_free(&call, error, form);

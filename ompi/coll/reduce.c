@@ -91,7 +91,8 @@ int ompi_reduce_scatter(const void *sendbuf, void *recvbuf, struct ompi_counts r
                         const struct ompi_form *form)
 {
     const struct ompi_operands operands = {sendbuf, recvbuf, datatype, op};
-    struct ompi_collective call = {0};
+    struct ompi_collective call;
+    ompi_collective_init(&call);
     const int error = describe_shares(&call, &operands, recvcounts, comm);
     return ompi_collective_run_and_free(&call, error, form);
 }

@@ -32,9 +32,12 @@ void ompi_requests_close(void)
 void *ompi_request_create(size_t size, const struct ompi_request_ops *ops,
                           struct ompi_object *subject)
 {
-    struct ompi_request *request = calloc(1, size);
-    if (request)
+    /* glibc's calloc passes its cache of freed blocks by, and compilers turn a memset into that. */
+    struct ompi_request *request = malloc(size);
+    if (request) {
+        explicit_bzero(request, size);
         request->handle = ompi_table_add(&ompi_request_handles, OMPI_REQUEST, request);
+    }
     if (!request || !request->handle) {
         free(request);
         ompi_explain("out of memory");
