@@ -88,16 +88,21 @@ static bool note_range(uintptr_t number, size_t bytes)
     return range->is_huge;
 }
 
-bool opal_huge_note_use(const void *base, size_t length)
+bool opal_huge_note_lesser_use(const void *base, size_t length, size_t discount)
 {
     const uintptr_t end = (uintptr_t)base + length;
     size_t huge_bytes = 0;
     opal_lock(&lock);
     for (uintptr_t at = (uintptr_t)base; at < end;) {
         const size_t bytes = opal_min(end - at, OPAL_HUGE_PAGE - at % OPAL_HUGE_PAGE);
-        huge_bytes += note_range(at / OPAL_HUGE_PAGE, bytes) ? bytes : 0;
+        huge_bytes += note_range(at / OPAL_HUGE_PAGE, bytes / discount) ? bytes : 0;
         at += bytes;
     }
     opal_unlock(&lock);
     return huge_bytes > length / 2;
+}
+
+bool opal_huge_note_use(const void *base, size_t length)
+{
+    return opal_huge_note_lesser_use(base, length, 1);
 }

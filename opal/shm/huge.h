@@ -16,4 +16,7 @@ OPAL_API extern bool opal_huge_is_wanted; /* the parameter */
  * Gives a hint: whether most of the bytes have been made huge pages. */
 OPAL_API bool opal_huge_note_use(const void *base, size_t length);
 
+/* The same for a use that gains only 1 / `discount` as much from huge pages. */
+OPAL_API bool opal_huge_note_lesser_use(const void *base, size_t length, size_t discount);
+
 #endif

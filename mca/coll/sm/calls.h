@@ -9,30 +9,27 @@
 /* Of a long call; see single_copy.h. */
 enum sm_phase { SM_OFFERING, SM_COPYING, SM_REPORTING, SM_CONFIRMING, SM_POSTING };
 
-/* How far a call has got. It starts zeroed, but for `plan`. */
+/* How far a call has got. It starts zeroed, but for `plan`. If it were any larger, compilers would
+ * clear it with a string instruction, which is slow to start. */
 struct sm_cursor {
     size_t offset;         /* in a block or a share: of the piece that the next step reads */
     uint64_t posted, kept; /* the last steps whose post, and whose own piece, are done */
+    size_t round;          /* of slices */
     int seen;              /* see sm_has_posts */
     bool disagrees;        /* about a length */
 
     bool knows_length; /* of a call whose root says it */
     size_t length;
 
-    uint64_t first_step; /* these two for slices */
-    size_t round;
-
+    size_t resumes_at;
     enum sm_phase phase;
     bool has_failed;  /* a single copy of this member's */
     bool needs_posts; /* one of any member's, so posts must do all from `resumes_at` on */
-    size_t resumes_at;
-    struct sm_cost *cost; /* if this member times the call */
-    uint64_t began;
 
-    /* What is left for messages, after the last step: some edges, or the whole call. */
+    /* What is left for messages, after the last step: the whole call, or some edges. */
+    bool goes_as_messages;
     struct coll_plan *plan; /* NULL in a blocking call, until it has a rest */
     struct coll_rest *rest;
-    bool goes_as_messages;
 };
 
 typedef weft_status sm_algorithm(struct sm_team *team, const struct coll_args *args,

@@ -1,9 +1,9 @@
 /* The calls in which only the two ends of an edge know its length. They take one step whatever the
  * lengths are: a post has a table of its writer's edges, and the short blocks. The other blocks
- * follow as messages, and so do all if the post's total, which counts the entries, is 0. */
+ * follow as messages, and so do all if the post is empty. */
 #include "mca/coll/sm/calls.h"
 
-enum { POSTED_MAX = 16 << 10, AS_MESSAGE = UINT16_MAX };
+enum { POSTED_MAX = 16 << 10, AS_MESSAGE = UINT16_MAX, PREFETCHED_MAX = 1024 };
 
 struct entry {
     uint32_t offset; /* in the post */
@@ -64,7 +64,7 @@ static bool post_edges(struct sm_team *team, const struct coll_args *args, struc
             entries[i] = entry;
     }
     sm_announce(team, &(struct sm_draft){step, entries ? room.place : SM_IN_SLOT, room.data},
-                entries ? (size_t)edges.count : 0);
+                entries ? used : 0);
     return true;
 }
 
@@ -101,20 +101,22 @@ static void keep_own_block(struct sm_team *team, const struct coll_args *args, s
     }
 }
 
-/* The entry for the in-edge `number`, or the post's total if there is none. */
-static size_t find_entry(const struct sm_team *team, const struct coll_args *args,
-                         const struct coll_edges *edges, int number, struct sm_post post)
+/* The entry for the in-edge `number`, or NULL. The first block starts where the table ends. */
+static const struct entry *find_entry(const struct sm_team *team, const struct coll_args *args,
+                                      const struct coll_edges *edges, int number,
+                                      struct sm_post post)
 {
-    if (args->kind != COLL_NEIGHBOR)
-        return args->kind == COLL_GATHERV ? 0 : (size_t)team->rank;
     const struct entry *entries = (const void *)post.data;
-    int earlier = 0;
-    for (int i = 0; i < number; i++)
-        earlier += edges->peers[i ^ edges->flip] == edges->peers[number ^ edges->flip];
-    size_t index = 0;
-    while (index < post.total && (entries[index].reader != team->rank || earlier-- > 0))
-        index++;
-    return index;
+    const size_t count = opal_min(entries[0].offset, post.total) / sizeof *entries;
+    size_t index = args->kind == COLL_GATHERV ? 0 : (size_t)team->rank;
+    if (args->kind == COLL_NEIGHBOR) {
+        int earlier = 0;
+        for (int i = 0; i < number; i++)
+            earlier += edges->peers[i ^ edges->flip] == edges->peers[number ^ edges->flip];
+        for (index = 0; index < count && (entries[index].reader != team->rank || earlier-- > 0);)
+            index++;
+    }
+    return index < count ? &entries[index] : NULL;
 }
 
 static void read_edge(struct sm_team *team, const struct coll_args *args, struct sm_cursor *at,
@@ -122,11 +124,14 @@ static void read_edge(struct sm_team *team, const struct coll_args *args, struct
 {
     const struct sm_post post = sm_read(team, edge.peer, team->step + 1);
     struct entry entry = {.length = AS_MESSAGE};
+    /* Or the block would be asked for only once its entry has come. */
+    for (size_t line = OPAL_CACHE_LINE; line < post.total && post.total <= PREFETCHED_MAX;
+         line += OPAL_CACHE_LINE)
+        __builtin_prefetch(post.data + line);
     if (post.total > 0) {
-        const size_t index = find_entry(team, args, edges, at->seen, post);
-        at->disagrees |= index >= post.total;
-        entry = index < post.total ? ((const struct entry *)(const void *)post.data)[index]
-                                   : (struct entry){0};
+        const struct entry *found = find_entry(team, args, edges, at->seen, post);
+        at->disagrees |= !found;
+        entry = found ? *found : (struct entry){0};
     }
     if (entry.length == AS_MESSAGE) {
         add_to_rest(team, args, at, false, edge);

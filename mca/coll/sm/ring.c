@@ -1,7 +1,6 @@
 /* The rings that hold long posts. A process has a few, in its region of the pool, and lends each to
  * one team at a time. A ring changes teams only when all its posts have been read, so a slow reader
  * holds up no team but its own. */
-#include <sched.h>
 #include <stdlib.h>
 
 #include "mca/coll/sm/team.h"
@@ -138,11 +137,8 @@ static int far_reader(const struct sm_team *team)
     int reader = sm_after(team, team->rank, team->size / 2);
     if (!team->tuning.crowded)
         return reader;
-    const int cpu = sched_getcpu();
-    atomic_store_explicit(&team->own->cpu, cpu, memory_order_relaxed);
-    for (int i = 1; i < team->size && atomic_load_explicit(&team->block->members[reader].cpu,
-                                                           memory_order_relaxed) == cpu;
-         i++)
+    const int cpu = sm_note_cpu(team);
+    for (int i = 1; i < team->size && sm_runs_on(team, reader, cpu); i++)
         reader = sm_after(team, reader, 1);
     return reader;
 }

@@ -11,18 +11,25 @@
 
 enum {
     SIZE_CLASSES = 8, /* each for twice the size of the one before */
-    TRIAL_CALLS = 2,  /* the first finds the caches as the other way has left them */
-    TRIAL_GAP_MIN = 32,
-    TRIAL_GAP_MAX = 2048,
-    TRIAL_GAP_PER_LOSS = 256 /* so trials of a slower way add under 1% */
+    /* A way finds the caches as the other has left them, and can take so many calls to recover. */
+    WARMING_CALLS = 6,
+    CALLS_BEFORE_TRIAL = 2,
+    /* The first calls also meet cold pages, so a choice is soon put to the test again. */
+    FIRST_TRIAL_GAP = 8,
+    TRIALS_TO_SETTLE = 4,
+    TRIAL_GAP_MIN = 64,
+    TRIAL_GAP_PER_LOSS = 384, /* so trials of a slower way add about 1% */
+    /* Huge pages gain a collective less than a message: the kernel copies only the others' parts,
+     * and posts, which gain nothing, are often as quick. */
+    HUGE_DISCOUNT = 4
 };
 
 /* What calls of one kind and size cost, by posts and by the kernel. */
 struct sm_cost {
-    float ns_per_byte[2];
-    uint16_t calls; /* since the last trial */
-    bool prefers_kernel;
-    bool has_tried_kernel;
+    float ns_per_byte[2]; /* 0 until known */
+    uint16_t calls;       /* since the way changed */
+    uint8_t trials;       /* since the preference changed, up to TRIALS_TO_SETTLE */
+    bool prefers_kernel, is_on_trial;
 };
 
 struct costs {
@@ -32,6 +39,8 @@ struct costs {
 /* Its parts are NULL until needed. */
 struct sm_copier {
     bool has_failed;
+    struct sm_cost *timed; /* that of the present call, if this member times it */
+    uint64_t began;
     struct costs *costs[SM_TRAFFICS];
     struct opal_views *views[]; /* by member */
 };
@@ -40,6 +49,7 @@ struct sm_copier {
 struct offer {
     bool is_mapped, suits_kernel, is_huge;
     bool chooses_kernel[2];
+    uint64_t time; /* by opal_now_ns */
 };
 
 _Atomic uint64_t sm_mapped_bytes, sm_kernel_bytes;
@@ -115,42 +125,41 @@ const char *sm_peek(struct sm_team *team, int member, size_t offset, size_t leng
 
 static unsigned gap_of(const struct sm_cost *cost)
 {
-    if (!cost->has_tried_kernel)
-        return TRIAL_CALLS;
-    const float loss =
-        cost->ns_per_byte[!cost->prefers_kernel] / cost->ns_per_byte[cost->prefers_kernel] - 1;
+    const float other = cost->ns_per_byte[!cost->prefers_kernel];
+    if (other == 0)
+        return CALLS_BEFORE_TRIAL;
+    const float loss = other / cost->ns_per_byte[cost->prefers_kernel] - 1;
     const float gap = TRIAL_GAP_MIN + loss * TRIAL_GAP_PER_LOSS;
-    return gap < TRIAL_GAP_MAX ? (unsigned)gap : TRIAL_GAP_MAX;
-}
-
-static bool is_on_trial(const struct sm_cost *cost)
-{
-    return cost->calls >= UINT16_MAX - TRIAL_CALLS;
+    const unsigned most = (unsigned)FIRST_TRIAL_GAP << 2 * cost->trials;
+    return gap < (float)most ? (unsigned)gap : most;
 }
 
 static bool chooses_kernel(const struct sm_cost *cost)
 {
-    return cost->prefers_kernel != is_on_trial(cost);
+    return cost->prefers_kernel != cost->is_on_trial;
 }
 
 static void note_cost(struct sm_cost *cost, float ns_per_byte)
 {
-    const bool was_on_trial = is_on_trial(cost);
     float *known = &cost->ns_per_byte[chooses_kernel(cost)];
+    const bool is_first = *known == 0 || (cost->is_on_trial && cost->calls == 0);
+    const bool may_be_cold = ++cost->calls < WARMING_CALLS;
+    const bool improves = is_first || ns_per_byte < *known * 0.95F;
     /* A call can be held up for any time, so a cost rises only slowly. */
-    const float most =
-        *known == 0 || cost->calls == UINT16_MAX - TRIAL_CALLS ? FLT_MAX : *known * 1.1F;
+    const float most = is_first ? FLT_MAX : may_be_cold ? *known : *known * 1.1F;
     *known = ns_per_byte < most ? ns_per_byte : most;
-    if (++cost->calls == UINT16_MAX) {
-        cost->calls = 0;
-        cost->has_tried_kernel = true;
-    }
-    if (is_on_trial(cost))
+    if (cost->is_on_trial && may_be_cold && improves)
         return;
-    if (cost->has_tried_kernel)
-        cost->prefers_kernel = cost->ns_per_byte[true] < cost->ns_per_byte[false];
-    if (!was_on_trial && cost->calls >= gap_of(cost))
-        cost->calls = UINT16_MAX - TRIAL_CALLS;
+    const float other = cost->ns_per_byte[!cost->prefers_kernel];
+    if (other > 0 && other < cost->ns_per_byte[cost->prefers_kernel]) {
+        cost->prefers_kernel = !cost->prefers_kernel;
+        cost->is_on_trial = false;
+        cost->calls = cost->trials = 0;
+    } else if (cost->is_on_trial || cost->calls >= gap_of(cost)) {
+        cost->trials += cost->is_on_trial && cost->trials < TRIALS_TO_SETTLE;
+        cost->is_on_trial = !cost->is_on_trial;
+        cost->calls = 0;
+    }
 }
 
 static struct sm_cost *costs_of(struct sm_team *team, const struct sm_long_call *call)
@@ -202,8 +211,10 @@ static bool post_offer(struct sm_team *team, const struct sm_long_call *call, ui
         offer.suits_kernel = team->module.team->worker->allows_single_copy;
         offer.is_huge =
             offer.is_mapped ||
-            (offer.suits_kernel && opal_huge_note_use(call->source.base, call->source.bytes));
+            (offer.suits_kernel &&
+             opal_huge_note_lesser_use(call->source.base, call->source.bytes, HUGE_DISCOUNT));
     }
+    offer.time = opal_now_ns();
     memcpy(draft.data, &offer, sizeof offer);
     sm_publish(team, &draft, call->bytes, (struct sm_readers){.member = SM_EVERYBODY});
     return true;
@@ -218,7 +229,7 @@ static weft_status agree_on_way(struct sm_team *team, struct sm_cursor *at,
     at->posted = step;
     if (team->is_polled && !sm_has_posts(team, step, &at->seen))
         return WEFT_IN_PROGRESS;
-    struct offer all = {true, true, true, {false}};
+    struct offer all = {true, true, true, .time = 0};
     bool agree = true;
     for (int member = 0; member < team->size; member++) {
         const struct sm_post post = sm_read(team, member, step);
@@ -229,6 +240,7 @@ static weft_status agree_on_way(struct sm_team *team, struct sm_cursor *at,
         all.is_mapped &= offer.is_mapped;
         all.suits_kernel &= offer.suits_kernel;
         all.is_huge &= offer.is_huge;
+        all.time = offer.time > all.time ? offer.time : all.time;
         if (member == call->timer)
             memcpy(all.chooses_kernel, offer.chooses_kernel, sizeof all.chooses_kernel);
     }
@@ -237,8 +249,10 @@ static weft_status agree_on_way(struct sm_team *team, struct sm_cursor *at,
     at->phase =
         all.is_mapped || (has_choice && all.chooses_kernel[all.is_huge]) ? SM_COPYING : SM_POSTING;
     if (has_choice && team->rank == call->timer) {
-        at->cost = &costs_of(team, call)[all.is_huge];
-        at->began = opal_now_ns();
+        team->copier->timed = &costs_of(team, call)[all.is_huge];
+        /* On a crowded host, others can be far into the call before we learn that it has begun. */
+        const uint64_t now = opal_now_ns();
+        team->copier->began = all.time < now ? all.time : now;
     }
     const weft_status status = sm_finish(team, step);
     return status == WEFT_OK && !agree ? WEFT_ERR_TRUNCATED : status;
@@ -280,13 +294,12 @@ weft_status sm_run_long(struct sm_team *team, const struct coll_args *args, stru
         if (at->phase == SM_CONFIRMING && !at->needs_posts)
             break;
     }
-    if (at->needs_posts) {
-        copier_of(team)->has_failed = true;
-        at->cost = NULL;
-    }
-    if (at->phase == SM_POSTING)
-        status = call->by_posts(team, args, at);
-    if (status == WEFT_OK && at->cost)
-        note_cost(at->cost, (float)(opal_now_ns() - at->began + 1) / (float)call->bytes);
+    struct sm_copier *copier = copier_of(team);
+    copier->has_failed |= at->needs_posts;
+    if (at->phase == SM_POSTING && (status = call->by_posts(team, args, at)) == WEFT_IN_PROGRESS)
+        return status;
+    if (status == WEFT_OK && copier->timed && !at->needs_posts)
+        note_cost(copier->timed, (float)(opal_now_ns() - copier->began + 1) / (float)call->bytes);
+    copier->timed = NULL;
     return status;
 }

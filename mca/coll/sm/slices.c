@@ -86,10 +86,8 @@ weft_status sm_reduce_in_slices(struct sm_team *team, const struct coll_args *ar
     struct slicing slicing = slicing_of(team, args, (size_t)team->size);
     struct sm_operands *operands = &slicing.operands;
     const size_t width = slicing.width, rounds = (slicing.share - at->offset + width - 1) / width;
-    if (at->round == 0)
-        at->first_step = team->step + 1;
     for (; at->round <= rounds; at->round++) {
-        const uint64_t step = at->first_step + at->round;
+        const uint64_t step = team->step + 1 + (at->round > 0); /* a round ends the step before */
         const size_t offset = at->offset + at->round * width;
         if (team->is_polled &&
             (sm_turn_is_over(team) || (at->round > 0 && !sm_has_posts(team, step - 1, &at->seen))))
@@ -124,7 +122,7 @@ weft_status sm_reduce_in_slices(struct sm_team *team, const struct coll_args *ar
         if (status != WEFT_OK)
             return status;
     }
-    const uint64_t last = at->first_step + rounds;
+    const uint64_t last = team->step + 1;
     if (slicing.wants_result && team->is_polled && !sm_has_posts(team, last, &at->seen))
         return WEFT_IN_PROGRESS;
     if (slicing.wants_result)

@@ -127,6 +127,7 @@ void sm_plan_setup(struct coll_plan *plan, struct sm_setup *setup, const struct 
                              .is_irregular = true,
                              .tuning = *tuning,
                              .tag = plan->use == COLL_ONCE ? COLL_SCHEDULER_TAG : plan->tag,
+                             .spans_host = plan->size >= (int)plan->team->worker->job->local_size,
                              .is_polled = plan->use != COLL_BLOCKING,
                              .references = 1};
     opal_list_init(&team->messages);
@@ -180,14 +181,34 @@ static bool is_reached(void *argument)
     return atomic_load_explicit(goal->word, memory_order_acquire) >= goal->value;
 }
 
+/* On a crowded host: whether all ranks on our CPU have got as far as `member` is to get. As a rule,
+ * none of them could then use the CPU. */
+static bool is_last_on_cpu(const struct sm_team *team, int member, struct sm_goal goal)
+{
+    if (!team->spans_host)
+        return false;
+    const int cpu = sm_note_cpu(team);
+    for (int other = 0; other < team->size; other++) {
+        const _Atomic uint64_t *word = opal_displace(
+            (const void *)goal.word, (other - member) * (ptrdiff_t)sizeof(struct sm_member));
+        if (sm_runs_on(team, other, cpu) &&
+            atomic_load_explicit(word, memory_order_relaxed) < goal.value)
+            return false;
+    }
+    return true;
+}
+
 bool sm_wait(struct sm_team *team, int member, const _Atomic uint64_t *word, uint64_t value)
 {
-    for (int spins = team->tuning.crowded || team->is_polled ? 0 : SPINS; spins > 0; spins--) {
+    const struct sm_goal goal = {word, value};
+    const bool may_spin =
+        !team->is_polled && (!team->tuning.crowded || is_last_on_cpu(team, member, goal));
+    for (int spins = may_spin ? SPINS : 0; spins > 0; spins--) {
         opal_cpu_relax();
         if (atomic_load_explicit(word, memory_order_acquire) >= value)
             return true;
     }
-    team->awaited.goal = (struct sm_goal){word, value};
+    team->awaited.goal = goal;
     return sm_wait_until(team, member, is_reached, &team->awaited.goal);
 }
 

@@ -16,6 +16,8 @@
 #ifndef MCA_COLL_SM_TEAM_H
 #define MCA_COLL_SM_TEAM_H
 
+#include <sched.h>
+
 #include "mca/coll/pool.h"
 #include "mca/pml/tally.h"
 #include "opal/shm/heap.h"
@@ -117,6 +119,7 @@ struct sm_team {
     const uint16_t *leaders;  /* the tree's; NULL if all members read a root's posts themselves */
     struct sm_copier *copier; /* NULL before the first long call */
 
+    bool spans_host; /* it has as many members as the host has ranks */
     bool is_polled;
     uint64_t last_step_of_turn;
     struct sm_awaited awaited;
@@ -239,6 +242,20 @@ OPAL_INLINE struct sm_draft sm_begin(struct sm_team *team, uint64_t step, size_t
         return (struct sm_draft){step, SM_IN_SLOT, team->own->slots[step % SM_SLOTS].payload};
     const struct sm_room room = sm_find_room(team, step, bytes);
     return (struct sm_draft){step, room.place, room.data};
+}
+
+/* Tells the others where this member runs, and returns that. */
+OPAL_INLINE int sm_note_cpu(const struct sm_team *team)
+{
+    const int cpu = sched_getcpu();
+    if (atomic_load_explicit(&team->own->cpu, memory_order_relaxed) != cpu)
+        atomic_store_explicit(&team->own->cpu, cpu, memory_order_relaxed);
+    return cpu;
+}
+
+OPAL_INLINE bool sm_runs_on(const struct sm_team *team, int member, int cpu)
+{
+    return atomic_load_explicit(&team->block->members[member].cpu, memory_order_relaxed) == cpu;
 }
 
 OPAL_INLINE bool sm_streams(const struct sm_team *team, size_t length)
