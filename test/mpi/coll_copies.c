@@ -1,4 +1,4 @@
-/* Long collectives whose ranks read each other's buffers. Two to RANKS_MAX ranks. */
+/* Long collectives whose ranks read each other's buffers. Two or three ranks. */
 #include "test/mpi/seeded.h"
 
 #include <errno.h>
@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 enum {
-    RANKS_MAX = 8,
     COUNT = 100003,
-    CALLS = 5 /* of which the third and the fourth try the kernel */
+    CALLS = 24 /* by when the kernel has had its trial, on up to three ranks */
 };
 enum kind { ALLREDUCE, IN_PLACE, REDUCE, IALLREDUCE, REDUCE_SCATTER, ALLGATHER, ALLTOALL, KINDS };
 
 static long copies, failing_copy = -1;
+static float operands[COUNT];
 
 /* In place of the C library's. Only coll/sm reads two pieces at once. */
 __attribute__((visibility("default"))) ssize_t
@@ -32,10 +32,11 @@ static uint64_t call(enum kind kind, MPI_Comm comm, float *in, float *out)
 {
     const int share = COUNT / ranks;
     MPI_Request request = MPI_REQUEST_NULL;
-    for (int i = 0; i < COUNT; i++) {
-        in[i] = (float)(1 << (i * 7 + me * 5) % 23) / (float)(3 + me + i % 11);
-        out[i] = kind == IN_PLACE ? in[i] : 0;
-    }
+    memcpy(in, operands, sizeof operands);
+    if (kind == IN_PLACE)
+        memcpy(out, operands, sizeof operands);
+    else
+        memset(out, 0, sizeof operands);
     if (kind <= IN_PLACE)
         MPI_Allreduce(kind == IN_PLACE ? MPI_IN_PLACE : in, out, COUNT, MPI_FLOAT, MPI_SUM, comm);
     else if (kind == REDUCE)
@@ -61,6 +62,8 @@ static uint64_t call(enum kind kind, MPI_Comm comm, float *in, float *out)
 static uint64_t repeat(enum kind kind, float *in, float *out)
 {
     MPI_Comm comm;
+    for (int i = 0; i < COUNT; i++)
+        operands[i] = (float)(1 << (i * 7 + me * 5) % 23) / (float)(3 + me + i % 11);
     MPI_Comm_dup(WORLD, &comm);
     CHECK(sum_over(comm, 1) == ranks);
     const uint64_t first = call(kind, comm, in, out);

@@ -140,7 +140,7 @@ static void read_edge(struct sm_team *team, const struct coll_args *args, struct
     at->disagrees |= entry.length > edge.block.bytes;
     const size_t length = opal_min(entry.length, edge.block.bytes);
     if (opal_likely(!edge.block.type))
-        opal_copy(edge.block.base, post.data + entry.offset, length);
+        sm_take(edge.block.base, post.data + entry.offset, length);
     else
         opal_buffer_unpack(&edge.block, 0, post.data + entry.offset, length);
 }

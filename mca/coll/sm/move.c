@@ -15,12 +15,15 @@ struct pattern {
     size_t longest;               /* of all the call's blocks */
 };
 
-OPAL_INLINE void unpack(struct opal_buffer to, size_t offset, const char *from, size_t length)
+OPAL_INLINE void unpack(struct opal_buffer to, size_t offset, const char *from, size_t length,
+                        bool is_post)
 {
     length = sm_clip(to.bytes, offset, length);
     if (opal_unlikely(length == 0))
         return;
-    if (opal_likely(!to.type))
+    if (opal_likely(!to.type) && is_post)
+        sm_take((char *)to.base + offset, from, length);
+    else if (opal_likely(!to.type))
         opal_copy((char *)to.base + offset, from, length);
     else
         opal_buffer_unpack(&(struct opal_buffer){to.base, to.bytes, to.type}, offset, from, length);
@@ -53,7 +56,7 @@ OPAL_INLINE void keep_piece(struct opal_buffer to, struct opal_buffer from, size
 {
     if (opal_likely(!from.type))
         unpack(to, offset, opal_displace(from.base, (ptrdiff_t)offset),
-               sm_clip(from.bytes, offset, piece));
+               sm_clip(from.bytes, offset, piece), false);
     else if (offset == 0)
         opal_buffer_copy(&(struct opal_buffer){to.base, to.bytes, to.type},
                          &(struct opal_buffer){from.base, from.bytes, from.type});
@@ -78,7 +81,7 @@ OPAL_INLINE bool read_pieces(struct sm_team *team, const struct pattern *pattern
             fits = false;
             continue;
         }
-        unpack(block, offset, post.data + place * length, length);
+        unpack(block, offset, post.data + place * length, length, true);
         fits &= post.total <= block.bytes;
     }
     return fits;
@@ -158,7 +161,7 @@ static bool fetch_block(struct sm_team *team, int member, size_t start, struct o
         const char *data = sm_peek(team, member, start + at->offset, length, room);
         at->has_failed = !data;
         if (data && data != room)
-            unpack(block, at->offset, data, length);
+            unpack(block, at->offset, data, length, false);
         at->offset += length;
         if (team->is_polled && length == SM_COPIED_PER_TURN)
             return false;

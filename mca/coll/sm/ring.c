@@ -8,10 +8,7 @@
 enum {
     /* Three posts can be in use at once, and a fourth's room be lost where the ring wraps. */
     NARROW_SIZE = 4 * SM_POST_MAX,
-    /* The first ring is larger than a core's own cache, since a line is written faster once it has
-     * left its readers' caches. */
-    WIDE_SIZE = 2 << 20,
-    RINGS = 1 + (COLL_POOL_REGION_SIZE - WIDE_SIZE) / NARROW_SIZE,
+    RINGS = 1 + (COLL_POOL_REGION_SIZE - SM_WIDE_RING_SIZE) / NARROW_SIZE,
     WINDOW_MIN = 64 << 10,
     POSTS_PER_WINDOW = 16,
     PAGE = 4096
@@ -54,7 +51,7 @@ static struct region *region_in(struct coll_pool *pool)
     }
     for (int i = 0; i < RINGS; i++) {
         region->rings[i].base = base;
-        region->rings[i].size = i == 0 ? WIDE_SIZE : NARROW_SIZE;
+        region->rings[i].size = i == 0 ? SM_WIDE_RING_SIZE : NARROW_SIZE;
         base += region->rings[i].size;
     }
     region->pool = pool;
@@ -180,7 +177,7 @@ static char *room_in_ring(struct sm_team *team, uint64_t step, size_t bytes)
     const bool is_bulk = bytes >= PAGE && !team->tuning.crowded;
     if (opal_unlikely(!team->ring))
         borrow(team, RINGS);
-    else if (opal_unlikely(is_bulk && team->ring->size != WIDE_SIZE))
+    else if (opal_unlikely(is_bulk && team->ring->size != SM_WIDE_RING_SIZE))
         borrow(team, 1);
     struct sm_post_ring *ring = team->ring;
     if (opal_unlikely(!ring))

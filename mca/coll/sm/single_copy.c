@@ -13,8 +13,8 @@ enum {
     SIZE_CLASSES = 8, /* each for twice the size of the one before */
     /* A way finds the caches as the other has left them, and can take so many calls to recover. */
     WARMING_CALLS = 6,
-    CALLS_BEFORE_TRIAL = 2,
-    /* The first calls also meet cold pages, so a choice is soon put to the test again. */
+    LAP_CALLS_MAX = 32,
+    /* A job's first calls are seldom typical, so a choice is soon put to the test again. */
     FIRST_TRIAL_GAP = 8,
     TRIALS_TO_SETTLE = 4,
     TRIAL_GAP_MIN = 64,
@@ -123,11 +123,12 @@ const char *sm_peek(struct sm_team *team, int member, size_t offset, size_t leng
 /* Choosing. Every now and then the slower way gets a trial, since costs change with the placement
  * of ranks and pages, and with what the program does to its buffers. */
 
-static unsigned gap_of(const struct sm_cost *cost)
+static unsigned gap_of(const struct sm_cost *cost, size_t bytes)
 {
     const float other = cost->ns_per_byte[!cost->prefers_kernel];
+    /* Posts go first, for a whole lap of the ring, in which their readers take page faults. */
     if (other == 0)
-        return CALLS_BEFORE_TRIAL;
+        return WARMING_CALLS + (unsigned)opal_min(SM_WIDE_RING_SIZE / bytes, LAP_CALLS_MAX);
     const float loss = other / cost->ns_per_byte[cost->prefers_kernel] - 1;
     const float gap = TRIAL_GAP_MIN + loss * TRIAL_GAP_PER_LOSS;
     const unsigned most = (unsigned)FIRST_TRIAL_GAP << 2 * cost->trials;
@@ -139,8 +140,9 @@ static bool chooses_kernel(const struct sm_cost *cost)
     return cost->prefers_kernel != cost->is_on_trial;
 }
 
-static void note_cost(struct sm_cost *cost, float ns_per_byte)
+static void note_cost(struct sm_cost *cost, uint64_t ns, size_t bytes)
 {
+    const float ns_per_byte = (float)(ns + 1) / (float)bytes;
     float *known = &cost->ns_per_byte[chooses_kernel(cost)];
     const bool is_first = *known == 0 || (cost->is_on_trial && cost->calls == 0);
     const bool may_be_cold = ++cost->calls < WARMING_CALLS;
@@ -155,7 +157,7 @@ static void note_cost(struct sm_cost *cost, float ns_per_byte)
         cost->prefers_kernel = !cost->prefers_kernel;
         cost->is_on_trial = false;
         cost->calls = cost->trials = 0;
-    } else if (cost->is_on_trial || cost->calls >= gap_of(cost)) {
+    } else if (cost->is_on_trial || cost->calls >= gap_of(cost, bytes)) {
         cost->trials += cost->is_on_trial && cost->trials < TRIALS_TO_SETTLE;
         cost->is_on_trial = !cost->is_on_trial;
         cost->calls = 0;
@@ -299,7 +301,7 @@ weft_status sm_run_long(struct sm_team *team, const struct coll_args *args, stru
     if (at->phase == SM_POSTING && (status = call->by_posts(team, args, at)) == WEFT_IN_PROGRESS)
         return status;
     if (status == WEFT_OK && copier->timed && !at->needs_posts)
-        note_cost(copier->timed, (float)(opal_now_ns() - copier->began + 1) / (float)call->bytes);
+        note_cost(copier->timed, opal_now_ns() - copier->began, call->bytes);
     copier->timed = NULL;
     return status;
 }

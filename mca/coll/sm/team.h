@@ -28,6 +28,9 @@ enum {
     SM_SLOTS = 32,
     SM_INLINE_MAX = 48,
     SM_POST_MAX = 128 << 10,
+    /* A process's first ring is larger than a core's own cache, since a line is written faster once
+     * it has left its readers' caches. */
+    SM_WIDE_RING_SIZE = 2 << 20,
     SM_MEMBERS_MAX = SM_POST_MAX / OPAL_CACHE_LINE,
     SM_EVERYBODY = -1,
     SM_FOLLOWERS = -2,
@@ -274,6 +277,17 @@ OPAL_INLINE void sm_fill(const struct sm_team *team, char *to, struct opal_buffe
     else
         opal_buffer_pack(&(struct opal_buffer){from.base, from.bytes, from.type}, offset, to,
                          length);
+}
+
+/* Copies from a post. Lines in another core's cache come sooner to a loop of vector loads than to a
+ * short string instruction. */
+OPAL_INLINE void sm_take(void *to, const char *from, size_t length)
+{
+    enum { LOOPED_MAX = 16 << 10 };
+    if (opal_unlikely(length > OPAL_VECTOR_COPY_MAX) && length <= LOOPED_MAX)
+        opal_move_in_pieces(to, from, length);
+    else
+        opal_copy(to, from, length);
 }
 
 OPAL_INLINE void sm_announce(struct sm_team *team, const struct sm_draft *draft, size_t total)
