@@ -60,6 +60,8 @@ struct io_mode {
     int flags; /* O_RDONLY, O_WRONLY or O_RDWR, with O_CREAT and O_EXCL */
     mode_t permissions;
     bool deletes_on_close;
+    int amode;       /* the caller's own form of all this, which is only compared */
+    bool is_refused; /* this member's arguments are wrong, so all get WEFT_ERR_CANCELED */
 };
 
 /* The visible head of a file. */

@@ -40,6 +40,8 @@ static _Thread_local struct failure {
     struct response response;
     void *subject;
     int code_in_status;
+    bool is_on_file;
+    bool is_invoked; /* by the program, which may be passing on an earlier error */
 } failure;
 
 static struct ompi_errhandler *find(MPI_Errhandler handle)
@@ -178,6 +180,7 @@ void ompi_blame(const struct ompi_object *object)
         return;
     failure.response = object->errhandler->response;
     failure.subject = object->handle;
+    failure.is_on_file = object->kind == OMPI_FILE;
 }
 
 int ompi_blame_errhandler(MPI_Errhandler errhandler, enum ompi_kind kind, int error)
@@ -234,6 +237,10 @@ int ompi_raise(const char *call, const void *subject, int code)
     const struct failure raised = failure;
     memset(&failure, 0, sizeof failure);
     const int cause = raised.code_in_status ? raised.code_in_status : code;
+    if (!raised.is_invoked && raised.is_on_file && *raised.reason)
+        ompi_error_remember(cause, raised.reason);
+    else if (!raised.is_invoked)
+        ompi_error_outdate(cause, raised.reason);
     if (raised.response.reaction == CALL_FUNCTION)
         raised.response.callback.function(raised.response.callback.context, raised.subject, cause);
     else if (raised.response.reaction != RETURN_CODE)
@@ -315,6 +322,7 @@ static int call(const char *name, enum ompi_kind kind, const void *handle, int e
     struct ompi_object *object;
     OMPI_TRY(resolve(kind, handle, &object));
     ompi_explain("the program invoked the error handler");
+    failure.is_invoked = true;
     ompi_raise(name, handle, errorcode);
     return MPI_SUCCESS;
 }

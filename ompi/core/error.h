@@ -11,6 +11,9 @@ bool ompi_error_text(int code, char text[MPI_MAX_ERROR_STRING]);
  * such call. It is for errors that programs commonly handle themselves, such as those of files. */
 void ompi_error_remember(int class, const char *reason);
 
+/* For any other error: an earlier one's reason must not pass for this one's. */
+void ompi_error_outdate(int class, const char *reason);
+
 /* The value of the attribute MPI_LASTUSEDCODE. */
 struct ompi_attribute_value *ompi_last_used_code(void);
 

@@ -166,6 +166,12 @@ void ompi_error_remember(int class, const char *reason)
     ompi_copy_text(remembered.reason, sizeof remembered.reason, reason);
 }
 
+void ompi_error_outdate(int class, const char *reason)
+{
+    if (class == remembered.class && strcmp(reason, remembered.reason) != 0)
+        remembered.class = MPI_SUCCESS;
+}
+
 int ompi_error_string(int errorcode, char *string, int *resultlen)
 {
     OMPI_REQUIRE_POINTER(string);

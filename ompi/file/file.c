@@ -120,7 +120,8 @@ static struct io_mode mode_of(const struct ompi_file *file)
     int flags = amode & MPI_MODE_RDONLY ? O_RDONLY : amode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
     if (amode & MPI_MODE_CREATE)
         flags |= O_CREAT | (amode & MPI_MODE_EXCL ? O_EXCL : 0);
-    return (struct io_mode){flags, ompi_file_permissions(file), amode & MPI_MODE_DELETE_ON_CLOSE};
+    return (struct io_mode){flags, ompi_file_permissions(file), amode & MPI_MODE_DELETE_ON_CLOSE,
+                            .amode = amode};
 }
 
 static void destroy(struct ompi_object *object)
@@ -144,10 +145,27 @@ static struct io_fault move_to_end(struct ompi_file *file)
     return fault;
 }
 
+/* A rank with a wrong argument still takes part, so that the others do not wait for ever. */
+static int refuse_to_open(struct pml_team *team, int error)
+{
+    io_file_open(team, "", (struct io_mode){.is_refused = true}, (struct io_hints){0}, NULL);
+    return error;
+}
+
+static int check_opening(const char *filename, int amode, const MPI_File *fh)
+{
+    OMPI_REQUIRE_POINTER(fh);
+    OMPI_REQUIRE_POINTER(filename);
+    return check_amode(amode);
+}
+
 static int open_in_team(struct ompi_file *file, struct pml_team *team, MPI_Info info)
 {
-    OMPI_TRY(ompi_file_take_default_hints(file));
-    OMPI_TRY(ompi_file_take_hints(file, info));
+    int error = ompi_file_take_default_hints(file);
+    if (!error)
+        error = ompi_file_take_hints(file, info);
+    if (error)
+        return refuse_to_open(team, error);
     struct io_fault fault =
         io_file_open(team, file->name, mode_of(file), ompi_file_io_hints(file), &file->io);
     if (!fault.cause && file->amode & MPI_MODE_APPEND)
@@ -157,13 +175,14 @@ static int open_in_team(struct ompi_file *file, struct pml_team *team, MPI_Info 
 
 static int open_file(MPI_Comm comm, const char *filename, int amode, MPI_Info info, MPI_File *fh)
 {
-    OMPI_REQUIRE_POINTER(fh);
-    *fh = MPI_FILE_NULL;
+    if (fh)
+        *fh = MPI_FILE_NULL;
     struct ompi_comm *communicator;
     OMPI_TRY(ompi_comm_resolve(comm, "comm", &communicator));
     OMPI_REQUIRE_INTRA(communicator);
-    OMPI_REQUIRE_POINTER(filename);
-    OMPI_TRY(check_amode(amode));
+    int error = check_opening(filename, amode, fh);
+    if (error)
+        return refuse_to_open(communicator->team, error);
     const size_t name_size = strlen(filename) + 1;
     struct ompi_file *file = calloc(1, sizeof *file + name_size);
     if (!file || ompi_object_init(&file->object, OMPI_FILE, NULL, destroy)) {
@@ -176,7 +195,7 @@ static int open_file(MPI_Comm comm, const char *filename, int amode, MPI_Info in
     file->session = communicator->session;
     file->amode = amode;
     file->view = ompi_view_of_bytes();
-    const int error = open_in_team(file, communicator->team, info);
+    error = open_in_team(file, communicator->team, info);
     if (error)
         ompi_object_close(&file->object);
     else

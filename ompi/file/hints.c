@@ -120,9 +120,9 @@ int ompi_file_set_info(MPI_File fh, MPI_Info info)
 {
     struct ompi_file *file;
     OMPI_TRY(ompi_file_resolve(fh, &file));
-    const int error = ompi_file_take_hints(file, info);
+    OMPI_TRY(ompi_file_agree(file, "set the hints of", ompi_file_take_hints(file, info), 0));
     const struct io_fault fault = io_file_set_hints(file->io, ompi_file_io_hints(file));
-    return error ? error : ompi_file_error(file->name, "set the hints of", fault);
+    return ompi_file_error(file->name, "set the hints of", fault);
 }
 
 static int describe(const struct ompi_file *file, struct ompi_info *info)

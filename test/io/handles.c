@@ -44,6 +44,24 @@ static void open_errors(void)
     CHECK(me != 0 || unlink("loop") == 0);
 }
 
+static void one_rank_errs(void)
+{
+    const int create = MPI_MODE_CREATE | MPI_MODE_WRONLY;
+    const bool errs = me == ranks - 1;
+    MPI_Info info = errs ? (MPI_Info)WORLD : MPI_INFO_NULL;
+    MPI_File file;
+    FAILS(MPI_ERR_NOT_SAME, open_error("new", create | (errs ? MPI_MODE_APPEND : 0)));
+    FAILS(MPI_ERR_NOT_SAME, open_error("new", create | (errs ? MPI_MODE_SEQUENTIAL : 0)));
+    FAILS(errs ? MPI_ERR_AMODE : MPI_ERR_ARG, open_error("new", errs ? MPI_MODE_CREATE : create));
+    FAILS(MPI_ERR_ARG, open_error(errs ? NULL : "new", create));
+    FAILS(MPI_ERR_ARG, MPI_File_open(WORLD, "new", create, MPI_INFO_NULL, errs ? NULL : &file));
+    FAILS(errs ? MPI_ERR_INFO : MPI_ERR_ARG, MPI_File_open(WORLD, "new", create, info, &file));
+    CHECK(!exists("new"));
+    file = scratch_file("hinted");
+    FAILS(errs ? MPI_ERR_INFO : MPI_ERR_ARG, MPI_File_set_info(file, info));
+    OK(MPI_File_close(&file));
+}
+
 /* For a user whom permissions bind. A file that may only be written still takes strided writes. */
 static void permissions(void)
 {
@@ -127,6 +145,26 @@ static void bad_calls(void)
     MPI_File_close(&file);
     MPI_Type_free(&uncommitted);
     MPI_Type_free(&before_start);
+}
+
+static bool says(int error, const char *words)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    MPI_Error_string(error, text, &(int){0});
+    return strstr(text, words);
+}
+
+static void causes(void)
+{
+    MPI_File file = scratch_file("explained");
+    CHECK(says(open_error("new", MPI_MODE_CREATE), "exactly one of MPI_MODE_RDONLY"));
+    CHECK(says(view_two_blocks(file, 3, 0), "displacements decrease"));
+    const int error = MPI_File_seek(file, 0, -77);
+    OK(MPI_File_call_errhandler(file, error));
+    CHECK(says(error, "whence is -77"));
+    return_errors();
+    CHECK(MPI_Comm_rank(WORLD, NULL) == error && !says(error, "whence"));
+    OK(MPI_File_close(&file));
 }
 
 static int handled;
@@ -329,7 +367,9 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {{"open_errors", open_errors},
                                              {"permissions", permissions},
                                              {"read_only_disk", read_only_disk},
+                                             {"one_rank_errs", one_rank_errs},
                                              {"bad_calls", bad_calls},
+                                             {"causes", causes},
                                              {"handlers", handlers},
                                              {"fatal", fatal},
                                              {"remembers", remembers},

@@ -108,7 +108,8 @@ static struct io_fault open_on_all(struct io_base_file *file, struct io_mode mod
 {
     struct io_file *head = &file->head;
     const bool is_first = head->team->rank == 0;
-    struct io_fault fault = io_file_agree(head, 0, (int64_t)mode.flags * 2 + mode.deletes_on_close);
+    struct io_fault fault =
+        io_file_agree(head, mode.is_refused ? WEFT_ERR_CANCELED : 0, mode.amode);
     if (!fault.cause)
         fault =
             io_file_agree(head, is_first ? open_storage(file, mode.flags, mode.permissions) : 0, 0);
