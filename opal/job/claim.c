@@ -12,6 +12,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "opal/job/holder.h"
 #include "opal/job/launcher.h"
 #include "opal/system.h"
 
@@ -35,8 +36,36 @@ static const char *variable(const char *name)
     return value ? value : "";
 }
 
-/* Returns the bound socket, or -1 with errno set. The name is a digest, because a namespace is a
- * secret. */
+/* A rank may run its child as another user, with sudo for example. */
+static bool is_user_of_ancestor(uid_t user)
+{
+    for (pid_t ancestor = getppid(); ancestor > 0; ancestor = opal_parent_of(ancestor)) {
+        char path[32];
+        struct stat about;
+        snprintf(path, sizeof path, "/proc/%d", (int)ancestor);
+        if (stat(path, &about) == 0 && about.st_uid == user)
+            return true;
+    }
+    return false;
+}
+
+/* Under srun, for one, other users can work out the name. That must not take a rank from its job.
+ */
+static bool is_held_by_stranger(const char *name, size_t length)
+{
+    const uid_t user = opal_holder_of(name, length);
+    if (user == geteuid() || is_user_of_ancestor(user))
+        return false;
+    opal_log_once(
+        "claim",
+        "user %u holds the socket @%s, which should mark this process as its rank. An MPI "
+        "program that it starts will take itself for the same rank",
+        (unsigned)user, name + 1);
+    return true;
+}
+
+/* Returns the bound socket, or -1 with errno set: to EADDRINUSE only if a rank has the name. That
+ * is a digest, because a namespace may be a secret. */
 static int bind_name(const char *text)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
@@ -48,11 +77,12 @@ static int bind_name(const char *text)
         return fd;
     const int error = errno;
     close(fd);
-    errno = error;
+    errno = error == EADDRINUSE && is_held_by_stranger(name.sun_path, 1 + (size_t)length) ? EACCES
+                                                                                          : error;
     return -1;
 }
 
-/* False if it is taken. Joining will fail for any other cause too, and that is reported. */
+/* False if another process is the rank. Without the socket we join all the same. */
 static bool take(const char *text)
 {
     if (claim >= 0)
