@@ -202,12 +202,35 @@ static void flush_if_free(FILE *stream)
     funlockfile(stream);
 }
 
+/* Only a Fortran program has it. */
+OPAL_API void gfortran_flush(const int *unit) __asm__("_gfortran_flush_i4") __attribute__((weak));
+
+static void *flush_every_unit(void *unused)
+{
+    gfortran_flush(NULL);
+    return unused;
+}
+
+/* gfortran buffers what goes to a file, even by PRINT, and that often says why the program aborts.
+ * Any thread may hold a unit, ours too if we were called within a WRITE, so another one waits. */
+static void flush_fortran(void)
+{
+    pthread_t thread;
+    struct timespec deadline;
+    if (!gfortran_flush || pthread_create(&thread, NULL, flush_every_unit, NULL) != 0)
+        return;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
+    pthread_timedjoin_np(thread, NULL, &deadline);
+}
+
 void opal_job_abort(int exit_status, const char *message)
 {
     /* Only the low byte reaches the shell, and a failure must not read as success there. */
     const int status = exit_status != 0 && (exit_status & 0xff) == 0 ? 1 : exit_status & 0xff;
     flush_if_free(stdout);
     flush_if_free(stderr);
+    flush_fortran();
     opal_launcher->abort(status, message);
     _exit(status);
 }
