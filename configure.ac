@@ -29,6 +29,7 @@ WEFT_REQUIRE([HWLOC], [hwloc >= 2.0], [libhwloc-dev], [hwloc-devel])
 WEFT_REQUIRE([EVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent-dev], [libevent-devel])
 # PMIx_Info_list_start came with 4.1.3.
 WEFT_REQUIRE([PMIX], [pmix >= 4.1.3], [libpmix-dev], [pmix-devel])
+WEFT_PMIX_RECORDS
 WEFT_REQUIRE([SODIUM], [libsodium], [libsodium-dev], [libsodium-devel])
 WEFT_REQUIRE([JANSSON], [jansson >= 2.11], [libjansson-dev], [jansson-devel])
 WEFT_OPTIONAL([DW], [libdw], [libdw-dev], [elfutils-devel])

@@ -7,7 +7,7 @@ liborte_daemon_a_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/c
     orte/daemon/gate.c orte/daemon/gate.h orte/daemon/guardian.c orte/daemon/guardian.h \
     orte/daemon/job.c orte/daemon/job.h orte/daemon/request.c \
     orte/daemon/request.h orte/daemon/modex.c orte/daemon/ranks.c orte/daemon/ranks.h \
-    orte/daemon/replace.c orte/daemon/replace.h \
+    orte/daemon/records.c orte/daemon/records.h orte/daemon/replace.c orte/daemon/replace.h \
     orte/daemon/news.c orte/daemon/news.h orte/daemon/replay.c orte/daemon/replay.h \
     orte/head/faults.c orte/head/faults.h \
     orte/daemon/server.c orte/daemon/server.h orte/daemon/child.c orte/daemon/child.h \

@@ -17,6 +17,7 @@
 #include "orte/daemon/environment.h"
 #include "orte/daemon/gate.h"
 #include "orte/daemon/ranks.h"
+#include "orte/daemon/records.h"
 #include "orte/map/bind.h"
 
 #define OUTPUT_VARIABLE "PMIX_OUTPUT_STDERR_FD"
@@ -266,10 +267,16 @@ weft_status orte_server_add_job(const struct orte_job *job, struct opal_reason *
     return status;
 }
 
+static void on_removed(pmix_status_t status, void *unused)
+{
+    (void)status, (void)unused;
+    orte_records_sweep();
+}
+
 void orte_server_remove_job(const struct orte_job *job)
 {
     if (is_open && job->local_count > 0)
-        PMIx_server_deregister_nspace(proc_of(job, 0).nspace, on_done, NULL);
+        PMIx_server_deregister_nspace(proc_of(job, 0).nspace, on_removed, NULL);
 }
 
 void orte_server_add_variables(struct orte_words *env, struct orte_process process)
