@@ -24,7 +24,8 @@ libompi_a_SOURCES = ompi/api/bodies.h ompi/api/observed.c ompi/api/observed.h \
     ompi/file/access.c ompi/file/access.h ompi/file/calls.c ompi/file/datarep.c \
     ompi/file/datarep.h ompi/file/file.c ompi/file/file.h ompi/file/hints.c ompi/file/view.c \
     ompi/dynamic/connect.c ompi/dynamic/connect.h ompi/dynamic/dynamic.h ompi/dynamic/names.c \
-    ompi/dynamic/names.h ompi/dynamic/port.c ompi/dynamic/port.h ompi/dynamic/port_name.c \
+    ompi/dynamic/names.h ompi/dynamic/parameters.c ompi/dynamic/parameters.h \
+    ompi/dynamic/port.c ompi/dynamic/port.h ompi/dynamic/port_name.c \
     ompi/dynamic/port_name.h ompi/dynamic/request.c ompi/dynamic/request.h ompi/dynamic/spawn.c \
     ompi/fault/calls.c \
     ompi/op/op.c ompi/op/op.h \

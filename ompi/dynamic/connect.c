@@ -9,18 +9,23 @@
 #include "mca/base/value.h"
 #include "mca/pml/joined.h"
 #include "ompi/dynamic/dynamic.h"
+#include "ompi/dynamic/parameters.h"
 #include "ompi/dynamic/port.h"
 #include "opal/clock.h"
 #include "opal/service.h"
 
 enum { MAGIC = 0x544f5057, VERSION = 1 };
 
-/* What each root sends. The contact is cut to its size. */
+/* What each root sends. The contact is cut to its size, and the parameters follow it. */
 struct greeting {
     uint32_t magic, version;
     uint64_t nonce;
     struct pml_contact contact;
+    struct ompi_parameters parameters;
 };
+
+/* Stands among errnos, and has its reason in the meeting. */
+enum { OTHER_PARAMETERS = -1 };
 
 /* The socket */
 
@@ -66,21 +71,27 @@ static int transfer(int fd, enum direction direction, void *bytes, size_t length
 
 static int send_greeting(int fd, struct greeting *greeting)
 {
-    return transfer(fd, SEND, greeting, offsetof(struct greeting, contact) + greeting->contact.size,
-                    0);
+    const size_t length = offsetof(struct greeting, contact) + greeting->contact.size;
+    const int error = transfer(fd, SEND, greeting, length, 0);
+    return error ? error
+                 : transfer(fd, SEND, &greeting->parameters, sizeof greeting->parameters, 0);
 }
 
 static int receive_greeting(int fd, struct greeting *greeting, uint64_t deadline)
 {
     const size_t head = offsetof(struct greeting, contact.host);
-    const int error = transfer(fd, RECEIVE, greeting, head, deadline);
+    int error = transfer(fd, RECEIVE, greeting, head, deadline);
     if (error != 0)
         return error;
     const size_t size = greeting->contact.size;
     if (greeting->magic != MAGIC || greeting->version != VERSION ||
         size < offsetof(struct pml_contact, address) || size > sizeof greeting->contact)
         return EPROTO;
-    return transfer(fd, RECEIVE, (char *)greeting + head, size - sizeof greeting->contact.size, 0);
+    error = transfer(fd, RECEIVE, (char *)greeting + head, size - sizeof greeting->contact.size, 0);
+    if (error == 0)
+        error = transfer(fd, RECEIVE, &greeting->parameters, sizeof greeting->parameters, 0);
+    greeting->parameters.text[sizeof greeting->parameters.text - 1] = '\0';
+    return error;
 }
 
 /* The roots' meeting */
@@ -100,17 +111,22 @@ static int greet(int fd, bool is_caller, uint64_t deadline, enum mca_reach reach
     struct greeting ours = {.magic = MAGIC, .version = VERSION}, theirs;
     opal_random(&ours.nonce, sizeof ours.nonce);
     pml_describe_self(ompi_engine.worker, reach, &ours.contact);
+    ompi_parameters_describe(&ours.parameters);
     int error = is_caller ? 0 : send_greeting(fd, &ours);
     if (error == 0)
         error = receive_greeting(fd, &theirs, deadline);
     if (error == 0 && is_caller)
         error = send_greeting(fd, &ours);
+    if (error == 0 &&
+        !ompi_parameters_match(&ours.parameters, &theirs.parameters, &meeting->difference))
+        error = OTHER_PARAMETERS;
     struct opal_name other;
     if (error == 0 && pml_join(ompi_engine.worker, &theirs.contact, &other) != WEFT_OK)
         error = EPROTO;
     end_meeting(meeting);
     if (error == 0)
-        *meeting = (struct ompi_meeting){true, other, ours.nonce ^ theirs.nonce};
+        *meeting = (struct ompi_meeting){
+            .has_met = true, .other = other, .nonce = ours.nonce ^ theirs.nonce};
     return error;
 }
 
@@ -125,8 +141,10 @@ static int meet(int fd, bool is_caller, uint64_t deadline, struct ompi_meeting *
     return greet(fd, is_caller, 0, MCA_REACH_NETWORK, meeting);
 }
 
-static const char *explain(int error)
+static const char *explain(int error, const struct ompi_meeting *meeting)
 {
+    if (error == OTHER_PARAMETERS)
+        return meeting->difference.text;
     return error == EPROTO ? "the other side is not this release of Weft"
                            : opal_socket_error_text(error);
 }
@@ -153,8 +171,9 @@ int ompi_meet_at_port(const char *port_name, uint64_t deadline, struct ompi_meet
     OMPI_REQUIRE(error != ETIME, MPI_ERR_PORT,
                  "the port is open, but nobody accepted within the timeout. The info key "
                  "\"timeout\" and the parameter mpi_port_timeout set it");
+    OMPI_REQUIRE(error != OTHER_PARAMETERS, MPI_ERR_PORT, "%s", explain(error, meeting));
     OMPI_REQUIRE(error == 0, MPI_ERR_PORT, "the port was closed before it accepted us (%s)",
-                 explain(error));
+                 explain(error, meeting));
     return MPI_SUCCESS;
 }
 
@@ -256,9 +275,10 @@ int ompi_comm_join(int fd, MPI_Comm *intercomm)
     OMPI_TRY(ompi_connect_resolve(MPI_COMM_SELF, 0, intercomm, &self));
     const int failure = meet(fd, false, 0, &meeting);
     const bool is_no_socket = failure == EBADF || failure == ENOTSOCK || failure == ENOTCONN;
-    const int error = failure == 0 ? MPI_SUCCESS
-                                   : ompi_fail(is_no_socket ? MPI_ERR_ARG : MPI_ERR_OTHER,
-                                               "cannot join over fd %d: %s", fd, explain(failure));
+    const int error = failure == 0
+                          ? MPI_SUCCESS
+                          : ompi_fail(is_no_socket ? MPI_ERR_ARG : MPI_ERR_OTHER,
+                                      "cannot join over fd %d: %s", fd, explain(failure, &meeting));
     return ompi_connect_ranks(self, 0, error, &meeting, intercomm);
 }
 

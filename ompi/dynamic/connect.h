@@ -11,7 +11,8 @@
 struct ompi_meeting {
     bool has_met;
     struct opal_name other;
-    uint64_t nonce; /* the same on both sides */
+    uint64_t nonce;                /* the same on both sides */
+    struct opal_reason difference; /* of the jobs' parameters, if that has kept them apart */
 };
 
 /* With `answer`, which may be NULL, it gives up without an error once that has come. */

@@ -10,6 +10,7 @@
 #include "ompi/dynamic/connect.h"
 #include "ompi/dynamic/dynamic.h"
 #include "ompi/dynamic/names.h"
+#include "ompi/dynamic/parameters.h"
 #include "ompi/dynamic/port.h"
 
 static MPI_Comm parent_comm = MPI_COMM_NULL;
@@ -48,6 +49,9 @@ static int put_program(FILE *words, const struct programs *programs, int index)
     fprintf(words, "maxprocs=%d%c", maxprocs, '\0');
     for (char **word = programs->argvs ? programs->argvs[index] : NULL; word && *word; word++)
         put_word(words, "argument", *word);
+    fprintf(words, "env=");
+    ompi_parameters_print_variables(words);
+    fprintf(words, "%c", '\0');
     for (size_t i = 0; i < opal_count_of(passed_keys); i++)
         if (ompi_info_value(hints, passed_keys[i].key))
             put_word(words, passed_keys[i].word, ompi_info_value(hints, passed_keys[i].key));

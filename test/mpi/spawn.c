@@ -201,6 +201,8 @@ static void mistakes(void)
             "signal 9");
     refused("sh", "[ $PMIX_RANK = 1 ] || exec \"$0\" reduces", 2, none, MPI_ERR_SPAWN,
             "without calling MPI_Init");
+    refused(program, NULL, 2, info_with("env", "WEFT_MCA_coll=^sm"), MPI_ERR_SPAWN,
+            "only this job runs without coll/sm");
     refused(program, NULL, 0, none, MPI_ERR_ARG, "maxprocs");
     refused("", NULL, 1, none, MPI_ERR_ARG, "command");
     refused(program, NULL, 1, info_with("wdir", "nowhere"), MPI_ERR_SPAWN, "cannot work in");
@@ -420,8 +422,6 @@ static void rounds(void)
 {
     enum { WARM_UP = 10, SPARE_DESCRIPTORS = 30, SPARE_HEAP = 64 * 1024, SPARE_KILOBYTES = 400 };
     const int count = number("ROUNDS", "40");
-    /* PMIx 4 never frees its record of a client. */
-    const long kept_by_pmix = count * 15L / 2;
     int daemon;
     long before[4] = {0};
     MPI_Info info = given_info();
@@ -439,8 +439,7 @@ static void rounds(void)
         if (round == WARM_UP)
             memcpy(before, now, sizeof now);
         CHECK(now[0] < before[0] + SPARE_DESCRIPTORS && now[1] < before[1] + SPARE_HEAP);
-        CHECK(now[2] < before[2] + SPARE_DESCRIPTORS &&
-              now[3] < before[3] + SPARE_KILOBYTES + kept_by_pmix);
+        CHECK(now[2] < before[2] + SPARE_DESCRIPTORS && now[3] < before[3] + SPARE_KILOBYTES);
     }
     MPI_Info_free(&info);
 }
