@@ -8,6 +8,7 @@ RUN_TIMEOUT=1800
 INSIDE=()
 
 # builds FOLDER CONFIGURE-ARGUMENT...: under the build directory, with warnings as errors.
+# CFLAGS and FCFLAGS in the environment count.
 builds() {
     local folder=$BUILD/$1 target
     mkdir -p "$folder"

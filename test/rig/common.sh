@@ -67,6 +67,15 @@ merge_into_usr() {
     done
 }
 
+# own_apt ARGUMENT...: apt-get with lists of its own in ./apt, so that the system's learns of no other
+# release or architecture.
+own_apt() {
+    require apt-get:apt
+    mkdir -p apt/{lists,archives}/partial
+    apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::State="$PWD/apt" -o Dir::State::status=/dev/null \
+        -o Dir::Cache="$PWD/apt" -o Debug::NoLocking=1 "$@"
+}
+
 # unpack_with_dependencies PACKAGE...: also those that this machine would have to install.
 unpack_with_dependencies() {
     local plan packages
