@@ -13,7 +13,7 @@ FABRIC_PACKAGES=(libibverbs-dev librdmacm-dev ibverbs-providers libfabric-dev)
 JAVA_PACKAGES=(default-jdk-headless junit5)
 GUEST_PACKAGES=(qemu-system-x86 kmod cpio xz-utils zstd iproute2 ibverbs-utils)
 TEST_PACKAGES=(g++ gfortran valgrind libcmocka-dev cmake meson spin nftables procps strace hwloc
-    openssh-client gdb groff-base)
+    openssh-client gdb groff-base man-db)
 FULL_PACKAGES=(chromium clang libclang-rt-dev dpkg-dev file git)
 [ "$(uname -m)" = aarch64 ] || FULL_PACKAGES+=(libc6-dev-arm64-cross {gcc,gfortran}-aarch64-linux-gnu)
 LINT_PACKAGES=(clang-format clang-tidy shellcheck flake8 mypy checkstyle git)

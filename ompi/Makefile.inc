@@ -60,16 +60,27 @@ libmpi_abi_so_1_LDFLAGS = $(LIBRARY_FLAGS) -Wl,-z,nodelete
 
 # What comes from the table. The tarball carries it, so only a checkout needs Python.
 GENERATED = include/mpi.h include/mpi-ext.h ompi/api/bodies.h ompi/api/observed.h \
-    ompi/api/observed.c $(C_ENTRY_POINTS) $(FORTRAN_GENERATED) $(X_GENERATED)
+    ompi/api/observed.c ompi/api/pages.man $(C_ENTRY_POINTS) $(FORTRAN_GENERATED) $(X_GENERATED)
 GENERATOR_INPUTS = $(srcdir)/VERSION $(srcdir)/include/mpi.h.in $(srcdir)/include/mpi-ext.h.in \
-    $(wildcard $(srcdir)/ompi/api/*.api $(srcdir)/ompi/bindings/*.py)
+    $(srcdir)/ompi/api/notes.txt $(wildcard $(srcdir)/ompi/api/*.api $(srcdir)/ompi/bindings/*.py)
 BUILT_SOURCES += $(GENERATED)
 MAINTAINERCLEANFILES = $(GENERATED)
-EXTRA_DIST += $(GENERATOR_INPUTS) ompi/api/README.md
-# One run writes them all. Only a pattern rule can say so before GNU make 4.3, so % stands for the dot.
-GENERATED_PATTERNS = $(subst .,%,$(GENERATED))
+EXTRA_DIST += $(GENERATOR_INPUTS) ompi/api/README.md ompi/api/pages.man
+# One run writes them all. Only a pattern rule can say so before GNU make 4.3, so % stands for a slash.
+GENERATED_PATTERNS = $(subst include/,include%,$(subst ompi/,ompi%,$(GENERATED)))
 $(GENERATED_PATTERNS): $(GENERATOR_INPUTS) $(FORTRAN_INPUTS) $(X_INPUTS)
 	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/ompi/bindings/generate.py --in-place $(GENERATED)
+
+# The man pages come as one file, which is quicker to make and to pack than seven hundred.
+INSTALL_HOOKS += install-call-pages
+UNINSTALL_HOOKS += uninstall-call-pages
+REMOVE_CALL_PAGES = sed -n 's/^\.\\" file //p' $< | (cd '$(DESTDIR)$(mandir)/man3' && xargs rm -f)
+install-call-pages: ompi/api/pages.man
+	$(MKDIR_P) '$(DESTDIR)$(mandir)/man3' && $(REMOVE_CALL_PAGES)
+	umask 022 && $(AWK) -v folder='$(DESTDIR)$(mandir)/man3/' \
+	    '/^\.\\" file / { close(page); page = folder $$3; next } { print >page }' $<
+uninstall-call-pages: ompi/api/pages.man
+	test ! -d '$(DESTDIR)$(mandir)/man3' || $(REMOVE_CALL_PAGES)
 
 include ompi/bindings/fortran/Makefile.inc
 include ompi/bindings/translate/Makefile.inc

@@ -26,11 +26,11 @@ class Body(Enum):
     EITHER = auto()
 
 
-def _parameter_list(function: Function) -> list[str]:
+def parameter_list(function: Function) -> list[str]:
     return [declare(each, function.is_large) for each in function.parameters] or ["void"]
 
 
-def _head(function: Function, prefix: str) -> str:
+def head_of(function: Function, prefix: str) -> str:
     return join_type(bodies.return_type(function.call), prefix + function.name)
 
 
@@ -43,13 +43,13 @@ def _prototypes(table: Table, calls: Iterable[Call]) -> str:
             if not function.name.endswith("_c"):
                 advice = f" Deprecated: use {successor}." if successor else ""
                 lines += ["", f"/* {function.summary}{advice} */"]
-            lines += [f"{_head(function, prefix)}({', '.join(_parameter_list(function))});"
+            lines += [f"{head_of(function, prefix)}({', '.join(parameter_list(function))});"
                       for prefix in ("", "P")]
     return "\n".join(lines)
 
 
 def _removal_notices(table: Table, calls: Iterable[Call]) -> str:
-    return "\n".join(f"{_head(function, '')}({', '.join(_parameter_list(function))})\n"
+    return "\n".join(f"{head_of(function, '')}({', '.join(parameter_list(function))})\n"
                      f"    WEFT_REMOVED({call.properties['removed']});"
                      for call in calls for function in table.functions(call))
 
@@ -181,11 +181,11 @@ def _statements(function: Function, body: Body) -> list[str]:
 
 def _entry_point(table: Table, function: Function) -> str:
     """The MPI_ name is a weak alias of the PMPI_ name, so that a profiler can replace it."""
-    parameters = _parameter_list(function)
-    alias = wrap(_head(function, ""), parameters, "")
+    parameters = parameter_list(function)
+    alias = wrap(head_of(function, ""), parameters, "")
     attribute = f'__attribute__((weak, alias("P{function.name}")));'
     fits = len(alias.splitlines()[-1]) + 1 + len(attribute) <= COLUMNS
-    return "\n".join([*define(table, function, _head(function, "P"), parameters,
+    return "\n".join([*define(table, function, head_of(function, "P"), parameters,
                               partial(_statements, function)),
                       alias + (" " if fits else "\n    ") + attribute])
 

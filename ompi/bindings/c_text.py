@@ -43,16 +43,16 @@ def declare(parameter: Parameter, is_large: bool) -> str:
     return f"{c_type} *{parameter.name}"
 
 
-def wrap(opening: str, items: Sequence[str], closing: str) -> str:
+def wrap(opening: str, items: Sequence[str], closing: str, columns: int = COLUMNS) -> str:
     """Gives `opening(items)closing`, with further lines aligned after the bracket."""
     pieces = [item + "," for item in items[:-1]] + [f"{''.join(items[-1:])}){closing}"]
     indent = len(opening) + 1
     lines = [f"{opening}({pieces[0]}"]
-    if indent + max(map(len, pieces)) > COLUMNS:
+    if indent + max(map(len, pieces)) > columns:
         indent = len(opening) - len(opening.lstrip()) + 4
         lines = [f"{opening}(", " " * indent + pieces[0]]
     for piece in pieces[1:]:
-        if len(lines[-1]) + 1 + len(piece) <= COLUMNS:
+        if len(lines[-1]) + 1 + len(piece) <= columns:
             lines[-1] += " " + piece
         else:
             lines.append(" " * indent + piece)

@@ -11,6 +11,7 @@ from pathlib import Path
 import bodies
 import c_binding
 import fortran
+import man
 import observers
 import translate
 from table import Table, TableError, read_table
@@ -41,6 +42,8 @@ def generate(name: str, folder: Path) -> str:
         return observers.write_header(table)
     if name.endswith("ompi/api/observed.c"):
         return observers.write(table)
+    if name.endswith("ompi/api/pages.man"):
+        return man.write(table, folder)
     if Path(name).name in fortran.WRITERS:
         return fortran.WRITERS[Path(name).name](table, both)
     for section in table.sections:
@@ -53,7 +56,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, metavar="file",
                         help="include/mpi.h, include/mpi-ext.h, ompi/api/bodies.h, "
-                        "ompi/api/observed.h or .c, "
+                        "ompi/api/observed.h or .c, ompi/api/pages.man, "
                         "ompi/bindings/c/generated/NAME.c for the calls of NAME.api, "
                         "a file in the folder `generated` of ompi/bindings/translate or a family, "
                         "or one of Fortran's: " + ", ".join(fortran.WRITERS))

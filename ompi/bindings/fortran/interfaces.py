@@ -129,7 +129,8 @@ def _declare(procedure: Procedure, parameter: Parameter) -> list[str]:
     return [f"{fortran_type}{attributes} :: {name}" + (f"({shape})" if shape else "")]
 
 
-def _interface_body(procedure: Procedure, name: str) -> list[str]:
+def signature(procedure: Procedure, name: str) -> tuple[list[str], list[str]]:
+    """The dummy arguments, and the lines that declare them and any result."""
     dummies = [each.name for each in procedure.parameters]
     lines = [line for each in procedure.parameters for line in _declare(procedure, each)]
     if procedure.has_ierror:
@@ -138,6 +139,11 @@ def _interface_body(procedure: Procedure, name: str) -> list[str]:
                      if procedure.interface is Interface.F08 else "integer :: ierror")
     if procedure.returns:
         lines.append(f"{result_type(procedure.returns)} :: {name}")
+    return dummies, lines
+
+
+def _interface_body(procedure: Procedure, name: str) -> list[str]:
+    dummies, lines = signature(procedure, name)
     unit = "function" if procedure.returns else "subroutine"
     binding = f' bind(C,name="{name}")' if procedure.has_descriptors else ""
     return [continued(f"  {unit} {name}({', '.join(dummies)}){binding}"), "    import",
