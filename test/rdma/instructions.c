@@ -17,10 +17,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { WINDOW = 64, WARM_UP = 6, BATCHES = 31 };
+enum { WINDOW = 64, WARM_UP = 6, BATCHES = 15 };
 
 static int rank;
-static atomic_int *turn;
+static struct turns {
+    atomic_int rank;
+    atomic_bool are_over; /* one rank is through, and the other may be waiting inside MPI */
+} * turns;
 static __thread uint64_t left_out, doorbells;
 static __thread bool is_counting, is_urgent;
 static uint64_t began, counted, overhead;
@@ -45,7 +48,7 @@ __attribute__((visibility("default"))) ssize_t write(int fd, const void *buf, si
 
 static void start(void)
 {
-    while (*turn != rank)
+    while (turns->rank != rank && !turns->are_over)
         syscall(SYS_sched_yield);
     left_out = 0;
     if (is_urgent)
@@ -58,7 +61,7 @@ static void stop(int next)
 {
     counted += now() - began - left_out - overhead;
     is_counting = false;
-    *turn = next;
+    turns->rank = next;
     sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
 }
 
@@ -124,6 +127,7 @@ static void measure(const char *name, void (*batch)(void), int messages)
         counts[i < 0 ? 0 : i] = counted;
     }
     is_urgent = false;
+    turns->are_over = batch == stream;
     qsort(counts, BATCHES, sizeof *counts, compare);
     const uint64_t own[2] = {counts[BATCHES / 2], doorbells};
     if (batch == ping_pong && rank == 1)
@@ -141,24 +145,25 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     const int fd = open("/dev/shm/instructions", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0 || ftruncate(fd, sizeof *turn) != 0 ||
-        (turn = mmap(NULL, sizeof *turn, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED)
+    if (fd < 0 || ftruncate(fd, sizeof *turns) != 0 ||
+        (turns = mmap(NULL, sizeof *turns, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) ==
+            MAP_FAILED)
         MPI_Abort(MPI_COMM_WORLD, 1);
     /* What the counting itself costs. */
-    atomic_int *shared = turn, own = rank;
-    turn = &own;
+    struct turns *shared = turns, own = {rank, false};
+    turns = &own;
     for (int i = 0; i < 2; i++) {
         counted = 0;
         start();
         stop(rank);
     }
     overhead = counted;
-    turn = shared;
+    turns = shared;
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0) {
         unlink("/dev/shm/instructions");
         MPI_Send(&began, 8, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
-        *turn = 1;
+        turns->rank = 1;
     }
     measure("ping-pong", ping_pong, 2 * WINDOW);
     measure("stream", stream, WINDOW);

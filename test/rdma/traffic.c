@@ -375,6 +375,30 @@ static void counted_puts(void)
     MPI_Win_free(&window);
 }
 
+/* The end of a burst arrives although its sender, who has waited only for the last, computes. */
+static void burst_has_no_tail(void)
+{
+    enum { BURST = 12 };
+    int words[BURST];
+    MPI_Request requests[BURST];
+    ping_pong(40);
+    for (int i = 0; i < BURST; i++) {
+        words[i] = own_rank() == 0 ? i : -1;
+        if (own_rank() == 0)
+            MPI_Isend(&words[i], 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &requests[i]);
+        else
+            MPI_Recv(&words[i], 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        CHECK(words[i] == i);
+    }
+    if (own_rank() == 1) {
+        make_file("received");
+        return;
+    }
+    MPI_Wait(&requests[BURST - 1], MPI_STATUS_IGNORE);
+    await_file("received");
+    MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE);
+}
+
 /* Short messages of every length, there and back, so that they take rings. */
 static void short_messages(void)
 {
@@ -430,6 +454,7 @@ int main(int argc, char **argv)
                                              {"counted", counted},
                                              {"puts", counted_puts},
                                              {"short", short_messages},
+                                             {"tail", burst_has_no_tail},
                                              {"stopped", runs_until_stopped},
                                              {"unbroken", has_not_reconnected},
                                              {"report", reports_reconnections},

@@ -142,7 +142,8 @@ static OPAL_NOINLINE weft_status chain_entry(struct openib_connection *connectio
     return finish_send(connection->endpoint, connection);
 }
 
-/* Entries that follow each other in a burst share one write. The first has seen to its posting. */
+/* Entries that follow each other in a burst share one write. The first has seen to its posting, and
+ * a wait for the first hastens that, so the others are spared the cost of being staged. */
 OPAL_INLINE weft_status post_entry(struct openib_connection *connection,
                                    struct openib_header *entry, uint32_t bytes)
 {
@@ -153,9 +154,8 @@ OPAL_INLINE weft_status post_entry(struct openib_connection *connection,
     chain->run_end = (char *)entry + bytes;
     chain->parts[chain->count - 1].length += bytes;
     chain->requests[chain->count - 1].send_flags &= ~(unsigned)IBV_SEND_INLINE;
-    if (opal_likely((++module->burst - OPENIB_BURST_MIN) % OPENIB_BATCH != 0))
-        return WEFT_IN_PROGRESS;
-    openib_post(module);
+    if (opal_unlikely((++module->burst - OPENIB_BURST_MIN) % OPENIB_BATCH == 0))
+        openib_post(module);
     return WEFT_OK;
 }
 
@@ -380,7 +380,7 @@ void openib_reclaim_frames(struct openib_connection *connection)
     const bool is_settled = atomic_load_explicit(&connection->is_settled, memory_order_relaxed);
     struct openib_outbox *outbox = &connection->outbox;
     const bool ring_is_safe =
-        is_settled || connection->qps->last_frame == connection->qps->confirmed;
+        !outbox->mailbox || is_settled || connection->qps->last_frame == connection->qps->confirmed;
     while (!ring_is_safe && openib_is_after(outbox->written, outbox->consumed)) {
         const struct openib_header *entry = openib_entry_at(outbox->mirror.base, outbox->consumed);
         reclaim(connection->endpoint, entry);
