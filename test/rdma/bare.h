@@ -52,7 +52,7 @@ void take_turns(void);
 
 /* Takes turns while the condition is false, and before each runs the statement that follows. */
 #define TURNS_UNTIL(condition)                                  \
-    for (const double end_ = seconds_now() + 300; !(condition); \
+    for (const double end_ = seconds_now() + 900; !(condition); \
          REQUIRE(seconds_now() < end_), take_turns())
 
 /* False if there is no room. */

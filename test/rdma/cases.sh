@@ -77,7 +77,7 @@ carries_data() {
     (($(packets "$1") - before >= 64))
 }
 
-# flap RAIL RETURNS [OPTION...]
+# flap RAIL RETURNS [OPTION...]: also runs the function $WHILE_DOWN.
 flap() {
     at_exit ip link set "eth$1" up
     (
@@ -85,6 +85,7 @@ flap() {
         passes_rounds
         ip link set "eth$1" down
         passes_rounds
+        ${WHILE_DOWN:-}
         ip link set "eth$1" up
         if $2; then wait_until 200 carries_data "rxe$1"; else passes_rounds; fi
     ) &
@@ -138,7 +139,7 @@ memory() {
 
 # The ring is kept open by never sleeping.
 one_request_a_send() {
-    strictly 'counted sizes window' 2 --mca pml_ob1_sleep_after 100 --mca pml_ob1_crowded_sleep_after 100 "$@"
+    strictly 'counted tail sizes window' 2 --mca pml_ob1_sleep_after 100 --mca pml_ob1_crowded_sleep_after 100 "$@"
     expect_count 2 '^strict: 500 doorbells, 500 work requests, 1[56] signalled, 0 receives, 0 allocations$' "$STDERR"
     expect_count 2 '^rank [01] made [1-9][0-9]* writes'
     expect_error '^strict: closed, after [1-9][0-9]* relaxed'

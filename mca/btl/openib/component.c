@@ -30,6 +30,8 @@ static void handle_device_event(struct openib_rail *rail, const struct ibv_async
             openib_break_rail(rail, "has gone down; check its cable, switch and network interface");
         break;
     case IBV_EVENT_PORT_ACTIVE:
+    case IBV_EVENT_GID_CHANGE:
+        openib_follow_gid(&rail->port);
         openib_reprobe_now(rail->module);
         break;
     case IBV_EVENT_DEVICE_FATAL:

@@ -173,13 +173,11 @@ static void visit_qps(struct openib_module *module, enum openib_phase phase, qp_
 struct outage {
     const struct openib_rail *rail;
     struct opal_reason reason;
-    bool has_hit;
 };
 
 static void break_if_hit(struct openib_qp *qp, void *argument)
 {
-    struct outage *outage = argument;
-    outage->has_hit |= qp->rail == outage->rail;
+    const struct outage *outage = argument;
     if (qp->rail == outage->rail)
         break_locked(qp->connection, &outage->reason);
 }
@@ -189,7 +187,8 @@ void openib_break_rail(struct openib_rail *rail, const char *what)
     struct outage outage = {.rail = rail};
     opal_fail(&outage.reason, WEFT_OK, "%s on %s %s", rail->port.name, opal_hostname(), what);
     visit_qps(rail->module, OPENIB_STARTED, break_if_hit, &outage);
-    if (outage.has_hit)
+    /* Whether it was in use: its connections may have broken already, at a failed request. */
+    if (openib_cq_at(&rail->cqs))
         openib_warn_of_port(rail, "%s. openib goes on over other ports, or else waits for this one",
                             outage.reason.text);
 }

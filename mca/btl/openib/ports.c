@@ -65,6 +65,28 @@ static uint8_t prefix_of(struct in6_addr gid, const struct opal_interfaces *inte
     return IN6_IS_ADDR_V4MAPPED(&gid) ? 128 : 64;
 }
 
+static enum openib_link link_of(const struct ibv_gid_entry *entry)
+{
+    return entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? OPENIB_ROCE_V2 : OPENIB_ROCE_V1;
+}
+
+void openib_follow_gid(struct openib_local_port *port)
+{
+    if (port->address.link != OPENIB_ROCE_V1 && port->address.link != OPENIB_ROCE_V2)
+        return;
+    /* From the present index on, since two VLANs may have the same link-local address. */
+    for (unsigned step = 0; step <= GID_INDEX_MAX; step++) {
+        const uint8_t index = (uint8_t)(port->gid_index + step);
+        struct ibv_gid_entry entry;
+        if (ibv_query_gid_ex(port->context, port->number, index, &entry, 0) == 0 &&
+            link_of(&entry) == port->address.link &&
+            memcmp(entry.gid.raw, &port->address.gid, sizeof entry.gid.raw) == 0) {
+            port->gid_index = index;
+            return;
+        }
+    }
+}
+
 static weft_status choose_roce_gid(struct openib_local_port *port, const struct ibv_port_attr *attr,
                                    const struct opal_interfaces *interfaces)
 {
@@ -77,8 +99,7 @@ static weft_status choose_roce_gid(struct openib_local_port *port, const struct 
             continue;
         struct opal_ip ip = {.prefix = 128};
         memcpy(&ip.address, entry.gid.raw, sizeof ip.address);
-        const enum openib_link link =
-            entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? OPENIB_ROCE_V2 : OPENIB_ROCE_V1;
+        const enum openib_link link = link_of(&entry);
         const unsigned merit = is_included(&ip) ? openib_gid_merit(ip.address, link) : 0;
         if (merit <= best)
             continue;

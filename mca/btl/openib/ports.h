@@ -50,6 +50,9 @@ void openib_survey_choose(struct openib_survey *survey, size_t most, bool user_n
  * else. */
 int openib_choose_pkey(const uint16_t *table, size_t length, unsigned partition);
 
+/* On RoCE, an address that is removed and added again may get another index. This finds it. */
+void openib_follow_gid(struct openib_local_port *port);
+
 /* The limit on locked memory, after raising it as far as allowed; SIZE_MAX if there is none. */
 size_t openib_memlock_limit(void);
 
