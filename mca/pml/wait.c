@@ -265,7 +265,8 @@ static weft_status wait_on_team(struct pml_wait wait)
     wait.is_met = is_met_or_failed;
     wait.argument = &inner;
     wait.runs_callbacks = true;
-    if (!pml_wait_for(pml_engine_of(team->worker), &wait))
+    /* The pass in which the time ran out may also have failed the team. */
+    if (!pml_wait_for(pml_engine_of(team->worker), &wait) && !is_met_or_failed(&inner))
         return WEFT_ERR_TIMEOUT;
     return inner.was_met ? WEFT_OK : inner.error;
 }

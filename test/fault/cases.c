@@ -388,7 +388,7 @@ static void lock_of_the_dead(void)
     }
     kill_rank(last);
     for (int i = 0; i < 2; i++) {
-        DIED(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, windows[i]));
+        DIED(MPI_Win_lock(me % 2 ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, 0, 0, windows[i]));
         DIED(MPI_Win_fence(0, windows[i]));
         DIED(MPI_Win_free(&windows[i]));
         CHECK(windows[i] == MPI_WIN_NULL);
@@ -453,6 +453,7 @@ static void files(void)
     kill_rank(0);
     DIED(MPI_File_write_at_all(file, me, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE));
     DIED(MPI_File_write_ordered(file, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE));
+    DIED(MPI_File_write_shared(file, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE));
     DIED(MPI_File_close(&file));
     CHECK(file == MPI_FILE_NULL);
     DIED(MPI_File_open(WORLD, "data", MPI_MODE_RDWR, MPI_INFO_NULL, &file));

@@ -72,6 +72,8 @@ void io_pointer_close(struct io_base_file *file)
 struct io_fault io_pointer_add(struct io_file *head, int64_t amount, int64_t *before)
 {
     struct io_base_file *file = io_base_of(head);
+    if (head->team->error != WEFT_OK)
+        return io_own_fault(head, head->team->error);
     if (file->pointer.counter) {
         /* A loop of such calls must not keep the other hosts waiting. */
         if (file->pointer.is_serving)
