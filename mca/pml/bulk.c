@@ -28,6 +28,10 @@ static struct pml_request *land(struct btl_transfer *transfer, weft_status statu
 
 static void finish(struct btl_transfer *transfer, weft_status status)
 {
+    /* A peer that has freed a failed window is alive. The access goes as a message then, and ends
+     * when the window fails here too. */
+    if (status == WEFT_ERR_DENIED && transfer->kind != BTL_STREAM)
+        status = WEFT_ERR_UNSUPPORTED;
     struct pml_request *request = land(transfer, status);
     if (!request)
         return;

@@ -68,9 +68,10 @@ static void departed(struct pml_request *request)
 {
     struct departure *departure = opal_container_of(request, struct departure, request);
     struct rdma_peer *peer = departure->peer;
-    if (request->status != WEFT_OK)
+    /* The words of a target that has freed its failed window are out of reach. */
+    if (request->status != WEFT_OK && request->status != WEFT_ERR_UNSUPPORTED)
         peer->window->error = request->status;
-    else if (departure->sight.proxies)
+    else if (request->status == WEFT_OK && departure->sight.proxies)
         rdma_tell_of_unlock(peer);
     peer->window->requests--;
     tally_drop(&peer->departures);
