@@ -31,6 +31,14 @@ static weft_status check_signals(const char *text, struct opal_reason *reason)
 static const char *const fault_tolerances[] = {"no",  "false", "off", "0", "ulfm", "mpi",
                                                "yes", "true",  "on",  "1", NULL};
 
+const char *const mca_errhandler_names[] = {"mpi_errors_are_fatal",
+                                            "mpi_errors_abort",
+                                            "mpi_errors_return",
+                                            "fatal",
+                                            "abort",
+                                            "return",
+                                            NULL};
+
 const struct mca_param mca_global_params[] = {
     /* The loader and the registry. */
     {"mca_base_component_path", MCA_STRING, 7, &mca_globals.component_path, "",
@@ -107,6 +115,8 @@ const struct mca_param mca_global_params[] = {
     {"mpi_ft_enable", MCA_ENUM, 2, &mca_globals.fault_tolerance, "no",
      .help = "As --with-ft: the job outlives its ranks, and hosts other than mpirun's",
      .choices = fault_tolerances},
+    {"mpi_initial_errhandler", MCA_ENUM, 3, &mca_globals.initial_errhandler, "mpi_errors_are_fatal",
+     .help = "As --initial-errhandler", .choices = mca_errhandler_names},
     {"mpi_replace_libraries", MCA_BOOL, 2, &mca_globals.replace_libraries, "true",
      .help = "Have mpirun run programs that were built for Open MPI, MPICH or Intel MPI on Weft"},
 

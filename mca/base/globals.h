@@ -8,6 +8,10 @@
 /* The choices of mpi_ft_enable from this one on turn it on. */
 enum { MCA_FT_FIRST_ON = 4 };
 
+/* The choices of mpi_initial_errhandler. */
+enum mca_errhandler { MCA_ERRORS_ARE_FATAL, MCA_ERRORS_ABORT, MCA_ERRORS_RETURN, MCA_ERRHANDLERS };
+OPAL_API extern const char *const mca_errhandler_names[];
+
 struct mca_globals {
     /* The loader and the registry. */
     const char *component_path;
@@ -51,6 +55,7 @@ struct mca_globals {
     size_t alloc_mem_shared_min;
     const char *name_folder;
     double port_timeout;
+    int initial_errhandler; /* enum mca_errhandler, or that plus MCA_ERRHANDLERS for a short name */
 
     /* Debugging and profiling. */
     const char *stack_signals;

@@ -57,6 +57,10 @@ int ompi_describe_launch(int argc, char *argv[], struct ompi_info *info)
         OMPI_TRY(ompi_info_put(info, "arch", system.machine));
     if (getcwd(directory, sizeof directory))
         OMPI_TRY(ompi_info_put(info, "wdir", directory));
+    if (mca_init() == WEFT_OK)
+        OMPI_TRY(
+            ompi_info_put(info, "mpi_initial_errhandler",
+                          mca_errhandler_names[mca_globals.initial_errhandler % MCA_ERRHANDLERS]));
     return ompi_info_put(info, "mpi_memory_alloc_kinds", OMPI_MEMORY_KINDS);
 }
 

@@ -73,6 +73,13 @@ static void release(struct ompi_errhandler *handler)
     }
 }
 
+/* What the launch has asked for. A call can fail before any has read the parameters. */
+static struct ompi_errhandler *launch_handler(void)
+{
+    const int choice = mca_init() == WEFT_OK ? mca_globals.initial_errhandler % MCA_ERRHANDLERS : 0;
+    return choice == MCA_ERRORS_ARE_FATAL ? initial : &predefined[1 + choice];
+}
+
 /* Objects */
 
 int ompi_object_init(struct ompi_object *object, enum ompi_kind kind, void *predefined_handle,
@@ -80,6 +87,8 @@ int ompi_object_init(struct ompi_object *object, enum ompi_kind kind, void *pred
 {
     *object = (struct ompi_object){
         .kind = kind, .references = 1, .errhandler = initial, .destroy = destroy};
+    if (kind == OMPI_COMM && predefined_handle)
+        object->errhandler = launch_handler();
     if (!predefined_handle)
         object->handle = ompi_handle_create(kind, object);
     else if (ompi_handle_define(kind, predefined_handle, object))
@@ -232,6 +241,8 @@ int ompi_raise(const char *call, const void *subject, int code)
     ompi_enter();
     ompi_blame(object_for(subject));
     ompi_leave();
+    if (failure.response.reaction == UNDECIDED)
+        failure.response = launch_handler()->response;
 
     /* A handler may call MPI, and fail in turn. */
     const struct failure raised = failure;

@@ -221,7 +221,7 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
     enum world_state found = BEFORE;
     OMPI_REQUIRE(atomic_compare_exchange_strong(&world_state, &found, STARTING), MPI_ERR_OTHER,
                  "MPI was already %s", found == FINALIZED ? "finalized" : "initialized");
-    /* No error handler can have been set yet, so a failure here is fatal. */
+    /* A failure here goes to the initial error handler, and is final. */
     opal_job_stay(true);
     OMPI_TRY(begin_use(&required, false));
     opal_job_stay(false);

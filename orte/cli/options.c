@@ -155,6 +155,9 @@ const struct orte_option orte_options[] = {
     {"timeout", "SECONDS",
      "End the job after this long, with status 110. The default is MPIEXEC_TIMEOUT, or none.",
      JOB(TEXT, timeout)},
+    {"initial-errhandler", "fatal|abort|return",
+     "The error handler of the predefined communicators, and of calls before MPI_Init.",
+     .kind = ORTE_OPTION_PARAMETER, .parameter = "mpi_initial_errhandler"},
     {"with-ft", "ulfm|no",
      "With ulfm, the job goes on when ranks die or other hosts are lost, and MPI calls that needed "
      "them give errors.",
@@ -245,8 +248,6 @@ const struct orte_option orte_options[] = {
      NOTICE, .harmless = "@(-1|1)"},
     {"xml", "", NO_XML, NOTICE},
     {"xml-file", "FILE", NO_XML, NOTICE},
-    {"initial-errhandler", "NAME", "Errors are fatal until the program sets a handler.", NOTICE,
-     .harmless = "?(mpi_errors_are_)fatal"},
     {"gpu-support memory-alloc-kinds", "VALUE", "Buffers must be in host memory.", NOTICE,
      .harmless = "@(0|false|mpi|system|mpi,system|system,mpi)"},
     {"pset", "NAME", "The process sets are mpi://WORLD and mpi://SELF.", NOTICE},
