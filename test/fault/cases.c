@@ -417,7 +417,7 @@ static void crash_in_accumulate(void)
     DIED(MPI_Win_free(&window));
 }
 
-/* Rank 1 still has its epoch open when rank 0 has taken its memory back. */
+/* Rank 1 goes on putting when rank 0 has taken its memory back. */
 static void freed_window(void)
 {
     enum { BYTES = 1 << 16 };
@@ -433,16 +433,21 @@ static void freed_window(void)
         memset(parts[i], me, BYTES);
         MPI_Barrier(WORLD);
         if (me == 0) {
+            while (parts[i][0] == 0)
+                MPI_Win_sync(window);
             MPIX_Comm_revoke(comm);
             REVOKED(MPI_Win_free(&window));
+            memset(parts[i], 0, BYTES);
         }
-        MPI_Barrier(WORLD);
-        if (me != 0) {
-            MPI_Put(parts[i], BYTES, MPI_CHAR, 0, 0, BYTES, MPI_CHAR, window);
-            REVOKED(MPI_Win_flush(0, window));
+        for (int turn = 0; turn < 2; turn++) { /* before rank 1 has heard, and afterwards */
+            int error = MPI_SUCCESS;
+            while (me == 1 && !error) {
+                MPI_Put(parts[i], BYTES, MPI_CHAR, 0, 0, BYTES, MPI_CHAR, window);
+                error = MPI_Win_flush(0, window);
+            }
+            MPI_Barrier(WORLD);
+            CHECK(me == 0 ? !memchr(parts[i], 1, BYTES) : class_of(error) == MPIX_ERR_REVOKED);
         }
-        MPI_Barrier(WORLD);
-        CHECK(parts[i][0] == me);
     }
 }
 

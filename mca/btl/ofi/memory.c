@@ -159,8 +159,10 @@ void ofi_memory_free(struct ofi_module *module)
 static weft_status acquire(struct ofi_module *module, void *base, size_t length, unsigned access,
                            struct btl_region **region)
 {
-    /* A remote key works for as long as its registration lasts, on all the bytes that it covers. */
-    const bool must_end = (access & FI_REMOTE_READ) && !module->base.owner->trusts_peers;
+    /* A remote key works for as long as its registration lasts, on all the bytes that it covers.
+     * Even ranks of one program may still be writing when a failed window is freed. */
+    const bool must_end = (access & FI_REMOTE_WRITE) ||
+                          ((access & FI_REMOTE_READ) && !module->base.owner->trusts_peers);
     struct rcache_region *head;
     const weft_status status =
         must_end || !caches(module)

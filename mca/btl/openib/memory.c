@@ -76,13 +76,15 @@ weft_status openib_memory_open(struct openib_module *module)
 }
 
 static weft_status acquire(struct openib_module *module, void *memory, size_t length,
-                           unsigned rights, unsigned rails, struct btl_region **region)
+                           unsigned rights, unsigned rails, bool is_window,
+                           struct btl_region **region)
 {
     if (!module->registers_user_memory)
         return WEFT_ERR_UNSUPPORTED;
-    /* A remote key works for as long as its registration lasts, on all the bytes that it covers. */
+    /* A remote key works for as long as its registration lasts, on all the bytes that it covers.
+     * Even ranks of one program may still be writing when a failed window is freed. */
     const bool must_end = (rights & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) &&
-                          !module->base.owner->trusts_peers;
+                          (is_window || !module->base.owner->trusts_peers);
     for (unsigned i = 0; i < module->rail_count; i++)
         if (atomic_load_explicit(&module->rails[i].is_dead, memory_order_relaxed))
             rails &= ~(1U << i);
@@ -101,7 +103,7 @@ weft_status openib_register(const struct openib_rail *rail, void *memory, size_t
 {
     struct openib_module *module = rail->module;
     const weft_status status =
-        acquire(module, memory, length, rights, module->rails_in_use, region);
+        acquire(module, memory, length, rights, module->rails_in_use, false, region);
     if (status != WEFT_OK || (*region)->mrs[openib_rail_index(rail)])
         return status;
     openib_withdraw(&module->base, *region); /* the device has just died */
@@ -125,7 +127,8 @@ weft_status openib_expose(struct btl_module *base, void *memory, size_t length, 
             return WEFT_ERR_UNSUPPORTED;
         rights |= IBV_ACCESS_REMOTE_ATOMIC;
     }
-    const weft_status status = acquire(module, memory, length, rights, rails, region);
+    const weft_status status =
+        acquire(module, memory, length, rights, rails, access & BTL_ACCESS_WRITE, region);
     if (status != WEFT_OK)
         return status;
     struct openib_key made = {.shift = (uint32_t)((*region)->shift >> 32)};
