@@ -159,8 +159,9 @@ static void add_loss(struct pml_engine *engine, struct pml_loss loss)
     shut_out(engine, &loss);
     opal_list_for_each (link, &engine->matcher.all) {
         struct pml_team *team = opal_container_of(link, struct pml_queues, link)->team;
-        if (team)
-            tell_team(team, &loss);
+        if (team && tell_team(team, &loss) && team->error == PML_ERR_REVOKED &&
+            loss.id.world != engine->owner.self.world)
+            pml_tell_other_worlds_of_revocation(team);
     }
     pml_agreements_lose(engine, loss.id);
 }

@@ -88,18 +88,24 @@ static void tell_other_worlds(struct pml_engine *engine, const struct pml_group 
     }
 }
 
+void pml_tell_other_worlds_of_revocation(const struct pml_team *team)
+{
+    const struct pml_roster roster = pml_roster_of(team);
+    const struct revocation revocation = {{PML_MEMO_REVOKE_ALL, team->context}, hash_members(team)};
+    for (int side = 0; side < 2; side++)
+        tell_other_worlds(pml_engine_of(team->worker), roster.sides[side], &revocation);
+}
+
 void pml_team_revoke(struct pml_team *team)
 {
     struct pml_engine *engine = pml_engine_of(team->worker);
     if (team->error == PML_ERR_REVOKED)
         return;
     const struct pml_roster roster = pml_roster_of(team);
-    struct revocation revocation = {{PML_MEMO_REVOKE, team->context}, hash_members(team)};
+    const struct revocation revocation = {{PML_MEMO_REVOKE, team->context}, hash_members(team)};
     if (engine->faults.is_tolerated) {
         opal_job_revoke(revocation.members, team->context);
-        revocation.head.kind = PML_MEMO_REVOKE_ALL;
-        tell_other_worlds(engine, roster.sides[0], &revocation);
-        tell_other_worlds(engine, roster.sides[1], &revocation);
+        pml_tell_other_worlds_of_revocation(team);
     } else {
         for (int member = 0; member < roster.size; member++)
             if (member != roster.group_start + team->rank)
@@ -116,6 +122,9 @@ static void on_revocation(struct pml_engine *engine, struct pml_team *team,
         if (revocation->head.kind == PML_MEMO_REVOKE_ALL)
             pml_team_revoke(team);
         pml_team_fail(team, PML_ERR_REVOKED);
+    } else if (revocation->head.kind == PML_MEMO_REVOKE_ALL && engine->faults.is_tolerated) {
+        /* We have freed it, but others of our job may not have. */
+        opal_job_revoke(revocation->members, revocation->head.context);
     }
     /* Its windows and files may have outlived it here. */
     opal_list_for_each (link, &engine->matcher.all) {

@@ -55,6 +55,9 @@ struct pml_memo_head {
 void pml_memo_send(struct pml_engine *engine, struct opal_name to, const void *bytes, size_t length,
                    bool is_urgent);
 
+/* Through one living member of each. That is done again when such a member dies. */
+void pml_tell_other_worlds_of_revocation(const struct pml_team *team);
+
 /* As if a memo had said so. */
 void pml_take_revocation(struct pml_engine *engine, uint64_t members, uint32_t context);
 
