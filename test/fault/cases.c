@@ -379,8 +379,8 @@ static void lock_of_the_dead(void)
 {
     MPI_Win windows[2];
     void *base;
-    MPI_Win_allocate(8, 1, MPI_INFO_NULL, WORLD, &base, &windows[0]);
-    MPI_Win_create(buffer, 8, 1, MPI_INFO_NULL, WORLD, &windows[1]);
+    MPI_Win_allocate(LONG / 2, 1, MPI_INFO_NULL, WORLD, &base, &windows[0]);
+    MPI_Win_create(buffer + LONG / 2, LONG / 2, 1, MPI_INFO_NULL, WORLD, &windows[1]);
     for (int i = 0; i < 2; i++) {
         MPI_Win_set_errhandler(windows[i], MPI_ERRORS_RETURN);
         if (me == last)
@@ -388,7 +388,11 @@ static void lock_of_the_dead(void)
     }
     kill_rank(last);
     for (int i = 0; i < 2; i++) {
-        DIED(MPI_Win_lock(me % 2 ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, 0, 0, windows[i]));
+        /* Over a network, a shared lock is put off until it is needed. */
+        int error = MPI_Win_lock(me % 2 ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, 0, 0, windows[i]);
+        if (!error && me % 2)
+            error = MPI_Get(buffer, LONG / 2, MPI_CHAR, 0, 0, LONG / 2, MPI_CHAR, windows[i]);
+        DIED(!error && me % 2 ? MPI_Win_flush(0, windows[i]) : error);
         DIED(MPI_Win_fence(0, windows[i]));
         DIED(MPI_Win_free(&windows[i]));
         CHECK(windows[i] == MPI_WIN_NULL);

@@ -2,6 +2,7 @@
  * first is the one that it tells, but that `frees` the communicator before, or `dies` unaware. */
 #include <mpi-ext.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "test/mpi/seeded.h"
@@ -10,7 +11,7 @@ static char port[MPI_MAX_PORT_NAME];
 
 static void await(const char *file)
 {
-    for (int flag; access(file, F_OK) != 0; usleep(1000))
+    for (int flag; lstat(file, &(struct stat){0}) != 0; usleep(1000))
         MPI_Iprobe(0, 0, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE);
 }
 
