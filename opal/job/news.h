@@ -24,6 +24,11 @@ struct opal_news {
 typedef void opal_job_heard(void *context, const struct opal_news *news);
 void opal_job_listen(opal_job_heard *heard, void *context);
 
+/* Turns Nagle's algorithm off on PMIx's sockets. A request for news has no prompt answer, so what
+ * follows it would wait 40 ms for a delayed acknowledgement. A daemon calls it before ranks start.
+ */
+OPAL_API void opal_job_hurry_news(bool is_server);
+
 /* Our connection to `peer` has failed. News of that peer follows, unless mpirun ends us instead. */
 void opal_job_suspect(struct opal_name peer, bool has_left, const char *reason);
 

@@ -2,9 +2,13 @@
  * PMIx's events, that loses nothing and keeps the order. */
 #include "opal/job/news.h"
 
+#include <dirent.h>
 #include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "opal/job/request.h"
 #include "opal/lock.h"
@@ -43,8 +47,37 @@ static void on_news(void *unused, bool is_granted, const char *text)
         ask(OPAL_PMIX_NEWS_NEXT);
 }
 
+static bool is_pmix_socket(int fd, bool is_server)
+{
+    int listens = 0;
+    if (is_server)
+        return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) ==
+                   0 &&
+               listens;
+    const char *uri = getenv("PMIX_SERVER_URI4"), *port = uri ? strrchr(uri, ':') : NULL;
+    struct sockaddr_in peer = {0};
+    return port && getpeername(fd, (void *)&peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.sin_family == AF_INET && ntohs(peer.sin_port) == strtoul(port + 1, NULL, 10);
+}
+
+/* PMIx does not tell its descriptors. A listener's option passes to the sockets that it accepts. */
+void opal_job_hurry_news(bool is_server)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        const int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (*entry->d_name != '.' && is_pmix_socket(fd, is_server))
+            setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    }
+    closedir(folder);
+}
+
 void opal_job_listen(opal_job_heard *heard, void *context)
 {
+    if (heard)
+        opal_job_hurry_news(false);
     opal_lock(&lock);
     listener = heard;
     listener_context = context;

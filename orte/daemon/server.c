@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "opal/job/news.h"
 #include "opal/pmix/directives.h"
 #include "opal/pmix/home.h"
 #include "opal/system.h"
@@ -196,6 +197,8 @@ static uint32_t flags_of(const struct orte_job *job)
 
 static pmix_status_t register_job(const struct orte_job *job)
 {
+    if (orte_daemon.terms.tolerates_faults)
+        opal_job_hurry_news(true);
     const struct orte_plan *plan = &job->plan;
     const uint32_t flags = flags_of(job);
     void *list = orte_must(PMIx_Info_list_start());
