@@ -195,6 +195,24 @@ static void connect_all(struct pml_engine *engine)
     pml_leave(&engine->worker);
 }
 
+/* A shrink renumbers the ranks, so nearly all get new partners, and connecting to those would take
+ * most of a recovery. Each rank dials the next few of its host, which on most hosts covers all. */
+static void connect_neighbors(struct pml_engine *engine)
+{
+    enum { DIALLED_MAX = 16 };
+    const struct opal_job *job = engine->worker.job;
+    uint32_t own = 0;
+    while (job->local_ranks[own] != job->self.rank)
+        own++;
+    pml_enter(&engine->worker);
+    for (uint32_t step = 1; step <= job->local_size / 2 && step <= DIALLED_MAX; step++) {
+        const uint32_t rank = job->local_ranks[(own + step) % job->local_size];
+        pml_peer_connect(pml_peer_with_id(engine, (struct opal_name){job->self.world, rank, 0}));
+    }
+    pml_wait_until(&engine->worker, is_connected, engine);
+    pml_leave(&engine->worker);
+}
+
 weft_status pml_worker_open(bool threads, struct pml_worker **worker)
 {
     struct job_engine *made = calloc(1, sizeof *made);
@@ -262,6 +280,8 @@ weft_status pml_worker_begin_world(struct pml_worker *worker)
     pml_inquiry_listen(engine);
     if (pml_settings.preconnect)
         connect_all(engine);
+    else if (engine->faults.is_tolerated && worker->shares_memory)
+        connect_neighbors(engine);
     return WEFT_OK;
 }
 

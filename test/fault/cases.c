@@ -390,10 +390,13 @@ static void lock_of_the_dead(void)
     for (int i = 0; i < 2; i++) {
         /* Over a network, a shared lock is put off until it is needed. */
         int error = MPI_Win_lock(me % 2 ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, 0, 0, windows[i]);
-        if (!error && me % 2)
+        if (!error && me % 2) {
             error = MPI_Get(buffer, LONG / 2, MPI_CHAR, 0, 0, LONG / 2, MPI_CHAR, windows[i]);
-        DIED(!error && me % 2 ? MPI_Win_flush(0, windows[i]) : error);
-        DIED(MPI_Win_fence(0, windows[i]));
+            DIED(error ? error : MPI_Win_flush(0, windows[i]));
+        } else {
+            DIED(error);
+            DIED(MPI_Win_fence(0, windows[i]));
+        }
         DIED(MPI_Win_free(&windows[i]));
         CHECK(windows[i] == MPI_WIN_NULL);
     }
