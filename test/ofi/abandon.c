@@ -43,7 +43,10 @@ int main(int argc, char **argv)
 
     const pid_t child = start_role(worker, "offer", 0);
     weft_recv(worker, 2, UINT64_MAX, NULL, 0, NULL, NULL);
-    weft_send(worker, await(worker, WEFT_RECEIVED).peer, 3, NULL, 0, NULL, NULL);
+    const weft_endpoint peer = await(worker, WEFT_RECEIVED).peer;
+    static uint8_t exposed[LENGTH]; /* it stays registered, since nobody receives it */
+    weft_send(worker, peer, 4, exposed, LENGTH, NULL, NULL);
+    weft_send(worker, peer, 3, NULL, 0, NULL, NULL);
     while (waitpid(child, NULL, WUNTRACED | WNOHANG) == 0)
         usleep(1000);
     REQUIRE(weft_recv(worker, 1, UINT64_MAX, buffer, LENGTH, NULL, NULL) == WEFT_IN_PROGRESS);

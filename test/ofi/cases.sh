@@ -21,6 +21,8 @@ over_ofi() { passes "$1" "$2" -n "$3" --mca btl self,ofi "${OFI[@]}" "${@:4}"; }
 
 own_cases() { over_ofi ../ofi/ranks "$1" 2 "${@:2}"; }
 
+abandons() { WEFT_MCA_btl=self,ofi succeeds "$BUILD/test/ofi/abandon" "$1"; }
+
 traffic() {
     RUN_TIMEOUT=2000 succeeds "$SRC/test/stress/run" "$@" ofi "${OFI[@]}"
     expect_output ': [1-9][0-9]* jobs .* [1-9][0-9]* bytes were right$'

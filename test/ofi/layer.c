@@ -348,6 +348,7 @@ static bool accepts(const struct fi_info *hints)
     return !(hints->caps & ~rules->caps) && !(rules->mode & ~hints->mode) &&
            !(rules->mr_mode & ~hints->domain_attr->mr_mode) &&
            !(rules->reorders_messages && hints->tx_attr->msg_order) &&
+           (strcmp(rules->provider, "opx") != 0 || hints->domain_attr->av_type == FI_AV_MAP) &&
            hints->ep_attr->type == FI_EP_RDM &&
            strcmp(hints->fabric_attr->prov_name, rules->provider) == 0;
 }
@@ -362,7 +363,7 @@ OPAL_API int fi_getinfo(uint32_t version, const char *node, const char *service,
         find_real_info(version);
     for (const char *device = rules->devices; *device; device += *device == ',') {
         struct fi_info *made = *info = real.dupinfo(real.info);
-        replace(&made->fabric_attr->prov_name, rules->provider, SIZE_MAX);
+        replace(&made->fabric_attr->prov_name, rules->provider, strlen(rules->provider));
         replace(&made->domain_attr->name, device, strcspn(device, ","));
         made->caps = hints ? hints->caps : rules->caps;
         made->mode = rules->mode;

@@ -1,4 +1,4 @@
-/* What the tests of btl/ofi need of a job beyond the common programs. Two ranks. */
+/* What the tests of btl/ofi need of a job beyond the common programs. Most take two ranks. */
 #include "test/mpi/seeded.h"
 
 #include <dlfcn.h>
@@ -138,6 +138,31 @@ static void killed_in_a_read(void)
     exit(MPI_Finalize());
 }
 
+/* Three ranks. Messages to the last, which is stopped, fill the provider's queue. */
+static void beside_a_stopped_rank(void)
+{
+    enum { MESSAGES = 3000 };
+    static MPI_Request requests[MESSAGES];
+    int pid = (int)getpid(), flag;
+    MPI_Bcast(&pid, 1, MPI_INT, 2, WORLD);
+    for (int peer = 1; peer < 3; peer++)
+        if (me == 0 || me == peer)
+            MPI_Sendrecv(NULL, 0, MPI_INT, me ? 0 : peer, 0, NULL, 0, MPI_INT, me ? 0 : peer, 0,
+                         WORLD, MPI_STATUS_IGNORE);
+    if (me == 0) {
+        CHECK(kill(pid, SIGSTOP) == 0);
+        for (int i = 0; i < MESSAGES; i++) {
+            MPI_Isend(NULL, 0, MPI_INT, i < MESSAGES - 1 ? 2 : 1, 1, WORLD, &requests[i]);
+            MPI_Iprobe(1, 2, WORLD, &flag, MPI_STATUS_IGNORE);
+        }
+        sleep(3);
+        CHECK(kill(pid, SIGCONT) == 0);
+        MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
+    }
+    for (int i = 0; i < (me == 2 ? MESSAGES - 1 : me); i++)
+        MPI_Recv(NULL, 0, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
+}
+
 /* Many messages are under way at once, so that their completions can come in any order. */
 static void flood(void)
 {
@@ -212,12 +237,17 @@ static void quiet(void)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {
-        {"signals", signals},       {"handlers", handlers},
-        {"libraries", libraries},   {"messages_later", messages_later},
-        {"read_later", read_later}, {"killed_in_a_read", killed_in_a_read},
-        {"flood", flood},           {"quiet", quiet},
-        {"windows", windows},       {0}};
+    static const struct test_case cases[] = {{"signals", signals},
+                                             {"handlers", handlers},
+                                             {"libraries", libraries},
+                                             {"messages_later", messages_later},
+                                             {"read_later", read_later},
+                                             {"killed_in_a_read", killed_in_a_read},
+                                             {"beside_a_stopped_rank", beside_a_stopped_rank},
+                                             {"flood", flood},
+                                             {"quiet", quiet},
+                                             {"windows", windows},
+                                             {0}};
     for (int signal = 1; signal < NSIG; signal++)
         sigaction(signal, NULL, &actions[signal]);
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);

@@ -210,6 +210,17 @@ static void take_greeting(struct ofi_endpoint *endpoint, const char *bytes)
     endpoint->state = OFI_PROBING;
 }
 
+/* A provider also refuses when its queue is full of what other peers have yet to take. */
+static bool may_be_full(const struct ofi_module *module)
+{
+    opal_list_for_each (link, &module->watched) {
+        const struct ofi_endpoint *other = opal_container_of(link, struct ofi_endpoint, watched);
+        if (other->confirmed != other->sent || other->piece_count > 0)
+            return true;
+    }
+    return false;
+}
+
 /* Each answer in vain shows that both sides have run and called their providers for ANSWER_NS. So
  * a process that is stopped never makes the fabric seem dead. */
 static void take_answer(struct ofi_endpoint *endpoint, uint32_t offset)
@@ -219,9 +230,8 @@ static void take_answer(struct ofi_endpoint *endpoint, uint32_t offset)
     const bool is_up = endpoint->state == OFI_UP;
     if (ofi_has_reached(offset, endpoint->confirmed))
         endpoint->confirmed = offset;
-    /* A provider also refuses when its queue is full of what other peers have yet to take. */
     const bool is_stuck = endpoint->confirmed != endpoint->sent ||
-                          (endpoint->is_refused && (!is_up || module->posted_slots == 0));
+                          (endpoint->is_refused && (!is_up || !may_be_full(module)));
     const bool is_vain =
         is_stuck && offset == control->last_answer && !ofi_has_reached(offset, control->asked_for);
     control->vain_answers = is_vain ? control->vain_answers + 1 : 0;

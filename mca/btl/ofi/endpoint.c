@@ -145,8 +145,7 @@ void ofi_advance(struct ofi_endpoint *endpoint)
  * memory. Every peer goes with it, so a worker that must outlive a peer starts no pieces. */
 static void halt(struct ofi_module *module)
 {
-    if (!ofi_close_ports(module))
-        return;
+    ofi_close_ports(module);
     for (size_t i = 0; i < module->table_size; i++) {
         struct ofi_endpoint *endpoint = module->table[i];
         if (!endpoint)

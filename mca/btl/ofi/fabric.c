@@ -95,17 +95,19 @@ weft_status ofi_port_for(struct ofi_module *module, int control_fd, struct ofi_p
     return open_port(module, &source, port, reason);
 }
 
-bool ofi_close_ports(struct ofi_module *module)
+void ofi_close_ports(struct ofi_module *module)
 {
+    /* An endpoint to which registrations are bound refuses to close before them. */
+    if (module->provider.info->domain_attr->mr_mode & FI_MR_ENDPOINT)
+        ofi_memory_deregister(module);
     opal_list_for_each (link, &module->ports) {
         struct ofi_port *port = opal_container_of(link, struct ofi_port, link);
-        if (port->ep && fi_close(&port->ep->fid) != 0)
-            return false;
+        if (port->ep)
+            fi_close(&port->ep->fid);
         port->ep = NULL;
     }
     module->is_halted = true;
     module->polled = module->handled = 0;
-    return true;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -164,7 +166,8 @@ static weft_status open_domain(struct ofi_module *module, struct opal_reason *re
     if (error)
         return refused(module, "open its device", error, reason);
     module->domain = domain;
-    struct fi_av_attr attributes = {.type = FI_AV_TABLE, .count = module->base.owner->job_size};
+    struct fi_av_attr attributes = {.type = info->domain_attr->av_type,
+                                    .count = module->base.owner->job_size};
     error = fi_av_open(domain, &attributes, &av, NULL);
     if (error)
         return refused(module, "make an address vector", error, reason);
@@ -216,9 +219,6 @@ weft_status ofi_fabric_open(struct ofi_module *module, struct opal_reason *reaso
 
 void ofi_fabric_close(struct ofi_module *module)
 {
-    /* An endpoint to which registrations are bound refuses to close before them. */
-    ofi_close_ports(module);
-    ofi_memory_deregister(module);
     ofi_close_ports(module);
     ofi_memory_free(module);
     opal_list_for_each (link, &module->ports)

@@ -12,8 +12,8 @@ void ofi_fabric_close(struct ofi_module *module);
 weft_status ofi_port_for(struct ofi_module *module, int control_fd, struct ofi_port **port,
                          struct opal_reason *reason);
 
-/* Ends all that the provider has under way, for good. False if it does not allow that yet. */
-bool ofi_close_ports(struct ofi_module *module);
+/* Ends all that the provider has under way, for good. */
+void ofi_close_ports(struct ofi_module *module);
 
 /* False if the provider refuses the name. */
 bool ofi_insert_address(struct ofi_module *module, const struct ofi_greeting *greeting,

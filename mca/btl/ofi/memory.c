@@ -104,19 +104,31 @@ void ofi_return_slot(struct ofi_module *module, struct ofi_slot *slot)
     opal_list_prepend(&module->free_slots, &slot->link);
 }
 
-static weft_status pin(void *module, struct rcache_region *head)
+static weft_status pin(void *context, struct rcache_region *head)
 {
-    const int error = register_range(module, head->base, head->length, head->access,
-                                     &opal_container_of(head, struct btl_region, head)->mr);
+    struct ofi_module *module = context;
+    struct btl_region *region = opal_container_of(head, struct btl_region, head);
+    const int error = register_range(module, head->base, head->length, head->access, &region->mr);
+    if (!error)
+        opal_list_append(&module->regions, &region->link);
     if (error == -FI_ENOMEM || error == -FI_ENOSPC)
         return WEFT_ERR_LIMIT;
     return error ? WEFT_ERR_UNSUPPORTED : WEFT_OK;
 }
 
+static void deregister(struct fid_mr **mr)
+{
+    if (*mr)
+        fi_close(&(*mr)->fid);
+    *mr = NULL;
+}
+
 static void unpin(void *module, struct rcache_region *head)
 {
     (void)module;
-    fi_close(&opal_container_of(head, struct btl_region, head)->mr->fid);
+    struct btl_region *region = opal_container_of(head, struct btl_region, head);
+    opal_list_remove(&region->link);
+    deregister(&region->mr);
 }
 
 /* A provider that pins nothing registers at almost no cost. */
@@ -141,17 +153,17 @@ weft_status ofi_memory_open(struct ofi_module *module)
 
 void ofi_memory_deregister(struct ofi_module *module)
 {
-    if (module->cache)
-        rcache_destroy(module->cache);
-    opal_list_for_each (link, &module->blocks) {
-        struct block *block = opal_container_of(link, struct block, link);
-        if (block->mr)
-            fi_close(&block->mr->fid);
-    }
+    opal_list_for_each (link, &module->regions)
+        deregister(&opal_container_of(link, struct btl_region, link)->mr);
+    opal_list_for_each (link, &module->blocks)
+        deregister(&opal_container_of(link, struct block, link)->mr);
 }
 
 void ofi_memory_free(struct ofi_module *module)
 {
+    ofi_memory_deregister(module);
+    if (module->cache)
+        rcache_destroy(module->cache);
     opal_list_for_each (link, &module->blocks)
         free(opal_container_of(link, struct block, link));
 }

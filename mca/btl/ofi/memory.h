@@ -7,7 +7,8 @@
 
 struct btl_region {
     struct rcache_region head;
-    struct fid_mr *mr;
+    struct opal_list link;
+    struct fid_mr *mr; /* NULL after ofi_memory_deregister */
 };
 
 /* What a struct btl_key holds. */
@@ -18,8 +19,10 @@ struct ofi_key {
 
 weft_status ofi_memory_open(struct ofi_module *module);
 
-/* The two halves of closing; the ports must be closed before the second. */
+/* Ends every registration, also of regions that are in use. Harmless to repeat. */
 void ofi_memory_deregister(struct ofi_module *module);
+
+/* The ports must be closed. */
 void ofi_memory_free(struct ofi_module *module);
 
 static inline bool ofi_registers_local_memory(const struct ofi_module *module)

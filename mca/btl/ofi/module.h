@@ -141,8 +141,8 @@ struct ofi_module {
     unsigned polled, handled;
     struct fi_cq_data_entry completions[OFI_BATCH];
 
-    struct opal_list blocks, free_slots;
-    size_t posted_slots, piece_count;
+    struct opal_list blocks, regions, free_slots;
+    size_t piece_count;
     uint64_t asks_for_service_at; /* 0 if no transfer could need that */
     struct rcache *cache;
     atomic_bool has_stale_regions;

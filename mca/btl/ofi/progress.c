@@ -13,7 +13,6 @@ static void end_slot(struct ofi_module *module, struct ofi_slot *slot, bool has_
 {
     struct ofi_endpoint *endpoint = slot->endpoint;
     const bool is_piece = slot->transfer;
-    module->posted_slots--;
     if (is_piece)
         ofi_end_piece(slot, has_succeeded);
     else if (endpoint)

@@ -90,7 +90,8 @@ static struct fi_info *ask_for(const char *name, uint32_t wish, bool multi_recei
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-    hints->domain_attr->av_type = FI_AV_TABLE;
+    /* Some releases of opx take only one insertion into a table. */
+    hints->domain_attr->av_type = is_listed("opx", name) ? FI_AV_MAP : FI_AV_TABLE;
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
     hints->fabric_attr->prov_name = strdup(name);

@@ -56,7 +56,6 @@ static bool post_slot(struct ofi_endpoint *endpoint, struct ofi_slot *slot)
     } else {
         opal_list_append(&endpoint->slots, &slot->link);
         endpoint->message_count++;
-        module->posted_slots++;
     }
     return true;
 }

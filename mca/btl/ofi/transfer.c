@@ -118,7 +118,6 @@ static void note_posted(struct ofi_endpoint *endpoint, struct ofi_slot *slot)
         endpoint->control.transferred_at = 0;
     endpoint->piece_bytes += slot->length;
     module->piece_count++;
-    module->posted_slots++;
     if (!endpoint->control.has_asked_for_service && !module->asks_for_service_at)
         module->asks_for_service_at = opal_now_ns() + PATIENCE_NS;
     ofi_watch(endpoint);
