@@ -7,7 +7,6 @@
 
 #include "mca/btl/ofi/settings.h"
 #include "mca/btl/ofi/wire.h"
-#include "opal/job/job.h"
 #include "opal/topology/topology.h"
 
 enum { NAME_SIZE = 64, DEVICES_MAX = 64 };
@@ -125,14 +124,6 @@ static enum opal_nearness nearness_of(const struct fi_info *info)
     return opal_topology_nearness(folder);
 }
 
-static size_t rank_on_host(const struct btl_owner *owner)
-{
-    size_t count = 0;
-    for (uint32_t rank = 0; owner && owner->local_size > 1 && rank < owner->self.rank; rank++)
-        count += opal_is_local((struct opal_name){owner->self.world, rank, 0});
-    return count;
-}
-
 /* What the choice of an fi_info depends on. */
 struct search {
     const struct btl_owner *owner;
@@ -181,7 +172,7 @@ static const struct fi_info *choose_device(const struct search *search, const st
         if (is_new)
             nearest[count++] = info;
     }
-    return count == 0 ? NULL : nearest[count > 1 ? rank_on_host(search->owner) % count : 0];
+    return count == 0 ? NULL : nearest[search->owner ? search->owner->local_rank % count : 0];
 }
 
 /* A provider's own reliable datagrams are best, then those that rxm makes of its connections, and
