@@ -244,10 +244,12 @@ static struct pml_peer *peer_behind(weft_endpoint dialled)
     return pml_id_find(&((const struct pml_engine *)client->worker)->peer_ids, dialled);
 }
 
-static weft_status send_frame(weft_endpoint dialled, enum pml_frame frame)
+static void send_frame(weft_endpoint dialled, enum pml_frame frame)
 {
     const struct pml_peer *peer = peer_behind(dialled);
-    return peer->send(peer->endpoint, pml_envelope(frame, 0, PML_CONTEXT_NO_TEAM, STRAY), "");
+    const weft_status status =
+        peer->send(peer->endpoint, pml_envelope(frame, 0, PML_CONTEXT_NO_TEAM, STRAY), "");
+    assert_true(status == WEFT_OK || status == WEFT_IN_PROGRESS);
 }
 
 static void an_overdraft_fails_only_that_endpoint(void **state)
@@ -289,8 +291,8 @@ static void and_a_close_that_is_not_the_end(void **state)
     (void)state;
     for (size_t i = 0; i < opal_count_of(faults); i++) {
         const struct link link = join(client, server, WEFT_ERRORS_PEER);
-        assert_int_equal(send_frame(link.dialled, faults[i].first), WEFT_OK);
-        assert_int_equal(send_frame(link.dialled, faults[i].second), WEFT_OK);
+        send_frame(link.dialled, faults[i].first);
+        send_frame(link.dialled, faults[i].second);
         if (faults[i].first == PML_CLOSE)
             next(server, WEFT_PEER_CLOSED);
         expect_failure(link.accepted, WEFT_ERR_PROTOCOL, faults[i].words);

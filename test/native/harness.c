@@ -75,7 +75,9 @@ void settle(void)
         pump_gently(pass);
 }
 
-static weft_completion claim(struct side *side, weft_completion_kind kind, bool is_next)
+/* With any context, if `context` is NULL. */
+static weft_completion claim(struct side *side, weft_completion_kind kind, bool is_next,
+                             const void *context)
 {
     const double deadline = seconds_now() + PATIENCE;
     for (unsigned pass = 0; seconds_now() < deadline; pass++) {
@@ -83,7 +85,7 @@ static weft_completion claim(struct side *side, weft_completion_kind kind, bool 
             const weft_completion found = side->seen[i];
             if (is_next)
                 assert_int_equal(found.kind, kind);
-            if (found.kind != kind)
+            if (found.kind != kind || (context && found.context != context))
                 continue;
             memmove(side->seen + i, side->seen + i + 1, (--side->count - i) * sizeof found);
             return found;
@@ -96,12 +98,12 @@ static weft_completion claim(struct side *side, weft_completion_kind kind, bool 
 
 weft_completion next(struct side *side, weft_completion_kind kind)
 {
-    return claim(side, kind, true);
+    return claim(side, kind, true, NULL);
 }
 
 weft_completion await(struct side *side, weft_completion_kind kind)
 {
-    return claim(side, kind, false);
+    return claim(side, kind, false, NULL);
 }
 
 void expect_nothing(struct side *side)
@@ -166,9 +168,9 @@ void check_pattern(const void *buffer, size_t length, uint64_t tag)
 void send_small(struct side *from, weft_endpoint endpoint, uint64_t tag, size_t length)
 {
     uint8_t *buffer = patterned(length, tag);
-    const weft_status status = weft_send(from->worker, endpoint, tag, buffer, length, NULL, NULL);
+    const weft_status status = weft_send(from->worker, endpoint, tag, buffer, length, buffer, NULL);
     if (status == WEFT_IN_PROGRESS) {
-        const weft_completion sent = await(from, WEFT_SENT);
+        const weft_completion sent = claim(from, WEFT_SENT, false, buffer);
         assert_true(sent.status == WEFT_OK && sent.tag == tag);
     } else {
         assert_int_equal(status, WEFT_OK);
