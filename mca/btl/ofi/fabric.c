@@ -199,7 +199,9 @@ weft_status ofi_fabric_open(struct ofi_module *module, struct opal_reason *reaso
     struct fi_info *info = module->provider.info;
     info->tx_attr->op_flags = 0; /* only writes and atomics wait for their delivery */
     module->network = network_of(&module->provider);
-    module->message_size = opal_min(ofi_settings.message_size, info->ep_attr->max_msg_size);
+    const size_t asked =
+        ofi_settings.message_size ? ofi_settings.message_size : OFI_DEFAULT_MESSAGE_SIZE;
+    module->message_size = opal_min(opal_max(asked, OFI_MESSAGE_MIN), info->ep_attr->max_msg_size);
     module->inject_size = opal_min(info->tx_attr->inject_size, module->message_size);
     module->buffer_size = module->provider.has_multi_receive
                               ? opal_max(ofi_settings.receive_buffer_size, 2 * module->message_size)

@@ -35,8 +35,9 @@ const struct mca_param ofi_params[] = {
     {"btl_ofi_read_threshold", MCA_SIZE, 5, &ofi_settings.read_threshold, "32k",
      .help = "Shortest waiting message to fetch by RMA read"},
     {"btl_ofi_max_send_size", MCA_SIZE, 5, &ofi_settings.message_size, "16k",
-     .help = "Longest message that is given to the provider, headers included",
-     .min = OFI_MESSAGE_MIN, .max = OFI_MESSAGE_MAX},
+     .help = "Longest message that is given to the provider, headers included; at least 512, "
+             "and 0 means the default",
+     .max = OFI_MESSAGE_MAX},
     {"btl_ofi_receive_buffer_size", MCA_SIZE, 5, &ofi_settings.receive_buffer_size, "256k",
      .help = "Bytes in each of the four multi-receive buffers; 0 posts plain receives",
      .max = 1 << 30},

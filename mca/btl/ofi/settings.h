@@ -5,6 +5,8 @@
 #include "mca/base/mca.h"
 #include "opal/net/interfaces.h"
 
+enum { OFI_DEFAULT_MESSAGE_SIZE = 16 * 1024 };
+
 struct ofi_settings {
     const char *provider_include, *provider_exclude, *device_include, *ports;
     struct opal_interface_filter interfaces;
