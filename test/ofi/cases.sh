@@ -62,13 +62,20 @@ survives() {
     done
 }
 
+# The layer's padding and oversized messages keep up to 16 more multi-receive buffers in use.
+weighing_the_heap() {
+    [ -z "${OFI_LAYER:-}" ] || export WEFT_MCA_btl_ofi_receive_buffer_size=0
+    "$@"
+}
+
 # native_cases TITLE check|slow: the environment names the provider.
 native_cases() {
     local name
     $2 "$1: weft.h: api" group ofi api
-    for name in close credit multi access lists; do slow "$1: weft.h: $name" group ofi $name; done
+    for name in close multi access lists; do slow "$1: weft.h: $name" group ofi $name; done
+    slow "$1: weft.h: credit" weighing_the_heap group ofi credit
     $2 "$1: a stranger cannot connect" stranger ofi
     $2 "$1: random operations and kills" random ofi 1 1000
     slow "$1: a stopped peer lives and a dead one is noticed" liveness ofi 2
-    slow "$1: 500 connect-send-close cycles" churn ofi 10
+    slow "$1: 500 connect-send-close cycles" weighing_the_heap churn ofi 10
 }

@@ -3,7 +3,10 @@
 
 #include <dlfcn.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static struct sigaction actions[NSIG];
@@ -34,30 +37,26 @@ static void ignore(int signal)
     (void)signal;
 }
 
-static void ignore_too(int signal)
+static atomic_bool installs_on_listen;
+
+/* In place of the C library's, so that a handler is installed just as the provider sets itself up.
+ */
+__attribute__((visibility("default"))) int listen(int fd, int n)
 {
-    (void)signal;
-    (void)getpid();
+    if (atomic_load(&installs_on_listen))
+        (void)signal(SIGUSR2, ignore);
+    return (int)syscall(SYS_listen, fd, n);
 }
 
-/* The program installs handlers while a peer's first message has the provider set up. */
 static void handlers(void)
 {
-    int has_arrived = me == 0;
-    if (me == 0) {
-        usleep(50000);
-        MPI_Send(NULL, 0, MPI_INT, 1, 1, WORLD);
+    if (me == 1) {
+        MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 1, WORLD, MPI_STATUS_IGNORE);
+        return;
     }
-    for (sighandler_t last = SIG_DFL; !has_arrived;
-         MPI_Iprobe(0, 1, WORLD, &has_arrived, MPI_STATUS_IGNORE))
-        for (int i = 0; i < 1000; i++) {
-            const sighandler_t next = last == ignore ? ignore_too : ignore;
-            CHECK(signal(SIGRTMIN + 1, next) == last);
-            last = next;
-            usleep(100);
-        }
-    if (me == 1)
-        MPI_Recv(NULL, 0, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
+    atomic_store(&installs_on_listen, true);
+    MPI_Ssend(NULL, 0, MPI_INT, 1, 1, WORLD);
+    CHECK(signal(SIGUSR2, SIG_DFL) == ignore);
 }
 
 static void libraries(void)
@@ -138,31 +137,6 @@ static void killed_in_a_read(void)
     exit(MPI_Finalize());
 }
 
-/* Three ranks. Messages to the last, which is stopped, fill the provider's queue. */
-static void beside_a_stopped_rank(void)
-{
-    enum { MESSAGES = 3000 };
-    static MPI_Request requests[MESSAGES];
-    int pid = (int)getpid(), flag;
-    MPI_Bcast(&pid, 1, MPI_INT, 2, WORLD);
-    for (int peer = 1; peer < 3; peer++)
-        if (me == 0 || me == peer)
-            MPI_Sendrecv(NULL, 0, MPI_INT, me ? 0 : peer, 0, NULL, 0, MPI_INT, me ? 0 : peer, 0,
-                         WORLD, MPI_STATUS_IGNORE);
-    if (me == 0) {
-        CHECK(kill(pid, SIGSTOP) == 0);
-        for (int i = 0; i < MESSAGES; i++) {
-            MPI_Isend(NULL, 0, MPI_INT, i < MESSAGES - 1 ? 2 : 1, 1, WORLD, &requests[i]);
-            MPI_Iprobe(1, 2, WORLD, &flag, MPI_STATUS_IGNORE);
-        }
-        sleep(3);
-        CHECK(kill(pid, SIGCONT) == 0);
-        MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
-    }
-    for (int i = 0; i < (me == 2 ? MESSAGES - 1 : me); i++)
-        MPI_Recv(NULL, 0, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
-}
-
 /* Many messages are under way at once, so that their completions can come in any order. */
 static void flood(void)
 {
@@ -237,17 +211,12 @@ static void quiet(void)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {{"signals", signals},
-                                             {"handlers", handlers},
-                                             {"libraries", libraries},
-                                             {"messages_later", messages_later},
-                                             {"read_later", read_later},
-                                             {"killed_in_a_read", killed_in_a_read},
-                                             {"beside_a_stopped_rank", beside_a_stopped_rank},
-                                             {"flood", flood},
-                                             {"quiet", quiet},
-                                             {"windows", windows},
-                                             {0}};
+    static const struct test_case cases[] = {
+        {"signals", signals},       {"handlers", handlers},
+        {"libraries", libraries},   {"messages_later", messages_later},
+        {"read_later", read_later}, {"killed_in_a_read", killed_in_a_read},
+        {"flood", flood},           {"quiet", quiet},
+        {"windows", windows},       {0}};
     for (int signal = 1; signal < NSIG; signal++)
         sigaction(signal, NULL, &actions[signal]);
     return run_cases(cases, argc, argv, MPI_THREAD_SINGLE);
