@@ -66,8 +66,8 @@ GENERATOR_INPUTS = $(srcdir)/VERSION $(srcdir)/include/mpi.h.in $(srcdir)/includ
 BUILT_SOURCES += $(GENERATED)
 MAINTAINERCLEANFILES = $(GENERATED)
 EXTRA_DIST += $(GENERATOR_INPUTS) ompi/api/README.md ompi/api/pages.man
-# One run writes them all. Only a pattern rule can say so before GNU make 4.3, so % stands for a slash.
-GENERATED_PATTERNS = $(subst include/,include%,$(subst ompi/,ompi%,$(GENERATED)))
+# One run writes them all. Only a pattern rule can say so before GNU make 4.3, so % stands for an "i".
+GENERATED_PATTERNS = $(subst include/,%nclude/,$(subst ompi/,omp%/,$(GENERATED)))
 $(GENERATED_PATTERNS): $(GENERATOR_INPUTS) $(FORTRAN_INPUTS) $(X_INPUTS)
 	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/ompi/bindings/generate.py --in-place $(GENERATED)
 
