@@ -49,7 +49,7 @@ static weft_status resolve(const struct mca_param *param)
     }
     if (mca_value_parse(param, setting->value, &reason) == WEFT_OK)
         return WEFT_OK;
-    opal_log_once(param->name, "bad value \"%.200s\" for %s, from %s: %s", setting->value,
+    opal_log_once(setting->name, "bad value \"%.200s\" for %s, from %s: %s", setting->value,
                   setting->name, setting->origin, reason.text);
     return WEFT_ERR_INVALID;
 }
