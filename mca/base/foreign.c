@@ -154,7 +154,7 @@ static const char *const quiet[] = {
     "num)",
     "btl_openib_@(allow_*|warn_*|abort_not_enough_reg_mem|btls_per_lid|have_fork_support)",
     "btl_openib_@(cq_size|max_btls|psn|rcache|reg_mru_len)",
-    "btl_openib_@(device_param_files|eager_rdma_num|enable_srq_resize|rroce_enable)",
+    "btl_openib_@(device_param_files|eager_rdma_@(num|poll_ratio)|enable_srq_resize|rroce_enable)",
     "btl_openib_connect_@(udcm_recv_count|*_priority|rdmacm_*)",
     "btl_openib_@(ib_@(min_rnr_timer|rnr_retry|max_rdma_dst_ops|qp_ous_rd_atom)|ignore_locality)",
     "btl_openib_@(max_@(inline_data|lmc)|use_message_coalescing)",
