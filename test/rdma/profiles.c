@@ -89,7 +89,7 @@ static void translate_path(struct ibv_ah_attr *path)
         REQUIRE(path->is_global && path->grh.sgid_index % 2 == 1); /* the fabric routes */
         path->grh.sgid_index /= 2;
     }
-    if (!has(INFINIBAND))
+    if (!has(INFINIBAND) || (path->is_global && quirk_is("trials")))
         return;
     REQUIRE(path->dlid != 0 && !path->is_global);
     REQUIRE(!quirk_is("service-levels") || path->sl == service_level_of(path->dlid));
@@ -111,7 +111,7 @@ void profile_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
     if ((mask & IBV_QP_AV) && qp->context->device->transport_type == IBV_TRANSPORT_IB)
         translate_path(&attr->ah_attr);
     if ((mask & IBV_QP_PKEY_INDEX) && has(INFINIBAND)) {
-        REQUIRE(attr->pkey_index == FULL_PKEY_INDEX || getenv("STRICT_LAX"));
+        REQUIRE(attr->pkey_index == FULL_PKEY_INDEX || quirk_is("trials") || getenv("STRICT_LAX"));
         attr->pkey_index = 0;
     }
 }

@@ -7,6 +7,7 @@
  *   shuffled        the bytes of a short write land in parts, in any order and with pauses
  *   fatal           a port that goes down takes its device with it
  *   service-levels  on InfiniBand, each LID must be reached on the level of its path record
+ *   trials          on InfiniBand, weft_info may try the limited partition, and rdmacm's RoCE path
  *
  * A program can also call access("strict:COMMAND", N):
  *   break           the QP that takes the Nth request from now goes to the error state
