@@ -110,11 +110,3 @@ void opal_proc_remove(struct opal_proc_table *table, struct opal_proc *proc)
     opal_unlock(&table->lock);
     free_proc(proc);
 }
-
-size_t opal_proc_count(struct opal_proc_table *table)
-{
-    opal_lock(&table->lock);
-    const size_t count = table->count;
-    opal_unlock(&table->lock);
-    return count;
-}

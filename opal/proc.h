@@ -52,6 +52,4 @@ void opal_proc_rename(struct opal_proc_table *table, struct opal_proc *proc, str
 /* Frees a proc. The caller makes sure that no other thread holds the pointer. */
 OPAL_API void opal_proc_remove(struct opal_proc_table *table, struct opal_proc *proc);
 
-OPAL_API size_t opal_proc_count(struct opal_proc_table *table);
-
 #endif

@@ -19,7 +19,8 @@
 #define NO_DEBUGGER "--debug-rank runs a rank under gdb, and the others wait for it."
 #define NO_RECOVERY "No rank is restarted. With --with-ft ulfm the others outlive it."
 #define NO_PROGRESS "To follow a launch, use --mca plm_base_verbose 5."
-#define NO_SERVER "Each mpirun runs one job, and talks to no other server or tool."
+#define NO_SERVER "mpirun talks to no server or tool, and jobs connect without one."
+#define NO_CHILD_REPORTS "A spawned job's failure counts in mpirun's exit status."
 #define NO_XML "Output is passed on as it is, not as XML."
 #define NO_TOPOLOGY "hwloc's lstopo shows a host's topology."
 
@@ -48,8 +49,8 @@ static const struct orte_option runtime_options[] = {
     {"fwd-environment", "[=BOOL]", "", JOB(FLAG, forward_environment)},
     {"error-nonzero-status", "[=BOOL]", "", .kind = ORTE_OPTION_PARAMETER,
      .parameter = "orte_abort_on_non_zero_status", .implied = "true"},
-    {"aggregate-help report-child-jobs-separately report-state-on-timeout spawn-timeout",
-     "[=VALUE]", "", IGNORED},
+    {"aggregate-help report-state-on-timeout spawn-timeout", "[=VALUE]", "", IGNORED},
+    {"report-child-jobs-separately", "[=BOOL]", NO_CHILD_REPORTS, NOTICE},
     {"autorestart continuous max-restarts notifyerrors recoverable", "[=VALUE]", NO_RECOVERY,
      NOTICE},
     {"output-proctable", "[=FILE]", "", JOB(TEXT, proctable_file), .implied = "-"},
@@ -223,10 +224,10 @@ const struct orte_option orte_options[] = {
     {"noprefix no-app-prefix", "", "The daemon is always started by its full path.", IGNORED},
     {"app-pmix-prefix personality", "VALUE", "Weft has one PMIx and one kind of job.", IGNORED},
     {"tmpdir", "DIR", "A job has no session directory.", IGNORED},
-    {"report-child-jobs-separately", "", "A job starts no others.", IGNORED},
-    {"spawn-timeout", "SECONDS", "Likewise.", IGNORED},
+    {"spawn-timeout", "SECONDS", "Starting a daemon has a deadline of its own.", IGNORED},
 
     HEADING("Without effect, with a notice"),
+    {"report-child-jobs-separately", "", NO_CHILD_REPORTS, NOTICE},
     {"debug tv stop-in-app stop-in-init stop-on-exec", "", NO_DEBUGGER, NOTICE},
     {"xterm", "VALUE", NO_DEBUGGER, NOTICE},
     {"d debug-devel debug-daemons debug-daemons-file show-progress", "", NO_PROGRESS, NOTICE},

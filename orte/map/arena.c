@@ -55,11 +55,6 @@ const void *orte_arena_mark(void)
     return blocks;
 }
 
-void orte_arena_release(void)
-{
-    orte_arena_release_to(NULL);
-}
-
 void orte_arena_release_to(const void *mark)
 {
     while (blocks != mark) {

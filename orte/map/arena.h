@@ -13,9 +13,7 @@ char *orte_text(const char *format, ...) OPAL_PRINTF(1, 2) __attribute__((return
  * array must have come from this call, or be NULL. */
 void *orte_grow(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
 
-void orte_arena_release(void);
-
-/* For a spawn: frees only what has been allocated since the mark. */
+/* For a spawn: frees what has been allocated since the mark. NULL marks the start. */
 const void *orte_arena_mark(void);
 void orte_arena_release_to(const void *mark);
 

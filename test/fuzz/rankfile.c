@@ -19,6 +19,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     } else {
         REQUIRE(!strncmp(reason.text, "input", strlen("input")));
     }
-    orte_arena_release();
+    orte_arena_release_to(NULL);
     return 0;
 }

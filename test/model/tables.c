@@ -101,8 +101,7 @@ static void run_round(void)
     race(FIRST_SEND);
     pthread_join(thread, NULL);
 
-    require(procs_built == PEERS && opal_proc_count(&owner.procs) == PEERS,
-            "a proc was made twice");
+    require(procs_built == PEERS && owner.procs.count == PEERS, "a proc was made twice");
     require(endpoints_made == PEERS && module.endpoint_count == PEERS, "a peer was counted twice");
     require(memcmp(found[FIRST_SEND], found[ADD_PROCS], sizeof *found) == 0 &&
                 memcmp(found[FIRST_SEND], found[INBOUND], sizeof *found) == 0,

@@ -68,7 +68,8 @@ static int move_atomically(struct io_base_file *file, struct io_access *access)
     return error;
 }
 
-void io_access_alone(struct io_job *job)
+/* The `run` of an access's job: carries it out without the other members. */
+static void access_alone(struct io_job *job)
 {
     struct io_access *access = opal_container_of(job, struct io_access, job);
     struct io_base_file *file = io_base_of(access->file);
@@ -107,7 +108,7 @@ static bool begin(struct io_file *file, struct io_access *access, struct pml_req
     access->done = done;
     access->moved = 0;
     access->fault = (struct io_fault){0};
-    access->job.run = io_access_alone;
+    access->job.run = access_alone;
     return access->is_collective && io_base_of(file)->exchange && io_base_of(file)->is_one_file &&
            !file->is_atomic && file->hints.aggregates[access->direction] != IO_NEVER;
 }

@@ -92,11 +92,6 @@ struct io_span io_access_span(const struct io_access *access);
 /* How many bytes of an ascending access lie before `offset`. */
 size_t io_access_bytes_before(const struct io_access *access, int64_t offset);
 
-/* access.c */
-
-/* The `run` of an access's job: carries it out without the other members. */
-void io_access_alone(struct io_job *job);
-
 /* Ends an access of either kind. */
 void io_access_finish(struct io_access *access);
 
