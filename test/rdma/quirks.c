@@ -255,7 +255,8 @@ int quirk_post_send(struct ibv_qp *qp, struct ibv_send_wr wr)
     const char *odds = getenv("STRICT_BREAK");
     const bool breaks = (requests_to_break > 0 && --requests_to_break == 0) ||
                         (odds && random_below(strtoul(odds, NULL, 0)) == 0);
-    const bool breaks_first = breaks && (!odds || random_below(2));
+    const bool breaks_first =
+        breaks && (!odds || variable_is("STRICT_BREAK", "1") || random_below(2));
     if (breaks_first)
         break_qp(qp);
     const int error = real_ops.post_send(qp, &wr, &refused);

@@ -2,7 +2,7 @@
  * pair of each rail. Service thread.
  *
  * Making QPs takes far longer than answering a datagram. So that work waits in a backlog, and the
- * datagrams are read between any two items. A storm of callers thus keeps hearing from us. */
+ * datagrams are read after every few items. A storm of callers thus keeps hearing from us. */
 #include "mca/btl/openib/udcm.h"
 
 #include <stdlib.h>
@@ -18,7 +18,9 @@ enum {
     PROBE_ROUNDS = 4,
     LATER_RESENDS = 4, /* after the first generation; then the probes begin anew */
     TIMERS_IN_PATIENCE = 6,
-    BACKOFF_MAX = 8
+    BACKOFF_MAX = 8,
+    BACKLOG_TURN = 32,   /* items; with fewer, reading the repeats leaves them no time */
+    REPEATS_AT_ONCE = 64 /* handshakes that may repeat at the usual rate */
 };
 
 static const double round_seconds = 0.025; /* from a round's first answer to the next round */
@@ -32,6 +34,7 @@ struct udcm {
      * order to reject a peer that was only stopped, and that would otherwise come up. */
     struct opal_list abandoned;
     unsigned abandoned_count;
+    unsigned under_way; /* handshakes that wait for an answer */
 };
 
 static void send_datagram(struct openib_module *module, const struct openib_address *peer,
@@ -146,6 +149,13 @@ static void set_resend_limit(struct udcm_handshake *handshake, bool is_brief)
     handshake->machine.resend_limit = is_brief ? 0 : fit < most ? (unsigned)fit : (unsigned)most;
 }
 
+static void set_under_way(struct udcm_handshake *handshake, bool is_under_way)
+{
+    struct udcm *udcm = handshake->module->listener;
+    udcm->under_way = udcm->under_way - handshake->is_under_way + is_under_way;
+    handshake->is_under_way = is_under_way;
+}
+
 static void drop_connection(struct udcm_handshake *handshake)
 {
     struct openib_connection *connection = handshake->connection;
@@ -184,6 +194,7 @@ static void fail(struct udcm_handshake *handshake, unsigned event, weft_status s
     evtimer_del(handshake->timer);
     opal_list_remove(&handshake->link);
     handshake->machine.state = UDCM_FAILED;
+    set_under_way(handshake, false);
     if (status != WEFT_OK)
         openib_fail(handshake->endpoint, status, "%s", handshake->fault.text);
     else if (event == UDCM_REJECT)
@@ -214,6 +225,7 @@ static void finish(struct udcm_handshake *handshake)
 {
     evtimer_del(handshake->timer);
     handshake->waited = 0;
+    set_under_way(handshake, false);
     openib_connection_up(handshake->connection);
     openib_note_improvements(handshake->endpoint,
                              openib_improvements(&handshake->module->address, &handshake->peer,
@@ -226,6 +238,18 @@ static void catch_up(struct udcm_handshake *handshake)
     if (handshake->connection && openib_connection_is_up(handshake->connection) &&
         udcm_step(&handshake->machine, UDCM_ACK_COMPLETE))
         finish(handshake);
+}
+
+/* With many handshakes under way, each repeats less often, or the repeats would crowd out the
+ * answers. Nor do callers repeat together, or the same ones would be lost each time. */
+static double next_wait(const struct udcm_handshake *handshake)
+{
+    const struct udcm *udcm = handshake->module->listener;
+    const size_t factor = opal_max(handshake->backoff, 1 + udcm->under_way / REPEATS_AT_ONCE);
+    uint8_t random = 128;
+    if (handshake->machine.resends > 0 || factor > 1)
+        opal_random(&random, sizeof random);
+    return resend_seconds(handshake) * (double)factor * (0.5 + random / 256.0);
 }
 
 static void run(struct udcm_handshake *handshake, unsigned event,
@@ -258,12 +282,12 @@ static void run(struct udcm_handshake *handshake, unsigned event,
         fail(handshake, event, status);
     send_all(handshake, actions);
 
+    /* Probes do not count, so that dead ports are given up on time. */
+    set_under_way(handshake, udcm_needs_timer(machine) && machine->state >= UDCM_OFFERED);
     if (udcm_needs_timer(machine) &&
         ((actions & UDCM_DO_CREATE) || !evtimer_pending(handshake->timer, NULL)))
         openib_set_timer(handshake->timer,
-                         handshake->is_brief
-                             ? openib_brief_wait
-                             : resend_seconds(handshake) * (double)opal_max(handshake->backoff, 1));
+                         handshake->is_brief ? openib_brief_wait : next_wait(handshake));
 }
 
 static void add_to_backlog(struct udcm_handshake *handshake)
@@ -453,30 +477,38 @@ static void take_step(struct udcm_handshake *handshake, const struct udcm_datagr
         handshake->outgoing.echo = datagram->epoch;
     handshake->is_acknowledged =
         datagram->kind == UDCM_ACK_CONNECT && handshake->machine.state == UDCM_OFFERED;
+    /* A dialler has a backlog too, and we wait for as long as it says that we are in it. */
+    if (datagram->kind == UDCM_ACK_CONNECT && handshake->machine.state == UDCM_PREPARED)
+        handshake->machine.resends = 0;
+    else if (datagram->kind == UDCM_COMPLETE && handshake->has_offer)
+        answer(handshake->module, handshake, datagram, UDCM_ACK_CONNECT);
     if (handshake->endpoint)
         run(handshake, datagram->kind, datagram);
     else
         send_all(handshake, udcm_step(&handshake->machine, datagram->kind));
 }
 
-static void on_work(evutil_socket_t fd, short what, void *argument)
+static void work_on(struct udcm_handshake *handshake)
 {
-    (void)fd, (void)what;
-    struct udcm *udcm = argument;
-    struct opal_list *link = opal_list_pop(&udcm->backlog);
-    if (!opal_list_is_empty(&udcm->backlog))
-        openib_set_timer(udcm->work, 0);
-    struct udcm_handshake *handshake =
-        link ? opal_container_of(link, struct udcm_handshake, link) : NULL;
-    if (handshake && handshake->has_offer) {
+    if (handshake->has_offer) {
         handshake->has_offer = false;
         take_step(handshake, &handshake->offer);
-    } else if (handshake && handshake->machine.state == UDCM_PROBING) {
+    } else if (handshake->machine.state == UDCM_PROBING) {
         handshake->outgoing.route =
             openib_route_over(&handshake->module->address, &handshake->peer, handshake->proven);
         openib_report_dead_pair(handshake->endpoint, handshake->proven);
         run(handshake, UDCM_ON_ROUTE, NULL);
     }
+}
+
+static void on_work(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct udcm *udcm = argument;
+    for (unsigned i = 0; i < BACKLOG_TURN && !opal_list_is_empty(&udcm->backlog); i++)
+        work_on(opal_container_of(opal_list_pop(&udcm->backlog), struct udcm_handshake, link));
+    if (!opal_list_is_empty(&udcm->backlog))
+        openib_set_timer(udcm->work, 0);
 }
 
 static void take_offer(struct udcm_handshake *handshake, const struct udcm_datagram *offer)
@@ -620,10 +652,13 @@ static void forget(struct openib_endpoint *endpoint)
     struct udcm_handshake *handshake = endpoint->handshake;
     struct udcm *udcm = handshake->module->listener;
     event_free(handshake->timer);
+    set_under_way(handshake, false);
     opal_list_remove(&handshake->link);
-    /* This spares the peer its timeouts. Ranks end together, and need not be told. */
+    /* This spares the peer its timeouts. The ranks of one launch end together, and need not be
+     * told. */
     if (endpoint->is_up && handshake->machine.state == UDCM_CONNECTED &&
-        handshake->outgoing.to.link) {
+        (handshake->outgoing.to.link ||
+         handshake->outgoing.to.world != handshake->outgoing.from.world)) {
         handshake->outgoing.generation++;
         send_all(handshake, udcm_send(UDCM_REJECT));
     }

@@ -21,7 +21,8 @@ struct udcm_handshake {
     unsigned rounds;  /* of probes that were answered */
     unsigned backoff; /* a factor on the timer, while the peer has us in its backlog */
     bool round_is_answered, is_acknowledged;
-    bool is_brief; /* every pair has lately been silent, and none has answered this handshake */
+    bool is_brief;     /* every pair has lately been silent, and none has answered this handshake */
+    bool is_under_way; /* and counted among those */
     bool has_offer;
     struct udcm_datagram offer;    /* the peer's, while it waits in the backlog */
     struct udcm_datagram outgoing; /* what all of ours have in common */
