@@ -16,10 +16,10 @@ mca_btl_sm_so_LDADD = libweft.so.0 $(EVENT_LIBS)
 # Built on demand, with ThreadSanitizer, from just what the tables need.
 EXTRA_PROGRAMS += test/model/tables test/model/tables_unlocked
 TABLES_SOURCES = test/model/tables.c opal/log.c opal/service.c opal/shm/bell.c opal/shm/segment.c \
-    opal/headroom.c opal/status.c opal/system.c
+    opal/headroom.c opal/name.c opal/status.c opal/system.c
 test_model_tables_SOURCES = $(TABLES_SOURCES) mca/btl/base/endpoint.c opal/proc.c
 test_model_tables_CFLAGS = $(AM_CFLAGS)
-test_model_tables_LDADD = $(EVENT_LIBS)
+test_model_tables_LDADD = $(EVENT_LIBS) $(SODIUM_LIBS)
 test_model_tables_unlocked_SOURCES = $(TABLES_SOURCES) test/model/conditional_locks.c
 test_model_tables_unlocked_CFLAGS = $(AM_CFLAGS)
-test_model_tables_unlocked_LDADD = $(EVENT_LIBS)
+test_model_tables_unlocked_LDADD = $(EVENT_LIBS) $(SODIUM_LIBS)
