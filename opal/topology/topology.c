@@ -75,7 +75,7 @@ static void find_own_locality(void)
 {
     const char *told = getenv(OPAL_LOCALITY_VARIABLE);
     cpu_set_t mask[CPUS_MAX / CPU_SETSIZE];
-    hwloc_topology_t topology;
+    hwloc_topology_t topology = NULL;
     if ((told && read_locality(told, &own_locality)) ||
         sched_getaffinity(getpid(), sizeof mask, mask) != 0 ||
         CPU_COUNT_S(sizeof mask, mask) >= sysconf(_SC_NPROCESSORS_ONLN) ||

@@ -121,8 +121,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     struct osc_part own = fenced_page();
     struct rdma_member member = {.has_gate = true};
     struct osc_guard guards[2] = {0};
-    struct rdma_window window = {.base = {.team = &(struct pml_team){.size = RANKS}, .own = own},
-                                 .host = {.members = &member, .guards = {guards, 2, 0}}};
+    struct rdma_window window = {
+        .base = {.team = &(struct pml_team){.size = RANKS}, .own = own},
+        .host = {.members = &member, .guards = {.all = guards, .count = 2}}};
     memset(own.base, 0, own.size);
     opal_list_init(&window.lock_queue);
     opal_list_init(&started);

@@ -182,14 +182,15 @@ static void split_bundle(struct coll_plan *plan, void *state)
 {
     struct bundling *bundling = state;
     const char *at = bundling->bundle, *end = at + bundling->length, *starts[CHILDREN_MAX];
-    for (int i = 0; i < bundling->child_count; i++) {
+    int i = 0;
+    for (; i < bundling->child_count; i++) {
         for (struct coll_record record;
              coll_record_read(at, end, bundling->size, &record) &&
              node_of(plan, bundling, record.to) < bundling->node + (1 << i);)
             at += coll_record_size(record.length);
         starts[i] = at;
     }
-    for (int i = bundling->child_count - 1; i >= 0; end = starts[i--])
+    for (; i-- > 0; end = starts[i])
         send_bundle(plan, starts[i], (size_t)(end - starts[i]),
                     rank_of(plan, bundling, bundling->node + (1 << i)));
     bundling->length = (size_t)(end - bundling->bundle);

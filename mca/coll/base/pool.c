@@ -347,7 +347,7 @@ static void count_votes(struct coll_plan *plan, void *state)
                 (struct coll_pool_block){begin_use(pool), coll_pool_base(pool) + vote[OFFSET]};
         return;
     }
-    if (request->reserved)
+    if (pool && request->reserved)
         let_go(pool, request->reserved, plan->size);
     if (!request->has_spread)
         spread(plan, request);
