@@ -35,6 +35,7 @@ static struct sm_tuning tuning_for(const struct pml_team *team)
     struct sm_tuning tuning = chosen;
     /* With every hand-over a context switch, fewer of them count for more than less traffic. */
     tuning.crowded = team->worker->job->crowded;
+    tuning.reduces_by_kernel = !tuning.crowded || mca_param_is_set("coll_sm_single_copy_min");
     if (tuning.radix == 0)
         tuning.radix = tuning.crowded ? SM_MEMBERS_MAX : RADIX;
     tuning.radix = tuning.radix < 2 ? 2 : tuning.radix;

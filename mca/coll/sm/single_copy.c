@@ -210,7 +210,8 @@ static bool post_offer(struct sm_team *team, const struct sm_long_call *call, ui
         .chooses_kernel = {chooses_kernel(&costs[false]), chooses_kernel(&costs[true])}};
     if (call->is_plain && !team->copier->has_failed && team->error == WEFT_OK) {
         offer.is_mapped = describe_source(team, call->source);
-        offer.suits_kernel = team->module.team->worker->allows_single_copy;
+        offer.suits_kernel = team->module.team->worker->allows_single_copy &&
+                             (call->traffic < SM_ALLREDUCES || team->tuning.reduces_by_kernel);
         offer.is_huge =
             offer.is_mapped ||
             (offer.suits_kernel &&

@@ -18,7 +18,7 @@ enum { SM_COPIED_PER_TURN = 1 << 20 };
 enum sm_traffic {
     SM_ALLGATHERS,
     SM_ALLTOALLS,
-    SM_ALLREDUCES,
+    SM_ALLREDUCES, /* the first of the reductions */
     SM_REDUCES,
     SM_SCATTERED_SUMS,
     SM_TRAFFICS

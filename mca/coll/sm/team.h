@@ -69,6 +69,9 @@ struct sm_member {
 /* Member 0's, so that all choose alike. */
 struct sm_tuning {
     bool crowded;
+    /* Ranks that share CPUs share caches, so posts cost little, and their times are too uneven for
+     * a trial to tell. */
+    bool reduces_by_kernel;
     int radix;
     size_t chunk_size, slice_min, direct_min, single_copy_min;
 };
