@@ -9,6 +9,7 @@ import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.ByteBuffer;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 import org.junit.jupiter.api.Test;
 
@@ -81,12 +82,10 @@ class CloseTest extends Pair {
     void aCloseTellsOfAFailureThatNothingElseHas() {
         Endpoint asked = client.connect(server.address());
         accept(asked);
-        finish(toServer.send(1, patterned(8)));
+        AtomicBoolean hasEnded = new AtomicBoolean();
+        toServer.send(1, patterned(LARGE), unchecked -> hasEnded.set(true));
         server.close();
-        while (asked.failure() == null) {
-            client.progress();
-        }
-        for (int pass = 0; pass < 1000; pass++) {
+        while (asked.failure() == null || !hasEnded.get()) {
             client.progress();
         }
         asked.close();
