@@ -13,6 +13,9 @@ static void note(struct coll_schedule *schedule, weft_status status)
 {
     if (opal_likely(status == WEFT_OK))
         return;
+    /* The remaining steps would pass on data that was never made, as if it were the result. */
+    if (status == WEFT_ERR_NO_MEMORY)
+        coll_abort_for_memory(schedule->team->size + pml_team_is_inter(schedule->team));
     if (schedule->plan.outcome == WEFT_OK)
         schedule->plan.outcome = status;
     if (schedule->team->error != WEFT_OK)
