@@ -231,8 +231,10 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
         error = ompi_parent_connect();
     ompi_leave();
     /* No handler can be set yet, and the default one would end the parents too. */
-    if (error == MPIX_ERR_PROC_FAILED) {
-        opal_log("a parent or a sibling died during MPI_Comm_spawn, so this rank exits");
+    const struct opal_job *job = ompi_engine.worker->job;
+    if (error == MPIX_ERR_PROC_FAILED || (error && job->is_spawned && job->tolerates_faults)) {
+        opal_log("a parent or a sibling was lost during MPI_Comm_spawn, so this rank exits%s%s",
+                 *ompi_reason() ? ": " : "", ompi_reason());
         _exit(EXIT_FAILURE);
     }
     OMPI_TRY(error);

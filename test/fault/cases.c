@@ -547,6 +547,20 @@ static void departed_child(void)
     CHECK(failed_count(inter) == 1 && sum_over(WORLD, 1) == ranks);
 }
 
+/* The child kills its parent before it starts MPI, and ignores mpirun's request to end. */
+static void orphan(void)
+{
+    static char script[] = "trap '' TERM; kill -KILL $0; "
+                           "while kill -0 $0 2>/dev/null; do sleep 0.01; done; exec \"$1\" orphan";
+    char parent[16];
+    snprintf(parent, sizeof parent, "%d", (int)getpid());
+    MPIX_Comm_agree(WORLD, &(int){0});
+    if (me == last)
+        MPI_Comm_spawn("sh", (char *[]){"-c", script, parent, (char *)program, NULL}, 1,
+                       MPI_INFO_NULL, 0, MPI_COMM_SELF, &(MPI_Comm){0}, MPI_ERRCODES_IGNORE);
+    await_failures(WORLD, 1);
+}
+
 /* For the tests that act from outside: "ready RANK PID PARENT", and then a wait for the file "go".
  */
 static void stand_by(void)
@@ -659,6 +673,7 @@ int main(int argc, char **argv)
                                              CASE(fatal_by_default),
                                              CASE(attribute),
                                              CASE(departed_child),
+                                             CASE(orphan),
                                              CASE(survive),
                                              CASE(chatter),
                                              CASE(revoking_past_the_absent),
