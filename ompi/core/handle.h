@@ -62,21 +62,32 @@ OPAL_INLINE int ompi_handle_to_int(const void *handle)
     return (int)(intptr_t)handle;
 }
 
-OPAL_INLINE struct ompi_slot *ompi_table_slot(struct ompi_table *table, const void *handle)
+OPAL_INLINE struct ompi_slots *ompi_table_slots(struct ompi_table *table)
 {
     /* Pairs with the release store that publishes a larger copy. */
-    struct ompi_slots *slots = atomic_load_explicit(&table->slots, memory_order_acquire);
+    return atomic_load_explicit(&table->slots, memory_order_acquire);
+}
+
+OPAL_INLINE struct ompi_slot *ompi_table_slot(struct ompi_table *table, const void *handle)
+{
+    struct ompi_slots *slots = ompi_table_slots(table);
     return &slots->at[(uintptr_t)handle & slots->mask];
 }
 
-OPAL_INLINE void *ompi_table_find(struct ompi_table *table, enum ompi_kind kind, const void *handle)
+OPAL_INLINE void *ompi_slots_find(const struct ompi_slots *slots, enum ompi_kind kind,
+                                  const void *handle)
 {
-    const struct ompi_slot *slot = ompi_table_slot(table, handle);
+    const struct ompi_slot *slot = &slots->at[(uintptr_t)handle & slots->mask];
     if (opal_unlikely(slot->handle != (uintptr_t)handle || slot->kind != kind))
         return NULL;
     if (!slot->object)
         __builtin_unreachable();
     return slot->object;
+}
+
+OPAL_INLINE void *ompi_table_find(struct ompi_table *table, enum ompi_kind kind, const void *handle)
+{
+    return ompi_slots_find(ompi_table_slots(table), kind, handle);
 }
 
 /* Changing a table. The caller holds its lock. */

@@ -316,22 +316,36 @@ static bool is_any_done(void *argument)
 
 /* Checks the handles, and finds the first request that is done; MPI_UNDEFINED if none is active,
  * and `count` if none is done yet. */
-OPAL_INLINE int find_done(struct batch batch, int *first)
+OPAL_INLINE int find_done_in(struct batch batch, int *first)
 {
-    *first = MPI_UNDEFINED;
+    const struct ompi_slots *slots = ompi_table_slots(&ompi_request_handles);
+    int done = batch.count;
+    bool is_any_active = false;
     for (int i = batch.count; i-- > 0;) {
         MPI_Request handle = handle_at(&batch, i);
         if (handle == MPI_REQUEST_NULL)
             continue;
-        const struct ompi_request *request = find_active(handle);
+        const struct ompi_request *request = ompi_slots_find(slots, OMPI_REQUEST, handle);
         if (opal_unlikely(!request))
-            OMPI_TRY(check_handle(handle));
-        else if (request->engine.is_done)
-            *first = i;
-        else if (*first == MPI_UNDEFINED)
-            *first = batch.count;
+            return check_handle(handle);
+        is_any_active |= request->is_active;
+        if (opal_unlikely(request->engine.is_done) && request->is_active)
+            done = i;
     }
+    *first = is_any_active ? done : MPI_UNDEFINED;
     return MPI_SUCCESS;
+}
+
+/* A loop for each format, so that none tests it for each request. */
+OPAL_INLINE int find_done(struct batch batch, int *first)
+{
+    if (opal_likely(!batch.format))
+        return find_done_in((struct batch){batch.count, batch.handles, NULL}, first);
+    const struct ompi_array_format narrow = {true, batch.format->request_null, NULL, NULL},
+                                   wide = {false, batch.format->request_null, NULL, NULL};
+    return batch.format->is_narrow
+               ? find_done_in((struct batch){batch.count, batch.handles, &narrow}, first)
+               : find_done_in((struct batch){batch.count, batch.handles, &wide}, first);
 }
 
 /* As find_done, after what progress_towards does. Programs poll arrays between short steps of work,
@@ -339,10 +353,7 @@ OPAL_INLINE int find_done(struct batch batch, int *first)
 OPAL_INLINE int progress_towards_any(struct batch *batch, int *first, enum manner manner)
 {
     for (bool has_progressed = false;; has_progressed = true) {
-        /* Apart, so that the standard ABI's loop tests no format. */
-        OMPI_TRY(batch->format
-                     ? find_done(*batch, first)
-                     : find_done((struct batch){batch->count, batch->handles, NULL}, first));
+        OMPI_TRY(find_done(*batch, first));
         if (*first != batch->count || has_progressed)
             return MPI_SUCCESS;
         if (manner == WAIT)
@@ -352,14 +363,14 @@ OPAL_INLINE int progress_towards_any(struct batch *batch, int *first, enum manne
     }
 }
 
-static int complete_any(struct batch batch, int *index, int *flag, MPI_Status *status,
-                        enum manner manner)
+OPAL_INLINE int complete_any(struct batch batch, int *index, int *flag, MPI_Status *status,
+                             enum manner manner)
 {
     OMPI_TRY(begin_batch(batch));
     OMPI_REQUIRE_POINTER(index);
     OMPI_REQUIRE_POINTER(flag);
     *index = MPI_UNDEFINED;
-    int first;
+    int first = MPI_UNDEFINED;
     OMPI_TRY(progress_towards_any(&batch, &first, manner));
     *flag = first != batch.count;
     if (!*flag)
@@ -396,7 +407,7 @@ static int complete_some(struct batch batch, int *outcount, int indices[], MPI_S
     OMPI_REQUIRE_POINTER(outcount);
     OMPI_REQUIRE_ARRAY(indices, batch.count);
     *outcount = 0;
-    int first;
+    int first = MPI_UNDEFINED;
     OMPI_TRY(progress_towards_any(&batch, &first, manner));
     if (first == batch.count)
         return MPI_SUCCESS;

@@ -59,7 +59,9 @@ OPAL_API void ompi_x_give_status_at(void *own, int index, const MPI_Status *stan
 
 OMPI_X_HELPER void ompi_x_give_status(void *own, const MPI_Status *standard)
 {
-    if (!standard)
+    /* A poll in vain has written nothing. */
+    if (!standard || (standard->MPI_ERROR == OMPI_UNWRITTEN &&
+                      standard->MPI_internal[OMPI_STATUS_CANCELLED] == OMPI_UNWRITTEN))
         return;
     /* The usual status, of a message that has arrived, has nothing to translate. */
     if (opal_unlikely(standard->MPI_ERROR != OMPI_UNWRITTEN || standard->MPI_SOURCE < 0 ||
