@@ -153,7 +153,7 @@ struct io_storage {
     bool is_local;     /* to this host, so that an access costs little more than its copy */
 };
 
-enum io_lock { IO_UNLOCKED, IO_LOCK_SHARED, IO_LOCK_EXCLUSIVE };
+enum io_lock { IO_UNLOCKED, IO_LOCK_SHARED, IO_LOCK_EXCLUSIVE, IO_LOCK_IF_FREE };
 
 /* Pieces of the file, and the memory that has them one after the other. */
 struct io_pieces {
@@ -184,7 +184,8 @@ struct io_ops {
     /* Makes own writes last, and those that others have synced visible. */
     int (*sync)(struct io_storage *storage);
 
-    /* Waits until no other io_storage of the file holds a lock in the way. */
+    /* Waits until no other io_storage of the file holds a lock in the way. IO_LOCK_IF_FREE is
+     * exclusive, and gives EAGAIN where it would have to wait. */
     int (*lock)(struct io_storage *storage, enum io_lock lock, int64_t start, int64_t end);
 };
 

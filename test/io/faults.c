@@ -1,16 +1,17 @@
-/* File systems that are slow, full or broken. This program's pread and pwrite replace the C
- * library's. */
+/* File systems that are slow, full or broken. This program's pread, pwrite and fcntl replace
+ * the C library's. */
 #undef _FORTIFY_SOURCE
 #include "test/io/files.h"
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-enum fault { NONE, STINGY, HELD, BROKEN };
+enum fault { NONE, STINGY, HELD, BROKEN, LOCAL_LOCKS };
 
 static _Atomic enum fault fault;
 static atomic_int faulty_calls;
@@ -70,6 +71,19 @@ EXPORTED void *mmap(void *address, size_t length, int rights, int flags, int des
     if (fault == BROKEN && fstat(descriptor, &about) == 0 && about.st_nlink > 0)
         return errno = ENODEV, MAP_FAILED;
     return mmap64(address, length, rights, flags, descriptor, at);
+}
+
+EXPORTED int fcntl(int descriptor, int command, ...)
+{
+    va_list rest;
+    va_start(rest, command);
+    void *argument = va_arg(rest, void *);
+    va_end(rest);
+    if (fault == LOCAL_LOCKS && (command == F_OFD_SETLK || command == F_OFD_SETLKW)) {
+        faulty_calls++;
+        return 0;
+    }
+    return fcntl64(descriptor, command, argument);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
@@ -282,6 +296,24 @@ static void full_server(void)
     free(data);
 }
 
+/* For a mount whose locks some other rank does not see. */
+static void no_atomic_mode(void)
+{
+    MPI_File file = scratch_file("shared");
+    FAILS(MPI_ERR_IO, MPI_File_set_atomicity(file, true));
+    int is_atomic = true;
+    MPI_File_get_atomicity(file, &is_atomic);
+    CHECK(!is_atomic);
+    MPI_File_close(&file);
+}
+
+static void local_locks(void)
+{
+    begin_fault(LOCAL_LOCKS);
+    no_atomic_mode();
+    end_fault();
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {{"short_transfers", short_transfers},
@@ -291,6 +323,8 @@ int main(int argc, char **argv)
                                              {"full_disk", full_disk},
                                              {"careless", careless},
                                              {"full_server", full_server},
+                                             {"no_atomic_mode", no_atomic_mode},
+                                             {"local_locks", local_locks},
                                              {0}};
     return run_cases(cases, argc, argv, MPI_THREAD_MULTIPLE);
 }

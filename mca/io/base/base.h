@@ -30,7 +30,7 @@ struct io_base_file {
     struct pml_team *host; /* the members that share memory with this one; NULL if none does */
     struct io_storage *storage;
     char *path;
-    bool deletes_on_close;
+    bool is_writable, deletes_on_close;
     struct io_traits {
         size_t block_size;
         bool is_local;

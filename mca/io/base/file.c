@@ -175,6 +175,7 @@ struct io_fault io_file_open(struct pml_team *parent, const char *path, struct i
     }
     pml_team_make_fragile(file->head.team, parent);
     file->path = memcpy(file + 1, path, path_size);
+    file->is_writable = (mode.flags & O_ACCMODE) != O_RDONLY;
     file->deletes_on_close = mode.deletes_on_close;
     opal_mutex_init(&file->atomic_lock);
     struct io_fault fault = open_on_all(file, mode);
@@ -237,15 +238,39 @@ struct io_fault io_file_set_hints(struct io_file *file, struct io_hints hints)
     return io_own_fault(file, status);
 }
 
-struct io_fault io_file_set_atomic(struct io_file *file, bool is_atomic)
+static int lock_first_byte(struct io_file *file, enum io_lock lock)
 {
     struct io_storage *storage = io_base_of(file)->storage;
-    wait_for_accesses(io_base_of(file));
-    /* A file system without locks refuses this too. */
     pml_leave(file->team->worker);
-    const int error = is_atomic ? storage->ops->lock(storage, IO_UNLOCKED, 0, 1) : 0;
+    const int error = storage->ops->lock(storage, lock, 0, 1);
     pml_enter(file->team->worker);
-    const struct io_fault fault = io_file_agree(file, error, is_atomic);
+    return error;
+}
+
+/* Some mounts, such as NFS with nolock, grant locks that no other host sees. So member 0 takes one,
+ * which each of the others must then be refused. */
+static struct io_fault prove_locks(struct io_file *file)
+{
+    const bool is_first = file->team->rank == 0;
+    struct io_fault fault =
+        io_file_agree(file, is_first ? lock_first_byte(file, IO_LOCK_EXCLUSIVE) : 0, 0);
+    if (!fault.cause) {
+        const int answer = is_first ? EAGAIN : lock_first_byte(file, IO_LOCK_IF_FREE);
+        fault = io_file_agree(file, answer == EAGAIN ? 0 : answer ? answer : ENOLCK, 0);
+    }
+    lock_first_byte(file, IO_UNLOCKED);
+    return fault;
+}
+
+struct io_fault io_file_set_atomic(struct io_file *file, bool is_atomic)
+{
+    struct io_base_file *base = io_base_of(file);
+    wait_for_accesses(base);
+    /* A file system without locks refuses this too. */
+    const int error = is_atomic ? lock_first_byte(file, IO_UNLOCKED) : 0;
+    struct io_fault fault = io_file_agree(file, error, is_atomic);
+    if (!fault.cause && is_atomic && base->is_writable && base->is_one_file)
+        fault = prove_locks(file);
     if (!fault.cause)
         file->is_atomic = is_atomic;
     return fault;

@@ -208,11 +208,15 @@ static int sync_file(struct io_storage *storage)
 /* These locks belong to the descriptor, so closing another for the same file does not drop them. */
 static int lock_range(struct io_storage *storage, enum io_lock lock, int64_t start, int64_t end)
 {
-    static const short types[] = {
-        [IO_UNLOCKED] = F_UNLCK, [IO_LOCK_SHARED] = F_RDLCK, [IO_LOCK_EXCLUSIVE] = F_WRLCK};
+    static const short types[] = {[IO_UNLOCKED] = F_UNLCK,
+                                  [IO_LOCK_SHARED] = F_RDLCK,
+                                  [IO_LOCK_EXCLUSIVE] = F_WRLCK,
+                                  [IO_LOCK_IF_FREE] = F_WRLCK};
     const struct flock range = {
         .l_type = types[lock], .l_whence = SEEK_SET, .l_start = start, .l_len = end - start};
-    return ERROR_OF(fcntl(posix_of(storage)->fd, F_OFD_SETLKW, &range));
+    const int command = lock == IO_LOCK_IF_FREE ? F_OFD_SETLK : F_OFD_SETLKW;
+    const int error = ERROR_OF(fcntl(posix_of(storage)->fd, command, &range));
+    return error == EACCES && lock == IO_LOCK_IF_FREE ? EAGAIN : error;
 }
 
 static const struct io_ops ops = {.open = open_file,
