@@ -220,7 +220,7 @@ const struct orte_option orte_options[] = {
     {"parsable parseable p", "", "--version and --help have one form.", IGNORED},
     {"do-not-resolve hetero-nodes novm use-regexp", "", "Weft needs no hints about hosts.",
      IGNORED},
-    {"enable-instant-on-support fwd-mpirun-port", "", "Nor about connecting them.", IGNORED},
+    {"enable-instant-on-support fwd-mpirun-port", "", "Ranks connect at first use.", IGNORED},
     {"noprefix no-app-prefix", "", "The daemon is always started by its full path.", IGNORED},
     {"app-pmix-prefix personality", "VALUE", "Weft has one PMIx and one kind of job.", IGNORED},
     {"tmpdir", "DIR", "A job has no session directory.", IGNORED},

@@ -203,17 +203,26 @@ static bool fits_job(struct plan *plan, int ranks, int thread_level)
     return true;
 }
 
-static void print_help(void)
+/* Only "other" has its members in several tables. */
+static void print_groups(bool other)
 {
-    fputs(usage, stdout);
     const char *group = "";
     for (const struct benchmark *const *table = tables; *table; table++)
         for (const struct benchmark *b = *table; b->name; b++) {
+            if ((strcmp(b->group, "other") == 0) != other)
+                continue;
             if (strcmp(group, b->group) != 0)
                 printf("\n%s:", group = b->group);
             printf(" %s", b->name);
         }
-    puts("\nall: every one of them but io");
+}
+
+static void print_help(void)
+{
+    fputs(usage, stdout);
+    print_groups(false);
+    print_groups(true);
+    puts("\nall: every one of them but dynamic and io");
 }
 
 static void print_heading(const struct plan *plan, int ranks)
