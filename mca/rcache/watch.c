@@ -110,10 +110,8 @@ static bool start_thread(void)
     const sigset_t mask = opal_block_signals();
     const bool started = stop_fd >= 0 && pthread_create(&thread, NULL, watch, NULL) == 0;
     opal_restore_signals(&mask);
-    if (started) {
-        pthread_setname_np(thread, "weft-rcache");
+    if (started)
         return true;
-    }
     if (stop_fd >= 0)
         close(stop_fd);
     close_events();

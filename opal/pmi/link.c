@@ -167,7 +167,7 @@ static void take_reply(const char *line)
 
 static void *serve(void *unused)
 {
-    pthread_setname_np(pthread_self(), "weft-pmi");
+    pthread_setname_np(pthread_self(), OPAL_THREAD_PREFIX "pmi");
     for (int wait_ms; send_next(&wait_ms);) {
         struct pollfd fds[] = {{launcher_fd, POLLIN, 0}, {wake_fd, POLLIN, 0}};
         poll(fds, opal_count_of(fds), wait_ms);
