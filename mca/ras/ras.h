@@ -33,6 +33,12 @@ struct ras_host {
     bool shares_short_name; /* with a later host */
 };
 
+/* If not, the host has as many slots as cores. */
+static inline bool ras_host_declares_slots(const struct ras_host *host)
+{
+    return !host->every_core && (host->has_slots || host->mentions > 1);
+}
+
 /* Starts as all zeros. */
 struct ras_hosts {
     struct ras_host **hosts; /* in the order of their first mention */

@@ -171,11 +171,6 @@ static weft_status find_available(struct chooser *chooser, const struct orte_ran
     return status;
 }
 
-static bool declares_slots(const struct ras_host *host)
-{
-    return !host->every_core && (host->has_slots || host->mentions > 1);
-}
-
 /* Makes the plan's hosts. All the names for mpirun's own host become hosts[0]. */
 static void list_hosts(struct chooser *chooser)
 {
@@ -201,7 +196,7 @@ static void list_hosts(struct chooser *chooser)
         capacity->slots = (uint32_t)opal_min((size_t)capacity->slots + host->slots, RAS_SLOTS_MAX);
         capacity->max_slots = (uint32_t)opal_max(capacity->max_slots, host->max_slots);
         capacity->is_undeclared |=
-            host->every_core || (!chooser->is_from_lists && !declares_slots(host));
+            host->every_core || (!chooser->is_from_lists && !ras_host_declares_slots(host));
         capacity->is_implied |= chooser->is_from_lists && !host->has_slots && !host->every_core;
     }
 }
@@ -255,7 +250,8 @@ static void allow_hosts(const struct chooser *chooser, const struct ras_hosts *h
             positions[indexes[i]] = ++needs->allowed_count;
         }
         const bool is_limited =
-            counts_hold && (chooser->is_from_lists ? !host->every_core : declares_slots(host));
+            counts_hold &&
+            (chooser->is_from_lists ? !host->every_core : ras_host_declares_slots(host));
         uint32_t *limit = &needs->allowed[positions[indexes[i]] - 1].limit;
         *limit = is_limited ? (uint32_t)opal_min((size_t)*limit + host->slots, ORTE_NO_LIMIT)
                             : ORTE_NO_LIMIT;
@@ -270,7 +266,7 @@ static void take_declared_slots(const struct chooser *chooser, const struct ras_
 {
     for (size_t i = 0; chooser->cmdline->program_count == 1 && i < hosts->count; i++) {
         struct orte_capacity *capacity = &chooser->mapping->capacities[indexes[i]];
-        if (capacity->is_undeclared && declares_slots(hosts->hosts[i])) {
+        if (capacity->is_undeclared && ras_host_declares_slots(hosts->hosts[i])) {
             capacity->is_undeclared = false;
             capacity->slots = hosts->hosts[i]->slots;
         }

@@ -38,11 +38,6 @@ static void settle(struct question *question, pmix_status_t status, const void *
     forget(question);
 }
 
-static bool is_same(struct orte_process a, struct orte_process b)
-{
-    return a.job == b.job && a.rank == b.rank;
-}
-
 /* ORTE_EVERY_HOST if there is no such process, or its job has not come yet. */
 static uint32_t host_of(struct orte_process process)
 {
@@ -133,7 +128,7 @@ static void on_data_posted(uint32_t unused, struct orte_reader *result)
     const pmix_status_t status = (pmix_status_t)orte_take_number(result);
     opal_list_for_each (link, &owed) {
         struct question *question = opal_container_of(link, struct question, link);
-        if (is_same(question->process, process))
+        if (orte_process_equal(question->process, process))
             answer(question, status, result->at, result->left);
     }
 }
@@ -218,7 +213,7 @@ void orte_modex_rank_gone(struct orte_process process)
 {
     opal_list_for_each (link, &owed) {
         struct question *question = opal_container_of(link, struct question, link);
-        if (is_same(question->process, process))
+        if (orte_process_equal(question->process, process))
             set_deadline(question);
     }
 }

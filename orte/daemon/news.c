@@ -26,7 +26,7 @@ static struct listener *find(struct orte_process process)
 {
     opal_list_for_each (link, &listeners) {
         struct listener *listener = opal_container_of(link, struct listener, link);
-        if (listener->process.job == process.job && listener->process.rank == process.rank)
+        if (orte_process_equal(listener->process, process))
             return listener;
     }
     return NULL;

@@ -68,6 +68,11 @@ struct orte_process {
     uint32_t job, rank;
 };
 
+static inline bool orte_process_equal(struct orte_process a, struct orte_process b)
+{
+    return a.job == b.job && a.rank == b.rank;
+}
+
 void orte_put_process(struct orte_bytes *bytes, struct orte_process process);
 struct orte_process orte_take_process(struct orte_reader *reader);
 

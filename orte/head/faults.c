@@ -236,11 +236,6 @@ void orte_faults_on_lost(uint32_t reporter, struct orte_reader *message)
 
 /* Failed connections */
 
-static bool is_same(struct orte_process a, struct orte_process b)
-{
-    return a.job == b.job && a.rank == b.rank;
-}
-
 /* NULL unless it may still be running. */
 static const struct orte_head_job *job_of_living(struct orte_process process)
 {
@@ -285,8 +280,8 @@ static size_t count_links_of(struct orte_process process)
 {
     size_t count = 0;
     opal_list_for_each (link, &broken_links)
-        count += is_same(broken_link_of(link)->reporter, process) ||
-                 is_same(broken_link_of(link)->suspect, process);
+        count += orte_process_equal(broken_link_of(link)->reporter, process) ||
+                 orte_process_equal(broken_link_of(link)->suspect, process);
     return count;
 }
 
@@ -316,8 +311,8 @@ static void on_hearing_over(evutil_socket_t fd, short what, void *unused)
         struct broken_link *broken = broken_link_of(link);
         bool is_mutual = false;
         opal_list_for_each (other, &broken_links)
-            is_mutual |= is_same(broken_link_of(other)->reporter, broken->suspect) &&
-                         is_same(broken_link_of(other)->suspect, broken->reporter);
+            is_mutual |= orte_process_equal(broken_link_of(other)->reporter, broken->suspect) &&
+                         orte_process_equal(broken_link_of(other)->suspect, broken->reporter);
         const size_t own = count_links_of(broken->reporter),
                      theirs = count_links_of(broken->suspect);
         const bool is_later = broken->reporter.job != broken->suspect.job

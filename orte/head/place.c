@@ -66,11 +66,6 @@ void orte_place_forget_unused(void)
     known_count = kept;
 }
 
-static bool declares_slots(const struct ras_host *host)
-{
-    return !host->every_core && (host->has_slots || host->mentions > 1);
-}
-
 /* n1 is n1.example, but 10 is not 10.0.0.1. */
 static bool is_same_host(const char *one, const char *other)
 {
@@ -86,11 +81,12 @@ static uint32_t find_or_add(const struct ras_host *host)
     for (uint32_t i = 1; i < known_count; i++)
         if (is_same_host(known[i].host.name, host->name))
             return i;
-    add_known((struct known_host){{.name = orte_format("%s", host->name),
-                                   .login = host->login ? orte_format("%s", host->login) : NULL,
-                                   .port = host->port},
-                                  {host->slots, host->max_slots, !declares_slots(host), false},
-                                  true});
+    add_known(
+        (struct known_host){{.name = orte_format("%s", host->name),
+                             .login = host->login ? orte_format("%s", host->login) : NULL,
+                             .port = host->port},
+                            {host->slots, host->max_slots, !ras_host_declares_slots(host), false},
+                            true});
     return known_count - 1;
 }
 
@@ -125,7 +121,7 @@ static weft_status allow_named_hosts(const struct orte_wishes *wishes, struct or
         while (at < needs->allowed_count && needs->allowed[at].host != index)
             at++;
         needs->allowed_count += at == needs->allowed_count;
-        const size_t limit = declares_slots(host) ? host->slots : ORTE_NO_LIMIT;
+        const size_t limit = ras_host_declares_slots(host) ? host->slots : ORTE_NO_LIMIT;
         needs->allowed[at] = (struct orte_allowed_host){
             index, (uint32_t)opal_min(needs->allowed[at].limit + limit, ORTE_NO_LIMIT)};
     }

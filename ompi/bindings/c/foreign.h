@@ -33,6 +33,13 @@ struct ompi_comm_shape {
 };
 OPAL_API struct ompi_comm_shape ompi_foreign_shape(MPI_Comm comm);
 
+/* For an argument that only the root reads. */
+static inline bool ompi_foreign_is_root(int root, MPI_Comm comm)
+{
+    const struct ompi_comm_shape shape = ompi_foreign_shape(comm);
+    return shape.size > 0 && root == (shape.is_inter ? MPI_ROOT : shape.rank);
+}
+
 /* Hands `stage` to a request that was just made. */
 OPAL_API void ompi_foreign_stage_request(MPI_Request request, struct ompi_stage *stage);
 

@@ -69,7 +69,7 @@ class Conversion:
     def _if_read(self, parameter: Parameter, expression: str, otherwise: str) -> str:
         """Keeps `expression` from touching an argument that this rank's call ignores."""
         if "root" in parameter.flags:
-            is_root = f"ompi_f_is_root({self.value('root')}, {self.value('comm')})"
+            is_root = f"ompi_foreign_is_root({self.value('root')}, {self.value('comm')})"
             return f"{is_root} ? {expression} : {otherwise}"
         if "unless" in parameter.sizes:
             return f"{self._is_in_place(parameter.sizes['unless'])} ? {otherwise} : {expression}"

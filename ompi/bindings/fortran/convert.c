@@ -62,12 +62,6 @@ void ompi_f_release(struct ompi_f_call *call)
     }
 }
 
-bool ompi_f_is_root(int root, MPI_Comm comm)
-{
-    const struct ompi_comm_shape shape = ompi_foreign_shape(comm);
-    return shape.size > 0 && root == (shape.is_inter ? MPI_ROOT : shape.rank);
-}
-
 /* Strings */
 
 static size_t trimmed_length(const char *text, size_t length)

@@ -60,9 +60,6 @@ OPAL_INLINE void *ompi_f_handle_room(struct ompi_f_call *call, MPI_Count count, 
     return count <= OMPI_F_FEW_HANDLES ? few : ompi_f_allocate(call, (size_t)count, sizeof(void *));
 }
 
-/* For an argument that only the root reads. */
-bool ompi_f_is_root(int root, MPI_Comm comm);
-
 /* Indices start at 1. */
 
 OPAL_INLINE MPI_Fint ompi_f_index(int index)

@@ -58,7 +58,7 @@ class Translation:
         """0 where this rank's call ignores the array."""
         size = self._size(str(parameter.length))
         if "root" in parameter.flags:
-            return f"ompi_x_is_root(root, comm) ? {size} : 0"
+            return f"ompi_foreign_is_root(root, comm) ? {size} : 0"
         if "unless" in parameter.sizes:
             return f"{parameter.sizes['unless']} == MPI_IN_PLACE ? 0 : {size}"
         return size

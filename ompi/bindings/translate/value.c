@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "ompi/bindings/c/foreign.h"
 #include "ompi/core/text.h"
 #include "ompi/datatype/recipe.h"
 
@@ -223,12 +222,6 @@ MPI_Count ompi_x_sum(const int values[], MPI_Count count)
         sum += values[i];
     }
     return sum;
-}
-
-bool ompi_x_is_root(int root, MPI_Comm comm)
-{
-    const struct ompi_comm_shape shape = ompi_foreign_shape(comm);
-    return shape.size > 0 && root == (shape.is_inter ? MPI_ROOT : shape.rank);
 }
 
 /* Results that depend on another argument */

@@ -3,6 +3,7 @@
 #ifndef OMPI_BINDINGS_TRANSLATE_VALUE_H
 #define OMPI_BINDINGS_TRANSLATE_VALUE_H
 
+#include "ompi/bindings/c/foreign.h"
 #include "ompi/bindings/translate/handle.h"
 #include "ompi/core/status.h"
 
@@ -107,7 +108,6 @@ void ompi_x_give_ranks(int ranks[], MPI_Count count);
 
 /* The sizes of the API table. */
 MPI_Count ompi_x_sum(const int values[], MPI_Count count);
-bool ompi_x_is_root(int root, MPI_Comm comm);
 
 /* Results that depend on another argument */
 
