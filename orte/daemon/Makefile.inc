@@ -1,25 +1,26 @@
 # The daemon, which both orted and mpirun contain, and what mpirun adds to it.
 noinst_LIBRARIES += liborte_daemon.a
 DAEMON_LIBS = $(EVENT_LIBS) $(PMIX_LIBS) $(HWLOC_LIBS)
-liborte_daemon_a_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/client.c \
-    orte/daemon/client.h orte/daemon/daemon.c orte/daemon/daemon.h orte/daemon/environment.c \
-    orte/daemon/environment.h orte/daemon/exchange.h orte/daemon/feed.c orte/daemon/fence.c \
-    orte/daemon/gate.c orte/daemon/gate.h orte/daemon/guardian.c orte/daemon/guardian.h \
-    orte/daemon/job.c orte/daemon/job.h orte/daemon/request.c \
-    orte/daemon/request.h orte/daemon/modex.c orte/daemon/ranks.c orte/daemon/ranks.h \
-    orte/daemon/records.c orte/daemon/records.h orte/daemon/replace.c orte/daemon/replace.h \
-    orte/daemon/news.c orte/daemon/news.h orte/daemon/replay.c orte/daemon/replay.h \
-    orte/head/faults.c orte/head/faults.h \
-    orte/daemon/server.c orte/daemon/server.h orte/daemon/child.c orte/daemon/child.h \
-    orte/daemon/streams.c orte/daemon/streams.h orte/daemon/tree.c orte/daemon/tree.h \
-    orte/daemon/upcalls.c orte/daemon/wire.c orte/daemon/wire.h \
-    orte/head/dynamic.h orte/head/hosts.c orte/head/owner.c orte/head/place.c orte/head/requests.c \
-    orte/head/agents.c orte/head/head.h orte/head/input.c orte/head/jobs.c orte/head/launch.c \
-    orte/head/output.c orte/head/reports.c orte/head/spawn.c orte/head/writer.c orte/head/writer.h
-liborte_daemon_a_SOURCES += orte/daemon/inspect.c orte/daemon/inspect.h orte/head/deadlock.c \
-    orte/head/debugger.c orte/head/findings.h orte/head/inquiry.c orte/head/remarks.c \
-    orte/profile/advice.c orte/profile/figures.h orte/profile/files.c orte/profile/gather.c \
-    orte/profile/profile.h orte/profile/summary.c
+liborte_daemon_a_SOURCES = orte/daemon/bytes.c orte/daemon/bytes.h orte/daemon/child.c \
+    orte/daemon/child.h orte/daemon/client.c orte/daemon/client.h orte/daemon/daemon.c \
+    orte/daemon/daemon.h orte/daemon/environment.c orte/daemon/environment.h \
+    orte/daemon/exchange.h orte/daemon/feed.c orte/daemon/fence.c orte/daemon/guardian.c \
+    orte/daemon/guardian.h orte/daemon/inspect.c orte/daemon/inspect.h orte/daemon/job.c \
+    orte/daemon/job.h orte/daemon/modex.c orte/daemon/news.c orte/daemon/news.h \
+    orte/daemon/ranks.c orte/daemon/ranks.h orte/daemon/records.c orte/daemon/records.h \
+    orte/daemon/replace.c orte/daemon/replace.h orte/daemon/replay.c orte/daemon/replay.h \
+    orte/daemon/request.c orte/daemon/request.h orte/daemon/screen.c orte/daemon/screen.h \
+    orte/daemon/server.c orte/daemon/server.h orte/daemon/streams.c orte/daemon/streams.h \
+    orte/daemon/tree.c orte/daemon/tree.h orte/daemon/upcalls.c orte/daemon/wire.c \
+    orte/daemon/wire.h
+liborte_daemon_a_SOURCES += orte/head/agents.c orte/head/deadlock.c orte/head/debugger.c \
+    orte/head/dynamic.h orte/head/faults.c orte/head/faults.h orte/head/findings.h \
+    orte/head/head.h orte/head/hosts.c orte/head/input.c orte/head/inquiry.c orte/head/jobs.c \
+    orte/head/launch.c orte/head/output.c orte/head/owner.c orte/head/place.c orte/head/remarks.c \
+    orte/head/reports.c orte/head/requests.c orte/head/spawn.c orte/head/writer.c \
+    orte/head/writer.h
+liborte_daemon_a_SOURCES += orte/profile/advice.c orte/profile/figures.h orte/profile/files.c \
+    orte/profile/gather.c orte/profile/profile.h orte/profile/summary.c
 
 # The profile's page, as strings of C.
 BUILT_SOURCES += orte/profile/page.inc

@@ -16,9 +16,9 @@
 #include "opal/pmix/home.h"
 #include "opal/system.h"
 #include "orte/daemon/environment.h"
-#include "orte/daemon/gate.h"
 #include "orte/daemon/ranks.h"
 #include "orte/daemon/records.h"
+#include "orte/daemon/screen.h"
 #include "orte/map/bind.h"
 
 #define OUTPUT_VARIABLE "PMIX_OUTPUT_STDERR_FD"
@@ -108,7 +108,7 @@ static pmix_status_t start_server(void)
         {.key = PMIX_SERVER_NSPACE, .value = {PMIX_STRING, .data.string = nspace}},
         {.key = PMIX_SERVER_RANK, .value = {PMIX_PROC_RANK, .data.rank = orte_daemon.host}},
     };
-    orte_gate_start();
+    orte_screen_start();
     const bool has_lent_home = opal_lend_home();
     opal_set_short_slice(true); /* for its thread, which gives out addresses */
     const pmix_status_t status =

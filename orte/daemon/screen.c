@@ -1,6 +1,6 @@
 /* PMIx has no hook for screening its callers. So the program defines listen and accept, and libpmix
  * binds to those in place of the C library's. */
-#include "orte/daemon/gate.h"
+#include "orte/daemon/screen.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -23,18 +23,18 @@ enum {
     REST_MS = 50
 };
 
-OPAL_API int orte_gate_listen(int fd, int backlog) __asm__("listen");
-OPAL_API int orte_gate_accept(int listener, struct sockaddr *address,
-                              socklen_t *length) __asm__("accept");
+OPAL_API int orte_screen_listen(int fd, int backlog) __asm__("listen");
+OPAL_API int orte_screen_accept(int listener, struct sockaddr *address,
+                                socklen_t *length) __asm__("accept");
 
 static bool is_started;
 
-void orte_gate_start(void)
+void orte_screen_start(void)
 {
     is_started = true;
 }
 
-int orte_gate_listen(int fd, int backlog)
+int orte_screen_listen(int fd, int backlog)
 {
     /* Silent callers stay with the kernel, where they cost us neither time nor a descriptor. */
     const int seconds = SILENCE_SECONDS;
@@ -64,7 +64,7 @@ static void report_shortage(int error)
     poll(NULL, 0, REST_MS);
 }
 
-int orte_gate_accept(int listener, struct sockaddr *address, socklen_t *length)
+int orte_screen_accept(int listener, struct sockaddr *address, socklen_t *length)
 {
     /* A rank that is started later must not inherit an earlier one's connection. */
     const int fd = accept4(listener, address, length, SOCK_CLOEXEC);
