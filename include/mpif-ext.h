@@ -1,1 +1,1 @@
-!Open MPI declares its MPIX_ names in this file.Weft's mpif.h has them.
+!Open MPI declares its MPIX_ names in this file, and Weft in mpif.h

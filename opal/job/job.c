@@ -36,12 +36,10 @@ static weft_status refuse_foreign_launcher(void)
         const char *tasks = getenv(foreign_launchers[i].variable);
         if (!tasks || strtol(tasks, NULL, 10) < 2)
             continue;
-        opal_log(
-            "this process is one of several tasks (%s=%s) of a launcher that offers it neither "
-            "PMIx "
-            "nor PMI, so it cannot find the others. Start it with %s. To run each task as a job of "
-            "one, set WEFT_MCA_mpi_ignore_foreign_launcher=1.",
-            foreign_launchers[i].variable, tasks, foreign_launchers[i].advice);
+        opal_log("this process is one of several tasks (%s=%s) of a launcher that offers it "
+                 "neither PMIx nor PMI, so it cannot find the others. Start it with %s. To run "
+                 "each task as a job of one, set WEFT_MCA_mpi_ignore_foreign_launcher=1.",
+                 foreign_launchers[i].variable, tasks, foreign_launchers[i].advice);
         return WEFT_ERR_UNSUPPORTED;
     }
     return WEFT_OK;

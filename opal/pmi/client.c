@@ -39,8 +39,6 @@ static weft_status compare_host_names(struct opal_world *world)
 
 static weft_status describe_world(struct opal_world *world)
 {
-    if (strcmp(world->name, own_world) != 0)
-        return WEFT_ERR_UNSUPPORTED;
     world->size = job_size;
     char *mapping = NULL;
     weft_status status = opal_pmi_get_word("PMI_process_mapping", &mapping);

@@ -5,7 +5,6 @@
 #include <dirent.h>
 #include <inttypes.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include "opal/job/request.h"
 #include "opal/lock.h"
 #include "opal/log.h"
+#include "opal/net/socket.h"
 #include "opal/pmix/client.h"
 #include "opal/pmix/directives.h"
 
@@ -69,7 +69,7 @@ void opal_job_hurry_news(bool is_server)
     for (const struct dirent *entry; (entry = readdir(folder));) {
         const int fd = (int)strtol(entry->d_name, NULL, 10);
         if (*entry->d_name != '.' && is_pmix_socket(fd, is_server))
-            setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+            opal_socket_no_delay(fd);
     }
     closedir(folder);
 }

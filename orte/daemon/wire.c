@@ -42,12 +42,6 @@ void orte_decode_briefing(struct orte_reader *reader, struct orte_briefing *brie
         reader->damaged = true;
 }
 
-void orte_free_briefing(struct orte_briefing *briefing)
-{
-    free(briefing->settings);
-    free(briefing->hosts);
-}
-
 void orte_encode_hello(struct orte_bytes *bytes, const struct orte_hello *hello)
 {
     /* A login script may have left its last line open. */
@@ -100,12 +94,6 @@ void orte_decode_hosts(struct orte_reader *reader, struct orte_hosts *hosts)
         hosts->count++;
     if (hosts->names[hosts->count] || hosts->contacts[hosts->count] || reader->left > 0)
         reader->damaged = true;
-}
-
-void orte_free_hosts(struct orte_hosts *hosts)
-{
-    free(hosts->names);
-    free(hosts->contacts);
 }
 
 static void encode_app(struct orte_bytes *bytes, const struct orte_app *app)

@@ -106,9 +106,9 @@ struct orte_briefing {
 };
 
 void orte_encode_briefing(struct orte_bytes *bytes, const struct orte_briefing *briefing);
-/* The result points into the reader's bytes. Free it even if the reader ends up damaged. */
+/* The result points into the reader's bytes. Its lists are allocated, even if the reader ends up
+ * damaged. */
 void orte_decode_briefing(struct orte_reader *reader, struct orte_briefing *briefing);
-void orte_free_briefing(struct orte_briefing *briefing);
 
 /* orted's answer: one line of standard output, among whatever a login script prints. */
 struct orte_hello {
@@ -130,7 +130,6 @@ struct orte_hosts {
  * result is in range. */
 void orte_encode_hosts(struct orte_bytes *bytes, const struct orte_hosts *hosts);
 void orte_decode_hosts(struct orte_reader *reader, struct orte_hosts *hosts);
-void orte_free_hosts(struct orte_hosts *hosts);
 
 /* The parts that daemons use. Of a host, that is its `rank_count`. */
 void orte_encode_plan(struct orte_bytes *bytes, const struct orte_plan *plan);

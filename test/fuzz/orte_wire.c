@@ -21,14 +21,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     struct orte_briefing briefing;
     orte_decode_briefing(&reader, &briefing);
     REQUIRE(reader.damaged || (briefing.terms.radix > 0 && briefing.hosts[0]));
-    orte_free_briefing(&briefing);
+    free(briefing.settings);
+    free(briefing.hosts);
 
     reader = whole;
     struct orte_hosts hosts;
     orte_decode_hosts(&reader, &hosts);
     for (uint32_t i = 0; i < hosts.count; i++)
         REQUIRE(hosts.names[i] && hosts.contacts[i]);
-    orte_free_hosts(&hosts);
+    free(hosts.names);
+    free(hosts.contacts);
 
     reader = whole;
     struct orte_plan plan;

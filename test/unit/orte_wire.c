@@ -105,7 +105,8 @@ static void each_host_needs_a_contact(void **state)
             assert_string_equal(hosts.names[1], "fd00::1");
             assert_string_equal(hosts.contacts[1], "c2");
         }
-        orte_free_hosts(&hosts);
+        free(hosts.names);
+        free(hosts.contacts);
         orte_bytes_free(&bytes);
     }
 }
@@ -123,7 +124,8 @@ static void briefing_must_be_whole(void **state)
         assert_int_equal(reader.damaged, length < bytes.length);
         if (!reader.damaged)
             assert_string_equal(got.settings[0], "A=1");
-        orte_free_briefing(&got);
+        free(got.settings);
+        free(got.hosts);
     }
     orte_bytes_free(&bytes);
 }

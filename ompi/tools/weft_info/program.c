@@ -122,7 +122,6 @@ bool info_program(const char *name)
         puts("All that it imports from MPI is there.");
     else
         puts("It is linked with no shared MPI library. For a script, ask about the program or "
-             "module "
-             "that it loads. A static MPI library cannot be replaced.");
+             "module that it loads. A static MPI library cannot be replaced.");
     return findings.abi && !findings.has_fault;
 }
