@@ -42,6 +42,7 @@ static struct ompi_topology *make_grid(int ndims, const int dims[], const int pe
         ompi_topology_allocate(MPI_CART, 2 * kept, 2 * kept, 2 * (size_t)kept, &rest);
     if (!grid)
         return NULL;
+    grid->mean_degree = grid->outdegree;
     grid->cart.dims = rest;
     grid->cart.periods = rest + kept;
     for (int i = 0; i < ndims; i++) {

@@ -23,9 +23,7 @@ struct ompi_topology *ompi_topology_allocate(int kind, int indegree, int outdegr
 
 static int find_mean_degree(struct ompi_topology *topology, struct pml_team *team)
 {
-    if (topology->kind == MPI_CART) {
-        topology->mean_degree = topology->outdegree;
-    } else if (!team->is_on_one_host) {
+    if (topology->kind != MPI_CART && !team->is_on_one_host) {
         int64_t edges = topology->outdegree;
         OMPI_TRY(ompi_error_of(coll_allreduce_in_place(team, &edges, 1, OPAL_INT64, OPAL_SUM)));
         topology->mean_degree = (int)(edges / team->size);
