@@ -119,8 +119,11 @@ struct ompi_datatype ompi_datatypes[OMPI_DATATYPE_SLOTS] = {
            OPAL_HAVE_HALF ? ARITHMETIC : 0, 4),
     SCALAR(0x2f2, CXX_SHORT_FLOAT_COMPLEX, COMPLEX_HALF, struct opal_complex_half,
            OPAL_HAVE_HALF ? ARITHMETIC : 0, 4),
-    SCALAR(0x2f3, 2COMPLEX, BYTE, float _Complex[2], 0, 16),
-    SCALAR(0x2f4, 2DOUBLE_COMPLEX, BYTE, double _Complex[2], 0, 32),
+    ROW(0x2f3, 2COMPLEX, 0, 16, .elements = 2, .pair = {MPI_COMPLEX, MPI_COMPLEX},
+        .layout = OPAL_DATATYPE_SCALAR(OPAL_COMPLEX_FLOAT, float _Complex[2])),
+    ROW(0x2f4, 2DOUBLE_COMPLEX, 0, 32, .elements = 2,
+        .pair = {MPI_DOUBLE_COMPLEX, MPI_DOUBLE_COMPLEX},
+        .layout = OPAL_DATATYPE_SCALAR(OPAL_COMPLEX_DOUBLE, double _Complex[2])),
 };
 
 int ompi_type_match_size(int typeclass, int size, MPI_Datatype *datatype)
@@ -157,7 +160,8 @@ int ompi_type_get_value_index(MPI_Datatype value_type, MPI_Datatype index_type,
     OMPI_REQUIRE_POINTER(pair_type);
     *pair_type = MPI_DATATYPE_NULL;
     for (size_t i = 0; i < OMPI_DATATYPE_SLOTS; i++)
-        if (ompi_datatypes[i].pair[0] == value_type && ompi_datatypes[i].pair[1] == index_type)
+        if (ompi_datatypes[i].ops == LOCATION && ompi_datatypes[i].pair[0] == value_type &&
+            ompi_datatypes[i].pair[1] == index_type)
             *pair_type = ompi_datatypes[i].handle;
     return MPI_SUCCESS;
 }

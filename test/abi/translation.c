@@ -151,6 +151,18 @@ static bool decodes_as_given(MPI_Datatype type)
     return part == type;
 }
 
+#ifdef OPEN_MPI
+static bool is_packed_as_two(MPI_Datatype pair, MPI_Datatype member)
+{
+    const double values[4] = {1.1, 2.2, 3.3, 4.4};
+    char whole[sizeof values], parts[sizeof values];
+    MPI_Aint whole_size = 0, parts_size = 0;
+    MPI_Pack_external("external32", values, 1, pair, whole, sizeof whole, &whole_size);
+    MPI_Pack_external("external32", values, 2, member, parts, sizeof parts, &parts_size);
+    return whole_size == parts_size && !memcmp(whole, parts, (size_t)whole_size);
+}
+#endif
+
 static void extensions(void)
 {
     int major, minor, length;
@@ -164,6 +176,8 @@ static void extensions(void)
     MPI_Abi_get_fortran_info(&info);
     CHECK(info_holds(info, "mpi_real2_supported", "false") && !MPIX_Query_cuda_support());
     CHECK(decodes_as_given(MPI_2COMPLEX) && decodes_as_given(MPI_COMPLEX16));
+    CHECK(is_packed_as_two(MPI_2DOUBLE_COMPLEX, MPI_DOUBLE_COMPLEX));
+    CHECK(is_packed_as_two(MPI_2COMPLEX, MPI_COMPLEX));
     MPI_Request request;
     MPI_Comm comm;
     MPIX_Allreduce_init(&(int){1}, &sum, 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &request);
