@@ -165,8 +165,8 @@ class Conversion:
         if parameter.length:
             length = self._size(parameter.length)
             self.before += [
-                f"MPI_Aint *c_{name} =\n"
-                f"    ompi_f_allocate(&call, (size_t)opal_max({length}, 0), sizeof(MPI_Aint));",
+                f"MPI_Aint *c_{name} = ompi_f_allocate(\n"
+                f"    &call, {length} > 0 ? (size_t){length} : 0, sizeof(MPI_Aint));",
                 f"for (int i = 0; c_{name} && i < {length}; i++)", f"    c_{name}[i] = {name}[i];"]
             return f"c_{name}"
         if parameter.direction == "in":

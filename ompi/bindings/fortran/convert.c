@@ -105,7 +105,7 @@ static char **list_until_blank(struct ompi_f_call *call, const char *texts, size
 
 char **ompi_f_strings(struct ompi_f_call *call, const char *texts, size_t length, int count)
 {
-    return list(call, texts, length, length, (size_t)opal_max(count, 0));
+    return list(call, texts, length, length, count > 0 ? (size_t)count : 0);
 }
 
 char **ompi_f_argv(struct ompi_f_call *call, const char *texts, size_t length)
