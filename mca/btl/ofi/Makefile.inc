@@ -2,7 +2,8 @@ if HAVE_OFI
 component_PROGRAMS += mca_btl_ofi.so
 mca_btl_ofi_so_SOURCES = \
     mca/btl/ofi/background.c mca/btl/ofi/background.h mca/btl/ofi/component.c \
-    mca/btl/ofi/control.c mca/btl/ofi/control.h mca/btl/ofi/endpoint.c mca/btl/ofi/endpoint.h \
+    mca/btl/ofi/control.c mca/btl/ofi/control.h mca/btl/ofi/early.h \
+    mca/btl/ofi/endpoint.c mca/btl/ofi/endpoint.h \
     mca/btl/ofi/fabric.c mca/btl/ofi/fabric.h mca/btl/ofi/library.c mca/btl/ofi/library.h \
     mca/btl/ofi/memory.c mca/btl/ofi/memory.h mca/btl/ofi/module.h mca/btl/ofi/progress.c \
     mca/btl/ofi/progress.h mca/btl/ofi/provider.c mca/btl/ofi/provider.h mca/btl/ofi/receive.c \
@@ -28,6 +29,7 @@ endif
 check_PROGRAMS += test/fuzz/ofi_frames
 test_fuzz_ofi_frames_LDADD = $(FUZZ_LIBS)
 if HAVE_CMOCKA
-check_PROGRAMS += test/unit/ofi_slices
+check_PROGRAMS += test/unit/ofi_early test/unit/ofi_slices
+test_unit_ofi_early_LDADD = $(CMOCKA_LIBS)
 test_unit_ofi_slices_LDADD = $(CMOCKA_LIBS)
 endif

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "mca/btl/ofi/early.h"
 #include "mca/btl/ofi/endpoint.h"
 #include "mca/btl/ofi/memory.h"
 #include "mca/btl/ofi/slices.h"
@@ -20,13 +21,6 @@ struct buffer {
     void *descriptor;
     struct ofi_slices slices;
     _Alignas(OPAL_CACHE_LINE) char bytes[];
-};
-
-/* A message that could not be delivered from its buffer. */
-struct copy {
-    struct opal_list link;
-    uint32_t offset, length;
-    char bytes[];
 };
 
 static size_t retires_after(const struct ofi_module *module)
@@ -142,7 +136,7 @@ unsigned ofi_deliver_kept(struct ofi_endpoint *endpoint)
 {
     unsigned count = 0;
     for (struct opal_list *link; (link = opal_list_pop(&endpoint->kept)); count++) {
-        struct copy *copy = opal_container_of(link, struct copy, link);
+        struct ofi_copy *copy = ofi_copy_at(link);
         endpoint->kept_bytes -= copy->length;
         deliver(endpoint, copy->bytes, copy->length);
         free(copy);
@@ -154,19 +148,18 @@ void ofi_drop_copies(struct ofi_endpoint *endpoint)
 {
     opal_list_splice(&endpoint->kept, &endpoint->early);
     opal_list_for_each (link, &endpoint->kept)
-        free(opal_container_of(link, struct copy, link));
+        free(ofi_copy_at(link));
     opal_list_init(&endpoint->kept);
     endpoint->is_deaf = true;
 }
 
-static struct copy *copy_at(struct opal_list *link)
-{
-    return opal_container_of(link, struct copy, link);
-}
-
 static void keep(struct ofi_endpoint *endpoint, uint32_t offset, const char *message, size_t length)
 {
-    struct copy *copy = malloc(sizeof *copy + length);
+    struct opal_list *before =
+        ofi_place_of(&endpoint->early, endpoint->received, offset, (uint32_t)length);
+    if (!before)
+        return;
+    struct ofi_copy *copy = malloc(sizeof *copy + length);
     if (!copy) {
         ofi_fail(endpoint, WEFT_ERR_NO_MEMORY, "out of memory");
         return;
@@ -174,16 +167,13 @@ static void keep(struct ofi_endpoint *endpoint, uint32_t offset, const char *mes
     copy->offset = offset;
     copy->length = (uint32_t)length;
     memcpy(copy->bytes, message, length);
-    struct opal_list *before = endpoint->early.prev;
-    while (before != &endpoint->early && !ofi_has_reached(offset, copy_at(before)->offset))
-        before = before->prev;
     opal_list_prepend(before, &copy->link);
 }
 
 static void close_gap(struct ofi_endpoint *endpoint)
 {
     opal_list_for_each (link, &endpoint->early) {
-        struct copy *copy = copy_at(link);
+        struct ofi_copy *copy = ofi_copy_at(link);
         if (!ofi_has_reached(endpoint->received, copy->offset))
             return;
         opal_list_remove(link);
