@@ -230,6 +230,15 @@ static void report_gone(const struct rank *rank, int exit_status, const char *te
     free(sentence);
 }
 
+static void report_finished(const struct rank *rank)
+{
+    if (!orte_daemon.terms.tolerates_faults)
+        return;
+    struct orte_bytes message = orte_message();
+    orte_put_process(&message, (struct orte_process){rank->job->id, rank->number});
+    orte_send_up(ORTE_FINISHED, &message);
+}
+
 /* False if the job does not outlive it. */
 static bool report_death(const struct rank *rank, int exit_status, const char *text)
 {
@@ -282,6 +291,7 @@ static void judge(struct rank *rank, int wait_status)
     }
     if (rank->expulsion)
         report_gone(rank, 0, "");
+    report_finished(rank);
     orte_client_exit(rank->job, index_of(rank), rank->number);
 }
 

@@ -43,6 +43,7 @@ enum orte_tag {
     ORTE_FINDING, /* a process, an enum opal_finding, and its body */
     /* The same, only where faults are tolerated. */
     ORTE_GONE,     /* a process, its exit status or 0 if it has left MPI in good order, a message */
+    ORTE_FINISHED, /* a process that has exited, and not died */
     ORTE_SPARED,   /* the processes and the reason of an ORTE_EXPEL, whose first was spared */
     ORTE_ARRIVED,  /* a job whose living ranks here have all come to its fence */
     ORTE_RECEIVED, /* the last number that this host has had from mpirun */

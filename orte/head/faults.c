@@ -16,8 +16,8 @@ static const double hearing_seconds = 0.1;
 enum { RECENT_REVOCATIONS = 64 };
 
 struct orte_survival {
-    bool *is_dead;    /* by rank */
-    uint32_t *living; /* by host, like the next */
+    bool *is_dead, *has_finished; /* by rank */
+    uint32_t *living;             /* by host, like the next */
     bool *is_in_fence;
     uint32_t dead_count;
 };
@@ -48,7 +48,6 @@ static void send_news(uint32_t host, const char *lines)
 
 static void announce(enum opal_news_kind kind, uint64_t world, uint32_t rank)
 {
-
     char *line = orte_format("%c %" PRIx64 " %" PRIx32 "\n", kind, world, rank);
     if (!losses.data || !strstr(losses.data, line)) {
         if (kind != OPAL_NEWS_REVOKED)
@@ -87,6 +86,7 @@ void orte_faults_add_job(struct orte_head_job *job)
 {
     struct orte_survival *survival = job->survival = orte_new(1, sizeof *survival);
     survival->is_dead = orte_new(job->rank_count, sizeof(bool));
+    survival->has_finished = orte_new(job->rank_count, sizeof(bool));
     survival->living = orte_new(job->host_count, sizeof(uint32_t));
     survival->is_in_fence = orte_new(job->host_count, sizeof(bool));
     for (uint32_t rank = 0; rank < job->rank_count; rank++)
@@ -108,6 +108,7 @@ void orte_faults_free_job(struct orte_head_job *job)
     if (!job->survival)
         return;
     free(job->survival->is_dead);
+    free(job->survival->has_finished);
     free(job->survival->living);
     free(job->survival->is_in_fence);
     free(job->survival);
@@ -189,16 +190,18 @@ void orte_faults_on_gone(uint32_t host, struct orte_reader *message)
     }
 }
 
-/* False if the job had no rank there any more. */
-static bool lose_ranks(struct orte_head_job *job, uint32_t host, const char *cause)
+void orte_faults_on_finished(uint32_t host, struct orte_reader *message)
 {
-    if (host >= job->host_count || job->host_is_done[host] || job->survival->living[host] == 0)
-        return false;
-    uint32_t *ranks = orte_new(job->survival->living[host], sizeof *ranks);
-    size_t count = 0;
-    for (uint32_t rank = 0; rank < job->rank_count; rank++)
-        if (job->ranks[rank].host == host && !orte_faults_is_dead(job, rank))
-            declare_dead(job, ranks[count++] = rank);
+    (void)host;
+    uint32_t rank;
+    const struct orte_head_job *job = orte_head_take_process(message, &rank);
+    if (job && job->survival)
+        job->survival->has_finished[rank] = true;
+}
+
+static void report_lost(struct orte_head_job *job, const uint32_t *ranks, size_t count,
+                        const char *cause)
+{
     struct orte_bytes text = {0};
     orte_print(&text, "rank%s ", count > 1 ? "s" : "");
     orte_print_ranges(&text, ranks, count);
@@ -206,10 +209,30 @@ static bool lose_ranks(struct orte_head_job *job, uint32_t host, const char *cau
         orte_print(&text, " of job %u", job->id);
     orte_print(&text, " %s lost, because %s", count > 1 ? "are" : "is", cause);
     report(job, ORTE_EXIT_FAILURE, text.data);
-    check_fence(job);
     orte_bytes_free(&text);
+}
+
+/* False if the job had no rank there any more. */
+static bool lose_ranks(struct orte_head_job *job, uint32_t host, const char *cause)
+{
+    if (host >= job->host_count || job->host_is_done[host] || job->survival->living[host] == 0)
+        return false;
+    uint32_t *ranks = orte_new(job->survival->living[host], sizeof *ranks);
+    size_t count = 0;
+    for (uint32_t rank = 0; rank < job->rank_count; rank++) {
+        if (job->ranks[rank].host != host || orte_faults_is_dead(job, rank))
+            continue;
+        if (job->survival->has_finished[rank])
+            announce(OPAL_NEWS_LEFT, job->world, rank);
+        else
+            declare_dead(job, ranks[count++] = rank);
+    }
+    job->survival->living[host] = 0;
+    if (count > 0)
+        report_lost(job, ranks, count, cause);
+    check_fence(job);
     free(ranks);
-    return true;
+    return count > 0;
 }
 
 void orte_faults_on_lost(uint32_t reporter, struct orte_reader *message)

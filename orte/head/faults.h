@@ -19,8 +19,8 @@ bool orte_faults_is_dead(const struct orte_head_job *job, uint32_t rank);
 /* That of the first death if nobody has survived, and otherwise 0. */
 int orte_faults_exit_status(void);
 
-orte_handler orte_faults_on_gone, orte_faults_on_spared, orte_faults_on_arrived,
-    orte_faults_on_lost;
+orte_handler orte_faults_on_gone, orte_faults_on_finished, orte_faults_on_spared,
+    orte_faults_on_arrived, orte_faults_on_lost;
 
 /* The requests of opal/job/news.h. `subject` has their two numbers. */
 void orte_faults_suspect(struct orte_process reporter, const char *subject, bool has_left,

@@ -320,6 +320,7 @@ int orte_launch(struct orte_plan *launched)
                                                        [ORTE_LOST] = orte_jobs_on_lost,
                                                        [ORTE_DONE] = orte_jobs_on_done,
                                                        [ORTE_GONE] = orte_faults_on_gone,
+                                                       [ORTE_FINISHED] = orte_faults_on_finished,
                                                        [ORTE_SPARED] = orte_faults_on_spared,
                                                        [ORTE_ARRIVED] = orte_faults_on_arrived},
                                           .signalled = on_signal,
