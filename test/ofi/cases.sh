@@ -23,6 +23,8 @@ own_cases() { over_ofi ../ofi/ranks "$1" 2 "${@:2}"; }
 
 abandons() { WEFT_MCA_btl=self,ofi succeeds "$BUILD/test/ofi/abandon" "$1"; }
 
+has_visitors() { WEFT_MCA_btl=self,ofi succeeds "$BUILD/test/ofi/visitors" 48; }
+
 traffic() {
     RUN_TIMEOUT=2000 succeeds "$SRC/test/stress/run" "$@" ofi "${OFI[@]}"
     expect_output ': [1-9][0-9]* jobs .* [1-9][0-9]* bytes were right$'

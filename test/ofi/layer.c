@@ -229,6 +229,37 @@ static int open_ep(struct fid_domain *domain, struct fi_info *info, struct fid_e
     return 0;
 }
 
+/* The address vector */
+
+static int insert_names(struct fid_av *av, const void *names, size_t count, fi_addr_t *addresses,
+                        uint64_t flags, void *context)
+{
+    struct layer *layer = enter(opal_container_of(av->ops, struct layer, av_ops));
+    layer->counts[NAMES] += count;
+    return (int)leave(layer, layer->real.av->insert(av, names, count, addresses, flags, context));
+}
+
+static int remove_names(struct fid_av *av, fi_addr_t *addresses, size_t count, uint64_t flags)
+{
+    struct layer *layer = enter(opal_container_of(av->ops, struct layer, av_ops));
+    layer->counts[NAMES] -= count;
+    return (int)leave(layer, layer->real.av->remove(av, addresses, count, flags));
+}
+
+static int open_vector(struct fid_domain *domain, struct fi_av_attr *attributes, struct fid_av **av,
+                       void *context)
+{
+    struct layer *layer = opal_container_of(domain->ops, struct layer, domain_ops);
+    const int error = layer->real.domain->av_open(domain, attributes, av, context);
+    if (!error) {
+        layer->av_ops = *(layer->real.av = (*av)->ops);
+        layer->av_ops.insert = insert_names;
+        layer->av_ops.remove = remove_names;
+        (*av)->ops = &layer->av_ops;
+    }
+    return error;
+}
+
 /* The domain and the fabric */
 
 static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **cq,
@@ -257,9 +288,10 @@ static int close_domain(struct fid *fid)
     if (getenv("OFI_LAYER_REPORTS"))
         fprintf(stderr,
                 "layer: %lu reads, %lu writes, %lu atomics, %lu refusals, %lu reorderings, "
-                "%lu releases, %lu early, %lu stalls\n",
+                "%lu releases, %lu early, %lu stalls, %lu names\n",
                 counts[READS], counts[WRITES], counts[ATOMICS], counts[REFUSALS],
-                counts[REORDERINGS], counts[RELEASES], counts[EARLY_RELEASES], counts[STALLS]);
+                counts[REORDERINGS], counts[RELEASES], counts[EARLY_RELEASES], counts[STALLS],
+                counts[NAMES]);
     free(layer);
     return 0;
 }
@@ -284,6 +316,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     layer->domain_base.close = close_domain;
     layer->domain->fid.ops = &layer->domain_base;
     layer->domain_ops = *(layer->real.domain = layer->domain->ops);
+    layer->domain_ops.av_open = open_vector;
     layer->domain_ops.cq_open = open_queue;
     layer->domain_ops.endpoint = open_ep;
     layer->domain->ops = &layer->domain_ops;

@@ -48,6 +48,7 @@ enum counter {
     RELEASES,
     EARLY_RELEASES,
     STALLS,
+    NAMES, /* in the address vector now */
     COUNTERS
 };
 
@@ -59,6 +60,7 @@ struct layer {
     struct fid_ep *ep;
     struct fi_ops domain_base, cq_base, ep_base;
     struct fi_ops_domain domain_ops;
+    struct fi_ops_av av_ops;
     struct fi_ops_mr mr_ops;
     struct fi_ops_cq cq_ops;
     struct fi_ops_ep ep_ops;
@@ -68,6 +70,7 @@ struct layer {
     struct {
         struct fi_ops *domain_base, *cq_base, *ep_base;
         struct fi_ops_domain *domain;
+        struct fi_ops_av *av;
         struct fi_ops_mr *mr;
         struct fi_ops_cq *cq;
         struct fi_ops_msg *msg;

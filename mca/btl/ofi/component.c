@@ -48,8 +48,9 @@ static weft_status open_module(struct btl_owner *owner, struct btl_module **open
                                   .events_fd = -1,
                                   .timer_fd = -1,
                                   .timer_end = UINT64_MAX};
-    struct opal_list *const lists[] = {&module->due,    &module->watched, &module->ports,
-                                       &module->blocks, &module->regions, &module->free_slots};
+    struct opal_list *const lists[] = {&module->due,       &module->watched, &module->ports,
+                                       &module->blocks,    &module->regions, &module->free_slots,
+                                       &module->idle_names};
     for (size_t i = 0; i < opal_count_of(lists); i++)
         opal_list_init(lists[i]);
 

@@ -9,6 +9,7 @@
 
 #include "mca/btl/ofi/endpoint.h"
 #include "mca/btl/ofi/fabric.h"
+#include "mca/btl/ofi/names.h"
 #include "mca/btl/ofi/settings.h"
 #include "opal/clock.h"
 #include "opal/service.h"
@@ -192,21 +193,48 @@ static void greet(struct ofi_endpoint *endpoint)
     endpoint->state = OFI_GREETING;
 }
 
+static bool renew_name(struct ofi_endpoint *endpoint)
+{
+    if (ofi_renew_name(ofi_module_of(endpoint->base.module), endpoint->name))
+        return true;
+    ofi_fail(endpoint, WEFT_ERR_PROTOCOL, "the provider does not take the peer's address");
+    return false;
+}
+
 static void take_greeting(struct ofi_endpoint *endpoint, const char *bytes)
 {
     struct ofi_module *module = ofi_module_of(endpoint->base.module);
     struct ofi_greeting greeting;
     memcpy(&greeting, bytes, sizeof greeting);
-    if (!ofi_greeting_is_sound(&greeting) ||
-        !ofi_insert_address(module, &greeting, &endpoint->address)) {
-        ofi_fail(endpoint, WEFT_ERR_PROTOCOL, "the provider does not take the peer's address");
+    if (!ofi_greeting_is_sound(&greeting) || !ofi_hold_name(endpoint, &greeting)) {
+        ofi_fail(endpoint, WEFT_ERR_PROTOCOL, "the peer's greeting cannot be taken");
         return;
     }
+    endpoint->control.was_in_step = endpoint->name->in_step_with == endpoint->port;
+    if (!endpoint->control.was_in_step && !renew_name(endpoint))
+        return;
     endpoint->peer_token = greeting.token;
     endpoint->message_size = opal_min(module->message_size, greeting.message_size);
     endpoint->base.capabilities &= greeting.capabilities;
     endpoint->base.frame_limit =
         endpoint->message_size - sizeof(struct ofi_header) - sizeof(struct btl_envelope);
+    send_note(endpoint, OFI_IN_STEP, endpoint->control.was_in_step);
+    endpoint->state = OFI_COMPARING;
+}
+
+/* One side probes first, so that a provider's hidden connections do not cross: the one that learns
+ * only now that it must start afresh, or else the lower name. */
+static void compare(struct ofi_endpoint *endpoint, bool peer_was_in_step)
+{
+    const struct btl_endpoint *base = &endpoint->base;
+    struct ofi_control *control = &endpoint->control;
+    if (control->was_in_step && !peer_was_in_step && !renew_name(endpoint))
+        return;
+    control->probes_first =
+        control->was_in_step != peer_was_in_step
+            ? control->was_in_step
+            : opal_name_compare(base->module->owner->self, base->proc->name) <= 0;
+    endpoint->address = endpoint->name->address;
     endpoint->state = OFI_PROBING;
 }
 
@@ -254,7 +282,12 @@ static void take_note(struct ofi_endpoint *endpoint, const char *bytes)
     if (control->unanswered_notes >= UNANSWERED_MAX) /* the engine may wait to nudge */
         ofi_make_due(endpoint);
     control->unanswered_notes = 0;
-    if (note.type == OFI_ASK) {
+    if (endpoint->state == OFI_COMPARING) {
+        if (note.type == OFI_IN_STEP)
+            compare(endpoint, note.offset);
+        else
+            ofi_fail(endpoint, WEFT_ERR_PROTOCOL, "the peer began with the wrong note");
+    } else if (note.type == OFI_ASK) {
         control->owes_answer = true;
         control->answer_at = note.offset;
         control->answer_by = opal_now_ns() + ANSWER_NS;
@@ -280,7 +313,8 @@ static void take_input(struct ofi_endpoint *endpoint)
         take_greeting(endpoint, control->input);
         used = control->length;
     }
-    for (; ofi_may_send(endpoint) && control->length - used >= sizeof(struct ofi_note);
+    for (; (endpoint->state == OFI_COMPARING || ofi_may_send(endpoint)) &&
+           control->length - used >= sizeof(struct ofi_note);
          used += sizeof(struct ofi_note)) {
         take_note(endpoint, control->input + used);
         ofi_control_advance(endpoint); /* so it is up before a hang-up behind the note */
@@ -317,16 +351,14 @@ static void answer(struct ofi_endpoint *endpoint)
     send_note(endpoint, OFI_ANSWER, endpoint->received);
 }
 
-/* The lower name sends first, so that a provider's hidden connections do not cross. */
 static void probe(struct ofi_endpoint *endpoint)
 {
-    struct btl_endpoint *base = &endpoint->base;
     if (endpoint->sent == 0) {
-        endpoint->owes_header = endpoint->received > 0 ||
-                                opal_name_compare(base->module->owner->self, base->proc->name) <= 0;
+        endpoint->owes_header = endpoint->received > 0 || endpoint->control.probes_first;
     } else if (endpoint->received > 0 && endpoint->confirmed > 0) {
         endpoint->state = OFI_UP;
-        btl_announce_up(base);
+        endpoint->name->in_step_with = endpoint->port;
+        btl_announce_up(&endpoint->base);
     }
 }
 

@@ -6,6 +6,7 @@
 
 #include "mca/btl/ofi/control.h"
 #include "mca/btl/ofi/fabric.h"
+#include "mca/btl/ofi/names.h"
 #include "mca/btl/ofi/progress.h"
 #include "mca/btl/ofi/receive.h"
 #include "mca/btl/ofi/send.h"
@@ -235,6 +236,7 @@ void ofi_destroy(struct btl_endpoint *base)
     stop(endpoint);
     opal_list_remove(&endpoint->due);
     opal_list_remove(&endpoint->watched);
+    ofi_release_name(module, endpoint->name);
     if (ofi_find(module, endpoint->token) == endpoint) {
         const size_t index = endpoint->token & ((1U << OFI_INDEX_BITS) - 1);
         module->table[index] = NULL;

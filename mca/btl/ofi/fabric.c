@@ -10,11 +10,6 @@
 #include "mca/btl/ofi/settings.h"
 #include "opal/system.h"
 
-struct known_name {
-    uint8_t name[OFI_NAME_MAX]; /* padded with zeros */
-    fi_addr_t address;
-};
-
 static weft_status refused(const struct ofi_module *module, const char *what, int error,
                            struct opal_reason *reason)
 {
@@ -110,31 +105,6 @@ void ofi_close_ports(struct ofi_module *module)
     module->polled = module->handled = 0;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return memcmp(a, b, OFI_NAME_MAX);
-}
-
-/* A name goes in once and stays. Providers number the messages of a pair, and a side that removed
- * the other would start again from zero. */
-bool ofi_insert_address(struct ofi_module *module, const struct ofi_greeting *greeting,
-                        fi_addr_t *address)
-{
-    struct known_name *name = calloc(1, sizeof *name);
-    if (!name)
-        return false;
-    memcpy(name->name, greeting->name, greeting->name_length);
-    name->address = FI_ADDR_NOTAVAIL;
-    struct known_name **found = tsearch(name, &module->addresses, compare_names);
-    if (!found || *found != name)
-        free(name);
-    if (!found || ((*found)->address == FI_ADDR_NOTAVAIL &&
-                   fi_av_insert(module->av, (*found)->name, 1, &(*found)->address, 0, NULL) != 1))
-        return false;
-    *address = (*found)->address;
-    return true;
-}
-
 /* One queue for both directions, so that a pass calls the provider once. */
 static int open_queue(struct ofi_module *module)
 {
@@ -225,7 +195,7 @@ void ofi_fabric_close(struct ofi_module *module)
     ofi_memory_free(module);
     opal_list_for_each (link, &module->ports)
         free(opal_container_of(link, struct ofi_port, link));
-    tdestroy(module->addresses, free);
+    tdestroy(module->names, free);
     if (module->cq)
         fi_close(&module->cq->fid);
     if (module->av)

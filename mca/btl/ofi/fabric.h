@@ -15,8 +15,4 @@ weft_status ofi_port_for(struct ofi_module *module, int control_fd, struct ofi_p
 /* Ends all that the provider has under way, for good. */
 void ofi_close_ports(struct ofi_module *module);
 
-/* False if the provider refuses the name. */
-bool ofi_insert_address(struct ofi_module *module, const struct ofi_greeting *greeting,
-                        fi_addr_t *address);
-
 #endif

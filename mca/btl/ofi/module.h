@@ -40,6 +40,7 @@ struct ofi_slot {
     struct ofi_operation operation;
     struct opal_list link;
     struct ofi_endpoint *endpoint; /* NULL if it has closed meanwhile */
+    struct ofi_name *name;         /* held from then on */
     char *bytes;                   /* the module's `message_size` */
     void *descriptor;
     size_t length;
@@ -52,8 +53,9 @@ struct ofi_slot {
 
 enum ofi_state {
     OFI_DIALLING,
-    OFI_GREETING, /* we have sent ours */
-    OFI_PROBING,  /* a first message has yet to cross the fabric each way */
+    OFI_GREETING,  /* we have sent ours */
+    OFI_COMPARING, /* we have said whether we are in step; see names.h */
+    OFI_PROBING,   /* a first message has yet to cross the fabric each way */
     OFI_UP,
     OFI_FAILING, /* what has arrived is delivered, and then the failure is announced */
     OFI_FAILED,
@@ -66,6 +68,7 @@ struct ofi_endpoint {
     enum ofi_state state;
     bool is_attached;
     struct ofi_port *port;
+    struct ofi_name *name; /* the peer's, from its greeting on */
     fi_addr_t address;
     uint64_t token, peer_token;
     size_t message_size;
@@ -94,6 +97,7 @@ struct ofi_endpoint {
     struct ofi_control {
         int fd; /* -1 until it is established; the service thread's until then */
         bool dial_failed;
+        bool was_in_step, probes_first;
         struct opal_sockaddr_text peer;
         size_t length;
         char input[sizeof(struct ofi_greeting)];
@@ -134,7 +138,9 @@ struct ofi_module {
     struct opal_list ports;
     bool is_halted; /* they have been closed */
     bool lacks_receives;
-    void *addresses;             /* a tree of the names in `av` */
+    void *names;                 /* a tree of struct ofi_name */
+    struct opal_list idle_names; /* the oldest is first */
+    size_t idle_count;
     struct ofi_endpoint **table; /* by the index in a token */
     size_t table_size, first_free;
 

@@ -3,6 +3,7 @@
 #include "mca/btl/ofi/control.h"
 #include "mca/btl/ofi/endpoint.h"
 #include "mca/btl/ofi/memory.h"
+#include "mca/btl/ofi/names.h"
 #include "mca/btl/ofi/receive.h"
 #include "mca/btl/ofi/transfer.h"
 #include "opal/clock.h"
@@ -17,6 +18,8 @@ static void end_slot(struct ofi_module *module, struct ofi_slot *slot, bool has_
         ofi_end_piece(slot, has_succeeded);
     else if (endpoint)
         endpoint->message_count--;
+    else
+        ofi_release_name(module, slot->name);
     ofi_return_slot(module, slot);
     if (is_piece || (endpoint && endpoint->owes_writable))
         ofi_advance(endpoint);

@@ -5,6 +5,7 @@
 
 #include "mca/btl/ofi/endpoint.h"
 #include "mca/btl/ofi/memory.h"
+#include "mca/btl/ofi/names.h"
 
 enum {
     STACK_MAX = 256,   /* up to here a message is put together on the stack */
@@ -107,6 +108,8 @@ void ofi_drop_messages(struct ofi_endpoint *endpoint)
         struct ofi_slot *slot = opal_container_of(link, struct ofi_slot, link);
         if (!slot->transfer) {
             slot->endpoint = NULL;
+            slot->name = endpoint->name;
+            slot->name->holders++;
             opal_list_remove(link);
         }
     }

@@ -8,7 +8,7 @@
 #include "mca/btl/btl.h"
 
 enum {
-    OFI_WIRE_VERSION = 1,
+    OFI_WIRE_VERSION = 2,
     OFI_WINDOW = 1 << 20, /* bytes of frames that may be sent, and not yet consumed */
     OFI_MESSAGE_MIN = 512,
     OFI_MESSAGE_MAX = OFI_WINDOW / 4,
@@ -33,13 +33,14 @@ struct ofi_greeting {
 };
 _Static_assert(sizeof(struct ofi_greeting) == 128, "wire format");
 
-/* Many providers move nothing unless they are called, so all but the answer ask for such calls. */
+/* Many providers move nothing unless they are called, so most notes ask for such calls. */
 enum ofi_note_type {
     OFI_ASK = 1, /* receive up to `offset`, and answer when that is done or takes too long */
     OFI_ANSWER,  /* all before `offset` has been received */
     OFI_NUDGE,   /* receive up to `offset`, and bring the stand-in in */
     OFI_SERVE,   /* our reads, writes or atomics are under way */
-    OFI_SERVED   /* they no longer are */
+    OFI_SERVED,  /* they no longer are */
+    OFI_IN_STEP  /* the first note, and only that: `offset` is 1 if we are, and else 0 */
 };
 
 struct ofi_note {
