@@ -20,6 +20,7 @@ struct coll_pool;
 struct coll_pool_block {
     struct coll_pool *pool;
     void *base; /* aligned to OPAL_FALSE_SHARING; each member has it at an address of its own */
+    int member; /* our rank in the team */
 };
 
 /* Collective, on a team of one host; it costs one small allreduce. The block starts with member 0's
@@ -54,6 +55,10 @@ OPAL_API void coll_pool_end_request(struct coll_pool_request *request);
 /* Local. The block returns to the pool when the last member has released it. Harmless after a
  * failed allocation. */
 OPAL_API void coll_pool_release(struct coll_pool_block *block);
+
+/* Local, before our own release. Does the same for each member that is known to have died. */
+OPAL_API void coll_pool_release_for_the_dead(const struct coll_pool_block *block,
+                                             const struct pml_team *team);
 
 /* Local. Room for one process's bulk data, with any contents; NULL if all regions are taken. */
 OPAL_API char *coll_pool_take_region(struct coll_pool *pool);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "mca/coll/base/share.h"
+#include "mca/pml/fault/fault.h"
 #include "opal/fd.h"
 
 enum {
@@ -20,7 +21,7 @@ struct header {
     _Alignas(GRANULE) _Atomic uint64_t bitmaps[]; /* a bit for each granule, then for each region */
 };
 
-/* In the granule before a block. */
+/* In the granule before a block. The last bytes of its last one say which members have let go. */
 struct prefix {
     _Atomic uint32_t holders;
     size_t granules;
@@ -224,7 +225,8 @@ static struct prefix *prefix_at(const struct coll_pool *pool, size_t offset)
 /* Returns the block's offset, or 0 if the pool is full. */
 static size_t reserve(struct coll_pool *pool, int holders, const struct coll_pool_request *request)
 {
-    const size_t granules = 1 + opal_align_up(request->size, GRANULE) / GRANULE;
+    const size_t size = opal_align_up(request->size + (size_t)holders, GRANULE);
+    const size_t granules = 1 + size / GRANULE;
     const struct bitmap allowed = {pool->granules.words, pool->granules.bits >> request->is_spare};
     const size_t first = claim(allowed, granules);
     if (first == allowed.bits)
@@ -233,7 +235,7 @@ static size_t reserve(struct coll_pool *pool, int holders, const struct coll_poo
     struct prefix *prefix = prefix_at(pool, offset);
     atomic_store_explicit(&prefix->holders, (uint32_t)holders, memory_order_relaxed);
     prefix->granules = granules;
-    memset(coll_pool_base(pool) + offset, 0, request->size);
+    memset(coll_pool_base(pool) + offset, 0, size);
     opal_copy(coll_pool_base(pool) + offset, request->initial, request->initial_size);
     return offset;
 }
@@ -343,8 +345,8 @@ static void count_votes(struct coll_plan *plan, void *state)
     if (pool && vote[ID_AND_MEMBER] >> MEMBER_BITS == ~vote[INVERSE_ID]) {
         request->status = vote[OFFSET] ? WEFT_OK : WEFT_ERR_LIMIT;
         if (vote[OFFSET])
-            request->block =
-                (struct coll_pool_block){begin_use(pool), coll_pool_base(pool) + vote[OFFSET]};
+            request->block = (struct coll_pool_block){
+                begin_use(pool), coll_pool_base(pool) + vote[OFFSET], plan->rank};
         return;
     }
     if (pool && request->reserved)
@@ -394,11 +396,29 @@ weft_status coll_pool_allocate(struct pml_team *team, size_t size, const void *i
     return status == WEFT_OK ? request.status : status;
 }
 
+/* The caller holds the block, so it is still the team's. */
+static void let_go_once(const struct coll_pool_block *block, int member)
+{
+    const size_t offset = (size_t)((char *)block->base - coll_pool_base(block->pool));
+    struct prefix *prefix = prefix_at(block->pool, offset);
+    atomic_bool *end = (void *)((char *)prefix + prefix->granules * GRANULE);
+    if (!atomic_exchange_explicit(end - 1 - member, true, memory_order_relaxed))
+        let_go(block->pool, offset, 1);
+}
+
+void coll_pool_release_for_the_dead(const struct coll_pool_block *block,
+                                    const struct pml_team *team)
+{
+    for (int member = 0; block->base && team->is_impaired && member < team->size; member++)
+        if (pml_has_died(team->worker, pml_group_member(team->group, member)))
+            let_go_once(block, member);
+}
+
 void coll_pool_release(struct coll_pool_block *block)
 {
     if (!block->base)
         return;
-    let_go(block->pool, (size_t)((char *)block->base - coll_pool_base(block->pool)), 1);
+    let_go_once(block, block->member);
     end_use(block->pool);
     block->base = NULL;
 }

@@ -28,7 +28,7 @@ void sm_team_release(struct sm_team *team)
 {
     if (--team->references > 0)
         return;
-    coll_pool_release(&(struct coll_pool_block){team->pool, team->block});
+    coll_pool_release(&(struct coll_pool_block){team->pool, team->block, team->rank});
     free(team);
 }
 
@@ -42,6 +42,8 @@ static void finish_for_the_dead(const struct sm_team *team)
         atomic_store_explicit(&team->block->members[member].done, UINT64_MAX, memory_order_relaxed);
     }
     pml_group_release(dead);
+    coll_pool_release_for_the_dead(&(struct coll_pool_block){team->pool, team->block, team->rank},
+                                   members);
 }
 
 /* Slower members may still read our posts. They hold the block, and our rings watch them. */

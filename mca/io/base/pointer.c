@@ -66,6 +66,7 @@ void io_pointer_close(struct io_base_file *file)
     if (pointer->is_serving && pointer->request.callback == on_question)
         pml_cancel(worker, &pointer->request);
     pml_wait_until(worker, has_stopped, pointer);
+    coll_pool_release_for_the_dead(&pointer->block, file->host);
     coll_pool_release(&pointer->block);
 }
 

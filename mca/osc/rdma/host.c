@@ -118,6 +118,7 @@ weft_status rdma_host_open(struct rdma_host *host, struct pml_team *parent, stru
 void rdma_host_close(struct rdma_host *host)
 {
     if (host->team) {
+        coll_pool_release_for_the_dead(&host->block, host->team);
         coll_pool_release(&host->block);
         coll_team_release(host->team);
     } else if (host->sleepers) {

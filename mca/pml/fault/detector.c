@@ -77,6 +77,12 @@ static struct pml_loss *find_loss(const struct pml_faults *faults, struct opal_n
     return NULL;
 }
 
+bool pml_has_died(struct pml_worker *worker, struct opal_name id)
+{
+    const struct pml_loss *loss = find_loss(&pml_engine_of(worker)->faults, id);
+    return loss && loss->fate == PML_DEAD;
+}
+
 void pml_suspect(struct pml_peer *peer)
 {
     if (!peer->faults.suspected_at)

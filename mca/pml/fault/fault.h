@@ -31,6 +31,9 @@ OPAL_API void pml_team_make_fragile(struct pml_team *team, const struct pml_team
  * broken. Not inside a BTL. */
 OPAL_API bool pml_team_check_for_deaths(struct pml_team *team);
 
+/* Whether mpirun has declared it dead. One that has only left MPI may still run. */
+bool pml_has_died(struct pml_worker *worker, struct opal_name id);
+
 /* The members of both sides that are known to have failed, in the order of the news; or only the
  * acknowledged ones. NULL without memory. */
 OPAL_API struct pml_group *pml_team_failed(const struct pml_team *team, bool only_acknowledged);
