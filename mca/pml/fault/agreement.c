@@ -13,7 +13,9 @@
  *      member that has vouched for having none.
  *
  * Nobody can decide before all living members have finished the agreement before, so only the last
- * decision is kept. It outlives the team, until a closing agreement shows that all are through. */
+ * decision is kept. It outlives the team, until a closing agreement shows that all are through.
+ * A member that has closed keeps nothing, and tells no new parent. But it answers a closing
+ * contribution with the decision, so a parent that is closing sends one to each adopted child. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,6 +47,7 @@ struct series {
     struct value *current;
     bool has_entered;
     uint64_t *heard;    /* who has contributed to it */
+    uint64_t *asked;    /* adopted children, whether they have closed */
     int contributed_to; /* the parent that has had our contribution */
 
     struct value *decision; /* of the agreement before */
@@ -110,13 +113,6 @@ static void await(struct series *series, int member)
     pml_peer_connect(peer);
     if (!pml_life_is_live(peer->life) && !peer->faults.suspected_at)
         pml_suspect(peer);
-}
-
-static bool has_contributed(struct series *series, int child)
-{
-    if (!pml_bit(series->heard, child))
-        await(series, child);
-    return pml_bit(series->heard, child);
 }
 
 /* Values */
@@ -191,8 +187,9 @@ static struct series *create(struct pml_team *team)
     series->roster = pml_roster_of(team);
     series->self = series->roster.group_start + team->rank;
     series->words = (series->roster.size + 63) / 64;
-    series->gone = pml_faults_must(calloc(2 * (size_t)series->words, sizeof(uint64_t)));
+    series->gone = pml_faults_must(calloc(3 * (size_t)series->words, sizeof(uint64_t)));
     series->heard = series->gone + series->words;
+    series->asked = series->heard + series->words;
     series->current = pml_faults_must(malloc(value_size(series)));
     series->decision = pml_faults_must(malloc(value_size(series)));
     for (int side = 0; side < 2 && series->roster.sides[side]; side++)
@@ -228,6 +225,19 @@ static void destroy(struct series *series)
 static struct pml_agreement *first_in_queue(const struct series *series)
 {
     return opal_container_of(series->queue.next, struct pml_agreement, link);
+}
+
+static bool has_contributed(struct series *series, int child)
+{
+    if (pml_bit(series->heard, child))
+        return true;
+    await(series, child);
+    const bool is_adopted = (child - 1) / RADIX != series->self;
+    if (series->current->is_closing && is_adopted && !pml_bit(series->asked, child)) {
+        pml_set_bit(series->asked, child);
+        send_value(series, child, series->current, true);
+    }
+    return false;
 }
 
 static void enter(struct series *series)
