@@ -16,8 +16,8 @@ static bool belongs_to(const char *name, const struct mca_component_info *info)
         return false;
     const char *rest = name + framework_length + 1;
     const size_t length = strlen(info->name);
-    const struct mca_stand_in *alias =
-        mca_compat_stand_in(info->framework, rest, strcspn(rest, "_"));
+    const struct mca_substitute *alias =
+        mca_compat_substitute(info->framework, rest, strcspn(rest, "_"));
     return (!strncmp(rest, info->name, length) && rest[length] == '_') ||
            (alias && alias->is_alias && !strcmp(alias->ours, info->name));
 }
@@ -96,7 +96,7 @@ static weft_status audit(bool is_launcher)
     trace_linked_components();
     for (const char *const *name = mca_frameworks; status == WEFT_OK && *name; name++) {
         status = mca_check_selection(*name);
-        mca_explain_stand_ins(*name);
+        mca_explain_substitutes(*name);
     }
     for (const struct mca_setting *setting = mca_settings(); status == WEFT_OK && setting;
          setting = setting->next)

@@ -5,7 +5,7 @@
 
 #define ONE_ENGINE "Weft has one engine, ob1, and uses that"
 
-static const struct mca_stand_in stand_ins[] = {
+static const struct mca_substitute substitutes[] = {
     {"btl", "vader", "sm", NULL, true},
     {"plm", "rsh", "ssh", NULL, true},
     {"ras", "tm", "pbs", NULL, true},
@@ -30,13 +30,14 @@ static const struct {
     const char *framework, *component;
 } required[] = {{"coll", "tuned"}, {"pml", "ob1"}};
 
-const struct mca_stand_in *mca_compat_stand_in(const char *framework, const char *name,
-                                               size_t length)
+const struct mca_substitute *mca_compat_substitute(const char *framework, const char *name,
+                                                   size_t length)
 {
-    for (size_t i = 0; i < opal_count_of(stand_ins); i++)
-        if (!strcmp(stand_ins[i].framework, framework) && strlen(stand_ins[i].theirs) == length &&
-            !strncasecmp(stand_ins[i].theirs, name, length))
-            return &stand_ins[i];
+    for (size_t i = 0; i < opal_count_of(substitutes); i++)
+        if (!strcmp(substitutes[i].framework, framework) &&
+            strlen(substitutes[i].theirs) == length &&
+            !strncasecmp(substitutes[i].theirs, name, length))
+            return &substitutes[i];
     return NULL;
 }
 

@@ -5,7 +5,7 @@
 #include "opal/base.h"
 
 /* One of Open MPI's components, and what happens when the user asks for it. */
-struct mca_stand_in {
+struct mca_substitute {
     const char *framework;
     const char *theirs;
     const char *ours;   /* does its work; "" for none, "*" for the usual choice */
@@ -14,8 +14,8 @@ struct mca_stand_in {
 };
 
 /* `name` has `length` bytes. NULL if it is not one of them. */
-const struct mca_stand_in *mca_compat_stand_in(const char *framework, const char *name,
-                                               size_t length);
+const struct mca_substitute *mca_compat_substitute(const char *framework, const char *name,
+                                                   size_t length);
 
 /* The component that cannot be excluded, or NULL. A script that excludes it counts on others of
  * Open MPI's, such as coll basic or pml ucx, whose work it does here. */

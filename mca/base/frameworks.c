@@ -108,12 +108,12 @@ static bool is_exclusion(const char *list)
 static bool names(const char *list, const char *framework, const char *component, bool loosely)
 {
     for (struct item item = {list, 0}; next_item(&item);) {
-        const struct mca_stand_in *stand_in =
-            mca_compat_stand_in(framework, item.text, item.length);
+        const struct mca_substitute *substitute =
+            mca_compat_substitute(framework, item.text, item.length);
         if (item_is(item, component))
             return true;
-        if (stand_in && (loosely || stand_in->is_alias) &&
-            (!strcmp(stand_in->ours, component) || !strcmp(stand_in->ours, "*")))
+        if (substitute && (loosely || substitute->is_alias) &&
+            (!strcmp(substitute->ours, component) || !strcmp(substitute->ours, "*")))
             return true;
     }
     return false;
@@ -151,8 +151,9 @@ static weft_status check_item(const char *framework, struct item item)
             return WEFT_OK;
         opal_fail(&present, WEFT_OK, "%s%s%s", present.text, *present.text ? ", " : "", info.name);
     }
-    const struct mca_stand_in *stand_in = mca_compat_stand_in(framework, item.text, item.length);
-    if (stand_in)
+    const struct mca_substitute *substitute =
+        mca_compat_substitute(framework, item.text, item.length);
+    if (substitute)
         return WEFT_OK;
     const struct mca_setting *setting = mca_setting_for(&(struct mca_param){.name = framework});
     opal_log_once(framework, "there is no %s component \"%.*s\", asked for by %s. Weft has: %s",
@@ -171,7 +172,7 @@ weft_status mca_check_selection(const char *framework)
     return status;
 }
 
-void mca_explain_stand_ins(const char *framework)
+void mca_explain_substitutes(const char *framework)
 {
     const char *list = settings_of(framework).selection;
     const char *required = mca_compat_required(framework);
@@ -180,11 +181,11 @@ void mca_explain_stand_ins(const char *framework)
                       "%s %s is used although it was excluded: nothing else does its work",
                       framework, required);
     for (struct item item = {list, 0}; !is_exclusion(list) && next_item(&item);) {
-        const struct mca_stand_in *stand_in =
-            mca_compat_stand_in(framework, item.text, item.length);
-        if (stand_in && stand_in->notice)
-            opal_log_once(stand_in->notice, "%s %s was asked for; %s", framework, stand_in->theirs,
-                          stand_in->notice);
+        const struct mca_substitute *substitute =
+            mca_compat_substitute(framework, item.text, item.length);
+        if (substitute && substitute->notice)
+            opal_log_once(substitute->notice, "%s %s was asked for; %s", framework,
+                          substitute->theirs, substitute->notice);
     }
 }
 

@@ -14,7 +14,7 @@ extern const struct mca_param mca_framework_params[];
 weft_status mca_check_selection(const char *framework);
 
 /* Says so if that parameter gets other components than it asks for, which do the same work. */
-void mca_explain_stand_ins(const char *framework);
+void mca_explain_substitutes(const char *framework);
 
 /* loader.c */
 weft_status mca_register_linked(void);

@@ -128,40 +128,40 @@ void pml_observe(struct pml_worker *worker, pml_observer *observer, bool sees_ar
 
 /* Counting */
 
-struct tally {
+struct census {
     unsigned *counts;
     int size;
 };
 
-static struct tally begin_tally(const struct pml_team *team, unsigned counts[])
+static struct census begin_census(const struct pml_team *team, unsigned counts[])
 {
     memset(counts, 0, (size_t)team->targets->size * sizeof *counts);
-    return (struct tally){counts, team->targets->size};
+    return (struct census){counts, team->targets->size};
 }
 
-static void count_source(const struct tally *tally, uint64_t word)
+static void count_source(const struct census *census, uint64_t word)
 {
-    if ((unsigned)pml_source_of(word) < (unsigned)tally->size)
-        tally->counts[pml_source_of(word)]++;
+    if ((unsigned)pml_source_of(word) < (unsigned)census->size)
+        census->counts[pml_source_of(word)]++;
 }
 
-static void count_receive(struct pml_request *receive, void *tally)
+static void count_receive(struct pml_request *receive, void *census)
 {
     if (receive->context % PML_CHANNELS == PML_CHANNEL_USER)
-        count_source(tally, receive->word);
+        count_source(census, receive->word);
 }
 
 void pml_count_posted(const struct pml_team *team, unsigned counts[])
 {
-    struct tally tally = begin_tally(team, counts);
-    pml_queues_each_receive(team->queues, count_receive, &tally);
+    struct census census = begin_census(team, counts);
+    pml_queues_each_receive(team->queues, count_receive, &census);
 }
 
 void pml_count_kept(const struct pml_team *team, unsigned counts[])
 {
-    const struct tally tally = begin_tally(team, counts);
+    const struct census census = begin_census(team, counts);
     opal_list_for_each (link, &team->queues->channels[PML_CHANNEL_USER].arrivals)
-        count_source(&tally, opal_container_of(link, struct pml_message, order)->word);
+        count_source(&census, opal_container_of(link, struct pml_message, order)->word);
 }
 
 void pml_count_connections(const struct pml_team *team, unsigned counts[])

@@ -12,7 +12,7 @@ enum { CONTEXTS_PER_TEAM = 2 * PML_CHANNELS };
 enum verdict { NO_MEMORY, IN_USE, ACCEPTED };
 enum { VERDICT_SHIFT = 62 };
 
-struct agreement {
+struct election {
     struct pml_team *parent;
     struct team_shape shape;
     struct pml_team *made; /* with the candidate */
@@ -85,33 +85,33 @@ weft_status team_create_predefined(struct pml_worker *worker, struct pml_group *
     return team_assemble(worker, &(struct team_shape){.group = group}, context, team);
 }
 
-static void cast_vote(struct agreement *agreement, enum verdict verdict)
+static void cast_vote(struct election *election, enum verdict verdict)
 {
     /* Only a vote against is ever followed by another candidate. */
-    const uint64_t salt = verdict == IN_USE ? mix(opal_now_ns() + (uintptr_t)agreement) : 0;
-    agreement->vote = (uint64_t)verdict << VERDICT_SHIFT | salt >> (64 - VERDICT_SHIFT);
+    const uint64_t salt = verdict == IN_USE ? mix(opal_now_ns() + (uintptr_t)election) : 0;
+    election->vote = (uint64_t)verdict << VERDICT_SHIFT | salt >> (64 - VERDICT_SHIFT);
 }
 
-static void try_candidate(struct agreement *agreement, uint32_t context)
+static void try_candidate(struct election *election, uint32_t context)
 {
-    const struct team_shape *shape = &agreement->shape;
+    const struct team_shape *shape = &election->shape;
     weft_status status = shape->lacks_memory ? WEFT_ERR_NO_MEMORY : WEFT_OK;
     if (status == WEFT_OK && shape->group)
-        status = team_assemble(agreement->parent->worker, shape, context, &agreement->made);
-    cast_vote(agreement, status == WEFT_OK ? ACCEPTED : status == WEFT_BUSY ? IN_USE : NO_MEMORY);
+        status = team_assemble(election->parent->worker, shape, context, &election->made);
+    cast_vote(election, status == WEFT_OK ? ACCEPTED : status == WEFT_BUSY ? IN_USE : NO_MEMORY);
 }
 
 /* After a vote that ended with `status`. WEFT_IN_PROGRESS asks for another. */
-static weft_status count_votes(struct agreement *agreement, weft_status status)
+static weft_status count_votes(struct election *election, weft_status status)
 {
-    const enum verdict verdict = agreement->vote >> VERDICT_SHIFT;
+    const enum verdict verdict = election->vote >> VERDICT_SHIFT;
     if (status == WEFT_OK && verdict == ACCEPTED)
         return WEFT_OK;
-    coll_team_release(agreement->made);
-    agreement->made = NULL;
+    coll_team_release(election->made);
+    election->made = NULL;
     if (status != WEFT_OK || verdict == NO_MEMORY)
         return status != WEFT_OK ? status : WEFT_ERR_NO_MEMORY;
-    try_candidate(agreement, candidate_from(agreement->vote));
+    try_candidate(election, candidate_from(election->vote));
     return WEFT_IN_PROGRESS;
 }
 
@@ -128,73 +128,73 @@ static struct coll_args least_of(const uint64_t *input, uint64_t *output)
 
 static weft_status join_votes(void *argument)
 {
-    struct agreement *agreement = argument;
-    agreement->vote = opal_min(agreement->vote, agreement->remote_vote);
+    struct election *election = argument;
+    election->vote = opal_min(election->vote, election->remote_vote);
     return WEFT_OK;
 }
 
 /* One vote, to be started as often as needed. An allreduce on an inter-team gives each side only
  * the other's result. */
-static weft_status plan_vote(struct agreement *agreement, struct coll_schedule **schedule)
+static weft_status plan_vote(struct election *election, struct coll_schedule **schedule)
 {
-    struct pml_team *parent = agreement->parent;
+    struct pml_team *parent = election->parent;
     struct coll_plan *plan = coll_plan_begin(parent, COLL_PERSISTENT);
     if (!plan)
         return WEFT_ERR_NO_MEMORY;
-    const struct coll_args own = least_of(&agreement->vote, &agreement->vote);
-    const struct coll_args remote = least_of(&agreement->vote, &agreement->remote_vote);
+    const struct coll_args own = least_of(&election->vote, &election->vote);
+    const struct coll_args remote = least_of(&election->vote, &election->remote_vote);
     coll_plan_collective(plan, pml_team_is_inter(parent) ? parent->coll->local : parent, &own);
     if (pml_team_is_inter(parent)) {
         coll_plan_collective(plan, parent, &remote);
-        coll_plan_call(plan, join_votes, agreement);
+        coll_plan_call(plan, join_votes, election);
     }
     return coll_plan_end(plan, schedule);
 }
 
 /* By messages alone, which leaves the parent without a module of its own. */
-static weft_status vote_by_schedule(struct agreement *agreement)
+static weft_status vote_by_schedule(struct election *election)
 {
     struct coll_schedule *schedule;
-    weft_status status = plan_vote(agreement, &schedule);
+    weft_status status = plan_vote(election, &schedule);
     if (status != WEFT_OK)
         return status;
     struct pml_request done = {.callback = NULL};
     coll_start(schedule, &done);
-    status = pml_wait(agreement->parent->worker, &done);
+    status = pml_wait(election->parent->worker, &done);
     coll_free(schedule);
     return status;
 }
 
-static weft_status vote_until_agreed(struct agreement *agreement, bool by_schedule,
+static weft_status vote_until_agreed(struct election *election, bool by_schedule,
                                      struct pml_team **team)
 {
-    struct pml_team *parent = agreement->parent;
-    const struct coll_args args = least_of(&agreement->vote, &agreement->vote);
+    struct pml_team *parent = election->parent;
+    const struct coll_args args = least_of(&election->vote, &election->vote);
     weft_status status;
     do {
-        status = by_schedule ? vote_by_schedule(agreement) : coll_run(parent, &args);
+        status = by_schedule ? vote_by_schedule(election) : coll_run(parent, &args);
         if (status == WEFT_ERR_NO_MEMORY)
             coll_abort_for_memory(parent->size + pml_team_is_inter(parent));
-        status = count_votes(agreement, status);
+        status = count_votes(election, status);
     } while (status == WEFT_IN_PROGRESS);
-    *team = agreement->made;
+    *team = election->made;
     return status;
 }
 
 weft_status team_agree(struct pml_team *parent, const struct team_shape *shape,
                        struct pml_team **team)
 {
-    struct agreement agreement = {.parent = parent, .shape = *shape};
-    try_candidate(&agreement, first_candidate(parent));
-    return vote_until_agreed(&agreement, pml_team_is_inter(parent), team);
+    struct election election = {.parent = parent, .shape = *shape};
+    try_candidate(&election, first_candidate(parent));
+    return vote_until_agreed(&election, pml_team_is_inter(parent), team);
 }
 
 weft_status team_agree_once(struct pml_team *parent, const struct team_shape *shape,
                             struct pml_team **team)
 {
-    struct agreement agreement = {.parent = parent, .shape = *shape};
-    cast_vote(&agreement, IN_USE);
-    return vote_until_agreed(&agreement, true, team);
+    struct election election = {.parent = parent, .shape = *shape};
+    cast_vote(&election, IN_USE);
+    return vote_until_agreed(&election, true, team);
 }
 
 weft_status team_dup(struct pml_team *parent, struct pml_team **team)
@@ -208,7 +208,7 @@ weft_status team_dup(struct pml_team *parent, struct pml_team **team)
 }
 
 struct duplication {
-    struct agreement agreement;
+    struct election election;
     struct coll_schedule *schedule;
     struct pml_request voted;
     struct pml_team **team;
@@ -218,13 +218,13 @@ struct duplication {
 static void on_voted(struct pml_request *voted)
 {
     struct duplication *duplication = opal_container_of(voted, struct duplication, voted);
-    const weft_status status = count_votes(&duplication->agreement, voted->status);
+    const weft_status status = count_votes(&duplication->election, voted->status);
     if (status == WEFT_IN_PROGRESS) {
         coll_start(duplication->schedule, voted);
         return;
     }
-    *duplication->team = duplication->agreement.made;
-    pml_finish(duplication->agreement.parent->worker, duplication->done, status);
+    *duplication->team = duplication->election.made;
+    pml_finish(duplication->election.parent->worker, duplication->done, status);
     coll_free(duplication->schedule);
     free(duplication);
 }
@@ -234,19 +234,19 @@ weft_status team_idup(struct pml_team *parent, struct pml_team **team, struct pm
     struct duplication *duplication = malloc(sizeof *duplication);
     if (duplication)
         *duplication =
-            (struct duplication){.agreement = {.parent = parent, .shape = team_shape_of(parent)},
+            (struct duplication){.election = {.parent = parent, .shape = team_shape_of(parent)},
                                  .voted.callback = on_voted,
                                  .team = team,
                                  .done = done};
-    if (!duplication || plan_vote(&duplication->agreement, &duplication->schedule) != WEFT_OK) {
+    if (!duplication || plan_vote(&duplication->election, &duplication->schedule) != WEFT_OK) {
         coll_abort_for_memory(parent->size + pml_team_is_inter(parent));
         free(duplication);
         return WEFT_ERR_NO_MEMORY;
     }
     /* Later calls on the parent may find its layout meanwhile, on some members only. */
-    duplication->agreement.shape.like = parent->layout ? parent : NULL;
+    duplication->election.shape.like = parent->layout ? parent : NULL;
     pml_begin(done);
-    try_candidate(&duplication->agreement, first_candidate(parent));
+    try_candidate(&duplication->election, first_candidate(parent));
     coll_start(duplication->schedule, &duplication->voted);
     return WEFT_OK;
 }

@@ -41,7 +41,7 @@ weft_status team_agree(struct pml_team *parent, const struct team_shape *shape,
 weft_status team_agree_once(struct pml_team *parent, const struct team_shape *shape,
                             struct pml_team **team);
 
-/* The context of such a team, from bytes that all its members know. No agreement ever gives it. */
+/* The context of such a team, from bytes that all its members know. No vote ever gives it. */
 uint32_t team_bootstrap_context(const void *bytes, size_t length);
 
 #endif

@@ -74,16 +74,16 @@ OPAL_INLINE void sm_fill_operands(const struct sm_team *team, const struct sm_op
         sm_copy_operands(operands, to, from, length);
 }
 
-/* Gives `stand_in` for the post of a member that disagrees, as that may be shorter. */
+/* Gives `fallback` for the post of a member that disagrees, as that may be shorter. */
 OPAL_INLINE const char *sm_read_operand(struct sm_team *team, struct sm_operands *operands,
                                         int member, uint64_t step, size_t offset,
-                                        const char *stand_in)
+                                        const char *fallback)
 {
     const struct sm_post post = sm_read(team, member, step);
     if (opal_likely(post.total == operands->bytes))
         return post.data + offset;
     operands->agree = false;
-    return stand_in;
+    return fallback;
 }
 
 /* Combines `own` with what each of the others has posted at `stride` times this member's place

@@ -74,7 +74,7 @@ static void departed(struct pml_request *request)
     else if (request->status == WEFT_OK && departure->sight.proxies)
         rdma_tell_of_unlock(peer);
     peer->window->requests--;
-    tally_drop(&peer->departures);
+    gauge_drop(&peer->departures);
     free(departure);
 }
 

@@ -46,8 +46,8 @@ static void release_operation(struct operation *operation)
         return;
     opal_datatype_release(operation->local.type);
     opal_pool_put(&rdma_pools.pieces, operation);
-    tally_drop(&peer->unfinished);
-    tally_drop(&peer->unconfirmed);
+    gauge_drop(&peer->unfinished);
+    gauge_drop(&peer->unconfirmed);
     rdma_note_answer(peer);
     if (request)
         pml_finish(peer->window->worker, request, status);

@@ -47,7 +47,7 @@ static void frame_sent(struct pml_request *request)
         rdma_give_up(request->status);
     peer->window->requests--;
     peer->backlog -= pool_of(frame->is_long)->block_size;
-    tally_drop(&peer->unsent);
+    gauge_drop(&peer->unsent);
     opal_pool_put(pool_of(frame->is_long), frame);
 }
 

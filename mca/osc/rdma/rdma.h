@@ -23,14 +23,14 @@ enum rdma_tag { TAG_FRAME, TAG_BULK_PUT, TAG_BULK_GET };
 
 /* Counts what is under way. A waiter needs only what came before it, so it waits until the count
  * has been zero once: other threads may have raised it again by the time that it looks. */
-struct tally {
+struct gauge {
     size_t count, zeros;
 };
 
-static inline void tally_drop(struct tally *tally)
+static inline void gauge_drop(struct gauge *gauge)
 {
-    if (--tally->count == 0)
-        tally->zeros++;
+    if (--gauge->count == 0)
+        gauge->zeros++;
 }
 
 struct rdma_frame {
@@ -58,12 +58,12 @@ struct rdma_peer {
     int rank;
     struct rdma_frame *frame; /* being filled; may be NULL */
     bool sends_long_frames;
-    struct tally unsent; /* frames that the engine still has */
+    struct gauge unsent; /* frames that the engine still has */
     size_t backlog;      /* bytes that our traffic ties up, here or there */
 
     /* As a target of ours */
-    struct tally unfinished;  /* operations that still use the user's buffers */
-    struct tally unconfirmed; /* those, and acknowledgements to come */
+    struct gauge unfinished;  /* operations that still use the user's buffers */
+    struct gauge unconfirmed; /* those, and acknowledgements to come */
     size_t acks_due;
     bool has_question;        /* see pml_question_begin */
     struct opal_list fetches; /* pieces that await their values, oldest first */
@@ -72,7 +72,7 @@ struct rdma_peer {
     enum { LOCK_NONE, LOCK_ASKED, LOCK_HELD } lock;
     enum { BY_RECORD, BY_CPU, BY_ADAPTER } locks_by;
     bool is_lock_put_off;    /* the epoch went ahead without its shared lock; see lock.c */
-    struct tally departures; /* atomics that leave its lock or its gate */
+    struct gauge departures; /* atomics that leave its lock or its gate */
     bool has_told_of_unlock; /* which nothing answers */
     unsigned posts;
     bool is_described; /* or has been asked to be */
@@ -197,8 +197,8 @@ void rdma_send_later(struct rdma_peer *peer);
 
 weft_status rdma_wait_on(struct rdma_peer *peer, pml_condition *is_met);
 
-/* `tally` is one of the peer's. */
-weft_status rdma_await(struct rdma_peer *peer, const struct tally *tally);
+/* `gauge` is one of the peer's. */
+weft_status rdma_await(struct rdma_peer *peer, const struct gauge *gauge);
 
 /* Before a record that ends an epoch. */
 weft_status rdma_await_transfers(struct rdma_peer *peer);

@@ -46,16 +46,16 @@ weft_status rdma_flush(struct osc_window *base, int rank, bool is_local)
     weft_status status = WEFT_OK;
     for (struct rdma_peer *peer = first; peer && status == WEFT_OK;
          peer = rdma_next_peer(peer, rank)) {
-        const struct tally *tally = is_local ? &peer->unfinished : &peer->unconfirmed;
+        const struct gauge *gauge = is_local ? &peer->unfinished : &peer->unconfirmed;
         if (peer->is_lock_put_off && peer->lock != LOCK_HELD) {
             has_waited = true;
             status = rdma_acquire(peer, OSC_LOCK_SHARED);
         }
-        if (tally->count == 0 || status != WEFT_OK)
+        if (gauge->count == 0 || status != WEFT_OK)
             continue;
         has_waited = true;
         rdma_send(peer); /* another thread may have added to the frame while this one waited */
-        status = rdma_await(peer, tally);
+        status = rdma_await(peer, gauge);
     }
     /* A program that polls with flushes is waiting for frames, unless all are neighbours. */
     if (!has_waited && !window->host.is_whole)

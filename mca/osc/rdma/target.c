@@ -242,7 +242,7 @@ static bool serve(struct rdma_peer *peer, const struct record *record, const cha
         answer(peer, RECORD_ACK);
         return true;
     case RECORD_ACK:
-        tally_drop(&peer->unconfirmed);
+        gauge_drop(&peer->unconfirmed);
         return peer->acks_due-- > 0;
     case RECORD_LOCK:
         return serve_lock(peer, record);

@@ -32,19 +32,19 @@ weft_status rdma_wait_on(struct rdma_peer *peer, pml_condition *is_met)
 }
 
 struct watch {
-    const struct tally *tally;
+    const struct gauge *gauge;
     size_t zeros;
 };
 
 static bool has_been_zero(void *argument)
 {
     const struct watch *watch = argument;
-    return watch->tally->zeros != watch->zeros;
+    return watch->gauge->zeros != watch->zeros;
 }
 
-weft_status rdma_await(struct rdma_peer *peer, const struct tally *tally)
+weft_status rdma_await(struct rdma_peer *peer, const struct gauge *gauge)
 {
-    return tally->count ? wait_on(peer, has_been_zero, &(struct watch){tally, tally->zeros})
+    return gauge->count ? wait_on(peer, has_been_zero, &(struct watch){gauge, gauge->zeros})
                         : WEFT_OK;
 }
 
