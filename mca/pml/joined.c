@@ -39,7 +39,7 @@ size_t pml_joined_worlds(const struct pml_engine *engine, uint64_t worlds[], siz
     size_t count = 0;
     opal_list_for_each (link, &engine->joined) {
         const struct world *world = opal_container_of(link, struct world, link);
-        if (world->holds > 0 && count++ < room)
+        if (count++ < room)
             worlds[count - 1] = world->id;
     }
     return count;

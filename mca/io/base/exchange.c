@@ -24,11 +24,6 @@ static size_t slot_size(size_t window)
     return window + opal_align_up(io_coverage_size(window), IO_WINDOW_UNIT);
 }
 
-static int members_on(const struct pml_layout *layout, int host)
-{
-    return pml_layout_start(layout, host + 1) - pml_layout_start(layout, host);
-}
-
 static size_t round_up(size_t size, size_t unit)
 {
     return (size + unit - 1) / unit * unit;
@@ -47,7 +42,7 @@ static struct io_hints settle(const struct io_base_file *file, struct io_hints h
     if (!hints.aggregators)
         for (int host = 0; host < layout->host_count; host++)
             hints.aggregators +=
-                (int)opal_min((size_t)members_on(layout, host),
+                (int)opal_min((size_t)coll_host_size(layout, host),
                               is_local ? LOCAL_AGGREGATORS_PER_HOST : REMOTE_AGGREGATORS_PER_HOST);
     if (hints.aggregators > layout->size)
         hints.aggregators = layout->size;
@@ -64,7 +59,7 @@ static size_t deal_turns(struct io_exchange *exchange)
     exchange->own_turn = -1;
     for (int index = 0, turn = 0; turn < exchange->aggregator_count; index++)
         for (int host = 0; host < layout->host_count && turn < exchange->aggregator_count; host++) {
-            if (index >= members_on(layout, host))
+            if (index >= coll_host_size(layout, host))
                 continue;
             if (host == own.host && index == own.index)
                 exchange->own_turn = turn;
