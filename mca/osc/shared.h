@@ -57,8 +57,9 @@ OPAL_API bool osc_cpus_admit(uint64_t state, enum osc_lock kind);
  * shared locks to go. */
 OPAL_API bool osc_reader_may_pass(uint64_t writer_wait_ns);
 
-/* The shortest and the longest time for which that answer stays the same. */
-enum { OSC_TURN_MIN_NS = 1000000, OSC_TURN_MAX_NS = OSC_TURN_MIN_NS << 10 };
+/* The shortest time for which that answer stays the same; and the longest that a reader lets pass
+ * before it asks again. */
+enum { OSC_TURN_MIN_NS = 1000000, OSC_PATIENCE_MAX_NS = OSC_TURN_MIN_NS << 10 };
 
 /* What makes the CPUs' accumulates atomic against each other; see base/guard.c. Each member of the
  * host has one. */

@@ -90,12 +90,12 @@ static void readers_and_a_writer_take_growing_turns(void **state)
 {
     (void)state;
     uint64_t waited = 0;
-    for (uint64_t round = 0, turn = OSC_TURN_MIN_NS; round < 20; round++) {
+    for (uint64_t round = 0, turn = OSC_TURN_MIN_NS; round < 40; round++) {
         assert_false(osc_reader_may_pass(waited) || osc_reader_may_pass(waited + turn - 1));
         assert_true(osc_reader_may_pass(waited + turn) &&
                     osc_reader_may_pass(waited + 2 * turn - 1));
         waited += 2 * turn;
-        turn = opal_min(2 * turn, OSC_TURN_MAX_NS);
+        turn *= 2;
     }
 }
 

@@ -30,9 +30,9 @@
 bool osc_reader_may_pass(uint64_t writer_wait_ns)
 {
     uint64_t turn = OSC_TURN_MIN_NS;
-    for (; writer_wait_ns >= 2 * turn && turn < OSC_TURN_MAX_NS; turn *= 2)
+    for (; writer_wait_ns / 2 >= turn; turn *= 2)
         writer_wait_ns -= 2 * turn;
-    return writer_wait_ns % (2 * turn) >= turn;
+    return writer_wait_ns >= turn;
 }
 
 bool osc_cpus_admit(uint64_t state, enum osc_lock kind)

@@ -22,7 +22,7 @@ static weft_status await_shared_lock(struct rdma_peer *peer)
     const size_t other_acks = peer->acks_due;
     const uint64_t start = opal_now_ns();
     for (uint64_t now = start;; now = opal_now_ns()) {
-        const uint64_t pause = opal_min(now - start, OSC_TURN_MAX_NS) / REMINDERS_PER_TURN;
+        const uint64_t pause = opal_min(now - start, OSC_PATIENCE_MAX_NS) / REMINDERS_PER_TURN;
         const weft_status status =
             pml_wait_on_until(&awaited, is_granted, peer, now + opal_max(pause, OSC_TURN_MIN_NS));
         if (status != WEFT_ERR_TIMEOUT || rdma_has_failed(peer->window))

@@ -31,7 +31,7 @@ static weft_status lock_all(struct sm_window *window)
         if (status != WEFT_OK)
             return status;
         sm_unlock(&window->base, rank, OSC_LOCK_SHARED);
-        patience_ns = opal_min(2 * patience_ns, OSC_TURN_MAX_NS);
+        patience_ns = opal_min(2 * patience_ns, OSC_PATIENCE_MAX_NS);
         rank = -1;
     }
     return WEFT_OK;
