@@ -58,13 +58,19 @@ static weft_status team_of_first(struct pml_team *parent, int size, struct pml_t
     return status;
 }
 
+static int lacks_memory(const struct ompi_comm *parent)
+{
+    coll_abort_for_memory(parent->peers);
+    return ompi_no_memory();
+}
+
 int ompi_topology_install(const struct ompi_comm *parent, int size, struct ompi_topology *topology,
                           MPI_Comm *newcomm)
 {
     struct pml_team *team;
     struct ompi_comm *comm = NULL;
     if (parent->rank < size && !topology)
-        return ompi_no_memory();
+        return lacks_memory(parent);
     int error = ompi_error_of(team_of_first(parent->team, size, &team));
     if (!error && team && (error = find_mean_degree(topology, team)))
         coll_team_release(team);
@@ -79,7 +85,7 @@ int ompi_topology_install_by_color(const struct ompi_comm *parent, int color,
 {
     struct ompi_comm *comm = NULL;
     if (!topology)
-        return ompi_no_memory();
+        return lacks_memory(parent);
     const int error = ompi_comm_of_color(parent, color, 0, newcomm, &comm);
     give_or_free(topology, comm);
     return error;
