@@ -161,7 +161,9 @@ static int free_comm(MPI_Comm *comm, enum ending ending)
 {
     OMPI_REQUIRE_POINTER(comm);
     struct ompi_comm *object;
-    OMPI_TRY(ompi_comm_resolve(*comm, "comm", &object));
+    /* The result of an MPI_Comm_idup that has failed never gets its team. */
+    OMPI_TRY(ending == FREE ? ompi_comm_resolve_local(*comm, "comm", &object)
+                            : ompi_comm_resolve(*comm, "comm", &object));
     OMPI_REQUIRE(!ompi_handle_is_predefined(*comm), MPI_ERR_COMM,
                  "comm is predefined, and cannot be freed");
     OMPI_TRY(ending == DISCONNECT ? disconnect(object) : close_comm(object));

@@ -291,6 +291,18 @@ static void revoking(void)
     MPI_Comm_dup(MPI_COMM_SELF, &comm);
     MPIX_Comm_revoke(comm);
     REVOKED(MPI_Barrier(comm));
+
+    /* Only rank 0 joins, so its copy is never made. */
+    MPI_Comm copy;
+    MPI_Comm_dup(WORLD, &comm);
+    if (me == 0)
+        WORKS(MPI_Comm_idup(comm, &copy, &request));
+    MPI_Barrier(WORLD);
+    if (me == 0) {
+        MPIX_Comm_revoke(comm);
+        REVOKED(MPI_Wait(&request, MPI_STATUS_IGNORE));
+        WORKS(MPI_Comm_free(&copy));
+    }
 }
 
 /* Before some ranks have left MPI_Init. */
