@@ -32,8 +32,9 @@ enum { OPAL_PMIX_WANTS_PROFILE = 256, OPAL_PMIX_WANTS_TRACE = 512 };
  * disconnected, as it does between two programs of a script. */
 #define OPAL_PMIX_FENCE "weft.fence"
 
-/* pmix_proc_t: answered with PMIX_SUCCESS if that process has exited. */
+/* pmix_proc_t: answered with PMIX_SUCCESS if that process has exited, or is stopped. */
 #define OPAL_PMIX_HAS_EXITED "weft.exited"
+#define OPAL_PMIX_IS_STOPPED "weft.stopped"
 
 /* The words of opal_job_request: answered with a string under the same key. */
 #define OPAL_PMIX_REQUEST "weft.request"

@@ -57,6 +57,7 @@ static orte_handler *const handlers[ORTE_TAGS] = {
     [ORTE_RELEASE] = orte_fence_on_release,
     [ORTE_ASK] = orte_modex_on_ask,
     [ORTE_ASK_EXITED] = orte_modex_on_ask_exited,
+    [ORTE_ASK_STOPPED] = orte_modex_on_ask_stopped,
     [ORTE_ANSWER] = orte_modex_on_answer,
     [ORTE_NEWS] = orte_news_on_news,
     [ORTE_EXPEL] = orte_ranks_on_expel,

@@ -37,9 +37,10 @@ void orte_fence_give_up(void);
 void orte_fence_whole_job(uint32_t job, struct orte_waiter waiter, const void *data, size_t length);
 
 /* Posted with a process, which need not exist, and a waiter. They answer with its data, and with
- * PMIX_SUCCESS if it has exited. */
-orte_handler orte_modex_on_local, orte_modex_on_local_exited;
-orte_handler orte_modex_on_ask, orte_modex_on_ask_exited, orte_modex_on_answer;
+ * PMIX_SUCCESS if it has exited or is stopped. */
+orte_handler orte_modex_on_local, orte_modex_on_local_exited, orte_modex_on_local_stopped;
+orte_handler orte_modex_on_ask, orte_modex_on_ask_exited, orte_modex_on_ask_stopped;
+orte_handler orte_modex_on_answer;
 
 /* Takes up the questions that came before the job did. */
 void orte_modex_start(const struct orte_job *job);

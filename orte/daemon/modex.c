@@ -4,6 +4,7 @@
 
 #include "opal/list.h"
 #include "orte/daemon/exchange.h"
+#include "orte/daemon/inspect.h"
 #include "orte/daemon/ranks.h"
 #include "orte/daemon/server.h"
 #include "orte/daemon/tree.h"
@@ -52,6 +53,14 @@ static bool has_exited_here(struct orte_process process)
            orte_rank_is_gone(orte_job_find(process.job), process.rank);
 }
 
+static bool is_stopped_here(struct orte_process process)
+{
+    if (host_of(process) != orte_daemon.host || has_exited_here(process))
+        return false;
+    const struct orte_job *job = orte_job_find(process.job);
+    return orte_inspect_is_stopped(job, orte_rank_local_index(job, process.rank));
+}
+
 static void ask(enum orte_tag tag, struct orte_reader *posted)
 {
     static uint32_t last_number;
@@ -63,7 +72,8 @@ static void ask(enum orte_tag tag, struct orte_reader *posted)
                                   .waiter = orte_take_waiter(posted)};
     opal_list_init(&question->link);
     if (question->host == ORTE_EVERY_HOST || question->host == orte_daemon.host) {
-        const bool is_so = tag == ORTE_ASK_EXITED && has_exited_here(process);
+        const bool is_so = (tag == ORTE_ASK_EXITED && has_exited_here(process)) ||
+                           (tag == ORTE_ASK_STOPPED && is_stopped_here(process));
         settle(question, is_so ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND, NULL, 0);
         return;
     }
@@ -86,6 +96,12 @@ void orte_modex_on_local_exited(uint32_t unused, struct orte_reader *message)
 {
     (void)unused;
     ask(ORTE_ASK_EXITED, message);
+}
+
+void orte_modex_on_local_stopped(uint32_t unused, struct orte_reader *message)
+{
+    (void)unused;
+    ask(ORTE_ASK_STOPPED, message);
 }
 
 void orte_modex_on_answer(uint32_t host, struct orte_reader *message)
@@ -192,12 +208,20 @@ void orte_modex_on_ask(uint32_t host, struct orte_reader *message)
         take_up(question);
 }
 
+static void answer_whether(bool (*holds)(struct orte_process), struct question *question)
+{
+    if (question)
+        answer(question, holds(question->process) ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND, NULL, 0);
+}
+
 void orte_modex_on_ask_exited(uint32_t host, struct orte_reader *message)
 {
-    struct question *question = take_question(host, message);
-    if (question)
-        answer(question, has_exited_here(question->process) ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND,
-               NULL, 0);
+    answer_whether(has_exited_here, take_question(host, message));
+}
+
+void orte_modex_on_ask_stopped(uint32_t host, struct orte_reader *message)
+{
+    answer_whether(is_stopped_here, take_question(host, message));
 }
 
 void orte_modex_start(const struct orte_job *job)

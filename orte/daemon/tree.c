@@ -234,7 +234,7 @@ static bool is_acceptable(uint32_t peer, uint32_t tag, struct orte_reader messag
     if (tag >= ORTE_TAGS || message.damaged)
         return false;
     /* Another host may be ahead of us, and ask before we know of it. */
-    if (tag == ORTE_ASK || tag == ORTE_ASK_EXITED)
+    if (tag == ORTE_ASK || tag == ORTE_ASK_EXITED || tag == ORTE_ASK_STOPPED)
         return host == peer;
     if (tag == ORTE_HEAL)
         return orte_daemon.terms.tolerates_faults;

@@ -274,6 +274,8 @@ static pmix_status_t on_job_control(const pmix_proc_t *proc, const pmix_proc_t t
         return post_with_waiter(orte_client_on_fence, proc, bytes, done, context);
     if (strcmp(directives->key, OPAL_PMIX_HAS_EXITED) == 0)
         return ask_about_process(orte_modex_on_local_exited, bytes, done, context);
+    if (strcmp(directives->key, OPAL_PMIX_IS_STOPPED) == 0)
+        return ask_about_process(orte_modex_on_local_stopped, bytes, done, context);
     if (strcmp(directives->key, OPAL_PMIX_REQUEST) == 0)
         return post_with_waiter(orte_request_on_local, proc, bytes, done, context);
     if (strcmp(directives->key, OPAL_PMIX_FINDING) == 0)

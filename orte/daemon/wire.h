@@ -49,11 +49,12 @@ enum orte_tag {
     ORTE_RECEIVED, /* the last number that this host has had from mpirun */
     /* Over one link. */
     ORTE_BEAT,
-    ORTE_HEAL,       /* to a child: all hosts that are lost, with their count */
-    ORTE_FENCE,      /* to the parent: a fence's members, and the data of our subtree */
-    ORTE_ASK,        /* a number for the answer, and the process whose data is wanted */
-    ORTE_ASK_EXITED, /* the same, for whether the process has exited */
-    ORTE_ANSWER,     /* that number, a PMIx status, and the data */
+    ORTE_HEAL,        /* to a child: all hosts that are lost, with their count */
+    ORTE_FENCE,       /* to the parent: a fence's members, and the data of our subtree */
+    ORTE_ASK,         /* a number for the answer, and the process whose data is wanted */
+    ORTE_ASK_EXITED,  /* the same, for whether the process has exited */
+    ORTE_ASK_STOPPED, /* and for whether it is stopped */
+    ORTE_ANSWER,      /* that number, a PMIx status, and the data */
     ORTE_TAGS
 };
 
