@@ -17,8 +17,11 @@ static struct pml_request *land(struct btl_transfer *transfer, weft_status statu
     request->state = PML_WAITING;
     if (status == WEFT_OK && transfer->kind != BTL_WRITE && transfer->kind != BTL_STREAM)
         opal_mark_defined(transfer->local, transfer->length);
+    const bool is_atomic = transfer->kind == BTL_FETCH_ADD || transfer->kind == BTL_COMPARE_SWAP;
+    const bool spares_peer = status == WEFT_OK || status == WEFT_ERR_UNSUPPORTED ||
+                             (status == WEFT_ERR_TIMEOUT && is_atomic);
     /* The request then ends with the first cause, once the whole endpoint has drained. */
-    if (status != WEFT_OK && status != WEFT_ERR_UNSUPPORTED && pml_life_is_live(peer->life))
+    if (!spares_peer && pml_life_is_live(peer->life))
         btl_announce_failure(peer->endpoint, status, "a transfer over %s failed: %s",
                              peer->transport, weft_status_text(status));
     else if (pml_life_is_live(peer->life))

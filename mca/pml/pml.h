@@ -250,7 +250,7 @@ OPAL_API void pml_put(struct pml_request *request, const struct pml_remote *to, 
 OPAL_API void pml_get(struct pml_request *request, const struct pml_remote *from, void *local,
                       size_t length);
 
-/* As btl.h describes these kinds of transfer. */
+/* As btl.h describes these kinds of transfer, and their WEFT_ERR_TIMEOUT. */
 OPAL_API void pml_atomic(struct pml_request *request, const struct pml_remote *word,
                          enum btl_transfer_kind kind, struct btl_atomic atomic, void *result,
                          size_t length);

@@ -4,6 +4,7 @@
  * message, and so joins the CPUs' queue at the target. Since lock and gate keep adapter and CPUs
  * apart, each origin may choose either way for each access. */
 #include "mca/osc/rdma/rdma.h"
+#include "mca/pml/fault/fault.h"
 
 #define WORD(field) offsetof(struct rdma_words, field)
 
@@ -50,12 +51,25 @@ static void start_adding(struct pml_request *request, const struct rdma_peer *pe
                word == WORD(lock) ? sizeof *sight : sizeof(struct rdma_gate));
 }
 
+/* If an addition is in doubt, nobody knows any more who is inside, and others could wait for ever.
+ */
+static weft_status outcome_of_adding(struct rdma_peer *peer, weft_status status)
+{
+    if (status != WEFT_ERR_TIMEOUT)
+        return status;
+    opal_log_once("osc-lock-in-doubt",
+                  "a window is revoked, because a broken connection has left one of its locks in "
+                  "doubt. --mca osc_rdma_adapter_atomics 0 avoids that");
+    pml_team_revoke(peer->window->base.team);
+    return PML_ERR_REVOKED;
+}
+
 static weft_status enter(struct rdma_peer *peer, size_t word, enum osc_lock kind,
                          struct sight *sight)
 {
     struct pml_request request = {.callback = NULL};
     start_adding(&request, peer, word, osc_adapter_share(kind), sight);
-    return pml_wait(peer->window->worker, &request);
+    return outcome_of_adding(peer, pml_wait(peer->window->worker, &request));
 }
 
 struct departure {
@@ -70,7 +84,7 @@ static void departed(struct pml_request *request)
     struct rdma_peer *peer = departure->peer;
     /* The words of a target that has freed its failed window are out of reach. */
     if (request->status != WEFT_OK && request->status != WEFT_ERR_UNSUPPORTED)
-        peer->window->error = request->status;
+        peer->window->error = outcome_of_adding(peer, request->status);
     else if (request->status == WEFT_OK && departure->sight.proxies)
         rdma_tell_of_unlock(peer);
     peer->window->requests--;
