@@ -84,12 +84,14 @@ OPAL_INLINE void opal_copy_ends(void *to, const void *from, size_t length, size_
     memcpy((char *)to + length - unit, (const char *)from + length - unit, unit);
 }
 
-/* memcpy, without the call for up to a cache line, and with NULL allowed for no bytes. */
+enum { OPAL_INLINE_COPY_MAX = 64 };
+
+/* memcpy, without the call for up to so many bytes, and with NULL allowed for no bytes. */
 OPAL_INLINE void opal_copy(void *to, const void *from, size_t length)
 {
     if (opal_likely(length - 8 <= 8))
         opal_copy_ends(to, from, length, 8);
-    else if (length > 64)
+    else if (length > OPAL_INLINE_COPY_MAX)
         opal_move(to, from, length);
     else if (length > 32)
         opal_copy_ends(to, from, length, 32);

@@ -7,6 +7,7 @@ libweft_core_a_SOURCES += \
     mca/pml/connect.c mca/pml/connect.h \
     mca/pml/context.h \
     mca/pml/credit.c mca/pml/credit.h \
+    mca/pml/direct.h \
     mca/pml/engine.c mca/pml/engine.h \
     mca/pml/fetch.c mca/pml/fetch.h \
     mca/pml/flush.c mca/pml/flush.h \

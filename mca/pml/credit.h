@@ -73,11 +73,17 @@ void pml_credit_return(struct pml_credit *credit);
 bool pml_credit_overdraw(struct pml_credit *credit);
 void pml_credit_unkeep_orphan(struct pml_engine *engine, size_t length);
 
+static inline bool pml_credit_would_return(const struct pml_credit *credit, size_t length)
+{
+    return credit->owed + pml_credit_cost(length) >= credit->return_at;
+}
+
 /* For an eager message that has met its receive. */
 OPAL_INLINE void pml_credit_matched(struct pml_credit *credit, size_t length)
 {
+    const bool returns = pml_credit_would_return(credit, length);
     credit->owed += pml_credit_cost(length);
-    if (opal_unlikely(credit->owed >= credit->return_at))
+    if (opal_unlikely(returns))
         pml_credit_return(credit);
 }
 

@@ -1,5 +1,5 @@
-/* The state behind a worker, and its start and end. Every header of this folder but pml.h is
- * private to it, and its calls need the worker's lock unless it says otherwise. */
+/* The state behind a worker, and its start and end. Every header of this folder but pml.h and
+ * direct.h is private to it, and its calls need the worker's lock unless it says otherwise. */
 #ifndef MCA_PML_ENGINE_H
 #define MCA_PML_ENGINE_H
 

@@ -89,7 +89,7 @@ static inline struct opal_list *pml_bucket_of(const struct pml_buckets *buckets,
     return &buckets->lists[word * 0x9e3779b97f4a7c15U >> buckets->shift];
 }
 
-void pml_match_grow_exact(struct pml_queue *queue);
+OPAL_API void pml_match_grow_exact(struct pml_queue *queue);
 
 /* The receive has its word, mask and sequence. */
 static inline void pml_match_post(struct pml_queue *queue, struct pml_request *receive)
@@ -109,6 +109,12 @@ static inline void pml_match_unpost(struct pml_queue *queue, struct pml_request 
     queue->exact.count -= receive->mask == PML_EXACT;
 }
 
+static inline void pml_match_unpost_exact(struct pml_queue *queue, struct pml_request *receive)
+{
+    opal_list_remove(&receive->link);
+    queue->exact.count--;
+}
+
 static inline bool pml_match_has_receives(const struct pml_queue *queue)
 {
     return queue->exact.count > 0 || !opal_list_is_empty(&queue->masked);
@@ -118,21 +124,30 @@ static inline bool pml_match_has_receives(const struct pml_queue *queue)
 struct pml_request *pml_match_masked(const struct pml_queue *queue, uint64_t word,
                                      struct pml_request *rival);
 
-/* The oldest posted receive that takes this message, still posted; or NULL. */
-OPAL_INLINE struct pml_request *pml_match_receive(const struct pml_queue *queue, uint64_t word)
+/* The oldest exact receive for this word, or NULL. */
+OPAL_INLINE struct pml_request *pml_match_exact(const struct pml_queue *queue, uint64_t word)
 {
-    struct pml_request *found = NULL;
     const struct opal_list *bucket = pml_bucket_of(&queue->exact, word);
     for (struct opal_list *link = bucket->next; link != bucket; link = link->next) {
         struct pml_request *receive = opal_container_of(link, struct pml_request, link);
-        if (opal_likely(receive->word == word)) {
-            found = receive;
-            break;
-        }
+        if (opal_likely(receive->word == word))
+            return receive;
     }
-    if (opal_unlikely(!opal_list_is_empty(&queue->masked)))
-        return pml_match_masked(queue, word, found);
-    return found;
+    return NULL;
+}
+
+/* The oldest posted receive that takes this message, still posted; or NULL. The first is for a
+ * caller that has looked for the exact one. */
+OPAL_INLINE struct pml_request *pml_match_oldest(const struct pml_queue *queue, uint64_t word,
+                                                 struct pml_request *exact)
+{
+    return opal_likely(opal_list_is_empty(&queue->masked)) ? exact
+                                                           : pml_match_masked(queue, word, exact);
+}
+
+static inline struct pml_request *pml_match_receive(const struct pml_queue *queue, uint64_t word)
+{
+    return pml_match_oldest(queue, word, pml_match_exact(queue, word));
 }
 
 void pml_match_keep(struct pml_queue *queue, struct pml_message *message);

@@ -40,8 +40,9 @@ OPAL_INLINE void pair(struct pml_request *receive, uint64_t sender, uint64_t wor
     receive->word = word;
     receive->sender = sender;
     receive->length = length;
-    receive->received = opal_min(length, receive->buffer.bytes);
-    receive->status = opal_likely(length <= receive->buffer.bytes) ? WEFT_OK : WEFT_ERR_TRUNCATED;
+    const bool fits = opal_likely(length <= receive->buffer.bytes);
+    receive->received = fits ? length : receive->buffer.bytes;
+    receive->status = fits ? WEFT_OK : WEFT_ERR_TRUNCATED;
 }
 
 /* Bytes beyond a short buffer are dropped. */
@@ -57,18 +58,27 @@ OPAL_INLINE void place(const struct pml_request *receive, size_t offset, const v
         opal_buffer_unpack(&receive->buffer, offset, bytes, length);
 }
 
-static inline struct pml_queue *queue_for(const struct pml_peer *peer, struct btl_envelope envelope)
+/* Where a message's matching starts. Either may be NULL. */
+struct lookup {
+    struct pml_queue *queue;
+    struct pml_request *exact;
+};
+
+OPAL_INLINE struct lookup look_up(const struct pml_peer *peer, struct btl_envelope envelope)
 {
-    return pml_queue_find(&peer->engine->matcher, envelope.context);
+    struct pml_queue *queue = pml_queue_find(&peer->engine->matcher, envelope.context);
+    return (struct lookup){queue,
+                           opal_likely(queue) ? pml_match_exact(queue, envelope.word) : NULL};
 }
 
 /* The receive for a message that has just arrived, taken out of matching; or NULL. */
-OPAL_INLINE struct pml_request *claim_receive(struct pml_peer *peer, struct pml_queue *queue,
+OPAL_INLINE struct pml_request *claim_receive(struct pml_peer *peer, struct lookup lookup,
                                               struct btl_envelope envelope, size_t length)
 {
     struct pml_engine *engine = peer->engine;
+    struct pml_queue *queue = lookup.queue;
     struct pml_request *receive =
-        opal_likely(queue) ? pml_match_receive(queue, envelope.word) : NULL;
+        opal_likely(queue) ? pml_match_oldest(queue, envelope.word, lookup.exact) : NULL;
     peer->has_delivered = true;
     if (opal_unlikely(!receive))
         return NULL;
@@ -184,7 +194,7 @@ static void on_first(struct pml_peer *peer, struct btl_envelope envelope, const 
         violation(peer, "a malformed start of a message");
         return;
     }
-    peer->filling = claim_receive(peer, queue_for(peer, envelope), envelope, length);
+    peer->filling = claim_receive(peer, look_up(peer, envelope), envelope, length);
     if (peer->filling) {
         wait_for_peer(peer->filling, peer);
         pml_credit_matched(&peer->credit, length);
@@ -225,7 +235,7 @@ static void on_offer(struct pml_peer *peer, struct btl_envelope envelope, const 
     }
     opal_copy(&offer, body, btl_length(envelope));
     struct pml_request *receive =
-        claim_receive(peer, queue_for(peer, envelope), envelope, offer.length);
+        claim_receive(peer, look_up(peer, envelope), envelope, offer.length);
     if (receive) {
         wait_for_peer(receive, peer);
         pml_fetch_offer(receive, &offer);
@@ -360,23 +370,48 @@ OPAL_NOINLINE static bool on_other_frame(struct pml_peer *peer, struct btl_envel
     return wants_more(peer->engine);
 }
 
+OPAL_NOINLINE static bool on_eager(struct pml_peer *peer, struct btl_envelope envelope,
+                                   const void *body, struct lookup lookup)
+{
+    const size_t length = btl_length(envelope);
+    struct pml_request *receive = claim_receive(peer, lookup, envelope, length);
+    if (opal_unlikely(!receive))
+        return keep_eager(peer, envelope, body);
+    place(receive, 0, body, length);
+    pml_report(peer->engine, receive, receive->status);
+    pml_credit_matched(&peer->credit, length);
+    return pml_match_has_receives(lookup.queue);
+}
+
+/* Whether on_eager would call nothing. The usual message is such, and then no register is saved. */
+OPAL_INLINE bool is_plain(const struct pml_peer *peer, struct lookup lookup, size_t length)
+{
+    const struct pml_request *receive = lookup.exact;
+    return length <= OPAL_INLINE_COPY_MAX && receive && opal_list_is_empty(&lookup.queue->masked) &&
+           receive->state == PML_POSTED && !receive->buffer.type &&
+           length <= receive->buffer.bytes && !pml_credit_would_return(&peer->credit, length);
+}
+
 bool pml_on_frame(struct btl_endpoint *endpoint, struct btl_envelope envelope, const void *body)
 {
     struct pml_peer *peer = pml_peer_of(endpoint);
-    struct pml_engine *engine = peer->engine;
     if (opal_unlikely(!pml_life_is_live(peer->life)))
         return false;
     if (opal_unlikely(btl_kind(envelope) != PML_EAGER))
         return on_other_frame(peer, envelope, body);
     const size_t length = btl_length(envelope);
-    struct pml_queue *queue = queue_for(peer, envelope);
-    struct pml_request *receive = claim_receive(peer, queue, envelope, length);
-    if (opal_unlikely(!receive))
-        return keep_eager(peer, envelope, body);
-    place(receive, 0, body, length);
-    pml_report(engine, receive, receive->status);
+    const struct lookup lookup = look_up(peer, envelope);
+    if (opal_unlikely(!is_plain(peer, lookup, length)))
+        return on_eager(peer, envelope, body, lookup);
+    struct pml_request *receive = lookup.exact;
     pml_credit_matched(&peer->credit, length);
-    return pml_match_has_receives(queue);
+    peer->has_delivered = true;
+    pair(receive, peer->id, envelope.word, length);
+    pml_match_unpost_exact(lookup.queue, receive);
+    const bool has_more = lookup.queue->exact.count > 0;
+    opal_copy(receive->buffer.base, body, length);
+    pml_report(peer->engine, receive, WEFT_OK);
+    return has_more;
 }
 
 void pml_take_message(struct pml_engine *engine, struct pml_request *receive,

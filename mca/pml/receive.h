@@ -5,8 +5,8 @@
 #include "mca/pml/request.h"
 
 /* Gives a receive that has just been posted what has arrived for it. */
-void pml_take_unexpected(struct pml_engine *engine, struct pml_queue *queue,
-                         struct pml_request *receive);
+OPAL_API void pml_take_unexpected(struct pml_engine *engine, struct pml_queue *queue,
+                                  struct pml_request *receive);
 
 /* The request has its callback, context, word, mask and buffer. `state` is one of the posted. */
 OPAL_INLINE void pml_post(struct pml_engine *engine, struct pml_queue *queue,

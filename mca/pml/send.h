@@ -12,9 +12,10 @@ static inline void pml_add(_Atomic uint64_t *total, uint64_t amount)
 
 static inline void pml_count_message(struct pml_peer *peer, size_t bytes)
 {
+    struct btl_totals *totals = peer->totals;
     peer->bytes_sent += bytes;
-    pml_add(&peer->totals->messages, 1);
-    pml_add(&peer->totals->bytes, bytes);
+    pml_add(&totals->messages, 1);
+    pml_add(&totals->bytes, bytes);
 }
 
 /* The way without a request. WEFT_OK means sent; give any other answer to pml_send_continue. */

@@ -46,8 +46,8 @@ void pml_stand_in_note_urgent_work(struct pml_engine *engine);
 
 /* A sender that has filled the network's buffers cannot get a nudge through. So a worker that may
  * be owed that much counts as having work. */
-void pml_stand_in_note_receive(struct pml_engine *engine, const struct pml_queue *queue,
-                               size_t bytes);
+OPAL_API void pml_stand_in_note_receive(struct pml_engine *engine, const struct pml_queue *queue,
+                                        size_t bytes);
 
 /* The program's: as it finds the stand-in on duty, and as it leaves through the gate. */
 void pml_stand_in_relieve(struct pml_engine *engine);

@@ -36,7 +36,7 @@ struct pml_waiter {
 /* False if the deadline came first. */
 bool pml_wait_for(struct pml_engine *engine, const struct pml_wait *wait);
 
-bool pml_is_done(void *request);
+OPAL_API bool pml_is_done(void *request);
 
 enum { PML_PASSES_PER_CLOCK = 32, PML_TIGHT_PASSES = 64 };
 

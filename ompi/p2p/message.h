@@ -25,11 +25,11 @@ OPAL_INLINE int ompi_route_check(int rank, int tag, const struct ompi_comm *comm
                                  enum ompi_direction direction, struct pml_route *route)
 {
     const bool is_receive = direction == OMPI_RECEIVE;
-    OMPI_REQUIRE(opal_likely((unsigned)rank < (unsigned)comm->peers) || rank == MPI_PROC_NULL ||
-                     (is_receive && rank == MPI_ANY_SOURCE),
-                 MPI_ERR_RANK, "%s is %d, but the communicator has ranks 0 to %d",
-                 is_receive ? "source" : "dest", rank, comm->peers - 1);
-    if (!is_receive || tag != MPI_ANY_TAG)
+    if (opal_unlikely((unsigned)rank >= (unsigned)comm->peers))
+        OMPI_REQUIRE(rank == MPI_PROC_NULL || (is_receive && rank == MPI_ANY_SOURCE), MPI_ERR_RANK,
+                     "%s is %d, but the communicator has ranks 0 to %d",
+                     is_receive ? "source" : "dest", rank, comm->peers - 1);
+    if (opal_unlikely(tag < 0) && !(is_receive && tag == MPI_ANY_TAG))
         OMPI_REQUIRE_NATURAL(tag, MPI_ERR_TAG);
     *route = (struct pml_route){comm->team, PML_CHANNEL_USER, rank, tag};
     return MPI_SUCCESS;

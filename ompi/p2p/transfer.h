@@ -3,6 +3,7 @@
 #ifndef OMPI_P2P_TRANSFER_H
 #define OMPI_P2P_TRANSFER_H
 
+#include "mca/pml/direct.h"
 #include "mca/pml/fault/fault.h"
 #include "ompi/p2p/message.h"
 
@@ -15,8 +16,12 @@ OPAL_INLINE int ompi_send_in_mode(struct ompi_arguments given, enum pml_send_mod
         ompi_progress_now_and_then();
         return ompi_error_of(error);
     }
-    const struct opal_datatype *type = ompi_hold_type(&message.buffer);
-    const weft_status status = pml_send(&message.route, &message.buffer, mode);
+    const weft_status direct = pml_try_send(&message.route, &message.buffer, mode);
+    if (opal_likely(direct == WEFT_OK))
+        return MPI_SUCCESS;
+    const struct ompi_message copy = message; /* so that only this way needs it in memory */
+    const struct opal_datatype *type = ompi_hold_type(&copy.buffer);
+    const weft_status status = pml_send_rest(&copy.route, &copy.buffer, mode, direct);
     opal_datatype_release(type);
     return ompi_error_of(status);
 }
@@ -48,7 +53,7 @@ OPAL_INLINE int ompi_recv(void *buf, MPI_Count count, MPI_Datatype datatype, int
         return ompi_receive_outcome(error, OMPI_NO_SENDER, 0, status);
     }
     const struct opal_datatype *type = ompi_hold_type(&message.buffer);
-    const weft_status outcome = pml_recv(&message.route, &message.buffer, &result);
+    const weft_status outcome = pml_recv_inline(&message.route, message.buffer, &result);
     opal_datatype_release(type);
     /* Not before the receive, whose message would then be unexpected and cost a copy. */
     ompi_progress_now_and_then();
@@ -64,8 +69,15 @@ OPAL_INLINE int ompi_isend_in_mode(struct ompi_arguments given, enum pml_send_mo
     struct ompi_request *send = ompi_transfer_get();
     if (opal_unlikely(!send))
         return ompi_no_memory();
-    ompi_start_send(&send->engine, &message, mode);
-    if (opal_likely(send->engine.is_done && send->engine.status == WEFT_OK)) {
+    const bool has_peer = opal_likely(given.rank != MPI_PROC_NULL);
+    const weft_status direct =
+        has_peer ? pml_try_send(&message.route, &message.buffer, mode) : WEFT_OK;
+    if (opal_unlikely(direct != WEFT_OK)) {
+        const struct ompi_message copy = message; /* as for a blocking send */
+        pml_isend_rest(&send->engine, &copy.route, &copy.buffer, mode, direct);
+    }
+    if (opal_likely(direct == WEFT_OK) ||
+        (send->engine.is_done && send->engine.status == WEFT_OK)) {
         opal_pool_put(&ompi_request_pool, send);
         *request = OMPI_REQUEST_DONE;
     } else {
@@ -101,7 +113,10 @@ OPAL_INLINE int ompi_irecv(void *buf, MPI_Count count, MPI_Datatype datatype, in
         return ompi_no_memory();
     *request = ompi_transfer_publish(receive, &ompi_receive_ops, &message.comm->object,
                                      message.buffer.type);
-    ompi_start_receive(&receive->engine, &message);
+    if (opal_unlikely(source == MPI_PROC_NULL))
+        ompi_complete_at_once(&receive->engine);
+    else
+        pml_irecv_inline(&receive->engine, &message.route, message.buffer);
     return MPI_SUCCESS;
 }
 
