@@ -391,7 +391,30 @@ static void call_all_at_once(int from_server, unsigned first, unsigned count)
         usleep(50000);
 }
 
-/* $PEERS callers in several processes, each with $DEADLINE seconds to connect. */
+/* Lets this process run for only so many hundredths of the time, as a CPU quota does. */
+static pid_t start_throttle(unsigned percent)
+{
+    enum { PERIOD_US = 200 * 1000 };
+    const pid_t worker = getpid(), throttle = fork();
+    REQUIRE(throttle >= 0);
+    if (throttle > 0)
+        return throttle;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigset_t ending;
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGTERM);
+    sigprocmask(SIG_BLOCK, &ending, NULL);
+    const struct timespec running = opal_timespec(UINT64_C(1000) * PERIOD_US / 100 * percent);
+    while (sigtimedwait(&ending, NULL, &running) < 0) {
+        kill(worker, SIGSTOP);
+        usleep(PERIOD_US / 100 * (100 - percent));
+        kill(worker, SIGCONT);
+    }
+    _exit(0);
+}
+
+/* $PEERS callers in several processes, each with $DEADLINE seconds to connect. With $CPU_PERCENT,
+ * the worker that they call is starved meanwhile. */
 static void storm(void)
 {
     enum { PROCESSES = 4 };
@@ -408,17 +431,19 @@ static void storm(void)
     const struct contact contact = contact_of(server);
     const long pinned = status_kib("VmPin:"), resident = status_kib("VmRSS:");
     const double start = seconds_now();
+    const pid_t throttle = getenv("CPU_PERCENT") ? start_throttle(number_in("CPU_PERCENT")) : 0;
     for (unsigned i = 0; i < PROCESSES; i++)
         REQUIRE(write(ends[1], &contact, sizeof contact) == sizeof contact);
     TURNS_UNTIL (has_on_all(server, 0, peers, 1))
-        usleep(50000);
+        REQUIRE(usleep(50000) == 0 && waitpid(-1, NULL, WNOHANG) == 0);
+    REQUIRE(!throttle || kill(throttle, SIGTERM) == 0);
     printf("%u peers connected in %.0f s: %ld KiB registered and %ld KiB resident for each\n",
            peers, seconds_now() - start, (status_kib("VmPin:") - pinned) / peers,
            (status_kib("VmRSS:") - resident) / peers);
     for (unsigned link = 0; link < peers; link++)
         TURNS_UNTIL (try_to_send(&server->ends[link], 8))
             ;
-    for (int i = 0, status; i < PROCESSES; i++) {
+    for (int i = 0, status; i < PROCESSES + (throttle > 0); i++) {
         TURNS_UNTIL (waitpid(-1, &status, WNOHANG) > 0)
             usleep(50000);
         REQUIRE(status == 0);

@@ -12,7 +12,7 @@
  * A program can also call access("strict:COMMAND", N):
  *   break           the QP that takes the Nth request from now goes to the error state
  *   mute            the datagrams of the Nth UD queue pair are lost from now on; -1 for none
- *   lose-answer     the next RDMA read is carried out, but completes with an error
+ *   lose-answer     the RDMA read after N others is carried out, but completes with an error
  *   lose-frame      the next receive completes unseen, and its QP goes to the error state
  *
  *   STRICT_BREAK=N              one request in N, at random, breaks its QP like that
@@ -50,8 +50,8 @@ static atomic_uint datagrams;
 static bool protects_from_fork;
 static struct ibv_qp *datagram_qps[UD_MAX];
 static size_t datagram_qp_count;
-static atomic_int muted = -1, requests_to_break;
-static atomic_bool loses_answer, loses_frame;
+static atomic_int muted = -1, requests_to_break, reads_to_loss;
+static atomic_bool loses_frame;
 static __thread unsigned short seed[3];
 
 static bool variable_is(const char *name, const char *value)
@@ -79,7 +79,7 @@ void quirk_command(const char *command, int argument)
     if (strcmp(command, "mute") == 0)
         muted = argument;
     if (strcmp(command, "lose-answer") == 0)
-        loses_answer = true;
+        reads_to_loss = argument + 1;
     if (strcmp(command, "lose-frame") == 0)
         loses_frame = true;
 }
@@ -105,7 +105,7 @@ bool quirk_complete(struct ibv_qp *qp, struct ibv_wc *completion)
 {
     if (completion->status != IBV_WC_SUCCESS || qp->qp_type != IBV_QPT_RC)
         return true;
-    if (completion->opcode == IBV_WC_RDMA_READ && atomic_exchange(&loses_answer, false))
+    if (completion->opcode == IBV_WC_RDMA_READ && reads_to_loss > 0 && --reads_to_loss == 0)
         completion->status = IBV_WC_RETRY_EXC_ERR;
     if (completion->opcode != IBV_WC_RECV || !atomic_exchange(&loses_frame, false))
         return true;

@@ -1,5 +1,7 @@
 /* MPI traffic that aims at btl/openib. usage: traffic CASE... */
+#include <mpi-ext.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -256,6 +258,72 @@ static void connects_to_busy_rank(void)
     make_file("sent");
 }
 
+/* The test continues it. */
+static void rank_1_stops(void)
+{
+    if (own_rank() == 1) {
+        FILE *file = fopen("pid", "w");
+        CHECK(file != NULL && fprintf(file, "%d\n", getpid()) > 0 && fclose(file) == 0);
+        raise(SIGSTOP);
+    } else {
+        await_file("stopped");
+    }
+}
+
+/* Rank 0 has to connect to rank 1 while that is stopped; with `breaks`, for the second time. */
+static void call_stopped_rank(bool breaks)
+{
+    uint64_t word;
+    fill(&word, sizeof word, (uint64_t)own_rank());
+    if (breaks)
+        MPI_Barrier(MPI_COMM_WORLD);
+    rank_1_stops();
+    if (own_rank() == 0) {
+        CHECK(!breaks || access("strict:break", 1) == 0);
+        make_file("calling");
+    }
+    pass_over(&word, sizeof word, 0);
+}
+
+static void connects_to_stopped_rank(void)
+{
+    call_stopped_rank(false);
+}
+
+static void reconnects_to_stopped_rank(void)
+{
+    call_stopped_rank(true);
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK(count_of(RECONNECTIONS) > 0);
+}
+
+/* A fetch-and-add is three atomics: into the target's gate, on the element, and out again. Each in
+ * turn loses its answer. */
+static void atomics_in_doubt(void)
+{
+    for (int lost = 0; lost < 3; lost++) {
+        uint64_t count = 0, one = 1, old;
+        MPI_Win window;
+        MPI_Win_create(&count, sizeof count, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+        MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+        if (own_rank() == 0) {
+            CHECK(MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window) == MPI_SUCCESS);
+            CHECK(MPI_Win_flush(1, window) == MPI_SUCCESS);
+            CHECK(access("strict:lose-answer", lost) == 0);
+            const int added =
+                class_of(MPI_Fetch_and_op(&one, &old, MPI_UINT64_T, 1, 0, MPI_SUM, window));
+            CHECK(added == (lost == 0   ? MPIX_ERR_REVOKED
+                            : lost == 1 ? MPI_ERR_OTHER
+                                        : MPI_SUCCESS));
+            FAILS(lost == 1 ? MPI_SUCCESS : MPIX_ERR_REVOKED, MPI_Win_unlock(1, window));
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        CHECK(own_rank() == 0 || *(volatile uint64_t *)&count == (lost > 0));
+        FAILS(lost == 1 ? MPI_SUCCESS : MPIX_ERR_REVOKED, MPI_Win_fence(0, window));
+        MPI_Win_free(&window);
+    }
+}
+
 /* Rank 1 learns of the flush through a file, so that no message of rank 0 pushes the puts along. */
 static void flush_places_puts(void)
 {
@@ -450,6 +518,9 @@ int main(int argc, char **argv)
                                              {"flood", flood},
                                              {"window", put_and_get},
                                              {"busy", connects_to_busy_rank},
+                                             {"first-call", connects_to_stopped_rank},
+                                             {"second-call", reconnects_to_stopped_rank},
+                                             {"doubt", atomics_in_doubt},
                                              {"broken", runs_until_broken},
                                              {"counted", counted},
                                              {"puts", counted_puts},

@@ -184,6 +184,7 @@ void openib_destroy(struct btl_endpoint *base)
     if (endpoint->handshake)
         module->manager->forget(endpoint);
     opal_list_remove(&endpoint->degraded);
+    opal_stop_query_end(endpoint->stop_query);
     opal_lock(&module->lock);
     opal_list_remove(&endpoint->all);
     opal_list_remove(&endpoint->news);

@@ -4,6 +4,7 @@
 #define MCA_BTL_OPENIB_ENDPOINT_H
 
 #include "mca/btl/openib/connection.h"
+#include "opal/job/stopped.h"
 #include "opal/service.h"
 
 /* A frame that waits outside the buffers: to be sent again, or for earlier ones to arrive. */
@@ -48,6 +49,9 @@ struct openib_endpoint {
     bool owes_address; /* set before it is up */
     openib_pairs improvements;
     struct opal_list degraded;
+    struct opal_stop_query *stop_query; /* see openib_ask_if_stopped */
+    uint64_t asked_ns;
+    bool was_stopped;
 
     /* From `connect`, for the manager's `dial`. */
     struct opal_task dial;

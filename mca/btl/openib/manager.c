@@ -16,8 +16,52 @@ struct openib_endpoint *openib_accept_peer(struct openib_module *module, struct 
 bool openib_waits_briefly(const struct openib_endpoint *endpoint, const struct openib_rail *rail,
                           const struct openib_port *port)
 {
-    return endpoint->base.proc->name.link == 0 &&
+    const struct btl_module *module = endpoint->base.module;
+    return endpoint->base.proc->name.link == 0 && module->order + 1 < module->owner->module_count &&
            openib_expects_silence(&rail->silence, port, opal_now_ns());
+}
+
+static double seconds_since(uint64_t ns)
+{
+    return (double)(opal_now_ns() - ns) * 1e-9;
+}
+
+static uint64_t *heard_at(const struct openib_rail *rail, struct opal_name worker)
+{
+    worker.link = openib_rail_index(rail);
+    return &rail->module->heard_ns[opal_name_hash(worker) % OPENIB_HEARD_BUCKETS];
+}
+
+void openib_note_heard(const struct openib_rail *rail, struct opal_name worker)
+{
+    *heard_at(rail, worker) = opal_now_ns();
+}
+
+bool openib_was_heard(const struct openib_rail *rail, struct opal_name worker, double seconds)
+{
+    const uint64_t heard = *heard_at(rail, worker);
+    return worker.link != 0 && heard > 0 && seconds_since(heard) < seconds;
+}
+
+enum opal_stop_answer openib_ask_if_stopped(struct openib_endpoint *endpoint)
+{
+    enum { FRESH_SECONDS = 10 }; /* an older answer is left over from a wait that ended well */
+    const struct opal_name peer = endpoint->base.proc->name;
+    if (endpoint->stop_query) {
+        const enum opal_stop_answer answer = opal_stop_query_answer(endpoint->stop_query);
+        if (answer == OPAL_NOT_YET_KNOWN)
+            return answer;
+        opal_stop_query_end(endpoint->stop_query);
+        endpoint->stop_query = NULL;
+        /* One that has just been continued may have had no time to answer. */
+        const bool was_stopped = endpoint->was_stopped;
+        endpoint->was_stopped = answer == OPAL_IS_STOPPED;
+        if (seconds_since(endpoint->asked_ns) < FRESH_SECONDS)
+            return was_stopped ? OPAL_IS_STOPPED : answer;
+    }
+    endpoint->stop_query = peer.link == 0 ? opal_stop_query_begin(peer) : NULL;
+    endpoint->asked_ns = opal_now_ns();
+    return endpoint->stop_query ? OPAL_NOT_YET_KNOWN : OPAL_IS_NOT_STOPPED;
 }
 
 double openib_patience(struct openib_endpoint *endpoint)
@@ -101,8 +145,7 @@ void openib_reprobe(evutil_socket_t fd, short what, void *argument)
         opal_list_append(&module->degraded, link);
         module->manager->probe(endpoint);
     }
-    openib_set_timer(module->reprobe, module->reprobe_seconds +
-                                          REST_FACTOR * 1e-9 * (double)(opal_now_ns() - start));
+    openib_set_timer(module->reprobe, module->reprobe_seconds + REST_FACTOR * seconds_since(start));
     if (module->reprobe_seconds < reprobe_longest)
         module->reprobe_seconds *= 2;
 }

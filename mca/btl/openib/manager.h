@@ -31,10 +31,21 @@ struct openib_endpoint *openib_accept_peer(struct openib_module *module, struct 
 /* How long a port that is expected to be silent has to answer. */
 static const double openib_brief_wait = 0.1;
 
-/* Only among ranks: a worker that is gone says nothing about its neighbours on the host, and one
- * that connects by weft.h may have no other BTL to go on with. */
+/* Only where a later BTL can take over, and only among ranks: a worker that is gone says nothing
+ * about its neighbours on the host. */
 bool openib_waits_briefly(const struct openib_endpoint *endpoint, const struct openib_rail *rail,
                           const struct openib_port *port);
+
+/* A worker that has many connections to make answers late, and is waited for as long as it is
+ * making some. The first notes a message from it, on whichever link, and the second looks back so
+ * many seconds for one. A rank has only one link. */
+void openib_note_heard(const struct openib_rail *rail, struct opal_name worker);
+bool openib_was_heard(const struct openib_rail *rail, struct opal_name worker, double seconds);
+
+/* For a wait that has run out. A stopped rank is alive, and its wait begins anew. Until the
+ * launcher has answered, call this again every `openib_answer_wait` seconds. */
+enum opal_stop_answer openib_ask_if_stopped(struct openib_endpoint *endpoint);
+static const double openib_answer_wait = 0.25;
 
 /* The seconds for which an endpoint that is up tries to get a new connection. */
 double openib_patience(struct openib_endpoint *endpoint);

@@ -11,7 +11,7 @@
 #include "mca/btl/openib/rail.h"
 #include "mca/btl/openib/settings.h"
 
-enum { OPENIB_BUCKETS = 4096, OPENIB_RINGS_MAX = 64 };
+enum { OPENIB_BUCKETS = 4096, OPENIB_RINGS_MAX = 64, OPENIB_HEARD_BUCKETS = 1024 };
 
 /* Work requests for one QP that have yet to be posted; see post.h. */
 struct openib_chain {
@@ -67,6 +67,7 @@ struct openib_module {
     uint32_t atomic_term;
     struct opal_list degraded; /* endpoints whose route could be better */
     double reprobe_seconds;
+    uint64_t heard_ns[OPENIB_HEARD_BUCKETS]; /* see openib_note_heard */
 
     struct opal_mutex lock;
     struct opal_list all;       /* endpoints */

@@ -161,10 +161,11 @@ unsigned openib_progress(struct btl_module *base)
         return poll_all(module, 0);
     struct openib_header *entry =
         openib_entry_at(connection->inbox.ring.base, connection->inbox.consumed);
-    if (!openib_is_usual_entry(connection->endpoint, entry))
+    struct openib_endpoint *endpoint = connection->endpoint;
+    if (!openib_is_usual_entry(endpoint, entry))
         return poll_all(module, 0);
     module->burst_target = NULL;
-    if (openib_take_usual_entry(connection, entry) ||
+    if (openib_take_usual_entry(endpoint, connection, entry) ||
         opal_unlikely(connection->inbox.consumed % RING_ONLY_PASSES == 0 ||
                       !opal_list_is_empty(&module->waiting)))
         return poll_all(module, 1);

@@ -421,7 +421,7 @@ static weft_status step_dialler(struct rdmacm_handshake *handshake,
 {
     struct openib_qp *qp = latest_qp(handshake);
     if (event->length > 0 && rdmacm_read_answer(handshake, event, &(struct rdmacm_message){0}))
-        *rdmacm_heard_at(qp->rail, handshake->endpoint->base.proc->name) = opal_now_ns();
+        openib_note_heard(qp->rail, handshake->endpoint->base.proc->name);
     if (event->id != qp->id)
         return rdmacm_unreachable(handshake, rdma_event_str(event->type));
     switch (event->type) {
@@ -538,16 +538,30 @@ static void on_event(evutil_socket_t fd, short what, void *argument)
     }
 }
 
-/* Whether the peer has lately been heard on another link. A rank has only one. */
 static bool is_peer_busy(const struct rdmacm_handshake *handshake)
 {
-    const struct opal_name peer = handshake->endpoint->base.proc->name;
     const struct openib_rail *rail = handshake->connection && handshake->begun > 0
                                          ? latest_qp(handshake)->rail
                                          : handshake->module->rails;
-    const uint64_t heard = *rdmacm_heard_at(rail, peer);
-    return peer.link != 0 && !handshake->was_connected && heard > 0 &&
-           (double)(opal_now_ns() - heard) * 1e-9 < attempt_seconds(handshake);
+    return !handshake->was_connected &&
+           openib_was_heard(rail, handshake->endpoint->base.proc->name, attempt_seconds(handshake));
+}
+
+/* True if the wait goes on, since the peer is stopped or may be. Its kernel keeps our request. */
+static bool waits_for_stopped_peer(struct rdmacm_handshake *handshake)
+{
+    if (handshake->stage == RDMACM_DIALLING && handshake->is_brief)
+        return false;
+    const enum opal_stop_answer answer = openib_ask_if_stopped(handshake->endpoint);
+    if (answer == OPAL_IS_NOT_STOPPED)
+        return false;
+    if (answer == OPAL_IS_STOPPED) {
+        handshake->began_ns = opal_now_ns();
+        handshake->redials = 0;
+    }
+    openib_set_timer(handshake->timer,
+                     answer == OPAL_IS_STOPPED ? attempt_seconds(handshake) : openib_answer_wait);
+    return true;
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *argument)
@@ -563,6 +577,8 @@ static void on_timer(evutil_socket_t fd, short what, void *argument)
     } else if (handshake->event_count != before || is_peer_busy(handshake)) {
         handshake->began_ns = opal_now_ns();
         openib_set_timer(handshake->timer, attempt_seconds(handshake) * pair_share);
+    } else if (waits_for_stopped_peer(handshake)) {
+        return;
     } else if (handshake->stage == RDMACM_DIALLING) {
         const struct openib_qp *qp = latest_qp(handshake);
         if (!handshake->is_brief) {

@@ -11,8 +11,7 @@ enum {
     RDMACM_RESOLVE_MS = 2000,
     /* Connections that are being dialled, and as many that are being accepted. Further ones are put
      * off, which is cheap, so that no deadline passes in a storm. */
-    RDMACM_AT_ONCE = 32,
-    RDMACM_HEARD_BUCKETS = 1024
+    RDMACM_AT_ONCE = 32
 };
 
 enum rdmacm_stage {
@@ -41,7 +40,6 @@ struct rdmacm_listener {
     struct rdma_cm_id *ids[OPENIB_RAILS_MAX];
     int counts[RDMACM_STAGES]; /* of handshakes; the first is not kept up */
     struct rdmacm_probe probe;
-    uint64_t heard_ns[RDMACM_HEARD_BUCKETS]; /* see rdmacm_heard_at */
 };
 
 struct rdmacm_handshake {
@@ -76,15 +74,6 @@ struct rdmacm_event {
 static inline bool rdmacm_is_last(const struct openib_qp *qp)
 {
     return qp->index + 1U == qp->connection->qp_count;
-}
-
-/* When a worker last sent a message to that rail, on whichever link. One that has many connections
- * to make answers late, and is waited for as long as it is making some. */
-static inline uint64_t *rdmacm_heard_at(const struct openib_rail *rail, struct opal_name worker)
-{
-    struct rdmacm_listener *listener = rail->module->listener;
-    worker.link = openib_rail_index(rail);
-    return &listener->heard_ns[opal_name_hash(worker) % RDMACM_HEARD_BUCKETS];
 }
 
 /* rdmacm.c. NULL without memory, which fails the endpoint. */

@@ -148,7 +148,7 @@ void rdmacm_take_request(struct openib_rail *rail, const struct rdmacm_event *ev
         rdma_destroy_id(event->id);
         return;
     }
-    *rdmacm_heard_at(rail, message.dialler) = opal_now_ns();
+    openib_note_heard(rail, message.dialler);
     const enum rdmacm_kind verdict = admit(rail, &message, &handshake);
     if (verdict != RDMACM_ACCEPT) {
         reject(event->id, &message, verdict, &key);

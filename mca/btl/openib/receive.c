@@ -123,7 +123,7 @@ OPAL_NOINLINE bool openib_receive_ring(struct openib_connection *connection, uns
         struct openib_header *entry = openib_entry_at(inbox->ring.base, inbox->consumed);
         bool go_on;
         if (opal_likely(openib_is_usual_entry(endpoint, entry))) {
-            go_on = openib_take_usual_entry(connection, entry);
+            go_on = openib_take_usual_entry(endpoint, connection, entry);
         } else {
             if (!openib_entry_has_landed(entry) ||
                 openib_is_after(entry->sequence, endpoint->expected))

@@ -35,12 +35,12 @@ OPAL_INLINE bool openib_is_usual_entry(const struct openib_endpoint *endpoint,
 }
 
 /* A ring carries only the engine's frames. */
-OPAL_INLINE bool openib_take_usual_entry(struct openib_connection *connection,
+OPAL_INLINE bool openib_take_usual_entry(struct openib_endpoint *endpoint,
+                                         struct openib_connection *connection,
                                          struct openib_header *entry)
 {
-    struct openib_endpoint *endpoint = connection->endpoint;
-    openib_take_credits(connection, entry);
     endpoint->expected++;
+    openib_take_credits(connection, entry);
     const bool go_on =
         endpoint->base.module->owner->up.deliver(&endpoint->base, entry->envelope, entry + 1);
     openib_entry_clear(entry, 1);

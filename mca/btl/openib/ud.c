@@ -167,8 +167,11 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
     ibv_req_notify_cq(ud->receive_cq, 0);
     struct ibv_wc completion;
     for (uint32_t turn = 0; turn < ud->buffers.count; turn++) {
-        if (ibv_poll_cq(ud->receive_cq, 1, &completion) != 1)
+        if (ibv_poll_cq(ud->receive_cq, 1, &completion) != 1) {
+            ud->streak = 0;
             return;
+        }
+        ud->streak++;
         if (completion.status != IBV_WC_SUCCESS) {
             reset(ud);
             return;

@@ -12,7 +12,8 @@ struct openib_ud {
     /* `bytes` lasts for the call. */
     void (*deliver)(struct openib_rail *rail, const void *bytes, size_t length);
 
-    /* The rest starts as zero, and is ud.c's. */
+    /* The rest starts as zero, and only ud.c changes it. */
+    uint32_t streak; /* datagrams that were read since none was last found waiting */
     struct ibv_comp_channel *channel;
     struct ibv_cq *send_cq, *receive_cq;
     struct ibv_qp *qp;

@@ -2,7 +2,10 @@
  * pair of each rail. Service thread.
  *
  * Making QPs takes far longer than answering a datagram. So that work waits in a backlog, and the
- * datagrams are read after every few items. A storm of callers thus keeps hearing from us. */
+ * datagrams are read after every few items. Our answers in such a storm say that we are swamped,
+ * and a caller that has heard so repeats ever less often. That leaves our time to the backlog and
+ * to those who have heard nothing yet. Since a deadline counts repeats, it also makes the caller
+ * patient. */
 #include "mca/btl/openib/udcm.h"
 
 #include <stdlib.h>
@@ -18,7 +21,7 @@ enum {
     PROBE_ROUNDS = 4,
     LATER_RESENDS = 4, /* after the first generation; then the probes begin anew */
     TIMERS_IN_PATIENCE = 6,
-    BACKOFF_MAX = 8,
+    BACKOFF_MAX = 16,
     BACKLOG_TURN = 32,   /* items; with fewer, reading the repeats leaves them no time */
     REPEATS_AT_ONCE = 64 /* handshakes that may repeat at the usual rate */
 };
@@ -30,6 +33,7 @@ struct udcm {
     bool has_met_dead_pair; /* so the first round of probes tries every pair, not just the best */
     struct opal_list backlog;
     struct event *work;
+    bool is_behind; /* the last turn left some of the backlog */
     /* Handshakes that we gave up after our CONNECT, oldest first. They outlast their endpoints in
      * order to reject a peer that was only stopped, and that would otherwise come up. */
     struct opal_list abandoned;
@@ -41,9 +45,10 @@ static void send_datagram(struct openib_module *module, const struct openib_addr
                           struct udcm_datagram datagram, const struct opal_key *key)
 {
     struct udcm *udcm = module->listener;
+    struct openib_ud *ud = &udcm->uds[datagram.route.ours[datagram.via]];
+    datagram.is_swamped = udcm->is_behind || ud->streak > BACKLOG_TURN;
     udcm_seal(&datagram, key);
-    openib_ud_send(&udcm->uds[datagram.route.ours[datagram.via]],
-                   &peer->ports[datagram.route.theirs[datagram.via]], &datagram,
+    openib_ud_send(ud, &peer->ports[datagram.route.theirs[datagram.via]], &datagram,
                    datagram.kind == UDCM_PROBE || datagram.kind == UDCM_PROBE_REPLY);
 }
 
@@ -175,6 +180,7 @@ static void begin_generation(struct udcm_handshake *handshake, uint32_t generati
     handshake->proven = 0;
     handshake->rounds = handshake->backoff = 0;
     handshake->round_is_answered = handshake->is_acknowledged = handshake->has_offer = false;
+    handshake->peer_is_swamped = false;
     handshake->outgoing.route = (struct openib_route){0};
     handshake->outgoing.via = 0;
     set_resend_limit(handshake, false);
@@ -284,8 +290,10 @@ static void run(struct udcm_handshake *handshake, unsigned event,
 
     /* Probes do not count, so that dead ports are given up on time. */
     set_under_way(handshake, udcm_needs_timer(machine) && machine->state >= UDCM_OFFERED);
-    if (udcm_needs_timer(machine) &&
-        ((actions & UDCM_DO_CREATE) || !evtimer_pending(handshake->timer, NULL)))
+    const bool has_advanced = actions & (UDCM_DO_CREATE | UDCM_DO_START);
+    if (has_advanced)
+        handshake->backoff = handshake->peer_is_swamped ? 2 : 0;
+    if (udcm_needs_timer(machine) && (has_advanced || !evtimer_pending(handshake->timer, NULL)))
         openib_set_timer(handshake->timer,
                          handshake->is_brief ? openib_brief_wait : next_wait(handshake));
 }
@@ -332,6 +340,41 @@ static void end_round(struct udcm_handshake *handshake)
     }
 }
 
+/* Whether the timer's next expiry would give the peer up for its silence. */
+static bool is_out_of_time(struct udcm_handshake *handshake)
+{
+    const struct udcm_machine *machine = &handshake->machine;
+    if (!udcm_needs_timer(machine) || handshake->is_brief || udcm_has_promised(machine))
+        return false;
+    return handshake->outgoing.generation == 0 ? machine->resends >= machine->resend_limit
+                                               : handshake->waited + resend_seconds(handshake) >=
+                                                     openib_patience(handshake->endpoint);
+}
+
+/* For a first connection, which the peer may not know of yet. */
+static bool is_peer_busy(const struct udcm_handshake *handshake)
+{
+    const struct openib_module *module = handshake->module;
+    if (handshake->outgoing.generation > 0 || handshake->machine.state > UDCM_OFFERED)
+        return false;
+    for (unsigned i = 0; i < module->rail_count; i++)
+        if (openib_was_heard(&module->rails[i], handshake->outgoing.to,
+                             module->base.owner->connect_timeout / 2))
+            return true;
+    return false;
+}
+
+/* Begins the wait anew for a peer that is busy or stopped. False if that is not known yet. */
+static bool review_deadline(struct udcm_handshake *handshake)
+{
+    const enum opal_stop_answer answer = openib_ask_if_stopped(handshake->endpoint);
+    if (answer == OPAL_IS_STOPPED || is_peer_busy(handshake)) {
+        handshake->machine.resends = 0;
+        handshake->waited = 0;
+    }
+    return answer != OPAL_NOT_YET_KNOWN;
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
@@ -347,7 +390,11 @@ static void on_timer(evutil_socket_t fd, short what, void *argument)
         openib_set_timer(handshake->timer, resend_seconds(handshake));
         return;
     }
-    handshake->backoff = handshake->is_acknowledged
+    if (is_out_of_time(handshake) && !review_deadline(handshake)) {
+        openib_set_timer(handshake->timer, openib_answer_wait);
+        return;
+    }
+    handshake->backoff = handshake->is_acknowledged || handshake->peer_is_swamped
                              ? (unsigned)opal_min(2 * opal_max(handshake->backoff, 1), BACKOFF_MAX)
                              : 0;
     if (outgoing->generation > 0 && !handshake->is_acknowledged)
@@ -507,7 +554,8 @@ static void on_work(evutil_socket_t fd, short what, void *argument)
     struct udcm *udcm = argument;
     for (unsigned i = 0; i < BACKLOG_TURN && !opal_list_is_empty(&udcm->backlog); i++)
         work_on(opal_container_of(opal_list_pop(&udcm->backlog), struct udcm_handshake, link));
-    if (!opal_list_is_empty(&udcm->backlog))
+    udcm->is_behind = !opal_list_is_empty(&udcm->backlog);
+    if (udcm->is_behind)
         openib_set_timer(udcm->work, 0);
 }
 
@@ -587,9 +635,12 @@ static void take_datagram(struct openib_rail *rail, const void *bytes, size_t le
         !udcm_is_current(&datagram, handshake->outgoing.epoch, handshake->outgoing.echo))
         return;
     /* Only an answer shows that the way there works too. */
-    if (handshake && datagram.echo != 0 && datagram.kind != UDCM_PROBE)
+    if (handshake && datagram.echo != 0 && datagram.kind != UDCM_PROBE) {
         openib_note_answer(&rail->silence,
                            &datagram.address.ports[datagram.route.ours[datagram.via]]);
+        openib_note_heard(rail, datagram.from);
+        handshake->peer_is_swamped |= datagram.is_swamped != 0;
+    }
     if (is_too_late(handshake, &datagram))
         answer(module, handshake, &datagram, UDCM_REJECT);
     else if (handshake && datagram.kind == UDCM_PROBE)

@@ -19,8 +19,9 @@ struct udcm_handshake {
     struct openib_connection *connection;
     openib_pairs proven;
     unsigned rounds;  /* of probes that were answered */
-    unsigned backoff; /* a factor on the timer, while the peer has us in its backlog */
+    unsigned backoff; /* a factor on the timer, while the peer has us wait */
     bool round_is_answered, is_acknowledged;
+    bool peer_is_swamped; /* it has said so */
     bool is_brief;     /* every pair has lately been silent, and none has answered this handshake */
     bool is_under_way; /* and counted among those */
     bool has_offer;

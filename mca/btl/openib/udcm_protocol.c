@@ -67,11 +67,9 @@ static unsigned come_up(struct udcm_machine *machine)
     return UDCM_DO_UP;
 }
 
-/* Not before our QPs are started, since that may yet fail. */
 static unsigned promise_if_ready(const struct udcm_machine *machine)
 {
-    const bool is_ready = machine->state >= UDCM_PREPARED && machine->peer_has_completed;
-    return is_ready ? udcm_send(UDCM_ACK_COMPLETE) : 0;
+    return udcm_has_promised(machine) ? udcm_send(UDCM_ACK_COMPLETE) : 0;
 }
 
 static unsigned take_connect(struct udcm_machine *machine)
@@ -99,7 +97,7 @@ static unsigned take_timer(struct udcm_machine *machine)
         return 0;
     if (machine->resends++ < machine->resend_limit)
         return machine->unanswered;
-    return promise_if_ready(machine) ? come_up(machine) : give_up(machine);
+    return udcm_has_promised(machine) ? come_up(machine) : give_up(machine);
 }
 
 unsigned udcm_step(struct udcm_machine *machine, unsigned event)

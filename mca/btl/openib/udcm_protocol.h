@@ -48,7 +48,8 @@ struct udcm_datagram {
     struct openib_route route; /* as the sender sees it */
     uint8_t via;               /* the pair of the route that the datagram takes */
     uint8_t is_fenced;
-    uint8_t unused[5];
+    uint8_t is_swamped; /* the sender has more callers than it can answer at once */
+    uint8_t unused[4];
     struct {
         uint32_t number, psn;
     } qps[OPENIB_QPS_MAX];
@@ -113,6 +114,12 @@ struct udcm_machine {
 
 /* Returns the actions. A repeated or late event changes nothing. */
 unsigned udcm_step(struct udcm_machine *machine, unsigned event);
+
+/* Not before our QPs are started, since that may yet fail. */
+static inline bool udcm_has_promised(const struct udcm_machine *machine)
+{
+    return machine->state >= UDCM_PREPARED && machine->peer_has_completed;
+}
 
 static inline bool udcm_needs_timer(const struct udcm_machine *machine)
 {
