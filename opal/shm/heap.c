@@ -86,18 +86,22 @@ static void forget(struct buffer *buffer)
 
 /* Forks. A child that is made without these handlers, as by _Fork, gets no buffers at all. */
 
-/* Only the pages that have been touched. */
-static void copy_for_child(struct buffer *buffer)
+/* Only the pages that have been touched. They come from the file, since the program may have made
+ * some of its own unreadable. */
+static void *copy_for_child(const struct buffer *buffer)
 {
-    buffer->copy = map_private(buffer->length);
+    char *copy = map_private(buffer->length);
     const off_t end = buffer->offset + (off_t)buffer->length;
-    for (off_t at = buffer->offset;
-         buffer->copy && (at = lseek(fd, at, SEEK_DATA)) >= 0 && at < end;) {
+    for (off_t at = buffer->offset; copy && (at = lseek(fd, at, SEEK_DATA)) >= 0 && at < end;) {
         const off_t hole = lseek(fd, at, SEEK_HOLE), stop = hole > at && hole < end ? hole : end;
-        memcpy((char *)buffer->copy + (at - buffer->offset), buffer->base + (at - buffer->offset),
-               (size_t)(stop - at));
-        at = stop;
+        const ssize_t copied = pread(fd, copy + (at - buffer->offset), (size_t)(stop - at), at);
+        if (copied <= 0) {
+            munmap(copy, buffer->length);
+            return NULL;
+        }
+        at += copied;
     }
+    return copy;
 }
 
 /* The child inherits the mapping, so that nothing else can take its addresses meanwhile. */
@@ -106,7 +110,7 @@ static void before_fork(void)
     opal_lock(&lock);
     opal_list_for_each (link, &live) {
         struct buffer *buffer = buffer_at(link);
-        copy_for_child(buffer);
+        buffer->copy = copy_for_child(buffer);
         madvise(buffer->base, buffer->length, MADV_DOFORK);
     }
 }
@@ -148,16 +152,11 @@ static void after_fork_in_child(void)
 
 static bool has_fork_handlers;
 
-static void watch_forks(void)
+/* Handlers that are registered earlier run between ours, where the copy misses their writes and a
+ * child still has its parent's pages. So ours must come before the program's. */
+__attribute__((constructor)) static void watch_forks(void)
 {
     has_fork_handlers = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
-}
-
-static void enter(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
-    opal_lock(&lock);
 }
 
 /* Allocating */
@@ -262,7 +261,7 @@ void *opal_heap_allocate(size_t size, size_t alignment)
         return NULL;
     const size_t length = opal_align_up(opal_max(size, 1), page_size());
     alignment = opal_max(alignment, page_size());
-    enter();
+    opal_lock(&lock);
     struct buffer *buffer = reuse(length, alignment);
     if (!buffer)
         buffer = create(length, alignment);
@@ -309,7 +308,7 @@ static void keep_idle(struct buffer *buffer)
 weft_status opal_heap_free(void *base)
 {
     weft_status status = WEFT_OK;
-    enter();
+    opal_lock(&lock);
     struct buffer *buffer = find(base);
     if (!buffer)
         status = WEFT_ERR_NOT_FOUND;
@@ -327,7 +326,7 @@ weft_status opal_heap_free(void *base)
 
 bool opal_heap_describe(const void *base, size_t length, struct opal_heap_extent *extent)
 {
-    enter();
+    opal_lock(&lock);
     const struct buffer *buffer = find(base);
     const size_t into = buffer ? (size_t)((const char *)base - buffer->base) : 0;
     const bool is_held = buffer && buffer->state == LIVE && length <= buffer->length - into;
@@ -399,14 +398,14 @@ void opal_heap_unmap(struct opal_heap_view *view)
 
 void opal_heap_listen(struct opal_heap_listener *listener)
 {
-    enter();
+    opal_lock(&lock);
     opal_list_append(&listeners, &listener->link);
     opal_unlock(&lock);
 }
 
 void opal_heap_stop_listening(struct opal_heap_listener *listener)
 {
-    enter();
+    opal_lock(&lock);
     opal_list_remove(&listener->link);
     opal_unlock(&lock);
 }

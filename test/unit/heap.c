@@ -1,4 +1,5 @@
 /* The shared heap. A process can map its own buffers just as another's. */
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -120,6 +121,46 @@ static void a_child_has_a_copy_that_it_can_free(void **state)
     opal_heap_free(buffer);
 }
 
+static char *marked; /* by the program's own fork handlers */
+
+static void mark_before_fork(void)
+{
+    if (marked)
+        marked[0] = 1;
+}
+
+static void mark_in_child(void)
+{
+    if (marked)
+        marked[1] = 1;
+}
+
+static void fork_handlers_write_as_to_private_memory(void **state)
+{
+    (void)state;
+    char *buffer = marked = allocate(LONG);
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(!buffer[0] || !buffer[1]);
+    marked = NULL;
+    await_success(child);
+    assert_true(buffer[0] && !buffer[1]);
+    opal_heap_free(buffer);
+}
+
+static void a_fork_copies_a_guard_page_too(void **state)
+{
+    (void)state;
+    char *buffer = allocate(LONG);
+    buffer[0] = 1;
+    assert_int_equal(mprotect(buffer, 1, PROT_NONE), 0);
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(mprotect(buffer, 1, PROT_READ) != 0 || buffer[0] != 1);
+    await_success(child);
+    opal_heap_free(buffer);
+}
+
 static void a_child_without_room_for_a_copy_still_writes_only_its_own(void **state)
 {
     (void)state;
@@ -205,10 +246,13 @@ int main(void)
         cmocka_unit_test(a_stale_view_keeps_no_memory_and_shows_no_later_buffer),
         cmocka_unit_test(few_freed_buffers_are_kept),
         cmocka_unit_test(a_child_has_a_copy_that_it_can_free),
+        cmocka_unit_test(fork_handlers_write_as_to_private_memory),
+        cmocka_unit_test(a_fork_copies_a_guard_page_too),
         cmocka_unit_test(a_child_without_room_for_a_copy_still_writes_only_its_own),
         cmocka_unit_test(a_child_that_ran_no_handlers_has_no_buffer),
         cmocka_unit_test(views_are_kept_for_whole_buffers_and_the_oldest_goes),
         cmocka_unit_test(a_limit_on_files_is_a_refusal_and_no_signal),
     };
+    pthread_atfork(mark_before_fork, NULL, mark_in_child); /* before any use of the heap */
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
