@@ -301,6 +301,22 @@ static void credits(void)
     REQUIRE(fill_window(&sender->ends[0]) > SHARED / 8);
 }
 
+/* Without a turn no send completes, as if the peers' adapters were silent. Their credits would
+ * cover all send buffers twice. */
+static void stuck_peers(void)
+{
+    enum { STUCK = 4 };
+    struct worker *sender = start_worker(true, PATIENT), *receiver = start_worker(true, PATIENT);
+    for (unsigned link = 0; link <= STUCK; link++)
+        join(sender, receiver, link);
+    for (unsigned link = 0; link < STUCK; link++)
+        while (try_to_send(&sender->ends[link], LONG_FRAME))
+            continue;
+    REQUIRE(try_to_send(&sender->ends[STUCK], LONG_FRAME));
+    for (unsigned link = 0; link <= STUCK; link++)
+        await_frames(sender, receiver, link);
+}
+
 /* With room for two rings, each link in turn is the busiest. Then the receiver sleeps. */
 static void rings(void)
 {
@@ -458,7 +474,8 @@ int main(int argc, char **argv)
     } cases[] = {{"refusals", refusals}, {"doubt", atomic_in_doubt}, {"move", atomics_move},
                  {"idle", idle_closing}, {"breaks", random_breaks},  {"lost", lost_frame},
                  {"futile", futile},     {"credits", credits},       {"rings", rings},
-                 {"burst", burst},       {"plain", plain_traffic},   {"storm", storm}};
+                 {"burst", burst},       {"plain", plain_traffic},   {"storm", storm},
+                 {"stuck", stuck_peers}};
     for (int i = 1; i < argc; i++) {
         size_t found = 0;
         while (strcmp(cases[found].name, argv[i]) != 0)

@@ -340,7 +340,7 @@ static void end_round(struct udcm_handshake *handshake)
     }
 }
 
-/* Whether the timer's next expiry would give the peer up for its silence. */
+/* Whether this expiry of the timer would give the peer up for its silence. */
 static bool is_out_of_time(struct udcm_handshake *handshake)
 {
     const struct udcm_machine *machine = &handshake->machine;
@@ -351,11 +351,11 @@ static bool is_out_of_time(struct udcm_handshake *handshake)
                                                      openib_patience(handshake->endpoint);
 }
 
-/* For a first connection, which the peer may not know of yet. */
+/* Only for a first connection: a later one has to show in time that the peer lives. */
 static bool is_peer_busy(const struct udcm_handshake *handshake)
 {
     const struct openib_module *module = handshake->module;
-    if (handshake->outgoing.generation > 0 || handshake->machine.state > UDCM_OFFERED)
+    if (handshake->outgoing.generation > 0)
         return false;
     for (unsigned i = 0; i < module->rail_count; i++)
         if (openib_was_heard(&module->rails[i], handshake->outgoing.to,
