@@ -52,7 +52,7 @@ void rdmacm_wait_for_dialler(struct rdmacm_handshake *handshake)
                          (handshake->was_connected ? 1 : handshake->module->rail_count));
 }
 
-void rdmacm_finish(struct rdmacm_handshake *handshake)
+static void finish(struct rdmacm_handshake *handshake)
 {
     rdmacm_set_stage(handshake, RDMACM_CONNECTED);
     evtimer_del(handshake->timer);
@@ -65,7 +65,7 @@ void rdmacm_finish(struct rdmacm_handshake *handshake)
 bool rdmacm_start_over(struct rdmacm_handshake *handshake, enum rdmacm_stage stage)
 {
     if (handshake->connection && !openib_connection_abandon(handshake->connection)) {
-        rdmacm_finish(handshake);
+        finish(handshake);
         return false;
     }
     handshake->begun = handshake->established = 0;
@@ -374,7 +374,7 @@ static weft_status take_accept(struct rdmacm_handshake *handshake, const struct 
     openib_note_improvements(endpoint,
                              openib_improvements(&handshake->module->address,
                                                  &endpoint->peer_address, usable_route(handshake)));
-    rdmacm_finish(handshake);
+    finish(handshake);
     return WEFT_OK;
 }
 
@@ -494,7 +494,7 @@ static void step(struct openib_qp *qp, const struct rdmacm_event *event)
         if (event->type == RDMA_CM_EVENT_ESTABLISHED
                 ? ++handshake->established == connection->qp_count
                 : hangs_up && (rdmacm_is_last(qp) || openib_connection_is_up(connection)))
-            rdmacm_finish(handshake);
+            finish(handshake);
         else if (event->type != RDMA_CM_EVENT_ESTABLISHED && !hangs_up &&
                  rdmacm_start_over(handshake, RDMACM_WAITING))
             return;
@@ -647,7 +647,7 @@ static void release(struct openib_connection *connection)
 {
     struct rdmacm_handshake *handshake = connection->endpoint->handshake;
     if (handshake->connection == connection && connection->phase == OPENIB_UP)
-        rdmacm_finish(handshake);
+        finish(handshake);
     else if (handshake->connection == connection)
         handshake->connection = NULL;
     for (unsigned i = 0; i < connection->qp_count; i++)

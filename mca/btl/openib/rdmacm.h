@@ -80,7 +80,6 @@ static inline bool rdmacm_is_last(const struct openib_qp *qp)
 struct rdmacm_handshake *rdmacm_begin(struct openib_endpoint *endpoint, const struct opal_key *key);
 void rdmacm_set_stage(struct rdmacm_handshake *handshake, enum rdmacm_stage stage);
 void rdmacm_wait_for_dialler(struct rdmacm_handshake *handshake);
-void rdmacm_finish(struct rdmacm_handshake *handshake);
 /* Drops the connection that is being made. False if that came up instead, which finishes. */
 bool rdmacm_start_over(struct rdmacm_handshake *handshake, enum rdmacm_stage stage);
 void rdmacm_give_up(struct rdmacm_handshake *handshake, weft_status status);

@@ -1,6 +1,5 @@
 /* How rdmacm answers a request. */
 #include "mca/btl/openib/rdmacm.h"
-#include "opal/clock.h"
 
 static struct rdmacm_handshake *find_handshake(struct openib_module *module, struct opal_name peer)
 {
