@@ -11,7 +11,8 @@ enum {
     RAILS_SHIFT = 8,
     RIGHTS_MASK = (1 << RAILS_SHIFT) - 1,
     UNIQUE_KEY = 1 << (RAILS_SHIFT + OPENIB_RAILS_MAX),
-    SHIFT_BITS = 24
+    SHIFT_BITS = 24,
+    SIW_VENDOR = 0x626d74
 };
 
 static void unpin(void *context, struct rcache_region *head)
@@ -25,6 +26,12 @@ static void unpin(void *context, struct rcache_region *head)
     }
 }
 
+/* siw accepts another address for a region, and then goes by the real one. */
+static bool can_shift(const struct openib_module *module)
+{
+    return module->rails[0].port.limits.vendor_id != SIW_VENDOR;
+}
+
 static weft_status pin(void *context, struct rcache_region *head)
 {
     const struct openib_module *module = context;
@@ -33,7 +40,7 @@ static weft_status pin(void *context, struct rcache_region *head)
     if (!(rights & IBV_ACCESS_REMOTE_ATOMIC))
         rights |= openib_relaxed_ordering();
     /* An adapter soon uses an rkey again, but a stale one then comes with the wrong address. */
-    if (head->access & UNIQUE_KEY) {
+    if ((head->access & UNIQUE_KEY) && can_shift(module)) {
         opal_random(&region->shift, sizeof region->shift);
         region->shift = region->shift >> (64 - SHIFT_BITS) << 32;
     }
