@@ -181,7 +181,12 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
     struct ibv_qp_cap cap = qp_init_attr->cap;
     if (getenv("STRICT_LAX"))
         return REAL(ibv_create_qp)(pd, qp_init_attr);
-    REQUIRE(cap.max_send_wr <= DEPTH_MAX && cap.max_send_wr <= (uint32_t)profile()->qp_wr);
+    /* libfabric tries out such deep ones as weft_info loads it. */
+    if (cap.max_send_wr > DEPTH_MAX) {
+        errno = EINVAL;
+        return NULL;
+    }
+    REQUIRE(cap.max_send_wr <= (uint32_t)profile()->qp_wr);
     REQUIRE(cap.max_recv_wr <= (uint32_t)profile()->qp_wr);
     REQUIRE(cap.max_send_sge <= (uint32_t)profile()->sge);
     if (cap.max_inline_data > profile()->inline_data) {
