@@ -209,7 +209,9 @@ static void idle_peers_verify(const struct trial *trial)
 
 static double idle_peers_measure(struct trial *trial)
 {
-    const struct timespec nap = {.tv_nsec = (trial->validating ? 1 : 100) * 1000000L};
+    /* Longer among many ranks, or their waking alone would keep the CPUs busy. */
+    const long nap_ms = trial->validating ? 1 : 100 * (1 + trial->ranks / 64);
+    const struct timespec nap = {nap_ms / 1000, nap_ms % 1000 * 1000000};
     double figure = 0;
     if (trial->rank < 2) {
         nanosleep(&nap, NULL);
