@@ -57,7 +57,8 @@ nobase_framework_HEADERS =
 
 # Unit tests link the core, which keeps the hidden symbols within their reach.
 libweft_core_a_SOURCES =
-CORE_LIBS = libweft_core.a $(HWLOC_LIBS) $(EVENT_LIBS) $(PMIX_LIBS) $(SODIUM_LIBS) -ldl -lm
+CORE_LIBS = libweft_core.a $(HWLOC_LIBS) $(EVENT_LIBS) $(PMIX_LIBS) $(SODIUM_LIBS) \
+    $(ICONV_LIBS) -ldl -lm
 
 libweft_so_0_SOURCES =
 libweft_so_0_LDADD = $(CORE_LIBS)

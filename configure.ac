@@ -31,6 +31,7 @@ WEFT_REQUIRE([EVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent-dev], 
 WEFT_REQUIRE([PMIX], [pmix >= 4.1.3], [libpmix-dev], [pmix-devel])
 WEFT_PMIX_RECORDS
 WEFT_REQUIRE([SODIUM], [libsodium], [libsodium-dev], [libsodium-devel])
+WEFT_ICONV
 WEFT_REQUIRE([JANSSON], [jansson >= 2.11], [libjansson-dev], [jansson-devel])
 WEFT_OPTIONAL([DW], [libdw], [libdw-dev], [elfutils-devel])
 AM_CONDITIONAL([HAVE_DW], [test "$have_DW" = yes])
