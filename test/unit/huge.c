@@ -51,8 +51,13 @@ static void skip_unless_the_kernel_collapses(void)
 {
     char text[64];
     opal_read_small_file(text, sizeof text, "/sys/kernel/mm/transparent_hugepage/enabled");
-    if (strstr(text, "[never]") || madvise(make_range(MAP_PRIVATE, HUGE), HUGE, COLLAPSE) != 0)
+    const long before = kib("AnonHugePages:");
+    /* An emulator accepts the advice, and ignores it. */
+    if (strstr(text, "[never]") || madvise(make_range(MAP_PRIVATE, HUGE), HUGE, COLLAPSE) != 0 ||
+        kib("AnonHugePages:") == before) {
+        print_message("this system makes no huge pages on request\n");
         skip();
+    }
 }
 
 static void a_much_used_buffer_becomes_huge_and_stays_private(void **unused)
@@ -89,6 +94,7 @@ static void memory_that_would_grow_or_is_shared_stays_as_it_is(void **unused)
 static void the_program_and_the_user_can_refuse(void **unused)
 {
     (void)unused;
+    skip_unless_the_kernel_collapses();
     char *advised = make_range(MAP_PRIVATE, HUGE);
     madvise(advised, HUGE, MADV_NOHUGEPAGE);
     assert_false(use_often(advised));
