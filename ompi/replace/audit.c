@@ -91,8 +91,8 @@ static char *replacement_of_target(const char *link)
 
 OPAL_API unsigned la_version(unsigned version)
 {
-    (void)version;
-    return 1; /* the oldest, which has all that we need */
+    /* Any has all that we need, but on aarch64 the linker refuses an older one than its own. */
+    return version;
 }
 
 /* Called with the name as asked for, and then with each path that the linker tries. */
