@@ -91,6 +91,7 @@ struct btl_transfer {
     struct btl_key key;
     struct btl_envelope envelope; /* of a stream; its length is 0 */
     struct btl_atomic atomic;
+    bool prefers_frames; /* a read that is better declined, if the peer waits when its turn comes */
     void (*done)(struct btl_transfer *transfer, weft_status status);
 
     struct opal_list link; /* the rest is the BTL's until `done` */

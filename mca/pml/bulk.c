@@ -71,10 +71,15 @@ static void ask_for_bytes(struct pml_request *receive)
 static void finish_read(struct btl_transfer *transfer, weft_status status)
 {
     struct pml_request *receive = land(transfer, status);
-    if (receive && status == WEFT_OK)
+    if (!receive)
+        return;
+    if (status == WEFT_OK) {
         pml_enqueue(receive, PML_FINISHED);
-    else if (receive)
-        ask_for_bytes(receive);
+        return;
+    }
+    if (receive->bulk->fetch.costs)
+        pml_fetch_turn_to_frames(receive->peer->fetches, &receive->bulk->fetch);
+    ask_for_bytes(receive);
 }
 
 /* A sender that is going to wait needs a moment to get there. */
@@ -126,6 +131,7 @@ void pml_fetch_offer(struct pml_request *receive, const struct pml_offer *offer)
         struct btl_transfer *read = prepare(receive, BTL_READ, receive->received);
         read->remote_address = offer->address;
         read->key = offer->key;
+        read->prefers_frames = receive->bulk->fetch.prefers_frames;
         read->done = finish_read;
         start(receive, read);
     } else {

@@ -82,7 +82,16 @@ void pml_fetch_begin(struct pml_fetch_history *history, struct pml_fetch *fetch,
                                 .start = now,
                                 .way = facts->is_sender_waiting ? history->way : PML_BY_READ,
                                 .is_sample = history->is_timed && facts->is_sender_waiting};
+    fetch->prefers_frames = fetch->way != history->way;
     history->in_flight[fetch->way]++;
+}
+
+void pml_fetch_turn_to_frames(struct pml_fetch_history *history, struct pml_fetch *fetch)
+{
+    history->in_flight[PML_BY_READ]--;
+    history->in_flight[PML_BY_FRAMES]++;
+    fetch->way = PML_BY_FRAMES;
+    fetch->is_sample = fetch->prefers_frames && history->is_timed;
 }
 
 void pml_fetch_end(struct pml_fetch_history *history, struct pml_fetch *fetch, size_t length,

@@ -42,6 +42,7 @@ struct pml_fetch {
     uint64_t start;
     enum pml_way way;
     bool is_sample;
+    bool prefers_frames; /* it is a read only because the sender was not waiting */
 };
 
 struct pml_fetch_facts {
@@ -53,6 +54,9 @@ struct pml_fetch_facts {
 /* Chooses `fetch->way`. Times are by opal_now_ns. */
 void pml_fetch_begin(struct pml_fetch_history *history, struct pml_fetch *fetch,
                      const struct pml_fetch_facts *facts, uint64_t now);
+
+/* A read was declined. In a burst, the sender starts to wait only after its last offer. */
+void pml_fetch_turn_to_frames(struct pml_fetch_history *history, struct pml_fetch *fetch);
 
 void pml_fetch_end(struct pml_fetch_history *history, struct pml_fetch *fetch, size_t length,
                    uint64_t now);

@@ -119,6 +119,32 @@ static void a_burst_goes_one_way_and_its_queueing_does_not_count(void **unused)
     assert_true(reads > BURSTS * 9 / 10);
 }
 
+/* Its offers arrive while the sender still posts more, so all of them start out as reads. */
+static void a_burst_turns_to_frames_and_teaches_their_cost(void **unused)
+{
+    (void)unused;
+    enum { BURST = 16, BURSTS = 2000 };
+    struct pml_fetch_facts posting = plain;
+    posting.is_sender_waiting = false;
+    int declined = 0;
+    for (int burst = 0; burst < BURSTS; burst++) {
+        struct pml_fetch fetches[BURST];
+        for (int i = 0; i < BURST; i++, now += 100)
+            pml_fetch_begin(histories, &fetches[i], &posting, now);
+        declined += fetches[0].prefers_frames;
+        for (int i = 0; i < BURST; i++) {
+            assert_int_equal(fetches[i].way, PML_BY_READ);
+            if (fetches[i].prefers_frames)
+                pml_fetch_turn_to_frames(histories, &fetches[i]);
+            now += 10 * (uint64_t)US;
+            pml_fetch_end(histories, &fetches[i], LENGTH, now);
+        }
+    }
+    assert_true(declined > BURSTS * 9 / 10);
+    assert_int_equal(histories->in_flight[PML_BY_READ] | histories->in_flight[PML_BY_FRAMES], 0);
+    assert_in_range(run(&plain, 10 * US, 15 * US, FETCHES), 1, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -127,6 +153,7 @@ int main(void)
         cmocka_unit_test_setup(a_way_loses_if_it_slows_the_program_down_afterwards, reset),
         cmocka_unit_test_setup(an_absent_sender_is_read_and_teaches_nothing, reset),
         cmocka_unit_test_setup(the_sides_of_an_exchange_leave_a_bad_balance, reset),
-        cmocka_unit_test_setup(a_burst_goes_one_way_and_its_queueing_does_not_count, reset)};
+        cmocka_unit_test_setup(a_burst_goes_one_way_and_its_queueing_does_not_count, reset),
+        cmocka_unit_test_setup(a_burst_turns_to_frames_and_teaches_their_cost, reset)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

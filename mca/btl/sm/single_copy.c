@@ -193,9 +193,10 @@ static void finish_first(struct sm_endpoint *endpoint, weft_status status)
     read->done(read, status);
 }
 
-static bool is_kept_to_ring(const struct sm_endpoint *endpoint, size_t length)
+static bool is_kept_to_ring(const struct sm_endpoint *endpoint, const struct btl_transfer *read)
 {
-    return length <= sm_settings.double_copy_limit && sm_ring_can_rival(endpoint) &&
+    return (read->prefers_frames || read->length <= sm_settings.double_copy_limit) &&
+           sm_ring_can_rival(endpoint) &&
            atomic_load_explicit(endpoint->bell.waiting, memory_order_relaxed);
 }
 
@@ -205,7 +206,7 @@ bool sm_cma_advance(struct sm_endpoint *endpoint)
     const struct btl_transfer *read =
         opal_container_of(endpoint->reads.next, struct btl_transfer, link);
     if (!endpoint->is_sharing) {
-        if (is_kept_to_ring(endpoint, read->length)) {
+        if (is_kept_to_ring(endpoint, read)) {
             finish_first(endpoint, WEFT_ERR_UNSUPPORTED);
             return true;
         }
