@@ -39,7 +39,7 @@ static const struct mca_param params[] = {
      .help = "Seconds within which an endpoint in peer error mode notices a dead peer.",
      .check = check_not_zero},
     {"pml_ob1_spin_time", MCA_SECONDS, 6, &pml_settings.spin_time, "0.0002",
-     .help = "Seconds that a wait spins before it starts to yield the CPU."},
+     .help = "Most seconds that a wait spins before it starts to yield the CPU."},
     {"pml_ob1_sleep_after", MCA_SECONDS, 5, &pml_settings.sleep_after, "0.05",
      .help = "Seconds without any work after which a wait sleeps."},
     {"pml_ob1_crowded_sleep_after", MCA_SECONDS, 5, &pml_settings.crowded_sleep_after, "0.005",

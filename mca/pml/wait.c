@@ -158,6 +158,14 @@ void pml_look_for(const struct pml_route *awaited)
     opal_list_remove(&waiter.link);
 }
 
+/* Two jobs that share their cores can each hold the one that the other waits for. If both yielded
+ * after the same time they would only swap places, so the time is drawn from the clock's noise. */
+static double spin_time(uint64_t since)
+{
+    enum { STEPS = 31, LEAST = 4 };
+    return pml_settings.spin_time * (double)(LEAST + 1 + since % STEPS) / (LEAST + STEPS);
+}
+
 /* False once the deadline has passed. */
 static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct pml_waiter *waiter)
 {
@@ -184,7 +192,7 @@ static bool idle(struct pml_engine *engine, const struct pml_wait *wait, struct 
     if (opal_unlikely(now - idleness->since >= engine->stall.after_ns && engine->stall.after_ns))
         pml_stall_note(engine, waiter, now);
     const double seconds = (double)(now - idleness->since) * 1e-9;
-    idleness->yields = seconds >= pml_settings.spin_time;
+    idleness->yields = seconds >= spin_time(idleness->since);
     /* With nothing attached, only the service thread can bring work, and it rings. */
     if (seconds >= engine->sleep_after || wait->sleeps_at_once ||
         (opal_list_is_empty(&engine->sources) && !wait->sleepers)) {
