@@ -155,6 +155,15 @@ static double time_steps(struct trial *trial, int iterations, bool rewriting)
     return seconds / trial->ranks;
 }
 
+static double time_slowest_rank(struct trial *trial, int iterations, bool rewriting)
+{
+    const double start = now();
+    time_steps(trial, iterations, rewriting);
+    double seconds = now() - start;
+    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, trial->comm);
+    return seconds;
+}
+
 /* Finds how many steps fill the time. These runs are also the warm-up. */
 static int choose_iterations(struct trial *trial, const struct method *method)
 {
@@ -163,10 +172,11 @@ static int choose_iterations(struct trial *trial, const struct method *method)
         return method->iterations;
     }
     for (int iterations = 2;; iterations *= 2) {
-        const double start = now();
-        time_steps(trial, iterations, method->rewrite);
-        double seconds = now() - start;
-        MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, trial->comm);
+        double seconds = time_slowest_rank(trial, iterations, method->rewrite);
+        /* A cost that comes once, such as that of connecting, must not cut the measurement short.
+         */
+        if (seconds > method->seconds / 8)
+            seconds = time_slowest_rank(trial, iterations, method->rewrite);
         const double needed = iterations * method->seconds / seconds + 2;
         if (seconds > method->seconds / 8 || iterations >= MOST_ITERATIONS)
             return needed < INT_MAX ? (int)needed : INT_MAX;
