@@ -141,8 +141,8 @@ static int adopt(struct sm_endpoint *endpoint, const struct hello *hello, const 
     const bool can_read = hello->probe_address &&
                           sm_cma_probe(endpoint->pid, hello->probe_address, hello->probe_value);
     endpoint->base.capabilities = can_read ? BTL_CAN_READ : 0;
-    if (can_read && sm_ring_can_rival(endpoint) && !mca_param_is_set("btl_sm_double_copy_limit"))
-        endpoint->base.capabilities |= BTL_FRAMES_RIVAL_READS;
+    endpoint->may_time_ring =
+        sm_ring_can_rival(endpoint) && !mca_param_is_set("btl_sm_double_copy_limit");
     if (sm_settings.stores == SM_STORES_AUTO)
         endpoint->writer.streams = hello->cache_domain != cache_domain(module);
     else

@@ -168,6 +168,7 @@ OPAL_NOINLINE static void handle_private_frame(struct sm_endpoint *endpoint,
     } else if (btl_kind(envelope) == SM_WIDEN && endpoint->in.size.wide_size) {
         sm_widen(&endpoint->in);
         opal_segment_populate(endpoint->in.data, endpoint->in.size.data_size);
+        sm_offer_ring(endpoint);
     } else {
         btl_announce_failure(&endpoint->base, WEFT_ERR_PROTOCOL,
                              "its shared memory holds a frame that is out of place");

@@ -12,6 +12,7 @@
 #include "opal/system.h"
 
 enum { CHUNK_MIN = 32 * 1024, CHUNK_MAX = 512 * 1024, PAGE = 4096, ROOMY_RING = 128 * 1024 };
+enum { READS_BEFORE_RING = 8, READ_BYTES_BEFORE_RING = 32 << 20 };
 
 #define FIRST_CHUNK (UINT64_C(1) << 32)
 
@@ -72,6 +73,12 @@ bool sm_cma_probe(pid_t pid, uint64_t address, uint64_t expected)
 bool sm_ring_can_rival(const struct sm_endpoint *endpoint)
 {
     return !endpoint->base.module->owner->crowded && endpoint->in.size.data_size >= ROOMY_RING;
+}
+
+void sm_offer_ring(struct sm_endpoint *endpoint)
+{
+    if (endpoint->may_time_ring && (endpoint->base.capabilities & BTL_CAN_READ))
+        endpoint->base.capabilities |= BTL_FRAMES_RIVAL_READS;
 }
 
 static char *map(struct sm_endpoint *endpoint, const struct opal_heap_extent *extent,
@@ -210,6 +217,10 @@ bool sm_cma_advance(struct sm_endpoint *endpoint)
             finish_first(endpoint, WEFT_ERR_UNSUPPORTED);
             return true;
         }
+        endpoint->read_bytes += read->length;
+        if (++endpoint->read_count >= READS_BEFORE_RING ||
+            endpoint->read_bytes >= READ_BYTES_BEFORE_RING)
+            sm_offer_ring(endpoint);
         share(endpoint, read);
     }
     uint32_t chunk;

@@ -87,7 +87,9 @@ struct sm_endpoint {
     bool is_blocked, is_disconnecting, is_populated, is_wide;
     struct opal_list reads; /* single-copy reads, of which the first is under way */
     bool is_sharing;        /* that one is described in our ring, so the peer may help */
-    pid_t pid;              /* in our PID namespace; 0 if the peer has none there */
+    bool may_time_ring;     /* see sm_offer_ring */
+    uint64_t read_count, read_bytes;
+    pid_t pid; /* in our PID namespace; 0 if the peer has none there */
     struct opal_segment in_segment, out_segment;
     struct sm_cells cells;
 
@@ -149,6 +151,10 @@ bool sm_cma_probe(pid_t pid, uint64_t address, uint64_t expected);
 
 /* Whether two copies through the ring can be quicker at all. */
 bool sm_ring_can_rival(const struct sm_endpoint *endpoint);
+
+/* From now on the engine may ask for long messages as frames. That waits until the ring's pages are
+ * in place or are worth making: they cost more than a few messages can gain. */
+void sm_offer_ring(struct sm_endpoint *endpoint);
 
 /* Works on the first read; false if it has to wait for a chunk that the sender copies. */
 bool sm_cma_advance(struct sm_endpoint *endpoint);
