@@ -194,7 +194,8 @@ static void mistakes(void)
     MPI_Info none = MPI_INFO_NULL;
     return_errors();
     refused("no-such-program", NULL, 2, none, MPI_ERR_SPAWN, "cannot find the program no-such");
-    refused("/etc/passwd", NULL, 1, none, MPI_ERR_SPAWN, "Permission denied");
+    refused("/etc/passwd", NULL, 1, none, MPI_ERR_SPAWN,
+            getenv("VFORK_IS_FORK") ? "status 127" : "Permission denied");
     refused("true", NULL, 1, none, MPI_ERR_SPAWN, "without calling MPI_Init");
     refused("false", NULL, 2, none, MPI_ERR_SPAWN, "exited with status 1");
     refused("sh", "[ $PMIX_RANK = 1 ] && kill -9 $$; exec \"$0\" reduces", 3, none, MPI_ERR_SPAWN,
