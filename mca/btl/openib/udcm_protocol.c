@@ -111,7 +111,10 @@ unsigned udcm_step(struct udcm_machine *machine, unsigned event)
     case UDCM_ON_ROUTE:
         return state == UDCM_PROBING ? offer(machine) : 0;
     case UDCM_ON_YIELD:
-        return state == UDCM_OFFERED ? advance(machine, UDCM_PROBING, 0) : 0;
+        if (state != UDCM_OFFERED)
+            return 0;
+        machine->unanswered = 0; /* an offer is not repeated once its QPs are gone */
+        return advance(machine, UDCM_PROBING, 0);
     case UDCM_CONNECT:
         return take_connect(machine);
     case UDCM_COMPLETE:
