@@ -56,15 +56,16 @@ static weft_status resolve(const struct mca_param *param)
 
 static struct table *add_table(const struct mca_param *params, const struct mca_component *owner)
 {
+    /* First, so that every parameter has a value even without memory. */
+    struct table resolved = {.params = params, .owner = owner};
+    for (; params[resolved.count].name; resolved.count++)
+        if (resolve(&params[resolved.count]) != WEFT_OK)
+            resolved.status = WEFT_ERR_INVALID;
     struct table *table = malloc(sizeof *table);
-    if (!table) {
+    if (table)
+        *table = resolved;
+    else
         opal_log("out of memory");
-        return NULL;
-    }
-    *table = (struct table){.params = params, .owner = owner};
-    for (; params[table->count].name; table->count++)
-        if (resolve(&params[table->count]) != WEFT_OK)
-            table->status = WEFT_ERR_INVALID;
     return table;
 }
 
