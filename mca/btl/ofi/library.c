@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
 
 #include "opal/system.h"
 
@@ -45,11 +47,17 @@ static void set_defaults(const struct btl_owner *owner)
         {"HFI_NO_BACKTRACE", "1"},
         /* We cache registrations ourselves, and two watchers of one memory corrupt data. */
         {"FI_MR_CACHE_MONITOR", "disabled"},
-        /* Otherwise efa aborts a program that forks, before Linux 5.13. */
-        {"FI_EFA_FORK_SAFE", "1"},
-        {"RDMAV_FORK_SAFE", "1"}};
+        /* Otherwise rxm, as it closes, can post a receive to a connection that it has freed. */
+        {"FI_OFI_RXM_USE_SRX", "1"}};
     for (size_t i = 0; i < opal_count_of(defaults); i++)
         setenv(defaults[i][0], defaults[i][1], false);
+    /* Before Linux 5.13, efa aborts a program that forks without these. Later they only do harm:
+     * the child lacks every registered page. */
+    struct utsname system;
+    if (uname(&system) == 0 && strverscmp(system.release, "5.13") < 0) {
+        setenv("FI_EFA_FORK_SAFE", "1", false);
+        setenv("RDMAV_FORK_SAFE", "1", false);
+    }
     if (!owner || owner->job_size == 1)
         return;
 
